@@ -1,0 +1,31 @@
+# Every target sets up its own virtual environment. It needs only Python 3.11+ and make.
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+# The extras that `make test` installs. Tests of a library that is absent are skipped.
+EXTRAS ?= test
+
+.PHONY: demo test lint
+
+demo: $(VENV)/.installed
+	$(BIN)/cliqueml explain --example and_gate --out demo
+
+test: lint
+	$(BIN)/pytest -n auto --maxprocesses 4
+
+lint: $(VENV)/.installed-$(EXTRAS)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+$(BIN)/python:
+	$(PYTHON) -m venv $(VENV)
+
+$(VENV)/.installed: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable .
+	touch $@
+
+$(VENV)/.installed-%: pyproject.toml | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable ".[$*]"
+	touch $@

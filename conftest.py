@@ -1,0 +1,42 @@
+"""Settings for all tests, those in docstrings included."""
+
+import os
+
+import pytest
+from hypothesis import HealthCheck, settings
+
+from tests.samples import Spy
+
+os.environ.setdefault("MPLBACKEND", "Agg")
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    deadline=None,
+    database=None,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def _fresh_spy():
+    Spy.fits.clear()
+    Spy.scored.clear()
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    return _no_skip((yield))
+
+
+@pytest.hookimpl(wrapper=True)
+def pytest_make_collect_report():
+    return _no_skip((yield))
+
+
+def _no_skip(report):
+    """With CLIQUEML_NO_SKIPS set, as in CI, a missing library or data set is a failure."""
+    if report.skipped and os.environ.get("CLIQUEML_NO_SKIPS"):
+        report.outcome = "failed"
+        report.longrepr = f"Skipped, which CLIQUEML_NO_SKIPS forbids: {report.longrepr}"
+    return report

@@ -1,0 +1,1 @@
+"""Summaries, contrasts and regions: arrays in, tables out."""

@@ -1,0 +1,275 @@
+"""The entry points."""
+
+from __future__ import annotations
+
+import warnings
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any
+
+import pandas as pd
+
+from cliqueml._engines.choose import check_walkable, is_walkable
+from cliqueml._messages import CliqueWarning
+from cliqueml._models.fold_models import FoldModels
+from cliqueml._result.contents import Contents
+from cliqueml._result.explanation import Explanation
+from cliqueml._run import job, limits
+from cliqueml._run.crossfit import fit_folds, plan_fit
+from cliqueml._run.members import Panel, fold_panel, single_panel
+from cliqueml._run.options import check_resources, check_sweep
+from cliqueml._run.problem import Problem, gather
+
+
+def explain(
+    estimator: Any,
+    X: Any,
+    y: Any,
+    *,
+    cv: Any = 5,
+    groups: Any = None,
+    repeats: int = 1,
+    sample_weight: Any = None,
+    fit_params: Mapping[str, Any] | None = None,
+    task: str = "auto",
+    loss: Any = "auto",
+    grid: Any = "quantile",
+    n_grid: int = 25,
+    features: Any = None,
+    engine: str = "auto",
+    n_jobs: int | None = None,
+    max_memory: int | str = "1GB",
+    client: Any = None,
+    progress: bool | str = "auto",
+    random_state: Any = 0,
+) -> Explanation:
+    """Cross-validate a model, and measure how much each feature matters for each row.
+
+    Each feature is replaced by every value of its grid in turn. Its importance is the mean rise
+    in the row's loss, under the model that did not train on that row.
+
+    Parameters
+    ----------
+    estimator : estimator, search object, FoldModels or str
+        An estimator or pipeline, which is copied and never changed; a search object, which is
+        tuned once (or not at all, if it is already fitted); the result of `cross_fit`; or a
+        preset: ``"forest"``, ``"boosting"``, ``"linear"`` or ``"mlp"``.
+    X : array, sparse matrix or frame of shape (n_rows, n_columns)
+        NumPy, SciPy sparse, pandas, polars or Arrow. The model receives the same type.
+    y : array of shape (n_rows,) or (n_rows, n_outputs), or column name(s)
+        The target. A named column is taken out of the features.
+    cv : int, splitter, list of (train, test) or "oob", default=5
+        A number means shuffled folds, stratified for classifiers and group-aware with
+        `groups`. ``"oob"`` fits one bagged forest and scores each row out of bag.
+    groups : array of shape (n_rows,) or column name, optional
+        Rows of one group stay in one fold, and count as one draw in intervals.
+    repeats : int, default=1
+        Repeat with new folds and seeds, average the values, and fill in ``stderr``.
+    sample_weight : array of shape (n_rows,) or column name, optional
+        Goes to ``fit`` and weights the summaries. It does not change the grids.
+    fit_params : dict, optional
+        Further arguments to ``fit``. Those with one entry per row are sliced with the rows.
+    task : {"auto", "regression", "classification", "multilabel"}, default="auto"
+        An estimator knows its task. Presets infer it from `y`.
+    loss : str or callable, default="auto"
+        ``"squared_error"`` (the default for regression), ``"absolute_error"``, ``"brier"`` (the
+        default with probabilities), ``"log_loss"``, ``"zero_one"``, or ``loss(y_true, y_pred)``
+        that returns one value per row. Classifiers pass one-hot truth and probabilities.
+    grid : str or mapping, default="quantile"
+        ``"quantile"``, ``"interpolated"``, ``"midpoint"``, ``"uniform"``, ``"all"``,
+        ``"permutation"`` (CLIP), or ``{feature: values}``.
+    n_grid : int, default=25
+        The number of grid values, the paper's M.
+    features : list or mapping, optional
+        The columns to explain, or ``{name: columns}`` for groups that are replaced as a whole.
+    engine : {"auto", "trees", "predict"}, default="auto"
+        ``"auto"`` walks the model's trees where it can, and otherwise calls ``predict``.
+    n_jobs : int, optional
+        The number of threads for everything. By default, all cores.
+    max_memory : int or str, default="1GB"
+        The working memory of the sweep, besides the data, the models and the result.
+    client : distributed.Client, optional
+        Run the fits and the sweep on a Dask cluster.
+    progress : bool or "auto", default="auto"
+        ``"auto"`` shows a bar for long runs, in terminals and notebooks.
+    random_state : int, Generator, RandomState or None, default=0
+        Seeds the folds, the permutations, and every unset seed in the estimator.
+
+    Returns
+    -------
+    Explanation
+
+    Examples
+    --------
+    >>> import cliqueml as cq
+    >>> from sklearn.ensemble import RandomForestRegressor
+    >>> X, y = cq.datasets.interaction()  # y is v1 where v3 > 0, and v2 elsewhere
+    >>> v1 = cq.explain(RandomForestRegressor(), X, y).to_frame()["v1"]
+    >>> bool(v1[X.v3 > 0].mean() > 10 * v1[X.v3 < 0].abs().mean())
+    True
+    """
+    options = check_sweep(loss, grid, n_grid, features, engine, max_memory)
+    resources = check_resources(n_jobs, client, progress, random_state)
+    problem = gather(X, y, sample_weight, groups)
+    if isinstance(estimator, FoldModels):
+        if not (isinstance(cv, int) and cv == 5) or repeats != 1 or fit_params:
+            raise ValueError(
+                "FoldModels are already fitted. Pass cv, repeats and fit_params to cross_fit."
+            )
+        panel = fold_panel(estimator, problem, task)
+        method = job.plan_for(panel, problem, options)
+        if origin := estimator._origin:
+            problem = replace(
+                problem,
+                weights=origin.weights if sample_weight is None else problem.weights,
+                groups=origin.groups if groups is None else problem.groups,
+            )
+    else:
+        plan = plan_fit(
+            estimator, problem, resources, cv=cv, repeats=repeats, fit_params=fit_params, task=task
+        )
+        has_probabilities = hasattr(plan.inner, "predict_proba")
+        method = job.plan_method(
+            problem, problem.table, options, plan.target.task, has_probabilities, repeats=repeats
+        )
+        if options.engine == "trees":
+            check_walkable(plan.inner)
+        elif options.grid_name == "all" and (
+            options.engine == "predict" or not is_walkable(plan.inner)
+        ):
+            limits.check_exact_cost(problem.table.n_rows * repeats, method.grids)
+        panel = fold_panel(fit_folds(plan, resources), problem, "auto")
+    return _explanation(problem, panel, job.run(panel, method, problem.weights, options, resources))
+
+
+def explain_fitted(
+    model: Any,
+    X: Any,
+    y: Any = None,
+    *,
+    reference: Any = None,
+    task: str = "auto",
+    classes: Any = None,
+    loss: Any = "auto",
+    grid: Any = "quantile",
+    n_grid: int = 25,
+    features: Any = None,
+    engine: str = "auto",
+    n_jobs: int | None = None,
+    max_memory: int | str = "1GB",
+    client: Any = None,
+    progress: bool | str = "auto",
+    random_state: Any = 0,
+) -> Explanation:
+    """Explain a trained model, on rows that it did not train on.
+
+    On its training rows, whatever a model has memorised looks important; use `explain` there.
+    The options from `loss` on are those of `explain`.
+
+    Parameters
+    ----------
+    model : fitted estimator, native booster, torch module or function
+        A function takes a batch of the same type as `X`. Functions and modules are called
+        from one thread unless `n_jobs` is set.
+    X : array, sparse matrix or frame of shape (n_rows, n_columns)
+        Columns are matched to the model's by name, where both have names.
+    y : array or column name(s), optional
+        Without it, the model's own output for each untouched row stands in for the truth.
+    reference : array, sparse matrix or frame, optional
+        The rows that the grids come from, usually the training rows. By default, `X`.
+    task : {"auto", "regression", "classification", "multilabel"}, default="auto"
+        Functions and modules infer it from their output and from `y`.
+    classes : list, optional
+        The label of each column of probabilities, for models without ``classes_``. By default,
+        the sorted labels of `y`.
+
+    Returns
+    -------
+    Explanation
+
+    Examples
+    --------
+    >>> import cliqueml as cq
+    >>> X, y = cq.datasets.interaction()
+    >>> exp = cq.explain_fitted(lambda rows: rows.v1.where(rows.v3 > 0, rows.v2), X, y)
+    >>> float(abs(exp.to_frame()["v1"][X.v3 < 0]).max())
+    0.0
+    """
+    options = check_sweep(loss, grid, n_grid, features, engine, max_memory)
+    resources = check_resources(n_jobs, client, progress, random_state)
+    problem = gather(X, y)
+    panel = single_panel(model, problem, task, classes)
+    method = job.plan_for(panel, problem, options, reference)
+    return _explanation(problem, panel, job.run(panel, method, None, options, resources))
+
+
+def cross_fit(
+    estimator: Any,
+    X: Any,
+    y: Any,
+    *,
+    cv: Any = 5,
+    groups: Any = None,
+    repeats: int = 1,
+    sample_weight: Any = None,
+    fit_params: Mapping[str, Any] | None = None,
+    task: str = "auto",
+    refit: bool = False,
+    n_jobs: int | None = None,
+    client: Any = None,
+    progress: bool | str = "auto",
+    random_state: Any = 0,
+) -> FoldModels:
+    """Fit the cross-validation models once, to explain them in several ways.
+
+    The other arguments are those of `explain`.
+
+    Parameters
+    ----------
+    refit : bool, default=False
+        Also fit ``final_model`` on all rows.
+
+    Returns
+    -------
+    FoldModels
+
+    Examples
+    --------
+    >>> import cliqueml as cq
+    >>> X, y = cq.datasets.and_gate()
+    >>> folds = cq.cross_fit("forest", X, y)
+    >>> clique, clip = cq.explain(folds, X, y), cq.explain(folds, X, y, grid="permutation")
+    """
+    resources = check_resources(n_jobs, client, progress, random_state)
+    problem = gather(X, y, sample_weight, groups)
+    plan = plan_fit(
+        estimator, problem, resources, cv=cv, repeats=repeats, fit_params=fit_params, task=task
+    )
+    return fit_folds(plan, resources, bool(refit))
+
+
+def _explanation(problem: Problem, panel: Panel, outcome: job.Outcome) -> Explanation:
+    # An array takes its column names from the model.
+    table = problem.table if problem.table.named else panel.table
+    if table.library == "sparse":  # Keep only what was explained, since it becomes dense.
+        explained = {column for columns in outcome.columns.values() for column in columns}
+        table = table.select([j for j, name in enumerate(table.names) if name in explained])
+    data, tally = table.to_pandas(), outcome.tally
+    for note in outcome.notes:
+        warnings.warn(note, CliqueWarning, stacklevel=3)
+    contents = Contents(
+        values=tally.values,
+        baseline_loss=tally.fit[:, 0].copy(),
+        fold=tally.fold,
+        stderr=tally.stderr,
+        weights=None if problem.weights is None else problem.weights.copy(),
+        groups=None if problem.groups is None else pd.factorize(problem.groups)[0],
+        data=data,
+        target=None if problem.y is None else problem.y.set_axis(data.index),
+        columns=outcome.columns,
+        library=problem.table.library,
+        engine=outcome.engine,
+        settings=outcome.settings,
+        notes=outcome.notes,
+    )
+    return Explanation(contents)

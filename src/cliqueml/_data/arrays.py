@@ -1,0 +1,107 @@
+"""NumPy arrays and SciPy sparse matrices as tables."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from cliqueml._data.column import Column, column_from_numbers
+from cliqueml._data.table import Swaps, Table
+from cliqueml._typing import Array
+
+
+class _Matrix(Table):
+    """A table with one dtype and no column names."""
+
+    named = False
+
+    def _values(self, j: int) -> Array:
+        return np.ascontiguousarray(self.native[:, j])
+
+    def _batch_dtype(self, swaps: Swaps) -> Any:
+        return np.result_type(self.native.dtype, *{values.dtype for values, _ in swaps.values()})
+
+    def select(self, columns: Sequence[int]) -> Self:
+        return type(self)(self.native[:, list(columns)], [self.names[j] for j in columns])
+
+    def series(self, j: int) -> pd.Series:
+        values = self._values(j)
+        return pd.Series(values, dtype=object if values.dtype.kind in "OUS" else None)
+
+    def column(self, j: int) -> Column:
+        if self.holds_plain_numbers(j):
+            return column_from_numbers(self._values(j))
+        return super().column(j)
+
+    def holds_plain_numbers(self, j: int) -> bool:
+        return self.native.dtype.kind in "iuf"
+
+    def gather(self, j: int, rows: Array) -> Array:
+        return self._values(j)[rows]
+
+    def convert(self, j: int, values: pd.Series) -> Array:
+        if self.native.dtype.kind in "US":
+            return values.to_numpy().astype(self.native.dtype.kind)
+        return values.to_numpy()
+
+
+class DenseTable(_Matrix):
+    library = "numpy"
+
+    def batch(self, rows: Array, swaps: Swaps) -> Array:
+        out: Array = self.native[rows].astype(self._batch_dtype(swaps), copy=False)
+        for j, (values, slots) in swaps.items():
+            out[:, j] = values[slots]
+        return out
+
+    def row_bytes(self) -> int:
+        return max(8, int(self.native.itemsize)) * len(self.names)
+
+    def to_pandas(self) -> pd.DataFrame:
+        return pd.DataFrame(self.native.copy(), columns=self.names, copy=False).infer_objects()
+
+
+class SparseTable(_Matrix):
+    """A CSR or CSC matrix. A swapped-in zero is left absent, which XGBoost reads as missing."""
+
+    library = "sparse"
+
+    @cached_property
+    def _by_row(self) -> Any:
+        return self.native.tocsr()
+
+    @cached_property
+    def _by_column(self) -> Any:
+        matrix = self.native.tocsc(copy=True)
+        matrix.sum_duplicates()
+        return matrix
+
+    def _values(self, j: int) -> Array:
+        matrix = self._by_column
+        stored = slice(matrix.indptr[j], matrix.indptr[j + 1])
+        values = np.zeros(self.n_rows, matrix.dtype)
+        values[matrix.indices[stored]] = matrix.data[stored]
+        return values
+
+    def batch(self, rows: Array, swaps: Swaps) -> Any:
+        out = self._by_row[rows]
+        if not swaps:
+            return out.asformat(self.native.format)
+        old = out.tocoo()
+        kept = ~np.isin(old.col, list(swaps))
+        parts = [(old.data[kept], old.row[kept], old.col[kept])]
+        for j, (values, slots) in swaps.items():
+            new = values[slots]
+            at = np.flatnonzero(new).astype(old.row.dtype)
+            parts.append((new[at], at, np.full_like(at, j)))
+        data, row, col = (np.concatenate(part) for part in zip(*parts, strict=True))
+        return type(self.native)(
+            (data, (row, col)), shape=out.shape, dtype=self._batch_dtype(swaps)
+        )
+
+    def row_bytes(self) -> int:
+        return 48 * (2 + int(self.native.nnz) // max(1, self.n_rows))

@@ -1,0 +1,101 @@
+"""One column of any table, in a form that can be sorted and compared."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+import pandas as pd
+
+from cliqueml._typing import Array
+
+Kind = Literal["number", "date", "level"]
+
+_NUMBER_OBJECTS = {"integer", "floating", "mixed-integer-float", "decimal"}
+_DATE_OBJECTS = {"date", "datetime", "datetime64"}
+
+
+@dataclass(frozen=True)
+class Column:
+    """A column's values, whatever library holds it.
+
+    `keys` holds numbers as they are, dates and durations as ``datetime64`` (UTC) or
+    ``timedelta64``, and levels (text, categories, booleans) as objects. Keys mean nothing
+    where `missing` is set.
+    """
+
+    kind: Kind
+    keys: Array
+    missing: Array
+
+    def take(self, rows: Array) -> Column:
+        return Column(self.kind, self.keys[rows], self.missing[rows])
+
+    def codes(self) -> Array:
+        """Number the distinct values in ascending order, with missing last."""
+        present = self.keys[~self.missing]
+        if self.kind == "level":
+            seen, levels = pd.factorize(present)
+            ranks = np.argsort(np.argsort([str(level) for level in levels], kind="stable"))[seen]
+        else:
+            levels, ranks = np.unique(present, return_inverse=True)
+        codes = np.full(len(self.keys), len(levels), dtype=np.intp)
+        codes[~self.missing] = ranks
+        return codes
+
+    def floats(self) -> Array:
+        """Give numbers, or dates as seconds, with NaN for missing."""
+        keys = self.keys
+        if self.kind == "date":
+            keys = (keys - np.zeros((), keys.dtype)) / np.timedelta64(1, "s")
+        return np.where(self.missing, np.nan, keys.astype(np.float64))
+
+    def matches(self, other: Column, slots: Array) -> Array:
+        """Say whether row ``i`` is sure to hold the same value as ``other[slots[i, m]]``."""
+        own_gap, other_gap = self.missing[:, None], other.missing[slots]
+        if self.kind != other.kind or self.keys.dtype.kind + other.keys.dtype.kind in ("Mm", "mM"):
+            return np.asarray(own_gap & other_gap)
+        same = (self.keys[:, None] == other.keys[slots]) & ~own_gap & ~other_gap
+        if self.kind == "level" and not other.missing.all():
+            return np.asarray(same)  # An encoder may tell None from NaN, so let the model decide.
+        return np.asarray(same | (own_gap & other_gap))
+
+
+def column_from_numbers(values: Array) -> Column:
+    """Wrap a NumPy array of integers or floats."""
+    missing = np.isnan(values) if values.dtype.kind == "f" else np.zeros(len(values), bool)
+    return Column("number", values, missing)
+
+
+def column_from_series(series: pd.Series, name: Any) -> Column:
+    """Work out a column's kind and keys."""
+    dtype = series.dtype
+    if isinstance(dtype, np.dtype) and dtype.kind in "iuf":
+        return column_from_numbers(series.to_numpy())
+    if dtype.kind == "c":
+        raise TypeError(f"Column {name!r} holds complex numbers. Split it into two real columns.")
+    if isinstance(dtype, pd.SparseDtype):
+        return column_from_series(series.sparse.to_dense(), name)
+    missing = series.isna().to_numpy()
+    held = pd.api.types.infer_dtype(series, skipna=True) if dtype == np.dtype(object) else ""
+    if dtype.kind in "iuf":
+        keys = series.to_numpy(dtype=getattr(dtype, "numpy_dtype", float), na_value=0)
+        return Column("number", keys, missing | (keys != keys))
+    if held in _NUMBER_OBJECTS:
+        return column_from_numbers(series.where(~missing, np.nan).to_numpy(dtype=float))
+    if dtype.kind == "m":
+        return Column("date", pd.TimedeltaIndex(series).to_numpy(), missing)
+    if dtype.kind == "M" or held in _DATE_OBJECTS:
+        stamps = pd.DatetimeIndex(pd.to_datetime(series, utc=True))
+        return Column("date", stamps.tz_localize(None).to_numpy(), missing)
+    if isinstance(dtype, pd.PeriodDtype):
+        return Column("date", series.dt.start_time.to_numpy(), missing)
+    keys = series.to_numpy(dtype=object, copy=True)
+    keys[missing] = None
+    if held == "mixed" and not all(map(pd.api.types.is_hashable, keys)):
+        raise TypeError(
+            f"Column {name!r} holds lists, dicts or arrays. Give each part a column of its own, "
+            "or drop the column."
+        )
+    return Column("level", keys, missing)

@@ -1,0 +1,53 @@
+"""The features to explain: single columns, or named groups of columns."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Hashable, Iterable, Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from cliqueml._data.table import Table
+from cliqueml._messages import listing, show
+
+
+@dataclass(frozen=True)
+class Feature:
+    name: Hashable
+    columns: tuple[int, ...]
+
+
+def resolve_features(features: Any, table: Table, order: Iterable[Hashable]) -> list[Feature]:
+    """Resolve the `features` argument. `order` lists the columns as the caller has them."""
+    names = [name for name in order if table.has(name)]
+
+    def find(label: Any) -> int:
+        # Positions count in the caller's order, which may differ from the model's.
+        j = table.position(label, "features")
+        return j if table.has(label) else table.position(names[j], "features")
+
+    if features is None:
+        features = names
+    if isinstance(features, Mapping):
+        found = [
+            Feature(name, tuple(dict.fromkeys(map(find, _as_list(columns, table)))))
+            for name, columns in features.items()
+        ]
+    else:
+        found = [Feature(table.names[j], (j,)) for j in map(find, _as_list(features, table))]
+    if not found or not all(feature.columns for feature in found):
+        raise ValueError(
+            f"features, and each group in it, must name at least one column; got {show(features)}."
+        )
+    repeated = [name for name, count in Counter(f.name for f in found).items() if count > 1]
+    if repeated:
+        raise ValueError(f"features names {listing(repeated)} more than once. List each once.")
+    return found
+
+
+def _as_list(labels: Any, table: Table) -> list[Any]:
+    if isinstance(labels, str) or not isinstance(labels, Iterable) or table.has(labels):
+        return [labels]
+    if isinstance(labels, set | frozenset):
+        return sorted(labels, key=str)
+    return list(labels)

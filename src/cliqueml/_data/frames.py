@@ -1,0 +1,144 @@
+"""pandas, polars and Arrow frames as tables.
+
+Batches gather rows of the original columns. Filling a column with a literal would lose
+its category list, unit or time zone.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Hashable, Sequence
+from functools import cached_property
+from typing import Any, Self
+
+import narwhals.stable.v2 as nw
+import numpy as np
+import pandas as pd
+
+from cliqueml._data.column import Column, column_from_numbers
+from cliqueml._data.table import Swaps, Table
+from cliqueml._typing import Array
+
+
+def _storage(series: pd.Series) -> Any:
+    """Give the NumPy array behind a column, or its extension array."""
+    return series.to_numpy() if isinstance(series.dtype, np.dtype) else series.array
+
+
+class PandasTable(Table):
+    library = "pandas"
+
+    @cached_property
+    def _arrays(self) -> list[Any]:
+        if len(set(self.native.dtypes)) == 1 and self.native.dtypes.iloc[0] == np.float64:
+            return list(self.native.to_numpy().T)
+        return [_storage(series) for _, series in self.native.items()]
+
+    def batch(self, rows: Array, swaps: Swaps) -> pd.DataFrame:
+        out: pd.DataFrame = self.native.take(rows)
+        if not swaps:
+            return out
+        # Repeated labels would derail a model that aligns on the index.
+        out.index = pd.RangeIndex(len(rows))
+        for j, (values, slots) in swaps.items():
+            new = values.take(slots)
+            if new.dtype == np.dtype(object):  # pandas would infer another dtype from objects
+                new = pd.Series(new, dtype=object, copy=False)
+            out.isetitem(j, new)
+        return out
+
+    def select(self, columns: Sequence[int]) -> Self:
+        return type(self)(self.native.iloc[:, list(columns)], [self.names[j] for j in columns])
+
+    def series(self, j: int) -> pd.Series:
+        values = self._arrays[j]
+        return pd.Series(values, dtype=values.dtype, copy=False)
+
+    def column(self, j: int) -> Column:
+        if self.holds_plain_numbers(j):
+            return column_from_numbers(self._arrays[j])
+        return super().column(j)
+
+    def holds_plain_numbers(self, j: int) -> bool:
+        values = self._arrays[j]
+        return isinstance(values, np.ndarray) and values.dtype.kind in "iuf"
+
+    def gather(self, j: int, rows: Array) -> Any:
+        return self._arrays[j].take(rows)
+
+    def convert(self, j: int, values: pd.Series) -> Any:
+        return _storage(values)
+
+    def row_bytes(self) -> int:
+        return sum(8 if dtype.kind in "iufb" else 64 for dtype in self.native.dtypes) + 8
+
+    def to_pandas(self) -> pd.DataFrame:
+        frame: pd.DataFrame = self.native.copy()
+        return frame
+
+
+class ArrowTable(Table):
+    """A polars frame or a PyArrow table, reached through narwhals."""
+
+    def __init__(self, native: Any, names: Sequence[Hashable]) -> None:
+        super().__init__(native, names)
+        self.library = str(self._frame.implementation)
+
+    @property
+    def _frame(self) -> nw.DataFrame[Any]:
+        frame: nw.DataFrame[Any] = nw.from_native(self.native, eager_only=True)
+        return frame
+
+    def _series(self, j: int) -> nw.Series[Any]:
+        return self._frame.get_column(str(self.names[j]))
+
+    def batch(self, rows: Array, swaps: Swaps) -> Any:
+        out = self._frame[rows]
+        if swaps:
+            out = out.with_columns(
+                nw.from_native(values, series_only=True)[slots].alias(str(self.names[j]))
+                for j, (values, slots) in swaps.items()
+            )
+        return out.to_native()
+
+    def select(self, columns: Sequence[int]) -> Self:
+        return type(self)(
+            self._frame[:, list(columns)].to_native(), [self.names[j] for j in columns]
+        )
+
+    def series(self, j: int) -> pd.Series:
+        return series_from_arrow(self._series(j))
+
+    def gather(self, j: int, rows: Array) -> Any:
+        return self._series(j)[rows].to_native()
+
+    def convert(self, j: int, values: pd.Series) -> Any:
+        import pyarrow as pa
+
+        own = self._series(j)
+        new = nw.from_arrow(pa.table({"v": pa.array(values)}), backend=own.implementation)["v"]
+        if own.dtype.is_integer() and new.dtype.is_float():
+            return new.to_native()
+        if self.library == "pyarrow":
+            return new.to_native().cast(own.to_native().type)
+        text = new.cast(nw.String) if new.dtype in (nw.Categorical, nw.Enum) else new
+        return text.to_native().cast(own.to_native().dtype)
+
+    def row_bytes(self) -> int:
+        return sum(8 if dtype.is_numeric() else 64 for dtype in self._frame.schema.dtypes())
+
+
+def series_from_arrow(series: nw.Series[Any]) -> pd.Series:
+    """Convert to pandas, keeping integers and booleans with gaps exact."""
+    import pyarrow as pa
+
+    values = series.to_arrow()
+    if pa.types.is_dictionary(values.type):  # polars uses unsigned codes, which pandas refuses
+        text = values.type.value_type
+        text = pa.large_string() if pa.types.is_string_view(text) else text
+        values = values.cast(pa.dictionary(pa.int32(), text, values.type.ordered))
+    nullable = None
+    if values.null_count and (series.dtype.is_integer() or series.dtype == nw.Boolean):
+        name = "boolean" if series.dtype == nw.Boolean else str(series.dtype)
+        nullable = {values.type: pd.api.types.pandas_dtype(name)}.get
+    result: pd.Series = values.to_pandas(types_mapper=nullable)
+    return result

@@ -1,0 +1,94 @@
+"""What the rest of the package needs from a table, whatever library holds it."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Hashable, Mapping, Sequence
+from functools import cached_property
+from numbers import Integral
+from typing import Any, Self, TypeAlias
+
+import pandas as pd
+
+from cliqueml._data.column import Column, column_from_series
+from cliqueml._messages import show, suggestion
+from cliqueml._typing import Array
+
+#: Column position -> (values in the table's own column type, which value each batch row takes).
+Swaps: TypeAlias = Mapping[int, tuple[Any, Array]]
+
+
+class Table(ABC):
+    """The caller's table. Rows and columns are addressed by position, and never written to."""
+
+    #: "numpy", "sparse", "pandas", "polars" or "pyarrow".
+    library: str
+    #: Whether the caller named the columns.
+    named = True
+
+    def __init__(self, native: Any, names: Sequence[Hashable]) -> None:
+        self.native = native
+        self.names = list(names)
+        self.n_rows: int = native.shape[0]
+
+    @abstractmethod
+    def batch(self, rows: Array, swaps: Swaps) -> Any:
+        """Copy `rows` into a new table of the caller's type, with some columns replaced."""
+
+    @abstractmethod
+    def select(self, columns: Sequence[int]) -> Self:
+        """Keep these columns, in this order."""
+
+    @abstractmethod
+    def series(self, j: int) -> pd.Series:
+        """Give column `j` as pandas would hold it."""
+
+    @abstractmethod
+    def gather(self, j: int, rows: Array) -> Any:
+        """Pick values of column `j`, in the form that `batch` swaps in."""
+
+    @abstractmethod
+    def convert(self, j: int, values: pd.Series) -> Any:
+        """Put new values for column `j` in the form that `batch` swaps in."""
+
+    @abstractmethod
+    def row_bytes(self) -> int:
+        """Estimate the memory of one batch row."""
+
+    def take(self, rows: Array) -> Self:
+        return type(self)(self.batch(rows, {}), self.names)
+
+    def column(self, j: int) -> Column:
+        return column_from_series(self.series(j), self.names[j])
+
+    def holds_plain_numbers(self, j: int) -> bool:
+        """Say whether the keys of column `j` can be swapped in as they are."""
+        return False
+
+    def to_pandas(self) -> pd.DataFrame:
+        """Copy the table into a pandas frame."""
+        frame = pd.DataFrame({j: self.series(j) for j in range(len(self.names))})
+        return frame.set_axis(pd.Index(self.names, tupleize_cols=False), axis=1)
+
+    @cached_property
+    def _positions(self) -> dict[Hashable, int]:
+        return {name: j for j, name in enumerate(self.names)}
+
+    def has(self, name: Any) -> bool:
+        return pd.api.types.is_hashable(name) and name in self._positions
+
+    def position(self, name: Any, argument: str) -> int:
+        """Find a column by label or, when no label is an integer, by position."""
+        if not isinstance(name, bool) and self.has(name):
+            return self._positions[name]
+        if (
+            isinstance(name, Integral)
+            and not isinstance(name, bool)
+            and 0 <= int(name) < len(self.names)
+            and not any(isinstance(label, Integral) for label in self.names)
+        ):
+            return int(name)
+        raise ValueError(
+            f"{argument} names {show(name)}, which is not a feature column. "
+            f"{suggestion(name, self.names)}"
+        )

@@ -1,0 +1,1 @@
+"""Two engines behind one interface: batched prediction, and a compiled tree walk."""

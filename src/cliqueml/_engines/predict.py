@@ -1,0 +1,81 @@
+"""The engine for any model: build the changed rows in batches, and call the model."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from cliqueml._data.table import Swaps, Table
+from cliqueml._engines.base import Answer, Block, Question
+from cliqueml._engines.blame import blame_grid, blame_rows
+from cliqueml._method.grids import Grid
+from cliqueml._typing import Array
+
+#: Larger batches fall out of the processor's cache, and gain nothing.
+_MOST_BATCH_ROWS = 32_768
+_MOST_BATCH_BYTES = 24 * 2**20
+#: Allowed per batch row for what the model allocates itself.
+_MODEL_ROW_BYTES = 1024
+
+
+class PredictEngine:
+    def __init__(self, question: Question, table: Table) -> None:
+        self.question = question
+        row_bytes = table.row_bytes()
+        # The batch, up to two copies in the model, and the loss's temporaries.
+        needed = 3 * row_bytes + 48 * question.predictor.n_outputs + _MODEL_ROW_BYTES
+        fits = min(question.task_bytes // needed, _MOST_BATCH_BYTES // row_bytes)
+        self.batch_rows = max(1, min(fits, _MOST_BATCH_ROWS))
+
+    def rows_per_task(self, n_rows: int, n_workers: int) -> int:
+        # Ignoring n_workers keeps the batches, and so the model's rounding, the same for all.
+        slots = max(len(grid.weights) for grid in self.question.grids)
+        return max(1, min(self.batch_rows // min(slots, 32), max(256, -(-n_rows // 8))))
+
+    def __call__(self, block: Block) -> Answer:
+        grids = self.question.grids
+        staged = self.question.predictor.stage(block.table)
+        everyone = np.arange(len(block.rows))
+
+        def predict(rows: Array, swaps: Swaps) -> Array:
+            return self.question.predictor.predict(
+                staged.batch(rows, swaps),
+                block.rows[rows],
+                as_labels=self.question.loss.uses_labels,
+            )
+
+        try:
+            own = predict(everyone, {})
+        except Exception as error:
+            raise blame_rows(self.question, block, predict, error) from error
+        truth = own if block.truth is None else block.truth
+        baseline = self.question.loss(truth, own)
+        values = np.zeros((len(everyone), len(grids)))
+        step = max(1, self.batch_rows // len(everyone))
+        for f, grid in enumerate(grids):
+            slots, weights = _slots(grid, block)
+            columns = [block.table.column(j) for j in grid.feature.columns]
+            for start in range(0, len(weights), step):
+                chosen = slots[:, start : start + step]
+                # A row's own value changes nothing, so it is not sent to the model.
+                same = [c.matches(keys, chosen) for c, keys in zip(columns, grid.keys, strict=True)]
+                rows, m = np.nonzero(~np.logical_and.reduce(same))
+                if not len(rows):
+                    continue
+                try:
+                    changed = predict(rows, grid.swaps(chosen[rows, m]))
+                except Exception as error:
+                    raise blame_grid(
+                        self.question, grid, rows, chosen[rows, m], predict, error
+                    ) from error
+                rise = self.question.loss(truth[rows], changed) - baseline[rows]
+                values[:, f] += np.bincount(rows, rise * weights[start + m], len(everyone))
+        return Answer(values, baseline, own)
+
+
+def _slots(grid: Grid, block: Block) -> tuple[Array, Array]:
+    """Give each row's slots, ``(rows, M)``, and their weights."""
+    if block.donors is None or grid.slot_of_row is None:
+        shape = (len(block.rows), len(grid.weights))
+        return np.broadcast_to(np.arange(shape[1]), shape), grid.weights
+    n_grid = block.donors.shape[1]
+    return grid.slot_of_row[block.donors], np.full(n_grid, 1 / n_grid)

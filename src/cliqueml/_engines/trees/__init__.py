@@ -1,0 +1,1 @@
+"""The tree engine: one tree format, one reader per library, and the compiled walk."""

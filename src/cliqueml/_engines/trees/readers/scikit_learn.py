@@ -1,0 +1,155 @@
+"""scikit-learn's trees, forests, bagging and gradient boosting."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+from sklearn import dummy, ensemble, tree
+from sklearn.base import is_classifier
+from sklearn.utils import check_array, get_tags
+
+from cliqueml._engines.trees import links
+from cliqueml._engines.trees.ensemble import Ensemble, Trees, UnwalkableError, join_trees
+from cliqueml._models.out_of_bag import BAGGING, FORESTS
+from cliqueml._typing import Array
+
+_SINGLE = (
+    tree.DecisionTreeRegressor,
+    tree.DecisionTreeClassifier,
+    tree.ExtraTreeRegressor,
+    tree.ExtraTreeClassifier,
+)
+_BOOSTED = (ensemble.GradientBoostingRegressor, ensemble.GradientBoostingClassifier)
+_HISTOGRAM = (ensemble.HistGradientBoostingRegressor, ensemble.HistGradientBoostingClassifier)
+_LINKS = {
+    "IdentityLink": links.identity,
+    "LogLink": links.exp,
+    "LogitLink": links.sigmoid,
+    "HalfLogitLink": partial(links.scaled_sigmoid, 2.0),
+    "MultinomialLogit": links.softmax,
+}
+
+
+def check(model: Any) -> None:
+    kind = type(model)
+    if kind not in _SINGLE + FORESTS + BAGGING + _BOOSTED + _HISTOGRAM:
+        raise UnwalkableError(f"{kind.__name__} is not a known tree model")
+    if kind in BAGGING and model.estimator is not None and type(model.estimator) not in _SINGLE:
+        raise UnwalkableError(f"it bags {type(model.estimator).__name__}, not single trees")
+    if (
+        kind in _BOOSTED
+        and model.init not in (None, "zero")
+        and type(model.init) is not dummy.DummyRegressor
+    ):
+        raise UnwalkableError("its init estimator gives each row its own starting value")
+
+
+def read(model: Any) -> Ensemble:
+    if type(model) in _HISTOGRAM:
+        return _read_histogram(model)
+    read_input = partial(_as_float32, get_tags(model).input_tags.allow_nan)
+    if type(model) in _BOOSTED:
+        stages, width = model.estimators_.shape
+        members = model.estimators_.ravel()
+        values = np.concatenate([member.tree_.value for member in members]) * model.learning_rate
+        trees = _join(members, values, first_output=np.tile(np.arange(width), stages))
+        base = model._raw_predict_init(np.zeros((1, model.n_features_in_), np.float32))[0]
+        return Ensemble(trees, base, _link(model), read_input, model.n_features_in_)
+    members = [model] if type(model) in _SINGLE else model.estimators_
+    values, link = _averaged_values(model, members)
+    trees = _join(members, values, getattr(model, "estimators_features_", None))
+    return Ensemble(
+        trees, np.zeros(values.shape[1]), link, read_input, model.n_features_in_, average=True
+    )
+
+
+def _as_float32(allow_nan: bool, batch: Any) -> Any:
+    finite = "allow-nan" if allow_nan and not scipy.sparse.issparse(batch) else True
+    return check_array(batch, accept_sparse="csr", dtype=np.float32, ensure_all_finite=finite)
+
+
+def _link(model: Any) -> Any:
+    return _LINKS[type(model._loss.link).__name__]
+
+
+def _averaged_values(model: Any, members: Sequence[Any]) -> tuple[Array, Any]:
+    """Give each node's outputs, or its class shares."""
+    parts = [member.tree_.value for member in members]
+    if not is_classifier(model):
+        return np.concatenate(parts)[:, :, 0], links.identity
+    if isinstance(model.classes_, list):  # One share of 1 for each label.
+        values = np.concatenate(parts)
+        ones = [values[:, k, : len(own)] @ (own == 1) for k, own in enumerate(model.classes_)]
+        return np.column_stack(ones), links.shares
+    n_classes = len(model.classes_)
+    if type(model) in BAGGING:  # A member may have missed a class.
+        parts = [
+            part @ np.eye(n_classes)[member.classes_.astype(int)]
+            for part, member in zip(parts, members, strict=True)
+        ]
+    values = np.concatenate(parts)[:, 0]
+    return (values[:, 1:], links.second_share) if n_classes == 2 else (values, links.shares)
+
+
+def _join(
+    members: Any, values: Array, columns: Any = None, first_output: Array | None = None
+) -> Trees:
+    tables = [member.tree_.__getstate__()["nodes"] for member in members]
+    nodes = _stack(tables)
+    column = nodes["feature"]
+    if columns is not None:
+        pairs = zip(columns, tables, strict=True)
+        column = np.concatenate([own[np.maximum(table["feature"], 0)] for own, table in pairs])
+    return join_trees(
+        [len(table) for table in tables],
+        column=column,
+        threshold=nodes["threshold"],
+        left=nodes["left_child"],
+        right=nodes["right_child"],
+        missing_left=nodes["missing_go_to_left"],
+        values=values,
+        first_output=first_output,
+    )
+
+
+def _stack(tables: list[Array]) -> Array:
+    """Join record arrays as bytes, which is many times faster than field by field."""
+    return np.concatenate([table.view(np.uint8) for table in tables]).view(tables[0].dtype)
+
+
+def _read_histogram(model: Any) -> Ensemble:
+    members = [member for stage in model._predictors for member in stage]
+    sizes = [len(member.nodes) for member in members]
+    nodes = _stack([member.nodes for member in members])
+    leaf = nodes["is_leaf"].astype(bool)
+    owner = np.repeat(np.arange(len(members)), sizes)
+    level_sets = {}
+    for node in np.flatnonzero(nodes["is_categorical"].astype(bool) & ~leaf):
+        words = members[owner[node]].raw_left_cat_bitsets[nodes["bitset_idx"][node]]
+        bits = np.unpackbits(words.astype("<u4").view(np.uint8), bitorder="little")
+        level_sets[node] = (bits.astype(bool), bool(nodes["missing_go_to_left"][node]))
+    trees = join_trees(
+        sizes,
+        column=nodes["feature_idx"],
+        threshold=nodes["num_threshold"],
+        left=np.where(leaf, -1, nodes["left"].astype(np.int32)),
+        right=nodes["right"],
+        missing_left=nodes["missing_go_to_left"],
+        values=nodes["value"],
+        first_output=np.arange(len(members)) % model.n_trees_per_iteration_,
+        level_sets=level_sets,
+    )
+    # The model's own preprocessing moves categorical columns to the front.
+    levels = model.is_categorical_
+    return Ensemble(
+        trees,
+        model._baseline_prediction.ravel(),
+        _link(model),
+        partial(model._preprocess_X, reset=False),
+        model.n_features_in_,
+        sources=None if levels is None else np.argsort(~levels, kind="stable"),
+    )

@@ -1,0 +1,56 @@
+"""The warning class, and the phrases that error messages share."""
+
+from __future__ import annotations
+
+import difflib
+from collections.abc import Iterable, Sequence
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+
+class CliqueWarning(UserWarning):
+    """A caution about a result. Each one is also kept in ``Explanation.notes``."""
+
+
+def show(value: Any) -> str:
+    """Write a value as a user would type it, cut to a readable length."""
+    text = repr(value.item() if isinstance(value, np.number | np.str_ | np.bool_) else value)
+    return text if len(text) <= 130 else f"{text[:127]}..."
+
+
+def listing(values: Iterable[Any], most: int = 5) -> str:
+    """Write the first few values, and count the rest."""
+    items = list(values)
+    text = ", ".join(show(item) for item in items[:most])
+    return text if len(items) <= most else f"{text} and {len(items) - most:,} more"
+
+
+def suggestion(name: Any, known: Sequence[Any]) -> str:
+    """Offer the closest known name, or else list the known names."""
+    by_text = {str(item).casefold(): item for item in known}
+    close = difflib.get_close_matches(str(name).casefold(), by_text, n=1)
+    if close:
+        return f"Did you mean {show(by_text[close[0]])}?"
+    return f"Choose from {listing(known, 8)}."
+
+
+def check_choice(argument: str, value: Any, allowed: Sequence[str], other: str = "") -> str:
+    """Return `value` if it is one of the allowed words."""
+    if isinstance(value, str) and value in allowed:
+        return value
+    options = listing(allowed, len(allowed)) + (f", or {other}" if other else "")
+    error = ValueError if isinstance(value, str) else TypeError
+    raise error(f"{argument} must be one of {options}; got {show(value)}.")
+
+
+def check_integer(argument: str, value: Any, low: int, high: int | None = None) -> int:
+    """Return `value` if it is a whole number within the bounds."""
+    bounds = f"of at least {low:,}" if high is None else f"from {low:,} to {high:,}"
+    message = f"{argument} must be a whole number {bounds}; got {show(value)}."
+    if isinstance(value, bool) or not isinstance(value, Integral):
+        raise TypeError(message)
+    if int(value) < low or (high is not None and int(value) > high):
+        raise ValueError(message)
+    return int(value)

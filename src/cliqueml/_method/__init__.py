@@ -1,0 +1,1 @@
+"""The paper's definitions: grids, losses and folds."""

@@ -1,0 +1,111 @@
+"""Cross-validation splits: which rows train each model, and which rows it explains."""
+
+from __future__ import annotations
+
+import copy
+import warnings
+from collections.abc import Iterable
+from numbers import Integral
+from typing import Any, TypeAlias
+
+import numpy as np
+from sklearn import model_selection
+
+from cliqueml._data.table import Table
+from cliqueml._data.target import Target
+from cliqueml._messages import check_integer, listing, show
+from cliqueml._typing import Array
+
+Split: TypeAlias = tuple[Array, Array]
+
+
+def make_splits(
+    cv: Any, table: Table, target: Target, y: Array, groups: Array | None, seeds: list[int]
+) -> list[list[Split]]:
+    """Give the splits of each repeat. There is one repeat per seed."""
+    if isinstance(cv, Integral):
+        repeats = [_shuffled_folds(cv, target, groups, seed) for seed in seeds]
+    elif hasattr(cv, "split") and not isinstance(cv, str):
+        repeats = [
+            list(_seeded(cv, seed, again=r > 0).split(table.native, y, groups))
+            for r, seed in enumerate(seeds)
+        ]
+    elif isinstance(cv, Iterable) and not isinstance(cv, str):
+        repeats = [list(cv)] * len(seeds)
+    else:
+        error = ValueError if isinstance(cv, str) else TypeError
+        raise error(
+            "cv must be a number of folds, a scikit-learn splitter, a list of (train, test) "
+            f"pairs, or 'oob'; got {show(cv)}."
+        )
+    return [check_splits(splits, table.n_rows, "cv") for splits in repeats]
+
+
+def _shuffled_folds(cv: Any, target: Target, groups: Array | None, seed: int) -> list[Split]:
+    n_folds = check_integer("cv", cv, 2)
+    n = len(target.values)
+    units, what = (n, "rows") if groups is None else (len(np.unique(groups)), "groups")
+    if units < n_folds:
+        raise ValueError(
+            f"cv={n_folds} needs at least {n_folds} {what}, but there are {units}. "
+            "Use fewer folds or more data."
+        )
+    stratify = target.classes is not None and np.bincount(target.values).max() >= n_folds
+    if groups is None:
+        kind = model_selection.StratifiedKFold if stratify else model_selection.KFold
+    else:
+        kind = model_selection.StratifiedGroupKFold if stratify else model_selection.GroupKFold
+    # Numbering classes as they appear keeps the folds the same when classes are renamed.
+    strata = None
+    if stratify:
+        strata = np.argsort(np.argsort(np.unique(target.values, return_index=True)[1]))
+        strata = strata[target.values]
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "The least populated class")  # A note covers this.
+        splits = kind(n_folds, shuffle=True, random_state=seed).split(np.empty(n), strata, groups)
+        return [split for split in splits if len(split[1])]
+
+
+def _seeded(splitter: Any, seed: int, again: bool) -> Any:
+    """Seed a random splitter that has no seed, and give later repeats new seeds."""
+    splitter = copy.deepcopy(splitter)
+    random = hasattr(splitter, "random_state") and getattr(splitter, "shuffle", True)
+    if random and (again or splitter.random_state is None):
+        splitter.random_state = seed
+    return splitter
+
+
+def check_splits(splits: Iterable[Any], n_rows: int | None, argument: str) -> list[Split]:
+    """Check (train, test) pairs. No model may train on a row that it explains."""
+    checked = []
+    for k, pair in enumerate(splits):
+        where = f"Split {k} of {argument}"
+        try:
+            train, test = pair
+        except (TypeError, ValueError):
+            raise TypeError(f"{where} must be a (train, test) pair; got {show(pair)}.") from None
+        train, test = _positions(train, n_rows, where), _positions(test, n_rows, where)
+        both = np.intersect1d(train, test)
+        if len(both):
+            raise ValueError(
+                f"{where} has train and test rows that overlap ({len(both):,} rows: "
+                f"{listing(both)}). A model must not explain rows that it trained on."
+            )
+        checked.append((train, np.unique(test)))
+    if not checked:
+        raise ValueError(f"{argument} gave no splits. If it is a generator, it may be used up.")
+    return checked
+
+
+def _positions(rows: Any, n_rows: int | None, where: str) -> Array:
+    positions = np.asarray(rows)
+    if positions.dtype == bool and positions.ndim == 1 and n_rows in (None, len(positions)):
+        positions = np.flatnonzero(positions)
+    if positions.ndim != 1 or not len(positions) or positions.dtype.kind not in "iu":
+        raise ValueError(f"{where} needs train and test row positions; got {show(rows)}.")
+    if positions.min() < 0 or (n_rows is not None and positions.max() >= n_rows):
+        raise ValueError(
+            f"{where} has positions from {positions.min()} to {positions.max()}, outside the "
+            "rows of X. Give positions counted from 0, not index labels."
+        )
+    return positions.astype(np.intp)

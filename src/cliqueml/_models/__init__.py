@@ -1,0 +1,1 @@
+"""One adapter per kind of model, the presets, and fitting fold models."""

@@ -1,0 +1,209 @@
+"""Choose the adapter for a fitted model, and give it the columns it was trained on."""
+
+from __future__ import annotations
+
+from typing import Any, cast
+
+import numpy as np
+import pandas as pd
+from sklearn.exceptions import NotFittedError
+from sklearn.pipeline import Pipeline
+from sklearn.utils.validation import check_is_fitted
+
+from cliqueml._data.arrays import DenseTable
+from cliqueml._data.frames import PandasTable
+from cliqueml._data.inputs import plain_array
+from cliqueml._data.table import Table
+from cliqueml._data.target import TASKS, Task, class_positions, sorted_classes
+from cliqueml._messages import check_choice, listing
+from cliqueml._models import functions
+from cliqueml._models.anatomy import estimator_type, final_step, inherits, library_of
+from cliqueml._models.boosters import BoosterPredictor, is_native_booster
+from cliqueml._models.estimators import EstimatorPredictor, is_well_known
+from cliqueml._models.predictor import Predictor, to_matrix
+from cliqueml._typing import Array
+
+#: Rows on which a function or module is tried, to see what it returns.
+_SAMPLE_ROWS = 256
+
+
+def stated_task(task: Any) -> Task | None:
+    return None if check_choice("task", task, TASKS) == "auto" else cast(Task, task)
+
+
+def estimator_task(estimator: Any, task: Task | None, several_outputs: bool) -> Task:
+    """Take the task from what the estimator says it is, never from the target's dtype."""
+    kind = estimator_type(estimator)
+    name = type(final_step(estimator)[1]).__name__
+    if kind not in ("classifier", "regressor"):
+        if task is not None:
+            return task
+        if kind is not None:
+            raise TypeError(f"{name} is a {kind}. Pass a regressor or a classifier.")
+        kind = "classifier" if hasattr(estimator, "predict_proba") else "regressor"
+    if task is not None and (task == "regression") != (kind == "regressor"):
+        raise ValueError(f"task={task!r}, but {name} is a {kind}. Leave task as 'auto'.")
+    if kind == "regressor":
+        return "regression"
+    return "multilabel" if several_outputs or task == "multilabel" else "classification"
+
+
+def check_fitted(model: Any) -> None:
+    name = type(model).__name__
+    if isinstance(model, type | str) or not (
+        callable(model) or hasattr(model, "predict") or hasattr(model, "predict_proba")
+    ):
+        raise TypeError(
+            "model must be a fitted estimator, a booster, a torch module or a function; got "
+            f"{model if isinstance(model, type | str) else name!r}. "
+            "To train and cross-validate, use explain."
+        )
+    final = final_step(model)[1]
+    try:
+        if library_of(final) == "catboost":
+            if not final.is_fitted():
+                raise NotFittedError
+        elif hasattr(final, "fit") and is_well_known(final):
+            check_is_fitted(final)
+    except NotFittedError:
+        raise NotFittedError(
+            f"This {name} is not fitted. Fit it first, or pass it to explain, which "
+            "cross-validates it."
+        ) from None
+
+
+def trained_names(model: Any) -> list[str] | None:
+    """Give the names of the columns that the model was trained on, if it knows any."""
+    while isinstance(model, Pipeline):
+        model = next(step for _, step in model.steps if step not in (None, "passthrough"))
+    placeholder = None
+    if inherits(model, "lightgbm"):
+        names, placeholder = getattr(model, "booster_", model).feature_name(), "Column_{}"
+    elif inherits(model, "catboost"):
+        names, placeholder = model.feature_names_, "{}"
+    elif inherits(model, "xgboost", "Booster"):
+        names = model.feature_names
+    else:
+        names = getattr(model, "feature_names_in_", None)
+    if names is None or (
+        placeholder and all(n == placeholder.format(j) for j, n in enumerate(names))
+    ):
+        return None
+    return [str(name) for name in names]
+
+
+def match_columns(model: Any, table: Table) -> Table:
+    """Give the model its columns by name, in the order and container it was trained on."""
+    names = trained_names(model)
+    if names is not None and table.named:
+        # LightGBM stores spaces as underscores, and every booster stores labels as text.
+        spelled = {_spelling(name).replace(" ", "_"): j for j, name in enumerate(table.names)}
+        spelled |= {_spelling(name): j for j, name in enumerate(table.names)}
+        absent = [name for name in names if name not in spelled]
+        if absent:
+            raise ValueError(
+                f"The model was trained on columns that X lacks: {listing(absent)}. "
+                f"X has {listing(table.names)}. Add or rename them."
+            )
+        order = [spelled[name] for name in names]
+        return table if order == list(range(len(table.names))) else table.select(order)
+    known = hasattr(model, "fit") and is_well_known(model)
+    expected = len(names) if names else getattr(model, "n_features_in_", None) if known else None
+    if expected and expected != len(table.names):
+        raise ValueError(
+            f"The model was trained on {expected} columns, but X has {len(table.names)}. "
+            "Pass the same columns, in the same order."
+        )
+    if names is not None and table.library == "numpy":
+        frame = pd.DataFrame(table.native, columns=names, copy=False).infer_objects()
+        return PandasTable(frame, names)
+    trained_on_array = names is None and expected and not inherits(final_step(model)[1], "lightgbm")
+    if trained_on_array and table.named and all(isinstance(name, str) for name in table.names):
+        return DenseTable(plain_array(table.to_pandas()), table.names)
+    return table
+
+
+def _spelling(name: Any) -> str:
+    return " ".join(map(str, name)) if isinstance(name, tuple) else str(name)
+
+
+def adapt_fitted(model: Any, table: Table, y: Any, task: Any, classes: Any) -> Predictor:
+    """Wrap any fitted model. `table` supplies rows on which to try it."""
+    stated, classes = stated_task(task), _check_classes(classes)
+    rows = np.unique(np.linspace(0, table.n_rows - 1, _SAMPLE_ROWS).astype(np.intp))
+    if inherits(model, "torch", "Module"):
+        from cliqueml._models.torch import TorchPredictor
+
+        return TorchPredictor(model, table.take(rows), y, stated, classes)
+    if is_native_booster(model):
+        return _adapt_booster(model, table, y, stated, classes)
+    kind = estimator_type(model)
+    if kind is not None and (kind != "classifier" or hasattr(model, "classes_")):
+        return _adapt_estimator(model, table, y, stated, classes)
+    function = getattr(model, "predict_proba", None) or getattr(model, "predict", model)
+    sample = to_matrix(function(table.batch(rows, {})), len(rows))
+    if stated is None and hasattr(model, "fit") and inherits(model, "sklearn", "BaseEstimator"):
+        stated = estimator_task(model, None, isinstance(y, pd.DataFrame))
+    if classes is None and stated != "regression":  # A bound predict_proba knows its columns.
+        owned = getattr(getattr(function, "__self__", None), "classes_", None)
+        classes = (
+            owned if isinstance(owned, np.ndarray) and not isinstance(y, pd.DataFrame) else None
+        )
+    found = stated or functions.guess_task(sample, y, classes)
+    predictor = functions.adapt_function(function, sample, y, found, classes)
+    predictor.inferred = stated is None
+    return predictor
+
+
+def _check_classes(classes: Any) -> Array | None:
+    if classes is None:
+        return None
+    labels = np.asarray(classes)
+    if labels.ndim != 1 or len(labels) < 2 or len(sorted_classes(labels)) != len(labels):
+        raise ValueError(f"classes must list two or more distinct labels; got {classes!r}.")
+    return labels
+
+
+def _width(output: Any) -> int:
+    return 1 if len(output.shape) == 1 else int(output.shape[1])
+
+
+def _adapt_estimator(
+    model: Any, table: Table, y: Any, task: Task | None, classes: Any
+) -> Predictor:
+    width = _width(model.predict(table.batch(np.arange(1), {})) if y is None else y)
+    found = estimator_task(model, task, width > 1)
+    if found != "classification":
+        if classes is not None:
+            raise ValueError(f"classes is for classification, but the task is {found}. Remove it.")
+        own = getattr(model, "classes_", None) if found == "multilabel" else None
+        if isinstance(own, list) and not all(np.isin(labels, (0, 1)).all() for labels in own):
+            raise ValueError(
+                "The model has several multi-class outputs. Explain each one on its own, "
+                "through a function that returns its probabilities."
+            )
+        return EstimatorPredictor(model, found, width, None)
+    own = getattr(model, "classes_", classes)
+    if own is None or (isinstance(own, list) and np.ndim(own[0])):
+        raise ValueError("y has one column, which does not fit this model. Pass one per output.")
+    own = np.asarray(own)
+    if classes is not None and (class_positions(own, classes) < 0).any():
+        raise ValueError(
+            f"classes is {listing(classes)}, but the model has its own: {listing(own)}. Remove it."
+        )
+    classes = own if classes is None else classes
+    return EstimatorPredictor(model, found, len(classes), classes)
+
+
+def _adapt_booster(model: Any, table: Table, y: Any, task: Task | None, classes: Any) -> Predictor:
+    predictor = BoosterPredictor(model)
+    first = np.arange(1)
+    predictor.task = task or predictor.task
+    predictor.n_outputs = _width(predictor.scores(table.batch(first, {}), first))
+    if predictor.task == "classification" and predictor.n_classes < 2 <= predictor.n_outputs:
+        predictor.task = "multilabel"
+    if predictor.task == "classification":
+        if classes is None and predictor.library == "catboost" and predictor.n_classes:
+            classes = np.asarray(model.classes_)
+        predictor.fix_classes(functions.column_classes(max(2, predictor.n_classes), y, classes))
+    return predictor

@@ -1,0 +1,118 @@
+"""The presets' preprocessing: any table in, a matrix of numbers out, column by column."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+from sklearn.base import BaseEstimator, TransformerMixin
+
+from cliqueml._data.column import Column
+from cliqueml._data.inputs import as_table
+from cliqueml._typing import Array
+
+
+@dataclass(frozen=True)
+class _Numbers:
+    """Numbers and dates. Infinities are pulled in to the finite range."""
+
+    low: float
+    high: float
+    centre: float
+    scale: float
+    fill: float | None
+    flag_missing: bool
+
+    @property
+    def width(self) -> int:
+        return 1 + self.flag_missing
+
+    def write(self, column: Column, out: Array) -> None:
+        values = np.full(len(out), np.nan) if column.missing.all() else column.floats()
+        values = np.nan_to_num(values, nan=np.nan, posinf=self.high, neginf=self.low)
+        if self.fill is not None:
+            values[column.missing] = self.fill
+        out[:, 0] = (values - self.centre) / self.scale
+        if self.flag_missing:
+            out[:, 1] = column.missing
+
+
+@dataclass(frozen=True)
+class _Levels:
+    """One 0/1 column for each common level and, if there are more, one for the level's rank."""
+
+    levels: pd.Index
+    n_flags: int
+    ranked: bool
+
+    @property
+    def width(self) -> int:
+        return self.n_flags + self.ranked
+
+    def write(self, column: Column, out: Array) -> None:
+        codes = self.levels.get_indexer(pd.Index(_as_text(column), dtype=object))
+        out[:, : self.n_flags] = codes[:, None] == np.arange(self.n_flags)
+        if self.ranked:
+            out[:, -1] = np.where(codes < 0, len(self.levels), codes)
+
+
+def _as_text(column: Column) -> Array:
+    return np.where(column.missing, "\0missing", column.keys.astype(object))
+
+
+class TableEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
+    """Encode numbers, dates, text and gaps. With `for_trees`, numbers and gaps pass as they are."""
+
+    def __init__(self, for_trees: bool = True) -> None:
+        self.for_trees = for_trees
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        table = as_table(X)
+        self.n_features_in_ = len(table.names)
+        if table.named and all(isinstance(name, str) for name in table.names):
+            self.feature_names_in_ = np.array(table.names, dtype=object)
+        columns = [table.column(j) for j in range(self.n_features_in_)]
+        self.rules_ = [self._levels(c) if c.kind == "level" else self._numbers(c) for c in columns]
+        return self
+
+    def _levels(self, column: Column) -> _Levels:
+        codes = column.codes()
+        counts = np.bincount(codes)
+        first = np.unique(codes, return_index=True)[1][np.argsort(-counts, kind="stable")]
+        levels = pd.Index(_as_text(column)[first], dtype=object)
+        n_flags = min(len(levels), 24 if self.for_trees else 100)
+        return _Levels(levels, n_flags, ranked=self.for_trees and len(levels) > n_flags)
+
+    def _numbers(self, column: Column) -> _Numbers:
+        values = column.floats()
+        finite = values[np.isfinite(values)]
+        if not len(finite):
+            return _Numbers(0.0, 0.0, 0.0, 1.0, 0.0, flag_missing=False)
+        low, high = float(finite.min()), float(finite.max())
+        if not self.for_trees:
+            scale, fill = float(finite.std()) or 1.0, float(np.median(finite))
+            return _Numbers(low, high, finite.mean(), scale, fill, bool(column.missing.any()))
+        # Forests compare in float32 and ignore steps under 1e-7, so rescale what would blur.
+        size, span = max(abs(low), abs(high)), high - low
+        blurs = span > 0 and (size > 1e3 * span or not 1e-3 < span < 1e30)
+        centre, scale = (low, span / 1e3) if blurs else (0.0, 1.0)
+        return _Numbers(low, high, centre, scale, None, flag_missing=False)
+
+    def sources(self) -> Array:
+        """Give the input column behind each output column."""
+        return np.repeat(np.arange(len(self.rules_)), [rule.width for rule in self.rules_])
+
+    def transform(self, X: Any) -> Array:
+        table = as_table(X)
+        names = getattr(self, "feature_names_in_", None)
+        if names is not None and table.named and table.names != list(names):
+            table = table.select([table.position(name, "The model") for name in names])
+        if len(table.names) != self.n_features_in_:
+            raise ValueError(f"Expected {self.n_features_in_} columns; got {len(table.names)}.")
+        ends = np.cumsum([rule.width for rule in self.rules_])
+        out = np.empty((table.n_rows, ends[-1]), order="F")
+        for j, (rule, end) in enumerate(zip(self.rules_, ends, strict=True)):
+            rule.write(table.column(j), out[:, end - rule.width : end])
+        return out

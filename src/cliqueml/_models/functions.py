@@ -1,0 +1,129 @@
+"""Plain functions, whose task must be worked out from what they return."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cliqueml._data.target import Task, class_positions, infer_task, labels_of, sorted_classes
+from cliqueml._messages import listing
+from cliqueml._models.predictor import PROBABILITY_SLACK, BadOutputError, Predictor
+from cliqueml._typing import Array
+
+
+class FunctionPredictor(Predictor):
+    """A function from a batch to outputs, probabilities or labels."""
+
+    threads_by_default = False
+
+    def __init__(
+        self,
+        function: Callable[[Any], Any],
+        task: Task,
+        n_outputs: int,
+        classes: Array | None,
+        has_probabilities: bool = True,
+    ) -> None:
+        super().__init__(function, task, n_outputs, classes)
+        self.has_probabilities = has_probabilities
+
+    def scores(self, batch: Any, rows: Array) -> Any:
+        return self.model(batch)
+
+    def labels(self, batch: Any) -> Any:
+        return None if self.has_probabilities else self.model(batch)
+
+
+def in_unit_range(sample: Array) -> bool:
+    if sample.dtype.kind not in "biuf":
+        return False
+    return bool(sample.min() >= -PROBABILITY_SLACK and sample.max() <= 1 + PROBABILITY_SLACK)
+
+
+def sums_to_one(sample: Array) -> bool:
+    return in_unit_range(sample) and bool(np.allclose(sample.sum(1), 1, atol=PROBABILITY_SLACK))
+
+
+def guess_task(sample: Array, y: pd.Series | pd.DataFrame | None, classes: Array | None) -> Task:
+    """Guess the task from the outputs for some rows, and from the target."""
+    if classes is not None or sample.dtype.kind not in "iuf":
+        return "multilabel" if isinstance(y, pd.DataFrame) else "classification"
+    several = sample.shape[1] > 1
+    if y is None:
+        return "classification" if several and sums_to_one(sample) else "regression"
+    if isinstance(y, pd.DataFrame):
+        return infer_task(y) if in_unit_range(sample) else "regression"
+    labels = labels_of(y)
+    if labels.dtype.kind not in "iuf":
+        return "classification"
+    if several:
+        return "classification" if (labels == np.round(labels)).all() else "regression"
+    if infer_task(y) == "regression":
+        return "regression"
+    distinct = np.unique(labels)
+    gives_shares = in_unit_range(sample) and (len(distinct) == 2 or np.isin(distinct, (0, 1)).all())
+    gives_labels = sample.dtype.kind != "f" and np.isin(sample, distinct).all()
+    return "classification" if gives_shares or gives_labels else "regression"
+
+
+def column_classes(n_classes: int, y: Any, classes: Array | None) -> Array:
+    """Say which class each column of probabilities stands for."""
+    if classes is not None:
+        if len(classes) != n_classes:
+            raise ValueError(
+                f"classes has {len(classes)} labels, but the model gives probabilities for "
+                f"{n_classes}. List one label per class, in the model's order."
+            )
+        return classes
+    numbered = np.arange(n_classes)
+    if y is None:
+        return numbered
+    seen = sorted_classes(labels_of(y))
+    if len(seen) == n_classes:
+        return seen
+    if (class_positions(seen, numbered) >= 0).all():
+        return numbered
+    raise ValueError(
+        f"The model gives probabilities for {n_classes} classes, but y holds {listing(seen)}. "
+        "Pass classes= with every label, in the order of the model's columns."
+    )
+
+
+def adapt_function(
+    function: Callable[[Any], Any], sample: Array, y: Any, task: Task, classes: Array | None
+) -> Predictor:
+    """Wrap a function, given its output `sample` for some rows."""
+    width = sample.shape[1]
+    if task != "classification":
+        shares = task == "regression" or sample.dtype.kind == "f"
+        return FunctionPredictor(function, task, width, None, shares)
+    if width == 1 and not _gives_shares(sample, y, classes):
+        if classes is None:
+            known = [sample[:, 0]] if y is None else [labels_of(y), sample[:, 0]]
+            classes = sorted_classes(np.concatenate(known))
+        return FunctionPredictor(function, task, len(classes), classes, has_probabilities=False)
+    if width > 1 and not sums_to_one(sample):
+        raise BadOutputError(
+            f"The function returns {width} columns that are not probabilities (each row must "
+            "sum to 1). Apply a softmax or, for several outputs, give y one column for each."
+        )
+    classes = column_classes(max(2, width), y, classes)
+    return FunctionPredictor(function, task, len(classes), classes)
+
+
+def _gives_shares(sample: Array, y: Any, classes: Array | None) -> bool:
+    """Say whether one column of output is a probability rather than a label."""
+    if sample.dtype.kind != "f":
+        return False
+    if (sample != np.round(sample)).any():
+        if not in_unit_range(sample):
+            raise BadOutputError(
+                "y holds classes, but the function returns neither labels nor probabilities "
+                f"(such as {listing(sample[:3, 0])}). Apply a sigmoid, or pass task='regression'."
+            )
+        return True
+    known = classes if classes is not None or y is None else np.unique(labels_of(y))
+    return in_unit_range(sample) and (known is None or len(known) <= 2)

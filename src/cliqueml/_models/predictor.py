@@ -1,0 +1,140 @@
+"""The one face that every fitted model shows to the engines."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
+
+import numpy as np
+import scipy.sparse
+
+from cliqueml._data.inputs import as_array
+from cliqueml._data.table import Table
+from cliqueml._data.target import Task, class_positions
+from cliqueml._messages import listing
+from cliqueml._typing import Array
+
+#: How far a probability may stray from [0, 1], or their sum from 1. Half precision needs this.
+PROBABILITY_SLACK = 1e-2
+
+
+class BadOutputError(ValueError):
+    """The model answered, but not with something that a loss can use."""
+
+
+class Predictor(ABC):
+    """Turns a batch into a checked ``(rows, outputs)`` float matrix.
+
+    For classification, the columns follow `classes`, which may hold classes that the model
+    never saw; `own_classes` is the order of the model's own probabilities.
+    """
+
+    has_probabilities = True
+    #: Whether the model is called from several threads when `n_jobs` is not given.
+    threads_by_default = True
+    #: Whether the task was guessed from the data.
+    inferred = False
+    #: For out-of-bag scoring: ``(trees, rows)``, set where the tree may vote on the row.
+    votes: Array | None = None
+
+    def __init__(
+        self, model: Any, task: Task, n_outputs: int, classes: Array | None, own_classes: Any = None
+    ) -> None:
+        self.model = model
+        self.task = task
+        self.n_outputs = n_outputs
+        self.classes = classes
+        self.own_classes = classes if own_classes is None else np.asarray(own_classes)
+
+    @abstractmethod
+    def scores(self, batch: Any, rows: Array) -> Any:
+        """Give the model's outputs or probabilities. `rows` are the batch's positions in X."""
+
+    def labels(self, batch: Any) -> Any:
+        """Give the model's own choice of class, or None to take the most probable."""
+        return None
+
+    def stage(self, table: Table) -> Table:
+        """Move a block of rows to where the model wants its batches built."""
+        return table
+
+    def running(self) -> AbstractContextManager[Any]:
+        """Put the model in the state for prediction, and restore it afterwards."""
+        return nullcontext()
+
+    def predict(self, batch: Any, rows: Array, *, as_labels: bool = False) -> Array:
+        labels = self.labels(batch) if as_labels else None
+        if labels is not None:
+            return self._one_hot(labels, len(rows))
+        scores = self._checked(self.scores(batch, rows), len(rows))
+        return self.align(scores, as_labels=as_labels)
+
+    def align(self, scores: Array, *, as_labels: bool) -> Array:
+        """Lay out the model's own scores by `classes`, as probabilities or one-hot labels."""
+        if self.classes is None or self.own_classes is None:
+            return (scores > 0.5).astype(np.float64) if as_labels else scores
+        if as_labels:
+            scores = (scores.argmax(axis=1)[:, None] == np.arange(scores.shape[1])).astype(float)
+        if self.own_classes is self.classes or self.own_classes.tolist() == self.classes.tolist():
+            return scores
+        aligned = np.zeros((len(scores), len(self.classes)))
+        aligned[:, class_positions(self.own_classes, self.classes)] = scores
+        return aligned
+
+    def _checked(self, output: Any, n: int) -> Array:
+        width = self.n_outputs if self.own_classes is None else len(self.own_classes)
+        scores = to_matrix(output, n)
+        try:
+            scores = np.array(scores, dtype=np.float64, order="C")  # The model may reuse its own.
+        except (TypeError, ValueError):
+            raise BadOutputError(
+                f"The model returned {listing(scores[:3, 0])}, but {self.task} needs numbers."
+            ) from None
+        if self.classes is not None and width == 2 and scores.shape[1] == 1:
+            scores = np.hstack([1 - scores, scores])
+        if self.classes is not None and width == 1:
+            scores = np.ones((n, 1))  # Libraries disagree on what one class's probability is.
+        if scores.shape[1] != width:
+            raise BadOutputError(
+                f"The model returned shape {scores.shape} for {n} rows, but the target has "
+                f"{width} outputs or classes. Check y, task and classes."
+            )
+        low, high = scores.min(), scores.max()
+        if not (np.isfinite(low) and np.isfinite(high)):
+            raise BadOutputError(
+                f"The model returned NaN or infinity for {(~np.isfinite(scores)).any(1).sum():,} "
+                f"of {n:,} rows. Make it handle every value in the data, missing ones included."
+            )
+        if (
+            self.task != "regression"
+            and not -PROBABILITY_SLACK <= low <= high <= 1 + PROBABILITY_SLACK
+        ):
+            raise BadOutputError(
+                f"The model returned values from {low:.3g} to {high:.3g}, which are not "
+                "probabilities. Apply a sigmoid or softmax in a function, and explain that."
+            )
+        return scores
+
+    def _one_hot(self, output: Any, n: int) -> Array:
+        labels = to_matrix(output, n)
+        if self.classes is None:
+            return self._checked(labels, n)
+        codes = class_positions(labels[:, 0], self.classes)
+        if labels.shape[1] != 1 or (codes < 0).any():
+            raise BadOutputError(
+                f"The model must return one of {listing(self.classes)} for each row; got shape "
+                f"{labels.shape} with {listing(np.unique(labels.astype(str)))}. Check classes."
+            )
+        return np.asarray(codes[:, None] == np.arange(len(self.classes)), dtype=np.float64)
+
+
+def to_matrix(output: Any, n: int) -> Array:
+    """Shape a model's answer as one row per input row, never by broadcasting."""
+    array = as_array(output.toarray() if scipy.sparse.issparse(output) else output)
+    if array.ndim not in (1, 2) or len(array) != n:
+        raise BadOutputError(
+            f"The model returned shape {array.shape} for {n} rows. It must return ({n},) or "
+            f"({n}, outputs)."
+        )
+    return array.reshape(n, -1)

@@ -1,0 +1,150 @@
+"""Fitted torch modules. This file is imported only when the caller passes one."""
+
+from __future__ import annotations
+
+import itertools
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import torch
+
+from cliqueml._data.arrays import DenseTable
+from cliqueml._data.table import Swaps, Table
+from cliqueml._data.target import Task, infer_task
+from cliqueml._messages import listing
+from cliqueml._models.functions import column_classes, guess_task, in_unit_range, sums_to_one
+from cliqueml._models.predictor import BadOutputError, Predictor, to_matrix
+from cliqueml._typing import Array
+
+_MODES_LOCK = threading.Lock()
+#: id of a module -> (runs that are using it, each submodule's mode before the first of them).
+_MODES: dict[int, tuple[int, list[tuple[torch.nn.Module, bool]]]] = {}
+
+
+class _DeviceTable(DenseTable):
+    """A block of rows on the module's device. Only row and slot numbers cross from the host."""
+
+    def _tensor(self, values: Any) -> torch.Tensor:
+        return torch.tensor(values, device=self.native.device)
+
+    def batch(self, rows: Array, swaps: Swaps) -> Any:
+        out = self.native[self._tensor(rows)]
+        for j, (values, slots) in swaps.items():
+            grid = self._tensor(_numbers(values, out.dtype)).to(out.dtype)
+            out[:, j] = grid[self._tensor(slots)]
+        return out
+
+
+def _numbers(values: Any, dtype: torch.dtype) -> Array:
+    if isinstance(values, np.ndarray) and values.dtype.kind in "iuf":
+        numbers = np.ascontiguousarray(values)
+    else:
+        plain = (
+            values if isinstance(values, pd.api.extensions.ExtensionArray) else np.asarray(values)
+        )
+        frame = pd.DataFrame(plain)
+        numbers = frame.to_numpy(dtype=np.float64, na_value=np.nan).reshape(np.shape(plain))
+    if not dtype.is_floating_point and (numbers != np.round(numbers)).any():
+        raise ValueError("The module takes integers, so use a grid of observed values.")
+    return numbers
+
+
+class TorchPredictor(Predictor):
+    """A module that maps a ``(rows, columns)`` tensor to outputs, logits or probabilities."""
+
+    threads_by_default = False
+
+    def __init__(
+        self,
+        module: torch.nn.Module,
+        sample: Table,
+        y: Any,
+        task: Task | None,
+        classes: Array | None,
+    ) -> None:
+        super().__init__(module, "regression", 1, None)
+        tensors = list(itertools.chain(module.parameters(), module.buffers()))
+        floats = [tensor.dtype for tensor in tensors if tensor.is_floating_point()]
+        self.device = tensors[0].device if tensors else torch.device("cpu")
+        self.dtype = floats[0] if floats else torch.get_default_dtype()
+        embeds = any(isinstance(part, torch.nn.Embedding) for part in module.modules())
+        if embeds and all(
+            sample.column(j).keys.dtype.kind in "iu" for j in range(len(sample.names))
+        ):
+            self.dtype = torch.int64
+        self.gives_logits = False
+        rows = np.arange(sample.n_rows)
+        with self.running():
+            output = to_matrix(self.scores(self.stage(sample).batch(rows, {}), rows), len(rows))
+        self.inferred = task is None
+        self.task = task or self._guess_task(output, y, classes)
+        self.n_outputs = output.shape[1]
+        if self.task == "classification" and self.n_outputs > 1:
+            self.gives_logits = not sums_to_one(output)
+        elif self.task != "regression":
+            self.gives_logits = self._ends_in_linear() or not in_unit_range(output)
+        if self.task == "classification":
+            self.classes = self.own_classes = column_classes(max(2, self.n_outputs), y, classes)
+            self.n_outputs = len(self.classes)
+
+    @staticmethod
+    def _guess_task(output: Array, y: Any, classes: Array | None) -> Task:
+        if y is not None and pd.DataFrame(y).isin([0, 1]).all(axis=None):
+            return infer_task(y)  # Logits lie anywhere, so only y can tell.
+        return guess_task(output, y, classes)
+
+    def _ends_in_linear(self) -> bool:
+        """Say whether the output is surely a logit, even if the sample lies within [0, 1]."""
+        last = self.model
+        while isinstance(last, torch.nn.Sequential | torch.nn.ModuleList) and len(last):
+            last = [part for part in last if not isinstance(part, torch.nn.Flatten)][-1]
+        return type(last) is torch.nn.Linear
+
+    def stage(self, table: Table) -> Table:
+        values = table.native if table.library == "numpy" else table.to_pandas()
+        try:
+            numbers = _numbers(values, self.dtype)
+        except (TypeError, ValueError) as error:
+            kinds = {name: table.column(j).kind for j, name in enumerate(table.names)}
+            others = [name for name, kind in kinds.items() if kind != "number"]
+            raise TypeError(
+                f"A torch module takes numbers, but X has other columns: {listing(others)}. "
+                "Encode them in a function that calls the module, and explain that."
+            ) from error
+        return _DeviceTable(torch.tensor(numbers).to(self.device, self.dtype), table.names)
+
+    def scores(self, batch: Any, rows: Array) -> Array:
+        with torch.no_grad():
+            output = self.model(batch)
+            if not isinstance(output, torch.Tensor):
+                raise BadOutputError(
+                    f"The module returned {type(output).__name__}, not a tensor. Wrap it in a "
+                    "module that returns the predictions alone."
+                )
+            output = output.cpu().double()
+            if self.gives_logits:
+                several = self.task == "classification" and output.ndim == 2 and output.shape[1] > 1
+                output = output.softmax(dim=1) if several else output.sigmoid()
+        return np.asarray(output.numpy())
+
+    @contextmanager
+    def running(self) -> Iterator[None]:
+        key = id(self.model)
+        with _MODES_LOCK:
+            users, modes = _MODES.get(key) or (0, [(m, m.training) for m in self.model.modules()])
+            _MODES[key] = (users + 1, modes)
+            self.model.eval()
+        try:
+            yield
+        finally:
+            with _MODES_LOCK:
+                users, modes = _MODES.pop(key)
+                if users > 1:
+                    _MODES[key] = (users - 1, modes)
+                else:
+                    for part, training in modes:
+                        part.training = training

@@ -1,0 +1,1 @@
+"""`Explanation` and its file format."""

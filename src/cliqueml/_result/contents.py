@@ -1,0 +1,121 @@
+"""The plain data behind an `Explanation`."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cliqueml._analysis.means import Design
+from cliqueml._data.frames import PandasTable
+from cliqueml._data.inputs import as_pandas
+from cliqueml._messages import show, suggestion
+from cliqueml._typing import Array
+
+ROW_ARRAYS = ("values", "baseline_loss", "fold", "stderr", "weights", "groups")
+
+
+@dataclass(frozen=True, eq=False)
+class Contents:
+    """`columns` maps each feature to its columns in `data`; `library` is the caller's frame type."""
+
+    values: Array
+    baseline_loss: Array
+    fold: Array
+    stderr: Array | None
+    weights: Array | None
+    groups: Array | None
+    data: pd.DataFrame
+    target: pd.Series | pd.DataFrame | None
+    columns: dict[Hashable, list[Hashable]]
+    library: str
+    engine: str
+    settings: dict[str, Any]
+    notes: tuple[str, ...]
+
+    def __post_init__(self) -> None:
+        for name in ROW_ARRAYS:
+            if getattr(self, name) is not None:
+                getattr(self, name).flags.writeable = False
+
+    def take(self, rows: Array) -> Contents:
+        arrays: dict[str, Any] = {
+            name: None if getattr(self, name) is None else getattr(self, name)[rows]
+            for name in ROW_ARRAYS
+        }
+        target = None if self.target is None else self.target.iloc[rows]
+        return replace(self, data=self.data.iloc[rows], target=target, **arrays)
+
+    @cached_property
+    def names(self) -> pd.Index:
+        return pd.Index(list(self.columns), name="feature", tupleize_cols=False)
+
+    @cached_property
+    def table(self) -> PandasTable:
+        return PandasTable(self.data, list(self.data.columns))
+
+    @cached_property
+    def scored(self) -> Array:
+        return np.flatnonzero(self.fold >= 0)
+
+    @cached_property
+    def design(self) -> Design:
+        return Design(
+            np.ones(len(self.fold)) if self.weights is None else self.weights, self.groups
+        )
+
+    def position(self, feature: Any) -> int:
+        """Find a feature by name or, when no name is an integer, by position."""
+        names = list(self.columns)
+        if pd.api.types.is_hashable(feature) and feature in self.columns:
+            return names.index(feature)
+        by_position = isinstance(feature, Integral) and not any(
+            isinstance(n, Integral) for n in names
+        )
+        if by_position and 0 <= feature < len(names):
+            return int(feature)
+        raise ValueError(
+            f"{show(feature)} is not an explained feature. {suggestion(feature, names)}"
+        )
+
+    def row(self, row: Any) -> int:
+        """Check the position of a row that has values."""
+        n = len(self.fold)
+        if isinstance(row, bool) or not isinstance(row, Integral):
+            raise TypeError(
+                f"row must be a position; got {show(row)}. For a label, use data.index.get_loc(label)."
+            )
+        if not -n <= int(row) < n:
+            raise RowError(f"row must be a position from 0 to {n - 1:,}; got {row}.")
+        if self.fold[int(row)] < 0:
+            raise ValueError(f"Row {row} was never held out, so it has no values. Choose another.")
+        return int(row) % n
+
+    def variable(self, by: Any, argument: str) -> pd.Series:
+        """Resolve a column of the data, the target, or one value per row. The index is by position."""
+        if pd.api.types.is_list_like(by) and not self.table.has(by):
+            found = as_pandas(by, self.table, argument)
+            if isinstance(found, pd.DataFrame):
+                raise ValueError(
+                    f"{argument} must hold one value per row; got shape {found.shape}."
+                )
+            return found
+        target = self.target
+        if not self.table.has(by) and target is not None:
+            if isinstance(target, pd.DataFrame) and by in target.columns:
+                return target[by].reset_index(drop=True)
+            if isinstance(target, pd.Series) and by in ("target", "class", target.name):
+                named = target.rename("target" if target.name is None else target.name)
+                classes = self.settings["task"] == "classification"
+                return (named.astype("category") if classes else named).reset_index(drop=True)
+        j = self.table.position(by, argument)
+        return self.table.series(j).rename(self.table.names[j])
+
+
+class RowError(IndexError, ValueError):
+    """A row position is out of range."""

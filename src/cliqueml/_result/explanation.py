@@ -1,0 +1,211 @@
+"""The result of a run."""
+
+from __future__ import annotations
+
+import copy
+from collections.abc import Hashable
+from dataclasses import replace
+from typing import Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+import pandas as pd
+
+from cliqueml._analysis.means import summarise
+from cliqueml._messages import check_integer, show
+from cliqueml._result.contents import Contents, RowError
+from cliqueml._typing import Array
+
+#: From pandas 3, a shallow copy is enough to keep a caller's edits away from the original.
+_DEEP = int(pd.__version__.partition(".")[0]) < 3
+_MOST_COHORTS = 1000
+
+
+class Explanation:
+    """The importance of every feature for every row.
+
+    It is immutable and holds plain data only. Get one from `explain`, `explain_fitted` or `load`.
+
+    Examples
+    --------
+    >>> import cliqueml as cq
+    >>> X, y = cq.datasets.and_gate()
+    >>> exp = cq.explain("forest", X, y)
+    >>> exp.values.shape
+    (400, 3)
+    >>> exp.summary().index[-1]
+    'v3'
+    """
+
+    __slots__ = ("_contents",)
+
+    def __init__(self, _contents: Contents) -> None:
+        self._contents = _contents
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _restored, (self._contents,)
+
+    @property
+    def values(self) -> Array:
+        """The rise in loss, float64 of shape (n_rows, n_features). NaN in rows never held out."""
+        return self._contents.values
+
+    @property
+    def feature_names(self) -> list[Hashable]:
+        """The name of each column of `values`: ``x0``, ``x1``, ... for arrays."""
+        return list(self._contents.columns)
+
+    @property
+    def baseline_loss(self) -> Array:
+        """Each row's loss with nothing replaced, of shape (n_rows,)."""
+        return self._contents.baseline_loss
+
+    @property
+    def fold(self) -> Array:
+        """The first split that held each row out, or -1 if none did. 0 for a fitted model."""
+        return self._contents.fold
+
+    @property
+    def stderr(self) -> Array | None:
+        """The standard error of each value over `repeats`, or None without repeats.
+
+        It covers the randomness of the folds and the model, not that of the sample of rows.
+        """
+        return self._contents.stderr
+
+    @property
+    def data(self) -> pd.DataFrame:
+        """The explained rows, as a pandas frame."""
+        return self._contents.data.copy(deep=_DEEP)
+
+    @property
+    def target(self) -> pd.Series | pd.DataFrame | None:
+        """The target, or None for unlabelled rows."""
+        target = self._contents.target
+        return None if target is None else target.copy(deep=_DEEP)
+
+    @property
+    def engine(self) -> str:
+        """What ran: ``"trees"`` or ``"predict"``."""
+        return self._contents.engine
+
+    @property
+    def settings(self) -> dict[str, Any]:
+        """How the run was made, with the model's ``score`` and any reason for a ``fallback``."""
+        return copy.deepcopy(self._contents.settings)
+
+    @property
+    def notes(self) -> tuple[str, ...]:
+        """Cautions about this result, in plain language."""
+        return self._contents.notes
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __getitem__(self, rows: Any) -> Explanation:
+        """Select rows by mask, slice or positions."""
+        if not isinstance(rows, slice):
+            if isinstance(rows, pd.Series) and rows.dtype.kind == "b":
+                rows = self._contents.variable(rows, "The mask").to_numpy(
+                    dtype=bool, na_value=False
+                )
+            given, rows = rows, np.atleast_1d(rows)
+            if (
+                isinstance(given, tuple)
+                or rows.ndim != 1
+                or (rows.size and rows.dtype.kind not in "biu")
+            ):
+                raise TypeError(
+                    f"Select rows by mask, slice or positions; got {show(given)}. "
+                    "For one feature, use to_frame()[name]."
+                )
+            rows = rows if rows.size else rows.astype(np.intp)
+        try:
+            positions = np.arange(len(self))[rows]
+        except IndexError as error:
+            raise RowError(f"The explanation has {len(self):,} rows: {error}.") from None
+        return Explanation(self._contents.take(positions))
+
+    def to_frame(self) -> Any:
+        """Give the values in the caller's frame type (pandas for arrays), with its index."""
+        contents = self._contents
+        if contents.library in ("polars", "pyarrow"):
+            columns = {str(name): self.values[:, f].copy() for f, name in enumerate(contents.names)}
+            return nw.from_dict(columns, backend=contents.library).to_native()  # type: ignore[arg-type]
+        same = list(contents.data.columns) == self.feature_names
+        names = contents.data.columns if same else contents.names.rename(None)
+        return pd.DataFrame(self.values.copy(), contents.data.index, names)
+
+    def summary(self, by: Any = None) -> pd.DataFrame:
+        """Give global importance, most important first.
+
+        Means respect `sample_weight`. The 95% intervals cover the sampling of rows (or of
+        `groups`), for the models as they were fitted.
+
+        Parameters
+        ----------
+        by : column name, "target" or array of shape (n_rows,), optional
+            Summarise each class or cohort on its own.
+
+        Returns
+        -------
+        DataFrame
+            ``mean``, ``ci_low``, ``ci_high``, ``mean_abs`` and ``share_zero``, indexed by
+            feature, or by (cohort, feature).
+        """
+        contents = self._contents
+
+        def over(rows: Array) -> pd.DataFrame:
+            values = self.values if len(rows) == len(self) else self.values[rows]
+            return summarise(values, contents.design.take(rows), contents.names)
+
+        if by is None or not len(contents.scored):
+            return over(contents.scored)
+        cohort = contents.variable(by, "by")
+        codes, levels = pd.factorize(cohort.iloc[contents.scored], sort=True, use_na_sentinel=False)
+        if len(levels) > _MOST_COHORTS or (
+            cohort.dtype.kind == "f" and len(levels) > max(20, len(codes) // 4)
+        ):
+            raise ValueError(
+                f"by has {len(levels):,} distinct values, too many for cohorts. Bin it first, "
+                "as in by=pandas.qcut(column, 4), or use contrast."
+            )
+        parts = [over(contents.scored[codes == k]) for k in range(len(levels))]
+        table = pd.concat(parts)
+        outer = levels.repeat(len(contents.names)).rename(
+            "cohort" if cohort.name is None else cohort.name
+        )
+        return table.set_axis(pd.MultiIndex.from_arrays([outer, table.index]))
+
+    def top(self, row: int, k: int = 8) -> pd.DataFrame:
+        """Give one row's leading features.
+
+        Parameters
+        ----------
+        row : int
+            The row's position.
+        k : int, default=8
+            How many features to list.
+
+        Returns
+        -------
+        DataFrame
+            Indexed by feature, largest first: ``importance``, its ``stderr`` if there are
+            repeats, and the row's own ``value``.
+        """
+        contents = self._contents
+        i = contents.row(row)
+        order = np.argsort(-self.values[i], kind="stable")[: check_integer("k", k, 1)]
+        table = pd.DataFrame({"importance": self.values[i, order]}, contents.names[order])
+        if self.stderr is not None:
+            table["stderr"] = self.stderr[i, order]
+        cells = [
+            tuple(contents.variable(column, "top").iloc[i] for column in contents.columns[name])
+            for name in table.index
+        ]
+        table["value"] = pd.Series([c[0] if len(c) == 1 else c for c in cells], table.index, object)
+        return table
+
+
+def _restored(contents: Contents) -> Explanation:
+    return Explanation(replace(contents))  # Makes the unpickled arrays read-only again.

@@ -1,0 +1,1 @@
+"""Running a job: options, limits, threads, clusters, progress and notes."""

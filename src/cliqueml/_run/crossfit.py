@@ -1,0 +1,191 @@
+"""Plan a cross-validation, which checks everything, and then fit its models."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from cliqueml._data.target import Target, infer_task, labels_of, make_target
+from cliqueml._messages import check_choice, check_integer, listing, show
+from cliqueml._method.folds import Split, make_splits
+from cliqueml._models import fitting
+from cliqueml._models.adapt import estimator_task, stated_task
+from cliqueml._models.anatomy import final_step, inherits, is_search
+from cliqueml._models.fold_models import FoldModels, Origin, column_fingerprints, fingerprint
+from cliqueml._models.out_of_bag import check_out_of_bag, out_of_bag_votes
+from cliqueml._models.presets import PRESETS, make_preset
+from cliqueml._run.options import Resources
+from cliqueml._run.problem import Problem, require_y
+from cliqueml._run.progress import progress_bar
+from cliqueml._run.workers import Threads, choose_workers
+from cliqueml._typing import Array
+
+
+@dataclass(frozen=True)
+class FitPlan:
+    """`splits` holds one list per repeat. Out of bag, each is one split of all rows."""
+
+    problem: Problem
+    estimator: Any
+    training: fitting.Training
+    target: Target
+    splits: list[list[Split]]
+    out_of_bag: bool
+    settings: dict[str, Any]
+
+    @property
+    def inner(self) -> Any:
+        return self.estimator.estimator if is_search(self.estimator) else self.estimator
+
+
+def plan_fit(
+    estimator: Any,
+    problem: Problem,
+    resources: Resources,
+    *,
+    cv: Any,
+    repeats: Any,
+    fit_params: Any,
+    task: Any,
+) -> FitPlan:
+    y, table, stated = require_y(problem), problem.table, stated_task(task)
+    repeats = check_integer("repeats", repeats, 1)
+    preset = isinstance(estimator, str)
+    if preset:
+        check_choice("estimator", estimator, PRESETS, "a scikit-learn estimator")
+        target = make_target(y, stated or infer_task(y))
+        name, estimator = (
+            estimator,
+            make_preset(estimator, target.task, target.n_outputs, table, {}),
+        )
+    else:
+        fitting.check_estimator(estimator)
+    inner = estimator.estimator if is_search(estimator) else estimator
+    if not preset:
+        target = make_target(y, estimator_task(inner, stated, y.ndim == 2))
+        name = type(final_step(inner)[1]).__name__
+    if target.classes is not None and len(target.classes) < 2:
+        raise ValueError(
+            f"y has one class, {listing(target.classes)}, in all {table.n_rows:,} rows. "
+            "A classifier needs at least two."
+        )
+    labels = labels_of(y)
+    if target.task == "regression" and labels.dtype.kind not in "iuf":
+        labels = target.values.reshape(labels.shape)
+    if (
+        problem.y_is_column
+        and target.task == "regression"
+        and inherits(final_step(inner)[1], "skorch")
+    ):
+        labels = labels[:, None]  # torch would broadcast a flat y against a column of outputs.
+    params = fitting.check_fit_params(fit_params)
+    if problem.weights is not None:
+        key = fitting.weight_parameter(estimator)
+        if key in params:
+            raise ValueError(f"Weights are given both as sample_weight and in fit_params[{key!r}].")
+        params[key] = problem.weights
+    out_of_bag = isinstance(cv, str) and cv == "oob"
+    if out_of_bag:
+        check_out_of_bag(inner, problem.groups is not None)
+        splits = [[(np.arange(table.n_rows),) * 2]] * repeats
+    else:
+        splits = make_splits(
+            cv, table, target, labels, problem.groups, resources.seeds("folds", repeats)
+        )
+    settings = {
+        "model": name,
+        "task_inferred": preset and stated is None,
+        "cv": "oob" if out_of_bag else int(cv) if isinstance(cv, int | np.integer) else _name(cv),
+        "repeats": repeats,
+    }
+    training = fitting.Training(table, labels, target.task, params)
+    return FitPlan(problem, estimator, training, target, splits, out_of_bag, settings)
+
+
+def _name(cv: Any) -> str:
+    return type(cv).__name__ if hasattr(cv, "split") else "given splits"
+
+
+def _fit_task(
+    where: str, estimator: Any, training: fitting.Training, rows: Array, seed: int, n_threads: int
+) -> Any:
+    try:
+        return fitting.fit_model(estimator, training, rows, seed, n_threads)
+    except (TypeError, ValueError) as error:
+        cause = str(error).strip().partition("\n")[0].rstrip(".")
+        raise ValueError(f"Fitting {where} failed: {cause}.{_hint(cause, training)}") from error
+
+
+def _hint(cause: str, training: fitting.Training) -> str:
+    table = training.table
+    if "NaN" in cause:
+        return " Add an imputer to the pipeline, or use a preset such as 'forest'."
+    if not re.search("convert|dtype|promot|float", cause, re.IGNORECASE):
+        return ""
+    odd = [name for j, name in enumerate(table.names[:1000]) if table.column(j).kind != "number"]
+    fix = "encode them in a pipeline, or use a preset such as 'forest'"
+    return f" X has columns that are not numbers ({listing(odd)}): {fix}." if odd else ""
+
+
+def fit_folds(plan: FitPlan, resources: Resources, refit: bool = False) -> FoldModels:
+    workers = choose_workers(resources.client, Threads(resources.n_threads))
+    problem, estimator, best_params = plan.problem, plan.estimator, None
+    training, n_rows = workers.share(plan.training), problem.table.n_rows
+    if is_search(estimator):
+        task = (
+            estimator,
+            training,
+            problem.groups,
+            resources.seeds("search", 1)[0],
+            workers.threads_per_fit(1),
+        )
+        (best_params,) = workers.map(fitting.tune, [task])
+        estimator = fitting.fresh(fitting.fresh(plan.inner).set_params(**best_params))
+    splits = [split for repeat in plan.splits for split in repeat]
+    jobs = [(f"fold {k}", train) for repeat in plan.splits for k, (train, _) in enumerate(repeat)]
+    jobs += [("the final model", np.arange(n_rows))] * refit
+    shared, n_threads = workers.share(fitting.fresh(estimator)), workers.threads_per_fit(len(jobs))
+    tasks = [
+        (where, shared, training, rows, seed, n_threads)
+        for (where, rows), seed in zip(jobs, resources.seeds("models", len(jobs)), strict=True)
+    ]
+    models = []
+    with progress_bar(resources.progress, "Fitting", len(tasks), "model") as advance:
+        for model in workers.map(_fit_task, tasks):
+            models.append(model)
+            advance(1)
+    final_model = models.pop() if refit else None
+    votes = [out_of_bag_votes(model, n_rows) for model in models] if plan.out_of_bag else None
+    if votes is not None:
+        splits = [(np.arange(n_rows), np.flatnonzero(vote.any(axis=0))) for vote in votes]
+        if not all(len(test) for _, test in splits):
+            raise ValueError("cv='oob' found no row that a tree left out. Use more trees, or cv=5.")
+    settings = plan.settings | (
+        {"best_params": {k: _plain(v) for k, v in best_params.items()}} if best_params else {}
+    )
+    origin = Origin(
+        task=plan.target.task,
+        classes=plan.target.classes,
+        n_outputs=plan.target.n_outputs,
+        n_rows=n_rows,
+        names=problem.table.names,
+        fingerprints=column_fingerprints(problem.table),
+        target_fingerprint=fingerprint(plan.target.values),
+        repeat=[r for r, repeat in enumerate(plan.splits) for _ in repeat],
+        groups=problem.groups,
+        weights=problem.weights,
+        votes=votes,
+        settings=settings,
+    )
+    return FoldModels(
+        models, splits, best_params=best_params, final_model=final_model, _origin=origin
+    )
+
+
+def _plain(value: Any) -> Any:
+    """Keep a parameter as plain data."""
+    value = value.item() if isinstance(value, np.generic) else value
+    return value if value is None or isinstance(value, bool | int | float | str) else show(value)

@@ -1,0 +1,45 @@
+"""Refuse at once a job that cannot finish."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Sequence
+from pathlib import Path
+
+from cliqueml._method.grids import Grid
+
+#: With grid="all", the most rows that are sent to a model's predict.
+MOST_PREDICTIONS = 2_000_000_000
+
+
+def machine_memory() -> int | None:
+    """Give the memory of this machine or container in bytes, where the system tells."""
+    try:
+        total = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
+    except (AttributeError, OSError, ValueError):
+        return None
+    try:
+        return min(total, int(Path("/sys/fs/cgroup/memory.max").read_text()))
+    except (OSError, ValueError):
+        return total
+
+
+def check_result_size(n_rows: int, n_features: int, repeats: int, n_picks: int) -> None:
+    """The result holds the values and a copy of the data; repeats need three more matrices."""
+    needed = n_rows * (8 * n_features * (2 if repeats == 1 else 5) + 4 * n_picks)
+    memory = machine_memory()
+    if memory is not None and needed > memory / 2:
+        raise ValueError(
+            f"{n_rows:,} rows × {n_features:,} features need {needed / 1e9:,.1f} GB for the "
+            f"result, over half of this machine's memory ({memory / 1e9:,.1f} GB). Explain fewer "
+            "rows, choose columns with features=, or stream from Parquet with explain_dataset."
+        )
+
+
+def check_exact_cost(n_rows: int, grids: Sequence[Grid]) -> None:
+    predictions = n_rows * sum(len(grid.weights) for grid in grids)
+    if predictions > MOST_PREDICTIONS:
+        raise ValueError(
+            f"grid='all' would send {predictions:,} rows to this model's predict; the limit is "
+            f"{MOST_PREDICTIONS:,}. Use grid='midpoint', which comes close, or a tree model."
+        )

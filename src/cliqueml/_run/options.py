@@ -1,0 +1,102 @@
+"""The options that every entry point shares, checked before any work starts."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import dataclass
+from numbers import Integral, Real
+from typing import Any
+
+import joblib
+import numpy as np
+
+from cliqueml._engines.choose import ENGINES
+from cliqueml._messages import check_choice, check_integer, show
+from cliqueml._method.grids import MAX_N_GRID
+from cliqueml._models.anatomy import inherits
+
+_UNITS = {"": 0, "k": 1, "m": 2, "g": 3, "t": 4}
+
+
+@dataclass(frozen=True)
+class Resources:
+    """Where and how to run. `seed` is the one source of randomness."""
+
+    n_jobs: int | None
+    client: Any
+    progress: bool | None
+    seed: int
+
+    @property
+    def n_threads(self) -> int:
+        return self.n_jobs or joblib.cpu_count()
+
+    def seeds(self, purpose: str, n: int) -> list[int]:
+        """Derive seeds that stay the same whatever else is drawn."""
+        state = np.random.SeedSequence([self.seed, *purpose.encode()]).generate_state(n)
+        return [int(word >> 1) for word in state]
+
+
+@dataclass(frozen=True)
+class SweepOptions:
+    loss: Any
+    grid: Any
+    n_grid: int
+    features: Any
+    engine: str
+    max_memory: int
+
+    @property
+    def task_bytes(self) -> int:
+        """One task's share. It ignores `n_jobs`, so that batches are the same for any."""
+        return max(1, min(self.max_memory // 4, 32 * 2**20), self.max_memory // 32)
+
+    @property
+    def grid_name(self) -> str:
+        return self.grid if isinstance(self.grid, str) else "custom"
+
+
+def check_resources(n_jobs: Any, client: Any, progress: Any, random_state: Any) -> Resources:
+    if n_jobs is not None:
+        if isinstance(n_jobs, Integral) and int(n_jobs) < 0:
+            n_jobs = max(1, joblib.cpu_count() + 1 + int(n_jobs))
+        n_jobs = check_integer("n_jobs (or None or -1, for all cores)", n_jobs, 1)
+    if client is not None and not inherits(client, "distributed", "Client"):
+        raise TypeError(
+            f"client must be a distributed.Client; got {show(client)}. "
+            "For an address, pass distributed.Client(address)."
+        )
+    if not isinstance(progress, bool):
+        check_choice("progress", progress, ["auto"], "True or False")
+    if random_state is None or isinstance(random_state, np.random.Generator):
+        random_state = np.random.default_rng(random_state).integers(2**31)
+    elif isinstance(random_state, np.random.RandomState):
+        random_state = random_state.randint(2**31 - 1)
+    seed = check_integer("random_state", random_state, 0)
+    return Resources(n_jobs, client, progress if isinstance(progress, bool) else None, seed)
+
+
+def check_sweep(
+    loss: Any, grid: Any, n_grid: Any, features: Any, engine: Any, max_memory: Any
+) -> SweepOptions:
+    if isinstance(n_grid, Integral) and int(n_grid) > MAX_N_GRID:
+        raise ValueError(
+            f"n_grid must be at most {MAX_N_GRID:,}; got {n_grid}. "
+            "To use every observed value, pass grid='all'."
+        )
+    one_will_do = isinstance(grid, str) and grid in ("midpoint", "permutation")
+    n_grid = check_integer("n_grid", n_grid, 1 if one_will_do else 2)
+    engine = check_choice("engine", engine, ENGINES)
+    return SweepOptions(loss, grid, n_grid, features, engine, _parse_bytes(max_memory))
+
+
+def _parse_bytes(size: Any) -> int:
+    amount = float(size) if isinstance(size, Real) and not isinstance(size, bool) else 0.0
+    match = re.fullmatch(r"\s*(\d+\.?\d*)\s*([kmgt]?)(i?)b?\s*", str(size).lower())
+    if isinstance(size, str) and match:
+        amount = float(match[1]) * (1024 if match[3] else 1000) ** _UNITS[match[2]]
+    if not 1 <= amount < np.inf:
+        raise ValueError(
+            f"max_memory must be a number of bytes or a size such as '500MB'; got {show(size)}."
+        )
+    return int(amount)

@@ -1,0 +1,138 @@
+"""The method written as plainly as possible. It shares no code with the package."""
+
+import numpy as np
+import pandas as pd
+
+
+def is_ordered(column):
+    return column.dtype.kind in "iufMm"
+
+
+def grid_of(column, grid="quantile", m=25):
+    """Give a list of (value, weight), repeats included."""
+    present = column.dropna()
+    points = []
+    if not len(present):
+        pass
+    elif grid == "all" or (not is_ordered(column) and present.nunique() <= m):
+        points = list(present)
+    elif not is_ordered(column):
+        counts = present.value_counts()
+        by_frequency = sorted(present, key=lambda level: (-counts[level], str(level)))
+        points = [by_frequency[round(k)] for k in np.linspace(0, 1, m) * (len(present) - 1)]
+    elif grid in ("quantile", "midpoint"):
+        shares = np.linspace(0, 1, m) if grid == "quantile" else (np.arange(m) + 0.5) / m
+        ranks = np.quantile(np.arange(len(present)), shares, method="nearest")
+        points = list(present.sort_values().iloc[ranks])
+    elif grid == "interpolated":
+        points = list(np.quantile(present.to_numpy(float), np.linspace(0, 1, m)))
+    elif grid == "uniform":
+        points = list(np.linspace(present.min(), present.max(), m))
+    share = len(present) / len(column)
+    gap = [(column[column.isna()].iloc[0], 1 - share)] if share < 1 else []
+    return [(point, share / len(points)) for point in points] + gap
+
+
+def replaced(X, name, value):
+    """Copy X with one column set to a value, or to one value per row."""
+    dtype = X[name].dtype
+    values = list(value) if isinstance(value, pd.Series) else [value] * len(X)
+    if dtype.kind in "iu" and isinstance(value, float):
+        dtype = float
+    out = X.copy()
+    out[name] = pd.Series(values, index=X.index, dtype=dtype)
+    return out
+
+
+def output(model, X, loss, classes):
+    if classes is not None and loss == "zero_one":
+        return (np.ravel(model.predict(X))[:, None] == np.asarray(classes)).astype(float)
+    if classes is not None:
+        own = pd.DataFrame(model.predict_proba(X), columns=list(model.classes_))
+        return own.reindex(columns=list(classes), fill_value=0).to_numpy(float)
+    if hasattr(model, "predict_proba") and loss != "zero_one":  # Multi-label
+        shares = model.predict_proba(X)
+        return np.column_stack([s[:, 1] for s in shares]) if isinstance(shares, list) else shares
+    return np.asarray(getattr(model, "predict", model)(X), float).reshape(X.shape[0], -1)
+
+
+def row_loss(loss, truth, out, multilabel=False):
+    if callable(loss):
+        return loss(truth.squeeze(), out.squeeze())
+    if loss == "log_loss":
+        ones = -truth * np.log(np.maximum(out, 1e-15))
+        zeros = -(1 - truth) * np.log(np.maximum(1 - out, 1e-15))
+        return (ones + zeros).mean(axis=1) if multilabel else ones.sum(axis=1)
+    if loss == "zero_one":
+        return (truth != out).any(axis=1) * 1.0
+    return (np.abs(truth - out) if loss == "absolute_error" else (truth - out) ** 2).mean(axis=1)
+
+
+def importance(model, X, y=None, *, reference=None, loss="auto", grid="quantile", n_grid=25,
+               classes=None, donors=None, features=None, wrap=lambda frame: frame):  # fmt: skip
+    """V[i, j] = sum over m of w[j, m] * L(f(x_i with j set to g[j, m]), y_i) - L(f(x_i), y_i).
+
+    `wrap` turns a pandas frame into what the model takes. `features` maps a group's name to
+    its columns, and groups use every reference row.
+    """
+    if isinstance(X, np.ndarray):
+        X, wrap = pd.DataFrame(X), pd.DataFrame.to_numpy
+    reference = X if reference is None else pd.DataFrame(reference)
+    multilabel = (
+        hasattr(model, "predict_proba")
+        and np.ndim(model.predict(wrap(X))) == 2
+        and np.shape(model.predict(wrap(X)))[1] > 1
+    )
+    if classes is None and len(getattr(model, "classes_", [])) and not multilabel:
+        classes = list(model.classes_)
+    own = output(model, wrap(X), loss, classes)
+    if y is None:
+        truth = own
+    elif classes is None:
+        truth = np.asarray(y, float).reshape(len(X), -1)
+    else:
+        truth = (np.asarray(y)[:, None] == np.asarray(classes)).astype(float)
+    before = row_loss(loss, truth, own, multilabel)
+    values = []
+    for columns in (features or {name: [name] for name in X.columns}).values():
+        name, column = columns[0], reference[columns[0]]
+        if donors is not None:
+            points = [([reference[c].iloc[rows] for c in columns], 1 / n_grid) for rows in donors.T]
+        elif len(columns) > 1:
+            points = [
+                ([reference[c].iloc[i] for c in columns], 1 / len(reference))
+                for i in range(len(reference))
+            ]
+        elif isinstance(grid, dict) and name in grid:
+            points = [([value], 1 / len(grid[name])) for value in grid[name]]
+        else:
+            kind = "quantile" if isinstance(grid, dict) else grid
+            points = [([value], weight) for value, weight in grid_of(column, kind, n_grid)]
+        copies = []
+        for point, _ in points:
+            changed = X
+            for c, value in zip(columns, point, strict=True):
+                changed = replaced(changed, c, value)
+            copies.append(changed)
+        outs = output(model, wrap(pd.concat(copies, ignore_index=True)), loss, classes)
+        values.append(
+            sum(
+                weight * (row_loss(loss, truth, out, multilabel) - before)
+                for (_, weight), out in zip(points, np.split(outs, len(points)), strict=True)
+            )
+        )
+    return np.column_stack(values)
+
+
+def out_of_fold(folds, X, y, *, donors=None, **options):
+    """Average `importance` over the splits that hold each row out."""
+    total, count = np.zeros(X.shape), np.zeros((len(X), 1))
+    y = np.asarray(y)
+    if y.ndim == 1 and len(getattr(folds.models[0], "classes_", [])):
+        options["classes"] = np.unique(y)
+    for model, (_, test) in zip(folds.models, folds.splits, strict=True):
+        rows = X[test] if isinstance(X, np.ndarray) else X.iloc[test]
+        own = None if donors is None else donors[test]
+        total[test] += importance(model, rows, y[test], reference=X, donors=own, **options)
+        count[test] += 1
+    return total / np.where(count > 0, count, np.nan)

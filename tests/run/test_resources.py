@@ -1,0 +1,168 @@
+"""Threads, memory, randomness, interruption and awkward environments."""
+
+import os
+import signal
+import subprocess
+import sys
+import threading
+import tracemalloc
+from concurrent.futures import ThreadPoolExecutor
+
+import numpy as np
+import pytest
+import threadpoolctl
+from sklearn.ensemble import RandomForestRegressor
+from sklearn.neural_network import MLPRegressor
+
+import cliqueml as cq
+from tests.samples import Spy, numbered, numbers
+
+JOB = """
+import numpy as np, cliqueml as cq
+from sklearn.ensemble import RandomForestRegressor
+X, y = cq.datasets.interaction(100)
+def job():
+    return cq.explain(RandomForestRegressor(5), X, y, engine="trees", n_jobs=2).values
+"""
+posix = pytest.mark.skipif(os.name != "posix", reason="needs fork and signals")
+
+
+def run(code, **env):
+    return subprocess.run(
+        [sys.executable, "-c", code],
+        env=os.environ | env,
+        check=True,
+        capture_output=True,
+        text=True,
+        timeout=200,
+    )
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize(
+    "model",
+    [RandomForestRegressor(10, n_jobs=-1), MLPRegressor(hidden_layer_sizes=(8,), max_iter=20)],
+)
+def test_an_unseeded_model_gives_the_same_result_for_any_jobs(model):
+    X, y = numbers(n=700)
+    state = np.random.get_state()[1].copy(), np.random.get_state()[2]  # noqa: NPY002
+    one, two, other = (
+        cq.explain(model, X, y, cv=2, n_jobs=n, random_state=s).values
+        for n, s in ((1, 0), (2, 0), (2, 1))
+    )
+    np.testing.assert_array_equal(one, two)
+    assert not np.allclose(one, other)
+    np.testing.assert_equal(np.random.get_state()[1:3], state)  # noqa: NPY002
+    assert model.random_state is None
+
+
+def test_tasks_share_one_thread_budget_which_is_then_restored():
+    seen = set()
+
+    class Watcher(Spy):
+        def predict(self, X):
+            seen.update(
+                (threading.get_ident(), pool["num_threads"])
+                for pool in threadpoolctl.threadpool_info()
+            )
+            return super().predict(X)
+
+    before = threadpoolctl.threadpool_info()
+    cq.explain(Watcher(), *numbered(), n_jobs=2)
+    assert len({thread for thread, _ in seen}) <= 2
+    assert {n for _, n in seen} == {1}
+    assert threadpoolctl.threadpool_info() == before
+
+
+def test_a_function_is_called_from_the_caller_s_thread():
+    threads = set()
+    cq.explain_fitted(
+        lambda rows: threads.add(threading.get_ident()) or rows[:, 0], numbers(n=3000)[0]
+    )
+    assert threads == {threading.get_ident()}
+
+
+@pytest.mark.parametrize("kind", ["function", "forest"])
+def test_memory_stays_within_the_limit_plus_input_and_output(kind):
+    X = np.random.default_rng(0).random((20_000, 100))
+    model = (
+        (lambda rows: rows[:, 0])
+        if kind == "function"
+        else RandomForestRegressor(3).fit(X[:99], X[:99, 0])
+    )
+    cq.explain_fitted(model, X[:50], n_grid=3)
+    tracemalloc.start()
+    exp = cq.explain_fitted(model, X, max_memory="16MB", n_grid=3, n_jobs=2)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 16e6 + X.nbytes + exp.values.nbytes
+
+
+def test_two_threads_may_explain_at_once():
+    X, y = numbers()
+    with ThreadPoolExecutor(2) as pool:
+        one, two = pool.map(lambda _: cq.explain(RandomForestRegressor(10), X, y).values, range(2))
+    np.testing.assert_array_equal(one, two)
+
+
+@posix
+def test_run_fork_and_run_again():
+    code = "import os\nfirst = job()\nif not os.fork():\n    os._exit(int((job() != first).any()))\nprint(os.wait()[1])"
+    assert run(JOB + code).stdout == "0\n"
+
+
+@posix
+def test_it_works_where_no_cache_can_be_written():
+    deny = "import numba.core.caching as c\ndef deny(self): raise PermissionError\nc._CacheLocator.ensure_cache_path = deny\n"
+    check = "print(job().shape)\nfrom cliqueml._engines.trees.kernel import walk\nprint(type(walk._cache).__name__)"
+    assert run(deny + JOB + check, HOME="/nonexistent", NUMBA_DISABLE_JIT="0").stdout.split("\n")[
+        :2
+    ] == ["(100, 4)", "NullCache"]
+
+
+@posix
+@pytest.mark.parametrize("n_jobs", [1, 2])
+def test_ctrl_c_does_not_wait_for_running_fits(n_jobs):
+    code = f"""
+import signal, threading, cliqueml as cq
+from sklearn.linear_model import Ridge
+signal.signal(signal.SIGINT, signal.default_int_handler)
+class Endless(Ridge):
+    def fit(self, X, y):
+        print("fitting", flush=True)
+        threading.Event().wait()
+cq.explain(Endless(), *cq.datasets.interaction(), n_jobs={n_jobs})
+"""
+    with subprocess.Popen(
+        [sys.executable, "-c", code], stdout=subprocess.PIPE, stderr=subprocess.PIPE
+    ) as process:
+        try:
+            process.stdout.readline()
+            process.send_signal(signal.SIGINT)
+            assert b"KeyboardInterrupt" in process.communicate(timeout=60)[1]
+        finally:
+            process.kill()
+
+
+def test_progress_goes_to_standard_error_only_when_wanted(capsys):
+    cq.explain(Spy(), *numbered())
+    assert capsys.readouterr() == ("", "")
+    cq.explain(Spy(), *numbered(), progress=True)
+    out, err = capsys.readouterr()
+    assert not out
+    assert all(text in err for text in ("Fitting", "5/5", "Explaining", "40/40"))
+
+
+def test_importing_loads_no_heavy_or_optional_library():
+    heavy = {
+        "numba",
+        "matplotlib",
+        "plotly",
+        "lightgbm",
+        "xgboost",
+        "catboost",
+        "torch",
+        "polars",
+        "dask",
+    }
+    assert run(f"import sys, cliqueml; print(set(sys.modules) & {heavy})").stdout == "set()\n"
