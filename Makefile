@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 # The extras that `make test` installs. Tests of a library that is absent are skipped.
 EXTRAS ?= test
 
-.PHONY: demo test lint
+.PHONY: demo test lint benchmark
 
 demo: $(VENV)/.installed
 	$(BIN)/cliqueml explain --example and_gate --out demo
@@ -18,6 +18,9 @@ lint: $(VENV)/.installed-$(EXTRAS)
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+benchmark: $(VENV)/.installed-test-models,compare,dask
+	$(BIN)/python -m benchmarks
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

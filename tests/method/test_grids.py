@@ -78,7 +78,7 @@ def test_a_group_takes_real_rows_across_its_range_in_any_column_order():
         used = model.batches[-1].drop_duplicates()
         assert len(used) == len(used.merge(X)) == 9
         assert used.up.min() < np.quantile(x, 0.02) < np.quantile(x, 0.98) < used.up.max()
-    np.testing.assert_array_equal(*results)
+    np.testing.assert_allclose(*results, rtol=1e-12)
 
 
 @pytest.mark.parametrize("grid", ["uniform", "interpolated"])

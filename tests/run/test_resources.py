@@ -113,7 +113,8 @@ def test_run_fork_and_run_again():
 
 @posix
 def test_it_works_where_no_cache_can_be_written():
-    deny = "import numba.core.caching as c\ndef deny(self): raise PermissionError\nc._CacheLocator.ensure_cache_path = deny\n"
+    deny = "import numba.core.caching as c\ndef deny(self): raise PermissionError\n"
+    deny += "c._CacheLocator.ensure_cache_path = deny\n"
     check = "print(job().shape)\nfrom cliqueml._engines.trees.kernel import walk\nprint(type(walk._cache).__name__)"
     assert run(deny + JOB + check, HOME="/nonexistent", NUMBA_DISABLE_JIT="0").stdout.split("\n")[
         :2

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from abc import abstractmethod
 from collections.abc import Sequence
 from functools import cached_property
 from typing import Any, Self
@@ -13,14 +14,16 @@ from cliqueml._data.column import Column, column_from_numbers
 from cliqueml._data.table import Swaps, Table
 from cliqueml._typing import Array
 
+_NEIGHBOURS = 8
+
 
 class _Matrix(Table):
     """A table with one dtype and no column names."""
 
     named = False
 
-    def _values(self, j: int) -> Array:
-        return np.ascontiguousarray(self.native[:, j])
+    @abstractmethod
+    def _values(self, j: int) -> Array: ...
 
     def _batch_dtype(self, swaps: Swaps) -> Any:
         return np.result_type(self.native.dtype, *{values.dtype for values, _ in swaps.values()})
@@ -51,12 +54,28 @@ class _Matrix(Table):
 
 class DenseTable(_Matrix):
     library = "numpy"
+    _neighbours: tuple[int, Array] = (0, np.empty(0))
 
     def batch(self, rows: Array, swaps: Swaps) -> Array:
-        out: Array = self.native[rows].astype(self._batch_dtype(swaps), copy=False)
+        # take is faster, but would first copy the whole of an array that is not in row order.
+        out: Array = (
+            self.native.take(rows, 0) if self.native.flags.c_contiguous else self.native[rows]
+        )
+        out = out.astype(self._batch_dtype(swaps), copy=False)
         for j, (values, slots) in swaps.items():
             out[:, j] = values[slots]
         return out
+
+    def stack(self, first: Array, second: Array) -> Array | None:
+        return np.vstack([first, second]) if first.dtype == second.dtype else None
+
+    def _values(self, j: int) -> Array:
+        """Columns are mostly read in order, so neighbours that share cache lines come along."""
+        start, block = self._neighbours
+        if not start <= j < start + len(block):
+            block = np.ascontiguousarray(self.native[:, j : j + _NEIGHBOURS].copy().T)
+            start, _ = self._neighbours = j, block
+        return np.asarray(block[j - start])
 
     def row_bytes(self) -> int:
         return max(8, int(self.native.itemsize)) * len(self.names)

@@ -46,6 +46,11 @@ class PandasTable(Table):
             out.isetitem(j, new)
         return out
 
+    def stack(self, first: pd.DataFrame, second: pd.DataFrame) -> pd.DataFrame | None:
+        plain = all(isinstance(dtype, np.dtype) and dtype.kind in "iuf" for dtype in first.dtypes)
+        same = plain and first.dtypes.equals(second.dtypes)
+        return pd.concat([first, second], ignore_index=True) if same else None
+
     def select(self, columns: Sequence[int]) -> Self:
         return type(self)(self.native.iloc[:, list(columns)], [self.names[j] for j in columns])
 

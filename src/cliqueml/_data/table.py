@@ -58,6 +58,10 @@ class Table(ABC):
     def take(self, rows: Array) -> Self:
         return type(self)(self.batch(rows, {}), self.names)
 
+    def stack(self, first: Any, second: Any) -> Any:
+        """Join two batches, or give None where that could change a dtype."""
+        return None
+
     def column(self, j: int) -> Column:
         return column_from_series(self.series(j), self.names[j])
 

@@ -58,24 +58,25 @@ class PredictEngine:
                 chosen = slots[:, start : start + step]
                 # A row's own value changes nothing, so it is not sent to the model.
                 same = [c.matches(keys, chosen) for c, keys in zip(columns, grid.keys, strict=True)]
-                rows, m = np.nonzero(~np.logical_and.reduce(same))
+                differs = ~np.logical_and.reduce(same)
+                rows, picked, shares = (
+                    np.broadcast_to(part, differs.shape)[differs]
+                    for part in (everyone[:, None], chosen, weights[start : start + step])
+                )
                 if not len(rows):
                     continue
                 try:
-                    changed = predict(rows, grid.swaps(chosen[rows, m]))
+                    changed = predict(rows, grid.swaps(picked))
                 except Exception as error:
-                    raise blame_grid(
-                        self.question, grid, rows, chosen[rows, m], predict, error
-                    ) from error
-                rise = self.question.loss(truth[rows], changed) - baseline[rows]
-                values[:, f] += np.bincount(rows, rise * weights[start + m], len(everyone))
+                    raise blame_grid(self.question, grid, rows, picked, predict, error) from error
+                rise = self.question.loss(truth.take(rows, 0), changed) - baseline[rows]
+                values[:, f] += np.bincount(rows, rise * shares, len(everyone))
         return Answer(values, baseline, own)
 
 
 def _slots(grid: Grid, block: Block) -> tuple[Array, Array]:
-    """Give each row's slots, ``(rows, M)``, and their weights."""
+    """Give the slots, in one line for all rows or one for each, and their weights."""
     if block.donors is None or grid.slot_of_row is None:
-        shape = (len(block.rows), len(grid.weights))
-        return np.broadcast_to(np.arange(shape[1]), shape), grid.weights
+        return np.arange(len(grid.weights))[None], grid.weights
     n_grid = block.donors.shape[1]
     return grid.slot_of_row[block.donors], np.full(n_grid, 1 / n_grid)

@@ -18,7 +18,7 @@ SMALLEST_PROBABILITY = 1e-15
 
 def _squared_error(truth: Array, prediction: Array) -> Array:
     error = truth - prediction
-    return np.asarray(np.square(error, out=error).mean(axis=1))
+    return np.asarray(np.einsum("ij,ij->i", error, error) / error.shape[1])
 
 
 def _absolute_error(truth: Array, prediction: Array) -> Array:

@@ -18,8 +18,8 @@ from cliqueml._method.grids import Grid
 from cliqueml._typing import Array
 
 #: Rows walked together. More spread each node's cost; fewer keep the sums in cache.
-_WALK_ROWS = 512
-_WALK_BYTES = 8 * 2**20
+_WALK_ROWS = 1024
+_WALK_BYTES = 16 * 2**20
 _CHECKED_ROWS = 24
 #: Row-tree pairs per task, which keeps a task under about a second.
 _TASK_WORK = 1_000_000
@@ -48,7 +48,7 @@ class TreeEngine:
         self.change_at = slot_at + np.arange(len(slot_at))  # A spare slot ends each feature.
         row_bytes = 8 * int(self.change_at[-1]) * len(self.ensemble.base)
         wanted = np.clip(_WALK_BYTES // row_bytes, 64, _WALK_ROWS)
-        self.walk_rows = max(1, min(int(wanted), question.task_bytes // (4 * row_bytes)))
+        self.walk_rows = max(1, min(int(wanted), question.task_bytes // (2 * row_bytes)))
         self.task_row_bytes = 3 * table.row_bytes() + 16 * self.ensemble.n_columns + 16 * len(grids)
         self._check(table, sample, layers[0][1])
 
@@ -79,19 +79,21 @@ class TreeEngine:
         n = grid_keys.shape[1]
         slots = np.unique(np.linspace(0, n - 1, min(n, 64)).astype(int))
         made = self._grid_batch(table, rows, _layers(self.question.grids)[0], slots)
-        as_labels = self.question.loss.uses_labels
-        for batch, keys, positions in (
-            (table.batch(rows, {}), self._keys(table.batch(rows, {})), rows),
-            (made, grid_keys[:, slots], rows[slots % len(rows)]),
-        ):
-            changes = np.zeros((self.change_at[-1], len(self.ensemble.base), 0))
-            ours, tied = self._output(self._walk(keys, positions, None, changes)[0])
-            theirs = self.question.predictor.predict(batch, positions, as_labels=as_labels)
-            size = max(
-                np.abs(theirs).max(), np.abs(self.ensemble.link(self.ensemble.base[None])).max()
-            )
-            if not (np.abs(ours - theirs)[~tied] <= self.ensemble.tolerance * size).all():
-                raise MismatchError("its trees, as read, do not give its own predictions")
+        real, as_labels = table.batch(rows, {}), self.question.loss.uses_labels
+        keys = np.ascontiguousarray(
+            np.hstack([self._keys(table.batch(rows, {})), grid_keys[:, slots]])
+        )
+        positions = np.concatenate([rows, rows[slots % len(rows)]])
+        ours, tied = self._output(self._walk(keys, positions, None, np.zeros((0, 0, 0)))[0])
+        joined = table.stack(real, made)  # A forest's predict has a high fixed cost.
+        calls = [(joined, positions)]
+        if joined is None:
+            calls = [(real, rows), (made, positions[len(rows) :])]
+        predict = self.question.predictor.predict
+        theirs = np.vstack([predict(batch, at, as_labels=as_labels) for batch, at in calls])
+        size = max(np.abs(theirs).max(), np.abs(self.ensemble.link(self.ensemble.base[None])).max())
+        if not (np.abs(ours - theirs)[~tied] <= self.ensemble.tolerance * size).all():
+            raise MismatchError("its trees, as read, do not give its own predictions")
 
     def rows_per_task(self, n_rows: int, n_workers: int) -> int:
         most = min(
@@ -158,7 +160,6 @@ class TreeEngine:
         votes = self.question.predictor.votes
         votes = np.zeros((0, 0), bool) if votes is None else np.ascontiguousarray(votes[:, rows])
         picks = np.zeros((0, 0, 0), np.int32) if donors is None else self._picks(donors)
-        keys = np.concatenate([keys, np.zeros((1, len(rows)), np.int64)]).copy(order="C")
         passes = self.plan.passes
         if not changes.size:
             passes = [passes[0]._replace(owner=np.full_like(passes[0].owner, -1))]

@@ -59,11 +59,11 @@ def walk(
     middles = np.empty(len(nodes.column), np.uint16)
     stack = np.empty((3 * nodes.depth + 3, 8), np.int64)
     strays = np.empty((2 * nodes.depth + 2) * (n_rows + 9), np.uint32)
-    sets = np.empty((n_features, 4), np.int64)
+    sets = np.empty((n_features, 5), np.int64)
     for f in range(n_features):
-        sets[f, 0] = plan.full[f]
+        sets[f, 0], sets[f, 4] = plan.full[f], 0
     for t in range(len(nodes.roots)):
-        n = 0
+        n = np.int64(0)  # A plain 0 would have Numba compile the callees twice.
         for row in range(n_rows):
             order[u(n)] = row
             n += votes[t, row] if len(votes) else True
@@ -90,7 +90,7 @@ def _route_rows(
     own: Array,
 ) -> None:
     """Sort `order` so that each node's rows are a range, which splits at ``middles[node]``."""
-    column, levels, values = nodes.column, nodes.levels, nodes.values
+    column, levels = nodes.column, nodes.levels
     output, scratch = nodes.first_output[t], keys.shape[0] - 1
     stack[0, 0], stack[0, 1], stack[0, 2] = nodes.roots[t], 0, n
     top = 1
@@ -99,14 +99,14 @@ def _route_rows(
         node, start, stop = u(stack[top, 0]), stack[top, 1], stack[top, 2]
         c = np.int64(column[node])
         if c < 0:
-            if values.shape[1] == 1:
-                value = values[node, 0]
+            if nodes.scalar:
+                value = nodes.leaf_key[node]
                 for i in range(start, stop):
                     own_value[order[u(i)]] = value
                     own[u(output), order[u(i)]] += value
             else:
                 for i in range(start, stop):
-                    own_leaf[order[u(i)]] = node
+                    own_leaf[order[u(i)]], own_value[order[u(i)]] = node, nodes.leaf_key[node]
                     for e in range(nodes.entry_at[node], nodes.entry_at[node + u(1)]):
                         own[nodes.entry_output[e], order[u(i)]] += nodes.entry_value[e]
             continue
@@ -173,13 +173,14 @@ def _route_strays(
     """Follow the strays of one tree.
 
     ``sets[f]`` holds the slots of feature ``f`` that reach the current node; then the places in
-    `changes` where their first run starts and stops; then the mask of any further runs.
+    `changes` where their first run starts and stops; then the mask of any further runs; then
+    the number of nodes on the path that test the feature.
     """
-    column, levels, values = nodes.column, nodes.levels, nodes.values
+    column, levels = nodes.column, nodes.levels
     entry_at, entry_output, entry_value = nodes.entry_at, nodes.entry_output, nodes.entry_value
     n_rows, scratch = keys.shape[1], keys.shape[0] - 1
     stride, output = n_outputs * n_rows, nodes.first_output[t] * n_rows
-    scalar, per_row = values.shape[1] == 1, len(picks) > 0
+    scalar, per_row = nodes.scalar, len(picks) > 0
     # A frame: node (-1 only restores a set), own rows, strays, a feature and its set, depth.
     stack[0, 0], stack[0, 1], stack[0, 2], stack[0, 3] = nodes.roots[t], 0, n, 0
     stack[0, 4], stack[0, 5], stack[0, 7] = 0, -1, 0
@@ -198,20 +199,25 @@ def _route_strays(
                 (at + high) * stride + output,
             )
         if stack[top, 0] < 0:
+            sets[u(f), 4] -= 1
             continue
         node, start, stop = u(stack[top, 0]), stack[top, 1], stack[top, 2]
         first, last, depth = stack[top, 3], stack[top, 4], stack[top, 7]
         c = np.int64(column[node])
 
         if c < 0:
-            value = values[node, 0]
+            value = nodes.leaf_key[node]
+            if scalar and plan.one_run_each and not per_row:
+                for i in range(first, last):
+                    own, g = u(strays[u(i)] & _ROW), u(strays[u(i)] >> ROW_BITS)
+                    step = value - own_value[own]
+                    changes[u(sets[g, 1]) + own] += step
+                    changes[u(sets[g, 2]) + own] -= step
+                continue
             for i in range(first, last):
                 row, g = np.int64(strays[u(i)] & _ROW), u(strays[u(i)] >> ROW_BITS)
                 low, high, rest = sets[g, 1], sets[g, 2], sets[g, 3]
-                if scalar and not per_row and not rest:
-                    step = value - own_value[u(row)]
-                    changes[u(low + row)] += step
-                    changes[u(high + row)] -= step
+                if value == own_value[u(row)]:
                     continue
                 while True:
                     if per_row:  # Renumber the run by this row's own picks.
@@ -246,6 +252,7 @@ def _route_strays(
         if f >= 0:
             to_left, to_right = _split(sets[u(f), 0], plan.test[node], plan.is_interval[u(f)])
             stack[top, 0], stack[top, 5], stack[top, 6] = -1, f, sets[u(f), 0]
+            sets[u(f), 4] += 1
             top += 1
         bound, wrap = nodes.bound[node], np.int64(nodes.missing_left[node])
         if nodes.levels_at[node] >= 0:
@@ -257,13 +264,22 @@ def _route_strays(
         right_first = left_first + n_rows + 9
         left_last, right_last = left_first, right_first
         any_left, any_right = np.int64(to_left != 0), np.int64(to_right != 0)
-        for i in range(first, last):
-            stray = strays[u(i)]
-            right = np.int64(np.int64(u(keys[u(c), u(stray & _ROW)]) + u(wrap)) > bound)
-            same = (stray >> ROW_BITS) == f
-            strays[u(left_last)] = strays[u(right_last)] = stray
-            left_last += any_left if same else 1 - right
-            right_last += any_right if same else right
+        line, shift = u(c), u(wrap)
+        if f >= 0 and sets[u(f), 4] > 1:  # Some strays may be this very feature's.
+            for i in range(first, last):
+                stray = strays[u(i)]
+                right = np.int64(np.int64(u(keys[line, u(stray & _ROW)]) + shift) > bound)
+                same = np.int64(np.int64(stray) >> ROW_BITS == f)
+                strays[u(left_last)] = strays[u(right_last)] = stray
+                left_last += same & any_left | (1 - same) & (1 - right)
+                right_last += same & any_right | (1 - same) & right
+        else:
+            for i in range(first, last):
+                stray = strays[u(i)]
+                right = np.int64(np.int64(u(keys[line, u(stray & _ROW)]) + shift) > bound)
+                strays[u(left_last)] = strays[u(right_last)] = stray
+                left_last += 1 - right
+                right_last += right
         middle = np.int64(middles[node]) if start < stop else start
         for i in range(middle, stop if any_left else middle):
             strays[u(left_last)] = f << ROW_BITS | order[u(i)]

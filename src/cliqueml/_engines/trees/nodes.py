@@ -22,7 +22,8 @@ class Nodes(NamedTuple):
 
     The level set of a categorical node starts at ``levels[levels_at[node]]``: its length, the
     side for other codes, then one side per code (1 is right). The non-zero values of a leaf
-    are entries ``entry_at[node]`` to ``entry_at[node + 1]``.
+    are entries ``entry_at[node]`` to ``entry_at[node + 1]``. Leaves with equal `leaf_key` are
+    equal: it is the value of a `scalar` leaf, the class of a pure one, and otherwise NaN.
     """
 
     roots: Array
@@ -34,7 +35,8 @@ class Nodes(NamedTuple):
     right: Array
     levels_at: Array
     levels: Array
-    values: Array
+    scalar: bool
+    leaf_key: Array
     entry_at: Array
     entry_output: Array
     entry_value: Array
@@ -56,7 +58,7 @@ def pack_nodes(trees: Trees, n_columns: int) -> tuple[Nodes, Array]:
         size += 2 + len(goes_left)
     missing_left = trees.missing_left.astype(np.uint8)
     scalar = trees.values.shape[1] == 1
-    entry_at, entry_output, entry_value = _leaf_entries(
+    entry_at, entry_output, entry_value, sole = _leaf_entries(
         trees.values, trees.column[: 0 if scalar else None]
     )
     nodes = Nodes(
@@ -69,7 +71,8 @@ def pack_nodes(trees: Trees, n_columns: int) -> tuple[Nodes, Array]:
         right=trees.right,
         levels_at=levels_at,
         levels=np.concatenate(pool).astype(np.int32),
-        values=trees.values,
+        scalar=scalar,
+        leaf_key=trees.values.ravel() if scalar else sole,
         entry_at=entry_at,
         entry_output=entry_output,
         entry_value=entry_value,
@@ -79,9 +82,9 @@ def pack_nodes(trees: Trees, n_columns: int) -> tuple[Nodes, Array]:
 
 
 def to_keys(matrix: Array) -> Array:
-    """Turn ``(rows, columns)`` floats into ``(columns, rows)`` keys."""
-    floats = np.empty(matrix.shape[::-1])
-    np.add(matrix.T, 0.0, out=floats)  # Also turns -0.0 into 0.0.
+    """Turn ``(rows, columns)`` floats into ``(columns + 1, rows)`` keys, with a scratch line."""
+    floats = np.empty((matrix.shape[1] + 1, len(matrix)))
+    floats[:-1], floats[-1] = matrix.T, 0
     keys = floats.view(np.int64)
     _order_bits(keys.reshape(-1))
     return keys
@@ -109,10 +112,11 @@ def level_side(levels: Array, at: int, key: int, missing_left: int) -> int:
 
 
 @compiled
-def _leaf_entries(values: Array, column: Array) -> tuple[Array, Array, Array]:
+def _leaf_entries(values: Array, column: Array) -> tuple[Array, Array, Array, Array]:
     at = np.empty(len(column) + 1, np.uint32)
     size = (len(column) + 1) * values.shape[1]
     outputs, amounts = np.empty(size, np.uint32), np.empty(size, np.float64)
+    sole = np.empty(len(column), np.float64)
     n = 0
     for node in range(len(column)):
         at[node] = n
@@ -120,8 +124,10 @@ def _leaf_entries(values: Array, column: Array) -> tuple[Array, Array, Array]:
             for k in range(values.shape[1]):
                 outputs[n], amounts[n] = k, values[node, k]
                 n += values[node, k] != 0
+            pure = n == at[node] + 1 and amounts[n - 1] == 1
+            sole[node] = outputs[n - 1] if pure else np.nan
     at[len(column)] = n
-    return at, outputs[:n], amounts[:n]
+    return at, outputs[:n], amounts[:n], sole
 
 
 @compiled

@@ -26,7 +26,8 @@ class Pass(NamedTuple):
 
     `owner` gives the feature that each tested column belongs to, or -1. The piece of feature
     ``f`` starts at its slot ``first[f]``, and `full` is the set of all its slots. `test` holds
-    each node's mask of slots that go left, or the first slot that goes right.
+    each node's mask of slots that go left, or the first slot that goes right. With
+    `one_run_each`, no set can have a gap.
     """
 
     owner: Array
@@ -34,6 +35,7 @@ class Pass(NamedTuple):
     full: Array
     is_interval: Array
     test: Array
+    one_run_each: bool
 
 
 @dataclass(frozen=True)
@@ -87,7 +89,9 @@ def plan_slots(
             size[first >= stop] = 0
             full = np.where(is_interval, size, (1 << np.minimum(size, _MASK_BITS)) - 1)
             test = _node_tests(nodes, owner, keys, example, slot_at[:-1] + first, size, is_interval)
-            passes.append(Pass(owner, first, full, is_interval, test))
+            passes.append(
+                Pass(owner, first, full, is_interval, test, bool((is_interval | (size < 3)).all()))
+            )
             first = first + size
     summed = np.bincount(merged, np.concatenate(weights))
     return SlotPlan(passes, merged - slot_at[feature], grid_at, summed, slot_at)

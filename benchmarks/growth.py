@@ -1,0 +1,110 @@
+"""How the tree engine's time grows, what whole jobs cost, and the first call's compile time."""
+
+from __future__ import annotations
+
+import os
+import subprocess
+import sys
+import tempfile
+from dataclasses import replace
+from functools import partial
+
+import matplotlib.pyplot as plt
+import pandas as pd
+from sklearn.datasets import make_friedman1
+from sklearn.ensemble import RandomForestRegressor
+
+import cliqueml as cq
+from benchmarks.cases import FRIEDMAN_MODELS, Case, friedman
+from benchmarks.measure import DOCS, best_times, data_file, publish, seconds, table
+
+WIDTHS, LENGTHS = (50, 150, 500), (4000, 12_000, 40_000)
+FIRST_CALL = """
+import time, cliqueml as cq, sklearn.tree
+X, y = cq.datasets.interaction()
+model = sklearn.tree.DecisionTreeRegressor().fit(X, y)
+for _ in range(2):
+    start = time.perf_counter()
+    cq.explain_fitted(model, X, y, engine="trees")
+    print(time.perf_counter() - start)
+"""
+
+
+def with_rows(case: Case, n_rows: int) -> Case:
+    X, y = make_friedman1(n_rows, case.X.shape[1], noise=1.0, random_state=1)
+    return replace(case, X=X, y=y)
+
+
+def scaling() -> None:
+    figure, (wide, long) = plt.subplots(1, 2, figsize=(8, 3), layout="constrained")
+    rows = []
+    for kind, colour in zip(FRIEDMAN_MODELS, ("#0072B2", "#E69F00", "#009E73"), strict=True):
+        by_width = best_times(*(friedman(kind, p).explain for p in WIDTHS))
+        longer = [with_rows(friedman(kind), n) for n in LENGTHS]
+        *by_length, two = best_times(
+            *(case.explain for case in longer), partial(longer[-1].explain, n_jobs=2), rounds=5
+        )
+        wide.plot(WIDTHS, by_width, "o-", color=colour, label=kind)
+        long.plot(LENGTHS, by_length, "o-", color=colour)
+        ratios = (by_width[-1] / by_width[0], by_length[-1] / by_length[0], by_length[-1] / two)
+        rows.append([kind, *(f"{ratio:.2f}×" for ratio in ratios)])
+    wide.set(xlabel="Features (4,000 rows)", ylabel="Seconds", xlim=0, ylim=0)
+    long.set(xlabel="Rows (50 features)", xlim=0, ylim=0)
+    wide.legend(frameon=False)
+    figure.savefig(DOCS / "images" / "scaling.png", dpi=100)
+    header = [
+        "Friedman model",
+        "Time, 500 features over 50",
+        "Time, 40,000 rows over 4,000",
+        "Speed, two threads over one (40,000 rows)",
+    ]
+    publish("performance.md", "scaling", table(header, rows))
+
+
+def whole_jobs() -> None:
+    path = data_file("concrete.csv")
+    if path is None:
+        print("Skipping whole jobs: concrete.csv is not in CLIQUEML_DATA.")
+        return
+    data, forest = pd.read_csv(path), RandomForestRegressor(max_features=5)
+    job = partial(cq.explain, X=data, y="Strength", n_jobs=1)
+    folds = cq.cross_fit(forest, data, "Strength")
+    jobs = {
+        "5 folds": partial(job, forest),
+        '`cv="oob"`': partial(job, forest, cv="oob"),
+        '5 folds, `grid="all"`': partial(job, forest, grid="all"),
+        '5 folds, `engine="predict"`': partial(job, forest, engine="predict"),
+        "Sweep alone": partial(job, folds),
+        'Sweep alone, `grid="all"`': partial(job, folds, grid="all"),
+    }
+    times = best_times(*jobs.values(), rounds=3)
+    rows = [
+        [
+            name,
+            seconds(time),
+            f"{time / times[4 * (k > 3)]:.2f}× {'the sweep' if k > 3 else '5 folds'}",
+        ]
+        for k, (name, time) in enumerate(zip(jobs, times, strict=True))
+    ]
+    publish("performance.md", "jobs", table(["Concrete, 100-tree forest", "Time", "Ratio"], rows))
+
+
+def first_calls() -> None:
+    with tempfile.TemporaryDirectory() as cache:
+        env, extra = os.environ | {"NUMBA_CACHE_DIR": cache}, []
+        for _ in range(4):
+            first, second = map(
+                float, subprocess.check_output([sys.executable, "-c", FIRST_CALL], env=env).split()
+            )
+            extra.append(first - second)
+    text = (
+        f"The first call in a process takes **{seconds(extra[0])}** extra with an empty compile "
+        f"cache, and **{seconds(min(extra[1:]))}** extra with a warm one."
+    )
+    publish("performance.md", "first-call", text)
+
+
+def main() -> None:
+    scaling()
+    whole_jobs()
+    first_calls()
