@@ -13,9 +13,11 @@ from cliqueml._engines.choose import check_walkable, is_walkable
 from cliqueml._messages import CliqueWarning
 from cliqueml._models.fold_models import FoldModels
 from cliqueml._result.contents import Contents
+from cliqueml._result.curves import Curves
 from cliqueml._result.explanation import Explanation
 from cliqueml._run import job, limits
 from cliqueml._run.crossfit import fit_folds, plan_fit
+from cliqueml._run.ice import trace_feature
 from cliqueml._run.members import Panel, fold_panel, single_panel
 from cliqueml._run.options import check_resources, check_sweep
 from cliqueml._run.problem import Problem, gather
@@ -248,6 +250,44 @@ def cross_fit(
     return fit_folds(plan, resources, bool(refit))
 
 
+def curves(
+    model_or_folds: Any, X: Any, feature: Any, *, grid: Any = "quantile", n_grid: int = 25
+) -> Curves:
+    """Compute ICE and partial dependence curves, for each class or output.
+
+    Importance has no direction. These curves show which way a feature moves the prediction.
+
+    Parameters
+    ----------
+    model_or_folds : fitted model or FoldModels
+        With `FoldModels`, each row is predicted by the model that did not train on it.
+    X : array, sparse matrix or frame of shape (n_rows, n_columns)
+    feature : column name or position
+    grid : str or list of values, default="quantile"
+        Any grid of `explain` but ``"permutation"``.
+    n_grid : int, default=25
+
+    Returns
+    -------
+    Curves
+
+    Examples
+    --------
+    >>> import cliqueml as cq
+    >>> X, y = cq.datasets.and_gate()
+    >>> cq.curves(cq.cross_fit("forest", X, y), X, "v1").ice.shape
+    (2, 400, 25)
+    """
+    problem = gather(X, None)
+    if isinstance(model_or_folds, FoldModels):
+        panel = fold_panel(model_or_folds, problem, "auto")
+    else:
+        panel = single_panel(model_or_folds, problem, "auto", None)
+    values, ice = trace_feature(panel, problem, feature, grid, n_grid)
+    classes = panel.members[0].predictor.classes
+    return Curves(values.name, values, ice, None if classes is None else classes.tolist())
+
+
 def _explanation(problem: Problem, panel: Panel, outcome: job.Outcome) -> Explanation:
     # An array takes its column names from the model.
     table = problem.table if problem.table.named else panel.table
@@ -269,7 +309,8 @@ def _explanation(problem: Problem, panel: Panel, outcome: job.Outcome) -> Explan
         columns=outcome.columns,
         library=problem.table.library,
         engine=outcome.engine,
-        settings=outcome.settings,
+        settings=outcome.settings
+        | {"unused_columns": [n for n in table.names if not panel.table.has(n)]},
         notes=outcome.notes,
     )
     return Explanation(contents)

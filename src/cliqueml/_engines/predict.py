@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from cliqueml._data.table import Swaps, Table
+from cliqueml._data.table import Table
 from cliqueml._engines.base import Answer, Block, Question
-from cliqueml._engines.blame import blame_grid, blame_rows
+from cliqueml._engines.blame import Predict, blame_grid, blame_rows
 from cliqueml._method.grids import Grid
 from cliqueml._typing import Array
 
@@ -31,18 +31,28 @@ class PredictEngine:
         slots = max(len(grid.weights) for grid in self.question.grids)
         return max(1, min(self.batch_rows // min(slots, 32), max(256, -(-n_rows // 8))))
 
+    def _predict_for(self, block: Block) -> Predict:
+        predictor, as_labels = self.question.predictor, self.question.loss.uses_labels
+        staged = predictor.stage(block.table)
+        return lambda rows, swaps: predictor.predict(
+            staged.batch(rows, swaps), block.rows[rows], as_labels=as_labels
+        )
+
+    def _changed(self, predict: Predict, grid: Grid, rows: Array, slots: Array) -> Array:
+        try:
+            return predict(rows, grid.swaps(slots))
+        except Exception as error:
+            raise blame_grid(self.question, grid, rows, slots, predict, error) from error
+
+    def outputs(self, block: Block, grid: Grid) -> Array:
+        """Give the model's output at each slot, as ``(rows, slots, outputs)``."""
+        shape = (len(block.rows), len(grid.weights))
+        rows, slots = np.indices(shape).reshape(2, -1)
+        return self._changed(self._predict_for(block), grid, rows, slots).reshape(*shape, -1)
+
     def __call__(self, block: Block) -> Answer:
-        grids = self.question.grids
-        staged = self.question.predictor.stage(block.table)
+        grids, predict = self.question.grids, self._predict_for(block)
         everyone = np.arange(len(block.rows))
-
-        def predict(rows: Array, swaps: Swaps) -> Array:
-            return self.question.predictor.predict(
-                staged.batch(rows, swaps),
-                block.rows[rows],
-                as_labels=self.question.loss.uses_labels,
-            )
-
         try:
             own = predict(everyone, {})
         except Exception as error:
@@ -65,10 +75,7 @@ class PredictEngine:
                 )
                 if not len(rows):
                     continue
-                try:
-                    changed = predict(rows, grid.swaps(picked))
-                except Exception as error:
-                    raise blame_grid(self.question, grid, rows, picked, predict, error) from error
+                changed = self._changed(predict, grid, rows, picked)
                 rise = self.question.loss(truth.take(rows, 0), changed) - baseline[rows]
                 values[:, f] += np.bincount(rows, rise * shares, len(everyone))
         return Answer(values, baseline, own)

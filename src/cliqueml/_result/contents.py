@@ -12,8 +12,10 @@ import numpy as np
 import pandas as pd
 
 from cliqueml._analysis.means import Design
+from cliqueml._analysis.regions import Region, find_regions
 from cliqueml._data.frames import PandasTable
 from cliqueml._data.inputs import as_pandas
+from cliqueml._data.target import MAX_CLASSES
 from cliqueml._messages import show, suggestion
 from cliqueml._typing import Array
 
@@ -69,6 +71,28 @@ class Contents:
             np.ones(len(self.fold)) if self.weights is None else self.weights, self.groups
         )
 
+    @cached_property
+    def _found(self) -> dict[int | None, list[Region]]:
+        return {}
+
+    def regions(self, f: int | None = None) -> list[Region]:
+        """Give the regions of feature `f`, or of all. Their masks cover the scored rows."""
+        if f not in self._found:
+            rows = self.scored
+            self._found[f] = find_regions(
+                self.scored_values,
+                self.columns,
+                range(len(self.columns)) if f is None else [f],
+                [name for name in self.table.names if name not in self.settings["unused_columns"]],
+                lambda name: self.table.column(self.table.position(name, "rule")).take(rows),
+                self.design.take(rows),
+            )
+        return self._found[f]
+
+    @property
+    def scored_values(self) -> Array:
+        return self.values if len(self.scored) == len(self.values) else self.values[self.scored]
+
     def position(self, feature: Any) -> int:
         """Find a feature by name or, when no name is an integer, by position."""
         names = list(self.columns)
@@ -115,6 +139,17 @@ class Contents:
                 return (named.astype("category") if classes else named).reset_index(drop=True)
         j = self.table.position(by, argument)
         return self.table.series(j).rename(self.table.names[j])
+
+    def cohort(self, by: Any) -> pd.Series:
+        """Resolve a variable whose distinct values are classes or cohorts."""
+        found = self.variable(by, "by")
+        n = found.nunique()
+        if n > MAX_CLASSES or (found.dtype.kind == "f" and n > max(20, len(found) // 4)):
+            raise ValueError(
+                f"by has {n:,} distinct values, too many for cohorts. Bin it first, as in "
+                "by=pandas.qcut(column, 4), or use contrast."
+            )
+        return found
 
 
 class RowError(IndexError, ValueError):

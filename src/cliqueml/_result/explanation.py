@@ -11,14 +11,16 @@ import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
 
+from cliqueml._analysis.contrasts import Contrast, contrast
 from cliqueml._analysis.means import summarise
+from cliqueml._analysis.regions import region_table
 from cliqueml._messages import check_integer, show
+from cliqueml._result import words
 from cliqueml._result.contents import Contents, RowError
 from cliqueml._typing import Array
 
 #: From pandas 3, a shallow copy is enough to keep a caller's edits away from the original.
 _DEEP = int(pd.__version__.partition(".")[0]) < 3
-_MOST_COHORTS = 1000
 
 
 class Explanation:
@@ -161,15 +163,8 @@ class Explanation:
 
         if by is None or not len(contents.scored):
             return over(contents.scored)
-        cohort = contents.variable(by, "by")
+        cohort = contents.cohort(by)
         codes, levels = pd.factorize(cohort.iloc[contents.scored], sort=True, use_na_sentinel=False)
-        if len(levels) > _MOST_COHORTS or (
-            cohort.dtype.kind == "f" and len(levels) > max(20, len(codes) // 4)
-        ):
-            raise ValueError(
-                f"by has {len(levels):,} distinct values, too many for cohorts. Bin it first, "
-                "as in by=pandas.qcut(column, 4), or use contrast."
-            )
         parts = [over(contents.scored[codes == k]) for k in range(len(levels))]
         table = pd.concat(parts)
         outer = levels.repeat(len(contents.names)).rename(
@@ -206,6 +201,88 @@ class Explanation:
         table["value"] = pd.Series([c[0] if len(c) == 1 else c for c in cells], table.index, object)
         return table
 
+    def contrast(self, feature: Any, by: Any, at: Any = None) -> Contrast:
+        """Compare a feature's importance across a threshold, or between levels.
+
+        The interval assumes that you chose `by` and `at` beforehand. To search, use `regions`.
+
+        Parameters
+        ----------
+        feature : feature name
+        by : column name, "target" or array of shape (n_rows,)
+        at : value or list of levels, optional
+            For numbers and dates, the threshold (by default, the median). For levels, those to
+            compare with the rest (by default, each level is a side).
+
+        Returns
+        -------
+        Contrast
+
+        Examples
+        --------
+        >>> import cliqueml as cq
+        >>> exp = cq.explain("forest", *cq.datasets.and_gate())
+        >>> exp.contrast("v1", by="v2", at=-1 / 3).ratio > 10
+        True
+        """
+        contents, rows = self._contents, self._contents.scored
+        values = self.values[rows, contents.position(feature)]
+        return contrast(
+            values, contents.variable(by, "by").iloc[rows], at, contents.design.take(rows)
+        )
+
+    def regions(self, feature: Any = None) -> pd.DataFrame:
+        """Find rules on other columns that say where the model relies on a feature.
+
+        Each rule has one or two conditions. It is chosen on half of the rows and confirmed on
+        the rest, which takes at least 60 rows. It proves neither an interaction nor a cause.
+
+        Parameters
+        ----------
+        feature : feature name, optional
+            By default, every feature that matters (up to the leading 100).
+
+        Returns
+        -------
+        DataFrame
+            At most one line per feature, largest ``ratio`` first:
+
+            - ``feature``, ``rule`` and ``sentence``: where the feature matters more.
+            - ``by``, ``threshold``, ``by2``, ``threshold2``: the rule's columns and thresholds.
+            - ``ratio``, ``ci_low``, ``ci_high``: ``mean_abs_inside`` over ``mean_abs_outside``,
+              with its 95% interval, on the confirming rows.
+            - ``n_inside``, ``n_outside``: the sizes over all rows.
+            - ``alternatives``: columns that pick nearly the same rows as ``by``.
+
+        Examples
+        --------
+        >>> import cliqueml as cq
+        >>> exp = cq.explain("forest", *cq.datasets.interaction())
+        >>> exp.regions("v1")["by"].tolist()
+        ['v3']
+        """
+        contents = self._contents
+        return region_table(
+            contents.regions(None if feature is None else contents.position(feature))
+        )
+
+    def __repr__(self) -> str:
+        return words.as_text(self._contents, self.summary())
+
+    def _repr_html_(self) -> str:
+        return words.as_html(self._contents, self.summary())
+
 
 def _restored(contents: Contents) -> Explanation:
     return Explanation(replace(contents))  # Makes the unpickled arrays read-only again.
+
+
+def contents_of(explanation: Any) -> Contents:
+    """Check the first argument of a plot or report."""
+    if not isinstance(explanation, Explanation):
+        raise TypeError(
+            f"Pass an Explanation, from explain or load; got {type(explanation).__name__}."
+        )
+    if not len(explanation._contents.scored):
+        raise ValueError("This explanation has no rows with values. Select other rows.")
+    return explanation._contents

@@ -43,3 +43,12 @@ def check_exact_cost(n_rows: int, grids: Sequence[Grid]) -> None:
             f"grid='all' would send {predictions:,} rows to this model's predict; the limit is "
             f"{MOST_PREDICTIONS:,}. Use grid='midpoint', which comes close, or a tree model."
         )
+
+
+def check_curve_size(n_rows: int, n_values: int, n_outputs: int) -> None:
+    needed, memory = 8 * n_rows * n_values * n_outputs, machine_memory()
+    if memory is not None and needed > memory / 4:
+        raise ValueError(
+            f"Curves for {n_rows:,} rows × {n_values:,} grid values × {n_outputs:,} outputs need "
+            f"{needed / 1e9:,.1f} GB. Use a sample of rows, or a smaller grid."
+        )

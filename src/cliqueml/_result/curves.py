@@ -1,0 +1,46 @@
+"""ICE and partial dependence curves."""
+
+from __future__ import annotations
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cliqueml._typing import Array
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Curves:
+    """The model's output as one feature moves over its grid. Get one from `curves`.
+
+    Attributes
+    ----------
+    feature : hashable
+        The feature's name.
+    grid : Index of shape (n_values,)
+        Its distinct grid values, ascending, with missing last.
+    ice : ndarray of shape (n_outputs, n_rows, n_values)
+        Each row's prediction or class probability. NaN in rows that no split held out.
+    classes : list or None
+        The class of each output, for classifiers.
+    """
+
+    feature: Hashable
+    grid: pd.Index
+    ice: Array
+    classes: list[Any] | None
+
+    @property
+    def pdp(self) -> Array:
+        """Partial dependence: the mean of `ice` over rows, of shape (n_outputs, n_values)."""
+        return np.asarray(np.nanmean(self.ice, axis=1))
+
+    def to_frame(self) -> pd.DataFrame:
+        """Give `pdp` with one line per grid value, and one column per class or output."""
+        return pd.DataFrame(self.pdp.T, self.grid, self.classes)
+
+    def __repr__(self) -> str:
+        return f"Curves over {self.ice.shape[1]:,} rows. Partial dependence:\n{self.to_frame()}"

@@ -1,0 +1,96 @@
+"""A result in words, for the terminal, notebooks and the report."""
+
+from __future__ import annotations
+
+import html
+from typing import Any
+
+import pandas as pd
+
+from cliqueml._analysis.rules import format_value
+from cliqueml._result.contents import Contents
+
+_LOSSES = {"brier": "Brier loss", "zero_one": "0/1 loss"}
+_SHOWN = 8
+
+
+def number(value: float) -> str:
+    """Write three significant digits, without an exponent where that is readable."""
+    return f"{value:,.0f}" if 999.5 <= abs(value) < 1e9 else f"{value:.3g}"
+
+
+def cell_text(value: Any) -> str:
+    """Write a cell of the data, or a group's cells."""
+    if isinstance(value, tuple):
+        return f"({', '.join(map(cell_text, value[:4]))}{', …' * (len(value) > 4)})"
+    if pd.isna(value):
+        return "missing"
+    return f"{value:.6g}" if pd.api.types.is_float(value) else format_value(value)
+
+
+def loss_label(settings: dict[str, Any]) -> str:
+    loss = settings["loss"]
+    name = "custom loss" if loss.startswith("custom") else _LOSSES.get(loss, loss.replace("_", " "))
+    return f"rise in {name}" if settings["labelled"] else f"change in output ({name})"
+
+
+def run_sentence(contents: Contents) -> str:
+    settings, (n, p) = contents.settings, contents.values.shape
+    task, cv = settings["task"].replace("multilabel", "multi-label classification"), settings["cv"]
+    if settings["classes"]:
+        task += f" of {len(settings['classes'])} classes"
+    scheme = {None: "already fitted", "oob": "out of bag"}.get(
+        cv, f"{cv} folds" if isinstance(cv, int) else cv
+    )
+    repeats = f" × {settings['repeats']} repeats" if settings["repeats"] > 1 else ""
+    return (
+        f"{n:,} rows × {p:,} features; {task}{' (inferred)' * settings['task_inferred']}; "
+        f"{settings['model']}, {scheme}{repeats}; {contents.engine} engine"
+    )
+
+
+def score_sentence(settings: dict[str, Any]) -> str | None:
+    score = settings["score"]
+    if score is None:
+        return None
+    lead = {None: "On these rows,", "oob": "Out-of-bag"}.get(settings["cv"], "Cross-validated")
+    if score["metric"] == "accuracy":
+        return f"{lead} accuracy is {score['value']:.1%}; always guessing the commonest class gives {score['baseline']:.1%}."
+    guess = "the mean" if settings["task"] == "regression" else "each label's share"
+    return f"{lead} {score['metric']} is {score['value']:.3f}; always guessing {guess} gives 0."
+
+
+def leading_table(summary: pd.DataFrame) -> pd.DataFrame:
+    top = summary.head(_SHOWN)
+    spans = [
+        f"{number(low)} to {number(high)}"
+        for low, high in zip(top.ci_low, top.ci_high, strict=True)
+    ]
+    columns = {
+        "mean": top["mean"].map(number),
+        "95% interval": spans,
+        "rows at zero": top.share_zero.map("{:.0%}".format),
+    }
+    return pd.DataFrame(columns, top.index.rename(None))
+
+
+def _lines(contents: Contents, summary: pd.DataFrame) -> tuple[list[str], list[str]]:
+    """Give the lines above and below the table of leading features."""
+    above = [
+        f"Explanation: {run_sentence(contents)}",
+        score_sentence(contents.settings),
+        f"Importance is the {loss_label(contents.settings)}.",
+    ]
+    below = [f"... and {len(summary) - _SHOWN:,} more features"] * (len(summary) > _SHOWN)
+    return [line for line in above if line], below + [f"Note: {note}" for note in contents.notes]
+
+
+def as_text(contents: Contents, summary: pd.DataFrame) -> str:
+    above, below = _lines(contents, summary)
+    return "\n".join([*above, leading_table(summary).to_string(), *below])
+
+
+def as_html(contents: Contents, summary: pd.DataFrame) -> str:
+    above, below = ("<br>".join(map(html.escape, lines)) for lines in _lines(contents, summary))
+    table = leading_table(summary).to_html()
+    return f'<div class="tex2jax_ignore mathjax_ignore"><p>{above}</p>{table}<p>{below}</p></div>'

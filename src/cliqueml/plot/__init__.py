@@ -1,0 +1,23 @@
+"""Plots of an `Explanation`.
+
+Each function draws on `ax`, or on a new figure, and returns the axes. None calls ``show``.
+Plots of single rows draw a labelled sample of large results; summaries use all rows.
+"""
+
+from cliqueml.plot._curves import curves
+from cliqueml.plot._features import beeswarm, ranking, row
+from cliqueml.plot._grids import heatmap, pixels, region_map
+from cliqueml.plot._rows import box, embedding, scatter
+
+__all__ = [
+    "beeswarm",
+    "box",
+    "curves",
+    "embedding",
+    "heatmap",
+    "pixels",
+    "ranking",
+    "region_map",
+    "row",
+    "scatter",
+]

@@ -1,0 +1,72 @@
+"""ICE and partial dependence."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+
+from cliqueml._data.column import column_from_series
+from cliqueml._messages import listing, show
+from cliqueml._result.curves import Curves
+from cliqueml.plot import _style as style
+
+_MOST_ICE_LINES = 150
+
+
+def curves(result: Curves, *, output: Any = None, ice: bool = True, ax: Axes | None = None) -> Axes:
+    """Draw partial dependence, over the ICE curves of single rows.
+
+    Parameters
+    ----------
+    result : Curves
+        What `cliqueml.curves` returned.
+    output : class label or output position, optional
+        By default, the second of two classes, or else the partial dependence of each of the
+        ten outputs that move most.
+    ice : bool, default=True
+        Whether to draw single rows, when there is one output to draw.
+    ax : Axes, optional
+    """
+    if not isinstance(result, Curves):
+        raise TypeError(f"Pass the result of cliqueml.curves; got {type(result).__name__}.")
+    names, pdp = result.classes or list(range(len(result.ice))), result.pdp
+    if output is not None and output not in names:
+        raise ValueError(f"output must be one of {listing(names)}; got {show(output)}.")
+    chosen = sorted(np.argsort(-np.ptp(pdp, axis=1))[: len(style.PALETTE)])
+    if output is not None or (result.classes and len(names) == 2):
+        chosen = [1 if output is None else names.index(output)]
+    ax, column = style.axes(ax), column_from_series(pd.Series(result.grid), result.feature)
+    levels = column.kind == "level"
+    shown = np.arange(len(result.grid)) if levels else np.flatnonzero(np.isfinite(column.floats()))
+    x = (
+        shown
+        if levels
+        else (column.keys if column.keys.dtype.kind == "M" else column.floats())[shown]
+    )
+    if levels:
+        labels = [style.text("missing" if pd.isna(level) else level, 24) for level in result.grid]
+        ax.set_xticks(x, labels, rotation=35, ha="right")
+    scored, sampled = np.flatnonzero(~np.isnan(result.ice[0, :, 0])), None
+    if ice and len(chosen) == 1:
+        rows = style.sample(scored, _MOST_ICE_LINES)
+        ax.plot(
+            x, result.ice[chosen[0]][rows][:, shown].T, color=style.GREY, linewidth=0.6, alpha=0.3
+        )
+        sampled = style.share_of(len(rows), len(scored), "rows")
+    lines = [
+        ax.plot(x, pdp[k, shown], "o-" if levels else "-", color=colour, linewidth=2.2)[0]
+        for k, colour in zip(chosen, style.PALETTE, strict=False)
+    ]
+    label = "Probability" if result.classes else "Prediction"
+    if len(chosen) > 1:
+        style.legend(ax, lines, [names[k] for k in chosen], "Class" if result.classes else "Output")
+    elif len(names) > 1:
+        label += f" of {'class' if result.classes else 'output'} {names[chosen[0]]}"
+    ax.set(xlabel=style.text(result.feature, 70), ylabel=style.text(label))
+    style.remark(
+        ax, sampled, style.share_of(len(chosen), len(names), "outputs") if len(chosen) > 1 else None
+    )
+    return ax

@@ -1,0 +1,173 @@
+"""Plots made of coloured tiles."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import LogNorm
+from matplotlib.ticker import NullFormatter
+
+from cliqueml._analysis.regions import format_ratio
+from cliqueml._messages import check_integer, show
+from cliqueml._result.contents import Contents
+from cliqueml._result.explanation import Explanation, contents_of
+from cliqueml._typing import Array
+from cliqueml.plot import _style as style
+
+_MOST_COHORTS = 24
+
+
+def _cohort_means(contents: Contents, by: Any) -> tuple[Array, list[Any], Any]:
+    """Give the mean values ``(cohorts, features)``, the cohorts, and what they are cohorts of."""
+    cohort = contents.cohort(by).iloc[contents.scored]
+    codes, names = style.common_levels(cohort, _MOST_COHORTS)
+    shares = (codes == np.arange(len(names))[:, None]) * contents.design.weights[contents.scored]
+    total = shares.sum(axis=1, keepdims=True)
+    return shares @ contents.scored_values / np.where(total > 0, total, np.nan), names, cohort.name
+
+
+def _column_labels(ax: Axes, names: Iterable[Any]) -> None:
+    texts = [style.text(name, 28) for name in names]
+    slanted: dict[str, Any] = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"}
+    ax.set_xticks(
+        range(len(texts)), texts, **(slanted if len(texts) * max(map(len, texts)) > 40 else {})
+    )
+    ax.tick_params(length=0)
+    ax.spines[:].set_visible(False)
+
+
+def _signed_tiles(ax: Axes, contents: Contents, tiles: Array, lead: str, **options: Any) -> None:
+    reach = np.nanmax(np.abs(tiles)) or 1
+    image = ax.imshow(
+        tiles, cmap=style.DIVERGING, vmin=-reach, vmax=reach, interpolation="nearest", **options
+    )
+    bar = style.colour_bar(
+        ax, image, style.text(style.importance_label(contents, lead), 24), aspect=25
+    )
+    bar.ax.set_ylim(min(0, np.nanmin(tiles)), max(np.nanmax(tiles), 1e-3 * reach))
+
+
+def heatmap(
+    explanation: Explanation, *, by: Any = "target", k: int = 15, ax: Axes | None = None
+) -> Axes:
+    """Draw mean importance by class or cohort, for the `k` features that peak highest."""
+    contents = contents_of(explanation)
+    means, cohorts, name = _cohort_means(contents, by)
+    top = np.argsort(-np.nanmax(means, axis=0), kind="stable")[: check_integer("k", k, 1)]
+    ax = style.list_axes(
+        ax, contents.names[top], max(5.5, 3 + 0.35 * len(cohorts)), step=max(0.3, 2 / len(top))
+    )
+    _signed_tiles(ax, contents, means[:, top].T, "Mean importance", aspect="auto")
+    _column_labels(ax, cohorts)
+    ax.set_xlabel(style.text("" if name is None else name))
+    style.remark(ax, style.share_of(len(top), len(contents.names), "features"))
+    return ax
+
+
+def region_map(explanation: Explanation, *, k: int = 12, ax: Axes | None = None) -> Axes:
+    """Draw which column governs which feature, for the `k` strongest regions."""
+    contents = contents_of(explanation)
+    regions = contents.regions()[: check_integer("k", k, 1)]
+    if not regions:
+        ax = style.axes(ax, height=2)
+        ax.text(0.5, 0.5, "No region was confirmed.", ha="center", va="center")
+        ax.set_axis_off()
+        return ax
+    governors = list(dict.fromkeys(c.column for region in regions for c in region.rule.conditions))
+    width = max(5.5, 3.2 + 0.6 * len(governors))
+    ax = style.list_axes(
+        ax, [region.feature for region in regions], width, step=max(0.42, 2.2 / len(regions))
+    )
+    norm = LogNorm(1, max([10, *(region.ratio for region in regions if region.ratio < np.inf)]))
+    tiles = np.full((len(regions), len(governors)), np.nan)
+    for line, region in enumerate(regions):
+        for j in {governors.index(condition.column) for condition in region.rule.conditions}:
+            tiles[line, j] = shade = min(region.ratio, norm.vmax or 10)
+            label = "only" if region.ratio == np.inf else format_ratio(region.ratio)
+            ax.text(
+                j,
+                line,
+                label,
+                ha="center",
+                va="center",
+                fontsize=8,
+                color="white" if norm(shade) > 0.6 else "black",
+            )
+    image = ax.imshow(tiles, cmap="Blues", norm=norm, aspect="auto")
+    ax.set_yticks(np.arange(len(regions) + 1) - 0.5, minor=True)
+    ax.set_xticks(np.arange(len(governors) + 1) - 0.5, minor=True)
+    ax.grid(which="minor", color="#E5E5E5")
+    _column_labels(ax, governors)
+    ax.tick_params(which="minor", length=0)
+    label = style.text(style.importance_label(contents, "Ratio of importance"), 24)
+    style.colour_bar(ax, image, label, format="{x:g}×", aspect=25).ax.yaxis.set_minor_formatter(
+        NullFormatter()
+    )
+    ax.set(xlabel="… depends on this column", ylabel="Reliance on this feature …")
+    style.remark(ax, style.share_of(len(regions), len(contents.regions()), "regions"))
+    return ax
+
+
+def pixels(
+    explanation: Explanation,
+    *,
+    row: int | None = None,
+    by: Any = None,
+    shape: tuple[int, int] | None = None,
+    ax: Axes | None = None,
+) -> Axes:
+    """Draw importance as an image, for features that are pixels in reading order.
+
+    Parameters
+    ----------
+    explanation : Explanation
+    row : int, optional
+        The position of one row to draw. By default, the mean over rows.
+    by : column name, "target" or array of shape (n_rows,), optional
+        Draw one tile per class or cohort.
+    shape : (height, width), optional
+        By default, a square.
+    ax : Axes, optional
+    """
+    contents = contents_of(explanation)
+    p = len(contents.names)
+    height, width = (math.isqrt(p),) * 2 if shape is None else shape
+    if height * width != p:
+        raise ValueError(
+            f"{p:,} features do not fill {show((height, width))} pixels. Pass shape=(height, width)."
+        )
+    if row is not None and by is not None:
+        raise ValueError("Pass row or by, not both.")
+    if row is not None:
+        means, names = contents.values[[contents.row(row)]], [f"Row {contents.data.index[row]}"]
+    else:
+        means, names, _ = _cohort_means(
+            contents, np.full(len(contents.fold), "All rows") if by is None else by
+        )
+    across, margin = min(len(names), 5 if len(names) <= 15 else 7), max(1, height // 4)
+    down = -(-len(names) // across)
+    ax = style.axes(ax, 5 if across == 1 else 7.5, 3.8 if across == 1 else 1 + 1.5 * down)
+    sheet = np.full((down * (height + margin), across * (width + 1) - 1), np.nan)
+    for k, name in enumerate(names):
+        top, left = k // across * (height + margin) + margin, k % across * (width + 1)
+        sheet[top : top + height, left : left + width] = means[k].reshape(height, width)
+        x, y = (
+            left - 0.5 + np.array([0, 1, 1, 0, 0]) * width,
+            top - 0.5 + np.array([0, 0, 1, 1, 0]) * height,
+        )
+        ax.plot(x, y, color="#BBBBBB", linewidth=0.6, clip_on=False)
+        ax.text(
+            x.min() + width / 2,
+            top - 0.7,
+            style.text(name, 18),
+            ha="center",
+            va="bottom",
+            fontsize=9,
+        )
+    _signed_tiles(ax, contents, sheet, "Mean importance" if row is None else "Importance")
+    ax.set_axis_off()
+    return ax

@@ -1,0 +1,157 @@
+"""What all plots share: axes, labels, colours and sampling."""
+
+from __future__ import annotations
+
+import textwrap
+from collections.abc import Iterable, Sequence
+from typing import Any
+
+import matplotlib.pyplot as plt
+import numpy as np
+import pandas as pd
+from matplotlib.artist import Artist
+from matplotlib.axes import Axes
+from matplotlib.cm import ScalarMappable
+from matplotlib.colors import LinearSegmentedColormap
+
+from cliqueml._data.column import column_from_series
+from cliqueml._result.contents import Contents
+from cliqueml._result.words import loss_label
+from cliqueml._typing import Array
+
+#: Okabe and Ito's colour-blind-safe palette, extended from Paul Tol's.
+PALETTE = [
+    "#0072B2",
+    "#E69F00",
+    "#009E73",
+    "#CC79A7",
+    "#56B4E9",
+    "#D55E00",
+    "#332288",
+    "#999933",
+    "#882255",
+    "#000000",
+]
+BLUE, ORANGE, GREY = PALETTE[0], PALETTE[1], "#999999"
+DIVERGING = LinearSegmentedColormap.from_list("cliqueml", ["#B35806", "#FFFFFF", "#08519C"])
+MOST_POINTS = 4000
+
+
+def axes(ax: Axes | None, width: float = 6.4, height: float = 4.0) -> Axes:
+    if ax is None:
+        _, ax = plt.subplots(figsize=(width, height), layout="constrained")
+    ax.spines[["top", "right"]].set_visible(False)
+    return ax
+
+
+def text(name: Any, width: int = 42) -> str:
+    """Wrap a name, and keep matplotlib from reading dollar signs as mathematics."""
+    lines = textwrap.wrap(str(name), width, max_lines=max(3, 130 // width + 1), placeholder="…")
+    return "\n".join(lines).replace("$", r"\$")
+
+
+def list_axes(
+    ax: Axes | None, labels: Iterable[Any], width: float = 6.4, step: float = 0.3
+) -> Axes:
+    """Give axes with one labelled line per entry, the first on top."""
+    texts = [text(label) for label in labels]
+    tallest = max(label.count("\n") + 1 for label in texts)
+    widest = max(len(line) for label in texts for line in label.split("\n"))
+    ax = axes(ax, width + 0.08 * max(0, widest - 18), 1.3 + len(texts) * max(step, 0.19 * tallest))
+    ax.set_yticks(range(len(texts)), texts)
+    ax.set_ylim(len(texts) - 0.4, -0.6)
+    ax.tick_params(axis="y", length=0)
+    return ax
+
+
+def importance_label(contents: Contents, lead: str = "Importance") -> str:
+    return f"{lead} ({loss_label(contents.settings)})"
+
+
+def zero_line(ax: Axes, vertical: bool) -> None:
+    (ax.axvline if vertical else ax.axhline)(0, color=GREY, linewidth=0.8, zorder=0)
+
+
+def remark(ax: Axes, *parts: str | None) -> None:
+    """Say above the plot what was left out."""
+    if any(parts):
+        ax.set_title(
+            "; ".join(part for part in parts if part), loc="right", fontsize=8, color="#555555"
+        )
+
+
+def share_of(shown: int, total: int, what: str) -> str | None:
+    return f"{shown:,} of {total:,} {what}" if shown < total else None
+
+
+def sample(rows: Array, most: int = MOST_POINTS) -> Array:
+    """Draw rows in a fixed random order, so that no cohort is painted over the others."""
+    return np.random.default_rng(0).choice(rows, min(most, len(rows)), replace=False)
+
+
+def legend(ax: Axes, handles: Sequence[Artist], labels: Sequence[Any], title: Any = None) -> None:
+    options: dict[str, Any] = {
+        "frameon": False,
+        "fontsize": 9,
+        "title_fontsize": 9,
+        "alignment": "left",
+    }
+    title = None if title is None else text(title, 24)
+    ax.legend(
+        handles,
+        [text(label, 24) for label in labels],
+        title=title,
+        loc="upper left",
+        bbox_to_anchor=(1, 1),
+        **options,
+    )
+
+
+def colour_bar(ax: Axes, mappable: ScalarMappable, label: str, **options: Any) -> Any:
+    bar = ax.figure.colorbar(mappable, ax=ax, label=label, **options)
+    bar.outline.set_visible(False)
+    return bar
+
+
+def common_levels(series: pd.Series, most: int) -> tuple[Array, list[Any]]:
+    """Number the commonest levels in their own order, then "other" and "missing" if needed."""
+    codes, levels = pd.factorize(series, sort=True)
+    counts = np.bincount(codes[codes >= 0], minlength=len(levels))
+    kept = np.sort(np.argsort(-counts, kind="stable")[:most])
+    names = [*levels[kept], *["other"] * (len(levels) > most)]
+    numbers = np.full(len(levels) + 1, len(kept))
+    numbers[kept], numbers[-1] = np.arange(len(kept)), len(names)
+    return numbers[codes], names + ["missing"] * bool((codes < 0).any())
+
+
+def points(ax: Axes, x: Array, y: Array, colour: pd.Series | None) -> None:
+    """Draw rows as dots, coloured by a number, a date or a level."""
+    style: dict[str, Any] = {"s": 14 if len(x) < 1500 else 7, "alpha": 0.75, "linewidths": 0}
+    if colour is None:
+        ax.scatter(x, y, color=BLUE, **style)
+        return
+    column = column_from_series(colour, colour.name)
+    if column.kind == "level" or colour.nunique() <= 2:
+        codes, names = common_levels(colour, len(PALETTE))
+        n_own = min(len(PALETTE), colour.nunique())
+        shades = [*PALETTE[:n_own], GREY, "#CCCCCC"]
+        ax.scatter(x, y, c=[shades[code] for code in codes], **style)
+        handles = [ax.plot([], [], "o", color=shade)[0] for shade in shades[: len(names)]]
+        legend(ax, handles, names, colour.name)
+        return
+    numbers = column.floats()
+    known = np.isfinite(numbers)
+    low, high = np.quantile(numbers[known], [0.02, 0.98])
+    low, high = (low, high) if low < high else (numbers[known].min(), numbers[known].max())
+    ax.scatter(x[~known], y[~known], color=GREY, **style)
+    dots = ax.scatter(
+        x[known], y[known], c=numbers[known], cmap="viridis", vmin=low, vmax=high, **style
+    )
+    label = text("" if colour.name is None else colour.name) + " (grey: missing)" * (
+        not known.all()
+    )
+    bar = colour_bar(ax, dots, label, extend="both", aspect=30)
+    if column.keys.dtype.kind == "M":
+        bar.set_ticks(
+            [low, high], labels=[str(pd.Timestamp(s, unit="s").date()) for s in (low, high)]
+        )
