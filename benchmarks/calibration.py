@@ -7,6 +7,7 @@ from collections.abc import Callable
 import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
+from scipy.special import ndtr
 from sklearn.datasets import make_friedman1
 from sklearn.ensemble import RandomForestRegressor
 
@@ -38,6 +39,9 @@ def additive_trial(seed: int, correlation: float) -> list[bool]:
         + X[:, 3]
         + 0.5 * rng.normal(size=ROWS)
     )
+    if seed % 2:  # Bounded features and little noise, where trees bend most.
+        X = 2 * ndtr(X) - 1
+        y = X[:, 0] + np.sin(3 * X[:, 1]) + X[:, 2] ** 2 + 0.1 * rng.normal(size=ROWS)
     models = (RandomForestRegressor(30, max_features=4), "boosting", "linear")
     return [
         len(cq.explain(model, X, y, n_jobs=1, random_state=seed).regions()) > 0 for model in models

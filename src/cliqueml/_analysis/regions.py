@@ -27,9 +27,13 @@ _ALPHA = 0.01
 #: The least ratio of sizes, both overall and at like values of the feature.
 _SMALLEST_RATIO = 1.75
 #: A feature matters if its mean is this share of the top one's, and of its own mean size.
-_SHARE_OF_TOP, _SHARE_OF_SIZE = 0.03, 0.25
+_SHARE_OF_TOP, _SHARE_OF_SIZE = 0.05, 0.25
 #: The share of the comparison that must remain once rows are matched on the feature.
 _LEAST_OVERLAP = 0.25
+#: Trees bend a little even on additive data, most at the edges and along correlated columns.
+#: So a rule must explain a good share of the ranks' variance; or a fair share, if it is all but
+#: independent of the feature; or have a ratio that no such bend reaches.
+_GOOD_SHARE, _FAIR_SHARE, _INDEPENDENT_OVERLAP, _SHARP_RATIO = 0.3, 0.14, 0.85, 20
 FEWEST_ROWS = 60
 _MOST_SEARCH_ROWS, _MOST_FEATURES = 3000, 100
 
@@ -143,11 +147,17 @@ def _confirmed(size: Array, inside: Array, strata: Array, design: Design, alpha:
     if min(inside.sum(), (~inside).sum()) < 5:
         return False
     lean = _centred(inside * 1.0, strata, w)
-    if np.average(lean**2, weights=w) < _LEAST_OVERLAP * np.cov(inside, aweights=w, ddof=0):
+    spread, ranks = np.average(lean**2, weights=w), _ranks(size)
+    overlap = spread / np.cov(inside, aweights=w, ddof=0)
+    if overlap < _LEAST_OVERLAP:
         return False
     high, low = (np.average(size[s], weights=(w * np.abs(lean))[s]) for s in (inside, ~inside))
-    terms = design.per_unit(w * lean * _centred(_ranks(size), strata, w))
+    terms = design.per_unit(w * lean * _centred(ranks, strata, w))
     if high < _SMALLEST_RATIO * low or len(terms) < 3 or not terms.std():
+        return False
+    explained = (terms.sum() / w.sum()) ** 2 / spread / np.cov(ranks, aweights=w, ddof=0)
+    needed = _FAIR_SHARE if overlap >= _INDEPENDENT_OVERLAP else _GOOD_SHARE
+    if explained < needed and high < _SHARP_RATIO * low:
         return False
     # Centring within strata uses up rows, which would otherwise flatter the test.
     z = (
