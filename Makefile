@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 # The extras that `make test` installs. Tests of a library that is absent are skipped.
 EXTRAS ?= test
 
-.PHONY: demo test lint benchmark
+.PHONY: demo test lint benchmark reproduce
 
 demo: $(VENV)/.installed
 	$(BIN)/cliqueml explain --example and_gate --out demo
@@ -21,6 +21,9 @@ lint: $(VENV)/.installed-$(EXTRAS)
 
 benchmark: $(VENV)/.installed-test-models,compare,dask
 	$(BIN)/python -m benchmarks
+
+reproduce: $(VENV)/.installed-compare,embed
+	$(BIN)/python -m reproduce
 
 $(BIN)/python:
 	$(PYTHON) -m venv $(VENV)

@@ -119,7 +119,7 @@ def explain(
                 "FoldModels are already fitted. Pass cv, repeats and fit_params to cross_fit."
             )
         panel = fold_panel(estimator, problem, task)
-        method = job.plan_for(panel, problem, options)
+        method = job.plan_for(panel, problem, options, resources.n_threads)
         if origin := estimator._origin:
             problem = replace(
                 problem,
@@ -132,7 +132,13 @@ def explain(
         )
         has_probabilities = hasattr(plan.inner, "predict_proba")
         method = job.plan_method(
-            problem, problem.table, options, plan.target.task, has_probabilities, repeats=repeats
+            problem,
+            problem.table,
+            options,
+            plan.target.task,
+            has_probabilities,
+            resources.n_threads,
+            repeats=repeats,
         )
         if options.engine == "trees":
             check_walkable(plan.inner)
@@ -201,7 +207,7 @@ def explain_fitted(
     resources = check_resources(n_jobs, client, progress, random_state)
     problem = gather(X, y)
     panel = single_panel(model, problem, task, classes)
-    method = job.plan_for(panel, problem, options, reference)
+    method = job.plan_for(panel, problem, options, resources.n_threads, reference)
     return _explanation(problem, panel, job.run(panel, method, None, options, resources))
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
@@ -25,7 +26,12 @@ from cliqueml._run.problem import Problem
 from cliqueml._run.score import model_score
 from cliqueml._run.sweep import build_engines, local_threads, sweep
 from cliqueml._run.tally import Tally
+from cliqueml._run.workers import Threads
 from cliqueml._typing import Array
+
+_RECHECKED_ROWS = 75
+#: Cells from which sorting the columns is worth several threads.
+_LARGE_TABLE = 1_000_000
 
 
 @dataclass(frozen=True)
@@ -52,6 +58,7 @@ def plan_method(
     options: SweepOptions,
     task: Task,
     has_probabilities: bool,
+    n_threads: int,
     *,
     repeats: int = 1,
     reference: Any = None,
@@ -68,14 +75,26 @@ def plan_method(
             "Pass reference=, such as the training rows."
         )
     source = table if reference is None else match_reference(reference, table, problem.table)
-    grids = build_grids(source, features, options.grid, options.n_grid)
+    n_parts = (
+        n_threads
+        if source.n_rows * len(features) >= _LARGE_TABLE and isinstance(options.grid, str)
+        else 1
+    )
+    step = -(-len(features) // n_parts)
+    tasks = [
+        (copy.copy(source), features[k : k + step], options.grid, options.n_grid)
+        for k in range(0, len(features), step)
+    ]
+    grids = [
+        grid for part in Threads(len(tasks), limit=False).map(build_grids, tasks) for grid in part
+    ]
     if source is not table:
         _check_kinds(table, grids)
     return Method(grids, loss, source)
 
 
 def plan_for(
-    panel: Panel, problem: Problem, options: SweepOptions, reference: Any = None
+    panel: Panel, problem: Problem, options: SweepOptions, n_threads: int, reference: Any = None
 ) -> Method:
     predictor = panel.members[0].predictor
     return plan_method(
@@ -84,6 +103,7 @@ def plan_for(
         options,
         predictor.task,
         predictor.has_probabilities,
+        n_threads,
         repeats=panel.settings["repeats"],
         reference=reference,
     )
@@ -178,10 +198,11 @@ def _midpoint_ratio(
     """Explain a few rows again on the midpoint grid, and compare the features' sizes."""
     features = [method.grids[f].feature for f in chosen]
     grids = build_grids(method.reference, features, "midpoint", options.n_grid)
-    first = [member for member in panel.members if member.repeat == 0][:5]
+    first = [member for member in panel.members if member.repeat == 0]
+    first = first[: -(-_RECHECKED_ROWS // len(first[0].rows))]
     few = replace(
         panel,
-        members=[replace(m, rows=m.rows[:: 1 + len(m.rows) * len(first) // 150]) for m in first],
+        members=[replace(m, rows=m.rows[:: max(1, len(m.rows) // _RECHECKED_ROWS)]) for m in first],
     )
     quiet = replace(resources, client=None, progress=False)
     engines, _ = build_engines(few, grids, method.loss, options, local_threads(few, options, quiet))

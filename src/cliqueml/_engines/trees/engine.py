@@ -99,7 +99,9 @@ class TreeEngine:
         most = min(
             _TASK_WORK // len(self.nodes.roots),
             self.question.task_bytes // (2 * self.task_row_bytes),
-            n_rows if n_workers == 1 else max(128, -(-n_rows // (4 * n_workers))),
+            n_rows
+            if n_workers == 1
+            else max(min(self.walk_rows, -(-n_rows // n_workers)), -(-n_rows // (16 * n_workers))),
         )
         return max(1, most)
 

@@ -1,0 +1,1 @@
+"""Reproduce the CLIQUE paper through the public API: ``python -m reproduce``."""

@@ -1,0 +1,41 @@
+import numpy as np
+import pytest
+from sklearn.inspection import partial_dependence
+from sklearn.linear_model import LogisticRegression
+
+import cliqueml as cq
+from tests.samples import Spy, assert_close, mixed, numbered, numbers
+
+
+def test_curves_equal_scikit_learn_s_for_each_class():
+    X, y = numbers("multi-class")
+    model = LogisticRegression().fit(X, y)
+    expected = partial_dependence(model, X, [0], kind="both", percentiles=(0, 1), grid_resolution=7)
+    result = cq.curves(model, X, 0, grid="uniform", n_grid=7)
+    assert_close(result.ice, expected.individual)
+    assert_close(result.to_frame()[2], expected.average[2])
+    assert (result.feature, result.classes) == ("x0", [0, 1, 2])
+
+
+def test_fold_models_give_curves_out_of_fold():
+    X, y = numbered()
+    result = cq.curves(
+        cq.cross_fit(Spy(2.0), X, y, cv=[(range(20), range(20, 40))]), X, 1, grid=[3, -1]
+    )
+    assert not any(trained & scored for trained, scored in Spy.scored)
+    assert np.isnan(result.ice[0, :20]).all()
+    assert result.pdp.tolist() == [[-2, 6]]
+
+
+def test_levels_and_gaps_are_grid_values():
+    X, y = mixed()
+    folds = cq.cross_fit("linear", X.assign(y=y), "y")
+    assert list(cq.curves(folds, X.assign(y=y), "town").grid.fillna("?")) == [
+        "Aix",
+        "Bonn",
+        "Cork",
+        "Delft",
+        "?",
+    ]
+    with pytest.raises(ValueError, match="one grid for all rows"):
+        cq.curves(folds, X, "size", grid="permutation")
