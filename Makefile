@@ -8,7 +8,7 @@ EXTRAS ?= test
 .PHONY: demo test lint benchmark reproduce
 
 demo: $(VENV)/.installed
-	$(BIN)/cliqueml explain --example and_gate --out demo
+	$(BIN)/cliqueml explain --example and_gate --out demo --overwrite
 
 test: lint
 	$(BIN)/pytest -n auto --maxprocesses 4

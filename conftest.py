@@ -1,6 +1,7 @@
 """Settings for all tests, those in docstrings included."""
 
 import os
+from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -8,6 +9,8 @@ from hypothesis import HealthCheck, settings
 from tests.samples import Spy
 
 os.environ.setdefault("MPLBACKEND", "Agg")
+if folder := os.environ.get("CLIQUEML_DATA"):
+    os.environ["CLIQUEML_DATA"] = str(Path(folder).resolve())
 settings.register_profile(
     "seeded",
     derandomize=True,
@@ -19,7 +22,8 @@ settings.load_profile("seeded")
 
 
 @pytest.fixture(autouse=True)
-def _fresh_spy():
+def _fresh_start(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
     Spy.fits.clear()
     Spy.scored.clear()
 

@@ -8,8 +8,9 @@ from cliqueml._analysis.contrasts import Contrast
 from cliqueml._api import cross_fit, curves, explain, explain_fitted
 from cliqueml._messages import CliqueWarning
 from cliqueml._models.fold_models import FoldModels
+from cliqueml._report import report
 from cliqueml._result.curves import Curves
-from cliqueml._result.explanation import Explanation
+from cliqueml._result.explanation import Explanation, load
 
 __version__ = "1.0.0"
 
@@ -24,7 +25,9 @@ __all__ = [
     "datasets",
     "explain",
     "explain_fitted",
+    "load",
     "plot",
+    "report",
 ]
 
 if TYPE_CHECKING:

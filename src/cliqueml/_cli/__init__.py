@@ -2,38 +2,58 @@
 
 from __future__ import annotations
 
+import os
 import sys
-from pathlib import Path
+import warnings
+from collections.abc import Sequence
+from typing import Any
 
 import cyclopts
-import pandas as pd
 
-from cliqueml import _api, datasets
+import cliqueml
+from cliqueml._cli import commands
+from cliqueml._cli.findings import printable
 
-app = cyclopts.App(name="cliqueml", help="Which variables matter for which rows.")
-
-
-@app.command
-def explain(
-    file: Path | None = None, *, target: str | None = None, example: str | None = None, out: Path
-) -> None:
-    """Explain a CSV file or an example with a cross-validated random forest."""
-    if example in datasets.__all__:
-        exp = _api.explain("forest", *getattr(datasets, example)())
-    elif file is not None and target is not None:
-        exp = _api.explain("forest", pd.read_csv(file), target)
-    else:
-        raise ValueError(f"Give a file and --target, or --example, one of {datasets.__all__}.")
-    out.mkdir(parents=True, exist_ok=True)
-    exp.to_frame().to_csv(out / "importance.csv", index_label="row")
-    print(f"Task: {exp.settings['task']} ({exp.engine} engine)")
-    if score := exp.settings["score"]:
-        print(f"Cross-validated {score['metric']}: {score['value']:.3f}")
-    print(exp.summary()["mean"].head(8).to_string())
+app = cyclopts.App(
+    name="cliqueml",
+    help="Find out which variables matter for which rows.",
+    version=cliqueml.__version__,
+    default_parameter=cyclopts.Parameter(negative=()),
+)
+for command in (commands.explain, commands.show, commands.report):
+    app.command(command)
 
 
-def main() -> None:
+def _fail(message: str, code: int) -> int:
+    print(f"cliqueml: {printable(' '.join(message.split()))}", file=sys.stderr)
+    return code
+
+
+def _show_warning(message: Any, *_: Any, **__: Any) -> None:
+    print(f"Warning: {printable(str(message).strip().partition(chr(10))[0])}", file=sys.stderr)
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command, and give its exit code. CLIQUEML_TRACEBACK=1 shows errors in full."""
+    if hasattr(sys.stdout, "reconfigure"):
+        sys.stdout.reconfigure(errors="backslashreplace")
     try:
-        app()
-    except (OSError, TypeError, ValueError) as error:
-        sys.exit(f"cliqueml: {error}")
+        command, bound, _ = app.parse_args(arguments, print_error=False, exit_on_error=False)
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore", cliqueml.CliqueWarning)  # They are among the findings.
+            warnings.showwarning = _show_warning
+            command(*bound.args, **bound.kwargs)
+    except cyclopts.CycloptsError as error:
+        return _fail(f"{error} See --help.", 2)
+    except KeyboardInterrupt:
+        return _fail("interrupted.", 130)
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+    except Exception as error:
+        if os.environ.get("CLIQUEML_TRACEBACK"):
+            raise
+        if isinstance(error, OSError) and error.strerror:
+            return _fail(error.strerror + (f": {error.filename}" if error.filename else ""), 1)
+        expected = isinstance(error, ValueError | TypeError | ImportError | OSError)
+        return _fail(str(error) if expected else f"{type(error).__name__}: {error}", 1)
+    return 0

@@ -6,7 +6,7 @@ its category list, unit or time zone.
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from functools import cached_property
 from typing import Any, Self
 
@@ -53,6 +53,18 @@ class PandasTable(Table):
 
     def select(self, columns: Sequence[int]) -> Self:
         return type(self)(self.native.iloc[:, list(columns)], [self.names[j] for j in columns])
+
+    def with_categories(self, names: Iterable[Hashable]) -> Self:
+        """Turn those of these columns that hold text into categories."""
+        dtypes, wanted = self.native.dtypes, set(names)
+        text = [
+            n for n, dtype in dtypes.items() if n in wanted and pd.api.types.is_string_dtype(dtype)
+        ]
+        return (
+            type(self)(self.native.astype(dict.fromkeys(text, "category")), self.names)
+            if text
+            else self
+        )
 
     def series(self, j: int) -> pd.Series:
         values = self._arrays[j]

@@ -135,6 +135,11 @@ def match_reference(reference: Any, table: Table, given: Table) -> Table:
             f"reference has {len(other.names)} columns but X has {len(table.names)}. "
             "Give both the same columns."
         )
+    if isinstance(other, PandasTable) and isinstance(table, PandasTable):
+        dtypes = table.native.dtypes.items()
+        other = other.with_categories(
+            n for n, dtype in dtypes if isinstance(dtype, pd.CategoricalDtype)
+        )
     if other.library == table.library or not (other.named or table.named):
         return type(other)(other.native, table.names)
     frame = other.to_pandas()

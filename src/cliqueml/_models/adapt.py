@@ -95,6 +95,8 @@ def trained_names(model: Any) -> list[str] | None:
 def match_columns(model: Any, table: Table) -> Table:
     """Give the model its columns by name, in the order and container it was trained on."""
     names = trained_names(model)
+    if isinstance(table, PandasTable) and library_of(model) in ("lightgbm", "xgboost"):
+        table = table.with_categories(table.names)  # They can only have been trained on those.
     if names is not None and table.named:
         # LightGBM stores spaces as underscores, and every booster stores labels as text.
         spelled = {_spelling(name).replace(" ", "_"): j for j, name in enumerate(table.names)}

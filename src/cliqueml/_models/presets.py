@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping
+from dataclasses import dataclass
 from typing import Any
 
 from sklearn import ensemble, linear_model, neural_network
@@ -20,10 +21,16 @@ from cliqueml._models.encoder import TableEncoder
 PRESETS = ("forest", "boosting", "linear", "mlp")
 
 
-def make_preset(
-    name: str, task: Task, n_outputs: int, table: Table, params: Mapping[str, Any]
-) -> Pipeline:
-    """Build a preset for this table. `params` go to its model."""
+@dataclass(frozen=True)
+class Preset:
+    """A preset's name, and parameters for its model."""
+
+    name: str
+    params: Mapping[str, Any]
+
+
+def make_preset(preset: Preset, task: Task, n_outputs: int, table: Table) -> Pipeline:
+    name, params = preset.name, preset.params
     model = _model(name, task == "regression", table)
     known = list(model.get_params())
     for key in params:

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import copy
+import os
 from collections.abc import Hashable
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import narwhals.stable.v2 as nw
@@ -15,7 +17,7 @@ from cliqueml._analysis.contrasts import Contrast, contrast
 from cliqueml._analysis.means import summarise
 from cliqueml._analysis.regions import region_table
 from cliqueml._messages import check_integer, show
-from cliqueml._result import words
+from cliqueml._result import file, words
 from cliqueml._result.contents import Contents, RowError
 from cliqueml._typing import Array
 
@@ -266,11 +268,37 @@ class Explanation:
             contents.regions(None if feature is None else contents.position(feature))
         )
 
+    def save(self, path: str | os.PathLike[str]) -> Path:
+        """Write everything to one ``.clique`` file, which `load` reads in any later release.
+
+        The file holds the explained rows. An existing file is replaced.
+
+        Examples
+        --------
+        >>> import cliqueml as cq
+        >>> exp = cq.explain("forest", *cq.datasets.and_gate())
+        >>> cq.load(exp.save("gate.clique")).feature_names
+        ['v1', 'v2', 'v3']
+        """
+        file.write(self._contents, Path(path))
+        return Path(path)
+
     def __repr__(self) -> str:
         return words.as_text(self._contents, self.summary())
 
     def _repr_html_(self) -> str:
         return words.as_html(self._contents, self.summary())
+
+
+def load(path: str | os.PathLike[str]) -> Explanation:
+    """Read a ``.clique`` file. Loading runs no code from the file.
+
+    Raises
+    ------
+    ValueError
+        If the file is damaged, too large for this machine, or from a newer release.
+    """
+    return Explanation(file.read(Path(path)))
 
 
 def _restored(contents: Contents) -> Explanation:

@@ -7,6 +7,7 @@ from typing import Any
 
 import pandas as pd
 
+from cliqueml._analysis.regions import Region
 from cliqueml._analysis.rules import format_value
 from cliqueml._result.contents import Contents
 
@@ -55,9 +56,26 @@ def score_sentence(settings: dict[str, Any]) -> str | None:
         return None
     lead = {None: "On these rows,", "oob": "Out-of-bag"}.get(settings["cv"], "Cross-validated")
     if score["metric"] == "accuracy":
-        return f"{lead} accuracy is {score['value']:.1%}; always guessing the commonest class gives {score['baseline']:.1%}."
+        value, baseline = score["value"], score["baseline"]
+        return f"{lead} accuracy is {value:.1%}; always guessing the commonest class gives {baseline:.1%}."
     guess = "the mean" if settings["task"] == "regression" else "each label's share"
     return f"{lead} {score['metric']} is {score['value']:.3f}; always guessing {guess} gives 0."
+
+
+def leaders_sentence(summary: pd.DataFrame) -> str:
+    means = summary["mean"]
+    clear = summary[(means > 0.1 * means.iloc[0]) & ~(summary.ci_low <= 0)]
+    names = [str(name) for name in clear.index[:4]]
+    if not names:
+        return "No feature clearly matters to the model."
+    if len(names) == 1:
+        return f"The model relies mainly on {names[0]}."
+    return f"The model relies most on {', '.join(names[:-1])} and {names[-1]}, in that order."
+
+
+def by_effect(regions: list[Region]) -> list[Region]:
+    """Put first the regions that make the largest difference in loss."""
+    return sorted(regions, key=lambda region: region.mean_outside - region.mean_inside)
 
 
 def leading_table(summary: pd.DataFrame) -> pd.DataFrame:

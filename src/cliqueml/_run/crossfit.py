@@ -16,7 +16,7 @@ from cliqueml._models.adapt import estimator_task, stated_task
 from cliqueml._models.anatomy import final_step, inherits, is_search
 from cliqueml._models.fold_models import FoldModels, Origin, column_fingerprints, fingerprint
 from cliqueml._models.out_of_bag import check_out_of_bag, out_of_bag_votes
-from cliqueml._models.presets import PRESETS, make_preset
+from cliqueml._models.presets import PRESETS, Preset, make_preset
 from cliqueml._run.options import Resources
 from cliqueml._run.problem import Problem, require_y
 from cliqueml._run.progress import progress_bar
@@ -53,14 +53,14 @@ def plan_fit(
 ) -> FitPlan:
     y, table, stated = require_y(problem), problem.table, stated_task(task)
     repeats = check_integer("repeats", repeats, 1)
-    preset = isinstance(estimator, str)
-    if preset:
-        check_choice("estimator", estimator, PRESETS, "a scikit-learn estimator")
-        target = make_target(y, stated or infer_task(y))
-        name, estimator = (
-            estimator,
-            make_preset(estimator, target.task, target.n_outputs, table, {}),
+    if isinstance(estimator, str):
+        estimator = Preset(
+            check_choice("estimator", estimator, PRESETS, "a scikit-learn estimator"), {}
         )
+    preset = estimator if isinstance(estimator, Preset) else None
+    if preset:
+        target = make_target(y, stated or infer_task(y))
+        name, estimator = preset.name, make_preset(preset, target.task, target.n_outputs, table)
     else:
         fitting.check_estimator(estimator)
     inner = estimator.estimator if is_search(estimator) else estimator
@@ -97,10 +97,12 @@ def plan_fit(
         )
     settings = {
         "model": name,
-        "task_inferred": preset and stated is None,
+        "task_inferred": preset is not None and stated is None,
         "cv": "oob" if out_of_bag else int(cv) if isinstance(cv, int | np.integer) else _name(cv),
         "repeats": repeats,
     }
+    if preset and preset.params:
+        settings["params"] = {key: _plain(value) for key, value in preset.params.items()}
     training = fitting.Training(table, labels, target.task, params)
     return FitPlan(problem, estimator, training, target, splits, out_of_bag, settings)
 

@@ -2,26 +2,13 @@
 
 from __future__ import annotations
 
-import os
 from collections.abc import Sequence
-from pathlib import Path
 
+from cliqueml._machine import machine_memory
 from cliqueml._method.grids import Grid
 
 #: With grid="all", the most rows that are sent to a model's predict.
 MOST_PREDICTIONS = 2_000_000_000
-
-
-def machine_memory() -> int | None:
-    """Give the memory of this machine or container in bytes, where the system tells."""
-    try:
-        total = os.sysconf("SC_PAGE_SIZE") * os.sysconf("SC_PHYS_PAGES")
-    except (AttributeError, OSError, ValueError):
-        return None
-    try:
-        return min(total, int(Path("/sys/fs/cgroup/memory.max").read_text()))
-    except (OSError, ValueError):
-        return total
 
 
 def check_result_size(n_rows: int, n_features: int, repeats: int, n_picks: int) -> None:

@@ -173,7 +173,8 @@ def embedding(
             frame = pd.DataFrame(coordinates)
             if frame.shape != (len(contents.fold), 2):
                 raise ValueError(
-                    f"coordinates must be two column names or have shape ({len(contents.fold)}, 2); got shape {frame.shape}."
+                    f"coordinates must be two column names or have shape ({len(contents.fold)}, 2); "
+                    f"got shape {frame.shape}."
                 )
             coordinates = [frame.iloc[:, 0], frame.iloc[:, 1]]
         pair = [contents.variable(one, "coordinates").iloc[rows] for one in coordinates]

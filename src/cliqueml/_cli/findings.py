@@ -1,0 +1,90 @@
+"""What the commands print."""
+
+from __future__ import annotations
+
+import json
+import re
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from cliqueml._analysis.regions import format_ratio
+from cliqueml._files.tables import Reading
+from cliqueml._messages import listing
+from cliqueml._result import words
+from cliqueml._result.explanation import Explanation
+
+_SHOWN_REGIONS = 8
+
+
+def printable(text: str) -> str:
+    """Spell out control characters, so that a name cannot steer the terminal."""
+    return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", lambda found: repr(found[0])[1:-1], text)
+
+
+def describe_reading(path: Path, reading: Reading) -> str:
+    kinds = [
+        f"{len(names)} {kind}" + (f" ({listing(names, 4)})" if kind != "number" else "")
+        for kind, names in reading.kinds().items()
+    ]
+    lines = [
+        f"Read {path.name}: {reading.format}.",
+        f"  {len(reading.frame):,} rows. Columns: {', '.join(kinds)}.",
+        f"  Row label: {'the position, from 0' if reading.label is None else f'{reading.label!r}, an identifier'}.",
+        *[f"  Left out: {reading.left_out:,} rows with no target."] * bool(reading.left_out),
+        *(f"  {remark}" for remark in reading.remarks),
+    ]
+    return printable("\n".join(lines)) + "\n"
+
+
+def as_text(explanation: Explanation, files: list[Path]) -> str:
+    contents, summary = explanation._contents, explanation.summary()
+    regions = words.by_effect(contents.regions())
+    lines = [
+        f"Explained {words.run_sentence(contents)}.",
+        words.score_sentence(contents.settings) or "",
+    ]
+    with pd.option_context("display.max_colwidth", None):
+        table = words.leading_table(summary).to_string()
+    lines += ["", f"Leading features, by the {words.loss_label(contents.settings)}:", table, ""]
+    lines.append("Where the model relies on them:" if regions else "No region was confirmed.")
+    for region in regions[:_SHOWN_REGIONS]:
+        facts = [f"{region.inside.sum():,} of {len(region.inside):,} rows"]
+        if region.mean_outside:
+            facts.append("95% interval {} to {}".format(*map(format_ratio, region.interval)))
+        if region.alternatives:
+            facts.append(f"{listing(region.alternatives, 3)} would pick nearly the same rows")
+        lines += [f"  {region.sentence}", f"    ({'; '.join(facts)})"]
+    lines += [f"  ... and {len(regions) - _SHOWN_REGIONS} more"] * (len(regions) > _SHOWN_REGIONS)
+    lines += [f"\nNote: {note}" for note in contents.notes]
+    if files:
+        lines += ["", *(f"Wrote {path}" for path in files)]
+    return printable("\n".join(lines))
+
+
+def _records(table: pd.DataFrame) -> Any:
+    """JSON has no NaN or infinity, so both become null."""
+    return json.loads(
+        table.to_json(orient="records", date_format="iso", double_precision=15, default_handler=str)
+    )
+
+
+def as_json(explanation: Explanation, files: list[Path], reading: Reading | None = None) -> str:
+    settings = explanation.settings
+    found = {
+        "input": reading and {
+            "format": reading.format, "columns": reading.kinds(), "row_label": reading.label,
+            "rows_left_out": reading.left_out, "remarks": reading.remarks,
+        },
+        "n_rows": len(explanation),
+        "task": settings["task"],
+        "engine": explanation.engine,
+        "score": settings.pop("score"),
+        "features": _records(explanation.summary().reset_index()),
+        "regions": _records(explanation.regions()),
+        "notes": explanation.notes,
+        "settings": settings,
+        "files": files,
+    }  # fmt: skip
+    return json.dumps(found, indent=2, default=str, allow_nan=False)

@@ -1,0 +1,213 @@
+"""The flags of ``cliqueml explain``, by topic. Each has its Python argument's name."""
+
+from __future__ import annotations
+
+import ast
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+from cyclopts import Group, Parameter
+
+from cliqueml._files.sheet import Hints
+
+
+@Parameter(name="*", group=Group("Reading the file", sort_key=3))
+@dataclass(frozen=True, kw_only=True)
+class FileFlags:
+    """Overrides of what is inferred from the file.
+
+    Parameters
+    ----------
+    drop
+        A column to leave out. Repeat for more.
+    categorical
+        A column to treat as categories, even if it holds numbers. Repeat for more.
+    id
+        The column of row labels, or "none" to keep every column as a feature.
+    missing
+        A cell that means missing, such as -999. Repeat for more.
+    sep
+        The separator: a character, or tab, semicolon, comma, bar or space.
+    decimal
+        The decimal mark.
+    date_order
+        Whether the day or the month comes first.
+    encoding
+        The text encoding, such as utf-8 or latin-1.
+    header_line
+        The line of the column names, counted from 1; 0 if there is none.
+    skip_line
+        A line to leave out, such as one of units. Repeat for more.
+    sheet
+        The sheet of a workbook.
+    """
+
+    drop: Annotated[list[str], Parameter(show_default=False)] = field(default_factory=list)
+    categorical: Annotated[list[str], Parameter(show_default=False)] = field(default_factory=list)
+    id: str | None = None
+    missing: Annotated[list[str], Parameter(show_default=False, allow_leading_hyphen=True)] = field(
+        default_factory=list
+    )
+    sep: str | None = None
+    decimal: Literal[".", ","] | None = None
+    date_order: Literal["dmy", "mdy"] | None = None
+    encoding: str | None = None
+    header_line: int | None = None
+    skip_line: Annotated[list[int], Parameter(show_default=False)] = field(default_factory=list)
+    sheet: str | None = None
+
+    def hints(self, target: str | None, wanted: list[str]) -> Hints:
+        same = {k: v for k, v in vars(self).items() if k not in ("id", "skip_line")}
+        return Hints(target=target, wanted=wanted, label=self.id, skip_lines=self.skip_line, **same)
+
+
+@Parameter(name="*", group=Group("Training a model", sort_key=1))
+@dataclass(frozen=True, kw_only=True)
+class FitFlags:
+    """How to train and cross-validate.
+
+    Parameters
+    ----------
+    preset
+        The model to train; by default, forest.
+    param
+        NAME=VALUE for the preset's scikit-learn model, such as n_estimators=500. Repeat for more.
+    cv
+        The number of folds (by default, 5), or "oob" for one forest scored out of bag.
+    groups
+        A column whose rows must stay in one fold, such as a site or a patient.
+    sample_weight
+        A column of row weights.
+    repeats
+        How many times to repeat with new folds, which gives each value a standard error.
+    """
+
+    preset: Literal["forest", "boosting", "linear", "mlp"] | None = None
+    param: list[str] | None = None
+    cv: str | None = None
+    groups: str | None = None
+    sample_weight: Annotated[str | None, Parameter(alias="--weights")] = None
+    repeats: int | None = None
+
+    def params(self) -> dict[str, Any]:
+        return {name: _literal(value) for name, value in pairs("--param", self.param, "NAME=VALUE")}
+
+    def options(self) -> dict[str, Any]:
+        cv = 5 if self.cv is None else _literal(self.cv)
+        if cv != "oob" and not isinstance(cv, int):
+            raise ValueError(f"--cv must be a number of folds, or oob; got {self.cv!r}.")
+        repeats = 1 if self.repeats is None else self.repeats
+        return {
+            "cv": cv,
+            "groups": self.groups,
+            "sample_weight": self.sample_weight,
+            "repeats": repeats,
+        }
+
+
+@Parameter(name="*", group=Group("Explaining a trained model", sort_key=2))
+@dataclass(frozen=True, kw_only=True)
+class ModelFlags:
+    """A model that is already trained.
+
+    Parameters
+    ----------
+    model_file
+        A LightGBM, XGBoost, CatBoost or skops file. Give rows that it did not train on.
+    trust_model
+        Also load a pickle, or any skops file. This runs whatever code is in it.
+    reference
+        A file of rows to take the grids from, usually the training rows.
+    classes
+        A class label of a native booster. Repeat for each, in the booster's order.
+    """
+
+    model_file: Path | None = None
+    trust_model: bool = False
+    reference: Path | None = None
+    classes: list[str] | None = None
+
+
+@Parameter(name="*", group=Group("The method", sort_key=4))
+@dataclass(frozen=True, kw_only=True)
+class SweepFlags:
+    """What to compute, and with which resources.
+
+    Parameters
+    ----------
+    task
+        By default, inferred from the target.
+    loss
+        By default, squared error for regression and Brier for classes.
+    grid
+        The values that replace each feature.
+    n_grid
+        The number of grid values.
+    features
+        A column to explain. Repeat for more; by default, all.
+    feature_group
+        NAME=COLUMN,COLUMN,... to replace columns together. Repeat for more.
+    engine
+        Whether to walk the model's trees or call its predict.
+    n_jobs
+        The number of threads; by default, all cores.
+    max_memory
+        The working memory of the sweep.
+    random_state
+        The seed.
+    """
+
+    task: Literal["auto", "regression", "classification"] = "auto"
+    loss: Literal["auto", "squared_error", "absolute_error", "brier", "log_loss", "zero_one"] = (
+        "auto"
+    )
+    grid: Literal["quantile", "interpolated", "midpoint", "uniform", "all", "permutation"] = (
+        "quantile"
+    )
+    n_grid: int = 25
+    features: list[str] | None = None
+    feature_group: list[str] | None = None
+    engine: Literal["auto", "trees", "predict"] = "auto"
+    n_jobs: Annotated[int | None, Parameter(alias="--jobs")] = None
+    max_memory: str = "1GB"
+    random_state: Annotated[int, Parameter(alias="--seed")] = 0
+
+    def groups(self) -> dict[str, list[str]]:
+        found = pairs("--feature-group", self.feature_group, "NAME=COLUMN,COLUMN")
+        return {name: [column.strip() for column in columns.split(",")] for name, columns in found}
+
+    def named_columns(self) -> list[str]:
+        return [
+            *(self.features or []),
+            *(column for group in self.groups().values() for column in group),
+        ]
+
+    def options(self, columns: list[str]) -> dict[str, Any]:
+        """`columns` are the feature columns. Those in no group are explained on their own."""
+        groups = self.groups()
+        grouped = {column for group in groups.values() for column in group}
+        alone = self.features or [column for column in columns if column not in grouped]
+        if clash := set(groups) & set(alone):
+            raise ValueError(
+                f"--feature-group {clash.pop()!r} has the name of another feature. Rename it."
+            )
+        features = groups | {column: [column] for column in alone} if groups else self.features
+        return {k: v for k, v in vars(self).items() if k != "feature_group"} | {
+            "features": features
+        }
+
+
+def pairs(flag: str, given: list[str] | None, form: str) -> list[tuple[str, str]]:
+    found = [text.partition("=")[::2] for text in given or []]
+    for (name, value), text in zip(found, given or [], strict=True):
+        if not name or not value or [other for other, _ in found].count(name) > 1:
+            raise ValueError(f"{flag} must be {form}, with each name once; got {text!r}.")
+    return found
+
+
+def _literal(text: str) -> Any:
+    try:
+        return ast.literal_eval(text.capitalize() if text in ("true", "false", "none") else text)
+    except (SyntaxError, ValueError):
+        return text

@@ -1,0 +1,1 @@
+"""Tables and models in files, as people save them."""

@@ -1,0 +1,66 @@
+"""Dates as people write them."""
+
+from __future__ import annotations
+
+import pandas as pd
+
+from cliqueml._files.sheet import ReadError
+
+_TIME = r"([ T,]+\d{1,2}:\d\d(:\d\d([.,]\d+)?)?( ?[AaPp][Mm])?( ?(Z|UTC|[-+]\d\d(:?\d\d)?))?)?"
+_MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[A-Za-z]*\.?"
+_WEEKDAY = r"((?i:mon|tue|wed|thu|fri|sat|sun)[A-Za-z]*,? )?"
+_DAY, _YEAR = r"\d{1,2}(st|nd|rd|th|\.)?", r"(\d{4}|\d\d)"
+_YEAR_FIRST = rf"\d{{4}}[-/.]\d{{1,2}}[-/.]\d{{1,2}}{_TIME}|[12]\d{{3}}-(0\d|1[0-2])"
+_IN_WORDS = rf"{_WEEKDAY}({_DAY}[- /]?{_MONTH}[-, /]*{_YEAR}|{_MONTH} {_DAY},? {_YEAR}){_TIME}"
+_YEAR_LAST = rf"\d{{1,2}}[-/.]\d{{1,2}}[-/.]{_YEAR}{_TIME}"
+
+
+def is_date(cells: pd.Series) -> pd.Series:
+    return cells.str.fullmatch(f"({_YEAR_FIRST}|{_IN_WORDS}|{_YEAR_LAST})")
+
+
+def _two_numbers(cells: pd.Series) -> tuple[pd.Series, pd.Series]:
+    parts = cells[cells.str.fullmatch(_YEAR_LAST)].str.extract(r"^(\d+)\D(\d+)").astype(int)
+    return parts[0], parts[1]
+
+
+def proven_orders(cells: pd.Series) -> set[str]:
+    """Give "dmy" if a first number is over 12, and "mdy" if a second one is."""
+    first, second = _two_numbers(cells)
+    return {order for order, day in (("dmy", first), ("mdy", second)) if (day > 12).any()}
+
+
+def parse_dates(
+    cells: pd.Series, name: str, given: str | None, elsewhere: set[str]
+) -> tuple[pd.Series, str | None]:
+    """Give the dates, and the order of day and month where it had to be chosen."""
+    first, second = _two_numbers(cells)
+    orders = {given} if given else proven_orders(cells) or elsewhere
+    if not orders and cells[first.index].str.match(r"\d+\.").all():
+        orders = {"dmy"}  # Nobody writes the month first with dots.
+    if len(orders) != 1 and (first != second).any():
+        line = (first != second).idxmax()
+        raise ReadError(
+            f"In column {name!r}, the date {cells[line]!r} on line {line} could have the day or "
+            "the month first. Pass --date-order dmy or --date-order mdy."
+        )
+    order = min(orders, default="dmy")
+    day, month = (first, second) if order == "dmy" else (second, first)
+    rest = cells[first.index].str.replace(r"^\d+\D\d+\D", "", regex=True)
+    text = cells.astype(object)
+    text[first.index] = (
+        month.astype(str).astype(object)
+        + "/"
+        + day.astype(str).astype(object)
+        + "/"
+        + rest.astype(object)
+    )
+    dates = pd.to_datetime(text, format="mixed", errors="coerce", utc=True)
+    bad = dates.isna() | (month > 12).reindex(dates.index, fill_value=False)
+    if bad.any():
+        raise ReadError(
+            f"In column {name!r}, {cells[bad.idxmax()]!r} on line {bad.idxmax()} is not a valid "
+            "date. Correct it, or pass --date-order or --missing."
+        )
+    zoned = cells.str.contains(r":\d\d(?:[.,]\d+)? ?(?:Z|UTC|[-+]\d\d)").any()
+    return dates if zoned else dates.dt.tz_localize(None), order if len(first) else None

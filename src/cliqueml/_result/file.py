@@ -1,0 +1,175 @@
+"""The ``.clique`` file: a zip of a JSON manifest and Parquet tables. See docs/file-format.md.
+
+A change to what is written needs a new `VERSION`, and `read` must go on opening the old ones.
+"""
+
+from __future__ import annotations
+
+import json
+import zipfile
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from cliqueml import _machine
+from cliqueml._result import frames, tagged
+from cliqueml._result.contents import Contents
+
+FORMAT, VERSION = "clique", 1
+_MANIFEST = "manifest.json"
+_MOST_MANIFEST_BYTES = 2**27
+_PER_ROW = {"baseline_loss": "f8", "fold": "i8", "weights": "f8", "groups": "i8"}
+_SETTINGS = {
+    "model",
+    "task",
+    "task_inferred",
+    "classes",
+    "labelled",
+    "cv",
+    "repeats",
+    "loss",
+    "score",
+    "unused_columns",
+}
+
+
+class _RefusedError(ValueError):
+    """The file may be sound, but cannot be opened here."""
+
+
+def write(contents: Contents, path: Path) -> None:
+    tables: frames.Tables = {
+        "rows": {
+            name: getattr(contents, name)
+            for name in _PER_ROW
+            if getattr(contents, name) is not None
+        }
+    }
+    for name in ("values", "stderr"):
+        if (matrix := getattr(contents, name)) is not None:
+            tables[name] = {str(f): column for f, column in enumerate(matrix.T)}
+    target = contents.target
+    manifest = {
+        "format": FORMAT,
+        "version": VERSION,
+        "n_rows": len(contents.fold),
+        "features": tagged.encode(contents.columns),
+        "engine": contents.engine,
+        "library": contents.library,
+        "settings": {key: tagged.encode(value) for key, value in contents.settings.items()},
+        "notes": list(contents.notes),
+        "index": frames.put_index(tables, "index", contents.data.index),
+        "data": frames.put_frame(tables, "data", contents.data),
+        "target": None
+        if target is None
+        else frames.put_frame(tables, "target", pd.DataFrame(target)),
+        "target_name": [tagged.encode(target.name)] if isinstance(target, pd.Series) else None,
+    }
+    manifest["tables"] = list(tables)
+    with _machine.atomic(path) as draft, zipfile.ZipFile(draft, "w") as archive:
+        archive.writestr(_MANIFEST, json.dumps(manifest, allow_nan=False))
+        for name, columns in tables.items():
+            with archive.open(f"{name}.parquet", "w", force_zip64=True) as member:
+                pq.write_table(
+                    pa.table(columns), member, use_dictionary=name not in ("values", "stderr")
+                )
+
+
+def read(path: Path) -> Contents:
+    with path.open("rb") as file:
+        try:
+            with zipfile.ZipFile(file) as archive:
+                manifest = _manifest(archive)
+                return _contents(manifest, _tables(archive, manifest))
+        except _RefusedError as error:
+            raise ValueError(f"{path} {error}") from None
+        except Exception as error:  # Damage can surface as any error, in any of four libraries.
+            cause = f"{type(error).__name__}: {str(error).partition(chr(10))[0][:120]}"
+            raise ValueError(
+                f"{path} is damaged, or is not a .clique file ({cause}). Copy or save it again."
+            ) from error
+
+
+def _manifest(archive: zipfile.ZipFile) -> dict[str, Any]:
+    if archive.getinfo(_MANIFEST).file_size > _MOST_MANIFEST_BYTES:
+        raise _RefusedError("is too large to open: its manifest is over 128 MiB.")
+    manifest: dict[str, Any] = json.loads(archive.read(_MANIFEST))
+    if manifest["format"] != FORMAT or manifest["version"] < 1:
+        raise ValueError("unknown format")
+    if manifest["version"] > VERSION:
+        raise _RefusedError(
+            f"has format version {manifest['version']}, which is newer than this cliqueml reads "
+            f"({VERSION}). Upgrade cliqueml."
+        )
+    return manifest
+
+
+def _check_size(n_bytes: int) -> None:
+    memory = _machine.machine_memory()
+    if memory is not None and n_bytes > memory / 2:
+        raise _RefusedError(
+            f"is too large to open: it unpacks to {n_bytes / 1e9:,.1f} GB, over half of this "
+            f"machine's memory ({memory / 1e9:,.1f} GB). Open it on a larger machine."
+        )
+
+
+def _tables(archive: zipfile.ZipFile, manifest: dict[str, Any]) -> frames.Tables:
+    """Read the members, after checking the sizes that the zip and Parquet headers declare."""
+    members = {name: archive.getinfo(f"{name}.parquet") for name in manifest["tables"]}
+    _check_size(sum(member.file_size for member in members.values()))
+    files = {
+        name: pq.ParquetFile(pa.BufferReader(archive.read(member)))
+        for name, member in members.items()
+    }
+    _check_size(
+        sum(
+            max(group.total_byte_size, 8 * group.num_rows * group.num_columns)
+            for file in files.values()
+            for group in map(file.metadata.row_group, range(file.num_row_groups))
+        )
+    )
+    tables = {name: file.read() for name, file in files.items()}
+    return {
+        name: dict(zip(table.column_names, table.columns, strict=True))
+        for name, table in tables.items()
+    }
+
+
+def _contents(manifest: dict[str, Any], tables: frames.Tables) -> Contents:
+    n, columns = manifest["n_rows"], tagged.decode(manifest["features"])
+    arrays: dict[str, Any] = dict.fromkeys(["stderr", "weights", "groups"])
+    for name, values in tables["rows"].items():
+        arrays[name] = values.to_numpy().astype(_PER_ROW[name]).reshape(n)
+    for name in {"values", "stderr"} & set(tables):
+        parts = [tables[name][str(f)].to_numpy() for f in range(len(tables[name]))]
+        arrays[name] = np.column_stack(parts).astype(np.float64, copy=False)
+        if arrays[name].shape != (n, len(columns)):
+            raise ValueError(f"{name} has the wrong shape")
+    index = frames.get_index(tables, manifest["index"])
+    data, target = frames.get_frame(tables, manifest["data"], index), None
+    if manifest["target"] is not None:
+        frame = frames.get_frame(tables, manifest["target"], index)
+        name_of_series = manifest["target_name"]
+        target = (
+            frame
+            if name_of_series is None
+            else frame.iloc[:, 0].rename(tagged.decode(name_of_series[0]))
+        )
+    settings = {key: tagged.decode(value) for key, value in manifest["settings"].items()}
+    used = {column for group in columns.values() for column in group}
+    if len(index) != n or not used <= set(data.columns) or not set(settings) >= _SETTINGS:
+        raise ValueError("its parts do not fit together")
+    return Contents(
+        **arrays,
+        data=data,
+        target=target,
+        columns=columns,
+        library=manifest["library"],
+        engine=manifest["engine"],
+        settings=settings,
+        notes=tuple(manifest["notes"]),
+    )
