@@ -11,7 +11,7 @@ demo: $(VENV)/.installed
 	$(BIN)/cliqueml explain --example and_gate --out demo --overwrite
 
 test: lint
-	$(BIN)/pytest -n auto --maxprocesses 4
+	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadgroup
 
 lint: $(VENV)/.installed-$(EXTRAS)
 	$(BIN)/ruff check .

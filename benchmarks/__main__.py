@@ -5,7 +5,7 @@ import importlib
 import os
 import warnings
 
-NAMES = ("rivals", "growth", "overhead", "gpu", "calibration")
+NAMES = ("rivals", "growth", "overhead", "gpu", "calibration", "streaming")
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

@@ -11,6 +11,7 @@ from cliqueml._models.fold_models import FoldModels
 from cliqueml._report import report
 from cliqueml._result.curves import Curves
 from cliqueml._result.explanation import Explanation, load
+from cliqueml._stream import explain_dataset
 
 __version__ = "1.0.0"
 
@@ -24,6 +25,7 @@ __all__ = [
     "curves",
     "datasets",
     "explain",
+    "explain_dataset",
     "explain_fitted",
     "load",
     "plot",

@@ -2,25 +2,21 @@
 
 from __future__ import annotations
 
-import warnings
 from collections.abc import Mapping
 from dataclasses import replace
 from typing import Any
 
-import pandas as pd
-
+from cliqueml._assemble import assemble
 from cliqueml._engines.choose import check_walkable, is_walkable
-from cliqueml._messages import CliqueWarning
 from cliqueml._models.fold_models import FoldModels
-from cliqueml._result.contents import Contents
 from cliqueml._result.curves import Curves
 from cliqueml._result.explanation import Explanation
 from cliqueml._run import job, limits
 from cliqueml._run.crossfit import fit_folds, plan_fit
 from cliqueml._run.ice import trace_feature
-from cliqueml._run.members import Panel, fold_panel, single_panel
+from cliqueml._run.members import fold_panel, single_panel
 from cliqueml._run.options import check_resources, check_sweep
-from cliqueml._run.problem import Problem, gather
+from cliqueml._run.problem import gather
 
 
 def explain(
@@ -147,7 +143,7 @@ def explain(
         ):
             limits.check_exact_cost(problem.table.n_rows * repeats, method.grids)
         panel = fold_panel(fit_folds(plan, resources), problem, "auto")
-    return _explanation(problem, panel, job.run(panel, method, problem.weights, options, resources))
+    return assemble(problem, panel, job.run(panel, method, problem.weights, options, resources))
 
 
 def explain_fitted(
@@ -208,7 +204,7 @@ def explain_fitted(
     problem = gather(X, y)
     panel = single_panel(model, problem, task, classes)
     method = job.plan_for(panel, problem, options, resources.n_threads, reference)
-    return _explanation(problem, panel, job.run(panel, method, None, options, resources))
+    return assemble(problem, panel, job.run(panel, method, None, options, resources))
 
 
 def cross_fit(
@@ -292,31 +288,3 @@ def curves(
     values, ice = trace_feature(panel, problem, feature, grid, n_grid)
     classes = panel.members[0].predictor.classes
     return Curves(values.name, values, ice, None if classes is None else classes.tolist())
-
-
-def _explanation(problem: Problem, panel: Panel, outcome: job.Outcome) -> Explanation:
-    # An array takes its column names from the model.
-    table = problem.table if problem.table.named else panel.table
-    if table.library == "sparse":  # Keep only what was explained, since it becomes dense.
-        explained = {column for columns in outcome.columns.values() for column in columns}
-        table = table.select([j for j, name in enumerate(table.names) if name in explained])
-    data, tally = table.to_pandas(), outcome.tally
-    for note in outcome.notes:
-        warnings.warn(note, CliqueWarning, stacklevel=3)
-    contents = Contents(
-        values=tally.values,
-        baseline_loss=tally.fit[:, 0].copy(),
-        fold=tally.fold,
-        stderr=tally.stderr,
-        weights=None if problem.weights is None else problem.weights.copy(),
-        groups=None if problem.groups is None else pd.factorize(problem.groups)[0],
-        data=data,
-        target=None if problem.y is None else problem.y.set_axis(data.index),
-        columns=outcome.columns,
-        library=problem.table.library,
-        engine=outcome.engine,
-        settings=outcome.settings
-        | {"unused_columns": [n for n in table.names if not panel.table.has(n)]},
-        notes=outcome.notes,
-    )
-    return Explanation(contents)

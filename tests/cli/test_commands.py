@@ -82,7 +82,8 @@ def test_flags_give_what_the_library_gives(run):
     )
     features = {"place": ["town", "grade"]} | {name: [name] for name in ("size", "count", "flag")}
     expected = cq.explain(
-        "linear", FRAME.drop(columns="maybe").astype({"count": "category"}), "y", cv=3, groups="site", sample_weight="w",
+        "linear", FRAME.drop(columns="maybe").astype({"count": "category"}), "y", cv=3, groups="site",
+        sample_weight="w",
         repeats=2, loss="absolute_error", grid="midpoint", n_grid=7, random_state=4, features=features,
     )  # fmt: skip
     assert_close(cq.load("out/explanation.clique").values, expected.values)

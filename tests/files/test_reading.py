@@ -71,6 +71,8 @@ VARIANTS = {
     "padded title": lambda: "Survey;;;;;\nBy;Ann;;;;\n;;;;;\n" + csv(sep=";"),
     "excel's hint": lambda: "sep=;\n" + csv(sep=";"),
     "padded names": lambda: csv(CLEAN.rename(columns=" {} ".format)),
+    "a line of units": lambda: csv().replace("\n", "\n,n,,,,kg\n", 1),
+    "units in cells": lambda: csv(CLEAN.assign(y=CLEAN.y.map("{} kg/m3".format))),
     "empty columns": lambda: csv(lineterminator=",,\n"),
     "footer": lambda: csv() + "Total,9,,,,69\nSource: a survey\n",
     "words for gaps": lambda: csv(na_rep="#N/A"),
@@ -88,6 +90,19 @@ VARIANTS = {
 def test_each_way_of_saving_gives_the_clean_table(name):
     frame = read(VARIANTS[name]()).frame
     pd.testing.assert_frame_equal(frame.astype({"day": CLEAN.day.dtype}), CLEAN, check_exact=True)
+
+
+def test_a_workbook_s_text_cells_follow_the_file_and_its_numbers_do_not():
+    pd.DataFrame({"a": ["1.234", "12"], "b": ["0,5", "1,5"], "y": [1, 2]}).to_excel(
+        "text.xlsx", index=False
+    )
+    pd.DataFrame({"a": [1.234, 12], "b": ["0,5", "1,5"], "y": [1, 2]}).to_excel(
+        "true.xlsx", index=False
+    )
+    assert [read_table(Path(f"{name}.xlsx"), Hints()).frame.a[0] for name in ("text", "true")] == [
+        1234,
+        1.234,
+    ]
 
 
 def test_currencies_percentages_and_booleans_are_read():
@@ -121,7 +136,7 @@ def test_currencies_percentages_and_booleans_are_read():
             {"categorical": ["a"]},
             ["1", "2", "3+", "2"],
         ),
-        ("a,y\nkg,m\n1,1\n2,1\n3,1\n", "--skip-line 2", {"skip_lines": [2]}, [1, 2, 3]),
+        ("a,y\nkg,0\n1,1\n2,1\n3,1\n", "--skip-line 2", {"skip_lines": [2]}, [1, 2, 3]),
         ("a,y\n1,1\n2,1,5\n3,1\n", "Line 3 has 3 cells", {"skip_lines": [3]}, [1, 3]),
         ("1,2\n3,4\n", "--header-line 0", {"header_line": 0, "target": "x1"}, [1, 3]),
         ("a,b,b,y\n1,2,3,4\n", "'b' more than once", {"drop": ["b"]}, [1]),

@@ -39,19 +39,28 @@ def t_quantile(degrees: float | Array, level: float = 0.95) -> Array:
 
 
 def mean_interval(values: Array, design: Design) -> tuple[Array, Array, Array]:
-    """Give each column's mean and 95% interval.
-
-    Importance is skewed, so the t interval is corrected by Hall's (1992) transformation.
-    """
+    """Give each column's mean and 95% interval."""
     shares = design.weights / design.weights.sum()
-    mean, n = shares @ values, design.n_units()
+    mean = shares @ values
+    terms = design.per_unit((values - mean) * shares[:, None])
+    squares, cubes = (
+        np.einsum("ij,ij->j", terms, terms),
+        np.einsum("ij,ij,ij->j", terms, terms, terms),
+    )
+    return skewed_interval(mean, squares, cubes, design.n_units())
+
+
+def skewed_interval(
+    mean: Array, squares: Array, cubes: Array, n: float
+) -> tuple[Array, Array, Array]:
+    """Give a t interval with Hall's (1992) correction, because importance is skewed.
+
+    `squares` and `cubes` sum the powers of each unit's part in the mean's error.
+    """
     if n < 2 - 1e-9:
         return mean, mean * np.nan, mean * np.nan
-    terms = design.per_unit((values - mean) * shares[:, None])
-    variance = np.einsum("ij,ij->j", terms, terms)
-    terms = terms / np.where(variance > 0, np.sqrt(variance), 1)
-    a = np.einsum("ij,ij,ij->j", terms, terms, terms) / 3
-    error, t = np.sqrt(variance * n / (n - 1)), t_quantile(n - 1)
+    a = cubes / np.maximum(squares**1.5, 1e-300) / 3
+    error, t = np.sqrt(squares * n / (n - 1)), t_quantile(n - 1)
 
     def untransformed(quantile: Array) -> Array:
         tiny = np.abs(a) < 1e-8
@@ -73,5 +82,35 @@ def summarise(values: Array, design: Design, names: pd.Index) -> pd.DataFrame:
         table[start : start + step] = np.column_stack(
             [*mean_interval(part, design), shares @ np.abs(part), zeros]
         )
+    return summary_table(table, names)
+
+
+def summary_table(table: Array, names: pd.Index) -> pd.DataFrame:
     frame = pd.DataFrame(table, names, ["mean", "ci_low", "ci_high", "mean_abs", "share_zero"])
     return frame.sort_values("mean", ascending=False, kind="stable")
+
+
+def moments(values: Array) -> Array:
+    """Reduce a block of rows to what `summarise_blocks` needs, one column per feature."""
+    mean = values.mean(axis=0)
+    offset = values - mean
+    squares, cubes = (
+        np.einsum("ij,ij->j", offset, offset),
+        np.einsum("ij,ij,ij->j", offset, offset, offset),
+    )
+    sizes, zeros = np.abs(values).sum(axis=0), (values == 0).sum(axis=0)
+    return np.array([np.full(len(mean), len(values)), mean, squares, cubes, sizes, zeros])
+
+
+def summarise_blocks(blocks: Array, names: pd.Index) -> pd.DataFrame:
+    """Give the summary of all rows from the `moments` of each block."""
+    counts, means, squares, cubes, sizes, zeros = blocks.transpose(1, 0, 2)
+    n = counts[:, 0].sum()
+    mean = (counts * means).sum(axis=0) / n
+    shift = means - mean
+    cubes = (cubes + 3 * shift * squares + counts * shift**3).sum(axis=0)
+    squares = (squares + counts * shift**2).sum(axis=0)
+    interval = skewed_interval(mean, squares / n**2, cubes / n**3, n)
+    return summary_table(
+        np.column_stack([*interval, sizes.sum(axis=0) / n, zeros.sum(axis=0) / n]), names
+    )

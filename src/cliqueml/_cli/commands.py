@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import os
-from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -11,13 +10,11 @@ import pandas as pd
 from cyclopts import Parameter
 
 import cliqueml as cq
-from cliqueml._cli import findings
+from cliqueml._cli import findings, runs
 from cliqueml._cli.flags import FileFlags, FitFlags, ModelFlags, SweepFlags
 from cliqueml._files.importance import write_importance
 from cliqueml._files.models import load_model
-from cliqueml._files.tables import Reading, check_names, read_table
-from cliqueml._models.adapt import trained_names
-from cliqueml._models.presets import Preset
+from cliqueml._files.tables import Reading, read_table
 
 IncludeRows = Annotated[
     bool, Parameter(negative="--no-rows", help="With --no-rows, the report holds summaries only.")
@@ -66,41 +63,28 @@ def explain(
     _check_flags(file, example, target, fit, trained, reading)
     files = [out / "importance.csv", out / _RESULT, out / "report.html"]
     _check_free(files, overwrite)
-    model = trained.model_file and load_model(trained.model_file, trained.trust_model)
-    extra = [name for name in (fit.groups, fit.sample_weight) if name]
-    needed = (model is not None and trained_names(model)) or []
-    hints, found = reading.hints(target, [*extra, *needed, *sweep.named_columns()]), None
-    if file is None:
-        X, y = getattr(cq.datasets, str(example))()
-        frame, target = pd.concat([X, y], axis=1), y.name
+    model = (
+        None if trained.model_file is None else load_model(trained.model_file, trained.trust_model)
+    )
+    found = None
+    if file is not None and trained.stream:
+        files[0] = out / "importance.parquet"
+        exp = runs.streamed(model, file, target, files[0], trained, reading, sweep)
     else:
-        found = read_table(file, hints)
-        frame = found.frame
-        if not json:
-            print(findings.describe_reading(file, found), flush=True)
-    check_names("--groups", [fit.groups], frame.columns)
-    check_names("--sample-weight", [fit.sample_weight], frame.columns)
-    columns = [name for name in frame.columns if name not in (target, *extra)]
-    if model is None:
-        preset = Preset(fit.preset or "forest", fit.params())
-        exp = cq.explain(preset, frame, target, **fit.options(), **sweep.options(columns))
-    else:
-        used = [
-            name for name in columns if not needed or {name, name.replace(" ", "_")} & set(needed)
-        ]
-        reference = trained.reference and read_table(
-            trained.reference, replace(hints, target=None, drop=(), label="none")
-        )
-        exp = cq.explain_fitted(
-            model,
-            frame,
-            target,
-            reference=reference and reference.frame,
-            classes=_classes(trained, frame, target),
-            **sweep.options(used),
-        )
+        if file is None:
+            X, y = getattr(cq.datasets, str(example))()
+            frame, target = pd.concat([X, y], axis=1), y.name
+        else:
+            found = read_table(file, reading.hints(target, runs.named_columns(model, fit, sweep)))
+            frame = found.frame
+            if not json:
+                print(findings.describe_reading(file, found), flush=True)
+        if model is None:
+            exp = runs.cross_validated(frame, target, fit, sweep)
+        else:
+            exp = runs.fitted(model, frame, target, trained, reading, sweep)
+        write_importance(exp.to_frame(), files[0])
     exp.save(files[1])
-    write_importance(exp.to_frame(), files[0])
     cq.report(exp, files[2], include_rows=include_rows)
     _print(exp, files, json, found)
 
@@ -187,6 +171,11 @@ def _check_flags(
         )
     if trained.model_file is None and (unused := _given(trained)):
         raise ValueError(f"{unused[0]} needs --model-file.")
+    if trained.stream and (
+        unused := [flag for flag in _given(reading) if flag != "--id"]
+        + ["--example"] * bool(example)
+    ):
+        raise ValueError(f"{unused[0]} does not apply to --stream, which reads Parquet as it is.")
     if file is not None and target is None and trained.model_file is None:
         raise ValueError("Name the column to predict with --target.")
 
@@ -199,10 +188,3 @@ def _check_free(files: list[Path], overwrite: bool) -> None:
     folder = next(parent for parent in files[0].absolute().parents if parent.exists())
     if not folder.is_dir() or not os.access(folder, os.W_OK):
         raise ValueError(f"{folder} is not a folder that can be written to. Choose another --out.")
-
-
-def _classes(trained: ModelFlags, frame: pd.DataFrame, target: str | None) -> Any:
-    """Read the labels as the target's own type."""
-    if trained.classes is None or target is None or frame[target].dtype.kind not in "iuf":
-        return trained.classes
-    return pd.to_numeric(pd.Series(trained.classes))

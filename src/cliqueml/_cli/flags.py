@@ -121,12 +121,15 @@ class ModelFlags:
         A file of rows to take the grids from, usually the training rows.
     classes
         A class label of a native booster. Repeat for each, in the booster's order.
+    stream
+        Stream a Parquet file or folder of any size, to importance.parquet. Run again to resume.
     """
 
     model_file: Path | None = None
     trust_model: bool = False
     reference: Path | None = None
     classes: list[str] | None = None
+    stream: bool = False
 
 
 @Parameter(name="*", group=Group("The method", sort_key=4))
@@ -156,6 +159,8 @@ class SweepFlags:
         The working memory of the sweep.
     random_state
         The seed.
+    scheduler
+        The address of a Dask scheduler to run on.
     """
 
     task: Literal["auto", "regression", "classification"] = "auto"
@@ -172,6 +177,7 @@ class SweepFlags:
     n_jobs: Annotated[int | None, Parameter(alias="--jobs")] = None
     max_memory: str = "1GB"
     random_state: Annotated[int, Parameter(alias="--seed")] = 0
+    scheduler: str | None = None
 
     def groups(self) -> dict[str, list[str]]:
         found = pairs("--feature-group", self.feature_group, "NAME=COLUMN,COLUMN")
@@ -193,7 +199,7 @@ class SweepFlags:
                 f"--feature-group {clash.pop()!r} has the name of another feature. Rename it."
             )
         features = groups | {column: [column] for column in alone} if groups else self.features
-        return {k: v for k, v in vars(self).items() if k != "feature_group"} | {
+        return {k: v for k, v in vars(self).items() if k not in ("feature_group", "scheduler")} | {
             "features": features
         }
 

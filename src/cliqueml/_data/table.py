@@ -31,6 +31,9 @@ class Table(ABC):
         self.names = list(names)
         self.n_rows: int = native.shape[0]
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.native, self.names)  # Cached columns would double its size.
+
     @abstractmethod
     def batch(self, rows: Array, swaps: Swaps) -> Any:
         """Copy `rows` into a new table of the caller's type, with some columns replaced."""

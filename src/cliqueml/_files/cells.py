@@ -93,10 +93,8 @@ def convert(
     found = []
     marks = {mark for mark in ".," if any(one.proves(mark).any() for one in spelled.values())}
     for name, spelling in spelled.items():
-        # In a workbook, true numbers have a point whatever cells of text may have.
-        native = usual_decimal and (len(marks) != 1 or spelling.bare.str.fullmatch(r"[^,]*").all())
         mark = _decimal(
-            spelling, known[name], name, hints.decimal, {usual_decimal or ""} if native else marks
+            spelling, known[name], name, hints.decimal, marks or set(usual_decimal or "")
         )
         values = spelling.values(mark)
         whole = (

@@ -7,6 +7,7 @@ from collections import Counter
 
 import pandas as pd
 
+from cliqueml._files.cells import GAP_WORDS
 from cliqueml._files.sheet import Hints, ReadError, Sheet
 from cliqueml._messages import listing
 
@@ -48,6 +49,18 @@ def _header_position(sheet: Sheet, hints: Hints) -> int:
     return k
 
 
+def _holds_units(record: list[str], *below: list[str]) -> bool:
+    """Say whether a line has words above two columns of numbers, or nothing else, and no number."""
+    words = [
+        j for j, cell in enumerate(record) if cell.strip() and cell.strip().lower() not in GAP_WORDS
+    ]
+    over = [
+        j for j in words if all(_NUMBER.fullmatch("".join(r[j : j + 1]).strip()) for r in below)
+    ]
+    numbers = any(_NUMBER.fullmatch(record[j].strip()) for j in words)
+    return not numbers and len(over) >= min(2, max(1, len(words)))
+
+
 def cut_table(sheet: Sheet, hints: Hints, remarks: list[str]) -> tuple[pd.DataFrame, int]:
     """Give the cells as text, indexed by line number, and the header's line (0 for none)."""
     if len(sheet.records) < 2:
@@ -70,6 +83,9 @@ def cut_table(sheet: Sheet, hints: Hints, remarks: list[str]) -> tuple[pd.DataFr
         for line, r in body.items()
         if r == header or (r[0][:1] == "#" and r[0][1:2] in " #" and _filled(r) < len(names) - 1)
     ]
+    first_lines = list(body)[:4]
+    if len(first_lines) == 4 and _holds_units(*(body[line] for line in first_lines)):
+        notes.append(first_lines[0])
     for line in reversed(list(body)[1:][-8:]):  # A footer: remarks and totals.
         first = next(cell.strip() for cell in body[line] if cell.strip())
         earlier = sum(first in record for record in sheet.records[start : start + 1000])
@@ -79,7 +95,7 @@ def cut_table(sheet: Sheet, hints: Hints, remarks: list[str]) -> tuple[pd.DataFr
         notes.append(line)
     if notes:
         remarks.append(
-            f"Skipped as comments, totals or repeated headers: line {listing(sorted(set(notes)))}."
+            f"Skipped as units, comments, totals or repeated headers: line {listing(sorted(set(notes)))}."
         )
         body = {line: record for line, record in body.items() if line not in notes}
     if not body:

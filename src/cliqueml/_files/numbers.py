@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass
 
 import numpy as np
@@ -53,10 +54,13 @@ class Spelling:
 def spelling(cells: pd.Series) -> Spelling:
     bare, percent = cells, None
     if not cells.str.fullmatch(_PLAIN).all():
-        bare = cells.str.replace("[\u00a0\u202f\u2009]", " ", regex=True).str.replace(
+        bare = cells.str.normalize("NFKC").str.replace(
             "[−–]", "-", regex=True
-        )
+        )  # Also plain spaces.
         bare = bare.str.replace(rf" ?{_CURRENCY} ?", "", regex=True)
+        unit = re.fullmatch(r"[-+(\d.,' ]*\d( ?[^\d\s.,%)/:-][^\d]{0,11}[23]?)", bare.iloc[0])
+        if unit and bare.str.endswith(unit[1]).all():  # The same unit is typed beside every number.
+            bare = bare.str.removesuffix(unit[1])
         percent = bare.str.fullmatch("[^eEi]*%")
         bare = bare.mask(percent, bare.str.replace(" ?%$", "", regex=True))
         bare = bare.str.replace(r"^\((.*)\)$", r"-\1", regex=True).str.replace(

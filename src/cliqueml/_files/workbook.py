@@ -14,7 +14,10 @@ from cliqueml._messages import listing, suggestion
 
 def _text(cell: Any) -> str:
     if isinstance(cell, float):
-        return str(int(cell)) if cell.is_integer() and abs(cell) < 1e15 else repr(cell)
+        text = str(int(cell)) if cell.is_integer() and abs(cell) < 1e15 else repr(cell)
+        return (
+            f"{text}0" if text[-4:-3] == "." and "e" not in text else text
+        )  # 1.2340 is not 1,234.
     if isinstance(cell, datetime.timedelta):
         return repr(cell.total_seconds())
     return str(cell)

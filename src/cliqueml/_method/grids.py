@@ -63,17 +63,23 @@ def build_grids(
     ]
 
 
-def draw_donors(n_rows: int, n_reference: int, n_grid: int, seed: Any) -> Array:
-    """Draw CLIP's permutations: row ``i`` takes the value of reference row ``[i, m]``.
+def draw_donors(rows: range, n_reference: int, n_grid: int, seed: int) -> Array:
+    """Draw CLIP's permutations: each row takes the values of `n_grid` reference rows.
 
-    Every feature uses the same donors, so the result does not depend on the column order.
+    Every feature uses the same donors, so the result does not depend on the column order. Each
+    round of `n_reference` rows has its own seed, so any range of rows can be drawn on its own.
     """
-    rng = np.random.default_rng(seed)
-    donors = np.empty((n_rows, n_grid), dtype=np.min_scalar_type(n_reference))
-    for m in range(n_grid):
-        rounds = [rng.permutation(n_reference) for _ in range(-(-n_rows // n_reference))]
-        donors[:, m] = np.concatenate(rounds)[:n_rows]
-    return donors
+    ordered = np.arange(n_reference, dtype=np.min_scalar_type(n_reference))
+    parts = []
+    for start in range(rows.start - rows.start % n_reference, rows.stop, n_reference):
+        rng, wanted = (
+            np.random.default_rng([seed, start]),
+            slice(max(0, rows.start - start), rows.stop - start),
+        )
+        parts.append(
+            np.column_stack([rng.permutation(ordered)[wanted].copy() for _ in range(n_grid)])
+        )
+    return np.concatenate(parts)
 
 
 def _named_grid(table: Table, feature: Feature, name: str, n_grid: int) -> Grid:

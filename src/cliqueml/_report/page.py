@@ -15,7 +15,7 @@ from cliqueml._result import words
 from cliqueml._result.contents import Contents
 from cliqueml._result.explanation import Explanation
 
-_RANKED, _RANKED_OPEN, _REGIONS, _CLASSES, _CLASS_FEATURES = 200, 12, 24, 30, 15
+_RANKED, _RANKED_OPEN, _REGIONS, _CLASSES, _CLASS_FEATURES = 200, 12, 12, 30, 15
 #: Without rows, a smaller class is left out, since its mean would give its rows away.
 _FEWEST_IN_CLASS = 5
 

@@ -44,8 +44,13 @@ def run_sentence(contents: Contents) -> str:
         cv, f"{cv} folds" if isinstance(cv, int) else cv
     )
     repeats = f" × {settings['repeats']} repeats" if settings["repeats"] > 1 else ""
+    whole = (
+        f", sampled from {settings['sampled_from']:,},"
+        if settings.get("sampled_from", 0) > n
+        else ""
+    )
     return (
-        f"{n:,} rows × {p:,} features; {task}{' (inferred)' * settings['task_inferred']}; "
+        f"{n:,} rows{whole} × {p:,} features; {task}{' (inferred)' * settings['task_inferred']}; "
         f"{settings['model']}, {scheme}{repeats}; {contents.engine} engine"
     )
 

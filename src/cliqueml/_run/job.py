@@ -162,6 +162,22 @@ def run(
     threads = local_threads(panel, options, resources)
     engines, reason = build_engines(panel, method.grids, method.loss, options, threads)
     tally = sweep(panel, engines, options, resources)
+    return conclude(
+        panel, method, tally, engine_name(engines[0]), reason, weights, options, resources
+    )
+
+
+def conclude(
+    panel: Panel,
+    method: Method,
+    tally: Tally,
+    engine: str,
+    reason: UnwalkableError | None,
+    weights: Array | None,
+    options: SweepOptions,
+    resources: Resources,
+) -> Outcome:
+    """Add the score and the notes to a finished sweep."""
     scored = np.flatnonzero(tally.fold >= 0)
     score = model_score(panel.target, tally.fit, weights, method.loss.uses_labels)
     size = np.abs(tally.values[scored[:: max(1, len(scored) // 500)]]).mean(axis=0)
@@ -180,7 +196,7 @@ def run(
     )
     return Outcome(
         tally,
-        engine_name(engines[0]),
+        engine,
         {g.feature.name: [panel.table.names[j] for j in g.feature.columns] for g in method.grids},
         describe(panel, method, options, resources, reason) | {"score": score},
         tuple(note for note in found if note),

@@ -51,7 +51,7 @@ def _model_name(model: Any) -> str:
     return str(getattr(final, "__name__", type(final).__name__))
 
 
-def _target(problem: Problem, predictor: Predictor) -> Target | None:
+def target_for(problem: Problem, predictor: Predictor) -> Target | None:
     if problem.y is None:
         return None
     target = make_target(problem.y, predictor.task, predictor.classes)
@@ -76,7 +76,10 @@ def single_panel(model: Any, problem: Problem, task: Any, classes: Any) -> Panel
         "repeats": 1,
     }
     return Panel(
-        [Member(predictor, np.arange(table.n_rows))], table, _target(problem, predictor), settings
+        [Member(predictor, np.arange(table.n_rows))],
+        table,
+        target_for(problem, predictor),
+        settings,
     )
 
 
@@ -105,7 +108,7 @@ def fold_panel(folds: FoldModels, problem: Problem, task: Any) -> Panel:
             else OutOfBagPredictor(model, *shape, origin.votes[k])
             for k, model in enumerate(folds.models)
         ]
-    target = _target(problem, predictors[0])
+    target = target_for(problem, predictors[0])
     if origin and target and fingerprint(target.values) != origin.target_fingerprint:
         raise ValueError(_OTHER_ROWS.format("y"))
     members = [

@@ -55,6 +55,11 @@ def sweep_task(engine: Engine, data: Rows, rows: Array) -> tuple[Array, Array]:
     return answer.values, fit
 
 
+def donors_for(rows: range, grids: list[Grid], n_grid: int, seed: int) -> Array | None:
+    slots = grids[0].slot_of_row
+    return None if slots is None else draw_donors(rows, len(slots), n_grid, seed)
+
+
 def local_threads(panel: Panel, options: SweepOptions, resources: Resources) -> Threads:
     if resources.n_jobs is None and not panel.members[0].predictor.threads_by_default:
         return Threads(1, limit=False)
@@ -96,10 +101,8 @@ def sweep(
 ) -> Tally:
     members, table = panel.members, panel.table
     workers = choose_workers(resources.client, local_threads(panel, options, resources))
-    grids, donors = engines[0].question.grids, None
-    if grids[0].slot_of_row is not None:
-        seed = resources.seeds("donors", 1)[0]
-        donors = draw_donors(table.n_rows, len(grids[0].slot_of_row), options.n_grid, seed)
+    grids = engines[0].question.grids
+    donors = donors_for(range(table.n_rows), grids, options.n_grid, resources.seeds("donors", 1)[0])
     data = workers.share(Rows(table, panel.target, donors))
     n_rows = sum(len(member.rows) for member in members)
     jobs = []

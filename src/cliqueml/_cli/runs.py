@@ -1,0 +1,113 @@
+"""Turn flags into one call of the library."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+import cliqueml as cq
+from cliqueml._cli.flags import FileFlags, FitFlags, ModelFlags, SweepFlags
+from cliqueml._files.tables import check_names, read_table
+from cliqueml._models.adapt import trained_names
+from cliqueml._models.presets import Preset
+from cliqueml._stream.folder import SAMPLE
+from cliqueml._stream.source import cut_parts, to_frame
+
+
+def named_columns(model: Any, fit: FitFlags, sweep: SweepFlags) -> list[str]:
+    """Give the columns that the run asks for by name."""
+    needed = [] if model is None else trained_names(model) or []
+    return [
+        name for name in (fit.groups, fit.sample_weight, *needed, *sweep.named_columns()) if name
+    ]
+
+
+def cross_validated(
+    frame: pd.DataFrame, target: str | None, fit: FitFlags, sweep: SweepFlags
+) -> cq.Explanation:
+    check_names("--groups", [fit.groups], frame.columns)
+    check_names("--sample-weight", [fit.sample_weight], frame.columns)
+    columns = [
+        name for name in frame.columns if name not in (target, fit.groups, fit.sample_weight)
+    ]
+    preset, options = (
+        Preset(fit.preset or "forest", fit.params()),
+        fit.options() | sweep.options(columns),
+    )
+    with _client(sweep) as client:
+        return cq.explain(preset, frame, target, client=client, **options)
+
+
+def fitted(
+    model: Any,
+    frame: pd.DataFrame,
+    target: str | None,
+    trained: ModelFlags,
+    reading: FileFlags,
+    sweep: SweepFlags,
+) -> cq.Explanation:
+    options = _model_options(model, frame, target, trained, reading, sweep)
+    with _client(sweep) as client:
+        return cq.explain_fitted(model, frame, target, client=client, **options)
+
+
+def streamed(
+    model: Any,
+    source: Path,
+    target: str | None,
+    output: Path,
+    trained: ModelFlags,
+    reading: FileFlags,
+    sweep: SweepFlags,
+) -> cq.Explanation:
+    """Give the sample of the streamed result."""
+    ids = [] if reading.id in (None, "none") else [str(reading.id)]
+    (_, first), *_ = replace(cut_parts(source)[0], n_rows=1).batches()
+    head = to_frame(first).drop(columns=ids, errors="ignore")
+    check_names("--target", [target], head.columns)
+    options = _model_options(model, head, target, trained, reading, sweep)
+    with _client(sweep) as client:
+        cq.explain_dataset(model, source, output, target=target, ids=ids, client=client, **options)
+    return cq.load(output / SAMPLE)
+
+
+def _model_options(
+    model: Any,
+    frame: pd.DataFrame,
+    target: str | None,
+    trained: ModelFlags,
+    reading: FileFlags,
+    sweep: SweepFlags,
+) -> dict[str, Any]:
+    needed = trained_names(model)
+    columns = _among(needed, (name for name in frame.columns if name != target))
+    reference, classes = None, trained.classes
+    if trained.reference is not None:
+        hints = replace(reading.hints(None, []), drop=(), skip_lines=(), label="none")
+        reference = read_table(trained.reference, hints).frame
+    if classes and target is not None and frame[target].dtype.kind in "iuf":
+        classes = pd.to_numeric(pd.Series(classes)).tolist()
+    return sweep.options(columns) | {"reference": reference, "classes": classes}
+
+
+def _among(needed: list[str] | None, names: Iterable[str]) -> list[str]:
+    """Keep the columns that the model takes. LightGBM spells spaces as underscores."""
+    return [
+        name for name in names if needed is None or {name, name.replace(" ", "_")} & set(needed)
+    ]
+
+
+def _client(sweep: SweepFlags) -> AbstractContextManager[Any]:
+    if sweep.scheduler is None:
+        return nullcontext()
+    try:
+        from distributed import Client
+    except ImportError:
+        raise ImportError("--scheduler needs Dask. Install cliqueml's dask extra.") from None
+    client: AbstractContextManager[Any] = Client(sweep.scheduler, set_as_default=False)
+    return client

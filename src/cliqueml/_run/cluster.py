@@ -1,0 +1,62 @@
+"""Run tasks on a Dask cluster. Dask does all the scheduling and recovery."""
+
+from __future__ import annotations
+
+import itertools
+import pickle
+import warnings
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+import cloudpickle
+import sklearn
+from distributed import KilledWorker
+
+from cliqueml._run.workers import run_task
+
+#: Tasks submitted ahead, per thread. It bounds the results that wait to be collected.
+_AHEAD = 8
+
+
+class Cluster:
+    def __init__(self, client: Any) -> None:
+        self.client = client
+        threads = client.nthreads()
+        self.n = max(1, sum(threads.values()))
+        # Dask would keep most tasks on the first worker that holds the data, so suggest turns.
+        self._turns = itertools.cycle([w for w, n in threads.items() for _ in range(n)] or [None])
+
+    def threads_per_fit(self, n_fits: int) -> int:
+        return 1
+
+    def share(self, value: Any) -> Any:
+        """Send the value as a task, not by scatter, so that it outlives the worker that holds it."""
+        with warnings.catch_warnings():
+            warnings.filterwarnings("ignore", "Sending large graph")
+            return self.client.submit(pickle.loads, cloudpickle.dumps(value), pure=False)
+
+    def map(self, function: Callable[..., Any], tasks: Iterable[tuple[Any, ...]]) -> Iterator[Any]:
+        config, waiting = sklearn.get_config(), iter(tasks)
+        futures: deque[Any] = deque()
+        try:
+            while True:
+                for task in itertools.islice(waiting, _AHEAD * self.n - len(futures)):
+                    worker = next(self._turns)
+                    place = {"workers": [worker], "allow_other_workers": True} if worker else {}
+                    futures.append(
+                        self.client.submit(
+                            run_task, config, True, function, *task, pure=False, **place
+                        )
+                    )
+                if not futures:
+                    return
+                yield futures.popleft().result()
+        except KilledWorker as error:
+            raise RuntimeError(
+                "A task ended every worker that tried it, most often for lack of memory. Give the "
+                "workers more, or lower max_memory."
+            ) from error
+        finally:
+            if futures:
+                self.client.cancel(list(futures))

@@ -1,0 +1,118 @@
+"""Dask runs, on worker processes that these tests start on loopback."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+from sklearn.ensemble import RandomForestRegressor
+from sklearn.linear_model import Ridge
+from sklearn.model_selection import GridSearchCV
+
+import cliqueml as cq
+from cliqueml._cli import main
+from tests.samples import assert_close, encoded, mixed, needs, numbers
+
+distributed = needs("distributed")
+pytestmark = pytest.mark.xdist_group("cluster")
+
+
+@pytest.fixture(scope="module")
+def client():
+    options = {
+        "n_workers": 2,
+        "threads_per_worker": 1,
+        "host": "127.0.0.1",
+        "dashboard_address": None,
+    }
+    with distributed.LocalCluster(**options) as cluster, distributed.Client(cluster) as client:
+        yield client
+
+
+def test_dask_gives_what_threads_give(client, capsys):
+    X, y = mixed(600)
+    search = GridSearchCV(
+        encoded(RandomForestRegressor(5)), {"randomforestregressor__max_depth": [2, 9]}, cv=2
+    )
+    options = {"cv": 2, "repeats": 2, "grid": "permutation"}
+    there = cq.explain(search, X, y, client=client, progress=True, **options)
+    assert "1200/1200" in capsys.readouterr().err
+    assert there.engine == "trees"
+    np.testing.assert_array_equal(
+        there.values, cq.explain(search, X, y, n_jobs=1, **options).values
+    )
+    folds = cq.cross_fit(Ridge(), *numbers(), client=client)
+    assert_close(
+        cq.explain(folds, *numbers(), client=client).values, cq.explain(Ridge(), *numbers()).values
+    )
+
+
+def test_workers_read_and_write_their_own_parts(client):
+    X, y = mixed(600)
+    model = encoded(RandomForestRegressor(5)).fit(*mixed(seed=1))
+    X.assign(y=y, half=np.arange(600) // 200).to_parquet("in", partition_cols=["half"])
+    result = pd.read_parquet(cq.explain_dataset(model, "in", "out", target="y", client=client))
+    np.testing.assert_array_equal(result[list(X)], cq.explain_fitted(model, X, y).values)
+
+
+def test_the_model_reaches_each_worker_once_and_both_take_part(client, tmp_path):
+    log = tmp_path / "calls"
+
+    def model(rows, token=[]):  # noqa: B006
+        import threadpoolctl
+
+        if "calls" not in token:  # Each copy of the function logs its first call.
+            token.append("calls")
+            with log.open("a") as file:
+                print(
+                    os.getpid(),
+                    max(p["num_threads"] for p in threadpoolctl.threadpool_info()),
+                    file=file,
+                )
+        return rows[:, 0]
+
+    home = os.getpid()
+    cq.explain_fitted(
+        lambda rows: rows[:, 0] if os.getpid() == home else model(rows),
+        numbers(n=5000)[0],
+        client=client,
+    )
+    calls = [line.split() for line in log.read_text().splitlines()]
+    assert len(calls) == len({pid for pid, _ in calls}) == 2
+    assert {threads for _, threads in calls} == {"1"}
+
+
+def test_an_error_in_the_model_comes_home(client):
+    home = os.getpid()
+    with pytest.raises(ValueError, match="ZeroDivisionError"):
+        cq.explain_fitted(
+            lambda rows: rows[:, 0] * (1 / (os.getpid() == home)), numbers()[0], client=client
+        )
+
+
+def test_the_command_takes_a_scheduler(client):
+    line = "explain --example interaction --preset linear --out out --scheduler"
+    with distributed.get_task_stream(client) as stream:
+        assert main([*line.split(), client.scheduler.address]) == 0
+    assert len(stream.data) >= 10
+    assert_close(
+        cq.load("out/explanation.clique").values,
+        cq.explain("linear", *cq.datasets.interaction()).values,
+    )
+
+
+def test_killing_a_worker_mid_run_loses_nothing(client, tmp_path):
+    X, y = numbers(n=5000)
+    home, marker, calls = os.getpid(), tmp_path / "killed", []
+
+    def model(rows):
+        calls.append(1)
+        if os.getpid() != home and len(calls) > 7 and not marker.exists():
+            marker.touch()
+            os._exit(1)
+        return rows[:, 0] * rows[:, 1]
+
+    values = cq.explain_fitted(model, X, y, client=client).values
+    assert Path(marker).exists()
+    np.testing.assert_array_equal(values, cq.explain_fitted(model, X, y).values)
