@@ -4,14 +4,21 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 # The extras that `make test` installs. Tests of a library that is absent are skipped.
 EXTRAS ?= test
+PYTEST := $(BIN)/pytest -n auto --maxprocesses 4 --dist loadgroup
 
-.PHONY: demo test lint benchmark reproduce
+.PHONY: demo test coverage docs lint benchmark reproduce
 
 demo: $(VENV)/.installed
 	$(BIN)/cliqueml explain --example and_gate --out demo --overwrite
 
-test: lint
-	$(BIN)/pytest -n auto --maxprocesses 4 --dist loadgroup
+test: lint docs
+	$(PYTEST)
+
+coverage: $(VENV)/.installed-$(EXTRAS)
+	NUMBA_DISABLE_JIT=1 $(PYTEST) --cov -m "not large"
+
+docs: $(VENV)/.installed-$(EXTRAS)
+	$(BIN)/mkdocs build --strict
 
 lint: $(VENV)/.installed-$(EXTRAS)
 	$(BIN)/ruff check .

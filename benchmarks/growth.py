@@ -42,7 +42,7 @@ def scaling() -> None:
         by_width = best_times(*(friedman(kind, p).explain for p in WIDTHS))
         longer = [with_rows(friedman(kind), n) for n in LENGTHS]
         *by_length, two = best_times(
-            *(case.explain for case in longer), partial(longer[-1].explain, n_jobs=2), rounds=5
+            *(case.explain for case in longer), partial(longer[-1].explain, n_jobs=2), rounds=11
         )
         wide.plot(WIDTHS, by_width, "o-", color=colour, label=kind)
         long.plot(LENGTHS, by_length, "o-", color=colour)

@@ -96,5 +96,5 @@ def rows_by_method(found: Mapping[str, Any], rows: Sequence[int]) -> Figure:
             top = values[values.abs().nlargest(6).index[::-1]]
             ax.barh(top.index, top, color=np.where(top > 0, *COLOURS[:2]))
             ax.set_title(f"{method}, row {row}")
-            ax.locator_params(axis="x", nbins=3)
+            ax.locator_params(axis="x", nbins=2)
     return figure

@@ -7,11 +7,10 @@ from dataclasses import replace
 from typing import Any
 
 from cliqueml._assemble import assemble
-from cliqueml._engines.choose import check_walkable, is_walkable
 from cliqueml._models.fold_models import FoldModels
 from cliqueml._result.curves import Curves
 from cliqueml._result.explanation import Explanation
-from cliqueml._run import job, limits
+from cliqueml._run import job
 from cliqueml._run.crossfit import fit_folds, plan_fit
 from cliqueml._run.ice import trace_feature
 from cliqueml._run.members import fold_panel, single_panel
@@ -126,22 +125,7 @@ def explain(
         plan = plan_fit(
             estimator, problem, resources, cv=cv, repeats=repeats, fit_params=fit_params, task=task
         )
-        has_probabilities = hasattr(plan.inner, "predict_proba")
-        method = job.plan_method(
-            problem,
-            problem.table,
-            options,
-            plan.target.task,
-            has_probabilities,
-            resources.n_threads,
-            repeats=repeats,
-        )
-        if options.engine == "trees":
-            check_walkable(plan.inner)
-        elif options.grid_name == "all" and (
-            options.engine == "predict" or not is_walkable(plan.inner)
-        ):
-            limits.check_exact_cost(problem.table.n_rows * repeats, method.grids)
+        method = job.plan_before_fit(plan, options, resources.n_threads)
         panel = fold_panel(fit_folds(plan, resources), problem, "auto")
     return assemble(problem, panel, job.run(panel, method, problem.weights, options, resources))
 

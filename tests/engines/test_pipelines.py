@@ -80,6 +80,16 @@ def test_a_multi_class_target_encoder_equals_the_twin():
     )
 
 
+def test_a_step_that_works_in_place_does_not_spoil_tied_rows():
+    X, y = numbers("binary")
+    model = make_pipeline(pre.StandardScaler(copy=False), RandomForestClassifier(2, random_state=0))
+    model.fit(X * 9, y)
+    trees, predict = (
+        cq.explain_fitted(model, X * 9, y, loss="zero_one", engine=e) for e in ("trees", "predict")
+    )
+    assert_close(trees.values, predict.values)
+
+
 class Clipped(RandomForestRegressor):
     def predict(self, X):
         return np.clip(super().predict(X), -1, 1)

@@ -5,9 +5,12 @@ import pandas as pd
 import polars as pl
 import pytest
 from sklearn.cluster import KMeans
+from sklearn.decomposition import PCA
+from sklearn.ensemble import RandomForestRegressor
 from sklearn.frozen import FrozenEstimator
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.neighbors import KNeighborsRegressor
+from sklearn.pipeline import make_pipeline, make_union
 from sklearn.svm import LinearSVC
 
 import cliqueml as cq
@@ -72,6 +75,14 @@ ROWS = np.arange(40)
         ({"features": [1, "x1"]}, "more than once"),
         ({"engine": "gpu"}, "engine must be"),
         ({"engine": "trees"}, "Spy is not a known tree model"),
+        (
+            {
+                "engine": "trees",
+                "estimator": make_pipeline(make_union(PCA()), RandomForestRegressor()),
+            },
+            "PCA",
+        ),
+        ({"loss": lambda truth, prediction: np.mean(truth - prediction)}, "one value per row"),
         ({"n_jobs": 0}, "n_jobs"),
         ({"max_memory": "lots"}, "max_memory"),
         ({"max_memory": -1}, "max_memory"),

@@ -76,7 +76,7 @@ def column_from_series(series: pd.Series, name: Any) -> Column:
     if dtype.kind == "c":
         raise TypeError(f"Column {name!r} holds complex numbers. Split it into two real columns.")
     if isinstance(dtype, pd.SparseDtype):
-        return column_from_series(series.sparse.to_dense(), name)
+        return column_from_series(pd.Series(series.to_numpy()), name)
     missing = series.isna().to_numpy()
     held = pd.api.types.infer_dtype(series, skipna=True) if dtype == np.dtype(object) else ""
     if dtype.kind in "iuf":

@@ -18,10 +18,21 @@ from cliqueml._data.column import Column, column_from_numbers
 from cliqueml._data.table import Swaps, Table
 from cliqueml._typing import Array
 
+#: Setting more columns one by one is slower than building the frame anew.
+_MOST_SET_COLUMNS = 4
+
 
 def _storage(series: pd.Series) -> Any:
     """Give the NumPy array behind a column, or its extension array."""
     return series.to_numpy() if isinstance(series.dtype, np.dtype) else series.array
+
+
+def _picked(values: Any, slots: Array) -> Any:
+    picked = values.take(slots)
+    # pandas would infer another dtype from a bare array of objects.
+    return (
+        pd.Series(picked, dtype=object, copy=False) if picked.dtype == np.dtype(object) else picked
+    )
 
 
 class PandasTable(Table):
@@ -34,16 +45,15 @@ class PandasTable(Table):
         return [_storage(series) for _, series in self.native.items()]
 
     def batch(self, rows: Array, swaps: Swaps) -> pd.DataFrame:
+        if len(swaps) > _MOST_SET_COLUMNS:
+            every = {j: (values, rows) for j, values in enumerate(self._arrays)} | dict(swaps)
+            frame = pd.DataFrame({j: _picked(*swap) for j, swap in every.items()})
+            return frame.set_axis(self.native.columns, axis=1)
         out: pd.DataFrame = self.native.take(rows)
-        if not swaps:
-            return out
-        # Repeated labels would derail a model that aligns on the index.
-        out.index = pd.RangeIndex(len(rows))
-        for j, (values, slots) in swaps.items():
-            new = values.take(slots)
-            if new.dtype == np.dtype(object):  # pandas would infer another dtype from objects
-                new = pd.Series(new, dtype=object, copy=False)
-            out.isetitem(j, new)
+        if swaps:  # Repeated labels would derail a model that aligns on the index.
+            out.index = pd.RangeIndex(len(rows))
+        for j, swap in swaps.items():
+            out.isetitem(j, _picked(*swap))
         return out
 
     def stack(self, first: pd.DataFrame, second: pd.DataFrame) -> pd.DataFrame | None:

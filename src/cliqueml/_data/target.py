@@ -40,7 +40,7 @@ class Target:
         """Give one row per observation: the outputs, or the class one-hot encoded."""
         if self.classes is None:
             return self.values[rows]
-        return (self.values[rows, None] == np.arange(len(self.classes))).astype(np.float64)
+        return np.asarray(self.values[rows, None] == np.arange(len(self.classes)), np.float64)
 
 
 def take_columns(table: Table, **arguments: Any) -> tuple[Table, dict[str, Any]]:

@@ -23,7 +23,7 @@ def blame_rows(question: Question, block: Block, predict: Predict, error: Except
     row = _first_failure(len(block.rows), lambda picks: _fails(predict, picks, {}))
     if row is not None:
         for grid in question.grids[:_MOST_FEATURES_TRIED]:
-            if not _fails(predict, row, grid.swaps(grid.weights.argmax(keepdims=True))):
+            if not _fails(predict, row, grid.swaps(np.array([grid.weights.argmax()]))):
                 own = [block.table.column(j).take(row) for j in grid.feature.columns]
                 return _describe(question, grid, own, error)
     return ValueError(f"{question.where} failed on the rows as given. {_cause(error)}")

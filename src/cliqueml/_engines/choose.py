@@ -20,20 +20,13 @@ def refusal(reason: object) -> ValueError:
     )
 
 
-def check_walkable(estimator: Any) -> None:
-    """Refuse, before any fit, a model that is known not to run on the tree engine."""
+def obstacle(estimator: Any) -> UnwalkableError | None:
+    """Give what is known, even before a fit, to keep a model off the tree engine."""
     try:
         find_reader(estimator)
     except UnwalkableError as error:
-        raise refusal(error) from None
-
-
-def is_walkable(estimator: Any) -> bool:
-    try:
-        find_reader(estimator)
-    except UnwalkableError:
-        return False
-    return True
+        return error
+    return None
 
 
 def tree_engine(

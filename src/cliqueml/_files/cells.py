@@ -45,13 +45,13 @@ def _decimal(
         mark = given or max(proven, key=lambda one: proven[one].sum())
         if spelled.fits[mark].all():
             return mark
-        line = (~spelled.fits[mark]).idxmax()
+        line = cells.index[~spelled.fits[mark]][0]
         raise ReadError(
             f"Column {name!r} has the decimal mark {mark!r}, but line {line} has {cells[line]!r}. "
             "Correct it, or pass --decimal."
         )
     if len(marks) != 1 and spelled.has_marks.any():
-        line = spelled.has_marks.idxmax()
+        line = cells.index[spelled.has_marks][0]
         raise ReadError(
             f"In column {name!r}, {cells[line]!r} on line {line} could have a decimal mark or a "
             "thousands separator. Pass --decimal . or --decimal ,"
@@ -63,7 +63,8 @@ def convert(
     frame: pd.DataFrame, hints: Hints, usual_decimal: str | None
 ) -> tuple[pd.DataFrame, list[str]]:
     """Type each column. Also give the conventions that were found, in words."""
-    spelled, dated, out, known = {}, [], {}, {}
+    out: dict[str, pd.Series] = {}
+    spelled, dated, known = {}, [], {}
     for name in map(str, frame.columns):
         column = frame[name]
         if column.str.startswith(("'", '="')).any():  # A spreadsheet's marks for "keep as text".
@@ -84,7 +85,7 @@ def convert(
                 .astype(bool if len(cells) == len(frame) else "boolean")
             )
         elif lenient:
-            whole = cells.str.fullmatch(r"-?\d+(\.0)?").all()
+            whole: object = cells.str.fullmatch(r"-?\d+(\.0)?").all()
             out[name] = cells.astype(float).astype(np.int64) if whole else out[name]
         elif _mostly((spelling := numbers.spelling(cells)).is_number, cells, name, "numbers"):
             spelled[name] = spelling

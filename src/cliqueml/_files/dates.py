@@ -39,7 +39,7 @@ def parse_dates(
     if not orders and cells[first.index].str.match(r"\d+\.").all():
         orders = {"dmy"}  # Nobody writes the month first with dots.
     if len(orders) != 1 and (first != second).any():
-        line = (first != second).idxmax()
+        line = first.index[first != second][0]
         raise ReadError(
             f"In column {name!r}, the date {cells[line]!r} on line {line} could have the day or "
             "the month first. Pass --date-order dmy or --date-order mdy."
@@ -58,8 +58,9 @@ def parse_dates(
     dates = pd.to_datetime(text, format="mixed", errors="coerce", utc=True)
     bad = dates.isna() | (month > 12).reindex(dates.index, fill_value=False)
     if bad.any():
+        line = cells.index[bad][0]
         raise ReadError(
-            f"In column {name!r}, {cells[bad.idxmax()]!r} on line {bad.idxmax()} is not a valid "
+            f"In column {name!r}, {cells[line]!r} on line {line} is not a valid "
             "date. Correct it, or pass --date-order or --missing."
         )
     zoned = cells.str.contains(r":\d\d(?:[.,]\d+)? ?(?:Z|UTC|[-+]\d\d)").any()

@@ -38,7 +38,7 @@ def _header_position(sheet: Sheet, hints: Hints) -> int:
     wide = [k for k, record in enumerate(records) if 2 * _filled(record) > width] or [0]
     uncommented = [k for k in wide if not records[k][0].startswith("# ")] or wide
     for k in [*uncommented[:12], *wide[:12]]:
-        if hints.target in (clean_name(cell).removeprefix("# ") for cell in records[k]):
+        if any(clean_name(cell).removeprefix("# ") == hints.target for cell in records[k]):
             return k
     k = uncommented[0]
     if 2 * sum(bool(_NUMBER.fullmatch(cell.strip())) for cell in records[k]) > _filled(records[k]):

@@ -163,7 +163,8 @@ def _computed_grid(
 
 def _like_column(points: Array, series: pd.Series) -> pd.Series:
     """Hold computed points in the column's dtype, or in floats if it has integers."""
-    new, dtype = pd.Series(points), series.dtype
+    new: pd.Series = pd.Series(points)
+    dtype = series.dtype
     if dtype.kind in "iu":
         return new if isinstance(dtype, np.dtype) else new.astype("Float64")
     if points.dtype.kind == "M":

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -49,6 +50,10 @@ LOSSES = ("auto", *_FORMULAS)
 _FOR_CLASSES = ("brier", "log_loss", "zero_one")
 
 
+class _NotFiniteError(ValueError):
+    pass
+
+
 @dataclass(frozen=True)
 class Loss:
     name: str
@@ -65,6 +70,12 @@ class Loss:
 
     def __call__(self, truth: Array, prediction: Array) -> Array:
         return self.function(truth, prediction)
+
+    def try_out(self, truth: Array) -> None:
+        """Let a loss of the wrong shape fail before any model is fitted."""
+        guess = np.full_like(truth, 1 / truth.shape[1]) if truth.shape[1] > 1 else truth
+        with np.errstate(all="ignore"), suppress(_NotFiniteError):
+            self(truth, guess)
 
 
 @dataclass(frozen=True)
@@ -83,7 +94,9 @@ class _CheckedLoss:
                 f"{values.shape}. Leave out the mean over rows that a scikit-learn metric takes."
             )
         if not np.isfinite(values).all():
-            raise ValueError("loss returned NaN or infinity. Clip its inputs to keep it finite.")
+            raise _NotFiniteError(
+                "loss returned NaN or infinity. Clip its inputs to keep it finite."
+            )
         return values.ravel()
 
 

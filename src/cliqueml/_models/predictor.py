@@ -70,13 +70,20 @@ class Predictor(ABC):
         scores = self._checked(self.scores(batch, rows), len(rows))
         return self.align(scores, as_labels=as_labels)
 
+    @property
+    def is_aligned(self) -> bool:
+        """Say whether the model's own columns are already those of `classes`."""
+        if self.classes is None or self.own_classes is None:
+            return True
+        return bool(self.own_classes.tolist() == self.classes.tolist())
+
     def align(self, scores: Array, *, as_labels: bool) -> Array:
         """Lay out the model's own scores by `classes`, as probabilities or one-hot labels."""
         if self.classes is None or self.own_classes is None:
             return (scores > 0.5).astype(np.float64) if as_labels else scores
         if as_labels:
             scores = (scores.argmax(axis=1)[:, None] == np.arange(scores.shape[1])).astype(float)
-        if self.own_classes is self.classes or self.own_classes.tolist() == self.classes.tolist():
+        if self.is_aligned:
             return scores
         aligned = np.zeros((len(scores), len(self.classes)))
         aligned[:, class_positions(self.own_classes, self.classes)] = scores

@@ -132,13 +132,15 @@ class Contents:
         target = self.target
         if not self.table.has(by) and target is not None:
             if isinstance(target, pd.DataFrame) and by in target.columns:
-                return target[by].reset_index(drop=True)
+                return pd.Series(target[by]).reset_index(drop=True)
             if isinstance(target, pd.Series) and by in ("target", "class", target.name):
-                named = target.rename("target" if target.name is None else target.name)
+                named = pd.Series(target, name="target" if target.name is None else target.name)
                 classes = self.settings["task"] == "classification"
                 return (named.astype("category") if classes else named).reset_index(drop=True)
         j = self.table.position(by, argument)
-        return self.table.series(j).rename(self.table.names[j])
+        series = self.table.series(j)
+        series.name = self.table.names[j]
+        return series
 
     def cohort(self, by: Any) -> pd.Series:
         """Resolve a variable whose distinct values are classes or cohorts."""

@@ -64,7 +64,7 @@ def _put(tables: Tables, name: str, series: pd.Series) -> dict[str, Any]:
         return {
             "kind": "sparse",
             "fill": tagged.encode(dtype.fill_value),
-            "dense": _put(tables, name, series.sparse.to_dense()),
+            "dense": _put(tables, name, pd.Series(series.to_numpy())),
         }
     if isinstance(dtype, pd.CategoricalDtype):
         levels = put_index(tables, f"levels_{len(tables)}", dtype.categories)
@@ -76,7 +76,7 @@ def _put(tables: Tables, name: str, series: pd.Series) -> dict[str, Any]:
         unit = getattr(dtype.pyarrow_dtype, "unit", None) if dtype.kind == "M" else None
         spec = {"kind": "arrow", "unit": unit}
     elif isinstance(dtype, pd.StringDtype):
-        spec = {"kind": "string", "storage": dtype.storage, "nullable": dtype.na_value is pd.NA}  # type: ignore[attr-defined]
+        spec = {"kind": "string", "storage": dtype.storage, "nullable": dtype.na_value is pd.NA}
     elif dtype.kind == "M":
         spec = {"kind": "datetime", "unit": series.dt.unit}
     elif dtype.kind == "O":  # Objects, periods and intervals.
@@ -106,7 +106,7 @@ def _get(tables: Tables, spec: dict[str, Any]) -> pd.Series:
             values = (
                 values.cast(pa.timestamp(spec["unit"], values.type.tz)) if spec["unit"] else values
             )
-            series = pd.Series(pd.arrays.ArrowExtensionArray(values))  # type: ignore[attr-defined]
+            series = pd.Series(pd.arrays.ArrowExtensionArray(values))
         case "string":
             series = values.to_pandas().astype(_string_dtype(spec["storage"], spec["nullable"]))
         case "datetime":

@@ -13,6 +13,7 @@ from cliqueml._data.features import resolve_features
 from cliqueml._data.inputs import match_reference
 from cliqueml._data.table import Table
 from cliqueml._data.target import Task
+from cliqueml._engines import choose
 from cliqueml._engines.base import Engine
 from cliqueml._engines.predict import PredictEngine
 from cliqueml._engines.trees.ensemble import MismatchError, UnwalkableError
@@ -20,6 +21,7 @@ from cliqueml._messages import listing
 from cliqueml._method.grids import Grid, build_grids
 from cliqueml._method.losses import Loss, resolve_loss
 from cliqueml._run import limits, notes
+from cliqueml._run.crossfit import FitPlan
 from cliqueml._run.members import Panel
 from cliqueml._run.options import Resources, SweepOptions
 from cliqueml._run.problem import Problem
@@ -52,7 +54,7 @@ class Outcome:
     notes: tuple[str, ...]
 
 
-def plan_method(
+def _plan_method(
     problem: Problem,
     table: Table,
     options: SweepOptions,
@@ -93,11 +95,31 @@ def plan_method(
     return Method(grids, loss, source)
 
 
+def plan_before_fit(plan: FitPlan, options: SweepOptions, n_threads: int) -> Method:
+    problem, repeats = plan.problem, len(plan.splits)
+    has_probabilities = hasattr(plan.inner, "predict_proba")
+    method = _plan_method(
+        problem,
+        problem.table,
+        options,
+        plan.target.task,
+        has_probabilities,
+        n_threads,
+        repeats=repeats,
+    )
+    method.loss.try_out(plan.target.truth(slice(100)))
+    if options.engine == "trees" and (reason := choose.obstacle(plan.inner)):
+        raise choose.refusal(reason)
+    if options.grid_name == "all" and (options.engine == "predict" or choose.obstacle(plan.inner)):
+        limits.check_exact_cost(problem.table.n_rows * repeats, method.grids)
+    return method
+
+
 def plan_for(
     panel: Panel, problem: Problem, options: SweepOptions, n_threads: int, reference: Any = None
 ) -> Method:
     predictor = panel.members[0].predictor
-    return plan_method(
+    return _plan_method(
         problem,
         panel.table,
         options,

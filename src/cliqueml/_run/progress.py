@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import sys
+import threading
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -27,7 +28,14 @@ def progress_bar(
         warnings.simplefilter("ignore")  # Without ipywidgets, tqdm warns and draws a text bar.
         from tqdm.auto import tqdm
 
+    delay = 0 if wanted else 1
     with tqdm(
-        total=total, desc=label, unit=unit, delay=0 if wanted else 1, leave=bool(wanted)
+        total=total, desc=label, unit=unit, delay=delay, leave=bool(wanted), miniters=0
     ) as bar:
-        yield bar.update
+        timer = threading.Timer(delay + 0.1, bar.update, [0])  # The first step may be a long fit.
+        timer.daemon = True
+        timer.start()
+        try:
+            yield bar.update
+        finally:
+            timer.cancel()

@@ -6,6 +6,7 @@ transformed once and the pipeline stays on the tree engine. Only exact, known cl
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,9 @@ from cliqueml._models.anatomy import library_of
 from cliqueml._models.encoder import TableEncoder
 from cliqueml._typing import Array
 
+Rule = Callable[[Any, Array], Array]
+
+_MEMBERS = ("steps", "transformers", "transformer_list")
 _ONE_TO_ONE = (
     preprocessing.Binarizer,
     preprocessing.MaxAbsScaler,
@@ -28,47 +32,73 @@ _ONE_TO_ONE = (
 )
 
 
-def trace(step: Any, inputs: Array) -> Array:
-    """Give the source of each output column, from the source of each input column."""
-    kind = type(step)
-    if step is None or step == "passthrough" or kind in _ONE_TO_ONE:
-        return inputs
-    if step == "drop":
-        return inputs[:0]
-    if kind is pipeline.Pipeline:
-        for _, inner in step.steps:
-            inputs = trace(inner, inputs)
-        return inputs
-    if kind is pipeline.FeatureUnion:
+def _imputed(step: Any, inputs: Array) -> Array:
+    empty: Any = (
+        [] if step.keep_empty_features else np.flatnonzero(step.statistics_ != step.statistics_)
+    )
+    kept = np.delete(inputs, empty)
+    return np.append(kept, inputs[step.indicator_.features_]) if step.add_indicator else kept
+
+
+def _through(step: Any, inputs: Array) -> Array:
+    for _, inner in step.steps:
+        inputs = trace(inner, inputs)
+    return inputs
+
+
+def _side_by_side(step: Any, inputs: Array) -> Array:
+    if type(step) is pipeline.FeatureUnion:
         return np.concatenate([trace(inner, inputs) for _, inner in step.transformer_list])
-    if kind is compose.ColumnTransformer:
-        taken = step._transformer_to_input_indices
-        parts = [trace(t, inputs[taken[name]]) for name, t, _ in step.transformers_ if taken[name]]
-        return np.concatenate(parts)
-    if kind is TableEncoder:
-        return np.asarray(inputs[step.sources()])
-    if kind is preprocessing.FunctionTransformer and (
-        step.func is None or _is_elementwise(step.func)
-    ):
-        return inputs
-    if kind is preprocessing.OneHotEncoder:
-        return np.repeat(inputs, step._n_features_outs)
-    if kind is preprocessing.TargetEncoder:
-        return np.repeat(inputs, len(step.encodings_) // len(inputs))
-    if kind is preprocessing.KBinsDiscretizer:
-        return inputs if step.encode == "ordinal" else np.repeat(inputs, step.n_bins_)
-    if kind is impute.MissingIndicator:
-        return np.asarray(inputs[step.features_])
-    if kind is impute.SimpleImputer:
-        dropped = (
-            [] if step.keep_empty_features else np.flatnonzero(step.statistics_ != step.statistics_)
-        )
-        kept = np.delete(inputs, dropped)
-        return np.append(kept, trace(step.indicator_, inputs)) if step.add_indicator else kept
+    taken = step._transformer_to_input_indices
+    return np.concatenate(
+        [trace(t, inputs[taken[name]]) for name, t, _ in step.transformers_ if taken[name]]
+    )
+
+
+_RULES: dict[type, Rule] = {
+    pipeline.Pipeline: _through,
+    pipeline.FeatureUnion: _side_by_side,
+    compose.ColumnTransformer: _side_by_side,
+    impute.SimpleImputer: _imputed,
+    impute.MissingIndicator: lambda step, inputs: inputs[step.features_],
+    preprocessing.OneHotEncoder: lambda step, inputs: np.repeat(inputs, step._n_features_outs),
+    preprocessing.TargetEncoder: lambda step, inputs: np.repeat(
+        inputs, len(step.encodings_) // len(inputs)
+    ),
+    preprocessing.KBinsDiscretizer: lambda step, inputs: np.repeat(
+        inputs, 1 if step.encode == "ordinal" else step.n_bins_
+    ),
+    TableEncoder: lambda step, inputs: inputs[step.sources()],
+}
+
+
+def _rule(step: Any) -> Rule:
+    kind = type(step)
+    elementwise = kind is preprocessing.FunctionTransformer and _is_elementwise(step.func)
+    if step is None or step == "passthrough" or kind in _ONE_TO_ONE or elementwise:
+        return lambda _, inputs: inputs
+    if step == "drop":
+        return lambda _, inputs: inputs[:0]
     if isinstance(step, feature_selection.SelectorMixin) and library_of(step) == "sklearn":
-        return np.asarray(inputs[step.get_support()])
-    raise UnwalkableError(f"the pipeline step {kind.__name__} may mix columns")
+        return lambda step, inputs: inputs[step.get_support()]
+    if kind not in _RULES:
+        raise UnwalkableError(f"the pipeline step {kind.__name__} may mix columns")
+    return _RULES[kind]
 
 
 def _is_elementwise(function: Any) -> bool:
-    return isinstance(function, np.ufunc) and function.nin == 1 and function.signature is None
+    is_ufunc = isinstance(function, np.ufunc) and function.nin == 1 and function.signature is None
+    return function is None or is_ufunc
+
+
+def check_step(step: Any) -> None:
+    """Refuse a step, fitted or not, that cannot be traced."""
+    if _rule(step) in (_through, _side_by_side):
+        named = next(vars(step)[key] for key in _MEMBERS if key in vars(step))
+        for inner in [*(entry[1] for entry in named), getattr(step, "remainder", None)]:
+            check_step(inner)
+
+
+def trace(step: Any, inputs: Array) -> Array:
+    """Give the source of each output column, from the source of each input column."""
+    return _rule(step)(step, inputs)

@@ -7,10 +7,12 @@ fork or from two threads. There is no ``fastmath``, because thresholds can be in
 from __future__ import annotations
 
 from collections.abc import Callable
-from typing import Any, TypeVar, cast
+from typing import Any, TypeAlias, TypeVar, cast
 
 import numba
 
+#: In a kernel, Python and NumPy integers are the same machine word.
+Int: TypeAlias = Any
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 

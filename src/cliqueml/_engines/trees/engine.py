@@ -106,8 +106,14 @@ class TreeEngine:
         return max(1, most)
 
     def __call__(self, block: Block) -> Answer:
+        # A step may work in place, and the fallback needs the rows as they were.
+        batch = (
+            block.table.batch(np.arange(len(block.rows)), {})
+            if self.model.steps
+            else block.table.native
+        )
         try:
-            matrix = self.ensemble.matrix(self.model.encode(block.table.native), self.used)
+            matrix = self.ensemble.matrix(self.model.encode(batch), self.used)
         except Exception:
             return self._redo(block, np.arange(len(block.rows)), None)
         n, n_features, n_outputs = (
@@ -187,7 +193,7 @@ class TreeEngine:
         """Give what the loss takes, and the rows whose label only the model itself can settle."""
         predictor, scores = self.question.predictor, self.ensemble.link(raw)
         as_labels = self.question.loss.uses_labels
-        tied = np.zeros(len(raw), dtype=bool)
+        tied: Any = np.zeros(len(raw), dtype=bool)
         if as_labels and predictor.classes is None:
             tied = (np.abs(scores - 0.5) <= self.ensemble.tolerance).any(axis=1)
         elif as_labels:
@@ -197,12 +203,8 @@ class TreeEngine:
         return predictor.align(scores, as_labels=as_labels), tied
 
     def _is_quadratic(self) -> bool:
-        predictor = self.question.predictor
         linear = self.ensemble.link in (links.identity, links.shares, links.second_share)
-        same_classes = predictor.classes is None or np.array_equal(
-            predictor.classes, predictor.own_classes
-        )  # type: ignore[arg-type]
-        return self.question.loss.is_squared and linear and same_classes
+        return self.question.loss.is_squared and linear and self.question.predictor.is_aligned
 
     def _quadratic_rise(self, changes: Array, scale: Array, error: Array) -> Array:
         n_outputs = changes.shape[1]  # With two classes, the second stands for both.

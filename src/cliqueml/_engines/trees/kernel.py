@@ -19,7 +19,7 @@ from __future__ import annotations
 import numpy as np
 from numpy import uint64 as u
 
-from cliqueml._engines.trees.compiler import compiled
+from cliqueml._engines.trees.compiler import Int, compiled
 from cliqueml._engines.trees.nodes import Nodes, level_side
 from cliqueml._engines.trees.slots import Pass
 from cliqueml._typing import Array
@@ -79,7 +79,7 @@ def walk(
 def _route_rows(
     nodes: Nodes,
     t: int,
-    n: int,
+    n: Int,
     keys: Array,
     order: Array,
     spare: Array,
@@ -97,7 +97,7 @@ def _route_rows(
     while top:
         top -= 1
         node, start, stop = u(stack[top, 0]), stack[top, 1], stack[top, 2]
-        c = np.int64(column[node])
+        c: Int = np.int64(column[node])
         if c < 0:
             if nodes.scalar:
                 value = nodes.leaf_key[node]
@@ -115,7 +115,7 @@ def _route_rows(
             for i in range(start, stop):
                 row = order[u(i)]
                 keys[scratch, row] = level_side(levels, nodes.levels_at[node], keys[c, row], wrap)
-            c, bound, wrap = scratch, 0, 0
+            c, bound, wrap = scratch, 0, np.int64(0)
         middle, n_right = start, 0
         for i in range(start, stop):
             row = order[u(i)]
@@ -143,7 +143,7 @@ def _split(slots: int, test: int, is_interval: bool) -> tuple[int, int]:
 
 
 @compiled
-def _first_run(mask: int) -> tuple[int, int, int]:
+def _first_run(mask: int) -> tuple[int, int, Int]:
     """Give the start and stop of a mask's lowest run of ones, and the mask without it."""
     lowest = mask & -mask
     carried = u(mask) + u(lowest)
@@ -156,7 +156,7 @@ def _route_strays(
     nodes: Nodes,
     plan: Pass,
     t: int,
-    n: int,
+    n: Int,
     keys: Array,
     order: Array,
     middles: Array,
@@ -203,7 +203,7 @@ def _route_strays(
             continue
         node, start, stop = u(stack[top, 0]), stack[top, 1], stack[top, 2]
         first, last, depth = stack[top, 3], stack[top, 4], stack[top, 7]
-        c = np.int64(column[node])
+        c: Int = np.int64(column[node])
 
         if c < 0:
             value = nodes.leaf_key[node]
@@ -259,7 +259,7 @@ def _route_strays(
             for i in range(first, last):
                 row = np.int64(strays[u(i)] & _ROW)
                 keys[scratch, row] = level_side(levels, nodes.levels_at[node], keys[c, row], wrap)
-            c, bound, wrap = scratch, 0, 0
+            c, bound, wrap = scratch, 0, np.int64(0)
         left_first = 2 * depth * (n_rows + 9)
         right_first = left_first + n_rows + 9
         left_last, right_last = left_first, right_first

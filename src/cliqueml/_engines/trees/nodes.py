@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cliqueml._engines.trees.compiler import compiled
+from cliqueml._engines.trees.compiler import Int, compiled
 from cliqueml._engines.trees.ensemble import Trees
 from cliqueml._typing import Array
 
@@ -98,7 +98,7 @@ def _order_bits(bits: Array) -> None:
 
 
 @compiled
-def level_side(levels: Array, at: int, key: int, missing_left: int) -> int:
+def level_side(levels: Array, at: int, key: Int, missing_left: Int) -> Int:
     """Give the side, 1 for right, to which a categorical node sends a key."""
     if key == NAN_KEY:
         return 1 - missing_left
@@ -106,9 +106,9 @@ def level_side(levels: Array, at: int, key: int, missing_left: int) -> int:
     code = 0  # Truncate the float towards zero, straight from its bits.
     if exponent >= 0:
         if key < 0 or exponent > 30:
-            return levels[at + 1]  # type: ignore[no-any-return]
+            return levels[at + 1]
         code = ((key & (2**52 - 1)) | 2**52) >> (52 - exponent)
-    return levels[at + 2 + code] if code < levels[at] else levels[at + 1]  # type: ignore[no-any-return]
+    return levels[at + 2 + code] if code < levels[at] else levels[at + 1]
 
 
 @compiled

@@ -79,7 +79,7 @@ def plan_slots(
     in_order = np.bincount(feature, starts_run & (position < ascending[feature])).astype(np.int64)
     in_order[(in_order < counts) & (counts <= _MASK_BITS)] = 0  # One mask takes it all.
     example = position[starts_run]
-    passes = []
+    passes: list[Pass] = []
     for owner, keys in layers:
         first = np.zeros(len(sizes), dtype=np.int64)
         stop = np.where(np.isin(np.arange(len(sizes)), owner), counts, 0)
@@ -157,6 +157,6 @@ def _node_tests(
                         goes_left = level_side(nodes.levels, nodes.levels_at[node], key, wrap) == 0
                     else:
                         goes_left = wrap == 1 if key == NAN_KEY else key + wrap <= bound
-                    result |= np.int64(goes_left) << s
+                    result |= int(goes_left) << s
         test[node] = result
     return test

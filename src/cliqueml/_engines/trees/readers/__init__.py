@@ -11,7 +11,7 @@ import numpy as np
 from sklearn.pipeline import Pipeline
 
 from cliqueml._engines.trees import links
-from cliqueml._engines.trees.columnwise import trace
+from cliqueml._engines.trees.columnwise import check_step, trace
 from cliqueml._engines.trees.ensemble import Ensemble, UnwalkableError
 from cliqueml._models.anatomy import is_search, library_of
 from cliqueml._models.labels import NumberedClasses
@@ -59,12 +59,14 @@ def _unwrap(model: Any) -> tuple[list[Any], Any]:
 
 def find_reader(model: Any) -> Any:
     """Give the reader for a model, fitted or not, or say why there is none."""
-    _, final = _unwrap(model)
+    steps, final = _unwrap(model)
     if library_of(final) not in _READERS:
         name = getattr(final, "__name__", type(final).__name__)
         raise UnwalkableError(f"{name} is not a known tree model")
     reader = importlib.import_module(f"{__name__}.{_READERS[library_of(final)]}")
     reader.check(final)
+    for step in steps:
+        check_step(step)
     return reader
 
 

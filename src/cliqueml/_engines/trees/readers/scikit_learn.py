@@ -131,7 +131,7 @@ def _read_histogram(model: Any) -> Ensemble:
     for node in np.flatnonzero(nodes["is_categorical"].astype(bool) & ~leaf):
         words = members[owner[node]].raw_left_cat_bitsets[nodes["bitset_idx"][node]]
         bits = np.unpackbits(words.astype("<u4").view(np.uint8), bitorder="little")
-        level_sets[node] = (bits.astype(bool), bool(nodes["missing_go_to_left"][node]))
+        level_sets[int(node)] = (bits.astype(bool), bool(nodes["missing_go_to_left"][node]))
     trees = join_trees(
         sizes,
         column=nodes["feature_idx"],

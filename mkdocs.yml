@@ -1,0 +1,38 @@
+site_name: cliqueml
+site_description: Which variables matter for which rows
+theme:
+  name: material
+  font: false
+  features: [content.code.copy]
+nav:
+  - index.md
+  - reading.md
+  - regions.md
+  - gallery.md
+  - inputs.md
+  - command-line.md
+  - scaling.md
+  - method.md
+  - migrating.md
+  - performance.md
+  - paper.md
+  - api.md
+  - file-format.md
+  - architecture.md
+validation:
+  anchors: warn
+  omitted_files: warn
+markdown_extensions: [pymdownx.highlight, pymdownx.superfences]
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [src]
+          options:
+            docstring_style: numpy
+            docstring_options: { warn_missing_types: false }
+            docstring_section_style: list
+            show_root_heading: true
+            show_source: false
+            separate_signature: true

@@ -1,0 +1,58 @@
+"""The code in the README and the docs runs, and the README's figures are those of the docs."""
+
+import re
+import shlex
+from pathlib import Path
+
+import matplotlib.pyplot as plt
+import pytest
+
+import cliqueml as cq
+from cliqueml._cli import main
+from tests.samples import needs
+
+ROOT = Path(__file__).resolve().parent.parent
+PAGES = {
+    path.name: path.read_text(encoding="utf-8")
+    for path in [ROOT / "README.md", *ROOT.glob("docs/*.md")]
+}
+
+
+@pytest.mark.filterwarnings("error::UserWarning", "ignore::cliqueml.CliqueWarning")
+@pytest.mark.parametrize(
+    "page", sorted(name for name, text in PAGES.items() if "```python\n" in text)
+)
+@pytest.mark.large
+def test_the_python_runs(page):
+    code = "\n".join(re.findall(r"```python\n(.*?)```", PAGES[page], re.DOTALL))
+    for module in re.findall(r"^(?:from|import) (\w+)", code, re.MULTILINE):
+        needs(module)
+    scope = {"__name__": "__main__"}
+    exec(compile(code, page, "exec"), scope)
+    plt.close("all")
+    assert any(isinstance(value, cq.Explanation | Path) for value in scope.values())
+
+
+@pytest.mark.parametrize("page", ["README.md", "command-line.md"])
+def test_the_commands_run(page):
+    X, y = cq.datasets.interaction(150)
+    X = X.set_axis(["heat", "rain", "slope", "shade"], axis=1)
+    X.assign(site=X.index // 5, cover=y).to_csv("survey.csv", index=False)
+    if "model.txt" in PAGES[page]:
+        needs("lightgbm").LGBMRegressor(verbose=-1).fit(X, y).booster_.save_model("model.txt")
+    lines = re.findall(r"^cliqueml ((?:explain|show|report) .*)", PAGES[page], re.MULTILINE)
+    assert {main(shlex.split(line, comments=True)) for line in lines} == {0}
+
+
+def test_each_figure_in_the_readme_stands_on_the_page_that_it_links():
+    bullets = PAGES["README.md"].split("## Figures")[1].split("##")[0].split("\n- ")[1:]
+    assert bullets
+    for bullet in bullets:
+        (page,) = re.findall(r"\(docs/(.*?)\)", bullet)
+        for figure in re.findall(r"\*\*(.*?)\*\*", bullet):
+            assert f"**{figure}**" in PAGES[page] or f"| {figure} (" in PAGES[page]
+
+
+def test_the_reference_lists_the_public_names():
+    listed = re.findall(r"\w+", PAGES["api.md"].split("members:")[1])
+    assert set(cq.__all__) <= set(listed)

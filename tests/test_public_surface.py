@@ -1,0 +1,41 @@
+"""Programs rely on every line of public-surface.txt. Add lines, but change none."""
+
+import dataclasses
+import inspect
+from pathlib import Path
+
+import cliqueml as cq
+from cliqueml._cli import app
+
+
+def signature(function):
+    bare = [p.replace(annotation=p.empty) for p in inspect.signature(function).parameters.values()]
+    return inspect.Signature([p for p in bare if p.name != "self"])
+
+
+def surface():
+    for module in (cq, cq.plot, cq.datasets):
+        for name in sorted(module.__all__):
+            item, path = getattr(module, name), f"{module.__name__}.{name}"
+            yield f"{path}{signature(item)}" if inspect.isfunction(item) else path
+            if inspect.isclass(item):
+                fields = (
+                    [f.name for f in dataclasses.fields(item)]
+                    if dataclasses.is_dataclass(item)
+                    else []
+                )
+                for member in sorted(m for m in [*vars(item), *fields] if not m.startswith("_")):
+                    value = getattr(item, member, None)
+                    yield f"{path}.{member}{signature(value) if callable(value) else ''}"
+    for command in ("explain", "report", "show"):
+        arguments = app[command].assemble_argument_collection()
+        for flag in sorted(
+            {name for argument in arguments for name in argument.names if name[:2] == "--"}
+        ):
+            yield f"cliqueml {command} {flag}"
+
+
+def test_the_public_surface_is_the_pinned_one():
+    assert (
+        list(surface()) == Path(__file__).with_name("public-surface.txt").read_text().splitlines()
+    )
