@@ -18,7 +18,7 @@ coverage: $(VENV)/.installed-$(EXTRAS)
 	NUMBA_DISABLE_JIT=1 $(PYTEST) --cov -m "not large"
 
 docs: $(VENV)/.installed-$(EXTRAS)
-	$(BIN)/mkdocs build --strict
+	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build --strict
 
 lint: $(VENV)/.installed-$(EXTRAS)
 	$(BIN)/ruff check .

@@ -28,7 +28,9 @@ def surface():
                     value = getattr(item, member, None)
                     yield f"{path}.{member}{signature(value) if callable(value) else ''}"
     for command in ("explain", "report", "show"):
-        arguments = app[command].assemble_argument_collection()
+        arguments = app[command].assemble_argument_collection(
+            default_parameter=app.default_parameter
+        )
         for flag in sorted(
             {name for argument in arguments for name in argument.names if name[:2] == "--"}
         ):

@@ -169,10 +169,10 @@ def _like_column(points: Array, series: pd.Series) -> pd.Series:
         return new if isinstance(dtype, np.dtype) else new.astype("Float64")
     if points.dtype.kind == "M":
         if isinstance(dtype, pd.PeriodDtype):
-            return new.dt.to_period(series.dt.freq)
+            return pd.Series(new.dt.to_period(series.dt.freq))
         example = series.dropna().iloc[0]
         if not hasattr(example, "hour"):
-            return new.dt.date.astype(dtype)
+            return pd.Series(new.dt.date, dtype=dtype)
         if example.tzinfo is not None:
             new = new.dt.tz_localize("UTC").dt.tz_convert(example.tzinfo)
     return new.astype(dtype)
