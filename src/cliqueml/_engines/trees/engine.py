@@ -96,34 +96,26 @@ class TreeEngine:
             raise MismatchError("its trees, as read, do not give its own predictions")
 
     def rows_per_task(self, n_rows: int, n_workers: int) -> int:
-        most = min(
-            _TASK_WORK // len(self.nodes.roots),
-            self.question.task_bytes // (2 * self.task_row_bytes),
-            n_rows
-            if n_workers == 1
-            else max(min(self.walk_rows, -(-n_rows // n_workers)), -(-n_rows // (16 * n_workers))),
+        # Many tasks even out the load, but each should fill a walk.
+        even = max(min(self.walk_rows, -(-n_rows // n_workers)), -(-n_rows // (16 * n_workers)))
+        fits = self.question.task_bytes // (2 * self.task_row_bytes)
+        return max(
+            1, min(n_rows if n_workers == 1 else even, fits, _TASK_WORK // len(self.nodes.roots))
         )
-        return max(1, most)
 
     def __call__(self, block: Block) -> Answer:
-        # A step may work in place, and the fallback needs the rows as they were.
-        batch = (
-            block.table.batch(np.arange(len(block.rows)), {})
-            if self.model.steps
-            else block.table.native
+        n, n_outputs, batch = len(block.rows), len(self.ensemble.base), block.table.native
+        answer = Answer(
+            values=np.empty((n, len(self.question.grids))),
+            baseline_loss=np.empty(n),
+            prediction=np.empty((n, self.question.predictor.n_outputs)),
         )
+        if self.model.steps:  # A step may work in place, and the fallback needs the rows intact.
+            batch = block.table.batch(np.arange(n), {})
         try:
             matrix = self.ensemble.matrix(self.model.encode(batch), self.used)
         except Exception:
-            return self._redo(block, np.arange(len(block.rows)), None)
-        n, n_features, n_outputs = (
-            len(block.rows),
-            len(self.question.grids),
-            len(self.ensemble.base),
-        )
-        answer = Answer(
-            np.empty((n, n_features)), np.empty(n), np.empty((n, self.question.predictor.n_outputs))
-        )
+            return self._redo(block, np.arange(n), answer)
         unsure = np.zeros(n, dtype=bool)
         step = -(-n // -(-n // self.walk_rows))
         step += step % 64 == 0 and n > step  # Lines a power of two apart collide in the cache.
@@ -146,13 +138,8 @@ class TreeEngine:
                 ).T
         return self._redo(block, np.flatnonzero(unsure), answer)
 
-    def _redo(self, block: Block, rows: Array, answer: Answer | None) -> Answer:
+    def _redo(self, block: Block, rows: Array, answer: Answer) -> Answer:
         """Explain these rows through the model's own predict."""
-        if answer is None:
-            n, width = len(block.rows), self.question.predictor.n_outputs
-            answer = Answer(
-                np.empty((n, len(self.question.grids))), np.empty(n), np.empty((n, width))
-            )
         step = self.fallback.rows_per_task(len(rows), 1)
         for start in range(0, len(rows), step):
             part = rows[start : start + step]
