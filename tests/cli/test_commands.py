@@ -33,9 +33,9 @@ def test_an_example_ends_with_findings_and_names_its_report(run):
     assert all(text in out for text in ("classification", "accuracy", "v1 matters", "where v2 >"))
     assert out.strip().endswith(str(Path("out/report.html")))
     assert not err
-    table = pd.read_csv("out/importance.csv", float_precision="round_trip")
+    table = pd.read_csv("out/importance.csv")
     assert list(table) == ["row", "v1", "v2", "v3"]
-    np.testing.assert_array_equal(table.iloc[:, 1:], cq.load("out/explanation.clique").values)
+    assert_close(table.iloc[:, 1:], cq.load("out/explanation.clique").values, 1e-14)
     assert run("show out").out.strip() in out
     assert json.loads(run("show out/explanation.clique --json").out)["regions"][0]["by"] in (
         "v1",

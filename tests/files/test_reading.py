@@ -73,7 +73,7 @@ VARIANTS = {
     "padded names": lambda: csv(CLEAN.rename(columns=" {} ".format)),
     "a line of units": lambda: csv().replace("\n", "\n,n,,,,kg\n", 1),
     "units in cells": lambda: csv(CLEAN.assign(y=CLEAN.y.map("{} kg/m3".format))),
-    "empty columns": lambda: csv(lineterminator=",,\n"),
+    "empty columns": lambda: csv().replace("\n", ",,\n"),
     "footer": lambda: csv() + "Total,9,,,,69\nSource: a survey\n",
     "words for gaps": lambda: csv(na_rep="#N/A"),
     "day first": lambda: csv(date_format="%d/%m/%Y"),
@@ -138,6 +138,7 @@ def test_currencies_percentages_and_booleans_are_read():
         ),
         ("a,y\nkg,0\n1,1\n2,1\n3,1\n", "--skip-line 2", {"skip_lines": [2]}, [1, 2, 3]),
         ("a,y\n1,1\n2,1,5\n3,1\n", "Line 3 has 3 cells", {"skip_lines": [3]}, [1, 3]),
+        ("a,y\n21-03-05,1\n", "ymd", {"date_order": "ymd"}, [pd.Timestamp("2021-03-05")]),
         ("1,2\n3,4\n", "--header-line 0", {"header_line": 0, "target": "x1"}, [1, 3]),
         ("a,b,b,y\n1,2,3,4\n", "'b' more than once", {"drop": ["b"]}, [1]),
         ("a,y\nč\x8d,1\n".encode("iso8859-2"), "--encoding", {"encoding": "iso8859-2"}, ["č\x8d"]),
@@ -153,6 +154,9 @@ def test_an_ambiguity_is_named_and_a_flag_settles_it(content, message, hints, ex
     ("content", "message"),
     [
         ("", "no rows"),
+        ("a,y\n$10,1\n$4,1\n€10,1\n", "mixes units: line 4"),
+        ("a,y\n5%,1\n5,1\n7%,1\n", "mixes units: line 3"),
+        ("a,y\n2 g,1\n" + "".join(f"{k}.5 kg,1\n" for k in range(30)), "mixes units: line 2"),
         ("a,Y\n1,2\n", "Did you mean 'Y'"),
         ("a,y\n1,\n", "No row has a value"),
         ('a,y\n"open,1\n2,3\n', "Line 2 has a quote"),
@@ -186,6 +190,15 @@ def test_an_identifier_becomes_the_row_label(content, label, first):
         list(CLEAN),
     )
     assert label in read(content, label="none").frame
+
+
+def test_times_old_years_and_an_index_of_prices_stay_features():
+    lines = "".join(
+        f"{k}:30,25/03/{55 + k},{90 + 3 * k},{'Yes' if k else 'yes'}\n" for k in range(12)
+    )
+    reading = read("time,born,price index,y\n" + lines)
+    assert list(reading.frame.iloc[1]) == [1.5, pd.Timestamp("1956-03-25"), 93, "Yes"]
+    assert "differ only in case" in reading.remarks[0]
 
 
 def test_rows_without_a_target_are_counted_and_keep_their_positions():

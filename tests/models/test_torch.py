@@ -94,3 +94,30 @@ def test_skorch_cross_validates_a_network_reproducibly():
     np.testing.assert_array_equal(one.values, two.values)
     assert one.settings["score"]["value"] > 0.5
     assert torch.equal(state, torch.get_rng_state())
+
+
+def test_a_fitted_skorch_net_whose_weights_would_leak_is_refused():
+    X, y = (part.astype(np.float32) for part in numbers())
+    model = needs("skorch").NeuralNetRegressor(nn.Linear(4, 1), max_epochs=1, verbose=0)
+    with pytest.raises(TypeError, match="module's class"):
+        cq.explain(model.fit(X, y[:, None]), X, y[:, None])
+
+
+@pytest.mark.parametrize("last", [[], [nn.Softmax(1)]])
+def test_a_one_hot_target_scores_as_its_labels_do(last):
+    (X, y), module = numbers("multi-class"), network(3, *last)
+    assert_close(
+        cq.explain_fitted(module, X, np.eye(3)[y]).values, cq.explain_fitted(module, X, y).values
+    )
+
+
+def test_logits_within_0_and_1_are_still_logits_and_the_guess_is_noted():
+    class Shifted(nn.Linear):
+        def forward(self, rows):
+            return 0.5 + 0.05 * super().forward(rows)
+
+    (X, y), module = numbers("binary"), Shifted(4, 1).double().to(DEVICE)
+    exp = cq.explain_fitted(module, X, y)
+    assert_close(exp.values, naive.importance(as_function(module, torch.sigmoid), X, y))
+    assert "logits" in exp.notes[0]
+    assert "logits" not in str(cq.explain_fitted(module, X, y, task="classification").notes)

@@ -65,6 +65,7 @@ def test_the_marks_are_the_values(exp):
     np.testing.assert_array_equal(
         cq.plot.pixels(exp, row=2).images[0].get_array()[1:], exp.values[2].reshape(2, 2)
     )
+    assert cq.plot.heatmap(exp).images[0].get_array().shape == (4, 4)
     side = np.arange(400) < 100
     tiles = cq.plot.heatmap(exp, by=side).images[0].get_array()
     assert sorted(tiles[:, 1]) == pytest.approx(sorted(exp.values[side].mean(axis=0)))
@@ -122,7 +123,7 @@ def test_phate_gives_an_embedding(exp):
         (lambda exp: cq.plot.ranking(exp[[]]), "no rows"),
         (lambda exp: cq.plot.scatter(exp, "nope"), "not an explained feature"),
         (lambda exp: cq.plot.pixels(exp, shape=(3, 3)), "shape="),
-        (lambda exp: cq.plot.heatmap(exp), "Bin it"),
+        (lambda exp: cq.plot.heatmap(exp, by=NAMES[0]), "Bin it"),
         (lambda exp: cq.plot.embedding(exp, 0, coordinates=np.zeros((400, 3))), "shape"),
         (lambda exp: cq.plot.curves(exp), "cliqueml.curves"),
     ],

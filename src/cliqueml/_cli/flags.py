@@ -32,7 +32,7 @@ class FileFlags:
     decimal
         The decimal mark.
     date_order
-        Whether the day or the month comes first.
+        The order of day, month and year.
     encoding
         The text encoding, such as utf-8 or latin-1.
     header_line
@@ -51,7 +51,7 @@ class FileFlags:
     )
     sep: str | None = None
     decimal: Literal[".", ","] | None = None
-    date_order: Literal["dmy", "mdy"] | None = None
+    date_order: Literal["dmy", "mdy", "ymd"] | None = None
     encoding: str | None = None
     header_line: int | None = None
     skip_line: Annotated[list[int], Parameter(show_default=False)] = field(default_factory=list)

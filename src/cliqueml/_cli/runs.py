@@ -13,7 +13,7 @@ import pandas as pd
 import cliqueml as cq
 from cliqueml._cli.flags import FileFlags, FitFlags, ModelFlags, SweepFlags
 from cliqueml._files.tables import check_names, read_table
-from cliqueml._models.adapt import trained_names
+from cliqueml._models.columns import trained_names
 from cliqueml._models.presets import Preset
 from cliqueml._stream.folder import SAMPLE
 from cliqueml._stream.source import cut_parts, to_frame

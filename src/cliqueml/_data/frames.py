@@ -65,16 +65,19 @@ class PandasTable(Table):
         return type(self)(self.native.iloc[:, list(columns)], [self.names[j] for j in columns])
 
     def with_categories(self, names: Iterable[Hashable]) -> Self:
-        """Turn those of these columns that hold text into categories."""
-        dtypes, wanted = self.native.dtypes, set(names)
-        text = [
-            n for n, dtype in dtypes.items() if n in wanted and pd.api.types.is_string_dtype(dtype)
-        ]
-        return (
-            type(self)(self.native.astype(dict.fromkeys(text, "category")), self.names)
-            if text
-            else self
-        )
+        """Turn these columns into categories. Whole numbers give integer levels despite gaps."""
+        if not (names := list(names)):
+            return self
+        frame = self.native.copy(deep=False)
+        for name in names:
+            if not isinstance(frame[name].dtype, pd.CategoricalDtype):
+                levels = frame[name].astype("category")
+                known = levels.cat.categories
+                whole = known.dtype.kind == "f" and (known % 1 == 0).all()
+                frame[name] = (
+                    levels.cat.rename_categories(known.astype(np.int64)) if whole else levels
+                )
+        return type(self)(frame, self.names)
 
     def series(self, j: int) -> pd.Series:
         values = self._arrays[j]

@@ -145,10 +145,18 @@ def match_reference(reference: Any, table: Table, given: Table) -> Table:
     frame = other.to_pandas()
     if not table.named:
         return DenseTable(plain_array(frame), table.names)
-    columns = {
-        j: table.convert(j, cast_like(frame.iloc[:, j], table.series(j)))
-        for j in range(len(table.names))
-    }
+    columns = {}
+    for j, name in enumerate(table.names):
+        values, own = frame.iloc[:, j], table.series(j)
+        if isinstance(own.dtype, pd.CategoricalDtype):  # A few rows may lack some of the levels.
+            known = own.cat.categories
+            own = own.cat.add_categories([v for v in values.dropna().unique() if v not in known])
+        try:
+            columns[j] = table.convert(j, cast_like(values, own))
+        except (TypeError, ValueError) as error:
+            raise ValueError(
+                f"Column {name!r} of reference does not fit that of X: {error}."
+            ) from error
     rows = np.arange(other.n_rows)
     swaps = {j: (values, rows) for j, values in columns.items()}
     return type(table)(table.batch(np.zeros_like(rows), swaps), table.names)

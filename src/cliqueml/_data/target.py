@@ -92,6 +92,9 @@ def labels_of(y: pd.Series | pd.DataFrame) -> Array:
         return np.column_stack([labels_of(column) for _, column in y.items()])
     if isinstance(y.dtype, pd.CategoricalDtype):
         y = y.astype(y.dtype.categories.dtype)
+    held = pd.api.types.infer_dtype(y) if y.dtype.kind == "O" else ""
+    if held in ("decimal", "interval", "period", "date"):  # Estimators take numbers and text alone.
+        y = y.astype(float if held == "decimal" else str)
     return y.to_numpy(
         dtype=getattr(y.dtype, "numpy_dtype", None) if y.dtype.kind in "iufb" else object
     )

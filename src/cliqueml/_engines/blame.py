@@ -64,7 +64,9 @@ def _describe(
 ) -> Exception:
     cells = list(cells)
     value = ", ".join("missing" if cell.missing[0] else show(cell.keys[0]) for cell in cells)
-    if any(cell.missing[0] for cell in cells):
+    if isinstance(error, BadOutputError):
+        fix = "Its answer cannot be used."
+    elif any(cell.missing[0] for cell in cells):
         fix = "Add an imputer to the pipeline, or use a model that accepts gaps."
     elif any(cell.kind == "level" for cell in cells):
         fix = (

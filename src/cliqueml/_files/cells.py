@@ -36,6 +36,15 @@ def _mostly(fits: pd.Series, cells: pd.Series, name: str, kind: str) -> bool:
     return False
 
 
+def _check_units(cells: pd.Series, name: str) -> None:
+    odd = numbers.odd_unit(cells)
+    if len(odd):
+        raise ReadError(
+            f"Column {name!r} mixes units: line {odd.index[0]} has {odd.iloc[0]!r}. Convert it to "
+            f"one unit, or pass --drop {name!r} or --categorical {name!r}."
+        )
+
+
 def _decimal(
     spelled: numbers.Spelling, cells: pd.Series, name: str, given: str | None, elsewhere: set[str]
 ) -> str:
@@ -88,7 +97,13 @@ def convert(
             whole: object = cells.str.fullmatch(r"-?\d+(\.0)?").all()
             out[name] = cells.astype(float).astype(np.int64) if whole else out[name]
         elif _mostly((spelling := numbers.spelling(cells)).is_number, cells, name, "numbers"):
+            _check_units(cells, name)
             spelled[name] = spelling
+        elif cells.str.fullmatch(r"\d{1,2}:[0-5]\d(:[0-5]\d)?").all():  # Times of day, as hours.
+            parts = cells.str.split(":", expand=True).astype(float).fillna(0)
+            out[name] = parts.dot(60.0 ** -np.arange(parts.shape[1]))
+        elif numbers.are_measures(cells):
+            _check_units(cells, name)
         elif _mostly(dates.is_date(cells), cells, name, "dates"):
             dated.append(name)
     found = []
@@ -107,7 +122,7 @@ def convert(
     orders = {order for name in dated for order in dates.proven_orders(known[name])}
     for name in dated:
         out[name], order = dates.parse_dates(known[name], name, hints.date_order, orders)
-        found += ["day before month" if order == "dmy" else "month before day"] * bool(order)
+        found += [f"dates as {order}"] * bool(order)
     for name in set(hints.categorical) & set(out):
         out[name] = out[name].astype("category")
     typed = pd.DataFrame({name: values.reindex(frame.index) for name, values in out.items()})

@@ -24,6 +24,11 @@ def _two_numbers(cells: pd.Series) -> tuple[pd.Series, pd.Series]:
     return parts[0], parts[1]
 
 
+def _century(years: pd.Series) -> pd.Series:
+    """Read two-digit years as 1940 to 2039."""
+    return years.astype(int).lt(40).map({True: "20", False: "19"}).astype(years.dtype)
+
+
 def proven_orders(cells: pd.Series) -> set[str]:
     """Give "dmy" if a first number is over 12, and "mdy" if a second one is."""
     first, second = _two_numbers(cells)
@@ -34,6 +39,14 @@ def parse_dates(
     cells: pd.Series, name: str, given: str | None, elsewhere: set[str]
 ) -> tuple[pd.Series, str | None]:
     """Give the dates, and the order of day and month where it had to be chosen."""
+    short = cells.str.fullmatch(rf"\d\d[-/.](0\d|1[0-2])[-/.]([0-2]\d|3[01]){_TIME}")
+    if given == "ymd":
+        cells, given = cells.mask(short, _century(cells[short].str[:2]) + cells[short]), None
+    elif not given and short.all() and cells.str.match(r"\d+-").all():
+        raise ReadError(
+            f"In column {name!r}, the date {cells.iloc[0]!r} on line {cells.index[0]} could have "
+            "the year first or last. Pass --date-order with ymd, dmy or mdy."
+        )
     first, second = _two_numbers(cells)
     orders = {given} if given else proven_orders(cells) or elsewhere
     if not orders and cells[first.index].str.match(r"\d+\.").all():
@@ -47,6 +60,7 @@ def parse_dates(
     order = min(orders, default="dmy")
     day, month = (first, second) if order == "dmy" else (second, first)
     rest = cells[first.index].str.replace(r"^\d+\D\d+\D", "", regex=True)
+    rest = rest.mask(~rest.str.match(r"\d{4}"), _century(rest.str[:2]) + rest)
     text = cells.astype(object)
     text[first.index] = (
         month.astype(str).astype(object)

@@ -68,10 +68,11 @@ def _load(path: Path, head: bytes, trusted: bool) -> Any:
         best = booster.attr("best_iteration")  # Use the trees that the saved wrapper would use.
         return booster if best is None else booster[: int(best) + 1]
     if head.startswith(b"CBM1") or is_json:
-        catboost, kind = _library("catboost"), "json" if is_json else "cbm"
-        model = catboost.CatBoost().load_model(str(path), format=kind)
-        counts = model.get_all_params()["loss_function"].startswith(("Poisson", "Tweedie"))
-        return catboost.CatBoostRegressor().load_model(str(path), format=kind) if counts else model
+        return (
+            _library("catboost")
+            .CatBoost()
+            .load_model(str(path), format="json" if is_json else "cbm")
+        )
     if head.startswith(b"PK\x03\x04"):
         skops = _library("skops.io")
         unknown = skops.get_untrusted_types(file=path)

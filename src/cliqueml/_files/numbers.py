@@ -69,6 +69,25 @@ def spelling(cells: pd.Series) -> Spelling:
     return Spelling(bare, percent, {mark: bare.str.fullmatch(_pattern(mark)) for mark in ".,"})
 
 
+def odd_unit(cells: pd.Series) -> pd.Series:
+    """Give the cells whose currency, per cent sign or unit is not the column's usual one."""
+    if cells.str.fullmatch(r"[-+\d.,eE]*").all():
+        return cells[:0]
+    units = cells.str.normalize("NFKC").str.replace(
+        r"(?i)inf(inity)?|[eE][-+]?\d|[-+−–\d.,'’() ]", "", regex=True
+    )
+    units = units.loc[cells.str.contains("[1-9]")]  # Zero needs no unit.
+    if units.str.fullmatch(_CURRENCY).any():
+        units = units.loc[units != ""]  # A bare amount beside "$5" is fine.
+    return cells[units.index[units != units.mode().iloc[0]]] if len(units) else cells[:0]
+
+
+def are_measures(cells: pd.Series) -> bool:
+    """Say whether the cells are many different numbers, each with a unit."""
+    fits = cells.str.fullmatch(r"-?[\d.,]+( |[.,]\d+)[^\d\s.,:/-]{1,5}")
+    return bool(fits.mean() > 0.9 and cells.nunique() > 20)
+
+
 def are_codes(cells: pd.Series) -> bool:
     """Say whether reading digits as numbers would lose leading zeros or the last digits."""
     return bool(

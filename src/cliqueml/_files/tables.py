@@ -22,7 +22,7 @@ from cliqueml._files.workbook import read_workbook
 from cliqueml._messages import listing, suggestion
 
 _ID_NAME = re.compile(
-    r"(?i:(^|[ _.-])(id|uuid|index|key|rownames?))$|^(?i:id[ _].*|row|nr|no\.?|#)$|[a-z](ID|Id)$"
+    r"(?i:(^|[ _.-])(id|uuid))$|^(?i:id[ _].*|index|key|rownames?|row|nr|no\.?|#)$|[a-z](ID|Id)$"
 )
 #: With fewer rows, distinct values are no sign of an identifier.
 _FEWEST_ROWS = 8
@@ -79,11 +79,26 @@ def read_table(path: Path, hints: Hints) -> Reading:
     frame, label = _take_label(frame, hints, remarks)
     if hints.target is not None:
         frame = frame[frame[hints.target].notna()]
+    remarks += _case_remarks(frame)
     if not len(frame):
         raise ReadError(
             "No row has a value of the target." if n_read else "The file has no rows of data."
         )
     return Reading(frame, ", ".join(facts), label, n_read - len(frame), remarks)
+
+
+def _case_remarks(frame: pd.DataFrame) -> list[str]:
+    remarks = []
+    for name, series in frame.items():
+        if pd.api.types.is_string_dtype(series.dtype):
+            levels = pd.Series(series.dropna().unique()).astype(str)
+            twins = levels[levels.str.casefold().duplicated(keep=False)]
+            if len(twins):
+                alike = listing(sorted(twins, key=str.casefold), 4)
+                remarks.append(
+                    f"In {name!r}, {alike} differ only in case, and count as different values."
+                )
+    return remarks
 
 
 def _unzipped(data: bytes) -> bytes:

@@ -7,12 +7,8 @@ from typing import Any, cast
 import numpy as np
 import pandas as pd
 from sklearn.exceptions import NotFittedError
-from sklearn.pipeline import Pipeline
 from sklearn.utils.validation import check_is_fitted
 
-from cliqueml._data.arrays import DenseTable
-from cliqueml._data.frames import PandasTable
-from cliqueml._data.inputs import plain_array
 from cliqueml._data.table import Table
 from cliqueml._data.target import TASKS, Task, class_positions, sorted_classes
 from cliqueml._messages import check_choice, listing
@@ -72,88 +68,44 @@ def check_fitted(model: Any) -> None:
         ) from None
 
 
-def trained_names(model: Any) -> list[str] | None:
-    """Give the names of the columns that the model was trained on, if it knows any."""
-    while isinstance(model, Pipeline):
-        model = next(step for _, step in model.steps if step not in (None, "passthrough"))
-    placeholder = None
-    if inherits(model, "lightgbm"):
-        names, placeholder = getattr(model, "booster_", model).feature_name(), "Column_{}"
-    elif inherits(model, "catboost"):
-        names, placeholder = model.feature_names_, "{}"
-    elif inherits(model, "xgboost", "Booster"):
-        names = model.feature_names
-    else:
-        names = getattr(model, "feature_names_in_", None)
-    if names is None or (
-        placeholder and all(n == placeholder.format(j) for j, n in enumerate(names))
-    ):
-        return None
-    return [str(name) for name in names]
-
-
-def match_columns(model: Any, table: Table) -> Table:
-    """Give the model its columns by name, in the order and container it was trained on."""
-    names = trained_names(model)
-    if isinstance(table, PandasTable) and library_of(model) in ("lightgbm", "xgboost"):
-        table = table.with_categories(table.names)  # They can only have been trained on those.
-    if names is not None and table.named:
-        # LightGBM stores spaces as underscores, and every booster stores labels as text.
-        spelled = {_spelling(name).replace(" ", "_"): j for j, name in enumerate(table.names)}
-        spelled |= {_spelling(name): j for j, name in enumerate(table.names)}
-        absent = [name for name in names if name not in spelled]
-        if absent:
-            raise ValueError(
-                f"The model was trained on columns that X lacks: {listing(absent)}. "
-                f"X has {listing(table.names)}. Add or rename them."
-            )
-        order = [spelled[name] for name in names]
-        return table if order == list(range(len(table.names))) else table.select(order)
-    known = hasattr(model, "fit") and is_well_known(model)
-    expected = len(names) if names else getattr(model, "n_features_in_", None) if known else None
-    if expected and expected != len(table.names):
-        raise ValueError(
-            f"The model was trained on {expected} columns, but X has {len(table.names)}. "
-            "Pass the same columns, in the same order."
-        )
-    if names is not None and table.library == "numpy":
-        frame = pd.DataFrame(table.native, columns=names, copy=False).infer_objects()
-        return PandasTable(frame, names)
-    trained_on_array = names is None and expected and not inherits(final_step(model)[1], "lightgbm")
-    if trained_on_array and table.named and all(isinstance(name, str) for name in table.names):
-        return DenseTable(plain_array(table.to_pandas()), table.names)
-    return table
-
-
-def _spelling(name: Any) -> str:
-    return " ".join(map(str, name)) if isinstance(name, tuple) else str(name)
-
-
 def adapt_fitted(model: Any, table: Table, y: Any, task: Any, classes: Any) -> Predictor:
     """Wrap any fitted model. `table` supplies rows on which to try it."""
     stated, classes = stated_task(task), _check_classes(classes)
-    rows = np.unique(np.linspace(0, table.n_rows - 1, _SAMPLE_ROWS).astype(np.intp))
+    kind = estimator_type(model)
+    sample = table.take(np.unique(np.linspace(0, table.n_rows - 1, _SAMPLE_ROWS).astype(np.intp)))
+    predictor: Predictor
     if inherits(model, "torch", "Module"):
         from cliqueml._models.torch import TorchPredictor
 
-        return TorchPredictor(model, table.take(rows), y, stated, classes)
-    if is_native_booster(model):
-        return _adapt_booster(model, table, y, stated, classes)
-    kind = estimator_type(model)
-    if kind is not None and (kind != "classifier" or hasattr(model, "classes_")):
-        return _adapt_estimator(model, table, y, stated, classes)
+        predictor = TorchPredictor(model, sample, y, stated, classes)
+    elif is_native_booster(model):
+        predictor = _adapt_booster(model, sample, y, stated, classes)
+    elif kind is not None and (kind != "classifier" or hasattr(model, "classes_")):
+        return _adapt_estimator(model, sample, y, stated, classes)
+    else:
+        return _adapt_function(model, sample, y, stated, classes)
+    if classes is None and library_of(model) != "catboost":
+        predictor.caution = predictor.caution or functions.order_caution(predictor.classes, y)
+    return predictor
+
+
+def _adapt_function(
+    model: Any, sample: Table, y: Any, task: Task | None, classes: Any
+) -> Predictor:
     function = getattr(model, "predict_proba", None) or getattr(model, "predict", model)
-    sample = to_matrix(function(table.batch(rows, {})), len(rows))
-    if stated is None and hasattr(model, "fit") and inherits(model, "sklearn", "BaseEstimator"):
-        stated = estimator_task(model, None, isinstance(y, pd.DataFrame))
-    if classes is None and stated != "regression":  # A bound predict_proba knows its columns.
-        owned = getattr(getattr(function, "__self__", None), "classes_", None)
-        classes = (
-            owned if isinstance(owned, np.ndarray) and not isinstance(y, pd.DataFrame) else None
-        )
-    found = stated or functions.guess_task(sample, y, classes)
-    predictor = functions.adapt_function(function, sample, y, found, classes)
-    predictor.inferred = stated is None
+    output = function(sample.native)
+    matrix = to_matrix(output, sample.n_rows)
+    if task is None and hasattr(model, "fit") and inherits(model, "sklearn", "BaseEstimator"):
+        task = estimator_task(model, None, isinstance(y, pd.DataFrame))
+    named = functions.named_classes(output, y)
+    if classes is None and task != "regression" and not isinstance(y, pd.DataFrame):
+        owned = getattr(getattr(function, "__self__", None), "classes_", None)  # A bound method's.
+        classes = owned if isinstance(owned, np.ndarray) and len(owned) else named
+    found = task or functions.guess_task(matrix, y, classes)
+    predictor = functions.adapt_function(function, matrix, y, found, classes)
+    predictor.inferred = task is None
+    if classes is None and predictor.has_probabilities:
+        predictor.caution = functions.order_caution(predictor.classes, y)
     return predictor
 
 

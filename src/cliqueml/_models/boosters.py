@@ -48,6 +48,7 @@ class BoosterPredictor(Predictor):
         if objective in ("MultiLogloss", "MultiCrossEntropy"):
             task = "multilabel"
         super().__init__(model, task, 1, None)
+        self.counts = objective in ("Poisson", "Tweedie")  # CatBoost leaves out their link.
         self.has_probabilities = objective not in _LABELS_ONLY
 
     def fix_classes(self, classes: Array) -> None:
@@ -61,7 +62,13 @@ class BoosterPredictor(Predictor):
             import xgboost
 
             return self.model.predict(xgboost.DMatrix(batch, enable_categorical=True, nthread=1))
-        kind = "RawFormulaVal" if self.task == "regression" else "Probability"
+        kind = (
+            "Probability"
+            if self.task != "regression"
+            else "Exponent"
+            if self.counts
+            else "RawFormulaVal"
+        )
         return self.model.predict(batch, prediction_type=kind, thread_count=1)
 
     def labels(self, batch: Any) -> Any:

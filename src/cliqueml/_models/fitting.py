@@ -50,6 +50,17 @@ def check_estimator(estimator: Any) -> None:
         raise TypeError(
             "A FrozenEstimator cannot be trained again without each fold. Use explain_fitted."
         )
+    for part in parts_of(estimator):
+        if (
+            inherits(part, "skorch")
+            and part.initialized_
+            and inherits(part.module, "torch", "Module")
+        ):
+            raise TypeError(
+                "This skorch net was built from a module instance and has been fitted, so every "
+                "fold would start from weights that have seen its rows. Build it from the module's "
+                "class, or use explain_fitted."
+            )
     fresh(estimator)
 
 
@@ -85,8 +96,10 @@ def _rebuild(value: Any) -> Any:
 
 def weight_parameter(estimator: Any) -> str:
     """Give the name under which `fit` takes sample weights."""
-    inner = estimator.estimator if is_search(estimator) else estimator
-    prefix, final = final_step(inner)
+    prefix, final = final_step(estimator)
+    while is_search(final):
+        more, final = final_step(final.estimator)
+        prefix += more
     accepted = inspect.signature(final.fit).parameters
     if "sample_weight" not in accepted and not any(
         parameter.kind is parameter.VAR_KEYWORD for parameter in accepted.values()
@@ -96,6 +109,19 @@ def weight_parameter(estimator: Any) -> str:
             "Leave them out, or use a model that accepts them."
         )
     return ("" if sklearn.get_config()["enable_metadata_routing"] else prefix) + "sample_weight"
+
+
+def nested_groups(estimator: Any, groups: Array | None) -> dict[str, Array]:
+    """Pass the groups on to a search at the end of a pipeline, if its splitter takes them."""
+    prefix, final = final_step(estimator)
+    if (
+        groups is None
+        or not prefix
+        or not is_search(final)
+        or "Group" not in type(final.cv).__name__
+    ):
+        return {}
+    return {("" if sklearn.get_config()["enable_metadata_routing"] else prefix) + "groups": groups}
 
 
 def check_fit_params(fit_params: Any) -> dict[str, Any]:

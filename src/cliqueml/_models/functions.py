@@ -92,6 +92,42 @@ def column_classes(n_classes: int, y: Any, classes: Array | None) -> Array:
     )
 
 
+def order_caution(classes: Array | None, y: Any) -> str | None:
+    """Speak up where `y` leaves doubt about the order that `column_classes` chose."""
+    if classes is None or not isinstance(y, pd.Series):
+        return None
+    seen, order = pd.unique(labels_of(y)), classes.tolist()
+    may_count_from_one = len(seen) < len(order) and order[0] == 0 and 0 not in seen
+    levels = (
+        [c for c in y.cat.categories if c in order]
+        if isinstance(y.dtype, pd.CategoricalDtype)
+        else []
+    )
+    if not may_count_from_one and levels == [c for c in order if c in levels]:
+        return None
+    return (
+        f"The model's columns were taken to be the classes {listing(order)}, in that order, which "
+        "y does not confirm. Pass classes= to be sure."
+    )
+
+
+def named_classes(output: Any, y: Any) -> Array | None:
+    """Use the column labels of a frame that a function returns, where they are those of `y`."""
+    if not isinstance(output, pd.DataFrame) or isinstance(output.columns, pd.RangeIndex):
+        return None
+    names = list(output.columns)
+    if isinstance(y, pd.DataFrame) and set(y.columns) == set(names) and list(y.columns) != names:
+        raise ValueError(
+            f"The function returns the columns {listing(names)}, but y has them in another "
+            "order. Reorder y."
+        )
+    return (
+        np.asarray(names)
+        if isinstance(y, pd.Series) and len(names) > 1 and y.isin(names).all()
+        else None
+    )
+
+
 def adapt_function(
     function: Callable[[Any], Any], sample: Array, y: Any, task: Task, classes: Array | None
 ) -> Predictor:
@@ -103,6 +139,11 @@ def adapt_function(
     if width == 1 and not _gives_shares(sample, y, classes):
         if classes is None:
             known = [sample[:, 0]] if y is None else [labels_of(y), sample[:, 0]]
+            if len({part.dtype.kind in "biuf" for part in known}) > 1:
+                raise BadOutputError(
+                    f"The function returns {listing(np.unique(sample))}, but y holds "
+                    f"{listing(pd.unique(known[0]))}. Return the same labels, or probabilities as floats."
+                )
             classes = sorted_classes(np.concatenate(known))
         return FunctionPredictor(function, task, len(classes), classes, has_probabilities=False)
     if width > 1 and not sums_to_one(sample):

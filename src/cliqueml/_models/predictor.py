@@ -35,6 +35,8 @@ class Predictor(ABC):
     threads_by_default = True
     #: Whether the task was guessed from the data.
     inferred = False
+    #: A guess about the outputs that the data could not confirm.
+    caution: str | None = None
     #: For out-of-bag scoring: ``(trees, rows)``, set where the tree may vote on the row.
     votes: Array | None = None
 
@@ -131,7 +133,8 @@ class Predictor(ABC):
         if labels.shape[1] != 1 or (codes < 0).any():
             raise BadOutputError(
                 f"The model must return one of {listing(self.classes)} for each row; got shape "
-                f"{labels.shape} with {listing(np.unique(labels.astype(str)))}. Check classes."
+                f"{labels.shape} with {listing(np.unique(labels.astype(str)))}. "
+                "Pass classes= or, for a quantity, task='regression'."
             )
         return np.asarray(codes[:, None] == np.arange(len(self.classes)), dtype=np.float64)
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import itertools
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
 
@@ -53,6 +53,12 @@ def _numbers(values: Any, dtype: torch.dtype) -> Array:
     return numbers
 
 
+def _guess_task(output: Array, y: Any, classes: Array | None) -> Task:
+    if y is not None and pd.DataFrame(y).isin([0, 1]).all(axis=None):
+        return infer_task(y)  # Logits lie anywhere, so only y can tell.
+    return guess_task(output, y, classes)
+
+
 class TorchPredictor(Predictor):
     """A module that maps a ``(rows, columns)`` tensor to outputs, logits or probabilities."""
 
@@ -76,33 +82,50 @@ class TorchPredictor(Predictor):
             sample.column(j).keys.dtype.kind in "iu" for j in range(len(sample.names))
         ):
             self.dtype = torch.int64
-        self.gives_logits = False
-        rows = np.arange(sample.n_rows)
+        self.link: Callable[[torch.Tensor], torch.Tensor] | None = None
+        batch = self.stage(sample).native
         with self.running():
-            output = to_matrix(self.scores(self.stage(sample).batch(rows, {}), rows), len(rows))
-        self.inferred = task is None
-        self.task = task or self._guess_task(output, y, classes)
-        self.n_outputs = output.shape[1]
-        if self.task == "classification" and self.n_outputs > 1:
-            self.gives_logits = not sums_to_one(output)
-        elif self.task != "regression":
-            self.gives_logits = self._ends_in_linear() or not in_unit_range(output)
+            output = to_matrix(self.scores(batch.clone(), np.empty(0)), len(batch))
+            self.inferred, self.task = task is None, task or _guess_task(output, y, classes)
+            self.n_outputs = output.shape[1]
+            one_hot = (
+                task is None
+                and isinstance(y, pd.DataFrame)
+                and len(y) > 9
+                and (y.sum(axis=1) == 1).all()
+            )
+            if (
+                self.task != "regression"
+                and self.n_outputs > 1
+                and (self.task == "classification" or one_hot)
+            ):
+                self.link = None if sums_to_one(output) else lambda logits: logits.softmax(dim=1)
+            elif self.task != "regression" and self._is_unbounded(batch, output):
+                self.link = torch.sigmoid
+                # Logits of a useful classifier stray far from 0 and 1, and regression outputs do not.
+                if task is None and (np.abs(output - 0.5).max() < 1.5 or len(np.unique(y)) < 2):
+                    self.caution = (
+                        "y holds only 0 and 1, so the module's outputs were read as logits. If "
+                        "they are not, pass task='regression'; if they are, pass the task to confirm it."
+                    )
         if self.task == "classification":
             self.classes = self.own_classes = column_classes(max(2, self.n_outputs), y, classes)
             self.n_outputs = len(self.classes)
 
-    @staticmethod
-    def _guess_task(output: Array, y: Any, classes: Array | None) -> Task:
-        if y is not None and pd.DataFrame(y).isin([0, 1]).all(axis=None):
-            return infer_task(y)  # Logits lie anywhere, so only y can tell.
-        return guess_task(output, y, classes)
-
-    def _ends_in_linear(self) -> bool:
-        """Say whether the output is surely a logit, even if the sample lies within [0, 1]."""
+    def _is_unbounded(self, batch: torch.Tensor, output: Array) -> bool:
+        """Say whether the module can leave [0, 1], even if these rows happen to stay within."""
         last = self.model
-        while isinstance(last, torch.nn.Sequential | torch.nn.ModuleList) and len(last):
-            last = [part for part in last if not isinstance(part, torch.nn.Flatten)][-1]
-        return type(last) is torch.nn.Linear
+        while isinstance(last, torch.nn.Sequential) and len(last):
+            last = last[-1]
+        if type(last) is torch.nn.Linear or not in_unit_range(output):
+            return True
+        if not batch.is_floating_point():
+            return False
+        try:
+            far = self.scores(torch.cat([50 * batch + 9, -50 * batch - 9]), np.empty(0))
+        except (IndexError, RuntimeError):  # It reads some columns as codes.
+            return False
+        return not in_unit_range(np.nan_to_num(far))
 
     def stage(self, table: Table) -> Table:
         values = table.native if table.library == "numpy" else table.to_pandas()
@@ -126,9 +149,7 @@ class TorchPredictor(Predictor):
                     "module that returns the predictions alone."
                 )
             output = output.cpu().double()
-            if self.gives_logits:
-                several = self.task == "classification" and output.ndim == 2 and output.shape[1] > 1
-                output = output.softmax(dim=1) if several else output.sigmoid()
+            output = output if self.link is None else self.link(output)
         return np.asarray(output.numpy())
 
     @contextmanager

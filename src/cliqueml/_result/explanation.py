@@ -110,9 +110,7 @@ class Explanation:
         """Select rows by mask, slice or positions."""
         if not isinstance(rows, slice):
             if isinstance(rows, pd.Series) and rows.dtype.kind == "b":
-                rows = self._contents.variable(rows, "The mask").to_numpy(
-                    dtype=bool, na_value=False
-                )
+                rows = self._contents.variable(rows, "mask").to_numpy(dtype=bool, na_value=False)
             given, rows = rows, np.atleast_1d(rows)
             if (
                 isinstance(given, tuple)
@@ -311,6 +309,6 @@ def contents_of(explanation: Any) -> Contents:
         raise TypeError(
             f"Pass an Explanation, from explain or load; got {type(explanation).__name__}."
         )
-    if not len(explanation._contents.scored):
-        raise ValueError("This explanation has no rows with values. Select other rows.")
+    if not explanation._contents.design.weights[explanation._contents.scored].any():
+        raise ValueError("This explanation has no rows with values and weight. Select other rows.")
     return explanation._contents

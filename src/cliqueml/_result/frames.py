@@ -6,6 +6,7 @@ Parquet alone would lose unused categories, mixed objects, second resolution and
 from __future__ import annotations
 
 import json
+from contextlib import suppress
 from typing import Any
 
 import numpy as np
@@ -47,8 +48,9 @@ def get_index(tables: Tables, spec: dict[str, Any]) -> pd.Index:
     if spec["multi"]:
         return pd.MultiIndex.from_arrays(levels, names=names)
     index = levels[0].set_names(names)
-    if spec["freq"] and getattr(index, "inferred_freq", None) == spec["freq"]:
-        index.freq = spec["freq"]  # type: ignore[attr-defined]
+    if spec["freq"]:
+        with suppress(ValueError):  # A name does not hold all of a custom frequency.
+            index.freq = spec["freq"]  # type: ignore[attr-defined]
     return index
 
 

@@ -81,7 +81,7 @@ def plan_fit(
         and inherits(final_step(inner)[1], "skorch")
     ):
         labels = labels[:, None]  # torch would broadcast a flat y against a column of outputs.
-    params = fitting.check_fit_params(fit_params)
+    params = fitting.nested_groups(estimator, problem.groups) | fitting.check_fit_params(fit_params)
     if problem.weights is not None:
         key = fitting.weight_parameter(estimator)
         if key in params:

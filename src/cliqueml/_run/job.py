@@ -207,7 +207,7 @@ def conclude(
     has_ends = options.grid_name in ("quantile", "interpolated")
     found = (
         mismatch_note(reason),
-        notes.guessed_classes(panel),
+        panel.members[0].predictor.caution or notes.guessed_classes(panel),
         notes.unscored_rows(tally.fold),
         notes.absent_classes(panel.members, panel.target),
         notes.few_trees(panel.members),

@@ -11,8 +11,9 @@ from cliqueml._data.table import Table
 from cliqueml._data.target import Target, labels_of, make_target, sorted_classes
 from cliqueml._messages import listing
 from cliqueml._method.folds import check_splits
-from cliqueml._models.adapt import adapt_fitted, check_fitted, match_columns
+from cliqueml._models.adapt import adapt_fitted, check_fitted
 from cliqueml._models.anatomy import final_step
+from cliqueml._models.columns import match_columns
 from cliqueml._models.estimators import EstimatorPredictor
 from cliqueml._models.fold_models import FoldModels, Origin, column_fingerprints, fingerprint
 from cliqueml._models.out_of_bag import OutOfBagPredictor

@@ -17,7 +17,8 @@ from cliqueml._analysis.means import summarise_blocks
 from cliqueml._assemble import assemble
 from cliqueml._machine import atomic
 from cliqueml._messages import listing, show, suggestion
-from cliqueml._models.adapt import check_fitted, trained_names
+from cliqueml._models.adapt import check_fitted
+from cliqueml._models.columns import trained_names
 from cliqueml._result.explanation import Explanation
 from cliqueml._run import job, limits
 from cliqueml._run.members import single_panel

@@ -13,7 +13,7 @@ import pyarrow.parquet as pq
 from cliqueml._analysis.means import moments
 from cliqueml._engines.base import Engine
 from cliqueml._machine import atomic
-from cliqueml._models.adapt import match_columns
+from cliqueml._models.columns import match_columns
 from cliqueml._run.members import target_for
 from cliqueml._run.problem import Problem, gather
 from cliqueml._run.sweep import Rows, donors_for, sweep_task

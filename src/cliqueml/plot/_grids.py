@@ -7,6 +7,7 @@ from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm
 from matplotlib.ticker import NullFormatter
@@ -54,8 +55,13 @@ def _signed_tiles(ax: Axes, contents: Contents, tiles: Array, lead: str, **optio
 def heatmap(
     explanation: Explanation, *, by: Any = "target", k: int = 15, ax: Axes | None = None
 ) -> Axes:
-    """Draw mean importance by class or cohort, for the `k` features that peak highest."""
+    """Draw mean importance by class or cohort, for the `k` features that peak highest.
+
+    A numeric target is cut into quarters.
+    """
     contents = contents_of(explanation)
+    if isinstance(by, str) and by == "target" and contents.settings["task"] == "regression":
+        by = pd.qcut(contents.variable(by, "by"), 4, duplicates="drop").array
     means, cohorts, name = _cohort_means(contents, by)
     top = np.argsort(-np.nanmax(means, axis=0), kind="stable")[: check_integer("k", k, 1)]
     ax = style.list_axes(

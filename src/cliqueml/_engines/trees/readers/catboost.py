@@ -17,13 +17,15 @@ from cliqueml._typing import Array
 
 _LINKS = {
     "MultiClass": links.softmax,
+    "Poisson": links.exp,
+    "Tweedie": links.exp,
     **dict.fromkeys(
         ["Logloss", "CrossEntropy", "MultiLogloss", "MultiCrossEntropy", "MultiClassOneVsAll"],
         links.sigmoid,
     ),
     **dict.fromkeys(
         ["RMSE", "MAE", "MAPE", "Quantile", "MultiQuantile", "Huber", "Expectile", "LogCosh", "Lq",
-         "MultiRMSE", "Poisson", "Tweedie"],
+         "MultiRMSE"],
         links.identity,
     ),
 }  # fmt: skip
@@ -74,10 +76,12 @@ def read(model: Any) -> Ensemble:
         missing_left=np.array([one["nan_value_treatment"] != "AsTrue" for one in known])[feature],
         values=values * scale,
     )
-    counts = objective in ("Poisson", "Tweedie") and type(model).__name__ == "CatBoostRegressor"
-    link = links.exp if counts else _LINKS[objective]
     return Ensemble(
-        trees, np.array(bias, float), link, partial(as_numbers, dtype=np.float32), len(known)
+        trees,
+        np.array(bias, float),
+        _LINKS[objective],
+        partial(as_numbers, dtype=np.float32),
+        len(known),
     )
 
 

@@ -61,7 +61,8 @@ def read(model: Any) -> Ensemble:
     n_trees = len(forest["trees"])
     if wrapped and "best_iteration" in learner["attributes"]:  # A native booster uses them all.
         n_trees = forest["iteration_indptr"][int(learner["attributes"]["best_iteration"]) + 1]
-    shrink = np.asarray(booster.get("weight_drop", np.ones(n_trees)), dtype=np.float64)[:n_trees]
+    drops = booster.get("weight_drop", forest.get("weight_drop", ()))  # Versions differ.
+    shrink = np.asarray(drops if len(drops) else np.ones(n_trees), dtype=np.float64)[:n_trees]
     trees = _join(forest["trees"][:n_trees], np.asarray(forest["tree_info"])[:n_trees], shrink)
     link, to_raw = _OBJECTIVES[objective]
     width = max(int(params["num_class"]), int(params["num_target"]))

@@ -1,0 +1,106 @@
+"""Give a fitted model the columns that it was trained on, by name and in their own type."""
+
+from __future__ import annotations
+
+import inspect
+from typing import Any
+
+import pandas as pd
+from sklearn.pipeline import Pipeline
+
+from cliqueml._data.arrays import DenseTable
+from cliqueml._data.frames import PandasTable
+from cliqueml._data.inputs import plain_array
+from cliqueml._data.table import Table
+from cliqueml._messages import listing
+from cliqueml._models.anatomy import inherits, is_search, library_of, parts_of
+from cliqueml._models.estimators import is_well_known
+
+
+def trained_names(model: Any) -> list[str] | None:
+    """Give the names of the columns that the model was trained on, if it knows any."""
+    model = model.__self__ if inspect.ismethod(model) else model
+    while isinstance(model, Pipeline) or is_search(model):
+        if is_search(model):
+            model = getattr(model, "best_estimator_", None)
+        else:
+            model = next(step for _, step in model.steps if step not in (None, "passthrough"))
+    placeholder = None
+    if inherits(model, "lightgbm"):
+        names, placeholder = getattr(model, "booster_", model).feature_name(), "Column_{}"
+    elif inherits(model, "catboost"):
+        names, placeholder = model.feature_names_, "{}"
+    elif inherits(model, "xgboost", "Booster"):
+        names = model.feature_names
+    else:
+        names = getattr(model, "feature_names_in_", None)
+    if names is None or (
+        placeholder and all(n == placeholder.format(j) for j, n in enumerate(names))
+    ):
+        return None
+    return [str(name) for name in names]
+
+
+def match_columns(model: Any, table: Table) -> Table:
+    """Give the model its columns by name, in the order and container it was trained on."""
+    return _with_booster_categories(model, _in_trained_order(model, table))
+
+
+def _in_trained_order(model: Any, table: Table) -> Table:
+    names = trained_names(model)
+    if names is not None and table.named:
+        # LightGBM stores spaces as underscores, and every booster stores labels as text.
+        spelled = {_spelling(name).replace(" ", "_"): j for j, name in enumerate(table.names)}
+        spelled |= {_spelling(name): j for j, name in enumerate(table.names)}
+        absent = [name for name in names if name not in spelled]
+        if absent:
+            raise ValueError(
+                f"The model was trained on columns that X lacks: {listing(absent)}. "
+                f"X has {listing(table.names)}. Add or rename them."
+            )
+        order = [spelled[name] for name in names]
+        return table if order == list(range(len(table.names))) else table.select(order)
+    known = hasattr(model, "fit") and is_well_known(model)
+    expected = len(names) if names else getattr(model, "n_features_in_", None) if known else None
+    if expected and expected != len(table.names):
+        raise ValueError(
+            f"The model was trained on {expected} columns, but X has {len(table.names)}. "
+            "Pass the same columns, in the same order."
+        )
+    if names is not None and table.library == "numpy":
+        frame = pd.DataFrame(table.native, columns=names, copy=False).infer_objects()
+        return PandasTable(frame, names)
+    # Wrappers do not pass on the names that these two know.
+    hides_names = any(library_of(part) in ("lightgbm", "catboost") for part in parts_of(model))
+    trained_on_array = names is None and expected and not hides_names
+    if trained_on_array and table.named and all(isinstance(name, str) for name in table.names):
+        return DenseTable(plain_array(table.to_pandas()), table.names)
+    return table
+
+
+def _spelling(name: Any) -> str:
+    return " ".join(map(str, name)) if isinstance(name, tuple) else str(name)
+
+
+def _with_booster_categories(model: Any, table: Table) -> Table:
+    """Restore categories that a file lost. XGBoost would silently take numbers for their codes."""
+    if not isinstance(table, PandasTable) or library_of(model) not in ("lightgbm", "xgboost"):
+        return table
+    coded: list[Any] = []
+    if library_of(model) == "xgboost":
+        booster = model.get_booster() if hasattr(model, "get_booster") else model
+        kinds = booster.feature_types or []
+        if (
+            "c" in kinds
+            and hasattr(booster, "get_categories")
+            and not booster.get_categories().empty()
+        ):
+            coded = [name for name, kind in zip(table.names, kinds, strict=True) if kind == "c"]
+    elif (booster := getattr(model, "booster_", model)).pandas_categorical:
+        infos = booster.dump_model(num_iteration=1)["feature_infos"]
+        pairs = zip(table.names, booster.feature_name(), strict=True)
+        coded = [name for name, own in pairs if infos.get(own, {}).get("values")]
+    text = [
+        name for name, dtype in table.native.dtypes.items() if pd.api.types.is_string_dtype(dtype)
+    ]
+    return table.with_categories([*text, *coded])
