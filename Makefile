@@ -5,6 +5,8 @@ BIN := $(VENV)/bin
 # The extras that `make test` installs. Tests of a library that is absent are skipped.
 EXTRAS ?= test
 PYTEST := $(BIN)/pytest -n auto --maxprocesses 4 --dist loadgroup
+# Coverage sees the kernels only when they are not compiled, which is too slow for all tests.
+KERNEL_TESTS := test_groups_may_overlap or test_lightgbm_codes or test_every_loss or test_too_few_trees
 
 .PHONY: demo test coverage docs lint benchmark reproduce
 
@@ -15,7 +17,8 @@ test: lint docs
 	$(PYTEST)
 
 coverage: $(VENV)/.installed-$(EXTRAS)
-	NUMBA_DISABLE_JIT=1 $(PYTEST) --cov -m "not large"
+	$(PYTEST) --cov --cov-report= --cov-fail-under=0
+	NUMBA_DISABLE_JIT=1 $(PYTEST) --cov --cov-append -k "$(KERNEL_TESTS)"
 
 docs: $(VENV)/.installed-$(EXTRAS)
 	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build --strict

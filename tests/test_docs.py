@@ -22,7 +22,6 @@ PAGES = {
 @pytest.mark.parametrize(
     "page", sorted(name for name, text in PAGES.items() if "```python\n" in text)
 )
-@pytest.mark.large
 def test_the_python_runs(page):
     code = "\n".join(re.findall(r"```python\n(.*?)```", PAGES[page], re.DOTALL))
     for module in re.findall(r"^(?:from|import) (\w+)", code, re.MULTILINE):

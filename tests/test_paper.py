@@ -13,8 +13,6 @@ from sklearn.ensemble import (
 import cliqueml as cq
 from tests.samples import needs, real_data
 
-pytestmark = pytest.mark.large
-
 
 @pytest.mark.parametrize(
     ("name", "model", "feature", "zero_region", "authors"),

@@ -30,7 +30,6 @@ def test_the_gates_of_the_simulations_are_recovered(name, feature, gate, cuts, s
     assert region.ci_low <= region.ratio <= region.ci_high
 
 
-@pytest.mark.large
 def test_lichen_s_conifer_age_matters_where_it_is_warm():
     exp = cq.explain("forest", pd.read_csv(real_data("lichen.csv")), "LobaOreg")
     region = exp.regions("ACONIF").iloc[0]

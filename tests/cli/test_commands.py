@@ -123,7 +123,6 @@ def test_what_was_inferred_is_printed_and_names_are_literal(run):
 @pytest.mark.parametrize(
     ("name", "target"), [("concrete.csv", "Strength"), ("lichen.csv", "LobaOreg")]
 )
-@pytest.mark.large
 def test_the_paper_s_data_runs_on_the_tree_engine(run, name, target):
     found = json.loads(run("explain --cv oob --json --target", target, real_data(name)).out)
     assert found["engine"] == "trees"

@@ -91,7 +91,6 @@ def test_the_forest_preset_runs_out_of_bag_on_a_mixed_frame():
     assert_close(trees.values, predict.values)
 
 
-@pytest.mark.large
 def test_out_of_bag_agrees_with_cross_validation_on_concrete():
     data = pd.read_csv(real_data("concrete.csv"))
     bag, folds = (cq.explain("forest", data, "Strength", cv=cv).values.ravel() for cv in ("oob", 5))

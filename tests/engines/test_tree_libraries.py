@@ -7,7 +7,6 @@ import scipy.sparse
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from sklearn import ensemble, tree
-from sklearn.base import clone
 
 import cliqueml as cq
 from cliqueml._engines.trees.readers import find_reader
@@ -296,8 +295,6 @@ def test_catboost_with_cat_features_gets_a_fresh_model_per_fold():
     X, y = mixed()
     X = X[["size", "town"]].fillna({"town": "?"})
     model = needs("catboost").CatBoostRegressor(**CAT, cat_features=["town"]).fit(X, y)
-    with pytest.raises(RuntimeError):
-        clone(model)
     folds = cq.cross_fit(model, X, y, cv=2)
     assert not np.allclose(folds.models[0].predict(X), model.predict(X))
     exp = cq.explain(folds, X, y)

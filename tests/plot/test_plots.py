@@ -88,7 +88,6 @@ def test_every_kind_of_column_can_be_drawn():
 @pytest.mark.parametrize(
     ("shape", "remark"), [((200, 1024), "of 1,024 features"), ((50_000, 4), "of 50,000 rows")]
 )
-@pytest.mark.large
 def test_large_results_draw_a_labelled_part(shape, remark):
     X = np.random.default_rng(0).random(shape)
     exp = cq.explain_fitted(

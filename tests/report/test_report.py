@@ -118,7 +118,6 @@ def test_without_rows_no_label_or_cell_is_in_the_file():
     assert "v1 matters" in bare
 
 
-@pytest.mark.large
 def test_a_large_result_draws_a_labelled_sample_and_stays_small():
     X = np.random.default_rng(0).random((100_000, 50))
     y = X.sum(axis=1)

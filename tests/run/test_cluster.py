@@ -50,6 +50,7 @@ def test_dask_gives_what_threads_give(client, capsys):
 
 def test_workers_read_and_write_their_own_parts(client):
     X, y = mixed(600)
+    X = X.astype({"town": "category"})
     model = encoded(RandomForestRegressor(5)).fit(*mixed(seed=1))
     X.assign(y=y, half=np.arange(600) // 200).to_parquet("in", partition_cols=["half"])
     result = pd.read_parquet(cq.explain_dataset(model, "in", "out", target="y", client=client))

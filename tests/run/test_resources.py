@@ -83,7 +83,6 @@ def test_a_function_is_called_from_the_caller_s_thread():
 
 
 @pytest.mark.parametrize("kind", ["function", "forest"])
-@pytest.mark.large
 def test_memory_stays_within_the_limit_plus_input_and_output(kind):
     X = np.random.default_rng(0).random((20_000, 100))
     model = (
@@ -113,7 +112,6 @@ def test_run_fork_and_run_again():
 
 
 @posix
-@pytest.mark.large
 def test_it_works_where_no_cache_can_be_written():
     deny = "import numba.core.caching as c\ndef deny(self): raise PermissionError\n"
     deny += "c._CacheLocator.ensure_cache_path = deny\n"

@@ -19,6 +19,7 @@ from cliqueml._stream import source
 from tests.samples import assert_close, encoded, mixed
 
 X, y = mixed(700)
+X = X.astype({"town": "category"})  # Before pandas 3, Parquet turns NaN in text into None.
 FRAME = X.assign(y=y, name=[f"r{k}" for k in range(700)])
 FOREST, LINEAR = (
     encoded(model).fit(*mixed(seed=1))

@@ -81,7 +81,8 @@ class DenseTable(_Matrix):
         return max(8, int(self.native.itemsize)) * len(self.names)
 
     def to_pandas(self) -> pd.DataFrame:
-        return pd.DataFrame(self.native.copy(), columns=self.names, copy=False).infer_objects()
+        frame = pd.DataFrame(self.native.copy(), columns=self.names, copy=False)
+        return frame.infer_objects() if self.native.dtype.kind == "O" else frame
 
 
 class SparseTable(_Matrix):
