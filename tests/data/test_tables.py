@@ -77,7 +77,10 @@ def test_a_pipeline_can_select_by_name(convert):
     X, y = mixed()
     X = X[["count", "town", "flag"]].fillna("none")
     model = make_pipeline(
-        make_column_transformer((OneHotEncoder(), ["town"]), ("passthrough", ["count"])), Ridge()
+        make_column_transformer(
+            (OneHotEncoder(sparse_output=False), ["town"]), ("passthrough", ["count"])
+        ),
+        Ridge(),
     )
     folds = cq.cross_fit(model, convert(X.assign(y=y)), "y")
     assert_close(
