@@ -6,8 +6,6 @@ from pathlib import Path
 import pytest
 from hypothesis import HealthCheck, settings
 
-from tests.samples import Spy
-
 os.environ.setdefault("MPLBACKEND", "Agg")
 if folder := os.environ.get("CLIQUEML_DATA"):
     os.environ["CLIQUEML_DATA"] = str(Path(folder).resolve())
@@ -23,6 +21,8 @@ settings.load_profile("seeded")
 
 @pytest.fixture(autouse=True)
 def _fresh_start(tmp_path, monkeypatch):
+    from tests.samples import Spy  # Importing the package any earlier would hide it from coverage.
+
     monkeypatch.chdir(tmp_path)
     Spy.fits.clear()
     Spy.scored.clear()
