@@ -19,6 +19,11 @@ settings.register_profile(
 settings.load_profile("seeded")
 
 
+def pytest_configure(config):
+    # In pyproject.toml, this would import the package before coverage starts.
+    config.addinivalue_line("filterwarnings", "ignore::cliqueml.CliqueWarning")
+
+
 @pytest.fixture(autouse=True)
 def _fresh_start(tmp_path, monkeypatch):
     from tests.samples import Spy  # Importing the package any earlier would hide it from coverage.
