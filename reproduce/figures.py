@@ -97,4 +97,5 @@ def rows_by_method(found: Mapping[str, Any], rows: Sequence[int]) -> Figure:
             ax.barh(top.index, top, color=np.where(top > 0, *COLOURS[:2]))
             ax.set_title(f"{method}, row {row}")
             ax.locator_params(axis="x", nbins=2)
+            ax.tick_params(axis="x", labelsize=8, labelrotation=30)
     return figure
