@@ -16,7 +16,7 @@ from cliqueml._files.tables import check_names, read_table
 from cliqueml._models.columns import trained_names
 from cliqueml._models.presets import Preset
 from cliqueml._stream.folder import SAMPLE
-from cliqueml._stream.source import cut_parts, to_frame
+from cliqueml._stream.source import cut_parts, first_row, to_frame
 
 
 def named_columns(model: Any, fit: FitFlags, sweep: SweepFlags) -> list[str]:
@@ -67,8 +67,7 @@ def streamed(
 ) -> cq.Explanation:
     """Give the sample of the streamed result."""
     ids = [] if reading.id in (None, "none") else [str(reading.id)]
-    (_, first), *_ = replace(cut_parts(source)[0], n_rows=1).batches()
-    head = to_frame(first).drop(columns=ids, errors="ignore")
+    head = to_frame(first_row(cut_parts(source))).drop(columns=ids, errors="ignore")
     check_names("--target", [target], head.columns)
     options = _model_options(model, head, target, trained, reading, sweep)
     with _client(sweep) as client:

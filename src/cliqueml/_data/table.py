@@ -8,6 +8,7 @@ from functools import cached_property
 from numbers import Integral
 from typing import Any, Self, TypeAlias
 
+import numpy as np
 import pandas as pd
 
 from cliqueml._data.column import Column, column_from_series
@@ -16,6 +17,11 @@ from cliqueml._typing import Array
 
 #: Column position -> (values in the table's own column type, which value each batch row takes).
 Swaps: TypeAlias = Mapping[int, tuple[Any, Array]]
+
+
+def evenly_spaced(n: int, most: int) -> Array:
+    """Give up to `most` positions spread over ``range(n)``, both ends included."""
+    return np.linspace(0, n - 1, min(n, most)).astype(np.intp)
 
 
 class Table(ABC):

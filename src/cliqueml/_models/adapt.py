@@ -9,7 +9,7 @@ import pandas as pd
 from sklearn.exceptions import NotFittedError
 from sklearn.utils.validation import check_is_fitted
 
-from cliqueml._data.table import Table
+from cliqueml._data.table import Table, evenly_spaced
 from cliqueml._data.target import TASKS, Task, class_positions, sorted_classes
 from cliqueml._messages import check_choice, listing
 from cliqueml._models import functions
@@ -72,7 +72,7 @@ def adapt_fitted(model: Any, table: Table, y: Any, task: Any, classes: Any) -> P
     """Wrap any fitted model. `table` supplies rows on which to try it."""
     stated, classes = stated_task(task), _check_classes(classes)
     kind = estimator_type(model)
-    sample = table.take(np.unique(np.linspace(0, table.n_rows - 1, _SAMPLE_ROWS).astype(np.intp)))
+    sample = table.take(evenly_spaced(table.n_rows, _SAMPLE_ROWS))
     predictor: Predictor
     if inherits(model, "torch", "Module"):
         from cliqueml._models.torch import TorchPredictor

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import scipy.sparse.csgraph
 
-from cliqueml._data.table import Table
+from cliqueml._data.table import Table, evenly_spaced
 from cliqueml._data.target import Target
 from cliqueml._messages import listing, show
 from cliqueml._method.grids import Grid
@@ -115,7 +115,7 @@ def collinear_features(table: Table, grids: Sequence[Grid], size: Array) -> str 
     alone = [grids[f].feature.columns[0] for f in leading if len(grids[f].feature.columns) == 1]
     # Columns that the caller has grouped are dealt with.
     grouped = {j for grid in grids if len(grid.feature.columns) > 1 for j in grid.feature.columns}
-    sample = table.take(np.unique(np.linspace(0, table.n_rows - 1, 300).astype(np.intp)))
+    sample = table.take(evenly_spaced(table.n_rows, 300))
     others = [j for j in range(min(len(table.names), 5000)) if j not in grouped]
     columns = {j: sample.column(j) for j in dict.fromkeys(alone + others) if j not in grouped}
     numeric = [j for j, column in columns.items() if column.kind != "level"]

@@ -29,7 +29,7 @@ from cliqueml._run.tally import Tally
 from cliqueml._run.workers import Threads, Workers, choose_workers
 from cliqueml._stream import recipe
 from cliqueml._stream.folder import SAMPLE, SUMMARY, Folder
-from cliqueml._stream.source import Part, cut_parts, digest, read_rows, to_frame, within
+from cliqueml._stream.source import Part, cut_parts, digest, first_row, read_rows, to_frame, within
 from cliqueml._stream.task import Job, explain_part, problem_of
 from cliqueml._typing import Array
 
@@ -105,7 +105,7 @@ def explain_dataset(
     folder.check_usable(root)
     n_rows = sum(part.n_rows for part in parts)
     columns, id_types = _columns(
-        parts[0], model, target, [ids] if isinstance(ids, str) else list(ids)
+        first_row(parts), model, target, [ids] if isinstance(ids, str) else list(ids)
     )
     readers = choose_workers(client, Threads(resources.n_threads))
     sampled, sample = _draw_sample(parts, n_rows, readers, resources)
@@ -160,10 +160,9 @@ def explain_dataset(
 
 
 def _columns(
-    first: Part, model: Any, target: Any, ids: list[str]
+    table: pa.Table, model: Any, target: Any, ids: list[str]
 ) -> tuple[list[Any], dict[str, pa.DataType]]:
     """Give the columns that the run reads, and the types of the ID columns."""
-    table = read_rows(replace(first, n_rows=1), np.arange(1))
     known = list(to_frame(table).columns)
     targets = [] if target is None else [target] if isinstance(target, str) else list(target)
     for argument, wanted, among in (("target", targets, known), ("ids", ids, table.column_names)):

@@ -5,7 +5,7 @@ from __future__ import annotations
 import hashlib
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -128,6 +128,10 @@ def read_rows(part: Part, rows: Array) -> pa.Table:
     return pa.concat_tables(
         table.take(within(rows, first, len(table)) - first) for first, table in part.batches()
     )
+
+
+def first_row(parts: list[Part]) -> pa.Table:
+    return read_rows(replace(parts[0], n_rows=1), np.arange(1))
 
 
 def to_frame(table: pa.Table) -> pd.DataFrame:

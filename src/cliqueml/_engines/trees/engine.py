@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from cliqueml._data.table import Table
+from cliqueml._data.table import Table, evenly_spaced
 from cliqueml._engines.base import Answer, Block, Engine, Question
 from cliqueml._engines.trees import kernel, links
 from cliqueml._engines.trees.ensemble import MismatchError, UnwalkableError
@@ -38,7 +38,7 @@ class TreeEngine:
         if len(grids) >= kernel.MOST_FEATURES:
             raise UnwalkableError(f"there are over {kernel.MOST_FEATURES - 1:,} features")
         self.nodes, self.used = pack_nodes(self.ensemble.trees, self.ensemble.n_columns)
-        sample = rows[np.linspace(0, len(rows) - 1, min(len(rows), _CHECKED_ROWS)).astype(int)]
+        sample = rows[evenly_spaced(len(rows), _CHECKED_ROWS)]
         layers = [self._encode_layer(table, sample, layer) for layer in _layers(grids)]
         self.plan = plan_slots(self.nodes, layers, [grid.weights for grid in grids])
         self.weights, slot_at = self.plan.weights, self.plan.slot_at
@@ -76,8 +76,7 @@ class TreeEngine:
 
     def _check(self, table: Table, rows: Array, grid_keys: Array) -> None:
         """Compare with the model itself, on real rows and on rows made of grid values."""
-        n = grid_keys.shape[1]
-        slots = np.unique(np.linspace(0, n - 1, min(n, 64)).astype(int))
+        slots = evenly_spaced(grid_keys.shape[1], 64)
         made = self._grid_batch(table, rows, _layers(self.question.grids)[0], slots)
         real, as_labels = table.batch(rows, {}), self.question.loss.uses_labels
         keys = np.ascontiguousarray(
