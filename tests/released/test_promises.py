@@ -1,0 +1,70 @@
+"""Programs written against a release give the same results, and what it saved still opens."""
+
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import cliqueml as cq
+from tests.released import programs
+from tests.samples import assert_close, needs
+
+SAVED = Path(__file__).with_name("1.0.0")
+
+
+def saved_array(name):
+    with np.load(SAVED / "arrays.npz") as arrays:
+        return arrays[name]
+
+
+@pytest.mark.parametrize("name", programs.EXPLANATIONS)
+def test_a_program_gives_what_the_release_gave(name):
+    library = name.partition("-")[0]
+    if library in ("lightgbm", "xgboost", "catboost"):
+        needs(library)
+    before = cq.load(SAVED / f"{name}.clique")
+    now = programs.EXPLANATIONS[name]()
+    assert_close(now.values, saved_array(name))
+    np.testing.assert_allclose(now.baseline_loss, before.baseline_loss, rtol=1e-9, atol=1e-12)
+    np.testing.assert_array_equal(now.fold, before.fold)
+    if before.stderr is not None:
+        assert_close(now.stderr, before.stderr)
+    assert now.feature_names == before.feature_names
+    assert now.engine == before.engine
+    for key, value in before.settings.items():
+        if key == "score" and value:
+            assert now.settings[key] == pytest.approx(value)
+        else:
+            assert now.settings[key] == value
+
+
+@pytest.mark.parametrize("name", programs.CURVES)
+def test_curves_are_those_of_the_release(name):
+    assert_close(programs.CURVES[name]().ice, saved_array(name))
+
+
+@pytest.mark.parametrize("name", programs.EXPLANATIONS)
+def test_a_file_of_the_release_opens_whole(name):
+    explanation = cq.load(SAVED / f"{name}.clique")
+    np.testing.assert_array_equal(explanation.values, saved_array(name))
+    assert len(explanation.data) == len(explanation.baseline_loss) == 60
+    assert str(explanation.summary().index[0]) in repr(explanation)
+
+
+@pytest.mark.parametrize("name", programs.STREAMS)
+def test_a_folder_half_finished_by_the_release_resumes(name):
+    folder = Path(shutil.copytree(SAVED, "copy"))
+    for lost in ("part-00000001.parquet", "_summary.csv", "_sample.clique"):
+        (folder / name / lost).unlink()
+    kept = folder / name / "part-00000000.parquet"
+    written = kept.stat().st_mtime_ns
+    programs.stream(name, folder)
+    assert kept.stat().st_mtime_ns == written
+    assert_close(pd.read_parquet(folder / name), pd.read_parquet(SAVED / name))
+    now, before = (cq.load(root / name / "_sample.clique") for root in (folder, SAVED))
+    assert_close(now.values, before.values)
+    assert now.settings["score"] == pytest.approx(before.settings["score"])
+    now, before = (pd.read_csv(root / name / "_summary.csv") for root in (folder, SAVED))
+    pd.testing.assert_frame_equal(now[list(before)], before)
