@@ -16,8 +16,8 @@ from sklearn.datasets import make_friedman1
 
 import cliqueml as cq
 from benchmarks.measure import best_times, once, publish, seconds, table
-from cliqueml._run.cluster import Cluster
 from cliqueml._stream.source import PART_CELLS
+from cliqueml._workers.cluster import Cluster
 
 FILE_ROWS, SIZES, DASK_FILES = 500_000, (1, 3, 10), 2
 

@@ -2,20 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import warnings
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
-from cliqueml._assemble import assemble
+import pandas as pd
+
+from cliqueml._data.dataset import Dataset, gather
+from cliqueml._messages import CliqueWarning, show
 from cliqueml._models.fold_models import FoldModels
+from cliqueml._models.held_out import hold_out_all, hold_out_folds
+from cliqueml._result.contents import Contents
 from cliqueml._result.curves import Curves
 from cliqueml._result.explanation import Explanation
-from cliqueml._run import job
+from cliqueml._run import diagnostics, limits
 from cliqueml._run.crossfit import fit_folds, plan_fit
-from cliqueml._run.ice import trace_feature
-from cliqueml._run.members import fold_panel, single_panel
 from cliqueml._run.options import check_resources, check_sweep
-from cliqueml._run.problem import gather
+from cliqueml._run.plan import Plan, fit_and_plan, plan_fitted
+from cliqueml._run.sweep import SweepResult, sweep
+from cliqueml._typing import CrossValidation, Features, GridLike, LossLike, Seed
 
 
 def explain(
@@ -23,22 +29,22 @@ def explain(
     X: Any,
     y: Any,
     *,
-    cv: Any = 5,
+    cv: CrossValidation = 5,
     groups: Any = None,
     repeats: int = 1,
     sample_weight: Any = None,
     fit_params: Mapping[str, Any] | None = None,
     task: str = "auto",
-    loss: Any = "auto",
-    grid: Any = "quantile",
+    loss: LossLike = "auto",
+    grid: GridLike = "quantile",
     n_grid: int = 25,
-    features: Any = None,
+    features: Features = None,
     engine: str = "auto",
     n_jobs: int | None = None,
     max_memory: int | str = "1GB",
     client: Any = None,
     progress: bool | str = "auto",
-    random_state: Any = 0,
+    random_state: Seed = 0,
 ) -> Explanation:
     """Cross-validate a model, and measure how much each feature matters for each row.
 
@@ -107,27 +113,23 @@ def explain(
     """
     options = check_sweep(loss, grid, n_grid, features, engine, max_memory)
     resources = check_resources(n_jobs, client, progress, random_state)
-    problem = gather(X, y, sample_weight, groups)
+    data = gather(X, y, sample_weight, groups)
     if isinstance(estimator, FoldModels):
         if not (isinstance(cv, int) and cv == 5) or repeats != 1 or fit_params:
             raise ValueError(
                 "FoldModels are already fitted. Pass cv, repeats and fit_params to cross_fit."
             )
-        panel = fold_panel(estimator, problem, task)
-        method = job.plan_for(panel, problem, options, resources.n_threads)
-        if origin := estimator._origin:
-            problem = replace(
-                problem,
-                weights=origin.weights if sample_weight is None else problem.weights,
-                groups=origin.groups if groups is None else problem.groups,
-            )
+        plan = plan_fitted(hold_out_folds(estimator, data, task), data, options, resources)
+        if (record := estimator._record) and sample_weight is None:
+            data = replace(data, weights=record.weights)
+        if record and groups is None:
+            data = replace(data, groups=record.groups)
     else:
-        plan = plan_fit(
-            estimator, problem, resources, cv=cv, repeats=repeats, fit_params=fit_params, task=task
+        fit = plan_fit(
+            estimator, data, resources, cv=cv, repeats=repeats, fit_params=fit_params, task=task
         )
-        method = job.plan_before_fit(plan, options, resources.n_threads)
-        panel = fold_panel(fit_folds(plan, resources), problem, "auto")
-    return assemble(problem, panel, job.run(panel, method, problem.weights, options, resources))
+        plan = fit_and_plan(fit, options, resources)
+    return Explanation(explained(data, plan, sweep(plan)))
 
 
 def explain_fitted(
@@ -138,16 +140,16 @@ def explain_fitted(
     reference: Any = None,
     task: str = "auto",
     classes: Any = None,
-    loss: Any = "auto",
-    grid: Any = "quantile",
+    loss: LossLike = "auto",
+    grid: GridLike = "quantile",
     n_grid: int = 25,
-    features: Any = None,
+    features: Features = None,
     engine: str = "auto",
     n_jobs: int | None = None,
     max_memory: int | str = "1GB",
     client: Any = None,
     progress: bool | str = "auto",
-    random_state: Any = 0,
+    random_state: Seed = 0,
 ) -> Explanation:
     """Explain a trained model, on rows that it did not train on.
 
@@ -185,10 +187,16 @@ def explain_fitted(
     """
     options = check_sweep(loss, grid, n_grid, features, engine, max_memory)
     resources = check_resources(n_jobs, client, progress, random_state)
-    problem = gather(X, y)
-    panel = single_panel(model, problem, task, classes)
-    method = job.plan_for(panel, problem, options, resources.n_threads, reference)
-    return assemble(problem, panel, job.run(panel, method, None, options, resources))
+    data = gather(X, y)
+    if reference is None and data.table.n_rows == 1 and isinstance(grid, str):
+        raise ValueError(
+            "X has one row, so each grid would hold only that row's own value. "
+            "Pass reference=, such as the training rows."
+        )
+    plan = plan_fitted(
+        hold_out_all(model, data, task, classes), data, options, resources, reference
+    )
+    return Explanation(explained(data, plan, sweep(plan)))
 
 
 def cross_fit(
@@ -196,7 +204,7 @@ def cross_fit(
     X: Any,
     y: Any,
     *,
-    cv: Any = 5,
+    cv: CrossValidation = 5,
     groups: Any = None,
     repeats: int = 1,
     sample_weight: Any = None,
@@ -206,7 +214,7 @@ def cross_fit(
     n_jobs: int | None = None,
     client: Any = None,
     progress: bool | str = "auto",
-    random_state: Any = 0,
+    random_state: Seed = 0,
 ) -> FoldModels:
     """Fit the cross-validation models once, to explain them in several ways.
 
@@ -229,15 +237,20 @@ def cross_fit(
     >>> clique, clip = cq.explain(folds, X, y), cq.explain(folds, X, y, grid="permutation")
     """
     resources = check_resources(n_jobs, client, progress, random_state)
-    problem = gather(X, y, sample_weight, groups)
+    data = gather(X, y, sample_weight, groups)
     plan = plan_fit(
-        estimator, problem, resources, cv=cv, repeats=repeats, fit_params=fit_params, task=task
+        estimator, data, resources, cv=cv, repeats=repeats, fit_params=fit_params, task=task
     )
     return fit_folds(plan, resources, bool(refit))
 
 
 def curves(
-    model_or_folds: Any, X: Any, feature: Any, *, grid: Any = "quantile", n_grid: int = 25
+    model_or_folds: Any,
+    X: Any,
+    feature: Hashable,
+    *,
+    grid: str | Iterable[Any] = "quantile",
+    n_grid: int = 25,
 ) -> Curves:
     """Compute ICE and partial dependence curves, for each class or output.
 
@@ -264,11 +277,57 @@ def curves(
     >>> cq.curves(cq.cross_fit("forest", X, y), X, "v1").ice.shape
     (2, 400, 25)
     """
-    problem = gather(X, None)
+    if not pd.api.types.is_hashable(feature):
+        raise TypeError(f"feature must name one column; got {show(feature)}.")
+    given: Any = grid
+    if pd.api.types.is_list_like(grid) and not isinstance(grid, Mapping):
+        given = {feature: grid}
+    options = check_sweep("auto", given, n_grid, [feature], "auto", "1GB")
+    data = gather(X, None)
     if isinstance(model_or_folds, FoldModels):
-        panel = fold_panel(model_or_folds, problem, "auto")
+        held_out = hold_out_folds(model_or_folds, data)
     else:
-        panel = single_panel(model_or_folds, problem, "auto", None)
-    values, ice = trace_feature(panel, problem, feature, grid, n_grid)
-    classes = panel.members[0].predictor.classes
+        held_out = hold_out_all(model_or_folds, data, "auto", None)
+    plan = plan_fitted(held_out, data, options, check_resources(None, None, "auto", 0))
+    if plan.replacement.per_row:
+        raise ValueError("Curves need one grid for all rows. Use grid='quantile' or 'uniform'.")
+    values = plan.grids[0].as_index(held_out.table)
+    limits.check_curve_size(data.table.n_rows, len(values), held_out.predictor.n_outputs)
+    ice = sweep(replace(plan, answers=("curve",))).answers["curve"].transpose(2, 0, 1)
+    classes = held_out.predictor.classes
     return Curves(values.name, values, ice, None if classes is None else classes.tolist())
+
+
+def explained(data: Dataset, plan: Plan, result: SweepResult) -> Contents:
+    """Join a sweep to the caller's data. Each note is a warning to the entry point's caller."""
+    names = plan.held_out.table.names
+    columns = {grid.feature.name: [names[j] for j in grid.feature.columns] for grid in plan.grids}
+    table = (
+        data.table if data.table.named else plan.held_out.table
+    )  # An array takes the model's names.
+    if table.library == "sparse":  # Keep only what was explained, since it becomes dense.
+        table = table.select(sorted({j for grid in plan.grids for j in grid.feature.columns}))
+    score = diagnostics.model_score(plan, result, data.weights)
+    notes = diagnostics.collect_notes(plan, result, score)
+    for note in notes:
+        warnings.warn(note, CliqueWarning, stacklevel=3)
+    frame = table.to_pandas()
+    return Contents(
+        values=result.answers["values"],
+        baseline_loss=result.answers["baseline_loss"],
+        fold=result.fold,
+        stderr=result.stderr,
+        weights=None if data.weights is None else data.weights.copy(),
+        groups=None if data.groups is None else pd.factorize(data.groups)[0],
+        data=frame,
+        target=None if data.y is None else data.y.set_axis(frame.index),
+        columns=columns,
+        library=data.table.library,
+        engine=result.engine,
+        settings={
+            **diagnostics.describe(plan, result.fallback),
+            "score": score,
+            "unused_columns": [name for name in table.names if not plan.held_out.table.has(name)],
+        },
+        notes=notes,
+    )

@@ -1,9 +1,9 @@
-"""The warning class, and the phrases that error messages share."""
+"""The warning and exception classes, and the phrases that error messages share."""
 
 from __future__ import annotations
 
 import difflib
-from collections.abc import Iterable, Sequence
+from collections.abc import Collection, Iterable, Sequence
 from numbers import Integral
 from typing import Any
 
@@ -12,6 +12,18 @@ import numpy as np
 
 class CliqueWarning(UserWarning):
     """A caution about a result. Each one is also kept in ``Explanation.notes``."""
+
+
+class Unsupported(Exception):
+    """An engine cannot run this model, and the message says why. Only this leads to a fallback."""
+
+
+class Mismatch(Unsupported):
+    """An engine's outputs are not the model's own."""
+
+
+def first_line(error: BaseException) -> str:
+    return str(error).strip().partition("\n")[0]
 
 
 def show(value: Any) -> str:
@@ -36,7 +48,7 @@ def suggestion(name: Any, known: Sequence[Any]) -> str:
     return f"Choose from {listing(known, 8)}."
 
 
-def check_choice(argument: str, value: Any, allowed: Sequence[str], other: str = "") -> str:
+def check_choice(argument: str, value: Any, allowed: Collection[str], other: str = "") -> str:
     """Return `value` if it is one of the allowed words."""
     if isinstance(value, str) and value in allowed:
         return value

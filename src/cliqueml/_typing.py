@@ -1,7 +1,58 @@
-"""Type aliases for the whole package."""
+"""Type aliases for the whole package, and the types of the public options."""
 
-from typing import Any, TypeAlias
+from collections.abc import Callable, Hashable, Iterable, Mapping
+from typing import Any, NotRequired, Protocol, TypeAlias, TypedDict
 
-from numpy.typing import NDArray
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
 
 Array: TypeAlias = NDArray[Any]
+
+
+class Splitter(Protocol):
+    def split(self, X: Any, y: Any, groups: Any) -> Iterable[tuple[ArrayLike, ArrayLike]]: ...
+
+
+CrossValidation: TypeAlias = int | str | Splitter | Iterable[tuple[ArrayLike, ArrayLike]]
+LossLike: TypeAlias = str | Callable[[Array, Array], ArrayLike]
+GridLike: TypeAlias = str | Mapping[Any, Iterable[Any]]
+Features: TypeAlias = Hashable | Iterable[Hashable] | Mapping[Any, Hashable | Iterable[Hashable]]
+Seed: TypeAlias = int | np.random.Generator | np.random.RandomState | None
+
+
+class Score(TypedDict):
+    """`skill` is the share of the `baseline`'s error that the model removes."""
+
+    metric: str
+    value: float
+    baseline: float
+    skill: float
+
+
+class FitSettings(TypedDict):
+    """The model, and the rows that it explains."""
+
+    model: str
+    task_inferred: bool
+    cv: int | str | None
+    repeats: int
+    sampled_from: NotRequired[int]
+    params: NotRequired[dict[str, Any]]
+    best_params: NotRequired[dict[str, Any]]
+
+
+class SweepSettings(FitSettings):
+    task: str
+    classes: list[Any] | None
+    labelled: bool
+    loss: str
+    grid: str
+    n_grid: int
+    reference_rows: int
+    random_state: int
+    fallback: str | None
+
+
+class Settings(SweepSettings):
+    score: Score | None
+    unused_columns: list[Hashable]

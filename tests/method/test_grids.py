@@ -8,14 +8,14 @@ import pytest
 import cliqueml as cq
 from cliqueml._data.features import Feature
 from cliqueml._data.inputs import as_table
-from cliqueml._method.grids import GRIDS, build_grids, draw_donors
+from cliqueml._method.replacements import GRIDS, build_replacement, draw_permutations
 from tests.samples import Recorder, mixed
 
 
 def grid_of(values, grid="quantile", n_grid=25):
-    (built,) = build_grids(
-        as_table(pd.DataFrame({"a": values})), [Feature("a", (0,))], grid, n_grid
-    )
+    (built,) = build_replacement(
+        as_table(pd.DataFrame({"a": values})), [Feature("a", (0,))], grid, n_grid, seed=0
+    ).grids
     assert built.weights.sum() == pytest.approx(1)
     return list(built.values[0]), list(built.weights)
 
@@ -61,7 +61,7 @@ def test_many_levels_are_picked_evenly_by_frequency():
 
 
 def test_each_permutation_uses_every_row_once():
-    donors = draw_donors(range(300), 300, 4, 0)
+    donors = draw_permutations(range(300), 300, 4, 0)
     assert (np.sort(donors, axis=0) == np.arange(300)[:, None]).all()
     assert len({column.tobytes() for column in donors.T}) == 4
 

@@ -71,7 +71,7 @@ def _records(table: pd.DataFrame) -> Any:
 
 
 def as_json(explanation: Explanation, files: list[Path], reading: Reading | None = None) -> str:
-    settings = explanation.settings
+    settings = dict(explanation.settings)
     found = {
         "input": reading and {
             "format": reading.format, "columns": reading.kinds(), "row_label": reading.label,

@@ -5,11 +5,23 @@ from __future__ import annotations
 import ast
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import Group, Parameter
 
+from cliqueml._engines.registry import ENGINES
 from cliqueml._files.sheet import Hints
+from cliqueml._method.losses import LOSSES
+from cliqueml._method.replacements import GRIDS
+
+if TYPE_CHECKING:
+    LossName = str
+    GridName = str
+    EngineName = str
+else:  # The choices are those of the registries.
+    LossName = Literal["auto", *LOSSES]
+    GridName = Literal[*GRIDS]
+    EngineName = Literal["auto", *ENGINES]
 
 
 @Parameter(name="*", group=Group("Reading the file", sort_key=3))
@@ -164,16 +176,12 @@ class SweepFlags:
     """
 
     task: Literal["auto", "regression", "classification"] = "auto"
-    loss: Literal["auto", "squared_error", "absolute_error", "brier", "log_loss", "zero_one"] = (
-        "auto"
-    )
-    grid: Literal["quantile", "interpolated", "midpoint", "uniform", "all", "permutation"] = (
-        "quantile"
-    )
+    loss: LossName = "auto"
+    grid: GridName = "quantile"
     n_grid: int = 25
     features: list[str] | None = None
     feature_group: list[str] | None = None
-    engine: Literal["auto", "trees", "predict"] = "auto"
+    engine: EngineName = "auto"
     n_jobs: Annotated[int | None, Parameter(alias="--jobs")] = None
     max_memory: str = "1GB"
     random_state: Annotated[int, Parameter(alias="--seed")] = 0

@@ -1,9 +1,8 @@
-"""The target, sample weights and groups: checked, and in the form that losses use."""
+"""The target, sample weights and groups: found and checked."""
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -13,34 +12,7 @@ from cliqueml._data.table import Table
 from cliqueml._messages import listing, show
 from cliqueml._typing import Array
 
-Task = Literal["regression", "classification", "multilabel"]
-TASKS = ("auto", "regression", "classification", "multilabel")
 MAX_CLASSES = 1000
-#: A preset reads whole numbers as classes up to this many distinct values.
-_MOST_INFERRED_CLASSES = 10
-
-
-@dataclass(frozen=True)
-class Target:
-    """What the model should predict.
-
-    `values` holds positions in `classes` for classification, and otherwise an
-    ``(n, outputs)`` float matrix.
-    """
-
-    task: Task
-    values: Array
-    classes: Array | None = None
-
-    @property
-    def n_outputs(self) -> int:
-        return int(self.values.shape[1]) if self.classes is None else len(self.classes)
-
-    def truth(self, rows: Array | slice) -> Array:
-        """Give one row per observation: the outputs, or the class one-hot encoded."""
-        if self.classes is None:
-            return self.values[rows]
-        return np.asarray(self.values[rows, None] == np.arange(len(self.classes)), np.float64)
 
 
 def take_columns(table: Table, **arguments: Any) -> tuple[Table, dict[str, Any]]:
@@ -98,54 +70,6 @@ def labels_of(y: pd.Series | pd.DataFrame) -> Array:
     return y.to_numpy(
         dtype=getattr(y.dtype, "numpy_dtype", None) if y.dtype.kind in "iufb" else object
     )
-
-
-def infer_task(y: pd.Series | pd.DataFrame) -> Task:
-    """Guess the task from the target, for models that cannot say."""
-    labels = labels_of(y)
-    if labels.ndim == 2:
-        return "multilabel" if np.isin(labels, (0, 1)).all() else "regression"
-    if labels.dtype.kind not in "iuf" or isinstance(y.dtype, pd.CategoricalDtype):
-        return "classification"
-    distinct = np.unique(labels)
-    few = len(distinct) <= max(2, min(_MOST_INFERRED_CLASSES, len(labels) // 5))
-    return "classification" if few and (distinct == np.round(distinct)).all() else "regression"
-
-
-def make_target(y: pd.Series | pd.DataFrame, task: Task, classes: Array | None = None) -> Target:
-    """Encode `y` for a task. `classes` fixes the classes; by default they come from `y`."""
-    if pd.DataFrame(y).dtypes.map(lambda dtype: dtype.kind in "Mmc").any():
-        raise TypeError("y holds dates, durations or complex numbers. Convert it to real numbers.")
-    labels = labels_of(y)
-    if task == "regression":
-        try:
-            return Target(task, labels.astype(np.float64).reshape(len(y), -1))
-        except (TypeError, ValueError):
-            raise ValueError(
-                f"The task is regression, but y holds {listing(pd.unique(labels.ravel()), 3)}. "
-                "Convert y to numbers, or use a classifier."
-            ) from None
-    if labels.ndim == 2 or task == "multilabel":
-        if labels.ndim != 2 or not np.isin(labels, (0, 1)).all():
-            raise ValueError(
-                "A multi-label y needs two or more columns of 0 and 1; got shape "
-                f"{labels.shape} with {listing(pd.unique(labels.ravel()))}. "
-                "Explain each multi-class target on its own."
-            )
-        return Target("multilabel", labels.astype(np.float64))
-    classes = sorted_classes(labels) if classes is None else classes
-    if len(classes) > MAX_CLASSES:
-        raise ValueError(
-            f"y has {len(classes):,} classes; the limit is {MAX_CLASSES:,}. Merge rare classes "
-            "or, if y is a quantity, use a regressor."
-        )
-    codes = class_positions(labels, classes)
-    if (codes < 0).any():
-        raise ValueError(
-            f"y holds {listing(pd.unique(labels[codes < 0]))}, but the model's classes are "
-            f"{listing(classes)}. Give y the labels that the model was trained on."
-        )
-    return Target(task, codes, classes)
 
 
 def sorted_classes(labels: Array) -> Array:

@@ -1,1 +1,1 @@
-"""Two engines behind one interface: batched prediction, and a compiled tree walk."""
+"""Ways to get a model's outputs at the replaced values. `registry.py` lists them in order."""

@@ -2,59 +2,63 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Protocol
 
 from cliqueml._data.table import Table
-from cliqueml._method.grids import Grid
-from cliqueml._method.losses import Loss
-from cliqueml._models.predictor import Predictor
+from cliqueml._messages import Unsupported, first_line
+from cliqueml._method.reducers import Outputs
+from cliqueml._method.replacements import Replacement
+from cliqueml._method.tasks import Target
+from cliqueml._models.held_out import Fold
 from cliqueml._typing import Array
 
 
 @dataclass(frozen=True)
-class Question:
-    """One model, the grids and the loss. `where` names the model in errors."""
+class Setup:
+    """What an engine is built from. With `as_labels`, it gives one-hot labels, not probabilities."""
 
-    predictor: Predictor
-    grids: list[Grid]
-    loss: Loss
+    fold: Fold
+    table: Table
+    replacement: Replacement
+    as_labels: bool
     task_bytes: int
-    where: str
 
 
 @dataclass(frozen=True)
 class Block:
-    """Some rows to explain, and their positions in X.
-
-    Without `truth`, the model's own output stands in for it. `donors` is set for the
-    permutation grid.
-    """
+    """Some rows to explain, their positions in X, and what the replacement drew for them."""
 
     table: Table
     rows: Array
-    truth: Array | None
-    donors: Array | None
+    target: Target | None
+    draws: Array | None
 
     def take(self, rows: Array) -> Block:
-        truth, donors = (None if part is None else part[rows] for part in (self.truth, self.donors))
-        return Block(self.table.take(rows), self.rows[rows], truth, donors)
-
-
-@dataclass(frozen=True)
-class Answer:
-    """Importance ``(rows, features)``, each row's own loss, and the model's own output."""
-
-    values: Array
-    baseline_loss: Array
-    prediction: Array
+        target = None if self.target is None else self.target.take(rows)
+        draws = None if self.draws is None else self.draws[rows]
+        return Block(self.table.take(rows), self.rows[rows], target, draws)
 
 
 class Engine(Protocol):
-    question: Question
+    """Serves one fitted model. Building or running one raises `Unsupported` to pass the job on."""
 
     def rows_per_task(self, n_rows: int, n_workers: int) -> int:
         """Say how many rows a task should take, out of `n_rows` for all models together."""
 
-    def __call__(self, block: Block) -> Answer:
-        """Explain a block of rows."""
+    def evaluate(self, block: Block) -> Iterator[Outputs]:
+        """Cover every row of the block. If a row comes again, the later outputs hold."""
+
+    def digest(self) -> str | None:
+        """Identify the model by its parameters, if the engine has read them."""
+
+
+@contextmanager
+def model_may_refuse(*errors: type[Exception]) -> Iterator[None]:
+    """Guard a call of the model's own code. The predict engine explains its errors best."""
+    try:
+        yield
+    except errors as error:
+        raise Unsupported(f"it raised {type(error).__name__}: {first_line(error)}") from error

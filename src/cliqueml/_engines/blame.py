@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 
 import numpy as np
 
 from cliqueml._data.column import Column
 from cliqueml._data.table import Swaps
-from cliqueml._engines.base import Block, Question
-from cliqueml._messages import show
+from cliqueml._engines.base import Block
+from cliqueml._messages import first_line, show
 from cliqueml._method.grids import Grid
 from cliqueml._models.predictor import BadOutputError
 from cliqueml._typing import Array
@@ -18,19 +18,21 @@ Predict = Callable[[Array, Swaps], Array]
 _MOST_FEATURES_TRIED = 200
 
 
-def blame_rows(question: Question, block: Block, predict: Predict, error: Exception) -> Exception:
+def blame_rows(
+    where: str, grids: list[Grid], block: Block, predict: Predict, error: Exception
+) -> Exception:
     """Describe a failure on unchanged rows."""
     row = _first_failure(len(block.rows), lambda picks: _fails(predict, picks, {}))
     if row is not None:
-        for grid in question.grids[:_MOST_FEATURES_TRIED]:
+        for grid in grids[:_MOST_FEATURES_TRIED]:
             if not _fails(predict, row, grid.swaps(np.array([grid.weights.argmax()]))):
                 own = [block.table.column(j).take(row) for j in grid.feature.columns]
-                return _describe(question, grid, own, error)
-    return ValueError(f"{question.where} failed on the rows as given. {_cause(error)}")
+                return _describe(where, grid, own, error)
+    return ValueError(f"{where} failed on the rows as given. {_cause(error)}")
 
 
 def blame_grid(
-    question: Question, grid: Grid, rows: Array, slots: Array, predict: Predict, error: Exception
+    where: str, grid: Grid, rows: Array, slots: Array, predict: Predict, error: Exception
 ) -> Exception:
     """Describe a failure on rows in which one feature was replaced."""
     at = _first_failure(
@@ -38,8 +40,8 @@ def blame_grid(
     )
     if at is None:
         name = show(grid.feature.name)
-        return ValueError(f"{question.where} failed while {name} was replaced. {_cause(error)}")
-    return _describe(question, grid, [keys.take(slots[at]) for keys in grid.keys], error)
+        return ValueError(f"{where} failed while {name} was replaced. {_cause(error)}")
+    return _describe(where, grid, [keys.take(slots[at]) for keys in grid.keys], error)
 
 
 def _fails(predict: Predict, rows: Array, swaps: Swaps) -> bool:
@@ -59,10 +61,7 @@ def _first_failure(n: int, fails: Callable[[Array], bool]) -> Array | None:
     return picks if fails(picks) else None
 
 
-def _describe(
-    question: Question, grid: Grid, cells: Iterable[Column], error: Exception
-) -> Exception:
-    cells = list(cells)
+def _describe(where: str, grid: Grid, cells: list[Column], error: Exception) -> Exception:
     value = ", ".join("missing" if cell.missing[0] else show(cell.keys[0]) for cell in cells)
     if isinstance(error, BadOutputError):
         fix = "Its answer cannot be used."
@@ -79,12 +78,11 @@ def _describe(
             "otherwise pass a grid that leaves the value out."
         )
     return ValueError(
-        f"{question.where} failed where feature {show(grid.feature.name)} is {value}. "
-        f"{fix} {_cause(error)}"
+        f"{where} failed where feature {show(grid.feature.name)} is {value}. {fix} {_cause(error)}"
     )
 
 
 def _cause(error: Exception) -> str:
     if isinstance(error, BadOutputError):
         return str(error)
-    return f"It raised {type(error).__name__}: {str(error).strip().partition(chr(10))[0]}"
+    return f"It raised {type(error).__name__}: {first_line(error)}"

@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-import importlib
 from pathlib import Path
 from typing import Any
 
 import joblib
 
 from cliqueml._files.sheet import ReadError
-from cliqueml._messages import listing
+from cliqueml._messages import first_line, listing
+from cliqueml._models.libraries import library_named
 
 #: Parts of ordinary models that skops does not trust by default. All are plain data.
 _PLAIN_TYPES = {
@@ -32,16 +32,6 @@ _PLAIN_TYPES = {
 }
 
 
-def _library(name: str) -> Any:
-    try:
-        return importlib.import_module(name)
-    except ImportError:
-        package = name.partition(".")[0]
-        raise ReadError(
-            f"This model file needs {package}. Install it with: pip install {package}"
-        ) from None
-
-
 def load_model(path: Path, trusted: bool) -> Any:
     with path.open("rb") as file:
         head = file.read(4096)
@@ -49,32 +39,22 @@ def load_model(path: Path, trusted: bool) -> Any:
         return _load(path, head, trusted)
     except ReadError:
         raise
-    except Exception as error:
+    except ModuleNotFoundError as error:
+        package = str(error.name).partition(".")[0]
         raise ReadError(
-            f"The model in {path} cannot be loaded ({str(error).partition(chr(10))[0]})."
-        ) from error
+            f"This model file needs {package}. Install it with: pip install {package}"
+        ) from None
+    except Exception as error:
+        raise ReadError(f"The model in {path} cannot be loaded ({first_line(error)}).") from error
 
 
 def _load(path: Path, head: bytes, trusted: bool) -> Any:
-    if head.startswith((b"tree\n", b"tree\r\n")):
-        text = path.read_text(encoding="utf-8")
-        if "end of trees" not in text:  # LightGBM would end the process.
-            raise ReadError(f"The LightGBM model in {path} is cut short. Save it again.")
-        return _library("lightgbm").Booster(model_str=text)
-    is_json = head.lstrip().startswith(b"{")
-    if is_json and b"learner" in head:
-        xgboost = _library("xgboost")
-        booster = xgboost.Booster(model_file=bytearray(path.read_bytes()))
-        best = booster.attr("best_iteration")  # Use the trees that the saved wrapper would use.
-        return booster if best is None else booster[: int(best) + 1]
-    if head.startswith(b"CBM1") or is_json:
-        return (
-            _library("catboost")
-            .CatBoost()
-            .load_model(str(path), format="json" if is_json else "cbm")
-        )
+    for package in ("lightgbm", "xgboost", "catboost"):
+        if (model := library_named(package).load(path, head)) is not None:
+            return model
     if head.startswith(b"PK\x03\x04"):
-        skops = _library("skops.io")
+        from skops import io as skops
+
         unknown = skops.get_untrusted_types(file=path)
         if not trusted and set(unknown) - _PLAIN_TYPES:
             raise ReadError(

@@ -12,8 +12,8 @@ import numpy as np
 from sklearn import model_selection
 
 from cliqueml._data.table import Table
-from cliqueml._data.target import Target
 from cliqueml._messages import check_integer, listing, show
+from cliqueml._method.tasks import Target
 from cliqueml._typing import Array
 
 Split: TypeAlias = tuple[Array, Array]

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cache
 from typing import Any
 
 import numpy as np
@@ -14,18 +13,9 @@ from cliqueml._data.column import Column, column_from_numbers, column_from_serie
 from cliqueml._data.features import Feature
 from cliqueml._data.inputs import cast_like
 from cliqueml._data.table import Swaps, Table
-from cliqueml._messages import check_choice, show
-from cliqueml._method.donors import distinct_rows, spread_rows
+from cliqueml._messages import show
+from cliqueml._method.representatives import distinct_rows, spread_rows
 from cliqueml._typing import Array
-
-GRIDS = ("quantile", "interpolated", "midpoint", "uniform", "all", "permutation")
-MAX_N_GRID = 10_000
-
-#: Grids of new values: (sorted finite values, M) -> M points.
-_COMPUTED: dict[str, Callable[[Array, int], Array]] = {
-    "interpolated": lambda x, m: np.quantile(x, np.linspace(0, 1, m)),
-    "uniform": lambda x, m: np.linspace(x[0], x[-1], m),
-}
 
 
 @dataclass(frozen=True)
@@ -33,87 +23,68 @@ class Grid:
     """The distinct replacement values of one feature, called slots.
 
     `values` and `keys` have one entry per column of the feature: the slots in the table's own
-    column type, and in comparable form. `slot_of_row` is set for the permutation grid alone,
-    and gives the slot that each reference row holds.
+    column type, and in comparable form. `weights` is ``(slots,)``, and sums to 1.
     """
 
     feature: Feature
     values: tuple[Any, ...]
     keys: tuple[Column, ...]
     weights: Array
-    slot_of_row: Array | None = None
 
     def swaps(self, slots: Array) -> Swaps:
         return {j: (v, slots) for j, v in zip(self.feature.columns, self.values, strict=True)}
 
-
-def build_grids(
-    reference: Table, features: Sequence[Feature], grid: Any, n_grid: int
-) -> list[Grid]:
-    """Build every feature's grid from the reference rows."""
-    given: dict[Any, Any] = {}
-    if isinstance(grid, Mapping):
-        given, grid = _resolve_mapping(grid, reference, features), "quantile"
-    check_choice("grid", grid, GRIDS, "a mapping from features to values")
-    return [
-        _given_grid(reference, feature, given[feature.name])
-        if feature.name in given
-        else _named_grid(reference, feature, grid, n_grid)
-        for feature in features
-    ]
+    def as_index(self, table: Table) -> pd.Index:
+        """Give the values of a single column's slots, as pandas would hold them."""
+        slots = np.arange(len(self.weights))
+        shown = type(table)(table.batch(0 * slots, self.swaps(slots)), table.names)
+        values: pd.Index = pd.Index(shown.series(self.feature.columns[0]), name=self.feature.name)
+        return values
 
 
-def draw_donors(rows: range, n_reference: int, n_grid: int, seed: int) -> Array:
-    """Draw CLIP's permutations: each row takes the values of `n_grid` reference rows.
-
-    Every feature uses the same donors, so the result does not depend on the column order. Each
-    round of `n_reference` rows has its own seed, so any range of rows can be drawn on its own.
-    """
-    ordered = np.arange(n_reference, dtype=np.min_scalar_type(n_reference))
-    parts = []
-    for start in range(rows.start - rows.start % n_reference, rows.stop, n_reference):
-        rng, wanted = (
-            np.random.default_rng([seed, start]),
-            slice(max(0, rows.start - start), rows.stop - start),
-        )
-        parts.append(
-            np.column_stack([rng.permutation(ordered)[wanted].copy() for _ in range(n_grid)])
-        )
-    return np.concatenate(parts)
+def quantile_grid(table: Table, feature: Feature, n_grid: int) -> Grid:
+    return _ranked_grid(table, feature, np.linspace(0, 1, n_grid))
 
 
-def _named_grid(table: Table, feature: Feature, name: str, n_grid: int) -> Grid:
+def midpoint_grid(table: Table, feature: Feature, n_grid: int) -> Grid:
+    return _ranked_grid(table, feature, (np.arange(n_grid) + 0.5) / n_grid)
+
+
+def interpolated_grid(table: Table, feature: Feature, n_grid: int) -> Grid:
+    return _computed_grid(table, feature, n_grid, np.quantile)
+
+
+def uniform_grid(table: Table, feature: Feature, n_grid: int) -> Grid:
+    return _computed_grid(table, feature, n_grid, lambda x, at: np.linspace(x[0], x[-1], len(at)))
+
+
+def observed_grid(table: Table, feature: Feature, n_grid: int) -> Grid:
     columns = [table.column(j) for j in feature.columns]
-    slot_of_row = None
-    if name in ("all", "permutation"):
-        rows, codes, counts = distinct_rows(columns)
-        weights = counts / table.n_rows
-        slot_of_row = codes.astype(np.int32) if name == "permutation" else None
-    elif len(columns) > 1 or columns[0].kind == "level" or columns[0].missing.all():
-        rows, weights = spread_rows(columns, n_grid)
-    elif name in _COMPUTED:
-        return _computed_grid(table, feature, columns[0], _COMPUTED[name], n_grid)
-    else:
-        return _quantile_grid(table, feature, columns[0], n_grid, midpoint=name == "midpoint")
-    values = tuple(table.gather(j, rows) for j in feature.columns)
-    return Grid(feature, values, tuple(c.take(rows) for c in columns), weights, slot_of_row)
+    rows, _, counts = distinct_rows(columns)
+    return _grid_of_rows(table, feature, columns, rows, counts / table.n_rows)
 
 
-@cache
-def _ranks(n: int, n_grid: int, midpoint: bool) -> Array:
-    """Give the sorted positions that ``np.quantile(..., method="nearest")`` picks."""
-    shares = (np.arange(n_grid) + 0.5) / n_grid if midpoint else np.linspace(0, 1, n_grid)
-    return np.around((n - 1) * shares).astype(np.intp)
+def _has_order(columns: list[Column]) -> bool:
+    return len(columns) == 1 and columns[0].kind != "level" and not columns[0].missing.all()
 
 
-def _quantile_grid(
-    table: Table, feature: Feature, column: Column, n_grid: int, *, midpoint: bool
+def _grid_of_rows(
+    table: Table, feature: Feature, columns: list[Column], rows: Array, weights: Array
 ) -> Grid:
-    (j,) = feature.columns
+    values = tuple(table.gather(j, rows) for j in feature.columns)
+    return Grid(feature, values, tuple(column.take(rows) for column in columns), weights)
+
+
+def _ranked_grid(table: Table, feature: Feature, shares: Array) -> Grid:
+    """Pick the values that ``np.quantile(x, shares, method="nearest")`` picks."""
+    columns = [table.column(j) for j in feature.columns]
+    if not _has_order(columns):
+        return _grid_of_rows(table, feature, columns, *spread_rows(columns, len(shares)))
+    column = columns[0]
     n_missing = np.count_nonzero(column.missing)
-    ranks = _ranks(table.n_rows - int(n_missing), n_grid, midpoint)
-    if not n_missing and table.holds_plain_numbers(j):  # Sorting is faster than finding rows.
-        points = np.sort(column.keys)[ranks]
+    ranks = np.rint((table.n_rows - n_missing - 1) * shares).astype(np.intp)
+    if not n_missing and table.holds_plain_numbers(feature.columns[0]):
+        points = np.sort(column.keys)[ranks]  # Sorting is faster than finding rows.
         first, weights = _merge(points)
         values = points[first]
         return Grid(feature, (values,), (column_from_numbers(values),), weights)
@@ -125,7 +96,7 @@ def _quantile_grid(
         share = n_missing / table.n_rows
         rows = np.append(rows, np.argmax(column.missing))
         weights = np.append(weights * (1 - share), share)
-    return Grid(feature, (table.gather(j, rows),), (column.take(rows),), weights)
+    return _grid_of_rows(table, feature, columns, rows, weights)
 
 
 def _merge(points: Array) -> tuple[Array, Array]:
@@ -137,19 +108,24 @@ def _merge(points: Array) -> tuple[Array, Array]:
 
 
 def _computed_grid(
-    table: Table, feature: Feature, column: Column, rule: Callable[[Array, int], Array], n_grid: int
+    table: Table, feature: Feature, n_grid: int, rule: Callable[[Array, Array], Array]
 ) -> Grid:
-    """Place points between the finite values. Gaps and infinities keep their own share."""
+    """Place points at ``rule(sorted finite values, shares)``. Gaps and infinities keep their share."""
+    columns = [table.column(j) for j in feature.columns]
+    if not _has_order(columns):
+        return quantile_grid(table, feature, n_grid)
+    column = columns[0]
     series = table.series(feature.columns[0])
     finite = ~column.missing & np.isfinite(column.keys)
     known = np.sort(column.keys[finite])
     if not len(known) or known[0] == known[-1]:
-        return _quantile_grid(table, feature, column, n_grid, midpoint=False)
+        return quantile_grid(table, feature, n_grid)
+    shares = np.linspace(0, 1, n_grid)
     if column.kind == "date":
-        steps = rule((known - known[0]).astype(np.float64), n_grid)
+        steps = rule((known - known[0]).astype(np.float64), shares)
         points = known[0] + np.round(steps).astype(np.int64)
     else:
-        points = rule(known.astype(np.float64), n_grid)
+        points = rule(known.astype(np.float64), shares)
     first, weights = _merge(points)
     new = _like_column(points[first], series)
     weights = weights * len(known) / table.n_rows
@@ -178,23 +154,7 @@ def _like_column(points: Array, series: pd.Series) -> pd.Series:
     return new.astype(dtype)
 
 
-def _resolve_mapping(
-    grid: Mapping[Any, Any], table: Table, features: Sequence[Feature]
-) -> dict[Any, Any]:
-    names = {feature.name for feature in features}
-    given = {}
-    for label, values in grid.items():
-        name = label if label in names else table.names[table.position(label, "grid")]
-        if name not in names:
-            raise ValueError(
-                f"grid gives values for {show(label)}, which is not among features. "
-                "Add it there, or remove it from grid."
-            )
-        given[name] = values
-    return given
-
-
-def _given_grid(table: Table, feature: Feature, values: Any) -> Grid:
+def given_grid(table: Table, feature: Feature, values: Any) -> Grid:
     width = len(feature.columns)
     try:
         if isinstance(values, pd.DataFrame):

@@ -4,17 +4,18 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
-from typing import Any
+from dataclasses import dataclass, replace
+from typing import Any, TypeAlias
 
 import numpy as np
 
-from cliqueml._data.target import Task
 from cliqueml._messages import check_choice
-from cliqueml._typing import Array
+from cliqueml._method.tasks import Task
+from cliqueml._typing import Array, LossLike
 
 #: Log loss clips probabilities to at least this, so that it stays finite.
 SMALLEST_PROBABILITY = 1e-15
+Formula: TypeAlias = Callable[[Array, Array], Array]
 
 
 def _squared_error(truth: Array, prediction: Array) -> Array:
@@ -39,43 +40,44 @@ def _zero_one(truth: Array, prediction: Array) -> Array:
     return np.asarray((truth != prediction).any(axis=1), dtype=np.float64)
 
 
-_FORMULAS = {
-    "squared_error": _squared_error,
-    "absolute_error": _absolute_error,
-    "brier": _squared_error,
-    "log_loss": _log_loss,
-    "zero_one": _zero_one,
-}
-LOSSES = ("auto", *_FORMULAS)
-_FOR_CLASSES = ("brier", "log_loss", "zero_one")
-
-
 class _NotFiniteError(ValueError):
     pass
 
 
 @dataclass(frozen=True)
 class Loss:
+    """A formula, and what the rest of the package may assume about it.
+
+    With `uses_labels`, predictions are the model's chosen labels, one-hot encoded. `is_squared`
+    promises the mean squared difference, which engines can sum without forming each prediction.
+    """
+
     name: str
-    function: Callable[[Array, Array], Array]
-
-    @property
-    def uses_labels(self) -> bool:
-        """Say whether predictions must be the model's chosen labels, one-hot encoded."""
-        return self.function is _zero_one
-
-    @property
-    def is_squared(self) -> bool:
-        return self.function is _squared_error
+    title: str
+    formula: Formula
+    multilabel_formula: Formula | None = None
+    classifiers_only: bool = False
+    uses_labels: bool = False
+    is_squared: bool = False
 
     def __call__(self, truth: Array, prediction: Array) -> Array:
-        return self.function(truth, prediction)
+        return self.formula(truth, prediction)
 
     def try_out(self, truth: Array) -> None:
         """Let a loss of the wrong shape fail before any model is fitted."""
         guess = np.full_like(truth, 1 / truth.shape[1]) if truth.shape[1] > 1 else truth
         with np.errstate(all="ignore"), suppress(_NotFiniteError):
             self(truth, guess)
+
+
+_LOSSES = [
+    Loss("squared_error", "squared error", _squared_error, is_squared=True),
+    Loss("absolute_error", "absolute error", _absolute_error),
+    Loss("brier", "Brier loss", _squared_error, classifiers_only=True, is_squared=True),
+    Loss("log_loss", "log loss", _log_loss, _multilabel_log_loss, classifiers_only=True),
+    Loss("zero_one", "0/1 loss", _zero_one, classifiers_only=True, uses_labels=True),
+]
+LOSSES = {loss.name: loss for loss in _LOSSES}
 
 
 @dataclass(frozen=True)
@@ -100,27 +102,26 @@ class _CheckedLoss:
         return values.ravel()
 
 
-def resolve_loss(loss: Any, task: Task, has_probabilities: bool) -> Loss:
+def resolve_loss(given: LossLike, task: Task, has_probabilities: bool) -> Loss:
     """Resolve the `loss` argument for a task."""
-    if callable(loss):
-        return Loss(
-            f"custom ({getattr(loss, '__name__', type(loss).__name__)})", _CheckedLoss(loss)
+    labels_only = task.categorical and not has_probabilities
+    if callable(given):
+        name = f"custom ({getattr(given, '__name__', type(given).__name__)})"
+        return Loss(name, "custom loss", _CheckedLoss(given), uses_labels=labels_only)
+    name = check_choice("loss", given, ["auto", *LOSSES], "a function of (y_true, y_pred)")
+    if name == "auto":
+        name = "zero_one" if labels_only else task.default_loss
+    loss = LOSSES[name]
+    if loss.classifiers_only and not task.categorical:
+        raise ValueError(
+            f"loss={name!r} is for classifiers, but the task is regression. "
+            "Use 'squared_error' or 'absolute_error'."
         )
-    name = check_choice("loss", loss, LOSSES, "a function of (y_true, y_pred)")
-    if task == "regression":
-        if name in _FOR_CLASSES:
-            raise ValueError(
-                f"loss={name!r} is for classifiers, but the task is regression. "
-                "Use 'squared_error' or 'absolute_error'."
-            )
-        name = "squared_error" if name == "auto" else name
-    elif name == "auto":
-        name = "brier" if has_probabilities else "zero_one"
-    elif name != "zero_one" and not has_probabilities:
+    if labels_only and not loss.uses_labels:
         raise ValueError(
             f"loss={name!r} needs probabilities, but the model has no predict_proba. "
             "Use loss='zero_one', or wrap the model in CalibratedClassifierCV."
         )
-    if name == "log_loss" and task == "multilabel":
-        return Loss(name, _multilabel_log_loss)
-    return Loss(name, _FORMULAS[name])
+    if loss.multilabel_formula and not task.has_classes:
+        return replace(loss, formula=loss.multilabel_formula)
+    return loss

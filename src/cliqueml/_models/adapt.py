@@ -1,21 +1,22 @@
-"""Choose the adapter for a fitted model, and give it the columns it was trained on."""
+"""Choose the `Predictor` for a fitted model."""
 
 from __future__ import annotations
 
-from typing import Any, cast
+from typing import Any
 
 import numpy as np
 import pandas as pd
+from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
-from sklearn.utils.validation import check_is_fitted
 
 from cliqueml._data.table import Table, evenly_spaced
-from cliqueml._data.target import TASKS, Task, class_positions, sorted_classes
-from cliqueml._messages import check_choice, listing
+from cliqueml._data.target import class_positions, sorted_classes
+from cliqueml._messages import listing
+from cliqueml._method.tasks import CLASSIFICATION, MULTILABEL, REGRESSION, Task, stated_task
 from cliqueml._models import functions
-from cliqueml._models.anatomy import estimator_type, final_step, inherits, library_of
-from cliqueml._models.boosters import BoosterPredictor, is_native_booster
-from cliqueml._models.estimators import EstimatorPredictor, is_well_known
+from cliqueml._models.anatomy import final_step, name_of
+from cliqueml._models.estimators import EstimatorPredictor
+from cliqueml._models.libraries import estimator_type, is_well_known, library_of
 from cliqueml._models.predictor import Predictor, to_matrix
 from cliqueml._typing import Array
 
@@ -23,32 +24,27 @@ from cliqueml._typing import Array
 _SAMPLE_ROWS = 256
 
 
-def stated_task(task: Any) -> Task | None:
-    return None if check_choice("task", task, TASKS) == "auto" else cast(Task, task)
-
-
 def estimator_task(estimator: Any, task: Task | None, several_outputs: bool) -> Task:
     """Take the task from what the estimator says it is, never from the target's dtype."""
     kind = estimator_type(estimator)
-    name = type(final_step(estimator)[1]).__name__
+    name = name_of(final_step(estimator)[1])
     if kind not in ("classifier", "regressor"):
         if task is not None:
             return task
         if kind is not None:
             raise TypeError(f"{name} is a {kind}. Pass a regressor or a classifier.")
         kind = "classifier" if hasattr(estimator, "predict_proba") else "regressor"
-    if task is not None and (task == "regression") != (kind == "regressor"):
-        raise ValueError(f"task={task!r}, but {name} is a {kind}. Leave task as 'auto'.")
+    if task is not None and task.categorical != (kind == "classifier"):
+        raise ValueError(f"task={task.name!r}, but {name} is a {kind}. Leave task as 'auto'.")
     if kind == "regressor":
-        return "regression"
-    return "multilabel" if several_outputs or task == "multilabel" else "classification"
+        return REGRESSION
+    return MULTILABEL if several_outputs else task or CLASSIFICATION
 
 
 def check_fitted(model: Any) -> None:
     name = type(model).__name__
-    if isinstance(model, type | str) or not (
-        callable(model) or hasattr(model, "predict") or hasattr(model, "predict_proba")
-    ):
+    predicts = callable(model) or hasattr(model, "predict") or hasattr(model, "predict_proba")
+    if isinstance(model, type | str) or not predicts:
         raise TypeError(
             "model must be a fitted estimator, a booster, a torch module or a function; got "
             f"{model if isinstance(model, type | str) else name!r}. "
@@ -56,11 +52,8 @@ def check_fitted(model: Any) -> None:
         )
     final = final_step(model)[1]
     try:
-        if library_of(final) == "catboost":
-            if not final.is_fitted():
-                raise NotFittedError
-        elif hasattr(final, "fit") and is_well_known(final):
-            check_is_fitted(final)
+        if hasattr(final, "fit") and is_well_known(final):
+            library_of(final).check_fitted(final)
     except NotFittedError:
         raise NotFittedError(
             f"This {name} is not fitted. Fit it first, or pass it to explain, which "
@@ -68,25 +61,17 @@ def check_fitted(model: Any) -> None:
         ) from None
 
 
-def adapt_fitted(model: Any, table: Table, y: Any, task: Any, classes: Any) -> Predictor:
+def adapt_fitted(model: Any, table: Table, y: Any, task: str, classes: Any) -> Predictor:
     """Wrap any fitted model. `table` supplies rows on which to try it."""
-    stated, classes = stated_task(task), _check_classes(classes)
-    kind = estimator_type(model)
+    stated = stated_task(task)
+    classes = _check_classes(classes)
     sample = table.take(evenly_spaced(table.n_rows, _SAMPLE_ROWS))
-    predictor: Predictor
-    if inherits(model, "torch", "Module"):
-        from cliqueml._models.torch import TorchPredictor
-
-        predictor = TorchPredictor(model, sample, y, stated, classes)
-    elif is_native_booster(model):
-        predictor = _adapt_booster(model, sample, y, stated, classes)
-    elif kind is not None and (kind != "classifier" or hasattr(model, "classes_")):
+    if native := library_of(model).native_predictor(model, sample, y, stated, classes):
+        return native
+    kind = estimator_type(model)
+    if kind is not None and (kind != "classifier" or hasattr(model, "classes_")):
         return _adapt_estimator(model, sample, y, stated, classes)
-    else:
-        return _adapt_function(model, sample, y, stated, classes)
-    if classes is None and library_of(model) != "catboost":
-        predictor.caution = predictor.caution or functions.order_caution(predictor.classes, y)
-    return predictor
+    return _adapt_function(model, sample, y, stated, classes)
 
 
 def _adapt_function(
@@ -95,10 +80,10 @@ def _adapt_function(
     function = getattr(model, "predict_proba", None) or getattr(model, "predict", model)
     output = function(sample.native)
     matrix = to_matrix(output, sample.n_rows)
-    if task is None and hasattr(model, "fit") and inherits(model, "sklearn", "BaseEstimator"):
+    if task is None and hasattr(model, "fit") and isinstance(model, BaseEstimator):
         task = estimator_task(model, None, isinstance(y, pd.DataFrame))
     named = functions.named_classes(output, y)
-    if classes is None and task != "regression" and not isinstance(y, pd.DataFrame):
+    if classes is None and (task is None or task.categorical) and not isinstance(y, pd.DataFrame):
         owned = getattr(getattr(function, "__self__", None), "classes_", None)  # A bound method's.
         classes = owned if isinstance(owned, np.ndarray) and len(owned) else named
     found = task or functions.guess_task(matrix, y, classes)
@@ -118,19 +103,18 @@ def _check_classes(classes: Any) -> Array | None:
     return labels
 
 
-def _width(output: Any) -> int:
-    return 1 if len(output.shape) == 1 else int(output.shape[1])
-
-
 def _adapt_estimator(
     model: Any, table: Table, y: Any, task: Task | None, classes: Any
 ) -> Predictor:
-    width = _width(model.predict(table.batch(np.arange(1), {})) if y is None else y)
+    shape = (model.predict(table.batch(np.arange(1), {})) if y is None else y).shape
+    width = 1 if len(shape) == 1 else int(shape[1])
     found = estimator_task(model, task, width > 1)
-    if found != "classification":
+    if not found.has_classes:
         if classes is not None:
-            raise ValueError(f"classes is for classification, but the task is {found}. Remove it.")
-        own = getattr(model, "classes_", None) if found == "multilabel" else None
+            raise ValueError(
+                f"classes is for classification, but the task is {found.name}. Remove it."
+            )
+        own = getattr(model, "classes_", None) if found.categorical else None
         if isinstance(own, list) and not all(np.isin(labels, (0, 1)).all() for labels in own):
             raise ValueError(
                 "The model has several multi-class outputs. Explain each one on its own, "
@@ -147,17 +131,3 @@ def _adapt_estimator(
         )
     classes = own if classes is None else classes
     return EstimatorPredictor(model, found, len(classes), classes)
-
-
-def _adapt_booster(model: Any, table: Table, y: Any, task: Task | None, classes: Any) -> Predictor:
-    predictor = BoosterPredictor(model)
-    first = np.arange(1)
-    predictor.task = task or predictor.task
-    predictor.n_outputs = _width(predictor.scores(table.batch(first, {}), first))
-    if predictor.task == "classification" and predictor.n_classes < 2 <= predictor.n_outputs:
-        predictor.task = "multilabel"
-    if predictor.task == "classification":
-        if classes is None and predictor.library == "catboost" and predictor.n_classes:
-            classes = np.asarray(model.classes_)
-        predictor.fix_classes(functions.column_classes(max(2, predictor.n_classes), y, classes))
-    return predictor

@@ -1,4 +1,4 @@
-"""Look inside an estimator: its library, its parts, and what it says of itself."""
+"""Look inside an estimator: its package and its parts."""
 
 from __future__ import annotations
 
@@ -6,18 +6,21 @@ from collections.abc import Iterator
 from typing import Any
 
 from sklearn.pipeline import Pipeline
-from sklearn.utils import get_tags
 
 
-def library_of(model: Any) -> str:
+def package_of(model: Any) -> str:
     """Name the package that defines the model's own class, without importing anything."""
     return type(model).__module__.partition(".")[0]
 
 
-def inherits(model: Any, library: str, name: str | None = None) -> bool:
-    """Say whether the model derives from a class of this package, without importing it."""
+def name_of(model: Any) -> str:
+    return str(getattr(model, "__name__", type(model).__name__))
+
+
+def inherits(model: Any, library: str, name: str) -> bool:
+    """Say whether the model derives from this class, without importing it."""
     return any(
-        kind.__module__.partition(".")[0] == library and name in (None, kind.__name__)
+        kind.__module__.partition(".")[0] == library and kind.__name__ == name
         for kind in type(model).__mro__
     )
 
@@ -44,16 +47,3 @@ def parts_of(estimator: Any) -> Iterator[Any]:
         yield estimator
         if hasattr(estimator, "get_params"):
             yield from parts_of(list(estimator.get_params(deep=False).values()))
-
-
-def estimator_type(estimator: Any) -> str | None:
-    """Give "classifier", "regressor" or another type, or None if the estimator does not say."""
-    _, final = final_step(estimator)
-    if library_of(final) == "catboost" and type(final).__name__ != "CatBoost":
-        return "classifier" if type(final).__name__ == "CatBoostClassifier" else "regressor"
-    try:
-        declared: str | None = get_tags(final).estimator_type
-    except AttributeError:
-        declared = None
-    declared = declared or getattr(final, "_estimator_type", None)
-    return declared or ("classifier" if hasattr(final, "classes_") else None)

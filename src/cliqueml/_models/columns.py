@@ -13,8 +13,8 @@ from cliqueml._data.frames import PandasTable
 from cliqueml._data.inputs import plain_array
 from cliqueml._data.table import Table
 from cliqueml._messages import listing
-from cliqueml._models.anatomy import inherits, is_search, library_of, parts_of
-from cliqueml._models.estimators import is_well_known
+from cliqueml._models.anatomy import is_search, parts_of
+from cliqueml._models.libraries import is_well_known, library_of
 
 
 def trained_names(model: Any) -> list[str] | None:
@@ -25,20 +25,8 @@ def trained_names(model: Any) -> list[str] | None:
             model = getattr(model, "best_estimator_", None)
         else:
             model = next(step for _, step in model.steps if step not in (None, "passthrough"))
-    placeholder = None
-    if inherits(model, "lightgbm"):
-        names, placeholder = getattr(model, "booster_", model).feature_name(), "Column_{}"
-    elif inherits(model, "catboost"):
-        names, placeholder = model.feature_names_, "{}"
-    elif inherits(model, "xgboost", "Booster"):
-        names = model.feature_names
-    else:
-        names = getattr(model, "feature_names_in_", None)
-    if names is None or (
-        placeholder and all(n == placeholder.format(j) for j, n in enumerate(names))
-    ):
-        return None
-    return [str(name) for name in names]
+    names = library_of(model).trained_names(model)
+    return None if names is None else [str(name) for name in names]
 
 
 def match_columns(model: Any, table: Table) -> Table:
@@ -70,8 +58,7 @@ def _in_trained_order(model: Any, table: Table) -> Table:
     if names is not None and table.library == "numpy":
         frame = pd.DataFrame(table.native, columns=names, copy=False).infer_objects()
         return PandasTable(frame, names)
-    # Wrappers do not pass on the names that these two know.
-    hides_names = any(library_of(part) in ("lightgbm", "catboost") for part in parts_of(model))
+    hides_names = any(library_of(part).hides_names for part in parts_of(model))
     trained_on_array = names is None and expected and not hides_names
     if trained_on_array and table.named and all(isinstance(name, str) for name in table.names):
         return DenseTable(plain_array(table.to_pandas()), table.names)
@@ -84,23 +71,12 @@ def _spelling(name: Any) -> str:
 
 def _with_booster_categories(model: Any, table: Table) -> Table:
     """Restore categories that a file lost. XGBoost would silently take numbers for their codes."""
-    if not isinstance(table, PandasTable) or library_of(model) not in ("lightgbm", "xgboost"):
+    if not isinstance(table, PandasTable):
         return table
-    coded: list[Any] = []
-    if library_of(model) == "xgboost":
-        booster = model.get_booster() if hasattr(model, "get_booster") else model
-        kinds = booster.feature_types or []
-        if (
-            "c" in kinds
-            and hasattr(booster, "get_categories")
-            and not booster.get_categories().empty()
-        ):
-            coded = [name for name, kind in zip(table.names, kinds, strict=True) if kind == "c"]
-    elif (booster := getattr(model, "booster_", model)).pandas_categorical:
-        infos = booster.dump_model(num_iteration=1)["feature_infos"]
-        pairs = zip(table.names, booster.feature_name(), strict=True)
-        coded = [name for name, own in pairs if infos.get(own, {}).get("values")]
+    coded = library_of(model).categorical_columns(model)
+    if coded is None:
+        return table
     text = [
         name for name, dtype in table.native.dtypes.items() if pd.api.types.is_string_dtype(dtype)
     ]
-    return table.with_categories([*text, *coded])
+    return table.with_categories(text + [table.names[j] for j in coded])

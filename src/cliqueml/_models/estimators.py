@@ -8,18 +8,11 @@ from typing import Any
 
 import numpy as np
 
-from cliqueml._data.target import Task
-from cliqueml._models.anatomy import final_step, inherits, library_of, parts_of
+from cliqueml._method.tasks import Task
+from cliqueml._models.anatomy import final_step
+from cliqueml._models.libraries import is_well_known, library_of, own_randomness
 from cliqueml._models.predictor import Predictor
 from cliqueml._typing import Array
-
-#: Libraries whose fitted models can predict from several threads at once.
-_THREAD_SAFE = {"sklearn", "lightgbm", "xgboost", "catboost", "cliqueml"}
-_ONE_THREAD = {"lightgbm": {"num_threads": 1}, "catboost": {"thread_count": 1}}
-
-
-def is_well_known(model: Any) -> bool:
-    return all(library_of(part) in _THREAD_SAFE for part in parts_of(model))
 
 
 class _Turns:
@@ -34,10 +27,12 @@ class _Turns:
 
 class EstimatorPredictor(Predictor):
     def __init__(self, model: Any, task: Task, n_outputs: int, classes: Array | None) -> None:
-        own = getattr(model, "classes_", None) if task == "classification" else None
+        own = getattr(model, "classes_", None) if task.has_classes else None
         super().__init__(model, task, n_outputs, classes, own)
         self.has_probabilities = hasattr(model, "predict_proba")
-        self._options = _ONE_THREAD.get(library_of(final_step(model)[1]), {})
+        final = final_step(model)[1]
+        argument = library_of(final).thread_argument
+        self._options = {argument: 1} if argument and library_of(final).defines(final) else {}
         # An unknown model may keep state between calls, so its calls take turns.
         self._turns = None if is_well_known(model) else _Turns()
 
@@ -48,18 +43,13 @@ class EstimatorPredictor(Predictor):
             return super().predict(batch, rows, as_labels=as_labels)
 
     def running(self) -> AbstractContextManager[Any]:
-        if not any(inherits(part, "skorch") for part in parts_of(self.model)):
-            return super().running()
-        import torch
-
-        guard: AbstractContextManager[Any] = torch.random.fork_rng()  # Its loader draws seeds.
-        return guard
+        return own_randomness(self.model, None)
 
     def scores(self, batch: Any, rows: Array) -> Any:
-        if self.task == "regression":
+        if not self.task.categorical:
             return self.model.predict(batch, **self._options)
         output = self.model.predict_proba(batch, **self._options)
-        return positive_shares(output, self.model) if self.task == "multilabel" else output
+        return output if self.task.has_classes else positive_shares(output, self.model)
 
     def labels(self, batch: Any) -> Any:
         return self.model.predict(batch, **self._options)

@@ -4,9 +4,7 @@ from __future__ import annotations
 
 import copy
 import inspect
-import threading
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -18,14 +16,13 @@ from sklearn.base import clone
 from sklearn.utils import _safe_indexing
 
 from cliqueml._data.table import Table
-from cliqueml._data.target import Task
 from cliqueml._messages import show
-from cliqueml._models.anatomy import final_step, inherits, is_search, library_of, parts_of
+from cliqueml._method.tasks import Task
+from cliqueml._models.anatomy import final_step, inherits, is_search, parts_of
 from cliqueml._models.labels import NumberedClasses
+from cliqueml._models.libraries import library_of, own_randomness
 from cliqueml._models.out_of_bag import FORESTS
 from cliqueml._typing import Array
-
-_TORCH_SEED_LOCK = threading.Lock()
 
 
 @dataclass(frozen=True)
@@ -51,16 +48,7 @@ def check_estimator(estimator: Any) -> None:
             "A FrozenEstimator cannot be trained again without each fold. Use explain_fitted."
         )
     for part in parts_of(estimator):
-        if (
-            inherits(part, "skorch")
-            and part.initialized_
-            and inherits(part.module, "torch", "Module")
-        ):
-            raise TypeError(
-                "This skorch net was built from a module instance and has been fitted, so every "
-                "fold would start from weights that have seen its rows. Build it from the module's "
-                "class, or use explain_fitted."
-            )
+        library_of(part).check_refittable(part)
     fresh(estimator)
 
 
@@ -73,25 +61,17 @@ def fresh(estimator: Any) -> Any:
                 "it cannot be reset. Pass an unfitted one, or use explain_fitted."
             )
         return copy.deepcopy(estimator)
-    if any(inherits(part, "catboost") for part in parts_of(estimator)):
-        return _rebuild(estimator)
-    return clone(estimator)
+    return _clone(estimator)
 
 
-def _rebuild(value: Any) -> Any:
-    """Clone around CatBoost, whose constructor copies lists and so fails scikit-learn's check."""
+def _clone(value: Any) -> Any:
+    """Clone as scikit-learn does, around the parts that fail its check."""
     if type(value) in (list, tuple):
-        return type(value)(_rebuild(item) for item in value)
-    if not any(inherits(part, "catboost") for part in parts_of(value)):
+        return type(value)(_clone(item) for item in value)
+    if not any(library_of(part).breaks_clone for part in parts_of(value)):
         return clone(value, safe=False)
-    params = {key: _rebuild(item) for key, item in value.get_params(deep=False).items()}
-    if not inherits(value, "catboost"):
-        return type(value)(**params)
-    params = {key: tuple(item) if type(item) is list else item for key, item in params.items()}
-    if not {"verbose", "silent", "logging_level", "verbose_eval"} & set(params):
-        params["verbose"] = False
-    params.setdefault("allow_writing_files", "train_dir" in params)
-    return type(value)(params) if type(value).__name__ == "CatBoost" else type(value)(**params)
+    params = {key: _clone(item) for key, item in value.get_params(deep=False).items()}
+    return library_of(value).rebuild(value, params)
 
 
 def weight_parameter(estimator: Any) -> str:
@@ -138,33 +118,12 @@ def _configure(estimator: Any, seed: int, n_threads: int) -> Any:
     model = fresh(estimator)
     for k, part in enumerate(parts_of(model)):
         params = part.get_params(deep=False) if hasattr(part, "get_params") else {}
-        changes: dict[str, Any] = {}
-        if inherits(part, "catboost"):
-            changes["thread_count"] = 1
-            if not {"random_seed", "random_state"} & set(params):
-                changes["random_seed"] = seed
-        elif "random_state" in params and params["random_state"] is None and "seed" not in params:
-            changes["random_state"] = (seed + k) % 2**31
-        if "n_jobs" in params and (params["n_jobs"] is not None or library_of(part) != "sklearn"):
-            changes["n_jobs"] = 1
+        changes = library_of(part).fit_settings(params, seed, k)
         if isinstance(part, FORESTS):
             changes["n_jobs"] = n_threads
         if changes:
             part.set_params(**changes)
     return model
-
-
-@contextmanager
-def _seeded_torch(model: Any, seed: int) -> Iterator[None]:
-    """Seed skorch networks, which draw from torch's global generator."""
-    if not any(inherits(part, "skorch") for part in parts_of(model)):
-        yield
-        return
-    import torch
-
-    with _TORCH_SEED_LOCK, torch.random.fork_rng():
-        torch.manual_seed(seed)
-        yield
 
 
 def _sliced(params: Mapping[str, Any], rows: Array, n_rows: int) -> dict[str, Any]:
@@ -184,11 +143,11 @@ def fit_model(estimator: Any, training: Training, rows: Array, seed: int, n_thre
     model = _configure(estimator, seed, n_threads)
     forests = [part for part in parts_of(model) if isinstance(part, FORESTS)]
     y = training.y[rows]
-    if training.task == "classification" and inherits(final_step(model)[1], "xgboost"):
+    if training.task.has_classes and library_of(final_step(model)[1]).numbers_classes:
         labels = np.unique(y)
         if labels.tolist() != list(range(len(labels))):
             model = NumberedClasses(model)
-    with _seeded_torch(model, seed), joblib.parallel_config(backend="threading"):
+    with own_randomness(model, seed), joblib.parallel_config(backend="threading"):
         params = _sliced(training.params, rows, training.table.n_rows)
         model.fit(training.table.batch(rows, {}), y, **params)
     for forest in forests:
@@ -205,16 +164,16 @@ def tune(search: Any, training: Training, groups: Array | None, seed: int, n_thr
     if search.refit is True and not inherits(search, "sklearn", "BaseSuccessiveHalving"):
         search.set_params(refit=False)
     if groups is not None and (search.cv is None or isinstance(search.cv, int)):
-        classes = training.task == "classification"
+        classes = training.task.has_classes
         kind = model_selection.StratifiedGroupKFold if classes else model_selection.GroupKFold
         search.set_params(cv=kind(min(search.cv or 5, len(np.unique(groups)))))
     if getattr(search.cv, "shuffle", True) and getattr(search.cv, "random_state", 0) is None:
         search.cv.random_state = seed
     y = training.y
-    if training.task == "classification" and inherits(final_step(search.estimator)[1], "xgboost"):
+    if training.task.has_classes and library_of(final_step(search.estimator)[1]).numbers_classes:
         y = np.unique(y, return_inverse=True)[1]
     params = dict(training.params) | ({} if groups is None else {"groups": groups})
-    with _seeded_torch(search, seed), joblib.parallel_config(backend="threading"):
+    with own_randomness(search, seed), joblib.parallel_config(backend="threading"):
         search.fit(training.table.batch(np.arange(len(y)), {}), y, **params)
     if not hasattr(search, "best_params_"):
         raise ValueError("The search has several metrics. Set its refit to the one that decides.")

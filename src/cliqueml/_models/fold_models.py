@@ -4,21 +4,21 @@ from __future__ import annotations
 
 import hashlib
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from cliqueml._data.table import Table
-from cliqueml._data.target import Task
 from cliqueml._method.folds import Split, check_splits
+from cliqueml._method.tasks import Task
 from cliqueml._models.adapt import check_fitted
-from cliqueml._typing import Array
+from cliqueml._typing import Array, FitSettings
 
 
 @dataclass(frozen=True)
-class Origin:
+class FitRecord:
     """What `cross_fit` knew, so that explaining need not be told again."""
 
     task: Task
@@ -28,11 +28,11 @@ class Origin:
     names: list[Any]
     fingerprints: dict[Any, str]
     target_fingerprint: str
-    repeat: list[int]
+    repeats: list[int]
     groups: Array | None
     weights: Array | None
     votes: list[Array] | None
-    settings: dict[str, Any] = field(default_factory=dict)
+    settings: FitSettings
 
 
 def fingerprint(values: Array) -> str:
@@ -74,13 +74,13 @@ class FoldModels:
         *,
         best_params: dict[str, Any] | None = None,
         final_model: Any = None,
-        _origin: Origin | None = None,
+        _record: FitRecord | None = None,
     ) -> None:
         self.models = tuple(models)
         self.splits = tuple(splits)
         self.best_params = best_params
         self.final_model = final_model
-        self._origin = _origin
+        self._record = _record
 
     @classmethod
     def from_fitted(cls, models: Iterable[Any], splits: Iterable[Any]) -> FoldModels:

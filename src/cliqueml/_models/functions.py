@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cliqueml._data.target import Task, class_positions, infer_task, labels_of, sorted_classes
+from cliqueml._data.target import class_positions, labels_of, sorted_classes
 from cliqueml._messages import listing
-from cliqueml._models.predictor import PROBABILITY_SLACK, BadOutputError, Predictor
+from cliqueml._method.tasks import CLASSIFICATION, MULTILABEL, REGRESSION, Task, infer_task
+from cliqueml._models.predictor import PROBABILITY_SLACK, BadOutputError, Predictor, in_unit_range
 from cliqueml._typing import Array
 
 
@@ -37,12 +38,6 @@ class FunctionPredictor(Predictor):
         return None if self.has_probabilities else self.model(batch)
 
 
-def in_unit_range(sample: Array) -> bool:
-    if sample.dtype.kind not in "biuf":
-        return False
-    return bool(sample.min() >= -PROBABILITY_SLACK and sample.max() <= 1 + PROBABILITY_SLACK)
-
-
 def sums_to_one(sample: Array) -> bool:
     return in_unit_range(sample) and bool(np.allclose(sample.sum(1), 1, atol=PROBABILITY_SLACK))
 
@@ -50,23 +45,23 @@ def sums_to_one(sample: Array) -> bool:
 def guess_task(sample: Array, y: pd.Series | pd.DataFrame | None, classes: Array | None) -> Task:
     """Guess the task from the outputs for some rows, and from the target."""
     if classes is not None or sample.dtype.kind not in "iuf":
-        return "multilabel" if isinstance(y, pd.DataFrame) else "classification"
+        return MULTILABEL if isinstance(y, pd.DataFrame) else CLASSIFICATION
     several = sample.shape[1] > 1
     if y is None:
-        return "classification" if several and sums_to_one(sample) else "regression"
+        return CLASSIFICATION if several and sums_to_one(sample) else REGRESSION
     if isinstance(y, pd.DataFrame):
-        return infer_task(y) if in_unit_range(sample) else "regression"
+        return infer_task(y) if in_unit_range(sample) else REGRESSION
     labels = labels_of(y)
     if labels.dtype.kind not in "iuf":
-        return "classification"
+        return CLASSIFICATION
     if several:
-        return "classification" if (labels == np.round(labels)).all() else "regression"
-    if infer_task(y) == "regression":
-        return "regression"
+        return CLASSIFICATION if (labels == np.round(labels)).all() else REGRESSION
+    if not infer_task(y).categorical:
+        return REGRESSION
     distinct = np.unique(labels)
     gives_shares = in_unit_range(sample) and (len(distinct) == 2 or np.isin(distinct, (0, 1)).all())
     gives_labels = sample.dtype.kind != "f" and np.isin(sample, distinct).all()
-    return "classification" if gives_shares or gives_labels else "regression"
+    return CLASSIFICATION if gives_shares or gives_labels else REGRESSION
 
 
 def column_classes(n_classes: int, y: Any, classes: Array | None) -> Array:
@@ -133,8 +128,8 @@ def adapt_function(
 ) -> Predictor:
     """Wrap a function, given its output `sample` for some rows."""
     width = sample.shape[1]
-    if task != "classification":
-        shares = task == "regression" or sample.dtype.kind == "f"
+    if not task.has_classes:
+        shares = not task.categorical or sample.dtype.kind == "f"
         return FunctionPredictor(function, task, width, None, shares)
     if width == 1 and not _gives_shares(sample, y, classes):
         if classes is None:

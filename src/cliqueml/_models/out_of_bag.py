@@ -10,7 +10,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import TargetEncoder
 from sklearn.utils import check_array, get_tags
 
-from cliqueml._data.target import Task
+from cliqueml._method.tasks import Task
 from cliqueml._models.anatomy import final_step, parts_of
 from cliqueml._models.predictor import Predictor
 from cliqueml._typing import Array
@@ -92,9 +92,9 @@ class OutOfBagPredictor(Predictor):
         return np.asarray(total / votes.sum(axis=0)[:, None])
 
     def _member_scores(self, bag: Any, member: Any, matrix: Any) -> Array:
-        if self.task == "regression":
+        if not self.task.categorical:
             return np.asarray(member.predict(matrix)).reshape(matrix.shape[0], -1)
-        if self.task == "multilabel":
+        if not self.task.has_classes:
             pairs = zip(member.predict_proba(matrix), bag.classes_, strict=True)
             return np.column_stack([shares @ (classes == 1) for shares, classes in pairs])
         if not hasattr(member, "predict_proba"):

@@ -11,8 +11,9 @@ import scipy.sparse
 
 from cliqueml._data.inputs import as_array
 from cliqueml._data.table import Table
-from cliqueml._data.target import Task, class_positions
+from cliqueml._data.target import class_positions
 from cliqueml._messages import listing
+from cliqueml._method.tasks import Task
 from cliqueml._typing import Array
 
 #: How far a probability may stray from [0, 1], or their sum from 1. Half precision needs this.
@@ -98,7 +99,7 @@ class Predictor(ABC):
             scores = np.array(scores, dtype=np.float64, order="C")  # The model may reuse its own.
         except (TypeError, ValueError):
             raise BadOutputError(
-                f"The model returned {listing(scores[:3, 0])}, but {self.task} needs numbers."
+                f"The model returned {listing(scores[:3, 0])}, but {self.task.name} needs numbers."
             ) from None
         if self.classes is not None and width == 2 and scores.shape[1] == 1:
             scores = np.hstack([1 - scores, scores])
@@ -115,10 +116,7 @@ class Predictor(ABC):
                 f"The model returned NaN or infinity for {(~np.isfinite(scores)).any(1).sum():,} "
                 f"of {n:,} rows. Make it handle every value in the data, missing ones included."
             )
-        if (
-            self.task != "regression"
-            and not -PROBABILITY_SLACK <= low <= high <= 1 + PROBABILITY_SLACK
-        ):
+        if self.task.categorical and not in_unit_range(np.array([low, high])):
             raise BadOutputError(
                 f"The model returned values from {low:.3g} to {high:.3g}, which are not "
                 "probabilities. Apply a sigmoid or softmax in a function, and explain that."
@@ -137,6 +135,12 @@ class Predictor(ABC):
                 "Pass classes= or, for a quantity, task='regression'."
             )
         return np.asarray(codes[:, None] == np.arange(len(self.classes)), dtype=np.float64)
+
+
+def in_unit_range(sample: Array) -> bool:
+    if sample.dtype.kind not in "biuf":
+        return False
+    return bool(sample.min() >= -PROBABILITY_SLACK and sample.max() <= 1 + PROBABILITY_SLACK)
 
 
 def to_matrix(output: Any, n: int) -> Array:

@@ -14,8 +14,8 @@ from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import MaxAbsScaler, StandardScaler
 
 from cliqueml._data.table import Table
-from cliqueml._data.target import Task
 from cliqueml._messages import show, suggestion
+from cliqueml._method.tasks import Task
 from cliqueml._models.encoder import TableEncoder
 
 PRESETS = ("forest", "boosting", "linear", "mlp")
@@ -31,7 +31,7 @@ class Preset:
 
 def make_preset(preset: Preset, task: Task, n_outputs: int, table: Table) -> Pipeline:
     name, params = preset.name, preset.params
-    model = _model(name, task == "regression", table)
+    model = _model(name, not task.categorical, table)
     known = list(model.get_params())
     for key in params:
         if key not in known:
@@ -39,11 +39,11 @@ def make_preset(preset: Preset, task: Task, n_outputs: int, table: Table) -> Pip
                 f"The {name!r} preset has no parameter {show(key)}. {suggestion(key, known)}"
             )
     model.set_params(**params)
-    if task == "multilabel" and name in ("boosting", "linear"):
+    if task.categorical and not task.has_classes and name in ("boosting", "linear"):
         model = MultiOutputClassifier(model)
-    elif task == "regression" and name == "boosting" and n_outputs > 1:
+    elif not task.categorical and name == "boosting" and n_outputs > 1:
         model = MultiOutputRegressor(model)
-    elif task == "regression" and name == "mlp":
+    elif not task.categorical and name == "mlp":
         model = TransformedTargetRegressor(model, transformer=StandardScaler())
     encoder: Any = TableEncoder(for_trees=name in ("forest", "boosting"))
     if table.library == "sparse" and name != "boosting":  # Stay sparse where the model can.

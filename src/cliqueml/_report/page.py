@@ -56,7 +56,7 @@ def _box(contents: Contents, region: Region) -> dict[str, Any]:
 
 def _by_class(explanation: Explanation, include_rows: bool) -> dict[str, Any] | None:
     contents = explanation._contents
-    if contents.settings["task"] != "classification" or not isinstance(contents.target, pd.Series):
+    if not contents.task.has_classes or not isinstance(contents.target, pd.Series):
         return None
     labels, weights = (
         contents.target.iloc[contents.scored],

@@ -55,9 +55,7 @@ def row_data(contents: Contents, features: list[Any]) -> dict[str, Any]:
     target = None
     if isinstance(contents.target, pd.Series):
         series = contents.target.iloc[rows]
-        series = (
-            series.astype("category") if contents.settings["task"] == "classification" else series
-        )
+        series = series.astype("category") if contents.task.has_classes else series
         target = len(variables)
         variables.append(_variable("target" if series.name is None else series.name, series))
     regions = {region.feature: region for region in contents.regions()}

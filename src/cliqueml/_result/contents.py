@@ -17,7 +17,8 @@ from cliqueml._data.frames import PandasTable
 from cliqueml._data.inputs import as_pandas
 from cliqueml._data.target import MAX_CLASSES
 from cliqueml._messages import show, suggestion
-from cliqueml._typing import Array
+from cliqueml._method.tasks import TASKS, Task
+from cliqueml._typing import Array, Settings
 
 ROW_ARRAYS = ("values", "baseline_loss", "fold", "stderr", "weights", "groups")
 
@@ -37,7 +38,7 @@ class Contents:
     columns: dict[Hashable, list[Hashable]]
     library: str
     engine: str
-    settings: dict[str, Any]
+    settings: Settings
     notes: tuple[str, ...]
 
     def __post_init__(self) -> None:
@@ -52,6 +53,10 @@ class Contents:
         }
         target = None if self.target is None else self.target.iloc[rows]
         return replace(self, data=self.data.iloc[rows], target=target, **arrays)
+
+    @property
+    def task(self) -> Task:
+        return TASKS[self.settings["task"]]
 
     @cached_property
     def names(self) -> pd.Index:
@@ -135,8 +140,8 @@ class Contents:
                 return pd.Series(target[by]).reset_index(drop=True)
             if isinstance(target, pd.Series) and by in ("target", "class", target.name):
                 named = pd.Series(target, name="target" if target.name is None else target.name)
-                classes = self.settings["task"] == "classification"
-                return (named.astype("category") if classes else named).reset_index(drop=True)
+                named = named.astype("category") if self.task.has_classes else named
+                return named.reset_index(drop=True)
         j = self.table.position(by, argument)
         series = self.table.series(j)
         series.name = self.table.names[j]

@@ -19,7 +19,7 @@ from cliqueml._analysis.regions import region_table
 from cliqueml._messages import check_integer, show
 from cliqueml._result import file, words
 from cliqueml._result.contents import Contents, RowError
-from cliqueml._typing import Array
+from cliqueml._typing import Array, Settings
 
 #: From pandas 3, a shallow copy is enough to keep a caller's edits away from the original.
 _DEEP = int(pd.__version__.partition(".")[0]) < 3
@@ -94,7 +94,7 @@ class Explanation:
         return self._contents.engine
 
     @property
-    def settings(self) -> dict[str, Any]:
+    def settings(self) -> Settings:
         """How the run was made, with the model's ``score`` and any reason for a ``fallback``."""
         return copy.deepcopy(self._contents.settings)
 

@@ -16,25 +16,15 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from cliqueml import _machine
+from cliqueml._messages import first_line
 from cliqueml._result import frames, tagged
 from cliqueml._result.contents import Contents
+from cliqueml._typing import Settings
 
 FORMAT, VERSION = "clique", 1
 _MANIFEST = "manifest.json"
 _MOST_MANIFEST_BYTES = 2**27
 _PER_ROW = {"baseline_loss": "f8", "fold": "i8", "weights": "f8", "groups": "i8"}
-_SETTINGS = {
-    "model",
-    "task",
-    "task_inferred",
-    "classes",
-    "labelled",
-    "cv",
-    "repeats",
-    "loss",
-    "score",
-    "unused_columns",
-}
 
 
 class _RefusedError(ValueError):
@@ -88,7 +78,7 @@ def read(path: Path) -> Contents:
         except _RefusedError as error:
             raise ValueError(f"{path} {error}") from None
         except Exception as error:  # Damage can surface as any error, in any of four libraries.
-            cause = f"{type(error).__name__}: {str(error).partition(chr(10))[0][:120]}"
+            cause = f"{type(error).__name__}: {first_line(error)[:120]}"
             raise ValueError(
                 f"{path} is damaged, or is not a .clique file ({cause}). Copy or save it again."
             ) from error
@@ -159,9 +149,13 @@ def _contents(manifest: dict[str, Any], tables: frames.Tables) -> Contents:
             if name_of_series is None
             else frame.iloc[:, 0].rename(tagged.decode(name_of_series[0]))
         )
-    settings = {key: tagged.decode(value) for key, value in manifest["settings"].items()}
+    settings: Any = {key: tagged.decode(value) for key, value in manifest["settings"].items()}
     used = {column for group in columns.values() for column in group}
-    if len(index) != n or not used <= set(data.columns) or not set(settings) >= _SETTINGS:
+    if (
+        len(index) != n
+        or not used <= set(data.columns)
+        or not set(settings) >= Settings.__required_keys__
+    ):
         raise ValueError("its parts do not fit together")
     return Contents(
         **arrays,

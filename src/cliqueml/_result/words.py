@@ -9,9 +9,11 @@ import pandas as pd
 
 from cliqueml._analysis.regions import Region
 from cliqueml._analysis.rules import format_value
+from cliqueml._method.losses import LOSSES
+from cliqueml._method.tasks import TASKS
 from cliqueml._result.contents import Contents
+from cliqueml._typing import Settings
 
-_LOSSES = {"brier": "Brier loss", "zero_one": "0/1 loss"}
 _SHOWN = 8
 
 
@@ -29,20 +31,19 @@ def cell_text(value: Any) -> str:
     return f"{value:.5g}" if pd.api.types.is_float(value) else format_value(value)
 
 
-def loss_label(settings: dict[str, Any]) -> str:
-    loss = settings["loss"]
-    name = "custom loss" if loss.startswith("custom") else _LOSSES.get(loss, loss.replace("_", " "))
+def loss_label(settings: Settings) -> str:
+    name = LOSSES[settings["loss"]].title if settings["loss"] in LOSSES else "custom loss"
     return f"rise in {name}" if settings["labelled"] else f"change in output ({name})"
 
 
 def run_sentence(contents: Contents) -> str:
     settings, (n, p) = contents.settings, contents.values.shape
-    task, cv = settings["task"].replace("multilabel", "multi-label classification"), settings["cv"]
+    task = contents.task.title
+    cv = settings["cv"]
     if settings["classes"]:
         task += f" of {len(settings['classes'])} classes"
-    scheme = {None: "already fitted", "oob": "out of bag"}.get(
-        cv, f"{cv} folds" if isinstance(cv, int) else cv
-    )
+    schemes: dict[Any, str] = {None: "already fitted", "oob": "out of bag"}
+    scheme = f"{cv} folds" if isinstance(cv, int) else schemes.get(cv, cv)
     repeats = f" × {settings['repeats']} repeats" if settings["repeats"] > 1 else ""
     whole = (
         f", sampled from {settings['sampled_from']:,},"
@@ -55,15 +56,16 @@ def run_sentence(contents: Contents) -> str:
     )
 
 
-def score_sentence(settings: dict[str, Any]) -> str | None:
+def score_sentence(settings: Settings) -> str | None:
     score = settings["score"]
     if score is None:
         return None
-    lead = {None: "On these rows,", "oob": "Out-of-bag"}.get(settings["cv"], "Cross-validated")
+    leads: dict[Any, str] = {None: "On these rows,", "oob": "Out-of-bag"}
+    lead = leads.get(settings["cv"], "Cross-validated")
     if score["metric"] == "accuracy":
         value, baseline = score["value"], score["baseline"]
         return f"{lead} accuracy is {value:.1%}; always guessing the commonest class gives {baseline:.1%}."
-    guess = "the mean" if settings["task"] == "regression" else "each label's share"
+    guess = TASKS[settings["task"]].constant_guess
     return f"{lead} {score['metric']} is {score['value']:.3f}; always guessing {guess} gives 0."
 
 

@@ -3,38 +3,42 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
-from cliqueml._data.target import Target, infer_task, labels_of, make_target
-from cliqueml._messages import check_choice, check_integer, listing, show
+from cliqueml._data.dataset import Dataset
+from cliqueml._data.target import labels_of
+from cliqueml._messages import check_choice, check_integer, first_line, listing, show
 from cliqueml._method.folds import Split, make_splits
+from cliqueml._method.tasks import Target, infer_task, make_target, stated_task
 from cliqueml._models import fitting
-from cliqueml._models.adapt import estimator_task, stated_task
-from cliqueml._models.anatomy import final_step, inherits, is_search
-from cliqueml._models.fold_models import FoldModels, Origin, column_fingerprints, fingerprint
+from cliqueml._models.adapt import estimator_task
+from cliqueml._models.anatomy import final_step, is_search
+from cliqueml._models.fold_models import FitRecord, FoldModels, column_fingerprints, fingerprint
+from cliqueml._models.libraries import library_of
 from cliqueml._models.out_of_bag import check_out_of_bag, out_of_bag_votes
 from cliqueml._models.presets import PRESETS, Preset, make_preset
 from cliqueml._run.options import Resources
-from cliqueml._run.problem import Problem, require_y
-from cliqueml._run.progress import progress_bar
-from cliqueml._run.workers import Threads, choose_workers
-from cliqueml._typing import Array
+from cliqueml._typing import Array, CrossValidation, FitSettings
+from cliqueml._workers import choose_workers
+from cliqueml._workers.progress import progress_bar
+from cliqueml._workers.threads import Threads
 
 
 @dataclass(frozen=True)
 class FitPlan:
     """`splits` holds one list per repeat. Out of bag, each is one split of all rows."""
 
-    problem: Problem
+    data: Dataset
     estimator: Any
     training: fitting.Training
     target: Target
     splits: list[list[Split]]
     out_of_bag: bool
-    settings: dict[str, Any]
+    settings: FitSettings
 
     @property
     def inner(self) -> Any:
@@ -43,15 +47,22 @@ class FitPlan:
 
 def plan_fit(
     estimator: Any,
-    problem: Problem,
+    data: Dataset,
     resources: Resources,
     *,
-    cv: Any,
-    repeats: Any,
-    fit_params: Any,
-    task: Any,
+    cv: CrossValidation,
+    repeats: int,
+    fit_params: Mapping[str, Any] | None,
+    task: str,
 ) -> FitPlan:
-    y, table, stated = require_y(problem), problem.table, stated_task(task)
+    y = data.y
+    if y is None:
+        raise ValueError(
+            "y is None, but cross-validation needs a target. To explain unlabelled rows with a "
+            "trained model, use explain_fitted."
+        )
+    table = data.table
+    stated = stated_task(task)
     repeats = check_integer("repeats", repeats, 1)
     if isinstance(estimator, str):
         estimator = Preset(
@@ -73,29 +84,26 @@ def plan_fit(
             "A classifier needs at least two."
         )
     labels = labels_of(y)
-    if target.task == "regression" and labels.dtype.kind not in "iuf":
-        labels = target.values.reshape(labels.shape)
-    if (
-        problem.y_is_column
-        and target.task == "regression"
-        and inherits(final_step(inner)[1], "skorch")
-    ):
-        labels = labels[:, None]  # torch would broadcast a flat y against a column of outputs.
-    params = fitting.nested_groups(estimator, problem.groups) | fitting.check_fit_params(fit_params)
-    if problem.weights is not None:
+    if not target.task.categorical:
+        if labels.dtype.kind not in "iuf":
+            labels = target.values.reshape(labels.shape)
+        if data.y_is_column and library_of(final_step(inner)[1]).keeps_y_column:
+            labels = labels[:, None]
+    params = fitting.nested_groups(estimator, data.groups) | fitting.check_fit_params(fit_params)
+    if data.weights is not None:
         key = fitting.weight_parameter(estimator)
         if key in params:
             raise ValueError(f"Weights are given both as sample_weight and in fit_params[{key!r}].")
-        params[key] = problem.weights
+        params[key] = data.weights
     out_of_bag = isinstance(cv, str) and cv == "oob"
     if out_of_bag:
-        check_out_of_bag(inner, problem.groups is not None)
+        check_out_of_bag(inner, data.groups is not None)
         splits = [[(np.arange(table.n_rows),) * 2]] * repeats
     else:
         splits = make_splits(
-            cv, table, target, labels, problem.groups, resources.seeds("folds", repeats)
+            cv, table, target, labels, data.groups, resources.seeds("folds", repeats)
         )
-    settings = {
+    settings: FitSettings = {
         "model": name,
         "task_inferred": preset is not None and stated is None,
         "cv": "oob" if out_of_bag else int(cv) if isinstance(cv, int | np.integer) else _name(cv),
@@ -104,7 +112,7 @@ def plan_fit(
     if preset and preset.params:
         settings["params"] = {key: _plain(value) for key, value in preset.params.items()}
     training = fitting.Training(table, labels, target.task, params)
-    return FitPlan(problem, estimator, training, target, splits, out_of_bag, settings)
+    return FitPlan(data, estimator, training, target, splits, out_of_bag, settings)
 
 
 def _name(cv: Any) -> str:
@@ -117,7 +125,7 @@ def _fit_task(
     try:
         return fitting.fit_model(estimator, training, rows, seed, n_threads)
     except (TypeError, ValueError) as error:
-        cause = str(error).strip().partition("\n")[0].rstrip(".")
+        cause = first_line(error).rstrip(".")
         raise ValueError(f"Fitting {where} failed: {cause}.{_hint(cause, training)}") from error
 
 
@@ -134,16 +142,15 @@ def _hint(cause: str, training: fitting.Training) -> str:
 
 def fit_folds(plan: FitPlan, resources: Resources, refit: bool = False) -> FoldModels:
     workers = choose_workers(resources.client, Threads(resources.n_threads))
-    problem, estimator, best_params = plan.problem, plan.estimator, None
-    training, n_rows = workers.share(plan.training), problem.table.n_rows
+    data = plan.data
+    estimator = plan.estimator
+    best_params = None
+    settings = plan.settings.copy()
+    training = workers.share(plan.training)
+    n_rows = data.table.n_rows
     if is_search(estimator):
-        task = (
-            estimator,
-            training,
-            problem.groups,
-            resources.seeds("search", 1)[0],
-            workers.threads_per_fit(1),
-        )
+        (seed,) = resources.seeds("search", 1)
+        task = (estimator, training, data.groups, seed, workers.threads_per_fit(1))
         (best_params,) = workers.map(fitting.tune, [task])
         estimator = fitting.fresh(fitting.fresh(plan.inner).set_params(**best_params))
     splits = [split for repeat in plan.splits for split in repeat]
@@ -165,25 +172,24 @@ def fit_folds(plan: FitPlan, resources: Resources, refit: bool = False) -> FoldM
         splits = [(np.arange(n_rows), np.flatnonzero(vote.any(axis=0))) for vote in votes]
         if not all(len(test) for _, test in splits):
             raise ValueError("cv='oob' found no row that a tree left out. Use more trees, or cv=5.")
-    settings = plan.settings | (
-        {"best_params": {k: _plain(v) for k, v in best_params.items()}} if best_params else {}
-    )
-    origin = Origin(
+    if best_params:
+        settings["best_params"] = {key: _plain(value) for key, value in best_params.items()}
+    record = FitRecord(
         task=plan.target.task,
         classes=plan.target.classes,
         n_outputs=plan.target.n_outputs,
         n_rows=n_rows,
-        names=problem.table.names,
-        fingerprints=column_fingerprints(problem.table),
+        names=data.table.names,
+        fingerprints=column_fingerprints(data.table),
         target_fingerprint=fingerprint(plan.target.values),
-        repeat=[r for r, repeat in enumerate(plan.splits) for _ in repeat],
-        groups=problem.groups,
-        weights=problem.weights,
+        repeats=[r for r, repeat in enumerate(plan.splits) for _ in repeat],
+        groups=data.groups,
+        weights=data.weights,
         votes=votes,
         settings=settings,
     )
     return FoldModels(
-        models, splits, best_params=best_params, final_model=final_model, _origin=origin
+        models, splits, best_params=best_params, final_model=final_model, _record=record
     )
 
 

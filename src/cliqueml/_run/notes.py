@@ -3,22 +3,27 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from typing import Any
 
 import numpy as np
 import scipy.sparse.csgraph
 
 from cliqueml._data.table import Table, evenly_spaced
-from cliqueml._data.target import Target
-from cliqueml._messages import listing, show
+from cliqueml._messages import Mismatch, Unsupported, listing, show
 from cliqueml._method.grids import Grid
-from cliqueml._run.members import Member, Panel
-from cliqueml._typing import Array
+from cliqueml._method.tasks import Target, Task
+from cliqueml._models.held_out import Fold, HeldOut
+from cliqueml._typing import Array, Score
 
 #: Below this many rows, a poor score or a high correlation is no surprise.
 _FEWEST_ROWS = 30
 _NEAR_COPY = 0.97
 _FEWEST_TREES = 10
+
+
+def engine_mismatch(engine: str, reason: Unsupported | None) -> str | None:
+    if not isinstance(reason, Mismatch):
+        return None
+    return f"The slower {engine} engine ran, because {reason}. The values are still right."
 
 
 def unscored_rows(fold: Array) -> str | None:
@@ -28,13 +33,15 @@ def unscored_rows(fold: Array) -> str | None:
     return f"{n:,} of {len(fold):,} rows were never held out, so they have no values (NaN)."
 
 
-def absent_classes(members: Sequence[Member], target: Target | None) -> str | None:
+def absent_classes(folds: Sequence[Fold], target: Target | None) -> str | None:
     if target is None or target.classes is None:
         return None
     absent: set[int] = set()
-    for member in members:
-        if member.train is not None:
-            absent.update(np.setdiff1d(target.values[member.rows], target.values[member.train]))
+    for fold in folds:
+        if fold.train_rows is not None:
+            absent.update(
+                np.setdiff1d(target.values[fold.test_rows], target.values[fold.train_rows])
+            )
     if not absent:
         return None
     return (
@@ -44,8 +51,8 @@ def absent_classes(members: Sequence[Member], target: Target | None) -> str | No
     )
 
 
-def few_trees(members: Sequence[Member]) -> str | None:
-    counts = [m.predictor.votes.sum(axis=0) for m in members if m.predictor.votes is not None]
+def few_trees(folds: Sequence[Fold]) -> str | None:
+    counts = [f.predictor.votes.sum(axis=0) for f in folds if f.predictor.votes is not None]
     n = int((np.sum(counts, axis=0) < _FEWEST_TREES).sum()) if counts else 0
     if not n:
         return None
@@ -55,10 +62,10 @@ def few_trees(members: Sequence[Member]) -> str | None:
     )
 
 
-def guessed_classes(panel: Panel) -> str | None:
+def guessed_classes(held_out: HeldOut) -> str | None:
     """Speak up when whole numbers that could be a quantity were read as classes."""
-    classes = panel.members[0].predictor.classes
-    if not panel.settings["task_inferred"] or classes is None or classes.dtype.kind not in "iuf":
+    classes = held_out.predictor.classes
+    if not held_out.settings["task_inferred"] or classes is None or classes.dtype.kind not in "iuf":
         return None
     if len(classes) <= 2 or classes.tolist() == list(range(len(classes))):
         return None
@@ -68,24 +75,23 @@ def guessed_classes(panel: Panel) -> str | None:
     )
 
 
-def no_skill(score: dict[str, Any] | None, n_rows: int) -> str | None:
+def no_skill(score: Score | None, task: Task, n_rows: int) -> str | None:
     if score is None or n_rows < _FEWEST_ROWS or score["skill"] > 0.02:
         return None
-    baseline = "the mean" if score["metric"] == "R²" else "the class shares"
     return (
-        f"The model is no better than a baseline that always predicts {baseline} (skill "
+        f"The model is no better than a baseline that always predicts {task.constant_guess} (skill "
         f"{score['skill']:.2f}, where 0 is the baseline and 1 is perfect). Its values, zeros "
         "included, say little about the data."
     )
 
 
-def duplicate_rows(panel: Panel) -> str | None:
+def duplicate_rows(held_out: HeldOut) -> str | None:
     """Look for rows whose exact copy, target and all, trained their model."""
-    table, first = panel.table, [m for m in panel.members if m.repeat == 0]
-    if first[0].train is None or panel.target is None or len(table.names) > 5000:
+    table, first = held_out.table, [fold for fold in held_out.folds if fold.repeat == 0]
+    if first[0].train_rows is None or held_out.target is None or len(table.names) > 5000:
         return None
     n = table.n_rows
-    ids = np.unique(panel.target.values, axis=0, return_inverse=True)[1].ravel()
+    ids = np.unique(held_out.target.values, axis=0, return_inverse=True)[1].ravel()
     chance = float(np.square(np.bincount(ids) / n).sum())  # That two rows agree by luck.
     for j in range(len(table.names)):
         if ids.max() + 1 > 0.975 * n:
@@ -94,10 +100,12 @@ def duplicate_rows(panel: Panel) -> str | None:
         chance *= float(np.square(np.bincount(codes) / n).sum())
         ids = np.unique(ids * (codes.max() + 1) + codes, return_inverse=True)[1]
     leaked = np.zeros(n, dtype=bool)
-    for member in first:
-        assert member.train is not None
-        own = member.predictor.votes is not None  # Out of bag, a row is among its own train rows.
-        leaked[member.rows] |= np.bincount(ids[member.train], minlength=n)[ids[member.rows]] > own
+    for fold in first:
+        assert fold.train_rows is not None
+        own = fold.predictor.votes is not None  # Out of bag, a row is among its own train rows.
+        leaked[fold.test_rows] |= (
+            np.bincount(ids[fold.train_rows], minlength=n)[ids[fold.test_rows]] > own
+        )
     if leaked.mean() < max(0.05, 10 * n * chance):
         return None
     return (

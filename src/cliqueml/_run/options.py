@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+from collections.abc import Mapping
 from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any
@@ -10,11 +11,13 @@ from typing import Any
 import joblib
 import numpy as np
 
-from cliqueml._engines.choose import ENGINES
+from cliqueml._engines.registry import ENGINES
 from cliqueml._messages import check_choice, check_integer, show
-from cliqueml._method.grids import MAX_N_GRID
+from cliqueml._method.replacements import GRIDS, grid_kind
 from cliqueml._models.anatomy import inherits
+from cliqueml._typing import Features, GridLike, LossLike, Seed
 
+MAX_N_GRID = 10_000
 _UNITS = {"": 0, "k": 1, "m": 2, "g": 3, "t": 4}
 
 
@@ -39,10 +42,10 @@ class Resources:
 
 @dataclass(frozen=True)
 class SweepOptions:
-    loss: Any
-    grid: Any
+    loss: LossLike
+    grid: GridLike
     n_grid: int
-    features: Any
+    features: Features
     engine: str
     max_memory: int
 
@@ -56,7 +59,9 @@ class SweepOptions:
         return self.grid if isinstance(self.grid, str) else "custom"
 
 
-def check_resources(n_jobs: Any, client: Any, progress: Any, random_state: Any) -> Resources:
+def check_resources(
+    n_jobs: int | None, client: Any, progress: bool | str, random_state: Seed
+) -> Resources:
     if n_jobs is not None:
         if isinstance(n_jobs, Integral) and int(n_jobs) < 0:
             n_jobs = max(1, joblib.cpu_count() + 1 + int(n_jobs))
@@ -69,7 +74,7 @@ def check_resources(n_jobs: Any, client: Any, progress: Any, random_state: Any) 
     if not isinstance(progress, bool):
         check_choice("progress", progress, ["auto"], "True or False")
     if random_state is None or isinstance(random_state, np.random.Generator):
-        random_state = np.random.default_rng(random_state).integers(2**31)
+        random_state = int(np.random.default_rng(random_state).integers(2**31))
     elif isinstance(random_state, np.random.RandomState):
         random_state = random_state.randint(2**31 - 1)
     seed = check_integer("random_state", random_state, 0)
@@ -77,16 +82,22 @@ def check_resources(n_jobs: Any, client: Any, progress: Any, random_state: Any) 
 
 
 def check_sweep(
-    loss: Any, grid: Any, n_grid: Any, features: Any, engine: Any, max_memory: Any
+    loss: LossLike,
+    grid: GridLike,
+    n_grid: int,
+    features: Features,
+    engine: str,
+    max_memory: int | str,
 ) -> SweepOptions:
     if isinstance(n_grid, Integral) and int(n_grid) > MAX_N_GRID:
         raise ValueError(
             f"n_grid must be at most {MAX_N_GRID:,}; got {n_grid}. "
             "To use every observed value, pass grid='all'."
         )
-    one_will_do = isinstance(grid, str) and grid in ("midpoint", "permutation")
-    n_grid = check_integer("n_grid", n_grid, 1 if one_will_do else 2)
-    engine = check_choice("engine", engine, ENGINES)
+    if not isinstance(grid, Mapping):
+        check_choice("grid", grid, GRIDS, "a mapping from features to values")
+    n_grid = check_integer("n_grid", n_grid, grid_kind(grid).fewest_values)
+    engine = check_choice("engine", engine, ["auto", *ENGINES])
     return SweepOptions(loss, grid, n_grid, features, engine, _parse_bytes(max_memory))
 
 

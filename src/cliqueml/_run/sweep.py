@@ -1,132 +1,159 @@
-"""The sweep: split each model's rows into tasks, run them, and add the answers up."""
+"""The one pipeline: a `Plan` goes in, and a `SweepResult` comes out, wherever the tasks run."""
 
 from __future__ import annotations
 
-import itertools
-from collections.abc import Iterator
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 from dataclasses import dataclass
 
 import numpy as np
 
-from cliqueml._data.table import Table
-from cliqueml._data.target import Target
-from cliqueml._engines import choose
-from cliqueml._engines.base import Block, Engine, Question
-from cliqueml._engines.predict import PredictEngine
-from cliqueml._engines.trees.ensemble import UnwalkableError
-from cliqueml._method.grids import Grid, draw_donors
+from cliqueml._engines.base import Block, Engine, Setup
+from cliqueml._engines.registry import ENGINES, first_engine
+from cliqueml._messages import Unsupported
+from cliqueml._method.grids import Grid
 from cliqueml._method.losses import Loss
+from cliqueml._method.reducers import REDUCERS, reduce_outputs
+from cliqueml._models.held_out import Fold
+from cliqueml._models.predictor import Predictor
 from cliqueml._run import limits
-from cliqueml._run.members import Member, Panel
-from cliqueml._run.options import Resources, SweepOptions
-from cliqueml._run.progress import progress_bar
-from cliqueml._run.tally import Tally
-from cliqueml._run.workers import Threads, choose_workers
+from cliqueml._run.averages import RowMeans
+from cliqueml._run.plan import Plan
 from cliqueml._typing import Array
+from cliqueml._workers import Workers
+from cliqueml._workers.progress import progress_bar
+from cliqueml._workers.threads import Threads
 
 
 @dataclass(frozen=True)
-class Rows:
-    """What tasks take their blocks from."""
+class Engines:
+    """The engine of each fold. `failed` says why those before `name` in the registry cannot run."""
 
-    table: Table
-    target: Target | None
-    donors: Array | None
+    name: str
+    per_fold: list[Engine]
+    failed: dict[str, Unsupported]
+
+    @property
+    def fallback(self) -> Unsupported | None:
+        return next(iter(self.failed.values()), None)
 
 
-def sweep_task(engine: Engine, data: Rows, rows: Array) -> tuple[Array, Array]:
-    """Explain some rows with one model. Every kind of run is made of this task.
+@dataclass(frozen=True)
+class SweepResult:
+    """`answers` has a ``(rows, ...)`` array for each reducer, and for each of `FIT_MEASURES`.
 
-    Returns the values and, per row, the baseline loss, the squared error and whether the
-    class was right.
+    Rows that no split held out are NaN there, and -1 in `fold`. `stderr` is that of "values".
     """
-    truth = None if data.target is None else data.target.truth(rows)
-    donors = None if data.donors is None else data.donors[rows]
-    with engine.question.predictor.running():
-        answer = engine(Block(data.table.take(rows), rows, truth, donors))
-    fit = np.zeros((len(rows), 3))
-    fit[:, 0] = answer.baseline_loss
-    if truth is not None:
-        fit[:, 1] = np.square(truth - answer.prediction).mean(axis=1)
-        fit[:, 2] = truth.argmax(axis=1) == answer.prediction.argmax(axis=1)
-    if not np.isfinite(answer.values).all():
-        raise ValueError("The loss overflowed. Rescale the target, or check the model's outputs.")
-    return answer.values, fit
+
+    answers: dict[str, Array]
+    fold: Array
+    stderr: Array | None
+    engine: str
+    fallback: Unsupported | None
 
 
-def donors_for(rows: range, grids: list[Grid], n_grid: int, seed: int) -> Array | None:
-    slots = grids[0].slot_of_row
-    return None if slots is None else draw_donors(rows, len(slots), n_grid, seed)
+@dataclass(frozen=True)
+class _FoldSweep:
+    """All that a worker needs to explain rows with one model."""
+
+    predictor: Predictor
+    engine: Engine
+    grids: list[Grid]
+    loss: Loss
+    answers: tuple[str, ...]
 
 
-def local_threads(panel: Panel, options: SweepOptions, resources: Resources) -> Threads:
-    if resources.n_jobs is None and not panel.members[0].predictor.threads_by_default:
-        return Threads(1, limit=False)
-    return Threads(max(1, min(resources.n_threads, options.max_memory // options.task_bytes)))
-
-
-@contextmanager
-def running(members: list[Member]) -> Iterator[None]:
-    with ExitStack() as stack:
-        for member in members:
-            stack.enter_context(member.predictor.running())
-        yield
-
-
-def build_engines(
-    panel: Panel, grids: list[Grid], loss: Loss, options: SweepOptions, threads: Threads
-) -> tuple[list[Engine], UnwalkableError | None]:
-    """Give each model its engine, and the reason if the tree engine was tried in vain."""
-    members, table = panel.members, panel.table
-    questions = [Question(m.predictor, grids, loss, options.task_bytes, m.where) for m in members]
-    reason = None
-    if options.engine != "predict":
-        n_picks = options.n_grid if options.grid_name == "permutation" else 0
-        tasks = [(q, table, m.rows, n_picks) for q, m in zip(questions, members, strict=True)]
-        builders = threads if len(tasks) > 1 else Threads(1)
-        built = list(builders.map(choose.tree_engine, tasks))
-        reason = next((one for one in built if isinstance(one, UnwalkableError)), None)
-        if reason is None:
-            return built, None
-        if options.engine == "trees":
-            raise choose.refusal(reason)
-    if options.grid_name == "all":
-        limits.check_exact_cost(sum(len(member.rows) for member in members), grids)
-    return [PredictEngine(question, table) for question in questions], reason
+def choose_engines(plan: Plan, failed: dict[str, Unsupported]) -> Engines:
+    """Give every fold the first engine that can run them all."""
+    held_out = plan.held_out
+    shared = (held_out.table, plan.replacement, plan.loss.uses_labels, plan.options.task_bytes)
+    setups = [(Setup(fold, *shared),) for fold in held_out.folds]
+    threads = plan.threads() if len(setups) > 1 else Threads(1)
+    failed = dict(failed)
+    while True:
+        name = first_engine(held_out.predictor.model, plan.options.engine, failed)
+        n_rows = sum(len(fold.test_rows) for fold in held_out.folds)
+        limits.check_exact_cost(name, plan.options, n_rows, plan.grids)
+        try:
+            return Engines(name, list(threads.map(ENGINES[name].build, setups)), failed)
+        except Unsupported as reason:
+            failed[name] = reason
 
 
 def sweep(
-    panel: Panel, engines: list[Engine], options: SweepOptions, resources: Resources
-) -> Tally:
-    members, table = panel.members, panel.table
-    workers = choose_workers(resources.client, local_threads(panel, options, resources))
-    grids = engines[0].question.grids
-    donors = donors_for(range(table.n_rows), grids, options.n_grid, resources.seeds("donors", 1)[0])
-    data = workers.share(Rows(table, panel.target, donors))
-    n_rows = sum(len(member.rows) for member in members)
-    jobs = []
-    for member, engine in zip(members, engines, strict=True):
-        n_tasks = -(
-            -len(member.rows) // engine.rows_per_task(n_rows // (members[-1].repeat + 1), workers.n)
+    plan: Plan, engines: Engines | None = None, workers: Workers | None = None
+) -> SweepResult:
+    """Run the plan. If an engine gives up part-way, the next one starts over."""
+    engines = engines or choose_engines(plan, {})
+    while True:
+        try:
+            return _sweep_with(plan, engines, workers or plan.workers())
+        except Unsupported as reason:
+            engines = choose_engines(plan, engines.failed | {engines.name: reason})
+
+
+def _sweep_with(plan: Plan, engines: Engines, workers: Workers) -> SweepResult:
+    held_out = plan.held_out
+    n_rows = held_out.table.n_rows
+    draws = plan.replacement.draw(range(plan.first_row, plan.first_row + n_rows))
+    everything = workers.share(Block(held_out.table, np.arange(n_rows), held_out.target, draws))
+    tasks = _cut_tasks(plan, engines, workers)
+    means: dict[str, RowMeans] = {}
+    first_fold = np.full(n_rows, -1, dtype=np.int64)
+    repeat = 0
+    with ExitStack() as stack:
+        for fold in held_out.folds:
+            stack.enter_context(fold.predictor.running())
+        total = sum(len(rows) for _, _, rows in tasks)
+        advance = stack.enter_context(
+            progress_bar(plan.resources.progress, "Explaining", total, "row")
         )
-        shared = workers.share(engine)
-        jobs += [
-            (member, k, shared, rows) for k, rows in enumerate(np.array_split(member.rows, n_tasks))
-        ]
+        results = workers.map(_explain_rows, ((job, everything, rows) for _, job, rows in tasks))
+        for (fold, _, rows), answers in zip(tasks, results, strict=True):
+            for name, answer in answers.items():
+                means[name] = means.get(name) or RowMeans(n_rows)
+                if fold.repeat != repeat and name in REDUCERS and REDUCERS[name].by_repeat:
+                    means[name].end_repeat()
+                means[name].add(rows, answer)
+            repeat = fold.repeat
+            first_fold[rows[first_fold[rows] < 0]] = fold.number
+            advance(len(rows))
+    answers = {name: mean.mean() for name, mean in means.items()}
+    stderr = means["values"].stderr() if "values" in means else None
+    return SweepResult(answers, first_fold, stderr, engines.name, engines.fallback)
+
+
+def _cut_tasks(
+    plan: Plan, engines: Engines, workers: Workers
+) -> list[tuple[Fold, _FoldSweep, Array]]:
+    folds = plan.held_out.folds
+    rows_per_repeat = sum(len(fold.test_rows) for fold in folds) // (folds[-1].repeat + 1)
+    tasks = []
+    turns = []
+    for fold, engine in zip(folds, engines.per_fold, strict=True):
+        job = workers.share(_FoldSweep(fold.predictor, engine, plan.grids, plan.loss, plan.answers))
+        n_tasks = -(-len(fold.test_rows) // engine.rows_per_task(rows_per_repeat, workers.n))
+        tasks += [(fold, job, rows) for rows in np.array_split(fold.test_rows, n_tasks)]
+        turns += [(fold.repeat, k) for k in range(n_tasks)]
     # Take turns between folds, since a model may serve only one thread at a time. A row that
     # several folds hold out must be added up in a fixed order instead.
-    if np.bincount(np.concatenate([m.rows + m.repeat * table.n_rows for m in members])).max() == 1:
-        jobs.sort(key=lambda job: (job[0].repeat, job[1]))
-    tally = Tally(table.n_rows, len(grids))
-    with running(members), progress_bar(resources.progress, "Explaining", n_rows, "row") as advance:
-        answers = workers.map(sweep_task, ((engine, data, rows) for _, _, engine, rows in jobs))
-        for _, repeat in itertools.groupby(
-            zip(jobs, answers, strict=True), lambda pair: pair[0][0].repeat
-        ):
-            tally.start_repeat()
-            for (member, _, _, rows), (values, fit) in repeat:
-                tally.add(rows, member.fold, values, fit)
-                advance(len(rows))
-    tally.finish()
-    return tally
+    held = [fold.test_rows + fold.repeat * plan.held_out.table.n_rows for fold in folds]
+    if np.bincount(np.concatenate(held)).max() > 1:
+        return tasks
+    return [tasks[k] for k in sorted(range(len(tasks)), key=turns.__getitem__)]
+
+
+def _explain_rows(job: _FoldSweep, everything: Block, rows: Array) -> dict[str, Array]:
+    """Evaluate some rows with one model, and reduce its outputs to each answer."""
+    block = everything.take(rows)
+    answers: dict[str, Array] = {}
+    with job.predictor.running():
+        for outputs in job.engine.evaluate(block):
+            truth = None if block.target is None else block.target.take(outputs.rows).truth()
+            reduced = reduce_outputs(outputs, truth, job.grids, job.loss, job.answers)
+            for name, part in reduced.items():
+                if name not in answers:
+                    answers[name] = np.empty((len(rows), *part.shape[1:]))
+                answers[name][outputs.rows] = part
+    if not all(np.isfinite(answers[name]).all() for name in job.answers):
+        raise ValueError("The loss overflowed. Rescale the target, or check the model's outputs.")
+    return answers

@@ -14,24 +14,26 @@ import pandas as pd
 import pyarrow as pa
 
 from cliqueml._analysis.means import summarise_blocks
-from cliqueml._assemble import assemble
+from cliqueml._api import explained
 from cliqueml._machine import atomic
-from cliqueml._messages import listing, show, suggestion
+from cliqueml._messages import Unsupported, listing, show, suggestion
+from cliqueml._method.reducers import FIT_MEASURES
 from cliqueml._models.adapt import check_fitted
 from cliqueml._models.columns import trained_names
+from cliqueml._models.held_out import hold_out_all, with_other_rows
 from cliqueml._result.explanation import Explanation
-from cliqueml._run import job, limits
-from cliqueml._run.members import single_panel
+from cliqueml._run import diagnostics, limits
 from cliqueml._run.options import Resources, check_resources, check_sweep
-from cliqueml._run.progress import progress_bar
-from cliqueml._run.sweep import Rows, build_engines, local_threads
-from cliqueml._run.tally import Tally
-from cliqueml._run.workers import Threads, Workers, choose_workers
+from cliqueml._run.plan import plan_fitted
+from cliqueml._run.sweep import Engines, SweepResult, choose_engines
 from cliqueml._stream import recipe
 from cliqueml._stream.folder import SAMPLE, SUMMARY, Folder
 from cliqueml._stream.source import Part, cut_parts, digest, first_row, read_rows, to_frame, within
-from cliqueml._stream.task import Job, explain_part, problem_of
-from cliqueml._typing import Array
+from cliqueml._stream.task import Job, dataset_of, explain_part
+from cliqueml._typing import Array, Features, GridLike, LossLike, Seed
+from cliqueml._workers import Workers, choose_workers
+from cliqueml._workers.progress import progress_bar
+from cliqueml._workers.threads import Threads
 
 SAMPLE_ROWS = 20_000
 
@@ -46,16 +48,16 @@ def explain_dataset(
     ids: str | Sequence[str] = (),
     task: str = "auto",
     classes: Any = None,
-    loss: Any = "auto",
-    grid: Any = "quantile",
+    loss: LossLike = "auto",
+    grid: GridLike = "quantile",
     n_grid: int = 25,
-    features: Any = None,
+    features: Features = None,
     engine: str = "auto",
     n_jobs: int | None = None,
     max_memory: int | str = "1GB",
     client: Any = None,
     progress: bool | str = "auto",
-    random_state: Any = 0,
+    random_state: Seed = 0,
 ) -> Path:
     """Explain a trained model on Parquet data that need not fit in memory.
 
@@ -109,18 +111,17 @@ def explain_dataset(
     )
     readers = choose_workers(client, Threads(resources.n_threads))
     sampled, sample = _draw_sample(parts, n_rows, readers, resources)
-    problem = problem_of(sample, columns, target)
-    panel = single_panel(model, problem, task, classes)
-    method = job.plan_for(panel, problem, options, resources.n_threads, reference)
-    names = [str(one.feature.name) for one in method.grids]
+    data = dataset_of(sample, columns, target)
+    plan = plan_fitted(
+        hold_out_all(model, data, task, classes), data, options, resources, reference
+    )
+    names = [str(one.feature.name) for one in plan.grids]
     if repeated := [name for name, n in Counter(["row", *id_types, *names]).items() if n > 1]:
         raise ValueError(
             f"The output would have two columns named {listing(repeated)}. Rename one with features={{new: [old]}}."
         )
-    threads = local_threads(panel, options, resources)
-    (ready,), reason = build_engines(panel, method.grids, method.loss, options, threads)
-    if options.grid_name == "all" and job.engine_name(ready) == "predict":
-        limits.check_exact_cost(n_rows, method.grids)
+    engines = choose_engines(plan, {})
+    limits.check_exact_cost(engines.name, options, n_rows, plan.grids)
     files = list(dict.fromkeys(part.file for part in parts))
     digests = readers.map(digest, [(file,) for file in files])
     folder.claim(
@@ -134,28 +135,26 @@ def explain_dataset(
             "target": target,
             "choice of ids": list(id_types),
             "choice of features": [
-                [name, one.feature.columns] for name, one in zip(names, method.grids, strict=True)
+                [name, one.feature.columns] for name, one in zip(names, plan.grids, strict=True)
             ],
-            "setting": job.describe(panel, method, options, resources, reason),
-            "grid or reference": recipe.grid_digest(method.grids),
-            **recipe.behaviour(ready, Rows(panel.table, panel.target, None)),
+            "setting": diagnostics.describe(plan, engines.fallback),
+            "grid or reference": recipe.grid_digest(plan.replacement),
+            **recipe.behaviour(plan),
+            "set of trees": engines.per_fold[0].digest(),
         }
     )
-    work = Job(
-        ready, folder, columns, target, id_types, options.n_grid, resources.seeds("donors", 1)[0]
-    )
-    _run_missing(work, parts, sampled, choose_workers(client, threads), resources)
-    tally = _add_up(folder, parts, names)
-    outcome = job.conclude(
-        panel, method, tally, job.engine_name(ready), reason, None, options, resources
-    )
-    contents = assemble(problem, panel, outcome)._contents
+    # Workers bring their own rows, so the sample stays here.
+    one_row = with_other_rows(plan.held_out, dataset_of(sample.slice(0, 1), columns, target))
+    quiet = replace(resources, client=None, progress=False)
+    light = replace(plan, held_out=one_row, reference=one_row.table, resources=quiet)
+    job = Job(light, engines, folder, columns, target, id_types)
+    _run_missing(job, parts, sampled, plan.workers(), resources)
+    contents = explained(data, plan, _add_up(folder, parts, names, engines))
     labels = pd.Index(sampled, name="row")
     truth = None if contents.target is None else contents.target.set_axis(labels)
-    settings = contents.settings | {"sampled_from": n_rows}
-    Explanation(
-        replace(contents, data=contents.data.set_axis(labels), target=truth, settings=settings)
-    ).save(folder.path / SAMPLE)
+    contents.settings["sampled_from"] = n_rows
+    contents = replace(contents, data=contents.data.set_axis(labels), target=truth)
+    Explanation(contents).save(folder.path / SAMPLE)
     return Path(output)
 
 
@@ -200,12 +199,12 @@ def _draw_sample(
 
 
 def _run_missing(
-    work: Job, parts: list[Part], sampled: Array, workers: Workers, resources: Resources
+    job: Job, parts: list[Part], sampled: Array, workers: Workers, resources: Resources
 ) -> None:
-    missing = [part for part in parts if not work.folder.is_finished(part)]
+    missing = [part for part in parts if not job.folder.is_finished(part)]
     if missing:
-        (work.folder.path / SUMMARY).unlink(missing_ok=True)
-    shared = workers.share(work)
+        (job.folder.path / SUMMARY).unlink(missing_ok=True)
+    shared = workers.share(job)
     tasks = ((shared, part, within(sampled, part.first, part.n_rows)) for part in missing)
     with progress_bar(
         resources.progress, "Explaining", sum(p.n_rows for p in missing), "row"
@@ -214,7 +213,7 @@ def _run_missing(
             advance(n_rows)
 
 
-def _add_up(folder: Folder, parts: list[Part], names: list[str]) -> Tally:
+def _add_up(folder: Folder, parts: list[Part], names: list[str], engines: Engines) -> SweepResult:
     """Write the summary of all rows, and collect the sampled ones."""
     try:
         totals = [folder.read_totals(part) for part in parts]
@@ -227,8 +226,11 @@ def _add_up(folder: Folder, parts: list[Part], names: list[str]) -> Tally:
     )
     with atomic(folder.path / SUMMARY) as draft:
         summarise_blocks(moments, pd.Index(names, name="feature")).to_csv(draft, compression=None)
-    tally = Tally(*values.shape)
-    tally.start_repeat()
-    tally.add(np.arange(len(values)), 0, values, fit)
-    tally.finish()
-    return tally
+    answers = {"values": values, **dict(zip(FIT_MEASURES, fit.T.copy(), strict=True))}
+    result = SweepResult(
+        answers, np.zeros(len(fit), np.int64), None, engines.name, engines.fallback
+    )
+    for one in totals:
+        for engine, reason in one.get("fallbacks", []):
+            return replace(result, engine=str(engine), fallback=Unsupported(reason))
+    return result

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -11,48 +11,49 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from cliqueml._analysis.means import moments
-from cliqueml._engines.base import Engine
+from cliqueml._data.dataset import Dataset, gather
 from cliqueml._machine import atomic
-from cliqueml._models.columns import match_columns
-from cliqueml._run.members import target_for
-from cliqueml._run.problem import Problem, gather
-from cliqueml._run.sweep import Rows, donors_for, sweep_task
+from cliqueml._method.reducers import FIT_MEASURES
+from cliqueml._models.held_out import with_other_rows
+from cliqueml._run.plan import Plan
+from cliqueml._run.sweep import Engines, SweepResult, sweep
 from cliqueml._stream.folder import Folder
 from cliqueml._stream.source import Part, to_frame, within
 from cliqueml._typing import Array
+from cliqueml._workers.threads import Threads
 
 
 @dataclass(frozen=True)
 class Job:
     """What all parts share. `columns` are the features and the target, in order."""
 
-    engine: Engine
+    plan: Plan
+    engines: Engines
     folder: Folder
     columns: list[Any]
     target: Any
     ids: dict[str, pa.DataType]
-    n_grid: int
-    donor_seed: int
 
 
-def problem_of(table: pa.Table, columns: list[Any], target: Any) -> Problem:
+def dataset_of(table: pa.Table, columns: list[Any], target: Any) -> Dataset:
     return gather(to_frame(table)[columns], target)
 
 
 def explain_part(job: Job, part: Part, sampled: Array) -> int:
-    """Write the part, and beside it its moments and the values of its `sampled` rows."""
-    totals: dict[str, list[Array]] = {"moments": [], "values": [], "fit": []}
-    names = ["row", *job.ids, *(str(grid.feature.name) for grid in job.engine.question.grids)]
+    """Write the part, and beside it its moments and the answers for its `sampled` rows."""
+    totals: dict[str, list[Any]] = {"moments": [], "values": [], "fit": [], "fallbacks": []}
+    names = ["row", *job.ids, *(str(grid.feature.name) for grid in job.plan.grids)]
     with atomic(job.folder.values_file(part)) as draft, ExitStack() as stack:
         writer = None
         for first, table in part.batches():
             try:
-                values, fit = _explain_batch(job, first, table)
+                result = _explain_batch(job, first, table)
             except (TypeError, ValueError) as error:
                 raise ValueError(
                     f"In the batch from row {first:,} of the source ({part.file.name}): {error} "
                     "Finished parts are kept; run again to go on."
                 ) from error
+            values = result.answers["values"]
             ids = [table[name].cast(kind) for name, kind in job.ids.items()]
             written = pa.table([np.arange(first, first + len(table)), *ids, *values.T], names)
             writer = writer or stack.enter_context(
@@ -60,24 +61,18 @@ def explain_part(job: Job, part: Part, sampled: Array) -> int:
             )
             writer.write_table(written)
             kept = within(sampled, first, len(table)) - first
-            for key, array in zip(
-                totals, (moments(values)[None], values[kept], fit[kept]), strict=True
-            ):
-                totals[key].append(array)
-        job.folder.write_totals(
-            part, **{key: np.concatenate(parts) for key, parts in totals.items()}
-        )
+            totals["moments"].append(moments(values)[None])
+            totals["values"].append(values[kept])
+            totals["fit"].append(np.column_stack([result.answers[m][kept] for m in FIT_MEASURES]))
+            if result.engine != job.engines.name:
+                totals["fallbacks"].append(
+                    [[result.engine, f"from row {first:,}, {result.fallback}"]]
+                )
+        job.folder.write_totals(part, **{k: np.concatenate(v) for k, v in totals.items() if v})
     return part.n_rows
 
 
-def _explain_batch(job: Job, first: int, table: pa.Table) -> tuple[Array, Array]:
-    question, n = job.engine.question, len(table)
-    problem = problem_of(table, job.columns, job.target)
-    data = Rows(
-        match_columns(question.predictor.model, problem.table),
-        target_for(problem, question.predictor),
-        donors_for(range(first, first + n), question.grids, job.n_grid, job.donor_seed),
-    )
-    blocks = np.array_split(np.arange(n), -(-n // job.engine.rows_per_task(n, 1)))
-    values, fit = zip(*(sweep_task(job.engine, data, rows) for rows in blocks), strict=True)
-    return np.concatenate(values), np.concatenate(fit)
+def _explain_batch(job: Job, first: int, table: pa.Table) -> SweepResult:
+    held_out = with_other_rows(job.plan.held_out, dataset_of(table, job.columns, job.target))
+    plan = replace(job.plan, held_out=held_out, first_row=first)
+    return sweep(plan, job.engines, Threads(1, limit=False))

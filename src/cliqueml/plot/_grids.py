@@ -60,7 +60,7 @@ def heatmap(
     A numeric target is cut into quarters.
     """
     contents = contents_of(explanation)
-    if isinstance(by, str) and by == "target" and contents.settings["task"] == "regression":
+    if isinstance(by, str) and by == "target" and not contents.task.categorical:
         by = pd.qcut(contents.variable(by, "by"), 4, duplicates="drop").array
     means, cohorts, name = _cohort_means(contents, by)
     top = np.argsort(-np.nanmax(means, axis=0), kind="stable")[: check_integer("k", k, 1)]

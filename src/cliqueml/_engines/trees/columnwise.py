@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 from sklearn import compose, feature_selection, impute, pipeline, preprocessing
 
-from cliqueml._engines.trees.ensemble import UnwalkableError
-from cliqueml._models.anatomy import library_of
+from cliqueml._messages import Unsupported
+from cliqueml._models.anatomy import package_of
 from cliqueml._models.encoder import TableEncoder
 from cliqueml._typing import Array
 
@@ -79,10 +79,10 @@ def _rule(step: Any) -> Rule:
         return lambda _, inputs: inputs
     if step == "drop":
         return lambda _, inputs: inputs[:0]
-    if isinstance(step, feature_selection.SelectorMixin) and library_of(step) == "sklearn":
+    if isinstance(step, feature_selection.SelectorMixin) and package_of(step) == "sklearn":
         return lambda step, inputs: inputs[step.get_support()]
     if kind not in _RULES:
-        raise UnwalkableError(f"the pipeline step {kind.__name__} may mix columns")
+        raise Unsupported(f"the pipeline step {kind.__name__} may mix columns")
     return _RULES[kind]
 
 

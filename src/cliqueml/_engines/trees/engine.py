@@ -1,20 +1,24 @@
-"""Explain a block of rows by walking the model's trees."""
+"""Evaluate a block of rows by walking the model's trees."""
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from cliqueml._data.table import Table, evenly_spaced
-from cliqueml._engines.base import Answer, Block, Engine, Question
-from cliqueml._engines.trees import kernel, links
-from cliqueml._engines.trees.ensemble import MismatchError, UnwalkableError
+from cliqueml._engines.base import Block, Setup, model_may_refuse
+from cliqueml._engines.predict import PredictEngine
+from cliqueml._engines.trees import kernel, totals
+from cliqueml._engines.trees.model import read_model
 from cliqueml._engines.trees.nodes import pack_nodes, to_keys
-from cliqueml._engines.trees.readers import read_model
 from cliqueml._engines.trees.slots import plan_slots
-from cliqueml._engines.trees.totals import changed_outputs, squared_rise
+from cliqueml._messages import Mismatch, Unsupported
 from cliqueml._method.grids import Grid
+from cliqueml._method.reducers import Changes, Outputs, Quadratic
 from cliqueml._typing import Array
 
 #: Rows walked together. More spread each node's cost; fewer keep the sums in cache.
@@ -26,203 +30,186 @@ _TASK_WORK = 1_000_000
 
 
 class TreeEngine:
-    """`fallback` settles near-ties for the 0/1 loss, and reports rows that the model refuses."""
-
-    def __init__(
-        self, question: Question, table: Table, rows: Array, n_picks: int, fallback: Engine
-    ) -> None:
-        self.question, self.fallback = question, fallback
-        self.model = read_model(question.predictor, len(table.names))
+    def __init__(self, setup: Setup) -> None:
+        self.predictor = setup.fold.predictor
+        self.replacement = setup.replacement
+        self.as_labels = setup.as_labels
+        self.tie_breaker = PredictEngine(setup)
+        self.model = read_model(self.predictor, len(setup.table.names))
         self.ensemble = self.model.ensemble
-        grids = question.grids
+        grids = self.replacement.grids
         if len(grids) >= kernel.MOST_FEATURES:
-            raise UnwalkableError(f"there are over {kernel.MOST_FEATURES - 1:,} features")
+            raise Unsupported(f"there are over {kernel.MOST_FEATURES - 1:,} features")
         self.nodes, self.used = pack_nodes(self.ensemble.trees, self.ensemble.n_columns)
-        sample = rows[evenly_spaced(len(rows), _CHECKED_ROWS)]
-        layers = [self._encode_layer(table, sample, layer) for layer in _layers(grids)]
-        self.plan = plan_slots(self.nodes, layers, [grid.weights for grid in grids])
-        self.weights, slot_at = self.plan.weights, self.plan.slot_at
-        if n_picks:
-            self.weights = np.full(n_picks * len(grids), 1 / n_picks)
-            slot_at = n_picks * np.arange(len(grids) + 1)
-        self.change_at = slot_at + np.arange(len(slot_at))  # A spare slot ends each feature.
-        row_bytes = 8 * int(self.change_at[-1]) * len(self.ensemble.base)
-        wanted = np.clip(_WALK_BYTES // row_bytes, 64, _WALK_ROWS)
-        self.walk_rows = max(1, min(int(wanted), question.task_bytes // (2 * row_bytes)))
-        self.task_row_bytes = 3 * table.row_bytes() + 16 * self.ensemble.n_columns + 16 * len(grids)
-        self._check(table, sample, layers[0][1])
+        sample = setup.fold.test_rows[evenly_spaced(len(setup.fold.test_rows), _CHECKED_ROWS)]
+        layers = [self._encode_layer(setup.table, sample, layer) for layer in _layers(grids)]
+        self.slots = plan_slots(self.nodes, layers, [grid.weights for grid in grids])
+        self._lay_out_lines()
+        row_bytes = 8 * len(self.weights) * len(self.ensemble.base)
+        in_cache = int(np.clip(_WALK_BYTES // row_bytes, 64, _WALK_ROWS))
+        self.walk_rows = max(1, min(in_cache, setup.task_bytes // (2 * row_bytes)))
+        row_bytes = 3 * setup.table.row_bytes() + 16 * self.ensemble.n_columns + 16 * len(grids)
+        self.most_task_rows = setup.task_bytes // (2 * row_bytes)
+        self._check(setup.table, sample, layers[0][1])
 
-    def _keys(self, batch: Any) -> Array:
-        return to_keys(self.ensemble.matrix(self.model.encode(batch), self.used))
+    def _lay_out_lines(self) -> None:
+        """Set the `start`, `weights` and `grid_slot` that `Differences` describes."""
+        slots = self.slots
+        sizes = np.diff(slots.grid_at)
+        slot_at = slots.slot_at
+        weights = slots.weights
+        position = np.arange(sizes.sum()) - np.repeat(slots.grid_at[:-1], sizes)
+        grid_slot = position[(position == 0) | (np.diff(slots.merged, prepend=0) != 0)]
+        if per_row := self.replacement.per_row:  # A line is then one of the row's own picks.
+            slot_at = per_row * np.arange(len(sizes) + 1)
+            weights = np.full(slot_at[-1], 1 / per_row)
+            grid_slot = np.zeros(slot_at[-1], dtype=np.int64)
+        self.start = slot_at + np.arange(len(slot_at))
+        self.weights = np.insert(weights, slot_at[1:], 0)
+        self.grid_slot = np.insert(grid_slot, slot_at[1:], sizes)
 
     def _grid_batch(self, table: Table, rows: Array, layer: list[int], slots: Array) -> Any:
         """Build rows in which all features of a layer take these slots at once."""
         swaps: dict[int, tuple[Any, Array]] = {}
         for f in layer:
-            grid = self.question.grids[f]
+            grid = self.replacement.grids[f]
             swaps.update(grid.swaps(slots % len(grid.weights)))
         return table.batch(rows[slots % len(rows)], swaps)
 
     def _encode_layer(self, table: Table, rows: Array, layer: list[int]) -> tuple[Array, Array]:
         """Send the grids through the pipeline once, and say which feature owns each column."""
-        grids = self.question.grids
+        grids = self.replacement.grids
         owner = np.full(len(table.names), -1, dtype=np.int32)
         for f in layer:
             for j in grids[f].feature.columns:
                 owner[j] = f
         slots = np.arange(max(len(grids[f].weights) for f in layer))
-        keys = self._keys(self._grid_batch(table, rows, layer, slots))
-        return owner[self.model.sources[self.used]], keys
+        encoded = self.model.encode(self._grid_batch(table, rows, layer, slots), self.used)
+        return owner[self.model.sources[self.used]], to_keys(encoded)
 
     def _check(self, table: Table, rows: Array, grid_keys: Array) -> None:
         """Compare with the model itself, on real rows and on rows made of grid values."""
         slots = evenly_spaced(grid_keys.shape[1], 64)
-        made = self._grid_batch(table, rows, _layers(self.question.grids)[0], slots)
-        real, as_labels = table.batch(rows, {}), self.question.loss.uses_labels
-        keys = np.ascontiguousarray(
-            np.hstack([self._keys(table.batch(rows, {})), grid_keys[:, slots]])
-        )
+        made = self._grid_batch(table, rows, _layers(self.replacement.grids)[0], slots)
+        real = table.batch(rows, {})
+        real_keys = to_keys(self.model.encode(table.batch(rows, {}), self.used))
+        keys = np.ascontiguousarray(np.hstack([real_keys, grid_keys[:, slots]]))
         positions = np.concatenate([rows, rows[slots % len(rows)]])
-        ours, tied = self._output(self._walk(keys, positions, None, np.zeros((0, 0, 0)))[0])
+        ours, tied = self._outputs(self._walk(keys, positions, None, np.zeros((0, 0, 0))).own)
         joined = table.stack(real, made)  # A forest's predict has a high fixed cost.
         calls = [(joined, positions)]
         if joined is None:
             calls = [(real, rows), (made, positions[len(rows) :])]
-        predict = self.question.predictor.predict
-        theirs = np.vstack([predict(batch, at, as_labels=as_labels) for batch, at in calls])
+        with model_may_refuse(Exception):
+            theirs = np.vstack(
+                [self.predictor.predict(*c, as_labels=self.as_labels) for c in calls]
+            )
         size = max(np.abs(theirs).max(), np.abs(self.ensemble.link(self.ensemble.base[None])).max())
         if not (np.abs(ours - theirs)[~tied] <= self.ensemble.tolerance * size).all():
-            raise MismatchError("its trees, as read, do not give its own predictions")
+            raise Mismatch("its trees, as read, do not give its own predictions")
+
+    def digest(self) -> str:
+        return self.ensemble.trees.digest()
 
     def rows_per_task(self, n_rows: int, n_workers: int) -> int:
         # Many tasks even out the load, but each should fill a walk.
         even = max(min(self.walk_rows, -(-n_rows // n_workers)), -(-n_rows // (16 * n_workers)))
-        fits = self.question.task_bytes // (2 * self.task_row_bytes)
-        return max(
-            1, min(n_rows if n_workers == 1 else even, fits, _TASK_WORK // len(self.nodes.roots))
-        )
+        wanted = n_rows if n_workers == 1 else even
+        return max(1, min(wanted, self.most_task_rows, _TASK_WORK // len(self.nodes.roots)))
 
-    def __call__(self, block: Block) -> Answer:
-        n, n_outputs, batch = len(block.rows), len(self.ensemble.base), block.table.native
-        answer = Answer(
-            values=np.empty((n, len(self.question.grids))),
-            baseline_loss=np.empty(n),
-            prediction=np.empty((n, self.question.predictor.n_outputs)),
-        )
-        if self.model.steps:  # A step may work in place, and the fallback needs the rows intact.
-            batch = block.table.batch(np.arange(n), {})
-        try:
-            matrix = self.ensemble.matrix(self.model.encode(batch), self.used)
-        except Exception:
-            return self._redo(block, np.arange(n), answer)
-        unsure = np.zeros(n, dtype=bool)
-        step = -(-n // -(-n // self.walk_rows))
-        step += step % 64 == 0 and n > step  # Lines a power of two apart collide in the cache.
-        space = np.zeros(self.change_at[-1] * n_outputs * step)
-        for start in range(0, n, step):
-            part = slice(start, start + step)
+    def evaluate(self, block: Block) -> Iterator[Outputs]:
+        n_rows = len(block.rows)
+        n_scores = len(self.ensemble.base)
+        # A step may work in place, and breaking ties needs the rows intact.
+        batch = block.table.batch(np.arange(n_rows), {}) if self.model.steps else block.table.native
+        matrix = self.model.encode(batch, self.used)
+        is_linear = self.ensemble.link.slopes and self.predictor.is_aligned and not self.as_labels
+        tied = np.zeros(n_rows, dtype=bool)
+        step = -(-n_rows // -(-n_rows // self.walk_rows))
+        step += step % 64 == 0 and n_rows > step  # Lines a power of two apart collide in the cache.
+        space = np.zeros(len(self.weights) * n_scores * step)
+        for first in range(0, n_rows, step):
+            part = slice(first, first + step)
             rows = block.rows[part]
-            changes = space[: len(space) // step * len(rows)].reshape(-1, n_outputs, len(rows))
-            donors = None if block.donors is None else block.donors[part]
-            raw, scale = self._walk(to_keys(matrix[part]), rows, donors, changes)
-            own, unsure[part] = self._output(raw)
-            truth = own if block.truth is None else block.truth[part]
-            answer.prediction[part] = own
-            answer.baseline_loss[part] = baseline = self.question.loss(truth, own)
-            if self._is_quadratic():
-                answer.values[part] = self._quadratic_rise(changes, scale, own - truth).T
-            else:
-                answer.values[part] = self._any_rise(
-                    changes, scale, raw, truth, baseline, unsure[part]
-                ).T
-        return self._redo(block, np.flatnonzero(unsure), answer)
-
-    def _redo(self, block: Block, rows: Array, answer: Answer) -> Answer:
-        """Explain these rows through the model's own predict."""
-        step = self.fallback.rows_per_task(len(rows), 1)
-        for start in range(0, len(rows), step):
-            part = rows[start : start + step]
-            redone = self.fallback(block.take(part))
-            answer.values[part], answer.baseline_loss[part] = redone.values, redone.baseline_loss
-            answer.prediction[part] = redone.prediction
-        return answer
+            steps = space[: len(space) // step * len(rows)].reshape(-1, n_scores, len(rows))
+            draws = None if block.draws is None else block.draws[part]
+            walked = self._walk(to_keys(matrix[part]), rows, draws, steps)
+            own, tied[part] = self._outputs(walked.own)
+            shortcut = partial(self._sum_quadratics, walked) if is_linear else None
+            yield Outputs(part, own, self._changes(walked, tied[part]), shortcut)
+        unsure = np.flatnonzero(tied)
+        step = self.tie_breaker.rows_per_task(len(unsure), 1)
+        for first in range(0, len(unsure), step):
+            rows = unsure[first : first + step]
+            for outputs in self.tie_breaker.evaluate(block.take(rows)):
+                yield replace(outputs, rows=rows)
 
     def _walk(
-        self, keys: Array, rows: Array, donors: Array | None, changes: Array
-    ) -> tuple[Array, Array]:
-        """Fill `changes`, unless it has no rows. Give the raw outputs, and a leaf's weight in them."""
-        votes = self.question.predictor.votes
+        self, keys: Array, rows: Array, draws: Array | None, steps: Array
+    ) -> totals.Differences:
+        """Walk the rows, and fill `steps` unless it is empty."""
+        votes = self.predictor.votes
         votes = np.zeros((0, 0), bool) if votes is None else np.ascontiguousarray(votes[:, rows])
-        picks = np.zeros((0, 0, 0), np.int32) if donors is None else self._picks(donors)
-        passes = self.plan.passes
-        if not changes.size:
+        picks = np.zeros((0, 0, 0), np.int32) if draws is None else self._picks(draws)
+        passes = self.slots.passes
+        if not steps.size:
             passes = [passes[0]._replace(owner=np.full_like(passes[0].owner, -1))]
         for one in passes:
-            own = np.zeros((len(self.ensemble.base), len(rows)))
-            kernel.walk(
-                self.nodes, one, keys, votes, picks, self.change_at, own, changes.reshape(-1)
-            )
+            sums = np.zeros((len(self.ensemble.base), len(rows)))
+            kernel.walk(self.nodes, one, keys, votes, picks, self.start, sums, steps.reshape(-1))
         count = np.ones(len(rows))
         if self.ensemble.average:
             count *= votes.sum(axis=0) if len(votes) else len(self.nodes.roots)
-        return np.ascontiguousarray(self.ensemble.base + (own / count).T), 1 / count
+        own = np.ascontiguousarray(self.ensemble.base + (sums / count).T)
+        return totals.Differences(steps, self.start, self.weights, self.grid_slot, 1 / count, own)
 
-    def _picks(self, donors: Array) -> Array:
-        picks = np.empty((len(self.question.grids), *donors.shape), dtype=np.int32)
-        for f, grid in enumerate(self.question.grids):
-            assert grid.slot_of_row is not None
-            picks[f] = self.plan.merged[self.plan.grid_at[f] + grid.slot_of_row[donors]]
+    def _picks(self, draws: Array) -> Array:
+        """Give each row's merged slots in ascending order, as ``(features, rows, M)``."""
+        shape = (len(self.replacement.grids), len(draws), self.replacement.per_row or 0)
+        picks = np.empty(shape, dtype=np.int32)
+        for f in range(len(picks)):
+            slots, _ = self.replacement.choose(f, draws)
+            picks[f] = self.slots.merged[self.slots.grid_at[f] + slots]
         picks.sort(axis=2)
         return picks
 
-    def _output(self, raw: Array) -> tuple[Array, Array]:
-        """Give what the loss takes, and the rows whose label only the model itself can settle."""
-        predictor, scores = self.question.predictor, self.ensemble.link(raw)
-        as_labels = self.question.loss.uses_labels
+    def _outputs(self, raw: Array) -> tuple[Array, Array]:
+        """Give the outputs, and the rows whose label only the model itself can settle."""
+        scores = self.ensemble.link(raw)
+        tolerance = self.ensemble.tolerance
         tied: Any = np.zeros(len(raw), dtype=bool)
-        if as_labels and predictor.classes is None:
-            tied = (np.abs(scores - 0.5) <= self.ensemble.tolerance).any(axis=1)
-        elif as_labels:
-            tied = (scores >= scores.max(axis=1, keepdims=True) - self.ensemble.tolerance).sum(
-                axis=1
-            ) > 1
-        return predictor.align(scores, as_labels=as_labels), tied
+        if self.as_labels and self.predictor.classes is None:
+            tied = (np.abs(scores - 0.5) <= tolerance).any(axis=1)
+        elif self.as_labels:
+            tied = (scores >= scores.max(axis=1, keepdims=True) - tolerance).sum(axis=1) > 1
+        return self.predictor.align(scores, as_labels=self.as_labels), tied
 
-    def _is_quadratic(self) -> bool:
-        linear = self.ensemble.link in (links.identity, links.shares, links.second_share)
-        return self.question.loss.is_squared and linear and self.question.predictor.is_aligned
+    def _sum_quadratics(self, walked: totals.Differences, forms: list[Quadratic]) -> Array:
+        slopes = np.array(self.ensemble.link.slopes)
+        square = np.array([form.square * slopes @ slopes for form in forms])
+        linear = [(form.linear.reshape(*walked.own.shape, -1) * slopes).sum(2).T for form in forms]
+        sums = np.zeros((len(forms), len(self.replacement.grids), len(walked.own)))
+        totals.sum_quadratics(walked, square, np.ascontiguousarray(linear), sums)
+        return sums.transpose(0, 2, 1)
 
-    def _quadratic_rise(self, changes: Array, scale: Array, error: Array) -> Array:
-        n_outputs = changes.shape[1]  # With two classes, the second stands for both.
-        rise = np.zeros((len(self.question.grids), len(scale)))
-        error = np.ascontiguousarray(error[:, -n_outputs:].T)
-        squared_rise(changes, self.change_at, self.weights, scale, error, rise)
-        return rise if n_outputs == 1 else rise / n_outputs
-
-    def _any_rise(
-        self, changes: Array, scale: Array, raw: Array, truth: Array, baseline: Array, unsure: Array
-    ) -> Array:
-        n_rows, n_features = len(raw), len(self.question.grids)
-        room = max(int(np.diff(self.change_at).max()) * n_rows, 32_768 // raw.shape[1])
-        cells, shares, outputs = (
-            np.empty(room, np.int64),
-            np.empty(room),
-            np.empty((room, raw.shape[1])),
+    def _changes(self, walked: totals.Differences, tied: Array) -> Iterator[Changes]:
+        """List the changed outputs, and mark in `tied` the rows that have a near-tie."""
+        n_rows, n_scores = walked.own.shape
+        room = max(int(np.diff(self.start).max()) * n_rows, 32_768 // n_scores)
+        cells, first_slot, stop_slot = np.empty((3, room), np.int64)
+        out = totals.Entries(
+            cells, first_slot, stop_slot, np.empty(room), np.empty((room, n_scores))
         )
-        rise = np.zeros(n_features * n_rows)
-        f = 0
-        while f < n_features:
-            start = f * n_rows
-            f, n = changed_outputs(
-                changes, self.change_at, self.weights, scale, raw, f, cells, shares, outputs
-            )
+        first = 0
+        while first < len(self.replacement.grids):
+            stop, n = totals.list_changes(walked, first, out)
             if n:
                 rows = cells[:n] % n_rows
-                changed, tied = self._output(outputs[:n])
-                unsure[rows[tied]] = True
-                each = (self.question.loss(truth[rows], changed) - baseline[rows]) * shares[:n]
-                rise[start : f * n_rows] = np.bincount(cells[:n] - start, each, f * n_rows - start)
-        return rise.reshape(n_features, n_rows)
+                outputs, is_tied = self._outputs(out.raw[:n])
+                tied[rows[is_tied]] = True
+                runs = (first_slot[:n], stop_slot[:n], out.weights[:n])
+                yield Changes(slice(first, stop), cells[:n], rows, *runs, outputs)
+            first = stop
 
 
 def _layers(grids: list[Grid]) -> list[list[int]]:

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from cliqueml._engines.trees.compiler import Int, compiled
-from cliqueml._engines.trees.ensemble import Trees
+from cliqueml._models.ensemble import Trees
 from cliqueml._typing import Array
 
 NAN_KEY = np.iinfo(np.int64).max

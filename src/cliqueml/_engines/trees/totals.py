@@ -1,6 +1,8 @@
-"""From the walk's difference arrays to losses. Both functions leave `changes` all zero."""
+"""From the walk's differences to what reducers take. Both kernels leave `steps` all zero."""
 
 from __future__ import annotations
+
+from typing import NamedTuple
 
 import numpy as np
 
@@ -8,78 +10,106 @@ from cliqueml._engines.trees.compiler import compiled
 from cliqueml._typing import Array
 
 
-@compiled
-def squared_rise(
-    changes: Array, change_at: Array, weights: Array, scale: Array, error: Array, out: Array
-) -> None:
-    """Write the weighted rise in summed squared error to `out` ``(features, rows)``.
+class Differences(NamedTuple):
+    """The result of one walk.
 
-    For outputs that are linear in the leaves, a shift ``d`` adds ``d * (d + 2 * error)``.
+    Feature ``f`` owns lines ``start[f]`` to ``start[f + 1]`` of `steps` ``(lines, scores, rows)``:
+    one for each merged slot, and a spare one that ends every run. Summing its lines up to a slot,
+    times `scale` ``(rows,)``, gives that slot's shift of the raw scores `own` ``(rows, scores)``.
+    Each line has a weight, which is 0 for a spare one, and the grid slot at which it begins.
     """
-    _, n_outputs, n_rows = changes.shape
-    running = np.empty(n_rows)
-    for f in range(len(change_at) - 1):
-        first, last = change_at[f], change_at[f + 1] - 1
-        total = out[f]
-        for k in range(n_outputs):
-            own_error = error[k]
-            for row in range(n_rows):
-                running[row] = 0.0
-            for slot in range(first, last + 1):
-                steps = changes[slot, k]
-                weight = weights[slot - f] if slot < last else 0.0
-                for row in range(n_rows):
-                    running[row] += steps[row]
-                    steps[row] = 0.0
-                    shift = running[row] * scale[row]
-                    total[row] += weight * shift * (shift + 2 * own_error[row])
+
+    steps: Array
+    start: Array
+    weights: Array
+    grid_slot: Array
+    scale: Array
+    own: Array
+
+
+class Entries(NamedTuple):
+    """Room for the fields of `Changes`, with `raw` scores in place of outputs."""
+
+    cells: Array
+    first_slot: Array
+    stop_slot: Array
+    weights: Array
+    raw: Array
 
 
 @compiled
-def changed_outputs(
-    changes: Array,
-    change_at: Array,
-    weights: Array,
-    scale: Array,
-    own: Array,
-    f: int,
-    cells: Array,
-    shares: Array,
-    raw: Array,
-) -> tuple[int, int]:
-    """List the distinct changed outputs of the features from `f` on, as far as `cells` has room.
+def sum_quadratics(walked: Differences, square: Array, linear: Array, out: Array) -> None:
+    """Add the weighted sum of ``square * |shift|² + linear · shift`` over each feature's slots.
 
-    Each entry is a cell (``feature * rows + row``), a summed weight and the raw outputs.
+    `square` is ``(forms,)``, `linear` ``(forms, scores, rows)`` and `out` ``(forms, features, rows)``.
+    """
+    _, n_scores, n_rows = walked.steps.shape
+    scale = walked.scale
+    running, mean, mean_square = np.empty(n_rows), np.empty(n_rows), np.empty(n_rows)
+    for f in range(len(walked.start) - 1):
+        for k in range(n_scores):
+            for row in range(n_rows):
+                running[row] = mean[row] = mean_square[row] = 0.0
+            for line in range(walked.start[f], walked.start[f + 1]):
+                steps = walked.steps[line, k]
+                weight = walked.weights[line]
+                for row in range(n_rows):
+                    shift = running[row] + steps[row]
+                    running[row] = shift
+                    steps[row] = 0.0
+                    mean[row] += weight * shift
+                    mean_square[row] += weight * shift * shift
+            for form in range(len(square)):
+                total = out[form, f]
+                slope = linear[form, k]
+                for row in range(n_rows):
+                    second_order = square[form] * scale[row] * mean_square[row]
+                    total[row] += scale[row] * (second_order + slope[row] * mean[row])
+
+
+@compiled
+def list_changes(walked: Differences, first_feature: int, out: Entries) -> tuple[int, int]:
+    """List each run of slots with one changed score, for as many features as `out` has room for.
+
     Returns the next feature and the number of entries.
     """
-    _, n_outputs, n_rows = changes.shape
-    running, entry = np.empty((n_rows, n_outputs)), np.empty(n_rows, np.int64)
+    steps, start, weights, grid_slot, scale, own = walked
+    cells, first_slot, stop_slot, run_weights, raw = out
+    _, n_scores, n_rows = steps.shape
+    running = np.empty((n_rows, n_scores))
+    open_entry = np.empty(n_rows, np.int64)
     moved = np.empty(n_rows, np.bool_)
     n = 0
-    while f < len(change_at) - 1 and n + (change_at[f + 1] - change_at[f]) * n_rows <= len(cells):
-        first, last = change_at[f], change_at[f + 1] - 1
+    for f in range(first_feature, len(start) - 1):
+        if n + (start[f + 1] - start[f]) * n_rows > len(cells):
+            return f, n
         for row in range(n_rows):
-            entry[row] = -1
-            for k in range(n_outputs):
+            open_entry[row] = -1
+            for k in range(n_scores):
                 running[row, k] = 0.0
-        for slot in range(first, last + 1):
+        for line in range(start[f], start[f + 1] - 1):
             for row in range(n_rows):
                 moved[row] = False
-            for k in range(n_outputs):
+            for k in range(n_scores):
                 for row in range(n_rows):
-                    moved[row] |= changes[slot, k, row] != 0
+                    moved[row] |= steps[line, k, row] != 0
             for row in range(n_rows):
                 if moved[row]:
                     differs = False
-                    for k in range(n_outputs):
-                        running[row, k] += changes[slot, k, row]
-                        changes[slot, k, row] = 0.0
+                    for k in range(n_scores):
+                        running[row, k] += steps[line, k, row]
+                        steps[line, k, row] = 0.0
                         raw[n, k] = own[row, k] + running[row, k] * scale[row]
                         differs |= raw[n, k] != own[row, k]
-                    cells[n], shares[n] = f * n_rows + row, 0.0
-                    entry[row] = n if differs else -1
-                    n += differs and slot < last
-                if entry[row] >= 0 and slot < last:
-                    shares[entry[row]] += weights[slot - f]
-        f += 1
-    return f, n
+                    cells[n] = (f - first_feature) * n_rows + row
+                    first_slot[n] = grid_slot[line]
+                    run_weights[n] = 0.0
+                    open_entry[row] = n if differs else -1
+                    n += differs
+                if open_entry[row] >= 0:
+                    run_weights[open_entry[row]] += weights[line]
+                    stop_slot[open_entry[row]] = grid_slot[line + 1]
+        for k in range(n_scores):
+            for row in range(n_rows):
+                steps[start[f + 1] - 1, k, row] = 0.0
+    return len(start) - 1, n

@@ -14,10 +14,11 @@ import torch
 
 from cliqueml._data.arrays import DenseTable
 from cliqueml._data.table import Swaps, Table
-from cliqueml._data.target import Task, infer_task
 from cliqueml._messages import listing
-from cliqueml._models.functions import column_classes, guess_task, in_unit_range, sums_to_one
-from cliqueml._models.predictor import BadOutputError, Predictor, to_matrix
+from cliqueml._method.tasks import REGRESSION, Task, infer_task
+from cliqueml._models.functions import column_classes, guess_task, order_caution, sums_to_one
+from cliqueml._models.libraries.base import Library
+from cliqueml._models.predictor import BadOutputError, Predictor, in_unit_range, to_matrix
 from cliqueml._typing import Array
 
 _MODES_LOCK = threading.Lock()
@@ -72,7 +73,7 @@ class TorchPredictor(Predictor):
         task: Task | None,
         classes: Array | None,
     ) -> None:
-        super().__init__(module, "regression", 1, None)
+        super().__init__(module, REGRESSION, 1, None)
         tensors = list(itertools.chain(module.parameters(), module.buffers()))
         floats = [tensor.dtype for tensor in tensors if tensor.is_floating_point()]
         self.device = tensors[0].device if tensors else torch.device("cpu")
@@ -88,19 +89,11 @@ class TorchPredictor(Predictor):
             output = to_matrix(self.scores(batch.clone(), np.empty(0)), len(batch))
             self.inferred, self.task = task is None, task or _guess_task(output, y, classes)
             self.n_outputs = output.shape[1]
-            one_hot = (
-                task is None
-                and isinstance(y, pd.DataFrame)
-                and len(y) > 9
-                and (y.sum(axis=1) == 1).all()
-            )
-            if (
-                self.task != "regression"
-                and self.n_outputs > 1
-                and (self.task == "classification" or one_hot)
-            ):
+            one_hot = isinstance(y, pd.DataFrame) and len(y) > 9 and (y.sum(axis=1) == 1).all()
+            exclusive = self.task.has_classes or (task is None and one_hot)
+            if self.task.categorical and self.n_outputs > 1 and exclusive:
                 self.link = None if sums_to_one(output) else lambda logits: logits.softmax(dim=1)
-            elif self.task != "regression" and self._is_unbounded(batch, output):
+            elif self.task.categorical and self._is_unbounded(batch, output):
                 self.link = torch.sigmoid
                 # Logits of a useful classifier stray far from 0 and 1, and regression outputs do not.
                 if task is None and (np.abs(output - 0.5).max() < 1.5 or len(np.unique(y)) < 2):
@@ -108,9 +101,11 @@ class TorchPredictor(Predictor):
                         "y holds only 0 and 1, so the module's outputs were read as logits. If "
                         "they are not, pass task='regression'; if they are, pass the task to confirm it."
                     )
-        if self.task == "classification":
+        if self.task.has_classes:
             self.classes = self.own_classes = column_classes(max(2, self.n_outputs), y, classes)
             self.n_outputs = len(self.classes)
+        if classes is None:
+            self.caution = self.caution or order_caution(self.classes, y)
 
     def _is_unbounded(self, batch: torch.Tensor, output: Array) -> bool:
         """Say whether the module can leave [0, 1], even if these rows happen to stay within."""
@@ -169,3 +164,16 @@ class TorchPredictor(Predictor):
                 else:
                     for part, training in modes:
                         part.training = training
+
+
+class Torch(Library):
+    package = "torch"
+
+    def native_predictor(
+        self, model: Any, sample: Table, y: Any, task: Task | None, classes: Array | None
+    ) -> Predictor | None:
+        is_module = isinstance(model, torch.nn.Module)
+        return TorchPredictor(model, sample, y, task, classes) if is_module else None
+
+
+LIBRARY = Torch()

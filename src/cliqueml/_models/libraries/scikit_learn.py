@@ -1,9 +1,10 @@
-"""scikit-learn's trees, forests, bagging and gradient boosting."""
+"""scikit-learn, and reading its trees, forests, bagging and gradient boosting."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
+from types import NoneType
 from typing import Any
 
 import numpy as np
@@ -12,8 +13,10 @@ from sklearn import dummy, ensemble, tree
 from sklearn.base import is_classifier
 from sklearn.utils import check_array, get_tags
 
-from cliqueml._engines.trees import links
-from cliqueml._engines.trees.ensemble import Ensemble, Trees, UnwalkableError, join_trees
+from cliqueml._messages import Unsupported
+from cliqueml._method import links
+from cliqueml._models.ensemble import Ensemble, Trees, join_trees
+from cliqueml._models.libraries.base import Library
 from cliqueml._models.out_of_bag import BAGGING, FORESTS
 from cliqueml._typing import Array
 
@@ -26,31 +29,45 @@ _SINGLE = (
 _BOOSTED = (ensemble.GradientBoostingRegressor, ensemble.GradientBoostingClassifier)
 _HISTOGRAM = (ensemble.HistGradientBoostingRegressor, ensemble.HistGradientBoostingClassifier)
 _LINKS = {
-    "IdentityLink": links.identity,
-    "LogLink": links.exp,
-    "LogitLink": links.sigmoid,
-    "HalfLogitLink": partial(links.scaled_sigmoid, 2.0),
-    "MultinomialLogit": links.softmax,
+    "IdentityLink": links.IDENTITY,
+    "LogLink": links.EXP,
+    "LogitLink": links.SIGMOID,
+    "HalfLogitLink": links.sigmoid(2.0),
+    "MultinomialLogit": links.SOFTMAX,
 }
 
 
-def check(model: Any) -> None:
-    kind = type(model)
-    if kind not in _SINGLE + FORESTS + BAGGING + _BOOSTED + _HISTOGRAM:
-        raise UnwalkableError(f"{kind.__name__} is not a known tree model")
-    if kind in BAGGING and model.estimator is not None and type(model.estimator) not in _SINGLE:
-        raise UnwalkableError(f"it bags {type(model.estimator).__name__}, not single trees")
-    if (
-        kind in _BOOSTED
-        and model.init not in (None, "zero")
-        and type(model.init) is not dummy.DummyRegressor
-    ):
-        raise UnwalkableError("its init estimator gives each row its own starting value")
+class ScikitLearn(Library):
+    package = "sklearn"
+    thread_safe = True
+    tree_models = tuple(
+        kind.__name__ for kind in _SINGLE + FORESTS + BAGGING + _BOOSTED + _HISTOGRAM
+    )
+
+    def fit_settings(self, params: Mapping[str, Any], seed: int, position: int) -> dict[str, Any]:
+        changes = super().fit_settings(params, seed, position)
+        if params.get("n_jobs") is None:  # Some models warn if it is set.
+            changes.pop("n_jobs", None)
+        return changes
+
+    def check_trees(self, model: Any) -> None:
+        if type(model) in BAGGING and type(model.estimator) not in (NoneType, *_SINGLE):
+            raise Unsupported(f"it bags {type(model.estimator).__name__}, not single trees")
+        if type(model) in _BOOSTED and type(model.init) not in (
+            NoneType,
+            str,
+            dummy.DummyRegressor,
+        ):
+            raise Unsupported("its init estimator gives each row its own starting value")
+
+    def read_trees(self, model: Any) -> Ensemble:
+        return _read_histogram(model) if type(model) in _HISTOGRAM else _read_exact(model)
 
 
-def read(model: Any) -> Ensemble:
-    if type(model) in _HISTOGRAM:
-        return _read_histogram(model)
+LIBRARY = ScikitLearn()
+
+
+def _read_exact(model: Any) -> Ensemble:
     read_input = partial(_as_float32, get_tags(model).input_tags.allow_nan)
     if type(model) in _BOOSTED:
         stages, width = model.estimators_.shape
@@ -80,11 +97,11 @@ def _averaged_values(model: Any, members: Sequence[Any]) -> tuple[Array, Any]:
     """Give each node's outputs, or its class shares."""
     parts = [member.tree_.value for member in members]
     if not is_classifier(model):
-        return np.concatenate(parts)[:, :, 0], links.identity
+        return np.concatenate(parts)[:, :, 0], links.IDENTITY
     if isinstance(model.classes_, list):  # One share of 1 for each label.
         values = np.concatenate(parts)
         ones = [values[:, k, : len(own)] @ (own == 1) for k, own in enumerate(model.classes_)]
-        return np.column_stack(ones), links.shares
+        return np.column_stack(ones), links.SHARES
     n_classes = len(model.classes_)
     if type(model) in BAGGING:  # A member may have missed a class.
         parts = [
@@ -92,12 +109,10 @@ def _averaged_values(model: Any, members: Sequence[Any]) -> tuple[Array, Any]:
             for part, member in zip(parts, members, strict=True)
         ]
     values = np.concatenate(parts)[:, 0]
-    return (values[:, 1:], links.second_share) if n_classes == 2 else (values, links.shares)
+    return (values[:, 1:] if n_classes == 2 else values), links.SHARES
 
 
-def _join(
-    members: Any, values: Array, columns: Any = None, first_output: Array | None = None
-) -> Trees:
+def _join(members: Any, values: Array, columns: Any = None, first_output: Array | int = 0) -> Trees:
     tables = [member.tree_.__getstate__()["nodes"] for member in members]
     nodes = _stack(tables)
     column = nodes["feature"]

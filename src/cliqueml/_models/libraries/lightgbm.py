@@ -1,49 +1,113 @@
-"""LightGBM, read from its text export, which stops at the best iteration as `predict` does."""
+"""LightGBM. Trees are read from its text export, which stops at the best iteration as `predict` does."""
 
 from __future__ import annotations
 
 import re
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from cliqueml._engines.trees import links
-from cliqueml._engines.trees.ensemble import Ensemble, UnwalkableError, join_trees
-from cliqueml._engines.trees.readers.frames import as_numbers, codes_in
+from cliqueml._data.table import Table
+from cliqueml._messages import Unsupported
+from cliqueml._method import links
+from cliqueml._method.tasks import CLASSIFICATION, REGRESSION, Task
+from cliqueml._models.anatomy import inherits
+from cliqueml._models.boosters import (
+    BoosterPredictor,
+    as_numbers,
+    codes_in,
+    known_objective,
+    real_names,
+)
+from cliqueml._models.ensemble import Ensemble, join_trees
+from cliqueml._models.libraries.base import Library
+from cliqueml._models.predictor import Predictor
 from cliqueml._typing import Array
 
 #: LightGBM reads magnitudes up to this as zero.
 _ZERO = float(np.float32(1e-35))
 _LINKS = {
-    "multiclass": links.softmax,
-    "cross_entropy": links.sigmoid,
-    "cross_entropy_lambda": links.softplus,
-    **dict.fromkeys(["poisson", "gamma", "tweedie"], links.exp),
+    "multiclass": links.SOFTMAX,
+    "cross_entropy": links.SIGMOID,
+    "cross_entropy_lambda": links.SOFTPLUS,
+    **dict.fromkeys(["poisson", "gamma", "tweedie"], links.EXP),
     **dict.fromkeys(
         ["regression", "regression_l1", "huber", "fair", "quantile", "mape", "lambdarank", "rank_xendcg", "custom"],
-        links.identity,
+        links.IDENTITY,
     ),
 }  # fmt: skip
 
 
-def check(model: Any) -> None:
-    if type(model).__name__ not in ("Booster", "LGBMRegressor", "LGBMClassifier", "LGBMRanker"):
-        raise UnwalkableError(f"{type(model).__name__} is not a known tree model")
-    params = model.get_params() if hasattr(model, "get_params") else {}
-    if params.get("pred_early_stop"):
-        raise UnwalkableError("pred_early_stop skips trees row by row")
-    if params.get("linear_tree"):
-        raise UnwalkableError("linear_tree puts a linear model in each leaf")
+class _Booster(BoosterPredictor):
+    def scores(self, batch: Any, rows: Array) -> Any:
+        return self.model.predict(batch, num_threads=1)
 
 
-def read(model: Any) -> Ensemble:
-    booster = getattr(model, "booster_", model)
+class LightGBM(Library):
+    package = "lightgbm"
+    thread_safe = True
+    thread_argument = "num_threads"
+    hides_names = True
+    tree_models = ("Booster", "LGBMRegressor", "LGBMClassifier", "LGBMRanker")
+
+    def trained_names(self, model: Any) -> Any:
+        return real_names(_booster(model).feature_name(), "Column_{}")
+
+    def categorical_columns(self, model: Any) -> list[int]:
+        booster = _booster(model)
+        if not booster.pandas_categorical:
+            return []
+        infos = booster.dump_model(num_iteration=1)["feature_infos"]
+        return [
+            j for j, name in enumerate(booster.feature_name()) if infos.get(name, {}).get("values")
+        ]
+
+    def native_predictor(
+        self, model: Any, sample: Table, y: Any, task: Task | None, classes: Array | None
+    ) -> Predictor | None:
+        if not inherits(model, "lightgbm", "Booster"):
+            return None
+        header = model.dump_model(num_iteration=1)
+        classifies = header.get("objective", "").startswith(("binary", "multiclass"))
+        booster = _Booster(model, CLASSIFICATION if classifies else REGRESSION, header["num_class"])
+        return booster.complete(sample, y, task, classes)
+
+    def check_trees(self, model: Any) -> None:
+        params = model.get_params() if hasattr(model, "get_params") else {}
+        if params.get("pred_early_stop"):
+            raise Unsupported("pred_early_stop skips trees row by row")
+        if params.get("linear_tree"):
+            raise Unsupported("linear_tree puts a linear model in each leaf")
+
+    def read_trees(self, model: Any) -> Ensemble:
+        return _read(_booster(model))
+
+    def load(self, path: Path, head: bytes) -> Any:
+        if not head.startswith((b"tree\n", b"tree\r\n")):
+            return None
+        import lightgbm
+
+        text = path.read_text(encoding="utf-8")
+        if "end of trees" not in text:  # LightGBM would end the process.
+            raise ValueError("it is cut short")
+        return lightgbm.Booster(model_str=text)
+
+
+LIBRARY = LightGBM()
+
+
+def _booster(model: Any) -> Any:
+    return getattr(model, "booster_", model)
+
+
+def _read(booster: Any) -> Ensemble:
     header, _, text = booster.model_to_string().partition("\nTree=")
     text = text[: text.find("end of trees")]
     if "\nis_linear=1" in text:
-        raise UnwalkableError("linear_tree puts a linear model in each leaf")
+        raise Unsupported("linear_tree puts a linear model in each leaf")
     head = dict(line.partition("=")[::2] for line in header.splitlines())
 
     def lines(key: str) -> list[str]:
@@ -120,10 +184,9 @@ def _link(objective: str) -> Any:
     name, *words = objective.split()
     if name in ("binary", "multiclassova"):
         options = dict(word.split(":") for word in words)
-        return partial(links.scaled_sigmoid, float(options["sigmoid"]))
-    if name not in _LINKS:
-        raise UnwalkableError(f"the objective {name!r} is not known")
-    return links.signed_square if "sqrt" in words else _LINKS[name]
+        return links.sigmoid(float(options["sigmoid"]))
+    link = known_objective(name, _LINKS)
+    return links.SIGNED_SQUARE if "sqrt" in words else link
 
 
 def _zeros(zero_is_missing: Array, matrix: Array, columns: Array) -> Array:

@@ -5,26 +5,12 @@ from __future__ import annotations
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import nullcontext
-from typing import Any, Protocol
+from typing import Any
 
 import joblib
 import sklearn
 
-from cliqueml._run.native_threads import one_native_thread
-
-
-class Workers(Protocol):
-    """`n` tasks run at once, and a task that runs alone may use `threads_per_fit(1)` threads."""
-
-    n: int
-
-    def threads_per_fit(self, n_fits: int) -> int: ...
-
-    def share(self, value: Any) -> Any:
-        """Give a stand-in for a large argument, so that it reaches each worker only once."""
-
-    def map(self, function: Callable[..., Any], tasks: Iterable[tuple[Any, ...]]) -> Iterator[Any]:
-        """Yield the result of each task, in order."""
+from cliqueml._workers.native_threads import one_native_thread
 
 
 def run_task(
@@ -65,11 +51,3 @@ class Threads:
             yield from pool(
                 joblib.delayed(run_task)(config, self.limit, function, *t) for t in tasks
             )
-
-
-def choose_workers(client: Any, local: Threads) -> Workers:
-    if client is None:
-        return local
-    from cliqueml._run.cluster import Cluster
-
-    return Cluster(client)

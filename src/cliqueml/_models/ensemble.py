@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -9,15 +10,9 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
+from cliqueml._messages import Unsupported
+from cliqueml._method.links import Link
 from cliqueml._typing import Array
-
-
-class UnwalkableError(Exception):
-    """The model cannot run on the tree engine. The message says why."""
-
-
-class MismatchError(UnwalkableError):
-    """The trees, as read, do not give the model's own predictions."""
 
 
 @dataclass(frozen=True)
@@ -41,6 +36,10 @@ class Trees:
     first_output: Array
     level_sets: dict[int, tuple[Array, bool]] = field(default_factory=dict)
 
+    def digest(self) -> str:
+        parts = (self.column, self.threshold[self.column >= 0], self.values[self.column < 0])
+        return hashlib.sha256(b"".join(part.tobytes() for part in parts)).hexdigest()
+
 
 def join_trees(
     sizes: Sequence[int] | Array,
@@ -51,12 +50,12 @@ def join_trees(
     right: Array,
     missing_left: Array,
     values: Array,
-    first_output: Array | None = None,
+    first_output: Array | int = 0,
     level_sets: dict[int, tuple[Array, bool]] | None = None,
 ) -> Trees:
     """Build `Trees` from nodes whose children count from their own tree's root (-1 at a leaf)."""
     if not len(sizes):
-        raise UnwalkableError("the model has no trees")
+        raise Unsupported("the model has no trees")
     roots = (np.cumsum(sizes) - sizes).astype(np.int32)
     offset = np.repeat(roots, sizes)
     return Trees(
@@ -67,9 +66,7 @@ def join_trees(
         right=right.astype(np.int32) + offset,
         missing_left=missing_left.astype(bool),
         values=np.ascontiguousarray(values, dtype=np.float64).reshape(len(left), -1),
-        first_output=np.zeros(len(roots), np.int32)
-        if first_output is None
-        else first_output.astype(np.int32),
+        first_output=np.full(len(roots), first_output, dtype=np.int32),
         level_sets=level_sets or {},
     )
 
@@ -86,7 +83,7 @@ class Ensemble:
 
     trees: Trees
     base: Array
-    link: Callable[[Array], Array]
+    link: Link
     read_input: Callable[[Any], Any]
     n_columns: int
     average: bool = False
@@ -95,11 +92,10 @@ class Ensemble:
     blank: Callable[[Array, Array], Array] | None = None
     tolerance: float = 1e-9
 
-    def matrix(self, batch: Any, columns: Array) -> Array:
-        """Give these columns of a batch, as the trees see them."""
-        matrix = self.read_input(batch)
+    def dense_columns(self, matrix: Any, columns: Array) -> Array:
+        """Give these columns of what `read_input` returned, as the trees see them."""
         if matrix.shape[1] != self.n_columns:
-            raise UnwalkableError(f"the trees take {self.n_columns} columns, not {matrix.shape[1]}")
+            raise Unsupported(f"the trees take {self.n_columns} columns, not {matrix.shape[1]}")
         if scipy.sparse.issparse(matrix):
             stored = matrix.tocsr()[:, columns].tocoo()
             stored.sum_duplicates()

@@ -1,62 +1,121 @@
-"""XGBoost, read from its binary export."""
+"""XGBoost. Trees are read from its binary export."""
 
 from __future__ import annotations
 
 import itertools
+import json
 from functools import partial
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from scipy import special
 
-from cliqueml._engines.trees import links
-from cliqueml._engines.trees.ensemble import Ensemble, Trees, UnwalkableError, join_trees
-from cliqueml._engines.trees.readers import ubjson
-from cliqueml._engines.trees.readers.frames import as_numbers, codes_in
+from cliqueml._data.table import Table
+from cliqueml._messages import Unsupported
+from cliqueml._method import links
+from cliqueml._method.tasks import CLASSIFICATION, REGRESSION, Task
+from cliqueml._models.anatomy import inherits
+from cliqueml._models.boosters import (
+    BoosterPredictor,
+    as_numbers,
+    codes_in,
+    known_objective,
+)
+from cliqueml._models.ensemble import Ensemble, Trees, join_trees
+from cliqueml._models.libraries import ubjson
+from cliqueml._models.libraries.base import Library
+from cliqueml._models.predictor import Predictor
 from cliqueml._typing import Array
 
-_CLASSES = (
-    "Booster",
-    "XGBRegressor",
-    "XGBClassifier",
-    "XGBRFRegressor",
-    "XGBRFClassifier",
-    "XGBRanker",
-)
 #: Objective -> (link, the function that turns base_score into a raw output).
 _OBJECTIVES: dict[str, tuple[Any, Any]] = {
-    **dict.fromkeys(["binary:logistic", "reg:logistic"], (links.sigmoid, special.logit)),
-    **dict.fromkeys(["count:poisson", "reg:gamma", "reg:tweedie", "survival:cox"], (links.exp, np.log)),
-    **dict.fromkeys(["multi:softprob", "multi:softmax"], (links.softmax, links.identity)),
+    **dict.fromkeys(["binary:logistic", "reg:logistic"], (links.SIGMOID, special.logit)),
+    **dict.fromkeys(["count:poisson", "reg:gamma", "reg:tweedie", "survival:cox"], (links.EXP, np.log)),
+    **dict.fromkeys(["multi:softprob", "multi:softmax"], (links.SOFTMAX, links.IDENTITY)),
     **dict.fromkeys(
         ["reg:squarederror", "reg:squaredlogerror", "reg:pseudohubererror", "reg:absoluteerror",
          "reg:quantileerror", "binary:logitraw", "rank:pairwise", "rank:ndcg", "rank:map"],
-        (links.identity, links.identity),
+        (links.IDENTITY, links.IDENTITY),
     ),
 }  # fmt: skip
 #: XGBoost adds its trees up in float32.
 _TOLERANCE = 2e-5
 
 
-def check(model: Any) -> None:
-    if type(model).__name__ not in _CLASSES:
-        raise UnwalkableError(f"{type(model).__name__} is not a known tree model")
-    if getattr(model, "booster", None) == "gblinear":
-        raise UnwalkableError("gblinear has no trees")
+class _Booster(BoosterPredictor):
+    def scores(self, batch: Any, rows: Array) -> Any:
+        import xgboost
+
+        return self.model.predict(xgboost.DMatrix(batch, enable_categorical=True, nthread=1))
+
+    def labels(self, batch: Any) -> Any:
+        if self.has_probabilities or self.classes is None:
+            return None
+        return self.classes[self.scores(batch, np.empty(0)).astype(int)]
 
 
-def read(model: Any) -> Ensemble:
+class XGBoost(Library):
+    package = "xgboost"
+    thread_safe = True
+    numbers_classes = True
+    tree_models = (
+        "Booster", "XGBRegressor", "XGBClassifier", "XGBRFRegressor", "XGBRFClassifier", "XGBRanker"
+    )  # fmt: skip
+
+    def trained_names(self, model: Any) -> Any:
+        return getattr(model, "feature_names", None) or super().trained_names(model)
+
+    def categorical_columns(self, model: Any) -> list[int]:
+        booster = _booster(model)
+        coded = [j for j, kind in enumerate(booster.feature_types or []) if kind == "c"]
+        has_levels = coded and hasattr(booster, "get_categories")
+        return coded if has_levels and not booster.get_categories().empty() else []
+
+    def native_predictor(
+        self, model: Any, sample: Table, y: Any, task: Task | None, classes: Array | None
+    ) -> Predictor | None:
+        if not inherits(model, "xgboost", "Booster"):
+            return None
+        learner = json.loads(model.save_config())["learner"]
+        objective = learner["objective"]["name"]
+        implied = CLASSIFICATION if objective.startswith(("binary:", "multi:")) else REGRESSION
+        booster = _Booster(model, implied, int(learner["learner_model_param"]["num_class"]))
+        booster.has_probabilities = objective not in ("binary:hinge", "multi:softmax")
+        return booster.complete(sample, y, task, classes)
+
+    def check_trees(self, model: Any) -> None:
+        if getattr(model, "booster", None) == "gblinear":
+            raise Unsupported("gblinear has no trees")
+
+    def read_trees(self, model: Any) -> Ensemble:
+        return _read(model)
+
+    def load(self, path: Path, head: bytes) -> Any:
+        if not (head.lstrip().startswith(b"{") and b"learner" in head):
+            return None
+        import xgboost
+
+        booster = xgboost.Booster(model_file=bytearray(path.read_bytes()))
+        best = booster.attr("best_iteration")  # Use the trees that the saved wrapper would use.
+        return booster if best is None else booster[: int(best) + 1]
+
+
+LIBRARY = XGBoost()
+
+
+def _booster(model: Any) -> Any:
+    return model.get_booster() if hasattr(model, "get_booster") else model
+
+
+def _read(model: Any) -> Ensemble:
     wrapped = hasattr(model, "get_booster")
-    learner = ubjson.decode(bytes((model.get_booster() if wrapped else model).save_raw("ubj")))[
-        "learner"
-    ]
+    learner = ubjson.decode(bytes(_booster(model).save_raw("ubj")))["learner"]
     booster, params = learner["gradient_booster"], learner["learner_model_param"]
-    objective = learner["objective"]["name"]
     if booster["name"] == "gblinear":
-        raise UnwalkableError("gblinear has no trees")
-    if objective not in _OBJECTIVES:
-        raise UnwalkableError(f"the objective {objective!r} is not known")
+        raise Unsupported("gblinear has no trees")
+    link, to_raw = known_objective(learner["objective"]["name"], _OBJECTIVES)
     forest = booster.get("gbtree", booster)["model"]
     n_trees = len(forest["trees"])
     if wrapped and "best_iteration" in learner["attributes"]:  # A native booster uses them all.
@@ -64,7 +123,6 @@ def read(model: Any) -> Ensemble:
     drops = booster.get("weight_drop", forest.get("weight_drop", ()))  # Versions differ.
     shrink = np.asarray(drops if len(drops) else np.ones(n_trees), dtype=np.float64)[:n_trees]
     trees = _join(forest["trees"][:n_trees], np.asarray(forest["tree_info"])[:n_trees], shrink)
-    link, to_raw = _OBJECTIVES[objective]
     width = max(int(params["num_class"]), int(params["num_target"]))
     base = np.array(params["base_score"].strip("[]").split(","), dtype=np.float32)
     missing = getattr(model, "missing", None)
@@ -120,7 +178,7 @@ def _levels(column: dict[str, Any]) -> list[Any]:
         return list(np.asarray(column["values"]).tolist())
     text = np.asarray(column["values"]).astype(np.uint8).tobytes()
     if not text.isascii():
-        raise UnwalkableError("XGBoost does not store non-ASCII category names whole")
+        raise Unsupported("XGBoost does not store non-ASCII category names whole")
     return [text[start:stop].decode() for start, stop in itertools.pairwise(column["offsets"])]
 
 
@@ -133,7 +191,7 @@ def _read_input(levels: list[list[Any]], batch: Any) -> Any:
         if not levels:
             return series.cat.codes.to_numpy()
         if not series.cat.categories.isin(levels[j]).all():
-            raise UnwalkableError(f"{series.name!r} has categories that the model never saw")
+            raise Unsupported(f"{series.name!r} has categories that the model never saw")
         return codes_in(levels[j], series)
 
     return as_numbers(batch, np.float32, recode)

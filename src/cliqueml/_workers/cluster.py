@@ -13,7 +13,7 @@ import cloudpickle
 import sklearn
 from distributed import KilledWorker
 
-from cliqueml._run.workers import run_task
+from cliqueml._workers.threads import run_task
 
 #: Tasks submitted ahead, per thread. It bounds the results that wait to be collected.
 _AHEAD = 8

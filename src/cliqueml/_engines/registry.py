@@ -1,0 +1,41 @@
+"""The engines, fastest first. Each passes a model that it cannot run on to the next."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from cliqueml._engines import trees
+from cliqueml._engines.base import Engine, Setup
+from cliqueml._engines.predict import PredictEngine
+from cliqueml._messages import Unsupported
+
+
+@dataclass(frozen=True)
+class EngineKind:
+    """`check` raises `Unsupported` for what can be seen in a model even before it is fitted."""
+
+    build: Callable[[Setup], Engine]
+    check: Callable[[Any], None] = lambda model: None
+
+
+ENGINES = {
+    "trees": EngineKind(trees.build, trees.check),
+    "predict": EngineKind(PredictEngine),
+}
+
+
+def first_engine(model: Any, requested: str, failed: dict[str, Unsupported]) -> str:
+    """Name the first engine that may run the model. Those that cannot are added to `failed`."""
+    for name in ENGINES if requested == "auto" else [requested]:
+        if name not in failed:
+            try:
+                ENGINES[name].check(model)
+                return name
+            except Unsupported as reason:
+                failed[name] = reason
+    raise ValueError(
+        f"engine={requested!r} cannot run this model: {failed[name]}. "
+        "Use engine='auto' or 'predict'."
+    )

@@ -1,0 +1,56 @@
+"""Links from a model's raw scores ``(rows, scores)`` to what its own prediction returns."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+from scipy import special
+
+from cliqueml._typing import Array
+
+#: A mean of leaf shares below this is rounding left over from a true zero.
+_ROUNDING = 1e-13
+
+
+@dataclass(frozen=True)
+class Link:
+    """A linear link has `slopes`: how far each output of a score moves when that score does."""
+
+    function: Callable[[Array], Array]
+    slopes: tuple[float, ...] | None = None
+
+    def __call__(self, raw: Array) -> Array:
+        return self.function(raw)
+
+    def with_first_class(self) -> Link:
+        """Extend a link that gives only the probability of the second of two classes."""
+        slopes = None if self.slopes is None else (-self.slopes[0], self.slopes[0])
+        return Link(partial(_both_classes, self), slopes)
+
+
+def _both_classes(link: Link, raw: Array) -> Array:
+    second = link(raw)
+    return np.hstack([1 - second, second])
+
+
+def _shares(raw: Array) -> Array:
+    return np.where(raw < _ROUNDING, 0.0, np.where(raw > 1 - _ROUNDING, 1.0, raw))
+
+
+def sigmoid(scale: float) -> Link:
+    return Link(lambda raw: special.expit(scale * raw))
+
+
+IDENTITY = Link(np.asarray, slopes=(1.0,))
+#: Probabilities that the leaves hold directly.
+SHARES = Link(_shares, slopes=(1.0,))
+SIGMOID = Link(special.expit)
+SOFTMAX = Link(partial(special.softmax, axis=1))
+EXP = Link(np.exp)
+SOFTPLUS = Link(partial(np.logaddexp, 0))
+SIGNED_SQUARE = Link(lambda raw: raw * np.abs(raw))
+#: The probability of the only class that a model saw.
+CERTAIN = Link(lambda raw: np.ones((len(raw), 1)))

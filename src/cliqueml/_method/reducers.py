@@ -1,0 +1,150 @@
+"""From the model's outputs at the replaced values to an answer. Several share one pass."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from cliqueml._method.grids import Grid
+from cliqueml._method.losses import Loss
+from cliqueml._typing import Array
+
+
+@dataclass(frozen=True)
+class Baseline:
+    """Rows with nothing replaced: `prediction` and `truth` ``(rows, outputs)``, `loss` ``(rows,)``."""
+
+    prediction: Array
+    truth: Array
+    loss: Array
+
+
+@dataclass(frozen=True)
+class Changes:
+    """Outputs that may differ from the baseline, for some `features`. All others equal it.
+
+    Entry ``e`` says that row ``rows[e]`` gives ``outputs[e]`` at the slots from ``first_slot[e]`` up
+    to ``stop_slot[e]``, which together weigh ``weights[e]``. ``cells[e]`` also names the feature: it
+    is ``(feature - features.start) * n_rows + row``.
+    """
+
+    features: slice
+    cells: Array
+    rows: Array
+    first_slot: Array
+    stop_slot: Array
+    weights: Array
+    outputs: Array
+
+    def add_weighted(self, amounts: Array, total: Array) -> None:
+        """Add each entry's weighted amount to its cell in `total` ``(rows, features)``."""
+        part = total.T[self.features]
+        part += np.bincount(self.cells, amounts * self.weights, part.size).reshape(part.shape)
+
+
+@dataclass(frozen=True)
+class Quadratic:
+    """The weighted mean of ``square * |d|² + linear · d``, where ``d`` is the change in the outputs.
+
+    `linear` is ``(rows, outputs)``.
+    """
+
+    square: float
+    linear: Array
+
+
+@dataclass(frozen=True)
+class Outputs:
+    """The model's `prediction` for some `rows` of a block, and how replacing features changes it.
+
+    Use either `changes` or `sum_quadratics`, once, before taking the engine's next `Outputs`. The
+    latter gives ``(forms, rows, features)``, and exists where an engine has such a shortcut.
+    """
+
+    rows: Array | slice
+    prediction: Array
+    changes: Iterator[Changes]
+    sum_quadratics: Callable[[list[Quadratic]], Array] | None = None
+
+
+class Reducer(ABC):
+    """Builds one answer, as an array with a line for each row."""
+
+    #: Whether each repeat counts once, however many of its splits held the row out.
+    by_repeat = True
+
+    def __init__(self, grids: list[Grid], loss: Loss, baseline: Baseline) -> None:
+        self.grids = grids
+        self.loss = loss
+        self.baseline = baseline
+
+    def start(self) -> Array:
+        """Give the answer of a model whose output never changes."""
+        return np.zeros((len(self.grids), len(self.baseline.loss))).T
+
+    @abstractmethod
+    def add(self, changes: Changes, answer: Array) -> None: ...
+
+    def as_quadratic(self) -> Quadratic | None:
+        """Give the answer as a form that an engine may sum without listing the changes."""
+        return None
+
+
+class LossRise(Reducer):
+    """CLIQUE's values ``(rows, features)``: the weighted mean rise in each row's loss."""
+
+    def add(self, changes: Changes, answer: Array) -> None:
+        changed = self.loss(self.baseline.truth.take(changes.rows, 0), changes.outputs)
+        changes.add_weighted(changed - self.baseline.loss[changes.rows], answer)
+
+    def as_quadratic(self) -> Quadratic | None:
+        if not self.loss.is_squared:
+            return None
+        error = self.baseline.prediction - self.baseline.truth
+        return Quadratic(square=1 / error.shape[1], linear=2 * error / error.shape[1])
+
+
+class Curve(Reducer):
+    """The outputs ``(rows, slots, outputs)`` at each slot of a single feature."""
+
+    by_repeat = False
+
+    def start(self) -> Array:
+        return np.repeat(self.baseline.prediction[:, None], len(self.grids[0].weights), axis=1)
+
+    def add(self, changes: Changes, answer: Array) -> None:
+        lengths = changes.stop_slot - changes.first_slot
+        entries = np.repeat(np.arange(len(lengths)), lengths)
+        slots = np.arange(len(entries)) + (changes.stop_slot - np.cumsum(lengths))[entries]
+        answer[changes.rows[entries], slots] = changes.outputs[entries]
+
+
+REDUCERS: dict[str, type[Reducer]] = {"values": LossRise, "curve": Curve}
+#: What every sweep also gives for each row, to score the model.
+FIT_MEASURES = ("baseline_loss", "squared_error", "correct")
+
+
+def reduce_outputs(
+    outputs: Outputs, truth: Array | None, grids: list[Grid], loss: Loss, names: Sequence[str]
+) -> dict[str, Array]:
+    """Give the named answers and `FIT_MEASURES`. Without `truth`, the prediction stands in."""
+    prediction = outputs.prediction
+    truth = prediction if truth is None else truth
+    baseline = Baseline(prediction, truth, loss(truth, prediction))
+    reducers = [REDUCERS[name](grids, loss, baseline) for name in names]
+    forms = [form for reducer in reducers if (form := reducer.as_quadratic())]
+    if outputs.sum_quadratics and len(forms) == len(reducers):
+        answers = list(outputs.sum_quadratics(forms))
+    else:
+        answers = [reducer.start() for reducer in reducers]
+        for changes in outputs.changes:
+            for reducer, answer in zip(reducers, answers, strict=True):
+                reducer.add(changes, answer)
+    return dict(zip(names, answers, strict=True)) | {
+        "baseline_loss": baseline.loss,
+        "squared_error": np.square(truth - prediction).mean(axis=1),
+        "correct": truth.argmax(axis=1) == prediction.argmax(axis=1),
+    }

@@ -1,0 +1,183 @@
+"""The kinds of prediction: how each encodes its target, and how its models are scored."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from cliqueml._data.target import MAX_CLASSES, class_positions, labels_of, sorted_classes
+from cliqueml._messages import check_choice, listing
+from cliqueml._typing import Array, Score
+
+#: A preset reads whole numbers as classes up to this many distinct values.
+_MOST_INFERRED_CLASSES = 10
+Labels: TypeAlias = pd.Series | pd.DataFrame
+
+
+@dataclass(frozen=True)
+class Target:
+    """`values` holds positions in `classes`, or without classes a ``(rows, outputs)`` matrix."""
+
+    task: Task
+    values: Array
+    classes: Array | None = None
+
+    @property
+    def n_outputs(self) -> int:
+        return int(self.values.shape[1]) if self.classes is None else len(self.classes)
+
+    def take(self, rows: Array | slice) -> Target:
+        return replace(self, values=self.values[rows])
+
+    def truth(self) -> Array:
+        """Give ``(rows, outputs)``: the values, or the class one-hot encoded."""
+        if self.classes is None:
+            return self.values
+        return np.asarray(self.values[:, None] == np.arange(len(self.classes)), np.float64)
+
+
+@dataclass(frozen=True)
+class Errors:
+    """Weighted means over rows. With `as_labels`, they judge labels and not probabilities."""
+
+    squared: float
+    accuracy: float
+    as_labels: bool
+
+
+@dataclass(frozen=True)
+class Task:
+    """A `categorical` task predicts probabilities or labels; `has_classes` means one for each row.
+
+    `score` compares a model with a baseline that always predicts `constant_guess`.
+    """
+
+    name: str
+    title: str
+    categorical: bool
+    has_classes: bool
+    default_loss: str
+    constant_guess: str
+    encode: Callable[[Array, Array | None], Target]
+    score: Callable[[Target, Array, Errors], Score | None]
+
+
+def _encode_numbers(labels: Array, classes: Array | None) -> Target:
+    try:
+        return Target(REGRESSION, labels.astype(np.float64).reshape(len(labels), -1))
+    except (TypeError, ValueError):
+        raise ValueError(
+            f"The task is regression, but y holds {listing(pd.unique(labels.ravel()), 3)}. "
+            "Convert y to numbers, or use a classifier."
+        ) from None
+
+
+def _encode_flags(labels: Array, classes: Array | None) -> Target:
+    if labels.ndim != 2 or not np.isin(labels, (0, 1)).all():
+        raise ValueError(
+            "A multi-label y needs two or more columns of 0 and 1; got shape "
+            f"{labels.shape} with {listing(pd.unique(labels.ravel()))}. "
+            "Explain each multi-class target on its own."
+        )
+    return Target(MULTILABEL, labels.astype(np.float64))
+
+
+def _encode_classes(labels: Array, classes: Array | None) -> Target:
+    if labels.ndim == 2:
+        return _encode_flags(labels, classes)
+    classes = sorted_classes(labels) if classes is None else classes
+    if len(classes) > MAX_CLASSES:
+        raise ValueError(
+            f"y has {len(classes):,} classes; the limit is {MAX_CLASSES:,}. Merge rare classes "
+            "or, if y is a quantity, use a regressor."
+        )
+    codes = class_positions(labels, classes)
+    if (codes < 0).any():
+        raise ValueError(
+            f"y holds {listing(pd.unique(labels[codes < 0]))}, but the model's classes are "
+            f"{listing(classes)}. Give y the labels that the model was trained on."
+        )
+    return Target(CLASSIFICATION, codes, classes)
+
+
+def _score_outputs(target: Target, weights: Array, errors: Errors) -> Score | None:
+    mean = np.average(target.values, axis=0, weights=weights)
+    spread = np.average(np.square(target.values - mean).mean(axis=1), weights=weights)
+    if errors.as_labels:
+        spread = np.minimum(mean, 1 - mean).mean()
+    if (target.values == target.values[0]).all() or not spread:
+        return None
+    skill = float(1 - errors.squared / spread)
+    metric = "skill" if target.task.categorical else "R²"
+    return Score(metric=metric, value=skill, baseline=0.0, skill=skill)
+
+
+def _score_classes(target: Target, weights: Array, errors: Errors) -> Score | None:
+    shares = np.bincount(target.values, weights, target.n_outputs) / weights.sum()
+    if np.count_nonzero(shares) < 2:
+        return None
+    commonest = float(shares.max())
+    skill = float(1 - errors.squared / np.mean(shares * (1 - shares)))
+    if errors.as_labels:
+        skill = 1 - (1 - errors.accuracy) / (1 - commonest)
+    return Score(metric="accuracy", value=errors.accuracy, baseline=commonest, skill=skill)
+
+
+REGRESSION = Task(
+    name="regression",
+    title="regression",
+    categorical=False,
+    has_classes=False,
+    default_loss="squared_error",
+    constant_guess="the mean",
+    encode=_encode_numbers,
+    score=_score_outputs,
+)
+CLASSIFICATION = Task(
+    name="classification",
+    title="classification",
+    categorical=True,
+    has_classes=True,
+    default_loss="brier",
+    constant_guess="the class shares",
+    encode=_encode_classes,
+    score=_score_classes,
+)
+MULTILABEL = Task(
+    name="multilabel",
+    title="multi-label classification",
+    categorical=True,
+    has_classes=False,
+    default_loss="brier",
+    constant_guess="each label's share",
+    encode=_encode_flags,
+    score=_score_outputs,
+)
+TASKS = {task.name: task for task in (REGRESSION, CLASSIFICATION, MULTILABEL)}
+
+
+def stated_task(name: str) -> Task | None:
+    return TASKS.get(check_choice("task", name, ["auto", *TASKS]))
+
+
+def infer_task(y: Labels) -> Task:
+    """Guess the task from the target, for models that cannot say."""
+    labels = labels_of(y)
+    if labels.ndim == 2:
+        return MULTILABEL if np.isin(labels, (0, 1)).all() else REGRESSION
+    if labels.dtype.kind not in "iuf" or isinstance(y.dtype, pd.CategoricalDtype):
+        return CLASSIFICATION
+    distinct = np.unique(labels)
+    few = len(distinct) <= max(2, min(_MOST_INFERRED_CLASSES, len(labels) // 5))
+    return CLASSIFICATION if few and (distinct == np.round(distinct)).all() else REGRESSION
+
+
+def make_target(y: Labels, task: Task, classes: Array | None = None) -> Target:
+    """Encode `y` for a task. `classes` fixes the classes; by default they come from `y`."""
+    if pd.DataFrame(y).dtypes.map(lambda dtype: dtype.kind in "Mmc").any():
+        raise TypeError("y holds dates, durations or complex numbers. Convert it to real numbers.")
+    return task.encode(labels_of(y), classes)

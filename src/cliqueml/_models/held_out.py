@@ -1,0 +1,166 @@
+"""Pair each fitted model with the rows that it may explain."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from cliqueml._data.dataset import Dataset
+from cliqueml._data.table import Table
+from cliqueml._data.target import labels_of, sorted_classes
+from cliqueml._messages import listing
+from cliqueml._method.folds import check_splits
+from cliqueml._method.tasks import Target, make_target
+from cliqueml._models.adapt import adapt_fitted, check_fitted
+from cliqueml._models.anatomy import final_step, name_of
+from cliqueml._models.columns import match_columns
+from cliqueml._models.estimators import EstimatorPredictor
+from cliqueml._models.fold_models import FitRecord, FoldModels, column_fingerprints, fingerprint
+from cliqueml._models.out_of_bag import OutOfBagPredictor
+from cliqueml._models.predictor import Predictor
+from cliqueml._typing import Array, FitSettings
+
+_OTHER_ROWS = (
+    "{} differs from what these FoldModels were fitted on, so a row could meet a model that "
+    "trained on it. Pass the same rows in the same order; for new rows, use explain_fitted."
+)
+
+
+@dataclass(frozen=True)
+class Fold:
+    """A model and its held-out rows. `train_rows` is None for a model that came fitted."""
+
+    predictor: Predictor
+    test_rows: Array
+    train_rows: Array | None = None
+    repeat: int = 0
+    number: int = 0
+
+    @property
+    def where(self) -> str:
+        return "The model" if self.train_rows is None else f"The model of fold {self.number}"
+
+
+@dataclass(frozen=True)
+class HeldOut:
+    """The folds of a run, and the table and target as their models take them."""
+
+    folds: list[Fold]
+    table: Table
+    target: Target | None
+    settings: FitSettings
+
+    @property
+    def predictor(self) -> Predictor:
+        """The first model, which has the task, outputs and classes of all."""
+        return self.folds[0].predictor
+
+
+def _target_for(data: Dataset, predictor: Predictor) -> Target | None:
+    if data.y is None:
+        return None
+    target = make_target(data.y, predictor.task, predictor.classes)
+    if target.n_outputs != predictor.n_outputs:
+        raise ValueError(
+            f"The model gives {predictor.n_outputs} outputs for each row, but y has "
+            f"{target.n_outputs} columns. Check y and task."
+        )
+    return target
+
+
+def _settings(model: Any, predictor: Predictor, cv: str | None) -> FitSettings:
+    name = name_of(final_step(model)[1])
+    return FitSettings(model=name, task_inferred=predictor.inferred, cv=cv, repeats=1)
+
+
+def hold_out_all(model: Any, data: Dataset, task: str, classes: Any) -> HeldOut:
+    """Give a fitted model one fold, of all rows."""
+    if isinstance(model, FoldModels):
+        raise TypeError("Pass FoldModels to explain, or its final_model to explain_fitted.")
+    check_fitted(model)
+    table = match_columns(model, data.table)
+    predictor = adapt_fitted(model, table, data.y, task, classes)
+    fold = Fold(predictor, np.arange(table.n_rows))
+    return HeldOut([fold], table, _target_for(data, predictor), _settings(model, predictor, None))
+
+
+def with_other_rows(held_out: HeldOut, data: Dataset) -> HeldOut:
+    """Give the same fitted model other rows to explain."""
+    predictor = held_out.predictor
+    table = match_columns(predictor.model, data.table)
+    fold = Fold(predictor, np.arange(table.n_rows))
+    return HeldOut([fold], table, _target_for(data, predictor), held_out.settings)
+
+
+def hold_out_folds(fitted: FoldModels, data: Dataset, task: str = "auto") -> HeldOut:
+    record = fitted._record
+    predictors: list[Predictor]
+    if record is None:
+        check_splits(fitted.splits, data.table.n_rows, "FoldModels")
+        table = match_columns(fitted.models[0], data.table)
+        predictors = _adapt_all(fitted, table, data, task)
+        repeats = [0] * len(predictors)
+        settings = _settings(fitted.models[0], predictors[0], "given splits")
+    else:
+        if task not in ("auto", record.task.name):
+            raise ValueError(f"task={task!r}, but these models were fitted for {record.task.name}.")
+        table = _same_rows(record, data.table)
+        repeats = record.repeats
+        settings = record.settings
+        outputs = (record.task, record.n_outputs, record.classes)
+        predictors = [
+            EstimatorPredictor(model, *outputs)
+            if record.votes is None
+            else OutOfBagPredictor(model, *outputs, record.votes[k])
+            for k, model in enumerate(fitted.models)
+        ]
+    target = _target_for(data, predictors[0])
+    if record and target and fingerprint(target.values) != record.target_fingerprint:
+        raise ValueError(_OTHER_ROWS.format("y"))
+    folds = [
+        Fold(predictors[k], test, train, repeats[k], k - repeats.index(repeats[k]))
+        for k, (train, test) in enumerate(fitted.splits)
+    ]
+    return HeldOut(folds, table, target, settings)
+
+
+def _same_rows(record: FitRecord, table: Table) -> Table:
+    if table.n_rows != record.n_rows:
+        raise ValueError(
+            _OTHER_ROWS.format(f"X, with {table.n_rows:,} rows and not {record.n_rows:,},")
+        )
+    absent = [name for name in record.names if not table.has(name)]
+    if absent:
+        raise ValueError(f"The models were trained on columns that X lacks: {listing(absent)}.")
+    if table.names != record.names:
+        table = table.select([table.position(name, "X") for name in record.names])
+    if column_fingerprints(table) != record.fingerprints:
+        raise ValueError(_OTHER_ROWS.format("X"))
+    return table
+
+
+def _adapt_all(fitted: FoldModels, table: Table, data: Dataset, task: Any) -> list[Predictor]:
+    """Adapt the caller's own fold models, of which some may have missed a class."""
+    for model in fitted.models[1:]:
+        if match_columns(model, data.table).names != table.names:
+            raise ValueError("The fold models were trained on different columns or column orders.")
+    predictors = [
+        adapt_fitted(model, table.take(test), data.y, task, None)
+        for model, (_, test) in zip(fitted.models, fitted.splits, strict=True)
+    ]
+    tasks = {predictor.task.name for predictor in predictors}
+    if len(tasks) > 1:
+        raise ValueError(f"The fold models mix tasks: {listing(sorted(tasks))}. Pass task=.")
+    if predictors[0].task.has_classes:
+        known = [p.classes for p in predictors if p.classes is not None]
+        if data.y is not None:
+            labels = labels_of(data.y)
+            # A class may be unknown to every model only if none of them trained on it.
+            trained = np.concatenate([train for train, _ in fitted.splits])
+            known.append(labels[~np.isin(labels, labels[trained])])
+        classes = sorted_classes(np.concatenate(known))
+        for predictor in predictors:
+            predictor.classes, predictor.n_outputs = classes, len(classes)
+    return predictors

@@ -1,0 +1,58 @@
+"""One module for all that we know about each model library. None imports its library early."""
+
+from __future__ import annotations
+
+import importlib
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from functools import cache
+from typing import Any
+
+from cliqueml._models.anatomy import final_step, package_of, parts_of
+from cliqueml._models.libraries.base import Library
+
+#: Package -> the module here that has its `LIBRARY`.
+_MODULES = {
+    "sklearn": "scikit_learn",
+    "lightgbm": "lightgbm",
+    "xgboost": "xgboost",
+    "catboost": "catboost",
+    "torch": "torch",
+    "skorch": "skorch",
+}
+_UNKNOWN = Library()
+
+
+@cache
+def library_named(package: str) -> Library:
+    library: Library = importlib.import_module(f"{__name__}.{_MODULES[package]}").LIBRARY
+    return library
+
+
+def library_of(model: Any) -> Library:
+    """Give the library of the model's class, or of the nearest class that it derives from."""
+    packages = (kind.__module__.partition(".")[0] for kind in type(model).__mro__)
+    known = sorted((name for name in packages if name in _MODULES), key="sklearn".__eq__)
+    return library_named(known[0]) if known else _UNKNOWN
+
+
+def estimator_type(estimator: Any) -> str | None:
+    final = final_step(estimator)[1]
+    return library_of(final).estimator_type(final)
+
+
+def is_well_known(model: Any) -> bool:
+    """Say whether every part is a library's own class that can predict on several threads."""
+    return all(
+        package_of(part) == "cliqueml"
+        or (library_of(part).thread_safe and library_of(part).defines(part))
+        for part in parts_of(model)
+    )
+
+
+@contextmanager
+def own_randomness(model: Any, seed: int | None) -> Iterator[None]:
+    with ExitStack() as stack:
+        for library in {library_of(part) for part in parts_of(model)}:
+            stack.enter_context(library.own_randomness(seed))
+        yield

@@ -1,0 +1,91 @@
+"""What may differ between model libraries. The defaults suit any scikit-learn-like estimator."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Mapping
+from contextlib import AbstractContextManager, nullcontext
+from pathlib import Path
+from typing import Any
+
+from sklearn.utils import get_tags
+from sklearn.utils.validation import check_is_fitted
+
+from cliqueml._data.table import Table
+from cliqueml._method.tasks import Task
+from cliqueml._models.anatomy import package_of
+from cliqueml._models.ensemble import Ensemble
+from cliqueml._models.predictor import Predictor
+from cliqueml._typing import Array
+
+
+class Library:
+    package = ""
+    thread_safe = False
+    #: The argument that keeps `predict` to one thread.
+    thread_argument: str | None = None
+    #: Whether its models know column names that a wrapper around them does not pass on.
+    hides_names = False
+    #: Whether its classifiers train only on classes numbered from 0.
+    numbers_classes = False
+    #: Whether a regression target that came as a column must stay one.
+    keeps_y_column = False
+    #: Whether `sklearn.clone` fails on its models, so that `rebuild` must copy them.
+    breaks_clone = False
+    #: The classes that `read_trees` reads.
+    tree_models: Collection[str] = ()
+
+    def defines(self, model: Any) -> bool:
+        """Say whether the model's class is the library's own, and not a subclass."""
+        return package_of(model) == self.package
+
+    def estimator_type(self, model: Any) -> str | None:
+        """Give "classifier", "regressor" or another type, or None if the model does not say."""
+        try:
+            declared: str | None = get_tags(model).estimator_type
+        except AttributeError:
+            declared = None
+        declared = declared or getattr(model, "_estimator_type", None)
+        return declared or ("classifier" if hasattr(model, "classes_") else None)
+
+    def check_fitted(self, model: Any) -> None:
+        check_is_fitted(model)
+
+    def trained_names(self, model: Any) -> Any:
+        return getattr(model, "feature_names_in_", None)
+
+    def categorical_columns(self, model: Any) -> list[int] | None:
+        """Give the columns that must be pandas categories, or None if the library has no such need."""
+        return None
+
+    def native_predictor(
+        self, model: Any, sample: Table, y: Any, task: Task | None, classes: Array | None
+    ) -> Predictor | None:
+        """Wrap a model that is no estimator, such as a native booster."""
+        return None
+
+    def check_refittable(self, model: Any) -> None:
+        """Refuse a model whose copy would keep what it has learned."""
+
+    def rebuild(self, model: Any, params: dict[str, Any]) -> Any:
+        return type(model)(**params)
+
+    def fit_settings(self, params: Mapping[str, Any], seed: int, position: int) -> dict[str, Any]:
+        """Give the parameters that seed the part at `position`, and keep it to one thread."""
+        changes: dict[str, Any] = {"n_jobs": 1} if "n_jobs" in params else {}
+        if params.get("random_state", 0) is None and "seed" not in params:
+            changes["random_state"] = (seed + position) % 2**31
+        return changes
+
+    def own_randomness(self, seed: int | None) -> AbstractContextManager[Any]:
+        """Shield a global generator that the library draws from, and seed it for a fit."""
+        return nullcontext()
+
+    def check_trees(self, model: Any) -> None:
+        """Raise `Unsupported` for one of `tree_models`, fitted or not, that cannot be read."""
+
+    def read_trees(self, model: Any) -> Ensemble:
+        raise NotImplementedError
+
+    def load(self, path: Path, head: bytes) -> Any:
+        """Load the library's own model file, or give None if `head` does not start one."""
+        return None

@@ -1,0 +1,197 @@
+"""CatBoost. Trees on numeric features are read from its JSON export."""
+
+from __future__ import annotations
+
+import json
+import tempfile
+from collections.abc import Mapping
+from functools import cache, partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from sklearn.exceptions import NotFittedError
+
+from cliqueml._data.table import Table
+from cliqueml._messages import Unsupported
+from cliqueml._method import links
+from cliqueml._method.tasks import CLASSIFICATION, MULTILABEL, REGRESSION, Task
+from cliqueml._models.boosters import (
+    BoosterPredictor,
+    as_numbers,
+    known_objective,
+    real_names,
+)
+from cliqueml._models.ensemble import Ensemble, join_trees
+from cliqueml._models.libraries.base import Library
+from cliqueml._models.predictor import Predictor
+from cliqueml._typing import Array
+
+_LINKS = {
+    "MultiClass": links.SOFTMAX,
+    "Poisson": links.EXP,
+    "Tweedie": links.EXP,
+    **dict.fromkeys(
+        ["Logloss", "CrossEntropy", "MultiLogloss", "MultiCrossEntropy", "MultiClassOneVsAll"],
+        links.SIGMOID,
+    ),
+    **dict.fromkeys(
+        ["RMSE", "MAE", "MAPE", "Quantile", "MultiQuantile", "Huber", "Expectile", "LogCosh", "Lq",
+         "MultiRMSE"],
+        links.IDENTITY,
+    ),
+}  # fmt: skip
+_TASKS = {
+    **dict.fromkeys(
+        ["Logloss", "CrossEntropy", "MultiClass", "MultiClassOneVsAll"], CLASSIFICATION
+    ),
+    **dict.fromkeys(["MultiLogloss", "MultiCrossEntropy"], MULTILABEL),
+}
+#: Per node: float feature, border, left child, right child, leaf values.
+_Nodes = tuple[Array, Array, Array, Array, Array]
+
+
+class _Booster(BoosterPredictor):
+    def scores(self, batch: Any, rows: Array) -> Any:
+        has_log_link = _objective(self.model) in ("Poisson", "Tweedie")  # It would leave it out.
+        kind = "Exponent" if has_log_link else "RawFormulaVal"
+        kind = "Probability" if self.task.categorical else kind
+        return self.model.predict(batch, prediction_type=kind, thread_count=1)
+
+
+class CatBoost(Library):
+    package = "catboost"
+    thread_safe = True
+    thread_argument = "thread_count"
+    hides_names = True
+    breaks_clone = True  # Its constructor copies lists.
+    tree_models = ("CatBoost", "CatBoostRegressor", "CatBoostClassifier")
+
+    def estimator_type(self, model: Any) -> str | None:
+        if not self.defines(model) or type(model).__name__ == "CatBoost":
+            return super().estimator_type(model)
+        return "classifier" if type(model).__name__ == "CatBoostClassifier" else "regressor"
+
+    def check_fitted(self, model: Any) -> None:
+        if not model.is_fitted():
+            raise NotFittedError
+
+    def trained_names(self, model: Any) -> Any:
+        return real_names(model.feature_names_, "{}")
+
+    def native_predictor(
+        self, model: Any, sample: Table, y: Any, task: Task | None, classes: Array | None
+    ) -> Predictor | None:
+        if not self.defines(model) or type(model).__name__ != "CatBoost":
+            return None
+        if classes is None and len(model.classes_):
+            classes = np.asarray(model.classes_)
+        booster = _Booster(model, _TASKS.get(_objective(model), REGRESSION), len(model.classes_))
+        return booster.complete(sample, y, task, classes)
+
+    def rebuild(self, model: Any, params: dict[str, Any]) -> Any:
+        params = {key: tuple(item) if type(item) is list else item for key, item in params.items()}
+        if not {"verbose", "silent", "logging_level", "verbose_eval"} & set(params):
+            params["verbose"] = False
+        params.setdefault("allow_writing_files", "train_dir" in params)
+        return type(model)(params) if type(model).__name__ == "CatBoost" else type(model)(**params)
+
+    def fit_settings(self, params: Mapping[str, Any], seed: int, position: int) -> dict[str, Any]:
+        seeded = {"random_seed", "random_state"} & set(params)
+        return {"thread_count": 1} | ({} if seeded else {"random_seed": seed})
+
+    def check_trees(self, model: Any) -> None:
+        for kind in ("cat", "text", "embedding"):
+            declared = model.get_params().get(f"{kind}_features")
+            found = (
+                getattr(model, f"get_{kind}_feature_indices")() if model.is_fitted() else declared
+            )
+            if found is not None and len(found):
+                raise Unsupported(
+                    "CatBoost splits categories and text on statistics, not on their values"
+                )
+
+    def read_trees(self, model: Any) -> Ensemble:
+        return _read(model)
+
+    def load(self, path: Path, head: bytes) -> Any:
+        is_json = head.lstrip().startswith(b"{")
+        if not (is_json or head.startswith(b"CBM1")):
+            return None
+        import catboost
+
+        return catboost.CatBoost().load_model(str(path), format="json" if is_json else "cbm")
+
+
+LIBRARY = CatBoost()
+
+
+def _objective(model: Any) -> str:
+    return str(model.get_all_params()["loss_function"].partition(":")[0])
+
+
+def _read(model: Any) -> Ensemble:
+    link = known_objective(_objective(model), _LINKS)
+    if "binclass_probability_threshold" in model.get_metadata():
+        raise Unsupported("it has its own probability threshold")
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / "model.json"
+        model.save_model(str(path), format="json")
+        export = json.loads(path.read_bytes())
+    scale, bias = export["scale_and_bias"]
+    if "oblivious_trees" in export:
+        members = [_symmetric(member, len(bias)) for member in export["oblivious_trees"]]
+    else:
+        members = [_nested(member, len(bias)) for member in export["trees"]]
+    feature, border, left, right, values = map(np.concatenate, zip(*members, strict=True))
+    known = sorted(export["features_info"]["float_features"], key=lambda one: one["feature_index"])
+    trees = join_trees(
+        [len(member[0]) for member in members],
+        column=np.array([one["flat_feature_index"] for one in known])[feature],
+        threshold=border.astype(np.float32),
+        left=left,
+        right=right,
+        missing_left=np.array([one["nan_value_treatment"] != "AsTrue" for one in known])[feature],
+        values=values * scale,
+    )
+    return Ensemble(
+        trees,
+        np.array(bias, float),
+        link,
+        partial(as_numbers, dtype=np.float32),
+        len(known),
+    )
+
+
+@cache
+def _full_tree(depth: int) -> tuple[Array, Array, Array]:
+    """Give the level and the children of each node of a full tree, listed level by level."""
+    level = np.repeat(np.arange(depth + 1), 2 ** np.arange(depth + 1))
+    left = np.where(level < depth, 2 * np.arange(len(level)) + 1, -1)
+    return level, left, left + 1
+
+
+def _symmetric(member: dict[str, Any], width: int) -> _Nodes:
+    """Split ``j`` sets bit ``j`` of the leaf's number, so the last split becomes the root."""
+    splits = (member["splits"] or [])[::-1]
+    level, left, right = _full_tree(len(splits))
+    values = np.zeros((len(level), width))
+    values[len(level) // 2 :] = np.reshape(member["leaf_values"], (-1, width))
+    feature = np.array([*(split["float_feature_index"] for split in splits), 0])
+    border = np.array([*(split["border"] for split in splits), 0.0])
+    return feature[level], border[level], left, right, values
+
+
+def _nested(root: dict[str, Any], width: int) -> _Nodes:
+    nodes, rows = [root], []
+    for node in nodes:  # The list grows as children are found.
+        if "split" in node:
+            split, at = node["split"], len(nodes)
+            rows.append(
+                (split["float_feature_index"], split["border"], at, at + 1, np.zeros(width))
+            )
+            nodes += [node["left"], node["right"]]
+        else:
+            rows.append((0, 0.0, -1, -1, np.resize(node["value"], width)))
+    feature, border, left, right, values = map(np.array, zip(*rows, strict=True))
+    return feature, border, left, right, values

@@ -1,0 +1,57 @@
+"""Average each row's answers: first over the splits that hold it out, then over repeats."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from cliqueml._typing import Array
+
+
+class RowMeans:
+    """The mean of one answer, ``(rows, ...)``. Rows that nothing scored come out as NaN."""
+
+    def __init__(self, n_rows: int) -> None:
+        self._sum: Array | None = None
+        self._mean: Array | None = None
+        self._squares: Array | None = None
+        self._splits = np.zeros(n_rows)
+        self._repeats = np.zeros(n_rows)
+
+    def add(self, rows: Array, answer: Array) -> None:
+        """Add the answer for some ascending, distinct rows."""
+        if self._sum is None:
+            self._sum = np.zeros((len(self._splits), *answer.shape[1:]))
+        at = slice(rows[0], rows[-1] + 1) if rows[-1] - rows[0] == len(rows) - 1 else rows
+        self._sum[at] += answer
+        self._splits[at] += 1
+
+    def end_repeat(self) -> None:
+        if self._sum is None:
+            return
+        new = self._sum.T  # Rows come last, so that one number for each broadcasts.
+        scored = self._splits > 0
+        if self._splits.max() > 1:
+            new /= np.maximum(self._splits, 1)
+        self._repeats += scored
+        if self._mean is None:
+            self._mean = new
+        else:  # Welford's update, which keeps exact zeros exact.
+            n = np.maximum(self._repeats, 1)
+            new -= self._mean
+            new[..., ~scored] = 0
+            self._mean += new / n
+            squares = np.square(new, out=new) * ((n - 1) / n)
+            self._squares = squares if self._squares is None else self._squares + squares
+        self._splits[:] = 0
+        self._sum = None
+
+    def mean(self) -> Array:
+        self.end_repeat()
+        assert self._mean is not None
+        self._mean.T[self._repeats == 0] = np.nan
+        return self._mean.T
+
+    def stderr(self) -> Array | None:
+        """Give the standard error of `mean` over the repeats, if there were several."""
+        n = np.where(self._repeats > 1, self._repeats, np.nan)
+        return None if self._squares is None else np.sqrt(self._squares / (n * (n - 1))).T

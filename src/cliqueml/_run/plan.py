@@ -1,0 +1,111 @@
+"""The plan of a sweep: the models and their rows, and what to compute from them."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+from cliqueml._data.dataset import Dataset
+from cliqueml._data.features import resolve_features
+from cliqueml._data.inputs import match_reference
+from cliqueml._data.table import Table
+from cliqueml._engines.registry import first_engine
+from cliqueml._messages import listing
+from cliqueml._method.grids import Grid
+from cliqueml._method.losses import Loss, resolve_loss
+from cliqueml._method.replacements import Replacement, build_replacement, grid_kind
+from cliqueml._models.held_out import HeldOut, hold_out_folds
+from cliqueml._run import limits
+from cliqueml._run.crossfit import FitPlan, fit_folds
+from cliqueml._run.options import Resources, SweepOptions
+from cliqueml._workers import Workers, choose_workers
+from cliqueml._workers.threads import Threads
+
+
+@dataclass(frozen=True)
+class Plan:
+    """`answers` names the reducers. `first_row` places a batch of a streamed source."""
+
+    held_out: HeldOut
+    reference: Table
+    replacement: Replacement
+    loss: Loss
+    options: SweepOptions
+    resources: Resources
+    answers: tuple[str, ...] = ("values",)
+    first_row: int = 0
+
+    @property
+    def grids(self) -> list[Grid]:
+        return self.replacement.grids
+
+    def threads(self) -> Threads:
+        if self.resources.n_jobs is None and not self.held_out.predictor.threads_by_default:
+            return Threads(1, limit=False)
+        affordable = self.options.max_memory // self.options.task_bytes
+        return Threads(max(1, min(self.resources.n_threads, affordable)))
+
+    def workers(self) -> Workers:
+        return choose_workers(self.resources.client, self.threads())
+
+
+def plan_fitted(
+    held_out: HeldOut,
+    data: Dataset,
+    options: SweepOptions,
+    resources: Resources,
+    reference: Any = None,
+) -> Plan:
+    """Plan the sweep of models that are already fitted."""
+    table = held_out.table
+    loss = resolve_loss(options.loss, held_out.predictor.task, held_out.predictor.has_probabilities)
+    source = table if reference is None else match_reference(reference, table, data.table)
+    repeats = held_out.settings["repeats"]
+    replacement = _replacement(data, table, source, repeats, options, resources)
+    if source is not table:
+        _check_kinds(table, replacement.grids)
+    return Plan(held_out, source, replacement, loss, options, resources)
+
+
+def fit_and_plan(fit: FitPlan, options: SweepOptions, resources: Resources) -> Plan:
+    """Check all that needs no fitted model, and only then fit the folds."""
+    table = fit.data.table
+    repeats = len(fit.splits)
+    loss = resolve_loss(options.loss, fit.target.task, hasattr(fit.inner, "predict_proba"))
+    replacement = _replacement(fit.data, table, table, repeats, options, resources)
+    loss.try_out(fit.target.take(slice(100)).truth())
+    engine = first_engine(fit.inner, options.engine, {})
+    limits.check_exact_cost(engine, options, table.n_rows * repeats, replacement.grids)
+    held_out = hold_out_folds(fit_folds(fit, resources), fit.data)
+    return Plan(held_out, table, replacement, loss, options, resources)
+
+
+def _replacement(
+    data: Dataset,
+    table: Table,
+    reference: Table,
+    repeats: int,
+    options: SweepOptions,
+    resources: Resources,
+) -> Replacement:
+    order = (data.table if data.table.named else table).names
+    features = resolve_features(options.features, table, order)
+    n_draws = 0 if grid_kind(options.grid).replacement is Replacement else options.n_grid
+    limits.check_result_size(table.n_rows, len(features), repeats, n_draws)
+    (seed,) = resources.seeds("donors", 1)
+    return build_replacement(reference, features, options.grid, options.n_grid, seed)
+
+
+def _check_kinds(table: Table, grids: list[Grid]) -> None:
+    odd = []
+    for grid in grids:
+        for j, keys in zip(grid.feature.columns, grid.keys, strict=True):
+            if not (table.holds_plain_numbers(j) and keys.kind == "number"):
+                own = table.column(j)
+                if own.kind != keys.kind and not (own.missing.all() or keys.missing.all()):
+                    odd.append(table.names[j])
+    if odd:
+        raise ValueError(
+            f"reference and X hold different kinds of values in {listing(odd)}. "
+            "Give both the same dtypes."
+        )
