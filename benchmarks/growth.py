@@ -89,6 +89,18 @@ def whole_jobs() -> None:
     publish("performance.md", "jobs", table(["Concrete, 100-tree forest", "Time", "Ratio"], rows))
 
 
+def one_curve() -> None:
+    case = friedman("LightGBM")
+    curve, importances = best_times(
+        partial(cq.curves, case.model, case.X, 0), partial(case.explain, n_jobs=None)
+    )
+    text = (
+        f"One `curves` call on the LightGBM case takes **{curve / importances:.2f}×** the time of "
+        "all 50 importances, with the default threads for both."
+    )
+    publish("performance.md", "curves", text)
+
+
 def first_calls() -> None:
     with tempfile.TemporaryDirectory() as cache:
         env, extra = os.environ | {"NUMBA_CACHE_DIR": cache}, []
@@ -107,4 +119,5 @@ def first_calls() -> None:
 def main() -> None:
     scaling()
     whole_jobs()
+    one_curve()
     first_calls()

@@ -55,3 +55,11 @@ def test_each_figure_in_the_readme_stands_on_the_page_that_it_links():
 def test_the_reference_lists_the_public_names():
     listed = re.findall(r"\w+", PAGES["api.md"].split("members:")[1])
     assert set(cq.__all__) <= set(listed)
+
+
+def test_the_architecture_quotes_the_source():
+    source = "".join(path.read_text(encoding="utf-8") for path in ROOT.glob("src/**/*.py"))
+    blocks = re.findall(r"```py\n(.*?)\n```", PAGES["architecture.md"], re.DOTALL)
+    assert len(blocks) == 4
+    for quote in "\n\n".join(blocks).split("\n\n"):
+        assert quote in source

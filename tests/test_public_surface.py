@@ -6,6 +6,9 @@ from pathlib import Path
 
 import cliqueml as cq
 from cliqueml._cli import app
+from cliqueml._typing import Score, Settings
+
+FOLDS = cq.cross_fit("linear", *cq.datasets.interaction())
 
 
 def signature(function):
@@ -27,6 +30,11 @@ def surface():
                 for member in sorted(m for m in [*vars(item), *fields] if not m.startswith("_")):
                     value = getattr(item, member, None)
                     yield f"{path}.{member}{signature(value) if callable(value) else ''}"
+    yield from (f"cliqueml.FoldModels.{name}" for name in vars(FOLDS) if name[0] != "_")
+    for name in ("__getitem__", "__len__"):
+        yield f"cliqueml.Explanation.{name}{signature(getattr(cq.Explanation, name))}"
+    yield from (f"cliqueml.Explanation.settings[{key!r}]" for key in Settings.__annotations__)
+    yield from (f"cliqueml.Explanation.settings['score'][{key!r}]" for key in Score.__annotations__)
     for command in ("explain", "report", "show"):
         arguments = app[command].assemble_argument_collection(
             default_parameter=app.default_parameter
@@ -41,3 +49,9 @@ def test_the_public_surface_is_the_pinned_one():
     assert (
         list(surface()) == Path(__file__).with_name("public-surface.txt").read_text().splitlines()
     )
+
+
+def test_a_run_has_the_declared_settings():
+    settings = cq.explain(FOLDS, *cq.datasets.interaction()).settings
+    assert set(settings) == Settings.__required_keys__
+    assert set(settings["score"]) == Score.__required_keys__

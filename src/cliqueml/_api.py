@@ -1,7 +1,5 @@
 """The entry points."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import replace

@@ -1,7 +1,5 @@
 """The warning and exception classes, and the phrases that error messages share."""
 
-from __future__ import annotations
-
 import difflib
 from collections.abc import Collection, Iterable, Sequence
 from numbers import Integral

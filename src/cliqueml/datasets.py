@@ -1,7 +1,5 @@
 """The paper's three simulations, and its digits. Each gives ``(X, y)``, and none downloads."""
 
-from __future__ import annotations
-
 import numpy as np
 import pandas as pd
 

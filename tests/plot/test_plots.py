@@ -44,11 +44,13 @@ def texts(ax):
 
 @pytest.mark.parametrize("name", PLOTS)
 def test_each_plot_uses_its_axes_labels_the_loss_and_changes_nothing(exp, name):
-    before, (_, ax) = exp.values.copy(), plt.subplots()
+    _, ax = plt.subplots()
+    data, style = exp.data.copy(), dict(plt.rcParams)
     assert PLOTS[name](exp, ax=ax) is ax
     assert len(plt.get_fignums()) == 1
     assert any("squared error" in text for text in texts(PLOTS[name](exp)))
-    np.testing.assert_array_equal(exp.values, before)
+    pd.testing.assert_frame_equal(exp.data, data)
+    assert dict(plt.rcParams) == style
 
 
 def test_names_are_shown_literally(exp):

@@ -1,9 +1,13 @@
 import numpy as np
+import pandas as pd
 import pytest
+from sklearn.ensemble import RandomForestClassifier
 from sklearn.inspection import partial_dependence
 from sklearn.linear_model import LogisticRegression
 
 import cliqueml as cq
+from cliqueml._engines.predict import PredictEngine
+from tests import naive
 from tests.samples import Spy, assert_close, mixed, numbered, numbers
 
 
@@ -39,3 +43,19 @@ def test_levels_and_gaps_are_grid_values():
     ]
     with pytest.raises(ValueError, match="one grid for all rows"):
         cq.curves(folds, X, "size", grid="permutation")
+
+
+@pytest.mark.parametrize("grid", ["quantile", "all", [3.0, -1.0, np.nan]], ids=str)
+@pytest.mark.parametrize("task", ["binary", "multi-class"])
+def test_walked_curves_equal_predict_at_each_value(task, grid, monkeypatch):
+    X, y = numbers(task, 150, gaps=True)
+    X = pd.DataFrame(X)
+    model = RandomForestClassifier(5, random_state=0).fit(X, y)
+    monkeypatch.delattr(PredictEngine, "evaluate")
+    result = cq.curves(model, X, 0, grid=grid)
+    expected = [model.predict_proba(naive.replaced(X, 0, value)) for value in result.grid]
+    assert_close(result.ice, np.transpose(expected))
+
+
+def test_a_single_row_has_a_curve():
+    assert cq.curves(lambda rows: 2 * rows[:, 0], [[1.0]], 0, grid=[1, 3]).pdp.tolist() == [[2, 6]]

@@ -1,7 +1,5 @@
 """Compare a feature's importance between sets of rows."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any
 
@@ -78,7 +76,8 @@ def sides_of(by: pd.Series, at: Any) -> tuple[Array, list[Any]]:
             raise ValueError(
                 f"{name!r} has no level {listing(unknown)}; it has {listing(by.dropna().unique())}."
             )
-        upper, names = by.isin(chosen), ["other", ", ".join(map(str, chosen))]
+        upper = by.isin(chosen)
+        names = ["other", ", ".join(map(str, chosen))]
     else:
         if at is None:  # The lower median, or the value before it if that is the largest.
             present = by.dropna().sort_values()
@@ -108,7 +107,8 @@ def contrast(values: Array, by: pd.Series, at: Any, design: Design) -> Contrast:
     order = np.argsort(sizes, kind="stable")
     ratio, low, high = size_ratio(np.abs(values), filled[order[-1]], filled[order[0]], design)
     if (codes < 0).any():
-        sides, names = [*sides, codes < 0], [*names, "missing"]
+        sides = [*sides, codes < 0]
+        names = [*names, "missing"]
     table = pd.concat(
         summarise(values[side, None], design.take(side), pd.Index([0])) for side in sides
     )

@@ -43,10 +43,8 @@ def mean_interval(values: Array, design: Design) -> tuple[Array, Array, Array]:
     shares = design.weights / design.weights.sum()
     mean = shares @ values
     terms = design.per_unit((values - mean) * shares[:, None])
-    squares, cubes = (
-        np.einsum("ij,ij->j", terms, terms),
-        np.einsum("ij,ij,ij->j", terms, terms, terms),
-    )
+    squares = np.einsum("ij,ij->j", terms, terms)
+    cubes = np.einsum("ij,ij,ij->j", terms, terms, terms)
     return skewed_interval(mean, squares, cubes, design.n_units())
 
 
@@ -60,7 +58,8 @@ def skewed_interval(
     if n < 2 - 1e-9:
         return mean, mean * np.nan, mean * np.nan
     a = cubes / np.maximum(squares**1.5, 1e-300) / 3
-    error, t = np.sqrt(squares * n / (n - 1)), t_quantile(n - 1)
+    error = np.sqrt(squares * n / (n - 1))
+    t = t_quantile(n - 1)
 
     def untransformed(quantile: Array) -> Array:
         tiny = np.abs(a) < 1e-8
@@ -94,11 +93,10 @@ def moments(values: Array) -> Array:
     """Reduce a block of rows to what `summarise_blocks` needs, one column per feature."""
     mean = values.mean(axis=0)
     offset = values - mean
-    squares, cubes = (
-        np.einsum("ij,ij->j", offset, offset),
-        np.einsum("ij,ij,ij->j", offset, offset, offset),
-    )
-    sizes, zeros = np.abs(values).sum(axis=0), (values == 0).sum(axis=0)
+    squares = np.einsum("ij,ij->j", offset, offset)
+    cubes = np.einsum("ij,ij,ij->j", offset, offset, offset)
+    sizes = np.abs(values).sum(axis=0)
+    zeros = (values == 0).sum(axis=0)
     return np.array([np.full(len(mean), len(values)), mean, squares, cubes, sizes, zeros])
 
 

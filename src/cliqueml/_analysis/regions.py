@@ -5,8 +5,6 @@ absolute values, and compare rows at like values of the feature itself, because 
 grows with the feature's own extremeness.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
@@ -27,15 +25,20 @@ _ALPHA = 0.01
 #: The least ratio of sizes, both overall and at like values of the feature.
 _SMALLEST_RATIO = 1.75
 #: A feature matters if its mean is this share of the top one's, and of its own mean size.
-_SHARE_OF_TOP, _SHARE_OF_SIZE = 0.05, 0.25
+_SHARE_OF_TOP = 0.05
+_SHARE_OF_SIZE = 0.25
 #: The share of the comparison that must remain once rows are matched on the feature.
 _LEAST_OVERLAP = 0.25
 #: Trees bend a little even on additive data, most at the edges and along correlated columns.
 #: So a rule must explain a good share of the ranks' variance; or a fair share, if it is all but
 #: independent of the feature; or have a ratio that no such bend reaches.
-_GOOD_SHARE, _FAIR_SHARE, _INDEPENDENT_OVERLAP, _SHARP_RATIO = 0.3, 0.14, 0.85, 20
+_GOOD_SHARE = 0.3
+_FAIR_SHARE = 0.14
+_INDEPENDENT_OVERLAP = 0.85
+_SHARP_RATIO = 20
 FEWEST_ROWS = 60
-_MOST_SEARCH_ROWS, _MOST_FEATURES = 3000, 100
+_MOST_SEARCH_ROWS = 3000
+_MOST_FEATURES = 100
 
 
 @dataclass(frozen=True, eq=False)
@@ -74,23 +77,29 @@ def find_regions(
     search_rows, confirm_rows = _halves(design)
     if 2 * min(len(search_rows), len(confirm_rows)) < FEWEST_ROWS:
         return []
-    part, w = values[search_rows], design.weights[search_rows]
-    mean, size = np.average(part, 0, w), np.average(np.abs(part), 0, w)
+    part = values[search_rows]
+    w = design.weights[search_rows]
+    mean = np.average(part, 0, w)
+    size = np.average(np.abs(part), 0, w)
     matters = (mean > _SHARE_OF_TOP * mean.max()) & (mean > _SHARE_OF_SIZE * size)
     chosen = sorted((f for f in wanted if matters[f]), key=lambda f: -mean[f])[:_MOST_FEATURES]
     if not chosen:
         return []
     column_of = cache(column_of)
     search = Search({name: column_of(name).take(search_rows) for name in names}, w)
-    confirming, labels, regions = design.take(confirm_rows), list(features), []
+    confirming = design.take(confirm_rows)
+    labels = list(features)
+    regions = []
     for f in chosen:
-        own, sizes = features[labels[f]], np.abs(values[:, f])
+        own = features[labels[f]]
+        sizes = np.abs(values[:, f])
         ranks = _ranks(sizes[search_rows])
         # A group is matched on the column that explains most of its values.
         scores = [_centred(ranks, _strata(column_of(c).take(search_rows)), w) for c in own]
         best = int(np.argmin(np.var(scores, axis=1)))
         rules = search.rules(scores[best], own)
-        strata, held = _strata(column_of(own[best]).take(confirm_rows)), sizes[confirm_rows]
+        strata = _strata(column_of(own[best]).take(confirm_rows))
+        held = sizes[confirm_rows]
         for rule in rules:
             everywhere = rule.mask(column_of)
             inside = everywhere[confirm_rows]
@@ -111,7 +120,8 @@ def find_regions(
 
 def _halves(design: Design) -> tuple[Array, Array]:
     """Split the weighted rows in two, keeping groups together."""
-    rows, rng = np.flatnonzero(design.weights > 0), np.random.default_rng(0)
+    rows = np.flatnonzero(design.weights > 0)
+    rng = np.random.default_rng(0)
     if not len(rows):
         return rows, rows
     unit = np.arange(len(rows)) if design.groups is None else pd.factorize(design.groups[rows])[0]
@@ -147,7 +157,8 @@ def _confirmed(size: Array, inside: Array, strata: Array, design: Design, alpha:
     if min(inside.sum(), (~inside).sum()) < 5:
         return False
     lean = _centred(inside * 1.0, strata, w)
-    spread, ranks = np.average(lean**2, weights=w), _ranks(size)
+    spread = np.average(lean**2, weights=w)
+    ranks = _ranks(size)
     overlap = spread / np.cov(inside, aweights=w, ddof=0)
     if overlap < _LEAST_OVERLAP:
         return False

@@ -1,7 +1,5 @@
 """Rules that pick rows: one condition on a column, or two joined by "and" or "or"."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from typing import Any

@@ -1,7 +1,5 @@
 """Find the rule that best separates high scores from low ones, on binned columns."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -15,11 +13,13 @@ from cliqueml._typing import Array
 
 _BINS = 128  # The last is for gaps, and the one before it for rare levels.
 _MOST_LEVELS = 30
-_SMALLEST_SHARE, _FEWEST_ROWS = 0.05, 10
+_SMALLEST_SHARE = 0.05
+_FEWEST_ROWS = 10
 #: First conditions that get a second one tried. A two-sided gate starts out weak.
 _BEAM = 3
 #: A second condition must raise the squared z-score by this much, and by this factor.
-_SECOND_GAIN, _SECOND_FACTOR = 14.0, 1.25
+_SECOND_GAIN = 14.0
+_SECOND_FACTOR = 1.25
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,8 @@ class _Pick:
 
 class Search:
     def __init__(self, columns: Mapping[Hashable, Column], weights: Array) -> None:
-        self.names, self.columns = list(columns), list(columns.values())
+        self.names = list(columns)
+        self.columns = list(columns.values())
         self.weights = weights / weights.mean()
         self.bins = np.array([_bin(column) for column in self.columns])
         self.flat = self.bins + _BINS * np.arange(len(self.bins))[:, None]
@@ -51,8 +52,10 @@ class Search:
         self, score: Array, allowed: Array, free: Array, kept: Array, most: int
     ) -> list[_Pick]:
         """Give the best pick of the best columns. `kept` rows are inside; a pick adds `free` ones."""
-        w, n = self.weights, len(score)
-        sums, sizes = self._totals(score * w, free), self._totals(w, free)
+        w = self.weights
+        n = len(score)
+        sums = self._totals(score * w, free)
+        sizes = self._totals(w, free)
         order = np.tile(np.arange(_BINS - 1), (len(sums), 1))
         means = np.where(sizes > 0, sums / np.maximum(sizes, 1e-300), -np.inf)[self.is_level, :-1]
         means[:, -1] = -np.inf
@@ -64,7 +67,8 @@ class Search:
             plain = np.stack([up_to[:, -1:] - up_to, up_to], axis=1)
             return np.concatenate([plain, plain + totals[:, -1, None, None]], axis=1)
 
-        total, size = inside(sums) + score[kept] @ w[kept], inside(sizes) + w[kept].sum()
+        total = inside(sums) + score[kept] @ w[kept]
+        size = inside(sizes) + w[kept].sum()
         smallest = max(_FEWEST_ROWS, _SMALLEST_SHARE * n)
         valid = (total > 0) & (size >= smallest) & (size <= n - smallest) & allowed[:, None, None]
         valid[self.is_level, 1::2] = False
@@ -102,10 +106,8 @@ class Search:
 
     def rules(self, score: Array, excluded: list[Hashable]) -> list[Rule]:
         """Give the best two-condition rule, if it earns its place, and the best simple one."""
-        score, allowed = (
-            self._standardised(score),
-            np.array([n not in excluded for n in self.names]),
-        )
+        score = self._standardised(score)
+        allowed = np.array([n not in excluded for n in self.names])
         firsts = self._first(score, allowed, _BEAM)
         if not firsts:
             return []
@@ -133,16 +135,21 @@ class Search:
         return tuple(self.names[pick.j] for pick in picks if pick.gain >= 0.8**2 * len(inside))
 
     def _condition(self, pick: _Pick) -> Condition:
-        name, column, bins = self.names[pick.j], self.columns[pick.j], self.bins[pick.j]
-        gaps, passes = bool(pick.bins[-1]), pick.bins[bins] & ~column.missing
+        name = self.names[pick.j]
+        column = self.columns[pick.j]
+        bins = self.bins[pick.j]
+        gaps = bool(pick.bins[-1])
+        passes = pick.bins[bins] & ~column.missing
         if column.kind == "level" or not passes.any():
             levels = sorted(pd.unique(column.keys[passes]), key=str)
             return Condition(name, "in", levels=tuple(levels), with_missing=gaps)
         if (passes | column.missing).all():
             return Condition(name, "present")
         x = np.sort(column.floats()[~column.missing])
-        n_below, slack = int((bins <= pick.cut).sum()), len(x) // 400
-        low, high = x[max(0, n_below - 1 - slack)], x[min(len(x) - 1, n_below + slack)]
+        n_below = int((bins <= pick.cut).sum())
+        slack = len(x) // 400
+        low = x[max(0, n_below - 1 - slack)]
+        high = x[min(len(x) - 1, n_below + slack)]
         return Condition(
             name, "≤" if pick.form % 2 else ">", _threshold(low, high, column), with_missing=gaps
         )
@@ -165,7 +172,8 @@ def _threshold(low: float, high: float, column: Column) -> Any:
     """Give a round value in ``[low, high)``, near the middle."""
     low = low if np.isfinite(low) else min(high, 0) - 1
     high = high if np.isfinite(high) else low + max(1, abs(low))
-    middle, span = (low + high) / 2, high - low
+    middle = (low + high) / 2
+    span = high - low
     if column.kind == "date":
         steps = (np.round(middle / unit) * unit for unit in (86_400, 3600, 60, 1))
         seconds = next((value for value in steps if low <= value < high), low)

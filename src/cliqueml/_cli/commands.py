@@ -1,7 +1,5 @@
 """The commands. Their docstrings are their help."""
 
-from __future__ import annotations
-
 import os
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -54,12 +52,10 @@ def explain(
     json
         Print the findings as JSON.
     """
-    fit, trained, reading, sweep = (
-        fit or FitFlags(),
-        trained or ModelFlags(),
-        reading or FileFlags(),
-        sweep or SweepFlags(),
-    )
+    fit = fit or FitFlags()
+    trained = trained or ModelFlags()
+    reading = reading or FileFlags()
+    sweep = sweep or SweepFlags()
     _check_flags(file, example, target, fit, trained, reading)
     files = [out / "importance.csv", out / _RESULT, out / "report.html"]
     _check_free(files, overwrite)
@@ -73,7 +69,8 @@ def explain(
     else:
         if file is None:
             X, y = getattr(cq.datasets, str(example))()
-            frame, target = pd.concat([X, y], axis=1), y.name
+            frame = pd.concat([X, y], axis=1)
+            target = y.name
         else:
             found = read_table(file, reading.hints(target, runs.named_columns(model, fit, sweep)))
             frame = found.frame

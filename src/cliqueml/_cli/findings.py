@@ -1,7 +1,5 @@
 """What the commands print."""
 
-from __future__ import annotations
-
 import json
 import re
 from pathlib import Path
@@ -39,7 +37,8 @@ def describe_reading(path: Path, reading: Reading) -> str:
 
 
 def as_text(explanation: Explanation, files: list[Path]) -> str:
-    contents, summary = explanation._contents, explanation.summary()
+    contents = explanation._contents
+    summary = explanation.summary()
     regions = words.by_effect(contents.regions())
     lines = [
         f"Explained {words.run_sentence(contents)}.",

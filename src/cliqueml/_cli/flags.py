@@ -1,7 +1,5 @@
 """The flags of ``cliqueml explain``, by topic. Each has its Python argument's name."""
 
-from __future__ import annotations
-
 import ast
 from dataclasses import dataclass, field
 from pathlib import Path

@@ -1,7 +1,5 @@
 """Turn flags into one call of the library."""
 
-from __future__ import annotations
-
 from collections.abc import Iterable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
@@ -35,10 +33,8 @@ def cross_validated(
     columns = [
         name for name in frame.columns if name not in (target, fit.groups, fit.sample_weight)
     ]
-    preset, options = (
-        Preset(fit.preset or "forest", fit.params()),
-        fit.options() | sweep.options(columns),
-    )
+    preset = Preset(fit.preset or "forest", fit.params())
+    options = fit.options() | sweep.options(columns)
     with _client(sweep) as client:
         return cq.explain(preset, frame, target, client=client, **options)
 
@@ -85,7 +81,8 @@ def _model_options(
 ) -> dict[str, Any]:
     needed = trained_names(model)
     columns = _among(needed, (name for name in frame.columns if name != target))
-    reference, classes = None, trained.classes
+    reference = None
+    classes = trained.classes
     if trained.reference is not None:
         hints = replace(reading.hints(None, []), drop=(), skip_lines=(), label="none")
         reference = read_table(trained.reference, hints).frame

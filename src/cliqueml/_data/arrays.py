@@ -1,7 +1,5 @@
 """NumPy arrays and SciPy sparse matrices as tables."""
 
-from __future__ import annotations
-
 from abc import abstractmethod
 from collections.abc import Sequence
 from functools import cached_property

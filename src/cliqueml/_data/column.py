@@ -53,7 +53,8 @@ class Column:
 
     def matches(self, other: Column, slots: Array) -> Array:
         """Say whether row ``i`` is sure to hold the same value as ``other[slots[i, m]]``."""
-        own_gap, other_gap = self.missing[:, None], other.missing[slots]
+        own_gap = self.missing[:, None]
+        other_gap = other.missing[slots]
         if self.kind != other.kind or self.keys.dtype.kind + other.keys.dtype.kind in ("Mm", "mM"):
             return np.asarray(own_gap & other_gap)
         same = (self.keys[:, None] == other.keys[slots]) & ~own_gap & ~other_gap

@@ -1,7 +1,5 @@
 """Gather and check the caller's data for a run."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any
 

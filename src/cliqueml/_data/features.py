@@ -1,7 +1,5 @@
 """The features to explain: single columns, or named groups of columns."""
 
-from __future__ import annotations
-
 from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import dataclass

@@ -4,8 +4,6 @@ Batches gather rows of the original columns. Filling a column with a literal wou
 its category list, unit or time zone.
 """
 
-from __future__ import annotations
-
 from collections.abc import Hashable, Iterable, Sequence
 from functools import cached_property
 from typing import Any, Self

@@ -1,7 +1,5 @@
 """Check what the caller passed as a table, and wrap it."""
 
-from __future__ import annotations
-
 import sys
 from collections import Counter
 from typing import Any
@@ -147,7 +145,8 @@ def match_reference(reference: Any, table: Table, given: Table) -> Table:
         return DenseTable(plain_array(frame), table.names)
     columns = {}
     for j, name in enumerate(table.names):
-        values, own = frame.iloc[:, j], table.series(j)
+        values = frame.iloc[:, j]
+        own = table.series(j)
         if isinstance(own.dtype, pd.CategoricalDtype):  # A few rows may lack some of the levels.
             known = own.cat.categories
             own = own.cat.add_categories([v for v in values.dropna().unique() if v not in known])

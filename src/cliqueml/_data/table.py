@@ -1,7 +1,5 @@
 """What the rest of the package needs from a table, whatever library holds it."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Hashable, Mapping, Sequence
 from functools import cached_property

@@ -1,7 +1,5 @@
 """The target, sample weights and groups: found and checked."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

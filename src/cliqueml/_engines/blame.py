@@ -1,7 +1,5 @@
 """When the model fails on a batch, find the feature and the value that it failed on."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 
 import numpy as np

@@ -1,7 +1,5 @@
 """The engine for any model: build the changed rows in batches, and call the model."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 
 import numpy as np

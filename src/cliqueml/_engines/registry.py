@@ -1,7 +1,5 @@
 """The engines, fastest first. Each passes a model that it cannot run on to the next."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any

@@ -1,7 +1,5 @@
 """Decide what each column of text holds: numbers, dates, booleans or text."""
 
-from __future__ import annotations
-
 import numpy as np
 import pandas as pd
 
@@ -73,7 +71,9 @@ def convert(
 ) -> tuple[pd.DataFrame, list[str]]:
     """Type each column. Also give the conventions that were found, in words."""
     out: dict[str, pd.Series] = {}
-    spelled, dated, known = {}, [], {}
+    spelled = {}
+    dated = []
+    known = {}
     for name in map(str, frame.columns):
         column = frame[name]
         if column.str.startswith(("'", '="')).any():  # A spreadsheet's marks for "keep as text".
@@ -82,7 +82,8 @@ def convert(
             )
         present = column[(column != "") & ~column.isin(hints.missing)]
         known[name] = cells = present[~is_gap_word(present)]
-        out[name], lenient = present.astype(str), name in hints.categorical
+        out[name] = present.astype(str)
+        lenient = name in hints.categorical
         if not len(present) or (not len(cells) and not lenient):
             out[name] = pd.Series(np.nan, frame.index)
         elif not len(cells) or numbers.are_codes(cells):

@@ -1,7 +1,5 @@
 """Dates as people write them."""
 
-from __future__ import annotations
-
 import pandas as pd
 
 from cliqueml._files.sheet import ReadError
@@ -9,7 +7,8 @@ from cliqueml._files.sheet import ReadError
 _TIME = r"([ T,]+\d{1,2}:\d\d(:\d\d([.,]\d+)?)?( ?[AaPp][Mm])?( ?(Z|UTC|[-+]\d\d(:?\d\d)?))?)?"
 _MONTH = r"(?i:jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec)[A-Za-z]*\.?"
 _WEEKDAY = r"((?i:mon|tue|wed|thu|fri|sat|sun)[A-Za-z]*,? )?"
-_DAY, _YEAR = r"\d{1,2}(st|nd|rd|th|\.)?", r"(\d{4}|\d\d)"
+_DAY = r"\d{1,2}(st|nd|rd|th|\.)?"
+_YEAR = r"(\d{4}|\d\d)"
 _YEAR_FIRST = rf"\d{{4}}[-/.]\d{{1,2}}[-/.]\d{{1,2}}{_TIME}|[12]\d{{3}}-(0\d|1[0-2])"
 _IN_WORDS = rf"{_WEEKDAY}({_DAY}[- /]?{_MONTH}[-, /]*{_YEAR}|{_MONTH} {_DAY},? {_YEAR}){_TIME}"
 _YEAR_LAST = rf"\d{{1,2}}[-/.]\d{{1,2}}[-/.]{_YEAR}{_TIME}"
@@ -41,7 +40,8 @@ def parse_dates(
     """Give the dates, and the order of day and month where it had to be chosen."""
     short = cells.str.fullmatch(rf"\d\d[-/.](0\d|1[0-2])[-/.]([0-2]\d|3[01]){_TIME}")
     if given == "ymd":
-        cells, given = cells.mask(short, _century(cells[short].str[:2]) + cells[short]), None
+        cells = cells.mask(short, _century(cells[short].str[:2]) + cells[short])
+        given = None
     elif not given and short.all() and cells.str.match(r"\d+-").all():
         raise ReadError(
             f"In column {name!r}, the date {cells.iloc[0]!r} on line {cells.index[0]} could have "

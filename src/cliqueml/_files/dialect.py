@@ -1,7 +1,5 @@
 """Delimited text: find the encoding and the separator, and split it into cells."""
 
-from __future__ import annotations
-
 import codecs
 import csv
 import io
@@ -51,7 +49,8 @@ def _records(text: str, sep: str, strict: bool) -> Iterator[tuple[int, list[str]
     lines = (
         line.strip(" \r\n") + "\n" if sep == " " else line for line in io.StringIO(text, newline="")
     )
-    reader, start = csv.reader(lines, delimiter=sep, skipinitialspace=True, strict=strict), 1
+    reader = csv.reader(lines, delimiter=sep, skipinitialspace=True, strict=strict)
+    start = 1
     try:
         for record in reader:
             if any(cell.strip() for cell in record):
@@ -91,7 +90,8 @@ def read_text(data: bytes, hints: Hints) -> Sheet:
     names = {name: sep for sep, name in SEPARATORS.items()} | {"\\t": "\t"}
     sep = names.get(hints.sep or "", hints.sep)
     if declared := re.match(r'"?sep=([^\r\n"])"?[ \t,;]*(?=[\r\n])', text):  # Excel's own hint.
-        sep, text = sep or declared[1], text[declared.end() :]
+        sep = sep or declared[1]
+        text = text[declared.end() :]
     if sep is None:
         sample = text[:2_000_000]
         fits = {one: _fit(sample, one) for one in SEPARATORS}

@@ -1,7 +1,5 @@
 """Write importance.csv."""
 
-from __future__ import annotations
-
 import re
 from pathlib import Path
 from typing import Any

@@ -1,7 +1,5 @@
 """Find the table in a sheet: its header line, and the lines that are not data."""
 
-from __future__ import annotations
-
 import re
 from collections import Counter
 
@@ -66,7 +64,8 @@ def cut_table(sheet: Sheet, hints: Hints, remarks: list[str]) -> tuple[pd.DataFr
     if len(sheet.records) < 2:
         raise ReadError("The file has no rows of data.")
     if hints.header_line == 0:
-        start, header = 0, [f"x{j}" for j in range(len(sheet.records[0]))]
+        start = 0
+        header = [f"x{j}" for j in range(len(sheet.records[0]))]
     else:
         start = _header_position(sheet, hints) + 1
         header = sheet.records[start - 1]

@@ -1,7 +1,5 @@
 """Load a trained model from a file. Nothing that could run code is loaded unless it is trusted."""
 
-from __future__ import annotations
-
 from pathlib import Path
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Numbers as people write them: decimal commas, thousands, currencies and percentages."""
 
-from __future__ import annotations
-
 import re
 from dataclasses import dataclass
 
@@ -52,7 +50,8 @@ class Spelling:
 
 
 def spelling(cells: pd.Series) -> Spelling:
-    bare, percent = cells, None
+    bare = cells
+    percent = None
     if not cells.str.fullmatch(_PLAIN).all():
         bare = cells.str.normalize("NFKC").str.replace(
             "[−–]", "-", regex=True

@@ -1,7 +1,5 @@
 """What the readers share: the caller's overrides, and a sheet of text cells."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 

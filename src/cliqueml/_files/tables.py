@@ -1,7 +1,5 @@
 """Read a table from a file, and say what was inferred on the way."""
 
-from __future__ import annotations
-
 import gzip
 import io
 import re
@@ -60,10 +58,8 @@ def read_table(path: Path, hints: Hints) -> Reading:
         frame, n_read = _select(
             _read_parquet(path if path.is_dir() else io.BytesIO(data)), hints, remarks
         )
-        frame, facts = (
-            frame.astype(dict.fromkeys(set(hints.categorical) - set(hints.drop), "category")),
-            ["Parquet"],
-        )
+        frame = frame.astype(dict.fromkeys(set(hints.categorical) - set(hints.drop), "category"))
+        facts = ["Parquet"]
     else:
         is_workbook = data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0"))
         sheet = read_workbook(data, hints) if is_workbook else read_text(data, hints)

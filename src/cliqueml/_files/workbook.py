@@ -1,7 +1,5 @@
 """Excel and OpenDocument workbooks as a sheet of text cells."""
 
-from __future__ import annotations
-
 import datetime
 import io
 from typing import Any

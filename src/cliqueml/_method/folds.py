@@ -1,7 +1,5 @@
 """Cross-validation splits: which rows train each model, and which rows it explains."""
 
-from __future__ import annotations
-
 import copy
 import warnings
 from collections.abc import Iterable
@@ -84,7 +82,8 @@ def check_splits(splits: Iterable[Any], n_rows: int | None, argument: str) -> li
             train, test = pair
         except (TypeError, ValueError):
             raise TypeError(f"{where} must be a (train, test) pair; got {show(pair)}.") from None
-        train, test = _positions(train, n_rows, where), _positions(test, n_rows, where)
+        train = _positions(train, n_rows, where)
+        test = _positions(test, n_rows, where)
         both = np.intersect1d(train, test)
         if len(both):
             raise ValueError(

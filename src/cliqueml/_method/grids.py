@@ -1,7 +1,5 @@
 """The values ``g[j, m]`` that replace each feature, and their weights ``w[j, m]``."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any

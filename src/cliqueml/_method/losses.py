@@ -1,7 +1,5 @@
 """The per-row loss ``L(prediction, truth)``. Both arguments are ``(rows, outputs)`` matrices."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace

@@ -1,7 +1,5 @@
 """From the model's outputs at the replaced values to an answer. Several share one pass."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
@@ -122,7 +120,10 @@ class Curve(Reducer):
         answer[changes.rows[entries], slots] = changes.outputs[entries]
 
 
-REDUCERS: dict[str, type[Reducer]] = {"values": LossRise, "curve": Curve}
+REDUCERS: dict[str, type[Reducer]] = {
+    "values": LossRise,
+    "curve": Curve,
+}
 #: What every sweep also gives for each row, to score the model.
 FIT_MEASURES = ("baseline_loss", "squared_error", "correct")
 

@@ -1,7 +1,5 @@
 """Which values stand in for each feature in a block of rows, and with which weights."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any

@@ -1,7 +1,5 @@
 """Choose the real rows that stand for a categorical feature or a feature group."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Choose the `Predictor` for a fitted model."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Look inside an estimator: its package and its parts."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from typing import Any
 

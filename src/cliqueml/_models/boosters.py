@@ -1,7 +1,5 @@
 """What the boosting libraries share: native boosters, and turning a batch into numbers."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any, Self
 

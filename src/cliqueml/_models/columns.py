@@ -1,7 +1,5 @@
 """Give a fitted model the columns that it was trained on, by name and in their own type."""
 
-from __future__ import annotations
-
 import inspect
 from typing import Any
 

@@ -1,7 +1,5 @@
 """The presets' preprocessing: any table in, a matrix of numbers out, column by column."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any, Self
 
@@ -90,12 +88,15 @@ class TableEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         finite = values[np.isfinite(values)]
         if not len(finite):
             return _Numbers(0.0, 0.0, 0.0, 1.0, 0.0, flag_missing=False)
-        low, high = float(finite.min()), float(finite.max())
+        low = float(finite.min())
+        high = float(finite.max())
         if not self.for_trees:
-            scale, fill = float(finite.std()) or 1.0, float(np.median(finite))
+            scale = float(finite.std()) or 1.0
+            fill = float(np.median(finite))
             return _Numbers(low, high, finite.mean(), scale, fill, bool(column.missing.any()))
         # Forests compare in float32 and ignore steps under 1e-7, so rescale what would blur.
-        size, span = max(abs(low), abs(high)), high - low
+        size = max(abs(low), abs(high))
+        span = high - low
         blurs = span > 0 and (size > 1e3 * span or not 1e-3 < span < 1e30)
         centre, scale = (low, span / 1e3) if blurs else (0.0, 1.0)
         return _Numbers(low, high, centre, scale, None, flag_missing=False)

@@ -1,7 +1,5 @@
 """The one format that every library's trees are read into."""
 
-from __future__ import annotations
-
 import hashlib
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field

@@ -1,7 +1,5 @@
 """Fitted estimators that follow scikit-learn's protocol."""
 
-from __future__ import annotations
-
 import threading
 from contextlib import AbstractContextManager
 from typing import Any

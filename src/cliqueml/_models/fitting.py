@@ -1,7 +1,5 @@
 """Train one fresh, seeded model on some rows."""
 
-from __future__ import annotations
-
 import copy
 import inspect
 from collections.abc import Mapping

@@ -104,7 +104,8 @@ class FoldModels:
         >>> cq.explain(cq.FoldModels.from_fitted(models, splits), X, y).values.shape
         (400, 4)
         """
-        models, checked = list(models), check_splits(splits, None, "splits")
+        models = list(models)
+        checked = check_splits(splits, None, "splits")
         if len(models) != len(checked):
             raise ValueError(
                 f"There are {len(models)} models but {len(checked)} splits. Give one split each."

@@ -1,7 +1,5 @@
 """Plain functions, whose task must be worked out from what they return."""
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 
@@ -91,7 +89,8 @@ def order_caution(classes: Array | None, y: Any) -> str | None:
     """Speak up where `y` leaves doubt about the order that `column_classes` chose."""
     if classes is None or not isinstance(y, pd.Series):
         return None
-    seen, order = pd.unique(labels_of(y)), classes.tolist()
+    seen = pd.unique(labels_of(y))
+    order = classes.tolist()
     may_count_from_one = len(seen) < len(order) and order[0] == 0 and 0 not in seen
     levels = (
         [c for c in y.cat.categories if c in order]

@@ -1,7 +1,5 @@
 """Pair each fitted model with the rows that it may explain."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any
 
@@ -162,5 +160,6 @@ def _adapt_all(fitted: FoldModels, table: Table, data: Dataset, task: Any) -> li
             known.append(labels[~np.isin(labels, labels[trained])])
         classes = sorted_classes(np.concatenate(known))
         for predictor in predictors:
-            predictor.classes, predictor.n_outputs = classes, len(classes)
+            predictor.classes = classes
+            predictor.n_outputs = len(classes)
     return predictors

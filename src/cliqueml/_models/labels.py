@@ -1,7 +1,5 @@
 """Let XGBoost train on any class labels."""
 
-from __future__ import annotations
-
 from typing import Any, Self
 
 import numpy as np

@@ -1,7 +1,5 @@
 """Bagged models, where each row is scored by the members that never saw it."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np

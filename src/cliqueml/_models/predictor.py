@@ -1,7 +1,5 @@
 """The one face that every fitted model shows to the engines."""
 
-from __future__ import annotations
-
 from abc import ABC, abstractmethod
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
@@ -110,7 +108,8 @@ class Predictor(ABC):
                 f"The model returned shape {scores.shape} for {n} rows, but the target has "
                 f"{width} outputs or classes. Check y, task and classes."
             )
-        low, high = scores.min(), scores.max()
+        low = scores.min()
+        high = scores.max()
         if not (np.isfinite(low) and np.isfinite(high)):
             raise BadOutputError(
                 f"The model returned NaN or infinity for {(~np.isfinite(scores)).any(1).sum():,} "

@@ -1,7 +1,5 @@
 """Ready-made models that work on any ordinary table."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -30,7 +28,8 @@ class Preset:
 
 
 def make_preset(preset: Preset, task: Task, n_outputs: int, table: Table) -> Pipeline:
-    name, params = preset.name, preset.params
+    name = preset.name
+    params = preset.params
     model = _model(name, not task.categorical, table)
     known = list(model.get_params())
     for key in params:

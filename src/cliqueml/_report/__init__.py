@@ -1,7 +1,5 @@
 """The report: one HTML file that works offline."""
 
-from __future__ import annotations
-
 import os
 from pathlib import Path
 

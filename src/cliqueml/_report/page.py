@@ -1,7 +1,5 @@
 """Fill in the report's template. Summaries are plain HTML; only the explorer needs a script."""
 
-from __future__ import annotations
-
 from importlib import resources
 from typing import Any
 
@@ -15,7 +13,11 @@ from cliqueml._result import words
 from cliqueml._result.contents import Contents
 from cliqueml._result.explanation import Explanation
 
-_RANKED, _RANKED_OPEN, _REGIONS, _CLASSES, _CLASS_FEATURES = 200, 12, 12, 30, 15
+_RANKED = 200
+_RANKED_OPEN = 12
+_REGIONS = 12
+_CLASSES = 30
+_CLASS_FEATURES = 15
 #: Without rows, a smaller class is left out, since its mean would give its rows away.
 _FEWEST_IN_CLASS = 5
 
@@ -24,7 +26,8 @@ class _Scale:
     """Places values along a strip, in per cent, with zero in view."""
 
     def __init__(self, values: Any) -> None:
-        self.low, self.high = min(0.0, np.nanmin(values)), max(0.0, np.nanmax(values))
+        self.low = min(0.0, np.nanmin(values))
+        self.high = max(0.0, np.nanmax(values))
 
     def at(self, value: float) -> float:
         return round(100 * (value - self.low) / (self.high - self.low or 1), 2)
@@ -58,10 +61,8 @@ def _by_class(explanation: Explanation, include_rows: bool) -> dict[str, Any] | 
     contents = explanation._contents
     if not contents.task.has_classes or not isinstance(contents.target, pd.Series):
         return None
-    labels, weights = (
-        contents.target.iloc[contents.scored],
-        contents.design.weights[contents.scored],
-    )
+    labels = contents.target.iloc[contents.scored]
+    weights = contents.design.weights[contents.scored]
     counts = labels[weights > 0].value_counts()
     counts = counts[counts >= (1 if include_rows else _FEWEST_IN_CLASS)]
     shown = counts.head(_CLASSES).sort_index()
@@ -80,18 +81,22 @@ def _asset(name: str) -> str:
 
 
 def render(explanation: Explanation, include_rows: bool) -> str:
-    contents, summary = explanation._contents, explanation.summary()
-    ranked, target = summary.head(_RANKED), contents.target
+    contents = explanation._contents
+    summary = explanation.summary()
+    ranked = summary.head(_RANKED)
+    target = contents.target
     regions = words.by_effect(contents.regions())
     environment = jinja2.Environment(
         autoescape=True, trim_blocks=True, lstrip_blocks=True, undefined=jinja2.StrictUndefined
     )
     environment.filters.update(number=words.number, ratio=format_ratio, count="{:,}".format)
-    rows, plotly = None, None
+    rows = None
+    plotly = None
     if include_rows:
         from plotly.offline import get_plotlyjs
 
-        rows, plotly = row_data(contents, list(ranked.index)), get_plotlyjs()
+        rows = row_data(contents, list(ranked.index))
+        plotly = get_plotlyjs()
     return environment.from_string(_asset("report.html")).render(
         target=target.name if isinstance(target, pd.Series) else None,
         run=words.run_sentence(contents),

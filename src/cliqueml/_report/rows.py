@@ -1,7 +1,5 @@
 """The sample of rows that the report's explorer draws, as JSON-ready data."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np
@@ -13,7 +11,10 @@ from cliqueml._result.words import cell_text
 from cliqueml._typing import Array
 
 #: Together these keep the data under about 8 MB, and the drawing quick.
-_MOST_ROWS, _MOST_CELLS, _MOST_COLUMNS, _LONGEST_TEXT = 4000, 200_000, 300, 200
+_MOST_ROWS = 4000
+_MOST_CELLS = 200_000
+_MOST_COLUMNS = 300
+_LONGEST_TEXT = 200
 
 
 def _numbers(values: Array, digits: int) -> list[float | None]:
@@ -61,7 +62,8 @@ def row_data(contents: Contents, features: list[Any]) -> dict[str, Any]:
     regions = {region.feature: region for region in contents.regions()}
 
     def feature(name: Any) -> dict[str, Any]:
-        f, region = contents.position(name), regions.get(name)
+        f = contents.position(name)
+        region = regions.get(name)
         return {
             "name": str(name),
             "variable": columns.index(contents.columns[name][0]),

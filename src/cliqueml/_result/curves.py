@@ -1,7 +1,5 @@
 """ICE and partial dependence curves."""
 
-from __future__ import annotations
-
 from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any

@@ -111,7 +111,8 @@ class Explanation:
         if not isinstance(rows, slice):
             if isinstance(rows, pd.Series) and rows.dtype.kind == "b":
                 rows = self._contents.variable(rows, "mask").to_numpy(dtype=bool, na_value=False)
-            given, rows = rows, np.atleast_1d(rows)
+            given = rows
+            rows = np.atleast_1d(rows)
             if (
                 isinstance(given, tuple)
                 or rows.ndim != 1
@@ -225,7 +226,8 @@ class Explanation:
         >>> exp.contrast("v1", by="v2", at=-1 / 3).ratio > 10
         True
         """
-        contents, rows = self._contents, self._contents.scored
+        contents = self._contents
+        rows = self._contents.scored
         values = self.values[rows, contents.position(feature)]
         return contrast(
             values, contents.variable(by, "by").iloc[rows], at, contents.design.take(rows)

@@ -3,8 +3,6 @@
 A change to what is written needs a new `VERSION`, and `read` must go on opening the old ones.
 """
 
-from __future__ import annotations
-
 import json
 import zipfile
 from pathlib import Path
@@ -21,7 +19,8 @@ from cliqueml._result import frames, tagged
 from cliqueml._result.contents import Contents
 from cliqueml._typing import Settings
 
-FORMAT, VERSION = "clique", 1
+FORMAT = "clique"
+VERSION = 1
 _MANIFEST = "manifest.json"
 _MOST_MANIFEST_BYTES = 2**27
 _PER_ROW = {"baseline_loss": "f8", "fold": "i8", "weights": "f8", "groups": "i8"}
@@ -130,7 +129,8 @@ def _tables(archive: zipfile.ZipFile, manifest: dict[str, Any]) -> frames.Tables
 
 
 def _contents(manifest: dict[str, Any], tables: frames.Tables) -> Contents:
-    n, columns = manifest["n_rows"], tagged.decode(manifest["features"])
+    n = manifest["n_rows"]
+    columns = tagged.decode(manifest["features"])
     arrays: dict[str, Any] = dict.fromkeys(["stderr", "weights", "groups"])
     for name, values in tables["rows"].items():
         arrays[name] = values.to_numpy().astype(_PER_ROW[name]).reshape(n)
@@ -140,7 +140,8 @@ def _contents(manifest: dict[str, Any], tables: frames.Tables) -> Contents:
         if arrays[name].shape != (n, len(columns)):
             raise ValueError(f"{name} has the wrong shape")
     index = frames.get_index(tables, manifest["index"])
-    data, target = frames.get_frame(tables, manifest["data"], index), None
+    data = frames.get_frame(tables, manifest["data"], index)
+    target = None
     if manifest["target"] is not None:
         frame = frames.get_frame(tables, manifest["target"], index)
         name_of_series = manifest["target_name"]

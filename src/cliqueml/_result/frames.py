@@ -3,8 +3,6 @@
 Parquet alone would lose unused categories, mixed objects, second resolution and most labels.
 """
 
-from __future__ import annotations
-
 import json
 from contextlib import suppress
 from typing import Any
@@ -70,10 +68,8 @@ def _put(tables: Tables, name: str, series: pd.Series) -> dict[str, Any]:
         }
     if isinstance(dtype, pd.CategoricalDtype):
         levels = put_index(tables, f"levels_{len(tables)}", dtype.categories)
-        spec, values = (
-            {"kind": "category", "levels": levels, "ordered": bool(dtype.ordered)},
-            series.cat.codes,
-        )
+        spec = {"kind": "category", "levels": levels, "ordered": bool(dtype.ordered)}
+        values = series.cat.codes
     elif isinstance(dtype, pd.ArrowDtype):
         unit = getattr(dtype.pyarrow_dtype, "unit", None) if dtype.kind == "M" else None
         spec = {"kind": "arrow", "unit": unit}

@@ -1,7 +1,5 @@
 """Labels and other small Python values as JSON, without losing their types."""
 
-from __future__ import annotations
-
 import datetime
 import decimal
 import math

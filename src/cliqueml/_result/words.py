@@ -1,7 +1,5 @@
 """A result in words, for the terminal, notebooks and the report."""
 
-from __future__ import annotations
-
 import html
 from typing import Any
 
@@ -37,7 +35,8 @@ def loss_label(settings: Settings) -> str:
 
 
 def run_sentence(contents: Contents) -> str:
-    settings, (n, p) = contents.settings, contents.values.shape
+    settings = contents.settings
+    (n, p) = contents.values.shape
     task = contents.task.title
     cv = settings["cv"]
     if settings["classes"]:
@@ -63,7 +62,8 @@ def score_sentence(settings: Settings) -> str | None:
     leads: dict[Any, str] = {None: "On these rows,", "oob": "Out-of-bag"}
     lead = leads.get(settings["cv"], "Cross-validated")
     if score["metric"] == "accuracy":
-        value, baseline = score["value"], score["baseline"]
+        value = score["value"]
+        baseline = score["baseline"]
         return f"{lead} accuracy is {value:.1%}; always guessing the commonest class gives {baseline:.1%}."
     guess = TASKS[settings["task"]].constant_guess
     return f"{lead} {score['metric']} is {score['value']:.3f}; always guessing {guess} gives 0."

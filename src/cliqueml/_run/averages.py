@@ -1,7 +1,5 @@
 """Average each row's answers: first over the splits that hold it out, then over repeats."""
 
-from __future__ import annotations
-
 import numpy as np
 
 from cliqueml._typing import Array

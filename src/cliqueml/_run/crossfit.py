@@ -1,7 +1,5 @@
 """Plan a cross-validation, which checks everything, and then fit its models."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -71,7 +69,8 @@ def plan_fit(
     preset = estimator if isinstance(estimator, Preset) else None
     if preset:
         target = make_target(y, stated or infer_task(y))
-        name, estimator = preset.name, make_preset(preset, target.task, target.n_outputs, table)
+        name = preset.name
+        estimator = make_preset(preset, target.task, target.n_outputs, table)
     else:
         fitting.check_estimator(estimator)
     inner = estimator.estimator if is_search(estimator) else estimator
@@ -156,7 +155,8 @@ def fit_folds(plan: FitPlan, resources: Resources, refit: bool = False) -> FoldM
     splits = [split for repeat in plan.splits for split in repeat]
     jobs = [(f"fold {k}", train) for repeat in plan.splits for k, (train, _) in enumerate(repeat)]
     jobs += [("the final model", np.arange(n_rows))] * refit
-    shared, n_threads = workers.share(fitting.fresh(estimator)), workers.threads_per_fit(len(jobs))
+    shared = workers.share(fitting.fresh(estimator))
+    n_threads = workers.threads_per_fit(len(jobs))
     tasks = [
         (where, shared, training, rows, seed, n_threads)
         for (where, rows), seed in zip(jobs, resources.seeds("models", len(jobs)), strict=True)

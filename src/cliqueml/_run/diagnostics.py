@@ -1,7 +1,5 @@
 """Describe a finished sweep: its settings, the model's score, and any notes."""
 
-from __future__ import annotations
-
 from dataclasses import replace
 from functools import partial
 

@@ -1,7 +1,5 @@
 """Refuse at once a job that cannot finish."""
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 
 from cliqueml._machine import machine_memory
@@ -36,7 +34,8 @@ def check_exact_cost(
 
 
 def check_curve_size(n_rows: int, n_values: int, n_outputs: int) -> None:
-    needed, memory = 8 * n_rows * n_values * n_outputs, machine_memory()
+    needed = 8 * n_rows * n_values * n_outputs
+    memory = machine_memory()
     if memory is not None and needed > memory / 4:
         raise ValueError(
             f"Curves for {n_rows:,} rows × {n_values:,} grid values × {n_outputs:,} outputs need "

@@ -1,7 +1,5 @@
 """Cautions about results that could mislead. Each check gives one note or none."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -87,7 +85,8 @@ def no_skill(score: Score | None, task: Task, n_rows: int) -> str | None:
 
 def duplicate_rows(held_out: HeldOut) -> str | None:
     """Look for rows whose exact copy, target and all, trained their model."""
-    table, first = held_out.table, [fold for fold in held_out.folds if fold.repeat == 0]
+    table = held_out.table
+    first = [fold for fold in held_out.folds if fold.repeat == 0]
     if first[0].train_rows is None or held_out.target is None or len(table.names) > 5000:
         return None
     n = table.n_rows

@@ -1,7 +1,5 @@
 """The options that every entry point shares, checked before any work starts."""
 
-from __future__ import annotations
-
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass

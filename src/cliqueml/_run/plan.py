@@ -1,7 +1,5 @@
 """The plan of a sweep: the models and their rows, and what to compute from them."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass
 from typing import Any
 

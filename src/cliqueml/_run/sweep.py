@@ -1,7 +1,5 @@
 """The one pipeline: a `Plan` goes in, and a `SweepResult` comes out, wherever the tasks run."""
 
-from __future__ import annotations
-
 from contextlib import ExitStack
 from dataclasses import dataclass
 

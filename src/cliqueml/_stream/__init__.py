@@ -1,7 +1,5 @@
 """Stream Parquet data of any size through a fitted model."""
 
-from __future__ import annotations
-
 import os
 from collections import Counter
 from collections.abc import Sequence
@@ -102,7 +100,8 @@ def explain_dataset(
     options = check_sweep(loss, grid, n_grid, features, engine, max_memory)
     resources = check_resources(n_jobs, client, progress, random_state)
     check_fitted(model)
-    root, folder = Path(source).resolve(), Folder(Path(output).resolve())
+    root = Path(source).resolve()
+    folder = Folder(Path(output).resolve())
     parts = cut_parts(root)
     folder.check_usable(root)
     n_rows = sum(part.n_rows for part in parts)

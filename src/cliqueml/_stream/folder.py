@@ -1,7 +1,5 @@
 """The output folder. Names that start with "_" are invisible to Parquet readers."""
 
-from __future__ import annotations
-
 import json
 import zipfile
 from dataclasses import dataclass
@@ -16,7 +14,8 @@ from cliqueml._machine import atomic
 from cliqueml._stream.source import Part
 from cliqueml._typing import Array
 
-SUMMARY, SAMPLE = "_summary.csv", "_sample.clique"
+SUMMARY = "_summary.csv"
+SAMPLE = "_sample.clique"
 _RECIPE = "_recipe.json"
 
 
@@ -58,7 +57,8 @@ class Folder:
 
     def claim(self, recipe: dict[str, Any]) -> None:
         """Record how the parts are made, or refuse if those here were made another way."""
-        path, recipe = self.path / _RECIPE, json.loads(json.dumps(recipe, default=str))
+        path = self.path / _RECIPE
+        recipe = json.loads(json.dumps(recipe, default=str))
         if not path.exists():
             with atomic(path) as draft:
                 draft.write_text(json.dumps(recipe), encoding="utf-8")

@@ -1,7 +1,5 @@
 """What a folder of parts depends on, so that a rerun cannot mix in other results."""
 
-from __future__ import annotations
-
 import hashlib
 from typing import Any
 

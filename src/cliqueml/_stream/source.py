@@ -1,7 +1,5 @@
 """A Parquet file or folder, cut into parts that any worker can read on its own."""
 
-from __future__ import annotations
-
 import hashlib
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -45,9 +43,11 @@ class Part:
             _reading(self.file),
             pq.ParquetFile(self.file, buffer_size=2**16, pre_buffer=False) as file,
         ):
-            size, at = max(1, _READ_CELLS // file.metadata.num_columns), -self.skip
+            size = max(1, _READ_CELLS // file.metadata.num_columns)
+            at = -self.skip
             for batch in file.iter_batches(size, self.row_groups, use_threads=False):
-                start, stop = max(0, -at), min(len(batch), self.n_rows - at)
+                start = max(0, -at)
+                stop = min(len(batch), self.n_rows - at)
                 if start < stop:
                     table = pa.table(batch.slice(start, stop - start))
                     for name, value in self.constants.items():
@@ -78,7 +78,8 @@ def cut_parts(source: Path) -> list[Part]:
     with _reading(source):
         fragments = list(ds.dataset(source, format="parquet", partitioning="hive").get_fragments())
     parts: list[Part] = []
-    first, names = 0, None
+    first = 0
+    names = None
     for fragment in fragments:
         path = Path(fragment.path)
         with _reading(path):
@@ -110,7 +111,8 @@ def _spans(sizes: list[int], wanted: int) -> Iterator[tuple[tuple[int, ...], int
             for k in range(n_slices):
                 start = n * k // n_slices
                 yield tuple(groups), start, n * (k + 1) // n_slices - start
-            groups, n = [], 0
+            groups = []
+            n = 0
 
 
 def digest(path: Path) -> str:

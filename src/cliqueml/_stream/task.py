@@ -1,7 +1,5 @@
 """Explain one part of the source and write it. This runs on a thread or on a Dask worker."""
 
-from __future__ import annotations
-
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 from typing import Any

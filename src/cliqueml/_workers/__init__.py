@@ -1,7 +1,5 @@
 """Where tasks run: on this machine's threads, or on a Dask cluster."""
 
-from __future__ import annotations
-
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any, Protocol
 

@@ -1,7 +1,5 @@
 """Run tasks on a Dask cluster. Dask does all the scheduling and recovery."""
 
-from __future__ import annotations
-
 import itertools
 import pickle
 import warnings
@@ -37,7 +35,8 @@ class Cluster:
             return self.client.submit(pickle.loads, cloudpickle.dumps(value), pure=False)
 
     def map(self, function: Callable[..., Any], tasks: Iterable[tuple[Any, ...]]) -> Iterator[Any]:
-        config, waiting = sklearn.get_config(), iter(tasks)
+        config = sklearn.get_config()
+        waiting = iter(tasks)
         futures: deque[Any] = deque()
         try:
             while True:

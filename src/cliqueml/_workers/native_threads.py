@@ -1,7 +1,5 @@
 """Keep BLAS and OpenMP to one thread each, so that our own threads are the whole budget."""
 
-from __future__ import annotations
-
 import os
 import sys
 import threading

@@ -1,7 +1,5 @@
 """Run tasks on this machine's threads. `cluster.py` offers the same for Dask."""
 
-from __future__ import annotations
-
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import nullcontext
@@ -29,7 +27,8 @@ class Threads:
     """Without `limit`, the model may start threads of its own."""
 
     def __init__(self, n: int, limit: bool = True) -> None:
-        self.n, self.limit = n, limit
+        self.n = n
+        self.limit = limit
 
     def threads_per_fit(self, n_fits: int) -> int:
         return max(1, self.n // n_fits)

@@ -1,7 +1,5 @@
 """ICE and partial dependence."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np
@@ -32,13 +30,15 @@ def curves(result: Curves, *, output: Any = None, ice: bool = True, ax: Axes | N
     """
     if not isinstance(result, Curves):
         raise TypeError(f"Pass the result of cliqueml.curves; got {type(result).__name__}.")
-    names, pdp = result.classes or list(range(len(result.ice))), result.pdp
+    names = result.classes or list(range(len(result.ice)))
+    pdp = result.pdp
     if output is not None and output not in names:
         raise ValueError(f"output must be one of {listing(names)}; got {show(output)}.")
     chosen = sorted(np.argsort(-np.ptp(pdp, axis=1))[: len(style.PALETTE)])
     if output is not None or (result.classes and len(names) == 2):
         chosen = [1 if output is None else names.index(output)]
-    ax, column = style.axes(ax), column_from_series(pd.Series(result.grid), result.feature)
+    ax = style.axes(ax)
+    column = column_from_series(pd.Series(result.grid), result.feature)
     levels = column.kind == "level"
     shown = np.arange(len(result.grid)) if levels else np.flatnonzero(np.isfinite(column.floats()))
     x = (
@@ -49,7 +49,8 @@ def curves(result: Curves, *, output: Any = None, ice: bool = True, ax: Axes | N
     if levels:
         labels = [style.text("missing" if pd.isna(level) else level, 24) for level in result.grid]
         ax.set_xticks(x, labels, rotation=35, ha="right")
-    scored, sampled = np.flatnonzero(~np.isnan(result.ice[0, :, 0])), None
+    scored = np.flatnonzero(~np.isnan(result.ice[0, :, 0]))
+    sampled = None
     if ice and len(chosen) == 1:
         rows = style.sample(scored, _MOST_ICE_LINES)
         ax.plot(

@@ -1,7 +1,5 @@
 """Plots with one line per feature."""
 
-from __future__ import annotations
-
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
@@ -67,7 +65,8 @@ def row(explanation: Explanation, row: int, *, k: int = 8, ax: Axes | None = Non
 
     With `repeats`, the error bars reach one standard error each way.
     """
-    contents, top = contents_of(explanation), explanation.top(row, k)
+    contents = contents_of(explanation)
+    top = explanation.top(row, k)
     ax = style.list_axes(ax, (f"{name} = {cell_text(value)}" for name, value in top.value.items()))
     colours = [style.BLUE if value >= 0 else style.ORANGE for value in top.importance]
     ax.barh(range(len(top)), top.importance, height=0.7, color=colours, xerr=top.get("stderr"))

@@ -1,7 +1,5 @@
 """Plots made of coloured tiles."""
 
-from __future__ import annotations
-
 import math
 from collections.abc import Iterable
 from typing import Any
@@ -149,22 +147,23 @@ def pixels(
     if row is not None and by is not None:
         raise ValueError("Pass row or by, not both.")
     if row is not None:
-        means, names = contents.values[[contents.row(row)]], [f"Row {contents.data.index[row]}"]
+        means = contents.values[[contents.row(row)]]
+        names = [f"Row {contents.data.index[row]}"]
     else:
         means, names, _ = _cohort_means(
             contents, np.full(len(contents.fold), "All rows") if by is None else by
         )
-    across, margin = min(len(names), 5 if len(names) <= 15 else 7), max(1, height // 4)
+    across = min(len(names), 5 if len(names) <= 15 else 7)
+    margin = max(1, height // 4)
     down = -(-len(names) // across)
     ax = style.axes(ax, 5 if across == 1 else 7.5, 3.8 if across == 1 else 1 + 1.5 * down)
     sheet = np.full((down * (height + margin), across * (width + 1) - 1), np.nan)
     for k, name in enumerate(names):
-        top, left = k // across * (height + margin) + margin, k % across * (width + 1)
+        top = k // across * (height + margin) + margin
+        left = k % across * (width + 1)
         sheet[top : top + height, left : left + width] = means[k].reshape(height, width)
-        x, y = (
-            left - 0.5 + np.array([0, 1, 1, 0, 0]) * width,
-            top - 0.5 + np.array([0, 0, 1, 1, 0]) * height,
-        )
+        x = left - 0.5 + np.array([0, 1, 1, 0, 0]) * width
+        y = top - 0.5 + np.array([0, 0, 1, 1, 0]) * height
         ax.plot(x, y, color="#BBBBBB", linewidth=0.6, clip_on=False)
         ax.text(
             x.min() + width / 2,

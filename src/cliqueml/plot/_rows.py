@@ -1,7 +1,5 @@
 """Plots of one feature's importance over the rows."""
 
-from __future__ import annotations
-
 from typing import Any
 
 import numpy as np
@@ -48,7 +46,8 @@ def scatter(
     ax : Axes, optional
     """
     contents = contents_of(explanation)
-    f, rows = contents.position(feature), style.sample(contents.scored)
+    f = contents.position(feature)
+    rows = style.sample(contents.scored)
     if _is_auto(color, contents):
         colour = _region_sides(contents, f)
     else:
@@ -105,7 +104,8 @@ def box(
     ax : Axes, optional
     """
     contents = contents_of(explanation)
-    f, rows = contents.position(feature), contents.scored
+    f = contents.position(feature)
+    rows = contents.scored
     variable = _region_sides(contents, f) if _is_auto(by, contents) else contents.variable(by, "by")
     if variable is None:
         variable = pd.Series(["all rows (no region found)"] * len(contents.fold))
@@ -119,7 +119,8 @@ def box(
     ax = style.list_axes(ax, labels, step=0.7 if len(parts) < 4 else 0.35)
     weights = contents.design.weights
     for line, (_, own) in enumerate(parts):
-        values, w = contents.values[own, f], weights[own] if weights[own].any() else None
+        values = contents.values[own, f]
+        w = weights[own] if weights[own].any() else None
         low, q1, median, q3, high = np.quantile(
             values, np.linspace(0, 1, 5), weights=w, method="inverted_cdf"
         )
@@ -161,13 +162,12 @@ def embedding(
     ax : Axes, optional
     """
     contents = contents_of(explanation)
-    f, rows = contents.position(feature), style.sample(contents.scored)
+    f = contents.position(feature)
+    rows = style.sample(contents.scored)
     if isinstance(coordinates, str):
         check_choice("coordinates", coordinates, ["pca", "phate"], "two columns")
-        xy, labels = (
-            _embed(contents, rows, coordinates),
-            [f"{coordinates.upper()} {k}" for k in (1, 2)],
-        )
+        xy = _embed(contents, rows, coordinates)
+        labels = [f"{coordinates.upper()} {k}" for k in (1, 2)]
     else:
         if not isinstance(coordinates, list | tuple) or len(coordinates) != 2:
             frame = pd.DataFrame(coordinates)
@@ -184,11 +184,10 @@ def embedding(
             )
         xy = np.column_stack([one.to_numpy(float, na_value=np.nan) for one in pair])
         labels = [style.text(one.name) if isinstance(one.name, str) else "" for one in pair]
-    ax, values = style.axes(ax, 6.4, 4.8), contents.values[rows, f]
-    order, reach = (
-        np.argsort(np.abs(values)),
-        np.quantile(np.abs(values), 0.98) or np.abs(values).max() or 1,
-    )
+    ax = style.axes(ax, 6.4, 4.8)
+    values = contents.values[rows, f]
+    order = np.argsort(np.abs(values))
+    reach = np.quantile(np.abs(values), 0.98) or np.abs(values).max() or 1
     dots = ax.scatter(
         xy[order, 0],
         xy[order, 1],

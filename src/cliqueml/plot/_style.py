@@ -1,7 +1,5 @@
 """What all plots share: axes, labels, colours and sampling."""
 
-from __future__ import annotations
-
 import textwrap
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -32,7 +30,9 @@ PALETTE = [
     "#882255",
     "#000000",
 ]
-BLUE, ORANGE, GREY = PALETTE[0], PALETTE[1], "#999999"
+BLUE = PALETTE[0]
+ORANGE = PALETTE[1]
+GREY = "#999999"
 DIVERGING = LinearSegmentedColormap.from_list("cliqueml", ["#B35806", "#FFFFFF", "#08519C"])
 MOST_POINTS = 4000
 
@@ -120,7 +120,8 @@ def common_levels(series: pd.Series, most: int) -> tuple[Array, list[Any]]:
     kept = np.sort(np.argsort(-counts, kind="stable")[:most])
     names = [*levels[kept], *["other"] * (len(levels) > most)]
     numbers = np.full(len(levels) + 1, len(kept))
-    numbers[kept], numbers[-1] = np.arange(len(kept)), len(names)
+    numbers[kept] = np.arange(len(kept))
+    numbers[-1] = len(names)
     return numbers[codes], names + ["missing"] * bool((codes < 0).any())
 
 

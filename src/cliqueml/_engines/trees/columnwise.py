@@ -4,8 +4,6 @@ When that is possible, a changed feature changes only its own encoded columns, s
 transformed once and the pipeline stays on the tree engine. Only exact, known classes qualify.
 """
 
-from __future__ import annotations
-
 from collections.abc import Callable
 from typing import Any
 

@@ -1,7 +1,5 @@
 """Evaluate a block of rows by walking the model's trees."""
 
-from __future__ import annotations
-
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial

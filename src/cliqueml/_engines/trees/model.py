@@ -1,7 +1,5 @@
 """Find the trees in a model, behind any column-wise steps, and have their library read them."""
 
-from __future__ import annotations
-
 from dataclasses import dataclass, replace
 from typing import Any
 

@@ -1,7 +1,5 @@
 """From the walk's differences to what reducers take. Both kernels leave `steps` all zero."""
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np
@@ -45,7 +43,9 @@ def sum_quadratics(walked: Differences, square: Array, linear: Array, out: Array
     """
     _, n_scores, n_rows = walked.steps.shape
     scale = walked.scale
-    running, mean, mean_square = np.empty(n_rows), np.empty(n_rows), np.empty(n_rows)
+    running = np.empty(n_rows)
+    mean = np.empty(n_rows)
+    mean_square = np.empty(n_rows)
     for f in range(len(walked.start) - 1):
         for k in range(n_scores):
             for row in range(n_rows):

@@ -1,7 +1,5 @@
 """One module for all that we know about each model library. None imports its library early."""
 
-from __future__ import annotations
-
 import importlib
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager

@@ -1,7 +1,5 @@
 """What may differ between model libraries. The defaults suit any scikit-learn-like estimator."""
 
-from __future__ import annotations
-
 from collections.abc import Collection, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path

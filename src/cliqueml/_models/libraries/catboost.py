@@ -1,7 +1,5 @@
 """CatBoost. Trees on numeric features are read from its JSON export."""
 
-from __future__ import annotations
-
 import json
 import tempfile
 from collections.abc import Mapping
@@ -183,10 +181,12 @@ def _symmetric(member: dict[str, Any], width: int) -> _Nodes:
 
 
 def _nested(root: dict[str, Any], width: int) -> _Nodes:
-    nodes, rows = [root], []
+    nodes = [root]
+    rows = []
     for node in nodes:  # The list grows as children are found.
         if "split" in node:
-            split, at = node["split"], len(nodes)
+            split = node["split"]
+            at = len(nodes)
             rows.append(
                 (split["float_feature_index"], split["border"], at, at + 1, np.zeros(width))
             )

@@ -1,7 +1,5 @@
 """LightGBM. Trees are read from its text export, which stops at the best iteration as `predict` does."""
 
-from __future__ import annotations
-
 import re
 from functools import partial
 from pathlib import Path
@@ -132,9 +130,11 @@ def _read(booster: Any) -> Ensemble:
         child = numbers(key, np.int64)
         return spread(np.where(child < 0, n_splits[tree[splits]] + ~child, child), -1)
 
-    column, kind = numbers("split_feature", np.int64), numbers("decision_type", np.int64)
+    column = numbers("split_feature", np.int64)
+    kind = numbers("decision_type", np.int64)
     threshold = numbers("threshold", np.float64)
-    is_level, missing = (kind & 1) == 1, (kind >> 2) & 3  # Missing is: 0 nothing, 1 zero, 2 NaN.
+    is_level = (kind & 1) == 1
+    missing = (kind >> 2) & 3  # Missing is: 0 nothing, 1 zero, 2 NaN.
     missing_left = np.where(missing == 0, threshold >= 0, (kind & 2) == 2) & ~is_level
     level_sets = {}
     with_levels = np.unique(tree[splits[is_level]])
@@ -152,7 +152,8 @@ def _read(booster: Any) -> Ensemble:
         level_sets[node] = (bits.astype(bool), False)
     near_zero = (threshold >= -_ZERO) & (threshold < _ZERO)
     threshold[near_zero] = np.where(threshold[near_zero] < 0, np.nextafter(-_ZERO, -1), _ZERO)
-    width, n_columns = int(head["num_tree_per_iteration"]), int(head["max_feature_idx"]) + 1
+    width = int(head["num_tree_per_iteration"])
+    n_columns = int(head["max_feature_idx"]) + 1
     values = np.zeros(len(tree))
     values[~is_split] = numbers("leaf_value", np.float64)
     if "average_output" in head:

@@ -1,7 +1,5 @@
 """scikit-learn, and reading its trees, forests, bagging and gradient boosting."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping, Sequence
 from functools import partial
 from types import NoneType

@@ -1,7 +1,5 @@
 """skorch, which makes estimators of torch modules."""
 
-from __future__ import annotations
-
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext

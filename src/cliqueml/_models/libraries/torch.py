@@ -1,7 +1,5 @@
 """Fitted torch modules. This file is imported only when the caller passes one."""
 
-from __future__ import annotations
-
 import itertools
 import threading
 from collections.abc import Callable, Iterator
@@ -87,7 +85,8 @@ class TorchPredictor(Predictor):
         batch = self.stage(sample).native
         with self.running():
             output = to_matrix(self.scores(batch.clone(), np.empty(0)), len(batch))
-            self.inferred, self.task = task is None, task or _guess_task(output, y, classes)
+            self.inferred = task is None
+            self.task = task or _guess_task(output, y, classes)
             self.n_outputs = output.shape[1]
             one_hot = isinstance(y, pd.DataFrame) and len(y) > 9 and (y.sum(axis=1) == 1).all()
             exclusive = self.task.has_classes or (task is None and one_hot)

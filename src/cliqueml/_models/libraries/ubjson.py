@@ -1,7 +1,5 @@
 """Decode XGBoost's binary export, which loads several times faster than its JSON."""
 
-from __future__ import annotations
-
 import struct
 from typing import Any
 
@@ -24,7 +22,8 @@ def _value(data: bytes, at: int) -> tuple[Any, int]:
     marker = data[at]
     at += 1
     if marker == _ARRAY and data[at] == _TYPED:
-        dtype, (n,) = _DTYPES[data[at + 1]], _length(data, at + 3)
+        dtype = _DTYPES[data[at + 1]]
+        (n,) = _length(data, at + 3)
         return np.frombuffer(data, dtype, n, at + 12), at + 12 + n * dtype.itemsize
     if marker == _STRING:
         end = at + 9 + _length(data, at)[0]
@@ -37,7 +36,8 @@ def _value(data: bytes, at: int) -> tuple[Any, int]:
             fields[key], at = _value(data, end)
         return fields, at + 1
     if marker == _ARRAY:
-        items, (n,) = [], _length(data, at + 1)
+        items = []
+        (n,) = _length(data, at + 1)
         at += 10
         for _ in range(n):
             item, at = _value(data, at)

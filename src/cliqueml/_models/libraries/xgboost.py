@@ -1,7 +1,5 @@
 """XGBoost. Trees are read from its binary export."""
 
-from __future__ import annotations
-
 import itertools
 import json
 from functools import partial
@@ -112,7 +110,8 @@ def _booster(model: Any) -> Any:
 def _read(model: Any) -> Ensemble:
     wrapped = hasattr(model, "get_booster")
     learner = ubjson.decode(bytes(_booster(model).save_raw("ubj")))["learner"]
-    booster, params = learner["gradient_booster"], learner["learner_model_param"]
+    booster = learner["gradient_booster"]
+    params = learner["learner_model_param"]
     if booster["name"] == "gblinear":
         raise Unsupported("gblinear has no trees")
     link, to_raw = known_objective(learner["objective"]["name"], _OBJECTIVES)
@@ -143,7 +142,8 @@ def _join(members: list[dict[str, Any]], outputs: Array, shrink: Array) -> Trees
         return np.concatenate([member[key] for member in members], dtype=dtype)
 
     sizes = np.array([len(member["left_children"]) for member in members])
-    left, right = joined("left_children", np.int32), joined("right_children", np.int32)
+    left = joined("left_children", np.int32)
+    right = joined("right_children", np.int32)
     condition = joined("split_conditions", np.float32)
     values = condition[:, None].astype(np.float64)
     width = int(members[0]["tree_param"]["size_leaf_vector"])
