@@ -6,10 +6,14 @@ fork or from two threads. There is no ``fastmath``, because thresholds can be in
 
 from __future__ import annotations
 
+import hashlib
 from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
 from typing import Any, TypeAlias, TypeVar, cast
 
 import numba
+from numba.extending import register_jitable
 
 #: In a kernel, Python and NumPy integers are the same machine word.
 Int: TypeAlias = Any
@@ -17,8 +21,27 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 
 def compiled(function: Function) -> Function:
-    """Compile on first use, and cache the code if any cache folder is writable."""
-    try:
-        return cast(Function, numba.njit(function, nogil=True, cache=True, error_model="numpy"))
-    except RuntimeError:
-        return cast(Function, numba.njit(function, nogil=True, error_model="numpy"))
+    """Compile on first use, and cache the code if any cache folder is writable.
+
+    Numba notices edits to the function's own file only, but names its cache files after the
+    function. A digest of the whole folder in that name makes an edit to a callee count too.
+    """
+    source = Path(function.__code__.co_filename)
+    modules = sorted(source.parent.glob("[!.]*.py"))
+    digest = hashlib.sha256(b"".join(path.read_bytes() for path in modules)).hexdigest()[:12]
+    function.__qualname__ += f"_{digest}"
+    kernel = numba.njit(function, nogil=True, error_model="numpy")
+    if not numba.config.DISABLE_JIT:
+        with suppress(RuntimeError, OSError):  # No folder is writable, or a file is in use.
+            kernel.enable_caching()
+            for path in Path(kernel.stats.cache_path).glob(f"{source.stem}.*.nb[ic]"):
+                if digest not in path.name:
+                    path.unlink(missing_ok=True)
+    return cast(Function, kernel)
+
+
+#: For the helpers of kernels. They count no references, so they cannot allocate arrays.
+_HELPER = {"_nrt": False, "error_model": "numpy"}
+inlined: Callable[[Function], Function] = register_jitable(forceinline=True, **_HELPER)
+#: For a hot loop that would run short of registers inside its caller.
+subroutine: Callable[[Function], Function] = register_jitable(forceinline=False, **_HELPER)

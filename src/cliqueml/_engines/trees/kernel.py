@@ -3,39 +3,82 @@
 Only a feature that is tested on a row's own path can change that tree's output. So each tree
 is visited depth first by a whole block of rows, twice:
 
-1. `_route_rows` sends the rows down their own paths.
-2. `_route_strays` follows the *strays*. A row strays at a node when some slots of the node's
-   feature go the way that the row does not. Below, it follows its own values at nodes on other
-   features, and takes every side that still holds a slot at nodes on that feature.
+1. `_own_walk` sends the rows down their own paths.
+2. `_side_walk` follows *pairs* of a row and a feature. A pair starts where some slots of a node's
+   feature go the way that the row does not. Below, it follows the row's own values at nodes on
+   other features, and takes every side that still holds a slot at nodes on that feature.
 
-The slots that reach a node depend on the node alone, so a stray is just a row and a feature. At
-a leaf, ``leaf - own leaf`` goes to a run of slots: two additions in a difference array. The
-loops over rows have no branches, which is where the speed comes from. Indices are unsigned to
-spare Numba's check for negative ones.
+The loops that deal rows to a node's children write to both and advance one, because a branch on
+the comparison is hard to predict. Indices are unsigned, ``u(i)``, to spare Numba's check for
+negative ones. Compiled code checks no bounds, so `walk` checks its arguments first.
 """
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
+from numpy import int64 as i64
 from numpy import uint64 as u
 
-from cliqueml._engines.trees.compiler import Int, compiled
-from cliqueml._engines.trees.nodes import Nodes, level_side
-from cliqueml._engines.trees.slots import Pass
+from cliqueml._engines.trees.compiler import Int, compiled, inlined, subroutine
+from cliqueml._engines.trees.nodes import Nodes, check_array, level_side
+from cliqueml._engines.trees.slots import Pass, first_run, split_slots
 from cliqueml._typing import Array
 
-#: A stray is ``feature << ROW_BITS | row``.
+#: A pair is ``feature << ROW_BITS | row``, in 32 bits.
 ROW_BITS = 12
 MOST_ROWS = 1 << ROW_BITS
 MOST_FEATURES = 1 << (32 - ROW_BITS)
 _ROW = MOST_ROWS - 1
-_LOW = 2**32 - 1
-#: Position of the lowest set bit, looked up by that bit modulo 67.
-_BIT = np.zeros(67, dtype=np.int64)
-_BIT[[2**k % 67 for k in range(64)]] = np.arange(64)
+#: In place of a node: both children are done, so give the feature its earlier slots back.
+_RESTORE = -1
+#: Room to write past a full list of pairs. It also keeps lists from lying a power of two apart.
+_PAD = 9
+#: Of one feature: the `slots` that reach the node, as a first run `start` to `stop` and the `rest`;
+#: the places in `changes` of slots 0, `start` and `stop`; and how many nodes above test it.
+_REACH_FIELDS = ("slots", "start", "stop", "rest", "origin", "low", "high", "n_tests")
+_REACH = np.dtype((np.record, [(name, np.int64) for name in _REACH_FIELDS]), align=True)
 
 
-@compiled
+class _Block(NamedTuple):
+    """The arrays that `walk` is given, and its working space."""
+
+    keys: Array
+    picks: Array
+    change_at: Array
+    own: Array
+    changes: Array
+    order: Array  # The rows, sorted so that those of each node are a range.
+    middles: Array  # Where each node's range splits between its children.
+    own_leaf: Array
+    own_value: Array  # The `leaf_key` of `own_leaf`.
+    pairs: Array  # Two lists for each depth. A row reaches a node in at most one pair.
+    reach: Array
+    stack: Array  # Each level above a node leaves a `_RESTORE` and a right child waiting.
+
+
+class _Visit(NamedTuple):
+    """A node, with its own rows ``order[start:stop]`` and its pairs ``pairs[first:last]``."""
+
+    node: Int
+    depth: Int
+    start: Int
+    stop: Int
+    first: Int
+    last: Int
+    feature: Int  # The feature that the parent tests, or -1.
+    slots: Int  # Those of its slots that come this way.
+
+
+class _Test(NamedTuple):
+    """A row goes right if ``keys[row] + shift > bound``, where the sum wraps round."""
+
+    keys: Array
+    shift: Int
+    bound: Int
+
+
 def walk(
     nodes: Nodes,
     plan: Pass,
@@ -50,248 +93,285 @@ def walk(
 
     `keys` is ``(columns + 1, rows)``; its last line is scratch space. `votes` is ``(trees,
     rows)``, or empty if every tree scores every row. `picks` is ``(features, rows, M)`` sorted
-    slots for the permutation grid, or empty. `own` is ``(outputs, rows)``. `changes` is
-    ``(slots, outputs, rows)`` flattened, where feature ``f`` starts at slot ``change_at[f]``.
+    slots for the permutation grid, which then number a row's slots 0 to M - 1, or empty. `own` is
+    ``(outputs, rows)``. `changes` is ``(slots, outputs, rows)`` flattened, where feature ``f``
+    starts at ``change_at[f]`` and ends with a spare slot; it is unused if no column has an owner.
+
+    Summed over a feature's slots up to ``s``, `changes` gains the sum over trees of
+    ``leaf(row with the feature at slot s) - leaf(row)``, for each ``s`` in this pass.
     """
-    n_rows, n_features = keys.shape[1], len(plan.first)
-    order, spare = np.empty(n_rows + 1, np.uint32), np.empty(n_rows + 1, np.uint32)
-    own_leaf, own_value = np.empty(n_rows, np.uint32), np.empty(n_rows, np.float64)
-    middles = np.empty(len(nodes.column), np.uint16)
-    stack = np.empty((3 * nodes.depth + 3, 8), np.int64)
-    strays = np.empty((2 * nodes.depth + 2) * (n_rows + 9), np.uint32)
-    sets = np.empty((n_features, 5), np.int64)
-    for f in range(n_features):
-        sets[f, 0], sets[f, 4] = plan.full[f], 0
-    for t in range(len(nodes.roots)):
-        n = np.int64(0)  # A plain 0 would have Numba compile the callees twice.
-        for row in range(n_rows):
-            order[u(n)] = row
-            n += votes[t, row] if len(votes) else True
-        if n:
-            _route_rows(nodes, t, n, keys, order, spare, middles, stack, own_leaf, own_value, own)
-            _route_strays(
-                nodes, plan, t, n, keys, order, middles, stack, strays, sets,
-                picks, change_at, own_leaf, own_value, len(own), changes,
-            )  # fmt: skip
+    n_rows = keys.shape[-1]
+    n_features = len(plan.first)
+    if n_rows > MOST_ROWS:
+        raise ValueError(f"a walk takes at most {MOST_ROWS:,} rows, not {n_rows:,}")
+    if n_features > MOST_FEATURES:
+        raise ValueError(f"a walk takes at most {MOST_FEATURES:,} features, not {n_features:,}")
+    check_array("plan.owner", plan.owner, np.integer, (nodes.n_columns,))
+    check_array("plan.test", plan.test, np.int64, nodes.column.shape)
+    check_array("keys", keys, np.int64, (nodes.n_columns + 1, n_rows))
+    check_array("own", own, np.float64, (max(len(own), nodes.n_outputs), n_rows))
+    check_array("change_at", change_at, np.integer, (n_features + 1,))
+    if len(votes):
+        check_array("votes", votes, np.bool_, (len(nodes.roots), n_rows))
+    if len(picks):
+        check_array("picks", picks, np.integer, (n_features, n_rows, picks.shape[-1]))
+    if (plan.owner >= 0).any():
+        check_array("changes", changes, np.float64, (int(change_at[-1]) * own.size,))
+        n_slots = picks.shape[-1] if len(picks) else plan.stop
+        if change_at[0] < 0 or (change_at[1:] <= change_at[:-1] + n_slots).any():
+            raise ValueError("change_at must leave each feature its slots and a spare one")
+    block = _Block(
+        *(keys, picks, change_at, own, changes),
+        order=np.empty(n_rows + 1, np.uint32),
+        middles=np.empty(len(nodes.column), np.min_scalar_type(MOST_ROWS)),
+        own_leaf=np.empty(n_rows, np.uint32),
+        own_value=np.empty(n_rows, np.float64),
+        pairs=np.empty(2 * nodes.depth * (n_rows + _PAD), np.uint32),
+        reach=np.zeros(n_features, _REACH),
+        stack=np.empty((2 * nodes.depth + 1, len(_Visit._fields)), np.int64),
+    )
+    block.reach["slots"] = plan.full
+    _walk_trees(nodes, plan, block, votes)
 
 
 @compiled
-def _route_rows(
-    nodes: Nodes,
-    t: int,
-    n: Int,
-    keys: Array,
-    order: Array,
-    spare: Array,
-    middles: Array,
-    stack: Array,
-    own_leaf: Array,
-    own_value: Array,
-    own: Array,
-) -> None:
-    """Sort `order` so that each node's rows are a range, which splits at ``middles[node]``."""
-    column, levels = nodes.column, nodes.levels
-    output, scratch = nodes.first_output[t], keys.shape[0] - 1
-    stack[0, 0], stack[0, 1], stack[0, 2] = nodes.roots[t], 0, n
-    top = 1
+def _walk_trees(nodes: Nodes, plan: Pass, block: _Block, votes: Array) -> None:
+    """Walk each tree with the rows that it scores. The shapes and the formula are in `walk`."""
+    order = block.order
+    for tree in range(len(nodes.roots)):
+        n_scored = 0
+        for row in range(block.keys.shape[1]):
+            order[u(n_scored)] = row
+            n_scored += votes[tree, row] if len(votes) else True
+        root = _rows_only(nodes.roots[tree], 0, n_scored)
+        _own_walk(nodes, block, root, nodes.first_output[tree])
+        _side_walk(nodes, plan, block, root, nodes.first_output[tree])
+
+
+@subroutine
+def _own_walk(nodes: Nodes, block: _Block, root: _Visit, output: Int) -> None:
+    """Add each row's leaf to `own`, and fill `order`, `middles`, `own_leaf` and `own_value`."""
+    top = _push(block.stack, 0, root)
     while top:
         top -= 1
-        node, start, stop = u(stack[top, 0]), stack[top, 1], stack[top, 2]
-        c: Int = np.int64(column[node])
-        if c < 0:
+        visit = _read(block.stack, top)
+        node = u(visit.node)
+        if nodes.column[node] >= 0:
+            test = _node_test(nodes, block.keys, node, block.order[u(visit.start) : u(visit.stop)])
+            middle = _deal_rows(test, block.order, block.pairs, visit)
+            block.middles[node] = middle
+            top = _push(block.stack, top, _rows_only(nodes.right[node], middle, visit.stop))
+            top = _push(block.stack, top, _rows_only(nodes.left[node], visit.start, middle))
+            continue
+        value = nodes.leaf_key[node]
+        for i in range(visit.start, visit.stop):
+            row = block.order[u(i)]
+            block.own_value[row] = value
             if nodes.scalar:
-                value = nodes.leaf_key[node]
-                for i in range(start, stop):
-                    own_value[order[u(i)]] = value
-                    own[u(output), order[u(i)]] += value
+                block.own[u(output), row] += value
             else:
-                for i in range(start, stop):
-                    own_leaf[order[u(i)]], own_value[order[u(i)]] = node, nodes.leaf_key[node]
-                    for e in range(nodes.entry_at[node], nodes.entry_at[node + u(1)]):
-                        own[nodes.entry_output[e], order[u(i)]] += nodes.entry_value[e]
-            continue
-        bound, wrap = nodes.bound[node], np.int64(nodes.missing_left[node])
-        if nodes.levels_at[node] >= 0:
-            for i in range(start, stop):
-                row = order[u(i)]
-                keys[scratch, row] = level_side(levels, nodes.levels_at[node], keys[c, row], wrap)
-            c, bound, wrap = scratch, 0, np.int64(0)
-        middle, n_right = start, 0
-        for i in range(start, stop):
-            row = order[u(i)]
-            right = np.int64(u(keys[u(c), row]) + u(wrap)) > bound
-            order[u(middle)] = spare[u(n_right)] = row
-            middle += 1 - right
-            n_right += right
-        for i in range(n_right):
-            order[u(middle + i)] = spare[u(i)]
-        middles[node] = middle
-        stack[top, 0], stack[top, 1], stack[top, 2] = nodes.right[node], middle, stop
-        top += middle < stop
-        stack[top, 0], stack[top, 1], stack[top, 2] = nodes.left[node], start, middle
-        top += start < middle
+                block.own_leaf[row] = node
+                for e in range(nodes.entry_at[node], nodes.entry_at[node + u(1)]):
+                    block.own[u(output + nodes.entry_output[e]), row] += nodes.entry_value[e]
 
 
-@compiled
-def _split(slots: int, test: int, is_interval: bool) -> tuple[int, int]:
-    """Split a set of slots into those that go left and right. An empty set is 0."""
-    if not is_interval:
-        return slots & test, slots & ~test
-    start, stop = slots >> 32, slots & _LOW
-    cut = min(max(test, start), stop)
-    return (start << 32 | cut) * (start < cut), (cut << 32 | stop) * (cut < stop)
+@subroutine
+def _deal_rows(test: _Test, order: Array, spare: Array, visit: _Visit) -> Int:
+    """Move a node's rows that go left before those that go right, and give the boundary."""
+    middle = visit.start
+    n_right = 0
+    for i in range(visit.start, visit.stop):
+        row = order[u(i)]
+        goes_right = _goes_right(test, row)
+        order[u(middle)] = spare[u(n_right)] = row
+        middle += 1 - goes_right
+        n_right += goes_right
+    for i in range(n_right):
+        order[u(middle + i)] = spare[u(i)]
+    return middle
 
 
-@compiled
-def _first_run(mask: int) -> tuple[int, int, Int]:
-    """Give the start and stop of a mask's lowest run of ones, and the mask without it."""
-    lowest = mask & -mask
-    carried = u(mask) + u(lowest)
-    stop = _BIT[(carried & (~carried + u(1))) % u(67)]
-    return _BIT[u(lowest) % u(67)], stop, np.int64(u(mask) & carried)
+@subroutine
+def _side_walk(nodes: Nodes, plan: Pass, block: _Block, root: _Visit, output: Int) -> None:
+    """Send the pairs down the tree that `_own_walk` has just walked, and add to `changes`.
 
-
-@compiled
-def _route_strays(
-    nodes: Nodes,
-    plan: Pass,
-    t: int,
-    n: Int,
-    keys: Array,
-    order: Array,
-    middles: Array,
-    stack: Array,
-    strays: Array,
-    sets: Array,
-    picks: Array,
-    change_at: Array,
-    own_leaf: Array,
-    own_value: Array,
-    n_outputs: int,
-    changes: Array,
-) -> None:
-    """Follow the strays of one tree.
-
-    ``sets[f]`` holds the slots of feature ``f`` that reach the current node; then the places in
-    `changes` where their first run starts and stops; then the mask of any further runs; then
-    the number of nodes on the path that test the feature.
+    The slots that reach a node depend on the node alone, so `reach` holds them for all its pairs.
+    It is back to every slot of every feature when the tree is done.
     """
-    column, levels = nodes.column, nodes.levels
-    entry_at, entry_output, entry_value = nodes.entry_at, nodes.entry_output, nodes.entry_value
-    n_rows, scratch = keys.shape[1], keys.shape[0] - 1
-    stride, output = n_outputs * n_rows, nodes.first_output[t] * n_rows
-    scalar, per_row = nodes.scalar, len(picks) > 0
-    # A frame: node (-1 only restores a set), own rows, strays, a feature and its set, depth.
-    stack[0, 0], stack[0, 1], stack[0, 2], stack[0, 3] = nodes.roots[t], 0, n, 0
-    stack[0, 4], stack[0, 5], stack[0, 7] = 0, -1, 0
-    top = 1
+    is_simple = nodes.scalar and plan.one_run_each and len(block.picks) == 0
+    output_at = output * block.own.shape[1]
+    top = _push(block.stack, 0, root)
     while top:
         top -= 1
-        f, slots = stack[top, 5], stack[top, 6]
-        if f >= 0:
-            low, high, rest = slots >> 32, slots & _LOW, 0
-            if not plan.is_interval[u(f)]:
-                low, high, rest = _first_run(slots)
-            at = change_at[u(f)] + plan.first[u(f)]
-            sets[u(f), 0], sets[u(f), 3] = slots, rest
-            sets[u(f), 1], sets[u(f), 2] = (
-                (at + low) * stride + output,
-                (at + high) * stride + output,
-            )
-        if stack[top, 0] < 0:
-            sets[u(f), 4] -= 1
+        visit = _read(block.stack, top)
+        if visit.feature >= 0:
+            reach = block.reach[u(visit.feature)]
+            reach.slots = visit.slots
+            reach.n_tests -= visit.node == _RESTORE
+            reach.start, reach.stop, reach.rest = first_run(plan, visit.feature, visit.slots)
+            reach.origin = block.change_at[u(visit.feature)] * block.own.size + output_at
+            reach.low = reach.origin + reach.start * block.own.size
+            reach.high = reach.origin + reach.stop * block.own.size
+        if visit.node == _RESTORE:
             continue
-        node, start, stop = u(stack[top, 0]), stack[top, 1], stack[top, 2]
-        first, last, depth = stack[top, 3], stack[top, 4], stack[top, 7]
-        c: Int = np.int64(column[node])
-
-        if c < 0:
-            value = nodes.leaf_key[node]
-            if scalar and plan.one_run_each and not per_row:
-                for i in range(first, last):
-                    own, g = u(strays[u(i)] & _ROW), u(strays[u(i)] >> ROW_BITS)
-                    step = value - own_value[own]
-                    changes[u(sets[g, 1]) + own] += step
-                    changes[u(sets[g, 2]) + own] -= step
-                continue
-            for i in range(first, last):
-                row, g = np.int64(strays[u(i)] & _ROW), u(strays[u(i)] >> ROW_BITS)
-                low, high, rest = sets[g, 1], sets[g, 2], sets[g, 3]
-                if value == own_value[u(row)]:
-                    continue
-                while True:
-                    if per_row:  # Renumber the run by this row's own picks.
-                        origin = change_at[g] * stride + output
-                        a, b = (low - origin) // stride, (high - origin) // stride
-                        low = high = origin
-                        for m in range(picks.shape[2]):
-                            low += stride * (picks[g, u(row), m] < a)
-                            high += stride * (picks[g, u(row), m] < b)
-                    if scalar:
-                        step = (value - own_value[u(row)]) * (low != high)
-                        changes[u(low + row)] += step
-                        changes[u(high + row)] -= step
-                    elif low != high:
-                        for e in range(entry_at[node], entry_at[node + u(1)]):
-                            place = entry_output[e] * n_rows + row
-                            changes[u(low + place)] += entry_value[e]
-                            changes[u(high + place)] -= entry_value[e]
-                        leaf = own_leaf[u(row)]
-                        for e in range(entry_at[leaf], entry_at[leaf + u(1)]):
-                            place = entry_output[e] * n_rows + row
-                            changes[u(low + place)] -= entry_value[e]
-                            changes[u(high + place)] += entry_value[e]
-                    if not rest:
-                        break
-                    low, high, rest = _first_run(rest)
-                    at = change_at[g] + plan.first[g]
-                    low, high = (at + low) * stride + output, (at + high) * stride + output
-            continue
-
-        f, to_left, to_right = np.int64(plan.owner[u(c)]), 0, 0
-        if f >= 0:
-            to_left, to_right = _split(sets[u(f), 0], plan.test[node], plan.is_interval[u(f)])
-            stack[top, 0], stack[top, 5], stack[top, 6] = -1, f, sets[u(f), 0]
-            sets[u(f), 4] += 1
-            top += 1
-        bound, wrap = nodes.bound[node], np.int64(nodes.missing_left[node])
-        if nodes.levels_at[node] >= 0:
-            for i in range(first, last):
-                row = np.int64(strays[u(i)] & _ROW)
-                keys[scratch, row] = level_side(levels, nodes.levels_at[node], keys[c, row], wrap)
-            c, bound, wrap = scratch, 0, np.int64(0)
-        left_first = 2 * depth * (n_rows + 9)
-        right_first = left_first + n_rows + 9
-        left_last, right_last = left_first, right_first
-        any_left, any_right = np.int64(to_left != 0), np.int64(to_right != 0)
-        line, shift = u(c), u(wrap)
-        if f >= 0 and sets[u(f), 4] > 1:  # Some strays may be this very feature's.
-            for i in range(first, last):
-                stray = strays[u(i)]
-                right = np.int64(np.int64(u(keys[line, u(stray & _ROW)]) + shift) > bound)
-                same = np.int64(np.int64(stray) >> ROW_BITS == f)
-                strays[u(left_last)] = strays[u(right_last)] = stray
-                left_last += same & any_left | (1 - same) & (1 - right)
-                right_last += same & any_right | (1 - same) & right
+        if nodes.column[u(visit.node)] >= 0:
+            top = _push_children(nodes, plan, block, visit, top)
+        elif is_simple:
+            _add_single_runs(block, visit, nodes.leaf_key[u(visit.node)])
         else:
-            for i in range(first, last):
-                stray = strays[u(i)]
-                right = np.int64(np.int64(u(keys[line, u(stray & _ROW)]) + shift) > bound)
-                strays[u(left_last)] = strays[u(right_last)] = stray
-                left_last += 1 - right
-                right_last += right
-        middle = np.int64(middles[node]) if start < stop else start
-        for i in range(middle, stop if any_left else middle):
-            strays[u(left_last)] = f << ROW_BITS | order[u(i)]
-            left_last += 1
-        for i in range(start, middle if any_right else start):
-            strays[u(right_last)] = f << ROW_BITS | order[u(i)]
-            right_last += 1
-        stack[top, 0], stack[top, 1], stack[top, 2] = nodes.right[node], middle, stop
-        stack[top, 3], stack[top, 4] = right_first, right_last
-        stack[top, 5], stack[top, 6], stack[top, 7] = f, to_right, depth + 1
-        top += (middle < stop) | (right_first < right_last)
-        stack[top, 0], stack[top, 1], stack[top, 2] = nodes.left[node], start, middle
-        stack[top, 3], stack[top, 4] = left_first, left_last
-        stack[top, 5], stack[top, 6], stack[top, 7] = f, to_left, depth + 1
-        top += (start < middle) | (left_first < left_last)
+            _add_any_runs(nodes, plan, block, visit)
+
+
+@inlined
+def _push_children(nodes: Nodes, plan: Pass, block: _Block, visit: _Visit, top: Int) -> Int:
+    """Share a node's slots and pairs between its children, push them, and give the new top."""
+    node = u(visit.node)
+    feature = i64(plan.owner[u(nodes.column[node])])
+    to_left = to_right = 0
+    is_retested = False
+    if feature >= 0:
+        reach = block.reach[u(feature)]
+        to_left, to_right = split_slots(reach.slots, plan.test[node], plan.is_interval[u(feature)])
+        is_retested = reach.n_tests > 0
+        reach.n_tests += 1
+        top = _push(block.stack, top, _Visit(_RESTORE, 0, 0, 0, 0, 0, feature, reach.slots))
+    # `middles` is stale at a node that no row reaches on its own path.
+    middle = i64(block.middles[node]) if visit.start < visit.stop else visit.start
+    depth = visit.depth + 1
+    at = 2 * visit.depth * (block.keys.shape[1] + _PAD)
+    left = _Visit(i64(nodes.left[node]), depth, visit.start, middle, at, at, feature, to_left)
+    at += block.keys.shape[1] + _PAD
+    right = _Visit(i64(nodes.right[node]), depth, middle, visit.stop, at, at, feature, to_right)
+    pairs = block.pairs[u(visit.first) : u(visit.last)]
+    test = _node_test(nodes, block.keys, node, pairs)
+    left_last, right_last = _deal_pairs(test, pairs, block.pairs, left, right, is_retested)
+    top = _push(block.stack, top, _start_pairs(block.order, block.pairs, right, right_last, left))
+    return _push(block.stack, top, _start_pairs(block.order, block.pairs, left, left_last, right))
+
+
+@subroutine
+def _deal_pairs(
+    test: _Test, pairs: Array, lists: Array, left: _Visit, right: _Visit, is_retested: bool
+) -> tuple[Int, Int]:
+    """Copy a node's pairs to its children's lists, and give the ends of both lists.
+
+    A pair of the node's own feature, which only a retest can meet, follows its slots.
+    """
+    left_last = left.first
+    right_last = right.first
+    slot_sides = (left.slots != 0) + 2 * (right.slots != 0)
+    for i in range(len(pairs)):
+        pair = pairs[u(i)]
+        goes_right = _goes_right(test, pair & _ROW)
+        lists[u(left_last)] = lists[u(right_last)] = pair
+        if is_retested:  # Bit 0 of `sides` is left, and bit 1 is right.
+            sides = slot_sides if i64(pair) >> ROW_BITS == left.feature else 1 + goes_right
+            left_last += sides & 1
+            right_last += sides >> 1
+        else:
+            left_last += 1 - goes_right
+            right_last += goes_right
+    return left_last, right_last
+
+
+@inlined
+def _start_pairs(order: Array, lists: Array, child: _Visit, last: Int, sibling: _Visit) -> _Visit:
+    """Complete a child: if any slot reaches it, each of its sibling's rows starts a pair."""
+    for i in range(sibling.start, sibling.stop if child.slots else sibling.start):
+        lists[u(last)] = child.feature << ROW_BITS | order[u(i)]
+        last += 1
+    node, depth, start, stop, first, _, feature, slots = child
+    return _Visit(node, depth, start, stop, first, last, feature, slots)
+
+
+@inlined
+def _add_single_runs(block: _Block, visit: _Visit, value: float) -> None:
+    """Do as `_add_any_runs`, given scalar leaves, no picks and no gaps in any set of slots."""
+    for i in range(visit.first, visit.last):
+        row = u(block.pairs[u(i)] & _ROW)
+        reach = block.reach[u(block.pairs[u(i)] >> ROW_BITS)]
+        step = value - block.own_value[row]
+        block.changes[u(reach.low) + row] += step
+        block.changes[u(reach.high) + row] -= step
+
+
+@inlined
+def _add_any_runs(nodes: Nodes, plan: Pass, block: _Block, visit: _Visit) -> None:
+    """Add ``leaf - own leaf`` where each run of a pair's slots starts, and take it off after."""
+    value = nodes.leaf_key[u(visit.node)]
+    for i in range(visit.first, visit.last):
+        row = i64(block.pairs[u(i)] & _ROW)
+        feature = i64(block.pairs[u(i)] >> ROW_BITS)
+        if value == block.own_value[u(row)]:
+            continue
+        reach = block.reach[u(feature)]
+        start = reach.start
+        stop = reach.stop
+        rest = reach.rest
+        while True:
+            if len(block.picks):
+                start, stop = _count_below(block.picks[u(feature), u(row)], start, stop)
+            low = reach.origin + start * block.own.size + row
+            high = reach.origin + stop * block.own.size + row
+            if nodes.scalar:
+                step = (value - block.own_value[u(row)]) * (low != high)
+                block.changes[u(low)] += step
+                block.changes[u(high)] -= step
+            elif low != high:
+                for leaf, sign in ((u(visit.node), 1.0), (u(block.own_leaf[u(row)]), -1.0)):
+                    for e in range(nodes.entry_at[leaf], nodes.entry_at[leaf + u(1)]):
+                        offset = nodes.entry_output[e] * block.own.shape[1]
+                        step = sign * nodes.entry_value[e]
+                        block.changes[u(low + offset)] += step
+                        block.changes[u(high + offset)] -= step
+            if not rest:
+                break
+            start, stop, rest = first_run(plan, feature, rest)
+
+
+@inlined
+def _count_below(picks: Array, start: Int, stop: Int) -> tuple[Int, Int]:
+    """Turn a run of slots into the run of a row's sorted picks that lie in it."""
+    below_start = below_stop = 0
+    for i in range(len(picks)):
+        below_start += picks[u(i)] < start
+        below_stop += picks[u(i)] < stop
+    return below_start, below_stop
+
+
+@inlined
+def _node_test(nodes: Nodes, keys: Array, node: Int, pairs: Array) -> _Test:
+    """Give a node's test for these pairs or rows. Categories are settled into the scratch line."""
+    line = keys[u(nodes.column[node])]
+    missing_left = i64(nodes.missing_left[node])
+    if nodes.levels_at[node] < 0:
+        return _Test(line, missing_left, nodes.bound[node])
+    for i in range(len(pairs)):
+        row = u(pairs[u(i)] & _ROW)
+        keys[-1, row] = level_side(nodes.levels, nodes.levels_at[node], line[row], missing_left)
+    return _Test(keys[-1], 0, 0)
+
+
+@inlined
+def _goes_right(test: _Test, row: Int) -> Int:
+    return i64(i64(u(test.keys[u(row)]) + u(test.shift)) > test.bound)
+
+
+@inlined
+def _rows_only(node: Int, start: Int, stop: Int) -> _Visit:
+    return _Visit(i64(node), 0, start, stop, first=0, last=0, feature=-1, slots=0)
+
+
+@inlined
+def _push(stack: Array, top: Int, visit: _Visit) -> Int:
+    """Push a visit unless nothing reaches its node, and give the new top."""
+    for i in range(len(visit)):
+        stack[u(top), i] = visit[i]
+    is_reached = (visit.start < visit.stop) | (visit.first < visit.last)
+    return top + (is_reached | (visit.node == _RESTORE))
+
+
+@inlined
+def _read(stack: Array, top: Int) -> _Visit:
+    line = stack[u(top)]
+    return _Visit(line[0], line[1], line[2], line[3], line[4], line[5], line[6], line[7])

@@ -1,6 +1,6 @@
 """Work out, once per model, which grid slots go left at each node.
 
-A set of slots is one 64-bit word: a bit mask over at most 64 slots, or, where the slots are in
+A set of slots is one 64-bit word: a bit mask over at most 63 slots, or, where the slots are in
 ascending order, an interval packed as ``start << 32 | stop``. Numbers, categories, missing
 values, one-hot blocks and groups are then all the same to the kernel. A feature that fits
 neither form is cut into pieces, and each piece takes its own pass over the trees.
@@ -13,25 +13,31 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
+from numpy import uint64 as u
 
-from cliqueml._engines.trees.compiler import compiled
-from cliqueml._engines.trees.nodes import NAN_KEY, Nodes, level_side
+from cliqueml._engines.trees.compiler import Int, compiled, inlined
+from cliqueml._engines.trees.nodes import MOST_ITEMS, NAN_KEY, Nodes, check_array, level_side
 from cliqueml._typing import Array
 
 _MASK_BITS = 63  # The sign bit stays clear, so that shifts and sums cannot overflow.
+_LOW_HALF = 2**32 - 1
+#: Position of the lowest set bit, looked up by that bit modulo 67.
+_BIT = np.zeros(67, dtype=np.int64)
+_BIT[[2**k % 67 for k in range(64)]] = np.arange(64)
 
 
 class Pass(NamedTuple):
     """One piece of each feature.
 
     `owner` gives the feature that each tested column belongs to, or -1. The piece of feature
-    ``f`` starts at its slot ``first[f]``, and `full` is the set of all its slots. `test` holds
+    ``f`` is its slots ``first[f]`` to ``stop[f]``, and `full` is the set of them all. `test` holds
     each node's mask of slots that go left, or the first slot that goes right. With
     `one_run_each`, no set can have a gap.
     """
 
     owner: Array
     first: Array
+    stop: Array
     full: Array
     is_interval: Array
     test: Array
@@ -61,14 +67,21 @@ def plan_slots(
     share no column.
     """
     sizes = np.array([len(part) for part in weights])
+    if wrong := [len(part) for part in weights if not 1 <= len(part) <= MOST_ITEMS]:
+        raise ValueError(f"a grid takes 1 to {MOST_ITEMS:,} slots, not {wrong[0]:,}")
     grid_at = np.concatenate([[0], np.cumsum(sizes)])
-    is_level = np.zeros(len(layers[0][0]), dtype=bool)
+    is_level = np.zeros(nodes.n_columns, dtype=bool)
     is_level[nodes.column[nodes.levels_at >= 0]] = True
     starts_run = np.zeros(grid_at[-1], dtype=bool)
     starts_run[grid_at[:-1]] = True
-    ascending = sizes.copy()
+    ascending = sizes.copy()  # Of each feature, the leading slots that rise in all its columns.
     for owner, keys in layers:
-        _measure_ascent(owner, keys, is_level, ascending)
+        check_array("owner", owner, np.integer, (nodes.n_columns,))
+        n_slots = int(sizes[owner[owner >= 0]].max(initial=0))
+        if len(keys) < len(owner) or keys.shape[1] < n_slots:
+            raise ValueError(f"keys must be at least {(len(owner), n_slots)}, not {keys.shape}")
+        n_ascending = _count_ascending(keys[: len(owner)]) * ~is_level
+        np.minimum.at(ascending, owner[owner >= 0], n_ascending[owner >= 0])
         _mark_cuts(nodes, owner, keys, ascending, grid_at, starts_run)
     feature = np.repeat(np.arange(len(sizes)), sizes)
     position = np.arange(grid_at[-1]) - grid_at[feature]
@@ -88,26 +101,20 @@ def plan_slots(
             size = np.where(is_interval, in_order, np.clip(stop - first, 0, _MASK_BITS))
             size[first >= stop] = 0
             full = np.where(is_interval, size, (1 << np.minimum(size, _MASK_BITS)) - 1)
-            test = _node_tests(nodes, owner, keys, example, slot_at[:-1] + first, size, is_interval)
-            passes.append(
-                Pass(owner, first, full, is_interval, test, bool((is_interval | (size < 3)).all()))
-            )
+            test = np.zeros(len(nodes.column), np.int64)
+            one_run_each = bool((is_interval | (size < 3)).all())
+            passes.append(Pass(owner, first, first + size, full, is_interval, test, one_run_each))
+            _fill_tests(nodes, passes[-1], keys, example, slot_at)
             first = first + size
     summed = np.bincount(merged, np.concatenate(weights))
     return SlotPlan(passes, merged - slot_at[feature], grid_at, summed, slot_at)
 
 
-@compiled
-def _measure_ascent(owner: Array, keys: Array, is_level: Array, ascending: Array) -> None:
-    """Shorten each feature's count to the leading slots that rise in all its columns."""
-    for c in range(len(owner)):
-        if owner[c] >= 0:
-            n = 0
-            while n < ascending[owner[c]] and not is_level[c] and keys[c, n] != NAN_KEY:
-                if n and keys[c, n] < keys[c, n - 1]:
-                    break
-                n += 1
-            ascending[owner[c]] = n
+def _count_ascending(keys: Array) -> Array:
+    """Count the leading slots of each ``(columns, slots)`` line that are in order and not NaN."""
+    in_order = keys != NAN_KEY
+    in_order[:, 1:] &= keys[:, 1:] >= keys[:, :-1]
+    return np.asarray(np.logical_and.accumulate(in_order, axis=1).sum(axis=1))
 
 
 @compiled
@@ -115,48 +122,70 @@ def _mark_cuts(
     nodes: Nodes, owner: Array, keys: Array, ascending: Array, grid_at: Array, starts_run: Array
 ) -> None:
     """Mark each ascending slot that some node separates from the one before."""
+    every_slot = np.arange(keys.shape[1])
     for node in range(len(nodes.column)):
         c = nodes.column[node]
         if c >= 0 and owner[c] >= 0 and ascending[owner[c]]:
-            bound, cut, n = nodes.bound[node] - nodes.missing_left[node], 0, ascending[owner[c]]
-            while n > 1:
-                half = n >> 1
-                cut += half * (keys[c, cut + half - 1] <= bound)
-                n -= half
-            cut += keys[c, cut] <= bound
+            cut = _count_left(nodes, node, keys[c], every_slot[: ascending[owner[c]]])
             if cut < ascending[owner[c]]:
                 starts_run[grid_at[owner[c]] + cut] = True
 
 
 @compiled
-def _node_tests(
-    nodes: Nodes,
-    owner: Array,
-    keys: Array,
-    example: Array,
-    at: Array,
-    size: Array,
-    is_interval: Array,
-) -> Array:
-    test = np.empty(len(nodes.column), np.int64)
+def _fill_tests(nodes: Nodes, plan: Pass, keys: Array, example: Array, slot_at: Array) -> None:
+    """Fill ``plan.test``. ``keys[:, example[slot_at[f] + s]]`` stands for slot ``s`` of ``f``."""
     for node in range(len(nodes.column)):
-        c, result = nodes.column[node], 0
-        if c >= 0 and owner[c] >= 0 and size[owner[c]]:
-            start, n = at[owner[c]], size[owner[c]]
-            bound, wrap = nodes.bound[node], np.int64(nodes.missing_left[node])
-            if is_interval[owner[c]]:
-                while n > 1:
-                    half = n >> 1
-                    result += half * (keys[c, example[start + result + half - 1]] + wrap <= bound)
-                    n -= half
-                result += keys[c, example[start + result]] + wrap <= bound
-            else:
-                for s in range(n):
-                    key = keys[c, example[start + s]]
-                    if nodes.levels_at[node] >= 0:
-                        goes_left = level_side(nodes.levels, nodes.levels_at[node], key, wrap) == 0
-                    else:
-                        goes_left = wrap == 1 if key == NAN_KEY else key + wrap <= bound
-                    result |= int(goes_left) << s
-        test[node] = result
-    return test
+        c = nodes.column[node]
+        if c < 0 or plan.owner[c] < 0:
+            continue
+        f = plan.owner[c]
+        piece = example[slot_at[f] + plan.first[f] : slot_at[f] + plan.stop[f]]
+        if plan.is_interval[f]:
+            plan.test[node] = _count_left(nodes, node, keys[c], piece)
+        else:
+            for s, slot in enumerate(piece):
+                plan.test[node] |= int(_goes_left(nodes, node, keys[c, slot])) << s
+
+
+@inlined
+def _goes_left(nodes: Nodes, node: int, key: Int) -> Int:
+    wrap = np.int64(nodes.missing_left[node])
+    if nodes.levels_at[node] >= 0:
+        return level_side(nodes.levels, nodes.levels_at[node], key, wrap) == 0
+    return wrap == 1 if key == NAN_KEY else key + wrap <= nodes.bound[node]
+
+
+@inlined
+def _count_left(nodes: Nodes, node: int, keys: Array, slots: Array) -> Int:
+    """Count the slots that go left at a numeric node, by bisection: their keys must ascend."""
+    wrap = np.int64(nodes.missing_left[node])
+    count = 0
+    n = len(slots)
+    while n:
+        half = (n + 1) >> 1
+        count += half * (keys[u(slots[u(count + half - 1)])] + wrap <= nodes.bound[node])
+        n -= half
+    return count
+
+
+@inlined
+def split_slots(slots: Int, test: Int, is_interval: bool) -> tuple[Int, Int]:
+    """Split a set of slots into those that go left and right. An empty set is 0."""
+    if not is_interval:
+        return slots & test, slots & ~test
+    start = slots >> 32
+    stop = slots & _LOW_HALF
+    cut = min(max(test, start), stop)
+    return (start << 32 | cut) * (start < cut), (cut << 32 | stop) * (cut < stop)
+
+
+@inlined
+def first_run(plan: Pass, feature: Int, slots: Int) -> tuple[Int, Int, Int]:
+    """Give the start and stop of a set's lowest run among the feature's slots, and the rest."""
+    first = plan.first[u(feature)]
+    if plan.is_interval[u(feature)]:
+        return first + (slots >> 32), first + (slots & _LOW_HALF), 0
+    lowest = slots & -slots
+    carried = u(slots) + u(lowest)
+    stop = _BIT[(carried & (~carried + u(1))) % u(67)]
+    return first + _BIT[u(lowest) % u(67)], first + stop, np.int64(u(slots) & carried)
