@@ -187,5 +187,5 @@ def first_run(plan: Pass, feature: Int, slots: Int) -> tuple[Int, Int, Int]:
         return first + (slots >> 32), first + (slots & _LOW_HALF), 0
     lowest = slots & -slots
     carried = u(slots) + u(lowest)
-    stop = _BIT[(carried & (~carried + u(1))) % u(67)]
+    stop = _BIT[(carried & ~u(slots)) % u(67)]
     return first + _BIT[u(lowest) % u(67)], first + stop, np.int64(u(slots) & carried)
