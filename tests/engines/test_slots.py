@@ -5,9 +5,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from cliqueml._engines.trees.ensemble import Trees, UnwalkableError
 from cliqueml._engines.trees.nodes import pack_nodes, to_keys
 from cliqueml._engines.trees.slots import first_run, plan_slots, split_slots
+from cliqueml._messages import Unsupported
+from cliqueml._models.ensemble import Trees
 
 NAN = np.nan
 
@@ -173,7 +174,7 @@ def test_overlapping_groups_take_a_pass_each():
     ],
 )
 def test_trees_that_the_kernel_cannot_number_are_refused(change, message):
-    with pytest.raises(UnwalkableError, match=message):
+    with pytest.raises(Unsupported, match=message):
         pack_nodes(replace(stumps(0.5), **change), 1)
 
 

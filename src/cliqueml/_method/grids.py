@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import cache
 from typing import Any
 
 import numpy as np
@@ -41,7 +42,7 @@ class Grid:
 
 
 def quantile_grid(table: Table, feature: Feature, n_grid: int) -> Grid:
-    return _ranked_grid(table, feature, np.linspace(0, 1, n_grid))
+    return _ranked_grid(table, feature, _even_shares(n_grid))
 
 
 def midpoint_grid(table: Table, feature: Feature, n_grid: int) -> Grid:
@@ -60,6 +61,11 @@ def observed_grid(table: Table, feature: Feature, n_grid: int) -> Grid:
     columns = [table.column(j) for j in feature.columns]
     rows, _, counts = distinct_rows(columns)
     return _grid_of_rows(table, feature, columns, rows, counts / table.n_rows)
+
+
+@cache
+def _even_shares(n_grid: int) -> Array:
+    return np.linspace(0, 1, n_grid)
 
 
 def _has_order(columns: list[Column]) -> bool:
@@ -118,7 +124,7 @@ def _computed_grid(
     known = np.sort(column.keys[finite])
     if not len(known) or known[0] == known[-1]:
         return quantile_grid(table, feature, n_grid)
-    shares = np.linspace(0, 1, n_grid)
+    shares = _even_shares(n_grid)
     if column.kind == "date":
         steps = rule((known - known[0]).astype(np.float64), shares)
         points = known[0] + np.round(steps).astype(np.int64)

@@ -41,7 +41,7 @@ class EstimatorPredictor(Predictor):
             return super().predict(batch, rows, as_labels=as_labels)
 
     def running(self) -> AbstractContextManager[Any]:
-        return own_randomness(self.model, None)
+        return own_randomness(self.model, None) if self._turns else super().running()
 
     def scores(self, batch: Any, rows: Array) -> Any:
         if not self.task.categorical:

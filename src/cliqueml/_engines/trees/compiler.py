@@ -4,8 +4,6 @@ They release the GIL and run on our own threads: Numba's ``parallel=True`` is no
 fork or from two threads. There is no ``fastmath``, because thresholds can be infinite.
 """
 
-from __future__ import annotations
-
 import hashlib
 from collections.abc import Callable
 from contextlib import suppress

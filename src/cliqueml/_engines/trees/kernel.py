@@ -13,8 +13,6 @@ the comparison is hard to predict. Indices are unsigned, ``u(i)``, to spare Numb
 negative ones. Compiled code checks no bounds, so `walk` checks its arguments first.
 """
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np

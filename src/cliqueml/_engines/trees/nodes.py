@@ -4,14 +4,13 @@ Floats become integer keys of the same order, with NaN as the largest. Adding 1 
 key round to the smallest, so ``key + missing_left > bound`` settles a node with one comparison.
 """
 
-from __future__ import annotations
-
 from typing import NamedTuple
 
 import numpy as np
 
 from cliqueml._engines.trees.compiler import Int, compiled, inlined
-from cliqueml._engines.trees.ensemble import Trees, UnwalkableError
+from cliqueml._messages import Unsupported
+from cliqueml._models.ensemble import Trees
 from cliqueml._typing import Array
 
 NAN_KEY = np.iinfo(np.int64).max
@@ -60,9 +59,9 @@ def pack_nodes(trees: Trees, n_columns: int) -> tuple[Nodes, Array]:
     """Give the kernel's nodes, and the columns that they test."""
     n_levels = sum(2 + len(goes_left) for goes_left, _ in trees.level_sets.values())
     if max(trees.values.size, n_levels) > MOST_ITEMS:
-        raise UnwalkableError(f"the trees hold over {MOST_ITEMS:,} node values or category levels")
+        raise Unsupported(f"the trees hold over {MOST_ITEMS:,} node values or category levels")
     if trees.column.min() < -1 or trees.column.max() >= n_columns:
-        raise UnwalkableError(f"the trees test a column outside 0 to {n_columns - 1}")
+        raise Unsupported(f"the trees test a column outside 0 to {n_columns - 1}")
     tested = np.zeros(n_columns + 1, dtype=bool)
     tested[trees.column] = True
     used = np.flatnonzero(tested[:-1])
@@ -160,7 +159,7 @@ def _depth(trees: Trees) -> int:
     while len(level):
         n_seen += len(level)
         if n_seen > len(trees.column) or level.min() < 0 or level.max() >= len(trees.column):
-            raise UnwalkableError("the model's nodes do not form trees")
+            raise Unsupported("the model's nodes do not form trees")
         splits = level.compress(trees.column.take(level) >= 0)
         level = np.concatenate([trees.left.take(splits), trees.right.take(splits)])
         depth += 1

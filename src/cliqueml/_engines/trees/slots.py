@@ -6,8 +6,6 @@ values, one-hot blocks and groups are then all the same to the kernel. A feature
 neither form is cut into pieces, and each piece takes its own pass over the trees.
 """
 
-from __future__ import annotations
-
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
