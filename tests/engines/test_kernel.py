@@ -73,9 +73,10 @@ def check_walk(trees, layers, rows, votes=NO_VOTES, n_picks=0):
     change_at = np.append(0, np.cumsum(sizes + 1))
     changes = np.zeros((change_at[-1], nodes.n_outputs, len(rows)))
     keys = to_keys(rows[:, used])
+    cover = kernel.Cover(np.zeros(len(trees.column), bool), np.zeros(len(rows)))
     for one in plan.passes:
         own = np.zeros(changes.shape[1:])
-        kernel.walk(nodes, one, keys, votes, picks, change_at, own, changes.reshape(-1))
+        kernel.walk(nodes, one, keys, votes, picks, change_at, own, changes.reshape(-1), cover)
     shifts = changes.cumsum(axis=0)
     assert not shifts[change_at[1:] - 1].any()
     for r, row in enumerate(rows):
@@ -137,6 +138,7 @@ def arguments(n_rows=4):
         "change_at": np.array([0, 3]),
         "own": np.zeros((1, n_rows)),
         "changes": np.zeros(3 * n_rows),
+        "cover": kernel.Cover(np.zeros(3, bool), np.zeros(n_rows)),
     }
 
 
@@ -172,6 +174,8 @@ def test_a_plan_that_does_not_fit_is_refused(change, message):
         ({"own": np.zeros((0, 4))}, "own must be"),
         ({"own": np.zeros((1, 3))}, "own must be"),
         ({"changes": np.zeros(11)}, "changes must be"),
+        ({"cover": kernel.Cover(np.zeros(2, bool), np.zeros(4))}, "cover.seen must be"),
+        ({"cover": kernel.Cover(np.zeros(3, bool), np.zeros(3))}, "cover.rarity must be"),
         ({"changes": np.zeros(0)}, "changes must be"),
         ({"change_at": np.array([3])}, "change_at must be"),
         ({"change_at": np.array([1, 3])}, "a spare one"),

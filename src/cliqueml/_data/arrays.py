@@ -64,8 +64,8 @@ class DenseTable(_Matrix):
             out[:, j] = values[slots]
         return out
 
-    def stack(self, first: Array, second: Array) -> Array | None:
-        return np.vstack([first, second]) if first.dtype == second.dtype else None
+    def stack(self, batches: Sequence[Array]) -> Array | None:
+        return np.vstack(batches) if len({batch.dtype for batch in batches}) == 1 else None
 
     def _values(self, j: int) -> Array:
         """Columns are mostly read in order, so neighbours that share cache lines come along."""

@@ -54,10 +54,11 @@ class PandasTable(Table):
             out.isetitem(j, _picked(*swap))
         return out
 
-    def stack(self, first: pd.DataFrame, second: pd.DataFrame) -> pd.DataFrame | None:
-        plain = all(isinstance(dtype, np.dtype) and dtype.kind in "iuf" for dtype in first.dtypes)
-        same = plain and first.dtypes.equals(second.dtypes)
-        return pd.concat([first, second], ignore_index=True) if same else None
+    def stack(self, batches: Sequence[pd.DataFrame]) -> pd.DataFrame | None:
+        dtypes = batches[0].dtypes
+        same = all(dtypes.equals(batch.dtypes) for batch in batches[1:])
+        joined = pd.concat(batches, ignore_index=True) if same else None
+        return joined if joined is not None and dtypes.equals(joined.dtypes) else None
 
     def select(self, columns: Sequence[int]) -> Self:
         return type(self)(self.native.iloc[:, list(columns)], [self.names[j] for j in columns])

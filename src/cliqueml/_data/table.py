@@ -65,8 +65,8 @@ class Table(ABC):
     def take(self, rows: Array) -> Self:
         return type(self)(self.batch(rows, {}), self.names)
 
-    def stack(self, first: Any, second: Any) -> Any:
-        """Join two batches, or give None where that could change a dtype."""
+    def stack(self, batches: Sequence[Any]) -> Any:
+        """Join batches, or give None where that could change a dtype."""
         return None
 
     def column(self, j: int) -> Column:

@@ -51,6 +51,9 @@ class Engine(Protocol):
     def evaluate(self, block: Block) -> Iterator[Outputs]:
         """Cover every row of the block. If a row comes again, the later outputs hold."""
 
+    def rounding(self, outputs: Array) -> float:
+        """Say how far outputs like these may lie from the model's own, by rounding alone."""
+
     def digest(self) -> str | None:
         """Identify the model by its parameters, if the engine has read them."""
 

@@ -34,6 +34,9 @@ class PredictEngine:
         slots = max(len(grid.weights) for grid in self.replacement.grids)
         return max(1, min(self.batch_rows // min(slots, 32), max(256, -(-n_rows // 8))))
 
+    def rounding(self, outputs: Array) -> float:
+        return 0.0
+
     def digest(self) -> None:
         return None
 
@@ -47,9 +50,13 @@ class PredictEngine:
         everyone = np.arange(len(block.rows))
         try:
             own = predict(everyone, {})
+            decision = None
+            if self.predictor.decides and not self.as_labels:
+                batch = staged.batch(everyone, {})
+                decision = self.predictor.predict(batch, block.rows, as_labels=True)
         except Exception as error:
             raise blame_rows(self.where, self.replacement.grids, block, predict, error) from error
-        yield Outputs(everyone, own, self._changes(block, predict))
+        yield Outputs(everyone, own, self._changes(block, predict), decision=decision)
 
     def _changes(self, block: Block, predict: Predict) -> Iterator[Changes]:
         everyone = np.arange(len(block.rows))

@@ -12,15 +12,19 @@ from cliqueml._messages import Unsupported
 
 @dataclass(frozen=True)
 class EngineKind:
-    """`check` raises `Unsupported` for what can be seen in a model even before it is fitted."""
+    """`check` raises `Unsupported` for what can be seen in a model even before it is fitted.
+
+    Unless it `calls_model` for every output, an engine's answers must pass the run-time check.
+    """
 
     build: Callable[[Setup], Engine]
     check: Callable[[Any], None] = lambda model: None
+    calls_model: bool = False
 
 
 ENGINES = {
     "trees": EngineKind(trees.build, trees.check),
-    "predict": EngineKind(PredictEngine),
+    "predict": EngineKind(PredictEngine, calls_model=True),
 }
 
 

@@ -3,6 +3,7 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -60,12 +61,17 @@ class Outputs:
 
     Use either `changes` or `sum_quadratics`, once, before taking the engine's next `Outputs`. The
     latter gives ``(forms, rows, features)``, and exists where an engine has such a shortcut.
+
+    `decision` holds the model's own choice of class, one-hot, where it need not be the likeliest.
+    `rarity` is high for rows that reach parts of the model which few others do.
     """
 
     rows: Array | slice
     prediction: Array
     changes: Iterator[Changes]
     sum_quadratics: Callable[[list[Quadratic]], Array] | None = None
+    decision: Array | None = None
+    rarity: Array | float = 0.0
 
 
 class Reducer(ABC):
@@ -82,6 +88,11 @@ class Reducer(ABC):
     def start(self) -> Array:
         """Give the answer of a model whose output never changes."""
         return np.zeros((len(self.grids), len(self.baseline.loss))).T
+
+    @staticmethod
+    def cells(rows: Array, f: int) -> Any:
+        """Give the index of what the answer says of these rows and feature `f`."""
+        return rows, f
 
     @abstractmethod
     def add(self, changes: Changes, answer: Array) -> None: ...
@@ -113,6 +124,10 @@ class Curve(Reducer):
     def start(self) -> Array:
         return np.repeat(self.baseline.prediction[:, None], len(self.grids[0].weights), axis=1)
 
+    @staticmethod
+    def cells(rows: Array, f: int) -> Any:
+        return rows
+
     def add(self, changes: Changes, answer: Array) -> None:
         lengths = changes.stop_slot - changes.first_slot
         entries = np.repeat(np.arange(len(lengths)), lengths)
@@ -131,7 +146,10 @@ FIT_MEASURES = ("baseline_loss", "squared_error", "correct")
 def reduce_outputs(
     outputs: Outputs, truth: Array | None, grids: list[Grid], loss: Loss, names: Sequence[str]
 ) -> dict[str, Array]:
-    """Give the named answers and `FIT_MEASURES`. Without `truth`, the prediction stands in."""
+    """Give the named answers, the prediction and `FIT_MEASURES`.
+
+    Without `truth`, the prediction stands in.
+    """
     prediction = outputs.prediction
     truth = prediction if truth is None else truth
     baseline = Baseline(prediction, truth, loss(truth, prediction))
@@ -144,8 +162,10 @@ def reduce_outputs(
         for changes in outputs.changes:
             for reducer, answer in zip(reducers, answers, strict=True):
                 reducer.add(changes, answer)
+    decision = prediction if outputs.decision is None else outputs.decision
     return dict(zip(names, answers, strict=True)) | {
+        "prediction": prediction,
         "baseline_loss": baseline.loss,
         "squared_error": np.square(truth - prediction).mean(axis=1),
-        "correct": truth.argmax(axis=1) == prediction.argmax(axis=1),
+        "correct": truth.argmax(axis=1) == decision.argmax(axis=1),
     }

@@ -5,6 +5,7 @@ from contextlib import AbstractContextManager
 from typing import Any
 
 import numpy as np
+import sklearn
 
 from cliqueml._method.tasks import Task
 from cliqueml._models.anatomy import final_step
@@ -28,6 +29,7 @@ class EstimatorPredictor(Predictor):
         own = getattr(model, "classes_", None) if task.has_classes else None
         super().__init__(model, task, n_outputs, classes, own)
         self.has_probabilities = hasattr(model, "predict_proba")
+        self.decides = task.has_classes and hasattr(model, "predict")
         final = final_step(model)[1]
         argument = library_of(final).thread_argument
         self._options = {argument: 1} if argument and library_of(final).defines(final) else {}
@@ -45,12 +47,19 @@ class EstimatorPredictor(Predictor):
 
     def scores(self, batch: Any, rows: Array) -> Any:
         if not self.task.categorical:
-            return self.model.predict(batch, **self._options)
-        output = self.model.predict_proba(batch, **self._options)
+            return self._call("predict", batch)
+        output = self._call("predict_proba", batch)
         return output if self.task.has_classes else positive_shares(output, self.model)
 
     def labels(self, batch: Any) -> Any:
-        return self.model.predict(batch, **self._options)
+        return self._call("predict", batch)
+
+    def _call(self, method: str, batch: Any) -> Any:
+        if not self._options:
+            return getattr(self.model, method)(batch)
+        # With routing on, a pipeline would refuse an argument that its last step did not request.
+        with sklearn.config_context(enable_metadata_routing=False):
+            return getattr(self.model, method)(batch, **self._options)
 
 
 def positive_shares(output: Any, model: Any) -> Any:

@@ -30,6 +30,8 @@ class Predictor(ABC):
     """
 
     has_probabilities = True
+    #: Whether it may choose another class than the likeliest, as a tuned threshold does.
+    decides = False
     #: Whether the model is called from several threads when `n_jobs` is not given.
     threads_by_default = True
     #: Whether the task was guessed from the data.

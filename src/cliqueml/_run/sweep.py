@@ -6,13 +6,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from cliqueml._engines.base import Block, Engine, Setup
+from cliqueml._engines.check import Sample, check_answers
+from cliqueml._engines.job import FoldJob, explain_rows
 from cliqueml._engines.registry import ENGINES, first_engine
 from cliqueml._messages import Unsupported
-from cliqueml._method.grids import Grid
-from cliqueml._method.losses import Loss
-from cliqueml._method.reducers import REDUCERS, reduce_outputs
+from cliqueml._method.reducers import REDUCERS
 from cliqueml._models.held_out import Fold
-from cliqueml._models.predictor import Predictor
 from cliqueml._run import limits
 from cliqueml._run.averages import RowMeans
 from cliqueml._run.plan import Plan
@@ -37,7 +36,7 @@ class Engines:
 
 @dataclass(frozen=True)
 class SweepResult:
-    """`answers` has a ``(rows, ...)`` array for each reducer, and for each of `FIT_MEASURES`.
+    """`answers` has a ``(rows, ...)`` array for each reducer, "prediction" and `FIT_MEASURES`.
 
     Rows that no split held out are NaN there, and -1 in `fold`. `stderr` is that of "values".
     """
@@ -47,17 +46,6 @@ class SweepResult:
     stderr: Array | None
     engine: str
     fallback: Unsupported | None
-
-
-@dataclass(frozen=True)
-class _FoldSweep:
-    """All that a worker needs to explain rows with one model."""
-
-    predictor: Predictor
-    engine: Engine
-    grids: list[Grid]
-    loss: Loss
-    answers: tuple[str, ...]
 
 
 def choose_engines(plan: Plan, failed: dict[str, Unsupported]) -> Engines:
@@ -97,6 +85,7 @@ def _sweep_with(plan: Plan, engines: Engines, workers: Workers) -> SweepResult:
     tasks = _cut_tasks(plan, engines, workers)
     means: dict[str, RowMeans] = {}
     first_fold = np.full(n_rows, -1, dtype=np.int64)
+    samples: dict[int, tuple[FoldJob, Sample]] = {}
     repeat = 0
     with ExitStack() as stack:
         for fold in held_out.folds:
@@ -105,8 +94,14 @@ def _sweep_with(plan: Plan, engines: Engines, workers: Workers) -> SweepResult:
         advance = stack.enter_context(
             progress_bar(plan.resources.progress, "Explaining", total, "row")
         )
-        results = workers.map(_explain_rows, ((job, everything, rows) for _, job, rows in tasks))
-        for (fold, _, rows), answers in zip(tasks, results, strict=True):
+        results = workers.map(explain_rows, ((job, everything, rows) for _, job, rows in tasks))
+        for (fold, job, rows), answers in zip(tasks, results, strict=True):
+            if not ENGINES[engines.name].calls_model:
+                sample = Sample.of(rows, answers, len(fold.test_rows))
+                if id(fold) in samples:
+                    sample = sample.merge(samples[id(fold)][1], len(fold.test_rows))
+                samples[id(fold)] = (job, sample)
+            del answers["rarity"]
             for name, answer in answers.items():
                 means[name] = means.get(name) or RowMeans(n_rows)
                 if fold.repeat != repeat and name in REDUCERS and REDUCERS[name].by_repeat:
@@ -115,20 +110,21 @@ def _sweep_with(plan: Plan, engines: Engines, workers: Workers) -> SweepResult:
             repeat = fold.repeat
             first_fold[rows[first_fold[rows] < 0]] = fold.number
             advance(len(rows))
+    list(workers.map(check_answers, ((job, everything, s) for job, s in samples.values())))
     answers = {name: mean.mean() for name, mean in means.items()}
     stderr = means["values"].stderr() if "values" in means else None
     return SweepResult(answers, first_fold, stderr, engines.name, engines.fallback)
 
 
-def _cut_tasks(
-    plan: Plan, engines: Engines, workers: Workers
-) -> list[tuple[Fold, _FoldSweep, Array]]:
+def _cut_tasks(plan: Plan, engines: Engines, workers: Workers) -> list[tuple[Fold, FoldJob, Array]]:
     folds = plan.held_out.folds
     rows_per_repeat = sum(len(fold.test_rows) for fold in folds) // (folds[-1].repeat + 1)
     tasks = []
     turns = []
     for fold, engine in zip(folds, engines.per_fold, strict=True):
-        job = workers.share(_FoldSweep(fold.predictor, engine, plan.grids, plan.loss, plan.answers))
+        job = workers.share(
+            FoldJob(fold.predictor, engine, plan.replacement, plan.loss, plan.answers)
+        )
         n_tasks = -(-len(fold.test_rows) // engine.rows_per_task(rows_per_repeat, workers.n))
         tasks += [(fold, job, rows) for rows in np.array_split(fold.test_rows, n_tasks)]
         turns += [(fold.repeat, k) for k in range(n_tasks)]
@@ -138,20 +134,3 @@ def _cut_tasks(
     if np.bincount(np.concatenate(held)).max() > 1:
         return tasks
     return [tasks[k] for k in sorted(range(len(tasks)), key=turns.__getitem__)]
-
-
-def _explain_rows(job: _FoldSweep, everything: Block, rows: Array) -> dict[str, Array]:
-    """Evaluate some rows with one model, and reduce its outputs to each answer."""
-    block = everything.take(rows)
-    answers: dict[str, Array] = {}
-    with job.predictor.running():
-        for outputs in job.engine.evaluate(block):
-            truth = None if block.target is None else block.target.take(outputs.rows).truth()
-            reduced = reduce_outputs(outputs, truth, job.grids, job.loss, job.answers)
-            for name, part in reduced.items():
-                if name not in answers:
-                    answers[name] = np.empty((len(rows), *part.shape[1:]))
-                answers[name][outputs.rows] = part
-    if not all(np.isfinite(answers[name]).all() for name in job.answers):
-        raise ValueError("The loss overflowed. Rescale the target, or check the model's outputs.")
-    return answers

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from cliqueml._data.table import Table, evenly_spaced
-from cliqueml._engines.base import Block, Setup, model_may_refuse
+from cliqueml._engines.base import Block, Setup
 from cliqueml._engines.predict import PredictEngine
 from cliqueml._engines.trees import kernel, totals
 from cliqueml._engines.trees.model import read_model
 from cliqueml._engines.trees.nodes import pack_nodes, to_keys
 from cliqueml._engines.trees.slots import plan_slots
-from cliqueml._messages import Mismatch, Unsupported
+from cliqueml._messages import Unsupported
 from cliqueml._method.grids import Grid
 from cliqueml._method.reducers import Changes, Outputs, Quadratic
 from cliqueml._typing import Array
@@ -22,7 +22,8 @@ from cliqueml._typing import Array
 #: Rows walked together. More spread each node's cost; fewer keep the sums in cache.
 _WALK_ROWS = 1024
 _WALK_BYTES = 16 * 2**20
-_CHECKED_ROWS = 24
+#: Rows that lend their other columns while the grids are encoded.
+_CARRIER_ROWS = 24
 #: Row-tree pairs per task, which keeps a task under about a second.
 _TASK_WORK = 1_000_000
 
@@ -39,7 +40,7 @@ class TreeEngine:
         if len(grids) >= kernel.MOST_FEATURES:
             raise Unsupported(f"there are over {kernel.MOST_FEATURES - 1:,} features")
         self.nodes, self.used = pack_nodes(self.ensemble.trees, self.ensemble.n_columns)
-        sample = setup.fold.test_rows[evenly_spaced(len(setup.fold.test_rows), _CHECKED_ROWS)]
+        sample = setup.fold.test_rows[evenly_spaced(len(setup.fold.test_rows), _CARRIER_ROWS)]
         layers = [self._encode_layer(setup.table, sample, layer) for layer in _layers(grids)]
         self.slots = plan_slots(self.nodes, layers, [grid.weights for grid in grids])
         self._lay_out_lines()
@@ -48,7 +49,6 @@ class TreeEngine:
         self.walk_rows = max(1, min(in_cache, setup.task_bytes // (2 * row_bytes)))
         row_bytes = 3 * setup.table.row_bytes() + 16 * self.ensemble.n_columns + 16 * len(grids)
         self.most_task_rows = setup.task_bytes // (2 * row_bytes)
-        self._check(setup.table, sample, layers[0][1])
 
     def _lay_out_lines(self) -> None:
         """Set the `start`, `weights` and `grid_slot` that `Differences` describes."""
@@ -85,26 +85,9 @@ class TreeEngine:
         encoded = self.model.encode(self._grid_batch(table, rows, layer, slots), self.used)
         return owner[self.model.sources[self.used]], to_keys(encoded)
 
-    def _check(self, table: Table, rows: Array, grid_keys: Array) -> None:
-        """Compare with the model itself, on real rows and on rows made of grid values."""
-        slots = evenly_spaced(grid_keys.shape[1], 64)
-        made = self._grid_batch(table, rows, _layers(self.replacement.grids)[0], slots)
-        real = table.batch(rows, {})
-        real_keys = to_keys(self.model.encode(table.batch(rows, {}), self.used))
-        keys = np.ascontiguousarray(np.hstack([real_keys, grid_keys[:, slots]]))
-        positions = np.concatenate([rows, rows[slots % len(rows)]])
-        ours, tied = self._outputs(self._walk(keys, positions, None, np.zeros((0, 0, 0))).own)
-        joined = table.stack(real, made)  # A forest's predict has a high fixed cost.
-        calls = [(joined, positions)]
-        if joined is None:
-            calls = [(real, rows), (made, positions[len(rows) :])]
-        with model_may_refuse(Exception):
-            theirs = np.vstack(
-                [self.predictor.predict(*c, as_labels=self.as_labels) for c in calls]
-            )
-        size = max(np.abs(theirs).max(), np.abs(self.ensemble.link(self.ensemble.base[None])).max())
-        if not (np.abs(ours - theirs)[~tied] <= self.ensemble.tolerance * size).all():
-            raise Mismatch("its trees, as read, do not give its own predictions")
+    def rounding(self, outputs: Array) -> float:
+        start = self.ensemble.link(self.ensemble.base[None])
+        return self.ensemble.tolerance * float(max(np.abs(outputs).max(), np.abs(start).max()))
 
     def digest(self) -> str:
         return self.ensemble.trees.digest()
@@ -126,15 +109,19 @@ class TreeEngine:
         step = -(-n_rows // -(-n_rows // self.walk_rows))
         step += step % 64 == 0 and n_rows > step  # Lines a power of two apart collide in the cache.
         space = np.zeros(len(self.weights) * n_scores * step)
+        seen = np.zeros(len(self.nodes.column), dtype=bool)
         for first in range(0, n_rows, step):
             part = slice(first, first + step)
             rows = block.rows[part]
             steps = space[: len(space) // step * len(rows)].reshape(-1, n_scores, len(rows))
             draws = None if block.draws is None else block.draws[part]
-            walked = self._walk(to_keys(matrix[part]), rows, draws, steps)
+            cover = kernel.Cover(seen, np.zeros(len(rows)))
+            walked = self._walk(to_keys(matrix[part]), rows, draws, steps, cover)
             own, tied[part] = self._outputs(walked.own)
             shortcut = partial(self._sum_quadratics, walked) if is_linear else None
-            yield Outputs(part, own, self._changes(walked, tied[part]), shortcut)
+            yield Outputs(
+                part, own, self._changes(walked, tied[part]), shortcut, rarity=cover.rarity
+            )
         unsure = np.flatnonzero(tied)
         step = self.tie_breaker.rows_per_task(len(unsure), 1)
         for first in range(0, len(unsure), step):
@@ -143,18 +130,15 @@ class TreeEngine:
                 yield replace(outputs, rows=rows)
 
     def _walk(
-        self, keys: Array, rows: Array, draws: Array | None, steps: Array
+        self, keys: Array, rows: Array, draws: Array | None, steps: Array, cover: kernel.Cover
     ) -> totals.Differences:
-        """Walk the rows, and fill `steps` unless it is empty."""
+        """Walk the rows, and fill `steps` and `cover`."""
         votes = self.predictor.votes
         votes = np.zeros((0, 0), bool) if votes is None else np.ascontiguousarray(votes[:, rows])
         picks = np.zeros((0, 0, 0), np.int32) if draws is None else self._picks(draws)
-        passes = self.slots.passes
-        if not steps.size:
-            passes = [passes[0]._replace(owner=np.full_like(passes[0].owner, -1))]
-        for one in passes:
+        for one in self.slots.passes:
             sums = np.zeros((len(self.ensemble.base), len(rows)))
-            kernel.walk(self.nodes, one, keys, votes, picks, self.start, sums, steps.reshape(-1))
+            kernel.walk(self.nodes, one, keys, votes, picks, self.start, sums, steps.ravel(), cover)
         count = np.ones(len(rows))
         if self.ensemble.average:
             count *= votes.sum(axis=0) if len(votes) else len(self.nodes.roots)

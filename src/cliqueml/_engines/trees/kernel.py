@@ -39,6 +39,17 @@ _REACH_FIELDS = ("slots", "start", "stop", "rest", "origin", "low", "high", "n_t
 _REACH = np.dtype((np.record, [(name, np.int64) for name in _REACH_FIELDS]), align=True)
 
 
+class Cover(NamedTuple):
+    """Rows that between them reach every leaf, for the run-time check.
+
+    The first time that a leaf is reached it becomes `seen` ``(nodes,)``, and one of its rows gains
+    ``1 / its rows`` in `rarity` ``(rows,)``.
+    """
+
+    seen: Array
+    rarity: Array
+
+
 class _Block(NamedTuple):
     """The arrays that `walk` is given, and its working space."""
 
@@ -47,6 +58,8 @@ class _Block(NamedTuple):
     change_at: Array
     own: Array
     changes: Array
+    seen: Array
+    rarity: Array
     order: Array  # The rows, sorted so that those of each node are a range.
     middles: Array  # Where each node's range splits between its children.
     own_leaf: Array
@@ -86,6 +99,7 @@ def walk(
     change_at: Array,
     own: Array,
     changes: Array,
+    cover: Cover,
 ) -> None:
     """Add each row's leaves to `own`, and each slot's differences to `changes`.
 
@@ -109,6 +123,8 @@ def walk(
     check_array("keys", keys, np.int64, (nodes.n_columns + 1, n_rows))
     check_array("own", own, np.float64, (max(len(own), nodes.n_outputs), n_rows))
     check_array("change_at", change_at, np.integer, (n_features + 1,))
+    check_array("cover.seen", cover.seen, np.bool_, nodes.column.shape)
+    check_array("cover.rarity", cover.rarity, np.float64, (n_rows,))
     if len(votes):
         check_array("votes", votes, np.bool_, (len(nodes.roots), n_rows))
     if len(picks):
@@ -119,7 +135,7 @@ def walk(
         if change_at[0] < 0 or (change_at[1:] <= change_at[:-1] + n_slots).any():
             raise ValueError("change_at must leave each feature its slots and a spare one")
     block = _Block(
-        *(keys, picks, change_at, own, changes),
+        *(keys, picks, change_at, own, changes, *cover),
         order=np.empty(n_rows + 1, np.uint32),
         middles=np.empty(len(nodes.column), np.min_scalar_type(MOST_ROWS)),
         own_leaf=np.empty(n_rows, np.uint32),
@@ -161,6 +177,9 @@ def _own_walk(nodes: Nodes, block: _Block, root: _Visit, output: Int) -> None:
             top = _push(block.stack, top, _rows_only(nodes.right[node], middle, visit.stop))
             top = _push(block.stack, top, _rows_only(nodes.left[node], visit.start, middle))
             continue
+        if not block.seen[node]:
+            block.seen[node] = True
+            _raise_rarity(block.rarity, block.order[u(visit.start) : u(visit.stop)])
         value = nodes.leaf_key[node]
         for i in range(visit.start, visit.stop):
             row = block.order[u(i)]
@@ -171,6 +190,16 @@ def _own_walk(nodes: Nodes, block: _Block, root: _Visit, output: Int) -> None:
                 block.own_leaf[row] = node
                 for e in range(nodes.entry_at[node], nodes.entry_at[node + u(1)]):
                     block.own[u(output + nodes.entry_output[e]), row] += nodes.entry_value[e]
+
+
+@subroutine
+def _raise_rarity(rarity: Array, rows: Array) -> None:
+    """Let the rarest of a leaf's rows stand for it, so that few rows cover all leaves."""
+    rarest = rows[0]
+    for row in rows:
+        if rarity[row] > rarity[rarest]:
+            rarest = row
+    rarity[rarest] += 1 / len(rows)
 
 
 @subroutine

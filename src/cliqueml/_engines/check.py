@@ -1,0 +1,149 @@
+"""The run-time check: recompute a sample of an engine's finished answers with the model's `predict`.
+
+It compares the predictions of the rows that reach the most rarely used parts of the model, and
+whole cells for a few features: the leading ones, one of each kind, and a spread of the rest.
+"""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from cliqueml._data.table import Swaps, evenly_spaced
+from cliqueml._engines.base import Block, model_may_refuse
+from cliqueml._engines.job import FoldJob
+from cliqueml._messages import Mismatch, show
+from cliqueml._method.grids import Grid
+from cliqueml._method.reducers import REDUCERS, Changes, Outputs
+from cliqueml._typing import Array
+
+_FEWEST_ROWS = 256
+_MOST_ROWS = 2048
+#: The changed rows to predict, unless one cell alone needs more.
+_CHANGED_ROWS = 512
+_LEADING_FEATURES = 2
+_OTHER_FEATURES = 2
+
+
+@dataclass(frozen=True)
+class Sample:
+    """Some `rows` of X, rarest first, with each of their `answers` ``(rows, ...)``."""
+
+    rows: Array
+    answers: dict[str, Array]
+
+    @classmethod
+    def of(cls, rows: Array, answers: dict[str, Array], n_rows: int) -> "Sample":
+        """Keep as many of these rows as the check of a fold of `n_rows` can afford."""
+        size = int(np.clip(n_rows // 4, _FEWEST_ROWS, _MOST_ROWS))
+        scattered = rows * 0.6180339887 % 1  # Spreads the rows that are equally rare.
+        kept = np.lexsort((scattered, -answers["rarity"]))[:size]
+        return cls(rows[kept], {name: answer[kept] for name, answer in answers.items()})
+
+    def merge(self, other: "Sample", n_rows: int) -> "Sample":
+        answers = {k: np.concatenate([v, other.answers[k]]) for k, v in self.answers.items()}
+        return self.of(np.concatenate([self.rows, other.rows]), answers, n_rows)
+
+
+def check_answers(job: FoldJob, everything: Block, sample: Sample) -> None:
+    """Raise `Mismatch` unless the sample's answers are those of the model itself."""
+    block = everything.take(sample.rows)
+    cells = _choose_cells(job, sample)
+    with job.predictor.running(), model_may_refuse(Exception):
+        prediction, changes = _predict_cells(job, block, cells)
+    rounding = job.engine.rounding(prediction)
+    if not (np.abs(prediction - sample.answers["prediction"]) <= rounding).all():
+        raise Mismatch("the model, as read, does not give its own predictions")
+    expected = job.reduce(Outputs(slice(None), prediction, iter(changes)), block)
+    for name in job.answers:
+        errors = np.abs(sample.answers[name] - expected[name])
+        slack = np.full_like(errors, 1e-9 * np.abs(sample.answers[name]).max())
+        places = {f: REDUCERS[name].cells(rows, f) for f, rows in cells.items()}
+        if any((errors[at] > slack[at]).any() for at in places.values()):
+            for answers in _rounded_answers(job, block, prediction, changes, rounding):
+                slack += np.abs(answers[name] - expected[name])
+        for f, at in places.items():
+            if (errors[at] > slack[at]).any():
+                feature = show(job.grids[f].feature.name)
+                raise Mismatch(f"the faster one disagreed with the model's predict on {feature}")
+
+
+def _choose_cells(job: FoldJob, sample: Sample) -> dict[int, Array]:
+    """Give some features, each with positions in the sample: its largest cell, then rare rows."""
+    n_rows = len(sample.rows)
+    size = np.abs(sample.answers[job.answers[0]]).reshape(n_rows, len(job.grids), -1).max(axis=2)
+    order = np.argsort(-size.sum(axis=0), kind="stable").tolist()
+    leader_of_kind = {_kind(job.grids[f]): f for f in reversed(order)}
+    others = [order[k] for k in evenly_spaced(len(order), _OTHER_FEATURES + 1)]
+    features = list(dict.fromkeys([*order[:_LEADING_FEATURES], *leader_of_kind.values(), *others]))
+    cells: dict[int, Array] = {}
+    room = _CHANGED_ROWS
+    for k, f in enumerate(features):
+        n_slots = job.replacement.per_row or len(job.grids[f].weights)
+        if cells and n_slots > room:
+            continue
+        n_rare = max(0, room // (len(features) - k) // n_slots - 1)
+        rare = np.arange(k * n_rare, (k + 1) * n_rare) % n_rows
+        cells[f] = np.union1d(rare, size[:, f].argmax())
+        room -= len(cells[f]) * n_slots
+    return cells
+
+
+def _kind(grid: Grid) -> tuple[str, bool, bool]:
+    """Tell apart the features that take different paths through an engine."""
+    keys = grid.keys[0]
+    return keys.kind, len(grid.keys) > 1, bool(keys.missing[-1])
+
+
+def _predict_cells(
+    job: FoldJob, block: Block, cells: dict[int, Array]
+) -> tuple[Array, list[Changes]]:
+    """Predict the block as it is, and each cell's row at every slot."""
+    requests: list[tuple[Array, Swaps]] = [(np.arange(len(block.rows)), {})]
+    changes = []
+    for f, chosen in cells.items():
+        draws = None if block.draws is None else block.draws[chosen]
+        slots, weights = np.broadcast_arrays(*job.replacement.choose(f, draws), chosen[:, None])[:2]
+        rows = np.repeat(chosen, slots.shape[1])
+        slots = slots.ravel()
+        requests.append((rows, job.grids[f].swaps(slots)))
+        unknown = np.empty(0)
+        changes.append(
+            Changes(slice(f, f + 1), rows, rows, slots, slots + 1, weights.ravel(), unknown)
+        )
+    prediction, *outputs = _predict_all(job, block, requests)
+    return prediction, [replace(c, outputs=o) for c, o in zip(changes, outputs, strict=True)]
+
+
+def _predict_all(job: FoldJob, block: Block, requests: list[tuple[Array, Swaps]]) -> list[Array]:
+    """Use one call where the batches can be joined: a forest's predict has a high fixed cost."""
+    batches = [block.table.batch(rows, swaps) for rows, swaps in requests]
+    positions = [block.rows[rows] for rows, _ in requests]
+    as_labels = job.loss.uses_labels
+    joined = block.table.stack(batches)
+    if joined is None:
+        calls = zip(batches, positions, strict=True)
+        return [job.predictor.predict(*call, as_labels=as_labels) for call in calls]
+    outputs = job.predictor.predict(joined, np.concatenate(positions), as_labels=as_labels)
+    return np.split(outputs, np.cumsum([len(rows) for rows in positions[:-1]]))
+
+
+def _rounded_answers(
+    job: FoldJob, block: Block, prediction: Array, changes: list[Changes], rounding: float
+) -> Iterator[dict[str, Array]]:
+    """Give the answers again, with the own outputs or the changed ones off by rounding.
+
+    Outputs move away from the truth, so that the steps cannot cancel in a loss. They stay on their
+    side of 0, and probabilities below 1, so that any loss accepts them.
+    """
+    truth = prediction if block.target is None else block.target.truth()
+
+    def moved(outputs: Array, away_from: Array) -> Array:
+        lowest = np.where(outputs >= 0, outputs / 16, -np.inf)
+        highest = 1 - (1 - outputs) / 16 if job.predictor.task.categorical else np.inf
+        step = np.where(outputs < away_from, -rounding, rounding)
+        return np.asarray(np.clip(outputs + step, lowest, highest))
+
+    shifted = [replace(c, outputs=moved(c.outputs, truth[c.rows])) for c in changes]
+    yield job.reduce(Outputs(slice(None), moved(prediction, truth), iter(changes)), block)
+    yield job.reduce(Outputs(slice(None), prediction, iter(shifted)), block)
