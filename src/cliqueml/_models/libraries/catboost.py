@@ -14,6 +14,7 @@ from cliqueml._data.table import Table
 from cliqueml._messages import Unsupported
 from cliqueml._method import links
 from cliqueml._method.tasks import CLASSIFICATION, MULTILABEL, REGRESSION, Task
+from cliqueml._models.anatomy import inherits
 from cliqueml._models.boosters import (
     BoosterPredictor,
     as_numbers,
@@ -22,6 +23,7 @@ from cliqueml._models.boosters import (
 )
 from cliqueml._models.ensemble import Ensemble, join_trees
 from cliqueml._models.libraries.base import Library
+from cliqueml._models.objective import CUSTOM, Objective, Predicts, as_parameter
 from cliqueml._models.predictor import Predictor
 from cliqueml._typing import Array
 
@@ -45,6 +47,29 @@ _TASKS = {
     ),
     **dict.fromkeys(["MultiLogloss", "MultiCrossEntropy"], MULTILABEL),
 }
+_LOSSES = {
+    **dict.fromkeys(["RMSE", "MultiRMSE", "MultiRMSEWithMissingValues"], "squared_error"),
+    **dict.fromkeys(["Quantile", "MultiQuantile"], "pinball"),
+    **dict.fromkeys(_TASKS, "log_loss"),
+    "MAE": "absolute_error",
+    "Poisson": "poisson",
+    "Tweedie": "tweedie",
+}
+#: Objective -> its parameter, and that parameter's default.
+_PARAMETERS = {
+    **dict.fromkeys(["Quantile", "MultiQuantile"], ("alpha", "0.5")),
+    "Tweedie": ("variance_power", None),
+}
+_PREDICTS: dict[str, Predicts] = {
+    **dict.fromkeys(
+        ["YetiRank", "YetiRankPairwise", "PairLogit", "PairLogitPairwise", "QueryRMSE", "QuerySoftMax",
+         "QueryCrossEntropy", "GroupQuantile", "LambdaMart", "StochasticFilter", "StochasticRank"],
+        "rank",
+    ),
+    **dict.fromkeys(["RMSEWithUncertainty", "LogLinQuantile"], "other"),
+    "Cox": "risk",
+    "SurvivalAft": "time",
+}  # fmt: skip
 #: Per node: float feature, border, left child, right child, leaf values.
 _Nodes = tuple[Array, Array, Array, Array, Array]
 
@@ -98,6 +123,18 @@ class CatBoost(Library):
         seeded = {"random_seed", "random_state"} & set(params)
         return {"thread_count": 1} | ({} if seeded else {"random_seed": seed})
 
+    def objective(self, model: Any) -> Objective | None:
+        description = _loss_function(model) if inherits(model, "catboost", "CatBoost") else None
+        if description is None:
+            return None
+        if not isinstance(description, str) or description.startswith("PythonUserDefined"):
+            return CUSTOM
+        name, _, rest = description.partition(":")
+        params = dict(option.partition("=")[::2] for option in rest.split(";"))
+        given = params.get(*_PARAMETERS[name]) if name in _PARAMETERS else None
+        parameter = None if given is None else as_parameter(given)
+        return Objective(name, _LOSSES.get(name), parameter, _PREDICTS.get(name, "target"))
+
     def check_trees(self, model: Any) -> None:
         for kind in ("cat", "text", "embedding"):
             declared = model.get_params().get(f"{kind}_features")
@@ -125,7 +162,28 @@ LIBRARY = CatBoost()
 
 
 def _objective(model: Any) -> str:
-    return str(model.get_all_params()["loss_function"].partition(":")[0])
+    return str(_loss_function(model)).partition(":")[0]
+
+
+def _loss_function(model: Any) -> Any:
+    """Give text such as "Quantile:alpha=0.9", the user's own object, or None if none is stored."""
+    if not model.is_fitted():
+        params = model.get_params()
+        return params.get("objective") or params.get("loss_function") or _default_loss(model)
+    metadata = model.get_metadata()
+    stored = json.loads(metadata["params"]).get("loss_function") if "params" in metadata else None
+    if stored is None and "loss_function" in metadata:  # A sum of models has it here.
+        stored = json.loads(metadata["loss_function"])
+    if stored is None:
+        return None
+    options = ";".join(f"{key}={value}" for key, value in dict(stored.get("params", {})).items())
+    return f"{stored['type']}:{options}"
+
+
+def _default_loss(model: Any) -> str:
+    if inherits(model, "catboost", "CatBoostRanker"):
+        return "YetiRank"
+    return "Logloss" if inherits(model, "catboost", "CatBoostClassifier") else "RMSE"
 
 
 def _read(model: Any) -> Ensemble:

@@ -22,6 +22,7 @@ from cliqueml._models.boosters import (
 )
 from cliqueml._models.ensemble import Ensemble, join_trees
 from cliqueml._models.libraries.base import Library
+from cliqueml._models.objective import Objective, Predicts, as_parameter
 from cliqueml._models.predictor import Predictor
 from cliqueml._typing import Array
 
@@ -37,6 +38,36 @@ _LINKS = {
         links.IDENTITY,
     ),
 }  # fmt: skip
+#: The parameters that set the objective. In a wrapper the others override "objective".
+_OBJECTIVE_KEYS = ("objective_type", "app", "application", "loss", "objective")
+_ALIASES = {
+    **dict.fromkeys(
+        ["regression_l2", "l2", "mean_squared_error", "mse", "l2_root", "root_mean_squared_error", "rmse"],
+        "regression",
+    ),
+    **dict.fromkeys(["l1", "mean_absolute_error", "mae"], "regression_l1"),
+    **dict.fromkeys(["multiclass_ova", "ova", "ovr"], "multiclassova"),
+    **dict.fromkeys(["xendcg", "xe_ndcg", "xe_ndcg_mart", "xendcg_mart"], "rank_xendcg"),
+    **dict.fromkeys(["none", "null", "na"], "custom"),
+    "mean_absolute_percentage_error": "mape",
+    "softmax": "multiclass",
+    "xentropy": "cross_entropy",
+    "xentlambda": "cross_entropy_lambda",
+}  # fmt: skip
+_LOSSES = {
+    "regression": "squared_error",
+    "regression_l1": "absolute_error",
+    "quantile": "pinball",
+    **{name: name for name in ("poisson", "gamma", "tweedie")},
+    **dict.fromkeys(["binary", "multiclass", "multiclassova", "cross_entropy"], "log_loss"),
+}
+#: Objective -> its parameter, and that parameter's default.
+_PARAMETERS = {"quantile": ("alpha", 0.9), "tweedie": ("tweedie_variance_power", 1.5)}
+_PREDICTS: dict[str, Predicts] = {
+    "lambdarank": "rank",
+    "rank_xendcg": "rank",
+    "cross_entropy_lambda": "other",
+}
 
 
 class _Booster(BoosterPredictor):
@@ -73,6 +104,21 @@ class LightGBM(Library):
         booster = _Booster(model, CLASSIFICATION if classifies else REGRESSION, header["num_class"])
         return booster.complete(sample, y, task, classes)
 
+    def objective(self, model: Any) -> Objective | None:
+        booster = _booster(model)
+        if inherits(booster, "lightgbm", "Booster"):
+            params = booster.params
+            name = booster.dump_model(num_iteration=1).get("objective", "custom").split()[0]
+        elif hasattr(model, "get_params"):
+            params = model.get_params()
+            given = (params[key] for key in _OBJECTIVE_KEYS if params.get(key) is not None)
+            name = next(given, _default_objective(model))
+        else:
+            return None
+        name = _ALIASES.get(name.lower(), name.lower()) if isinstance(name, str) else "custom"
+        parameter = as_parameter(params.get(*_PARAMETERS[name])) if name in _PARAMETERS else None
+        return Objective(name, _LOSSES.get(name), parameter, _PREDICTS.get(name, "target"))
+
     def check_trees(self, model: Any) -> None:
         params = model.get_params() if hasattr(model, "get_params") else {}
         if params.get("pred_early_stop"):
@@ -99,6 +145,12 @@ LIBRARY = LightGBM()
 
 def _booster(model: Any) -> Any:
     return getattr(model, "booster_", model)
+
+
+def _default_objective(model: Any) -> str:
+    if inherits(model, "lightgbm", "LGBMRanker"):
+        return "lambdarank"
+    return "binary" if inherits(model, "lightgbm", "LGBMClassifier") else "regression"
 
 
 def _read(booster: Any) -> Ensemble:

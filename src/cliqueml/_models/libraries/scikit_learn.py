@@ -15,6 +15,8 @@ from cliqueml._messages import Unsupported
 from cliqueml._method import links
 from cliqueml._models.ensemble import Ensemble, Trees, join_trees
 from cliqueml._models.libraries.base import Library
+from cliqueml._models.libraries.scikit_learn_objectives import objective_of
+from cliqueml._models.objective import Objective
 from cliqueml._models.out_of_bag import BAGGING, FORESTS
 from cliqueml._typing import Array
 
@@ -47,6 +49,9 @@ class ScikitLearn(Library):
         if params.get("n_jobs") is None:  # Some models warn if it is set.
             changes.pop("n_jobs", None)
         return changes
+
+    def objective(self, model: Any) -> Objective | None:
+        return objective_of(model)
 
     def check_trees(self, model: Any) -> None:
         if type(model) in BAGGING and type(model.estimator) not in (NoneType, *_SINGLE):

@@ -24,6 +24,7 @@ from cliqueml._models.boosters import (
 from cliqueml._models.ensemble import Ensemble, Trees, join_trees
 from cliqueml._models.libraries import ubjson
 from cliqueml._models.libraries.base import Library
+from cliqueml._models.objective import CUSTOM, Objective, Predicts, as_parameter
 from cliqueml._models.predictor import Predictor
 from cliqueml._typing import Array
 
@@ -38,6 +39,31 @@ _OBJECTIVES: dict[str, tuple[Any, Any]] = {
         (links.IDENTITY, links.IDENTITY),
     ),
 }  # fmt: skip
+_LOSSES = {
+    "reg:squarederror": "squared_error",
+    "reg:linear": "squared_error",
+    "reg:absoluteerror": "absolute_error",
+    "reg:quantileerror": "pinball",
+    "count:poisson": "poisson",
+    "reg:gamma": "gamma",
+    "reg:tweedie": "tweedie",
+    "binary:hinge": "hinge",
+    **dict.fromkeys(
+        ["binary:logistic", "binary:logitraw", "reg:logistic", "multi:softprob", "multi:softmax"],
+        "log_loss",
+    ),
+}
+#: Objective -> its parameter, and that parameter's default.
+_PARAMETERS = {
+    "reg:quantileerror": ("quantile_alpha", None),
+    "reg:tweedie": ("tweedie_variance_power", 1.5),
+}
+_PREDICTS: dict[str, Predicts] = {
+    **dict.fromkeys(["rank:pairwise", "rank:ndcg", "rank:map"], "rank"),
+    "survival:cox": "risk",
+    "survival:aft": "time",
+    "binary:logitraw": "other",
+}
 #: XGBoost adds its trees up in float32.
 _TOLERANCE = 2e-5
 
@@ -83,6 +109,23 @@ class XGBoost(Library):
         booster.has_probabilities = objective not in ("binary:hinge", "multi:softmax")
         return booster.complete(sample, y, task, classes)
 
+    def objective(self, model: Any) -> Objective | None:
+        if callable(getattr(model, "objective", None)):
+            return CUSTOM
+        if inherits(model, "xgboost", "XGBModel") and not model.__sklearn_is_fitted__():
+            params = model.get_params()
+            name = params["objective"] or "reg:squarederror"
+        elif inherits(_booster(model), "xgboost", "Booster"):
+            stored = json.loads(_booster(model).save_config())["learner"]["objective"]
+            name = stored.pop("name")
+            groups = (group for group in stored.values() if isinstance(group, dict))
+            params = {key: value for group in groups for key, value in group.items()}
+        else:
+            return None
+        given = params.get(*_PARAMETERS[name]) if name in _PARAMETERS else None
+        parameter = None if given is None else _as_typed(given)
+        return Objective(name, _LOSSES.get(name), parameter, _PREDICTS.get(name, "target"))
+
     def check_trees(self, model: Any) -> None:
         if getattr(model, "booster", None) == "gblinear":
             raise Unsupported("gblinear has no trees")
@@ -105,6 +148,11 @@ LIBRARY = XGBoost()
 
 def _booster(model: Any) -> Any:
     return model.get_booster() if hasattr(model, "get_booster") else model
+
+
+def _as_typed(parameter: Any) -> float | tuple[float, ...]:
+    """Undo XGBoost's float32, which stores 0.9 as 0.899999976."""
+    return as_parameter([str(number) for number in np.ravel(as_parameter(parameter)).astype("f4")])
 
 
 def _read(model: Any) -> Ensemble:
