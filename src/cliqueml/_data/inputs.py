@@ -92,6 +92,11 @@ def as_pandas(values: Any, table: Table, argument: str) -> pd.Series | pd.DataFr
         out = ArrowTable(values, other.columns).to_pandas()
     else:
         array = as_array(values)
+        if array.dtype.names:
+            raise TypeError(
+                f"{argument} is a record array, as survival targets are. Explain a survival model "
+                "without y, through a function that returns its risk score."
+            )
         if array.ndim not in (1, 2):
             raise ValueError(
                 f"{argument} must hold one value per row, or name a column; got "

@@ -1,8 +1,11 @@
 """The per-row loss ``L(prediction, truth)``. Both arguments are ``(rows, outputs)`` matrices."""
 
+from __future__ import annotations
+
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -36,6 +39,15 @@ def _multilabel_log_loss(truth: Array, prediction: Array) -> Array:
 
 def _zero_one(truth: Array, prediction: Array) -> Array:
     return np.asarray((truth != prediction).any(axis=1), dtype=np.float64)
+
+
+def pinball_loss(quantile: float) -> Loss:
+    return Loss("pinball", "pinball loss", partial(_pinball, quantile))
+
+
+def _pinball(quantile: float, truth: Array, prediction: Array) -> Array:
+    error = truth - prediction
+    return np.asarray(np.maximum(quantile * error, (quantile - 1) * error).mean(axis=1))
 
 
 class _NotFiniteError(ValueError):

@@ -1,5 +1,6 @@
 """Choose the `Predictor` for a fitted model."""
 
+import copy
 from typing import Any
 
 import numpy as np
@@ -12,7 +13,7 @@ from cliqueml._data.target import class_positions, sorted_classes
 from cliqueml._messages import listing
 from cliqueml._method.tasks import CLASSIFICATION, MULTILABEL, REGRESSION, Task, stated_task
 from cliqueml._models import functions
-from cliqueml._models.anatomy import final_step, name_of
+from cliqueml._models.anatomy import final_step, inherits, name_of
 from cliqueml._models.estimators import EstimatorPredictor
 from cliqueml._models.libraries import estimator_type, is_well_known, library_of
 from cliqueml._models.predictor import Predictor, to_matrix
@@ -37,6 +38,23 @@ def estimator_task(estimator: Any, task: Task | None, several_outputs: bool) -> 
     if kind == "regressor":
         return REGRESSION
     return MULTILABEL if several_outputs else task or CLASSIFICATION
+
+
+def ready_to_predict(model: Any) -> Any:
+    """A threshold on a fitted model predicts without a fit of its own, but hides its classes."""
+    prefix, final = final_step(model)
+    if prefix and (last := ready_to_predict(model[-1])) is not model[-1]:
+        model = copy.copy(model)
+        model.steps = [*model.steps[:-1], (model.steps[-1][0], last)]
+    elif inherits(final, "sklearn", "FixedThresholdClassifier") and not hasattr(
+        final, "estimator_"
+    ):
+        check_fitted(final.estimator)
+        model = copy.copy(final)
+        model.estimator_ = final.estimator
+        if hasattr(final.estimator, "feature_names_in_"):
+            model.feature_names_in_ = final.estimator.feature_names_in_
+    return model
 
 
 def check_fitted(model: Any) -> None:

@@ -1,5 +1,6 @@
 """Look inside an estimator: its package and its parts."""
 
+import inspect
 from collections.abc import Iterator
 from typing import Any
 
@@ -36,12 +37,30 @@ def final_step(estimator: Any) -> tuple[str, Any]:
     return prefix, estimator
 
 
-def parts_of(estimator: Any) -> Iterator[Any]:
-    """Yield the estimator and every estimator nested in its parameters."""
-    if isinstance(estimator, list | tuple):
+def parts_of(estimator: Any, deep: bool = True) -> Iterator[Any]:
+    """Yield the estimator, or those in a container, and with `deep` all that are nested in them."""
+    if isinstance(estimator, dict):
+        yield from parts_of(list(estimator.values()), deep)
+    elif isinstance(estimator, list | tuple):
         for item in estimator:
-            yield from parts_of(item)
+            yield from parts_of(item, deep)
     elif hasattr(estimator, "fit") and not isinstance(estimator, type):
         yield estimator
-        if hasattr(estimator, "get_params"):
-            yield from parts_of(list(estimator.get_params(deep=False).values()))
+        if deep and hasattr(estimator, "get_params"):
+            yield from parts_of(estimator.get_params(deep=False))
+
+
+def predicting_parts(model: Any) -> list[Any]:
+    """Give the models whose outputs scikit-learn's wrappers pass on, average or transform."""
+    model = final_step(model.__self__ if inspect.ismethod(model) else model)[1]
+    if package_of(model) not in ("sklearn", "cliqueml") or not hasattr(model, "get_params"):
+        return [model]
+    params = model.get_params(deep=False)
+    inner = [params.get(name) for name in ("final_estimator", "regressor", "estimator")]
+    for part in [vars(model).get("best_estimator_"), *inner]:
+        if part is not None:
+            return predicting_parts(part)
+    if inherits(model, "sklearn", "_BaseVoting"):
+        voters = [voter for _, voter in model.estimators if voter != "drop"]
+        return [part for voter in voters for part in predicting_parts(voter)]
+    return [model]

@@ -13,7 +13,7 @@ import pandas as pd
 from cliqueml._data.table import Table
 from cliqueml._method.folds import Split, check_splits
 from cliqueml._method.tasks import Task
-from cliqueml._models.adapt import check_fitted
+from cliqueml._models.adapt import check_fitted, ready_to_predict
 from cliqueml._typing import Array, FitSettings
 
 
@@ -115,6 +115,7 @@ class FoldModels:
                 "models holds the same object more than once, so only its last fit remains. "
                 "Fit a clone for each split."
             )
+        models = [ready_to_predict(model) for model in models]
         for model in models:
             check_fitted(model)
         return cls(models, checked)

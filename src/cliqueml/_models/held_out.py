@@ -11,7 +11,7 @@ from cliqueml._data.target import labels_of, sorted_classes
 from cliqueml._messages import listing
 from cliqueml._method.folds import check_splits
 from cliqueml._method.tasks import Target, make_target
-from cliqueml._models.adapt import adapt_fitted, check_fitted
+from cliqueml._models.adapt import adapt_fitted, check_fitted, ready_to_predict
 from cliqueml._models.anatomy import final_step, name_of
 from cliqueml._models.columns import match_columns
 from cliqueml._models.estimators import EstimatorPredictor
@@ -77,6 +77,7 @@ def hold_out_all(model: Any, data: Dataset, task: str, classes: Any) -> HeldOut:
     """Give a fitted model one fold, of all rows."""
     if isinstance(model, FoldModels):
         raise TypeError("Pass FoldModels to explain, or its final_model to explain_fitted.")
+    model = ready_to_predict(model)
     check_fitted(model)
     table = match_columns(model, data.table)
     predictor = adapt_fitted(model, table, data.y, task, classes)

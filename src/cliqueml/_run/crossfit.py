@@ -15,6 +15,8 @@ from cliqueml._method.tasks import Target, infer_task, make_target, stated_task
 from cliqueml._models import fitting
 from cliqueml._models.adapt import estimator_task
 from cliqueml._models.anatomy import final_step, is_search
+from cliqueml._models.cloning import check_estimator, check_suits_data, fresh
+from cliqueml._models.fit_arguments import fit_arguments
 from cliqueml._models.fold_models import FitRecord, FoldModels, column_fingerprints, fingerprint
 from cliqueml._models.libraries import library_of
 from cliqueml._models.out_of_bag import check_out_of_bag, out_of_bag_votes
@@ -72,7 +74,7 @@ def plan_fit(
         name = preset.name
         estimator = make_preset(preset, target.task, target.n_outputs, table)
     else:
-        fitting.check_estimator(estimator)
+        check_estimator(estimator)
     inner = estimator.estimator if is_search(estimator) else estimator
     if not preset:
         target = make_target(y, estimator_task(inner, stated, y.ndim == 2))
@@ -82,18 +84,14 @@ def plan_fit(
             f"y has one class, {listing(target.classes)}, in all {table.n_rows:,} rows. "
             "A classifier needs at least two."
         )
+    check_suits_data(inner, len(table.names), target.classes)
     labels = labels_of(y)
     if not target.task.categorical:
         if labels.dtype.kind not in "iuf":
             labels = target.values.reshape(labels.shape)
         if data.y_is_column and library_of(final_step(inner)[1]).keeps_y_column:
             labels = labels[:, None]
-    params = fitting.nested_groups(estimator, data.groups) | fitting.check_fit_params(fit_params)
-    if data.weights is not None:
-        key = fitting.weight_parameter(estimator)
-        if key in params:
-            raise ValueError(f"Weights are given both as sample_weight and in fit_params[{key!r}].")
-        params[key] = data.weights
+    arguments = fit_arguments(estimator, fit_params, data.weights, data.groups)
     out_of_bag = isinstance(cv, str) and cv == "oob"
     if out_of_bag:
         check_out_of_bag(inner, data.groups is not None)
@@ -110,7 +108,7 @@ def plan_fit(
     }
     if preset and preset.params:
         settings["params"] = {key: _plain(value) for key, value in preset.params.items()}
-    training = fitting.Training(table, labels, target.task, params)
+    training = fitting.Training(table, labels, target.task, arguments)
     return FitPlan(data, estimator, training, target, splits, out_of_bag, settings)
 
 
@@ -151,11 +149,11 @@ def fit_folds(plan: FitPlan, resources: Resources, refit: bool = False) -> FoldM
         (seed,) = resources.seeds("search", 1)
         task = (estimator, training, data.groups, seed, workers.threads_per_fit(1))
         (best_params,) = workers.map(fitting.tune, [task])
-        estimator = fitting.fresh(fitting.fresh(plan.inner).set_params(**best_params))
+        estimator = fresh(fresh(plan.inner).set_params(**best_params))
     splits = [split for repeat in plan.splits for split in repeat]
     jobs = [(f"fold {k}", train) for repeat in plan.splits for k, (train, _) in enumerate(repeat)]
     jobs += [("the final model", np.arange(n_rows))] * refit
-    shared = workers.share(fitting.fresh(estimator))
+    shared = workers.share(fresh(estimator))
     n_threads = workers.threads_per_fit(len(jobs))
     tasks = [
         (where, shared, training, rows, seed, n_threads)

@@ -10,12 +10,15 @@ from cliqueml._data.table import Table
 from cliqueml._engines.registry import first_engine
 from cliqueml._messages import listing
 from cliqueml._method.grids import Grid
-from cliqueml._method.losses import Loss, resolve_loss
+from cliqueml._method.losses import Loss
 from cliqueml._method.replacements import Replacement, build_replacement, grid_kind
+from cliqueml._models.cloning import will_give_probabilities
 from cliqueml._models.held_out import HeldOut, hold_out_folds
+from cliqueml._models.own_loss import choose_loss
 from cliqueml._run import limits
 from cliqueml._run.crossfit import FitPlan, fit_folds
 from cliqueml._run.options import Resources, SweepOptions
+from cliqueml._typing import LossLike
 from cliqueml._workers import Workers, choose_workers
 from cliqueml._workers.threads import Threads
 
@@ -56,7 +59,7 @@ def plan_fitted(
 ) -> Plan:
     """Plan the sweep of models that are already fitted."""
     table = held_out.table
-    loss = resolve_loss(options.loss, held_out.predictor.task, held_out.predictor.has_probabilities)
+    loss = _loss_of(held_out, options.loss)
     source = table if reference is None else match_reference(reference, table, data.table)
     repeats = held_out.settings["repeats"]
     replacement = _replacement(data, table, source, repeats, options, resources)
@@ -69,13 +72,22 @@ def fit_and_plan(fit: FitPlan, options: SweepOptions, resources: Resources) -> P
     """Check all that needs no fitted model, and only then fit the folds."""
     table = fit.data.table
     repeats = len(fit.splits)
-    loss = resolve_loss(options.loss, fit.target.task, hasattr(fit.inner, "predict_proba"))
+    has_probabilities = will_give_probabilities(fit.inner)
+    loss = choose_loss(options.loss, fit.inner, fit.target.task, has_probabilities, labelled=True)
     replacement = _replacement(fit.data, table, table, repeats, options, resources)
     loss.try_out(fit.target.take(slice(100)).truth())
     engine = first_engine(fit.inner, options.engine, {})
     limits.check_exact_cost(engine, options, table.n_rows * repeats, replacement.grids)
     held_out = hold_out_folds(fit_folds(fit, resources), fit.data)
+    loss = _loss_of(held_out, options.loss, has_probabilities)  # A search may change the model.
     return Plan(held_out, table, replacement, loss, options, resources)
+
+
+def _loss_of(held_out: HeldOut, given: LossLike, use_probabilities: bool = True) -> Loss:
+    predictor = held_out.predictor
+    use_probabilities &= all(fold.predictor.has_probabilities for fold in held_out.folds)
+    labelled = held_out.target is not None
+    return choose_loss(given, predictor.model, predictor.task, use_probabilities, labelled)
 
 
 def _replacement(

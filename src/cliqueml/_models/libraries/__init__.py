@@ -6,8 +6,9 @@ from contextlib import ExitStack, contextmanager
 from functools import cache
 from typing import Any
 
-from cliqueml._models.anatomy import final_step, package_of, parts_of
+from cliqueml._models.anatomy import final_step, package_of, parts_of, predicting_parts
 from cliqueml._models.libraries.base import Library
+from cliqueml._models.objective import Objective
 
 #: Package -> the module here that has its `LIBRARY`.
 _MODULES = {
@@ -15,6 +16,7 @@ _MODULES = {
     "lightgbm": "lightgbm",
     "xgboost": "xgboost",
     "catboost": "catboost",
+    "statsmodels": "statsmodels",
     "torch": "torch",
     "skorch": "skorch",
 }
@@ -37,6 +39,13 @@ def library_of(model: Any) -> Library:
 def estimator_type(estimator: Any) -> str | None:
     final = final_step(estimator)[1]
     return library_of(final).estimator_type(final)
+
+
+def objective_of(model: Any) -> Objective | None:
+    """Give the objective of the parts that make the prediction, if they agree on one."""
+    found = [library_of(part).objective(part) for part in predicting_parts(model)]
+    meanings = {one and (one.loss, one.parameter, one.predicts) for one in found}
+    return found[0] if len(meanings) == 1 else None
 
 
 def is_well_known(model: Any) -> bool:

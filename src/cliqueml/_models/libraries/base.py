@@ -12,6 +12,7 @@ from cliqueml._data.table import Table
 from cliqueml._method.tasks import Task
 from cliqueml._models.anatomy import package_of
 from cliqueml._models.ensemble import Ensemble
+from cliqueml._models.objective import Objective
 from cliqueml._models.predictor import Predictor
 from cliqueml._typing import Array
 
@@ -47,6 +48,10 @@ class Library:
 
     def check_fitted(self, model: Any) -> None:
         check_is_fitted(model)
+
+    def objective(self, model: Any) -> Objective | None:
+        """Say what the model, fitted or not, minimises, if that is known."""
+        return None
 
     def trained_names(self, model: Any) -> Any:
         return getattr(model, "feature_names_in_", None)

@@ -1,0 +1,109 @@
+"""Copy an estimator without anything that it has learned, or refuse it."""
+
+import copy
+import inspect
+from functools import partial
+from typing import Any
+
+from sklearn.base import BaseEstimator, clone
+from sklearn.linear_model import LogisticRegression, RidgeCV
+
+from cliqueml._models.anatomy import final_step, inherits, is_search, name_of, parts_of
+from cliqueml._models.libraries import library_of
+from cliqueml._typing import Array
+
+
+def check_estimator(estimator: Any) -> None:
+    if isinstance(estimator, type):
+        raise TypeError(f"estimator must be an instance: write {estimator.__name__}().")
+    # Some estimators show predict only once they are fitted, as a stack does.
+    final = final_step(estimator)[1]
+    predicts = hasattr(final, "predict") or inherits(final, "sklearn", "_BaseStacking")
+    if not hasattr(estimator, "fit") or not (predicts or is_search(final)):
+        raise TypeError(
+            "estimator must have fit and predict, or be a preset name such as 'forest'; got "
+            f"{type(estimator).__name__}. For a trained model or a function, use explain_fitted."
+        )
+    for part in parts_of(estimator):
+        library_of(part).check_refittable(part)
+    for part in parts_of(fresh(estimator)):
+        if kept := _kept_fit(part):
+            raise TypeError(
+                f"{kept} cannot be trained again without each fold, so it may have seen the rows "
+                "that it would explain. Pass unfitted parts, or use explain_fitted on new rows."
+            )
+
+
+def check_suits_data(estimator: Any, n_columns: int, classes: Array | None) -> None:
+    if inherits(estimator, "sklearn", "IsotonicRegression") and n_columns > 1:
+        raise TypeError(f"IsotonicRegression takes one column, but X has {n_columns}. Select one.")
+    for part in parts_of(estimator):
+        is_semi_supervised = type(part).__module__.startswith("sklearn.semi_supervised")
+        if is_semi_supervised and classes is not None and -1 in classes.tolist():
+            raise ValueError(
+                f"{name_of(part)} reads the label -1 as unknown, so those rows have no loss. "
+                "Rename that class, or fit the model and pass labelled rows to explain_fitted."
+            )
+
+
+def _kept_fit(part: Any) -> str | None:
+    """Name what a part of a fresh copy still holds of an earlier fit."""
+    if inherits(part, "sklearn", "FrozenEstimator"):
+        return "A FrozenEstimator"
+    plain_clone = getattr(type(part), "__sklearn_clone__", BaseEstimator.__sklearn_clone__)
+    is_reset = hasattr(part, "get_params") and plain_clone is BaseEstimator.__sklearn_clone__
+    if not is_reset and _has_learned(part):
+        return f"The fitted {name_of(part)} in this estimator"
+    params = part.get_params(deep=False) if hasattr(part, "get_params") else {}
+    cv = params.get("cv")
+    if params.get("prefit") is True or (isinstance(cv, str) and cv == "prefit"):
+        return f"The prefit model in {name_of(part)}"
+    for value in params.values():
+        method = value.func if isinstance(value, partial) else value
+        owner = method.__self__ if inspect.ismethod(method) else None
+        if hasattr(owner, "fit") and owner is not part and _has_learned(owner):
+            return f"The fitted {name_of(owner)} whose {name_of(method)} {name_of(part)} calls"
+    return None
+
+
+def _has_learned(model: Any) -> bool:
+    names = getattr(model, "__dict__", ())
+    return any(name.endswith("_") and not name.startswith("_") for name in names)
+
+
+def fresh(estimator: Any) -> Any:
+    """Copy an estimator's parameters, and none of its fitted state."""
+    if not hasattr(estimator, "get_params"):
+        if _has_learned(estimator):
+            raise TypeError(
+                f"This {type(estimator).__name__} is already fitted and has no get_params, so "
+                "it cannot be reset. Pass an unfitted one, or use explain_fitted."
+            )
+        return copy.deepcopy(estimator)
+    return _clone(estimator)
+
+
+def _clone(value: Any) -> Any:
+    """Clone as scikit-learn does, around the parts that fail its check."""
+    if type(value) in (list, tuple):
+        return type(value)(_clone(item) for item in value)
+    if type(value) is dict:
+        return {key: _clone(item) for key, item in value.items()}
+    if not any(library_of(part).breaks_clone for part in parts_of(value)):
+        return clone(value, safe=False)
+    params = {key: _clone(item) for key, item in value.get_params(deep=False).items()}
+    copied = library_of(value).rebuild(value, params)
+    for setting in ("_metadata_request", "_sklearn_output_config"):
+        if hasattr(value, setting):
+            setattr(copied, setting, copy.deepcopy(getattr(value, setting)))
+    return copied
+
+
+def will_give_probabilities(estimator: Any) -> bool:
+    """A stack hides `predict_proba` until fitting has filled in its default last step."""
+    filled = fresh(estimator)
+    for part in parts_of(filled):
+        if inherits(part, "sklearn", "_BaseStacking") and part.final_estimator is None:
+            classifies = inherits(part, "sklearn", "StackingClassifier")
+            part.final_estimator = LogisticRegression() if classifies else RidgeCV()
+    return hasattr(filled, "predict_proba")

@@ -1,0 +1,104 @@
+"""Get weights, groups and the caller's own arguments to the `fit` that takes them."""
+
+import inspect
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import sklearn
+from sklearn.utils import _safe_indexing
+
+from cliqueml._messages import show
+from cliqueml._models.anatomy import final_step, inherits, is_search, parts_of
+from cliqueml._typing import Array
+
+#: The names under which boosters take an offset for each row.
+_OFFSETS = ("init_score", "base_margin", "baseline")
+
+
+@dataclass(frozen=True)
+class FitArguments:
+    """With `routed`, scikit-learn's metadata routing delivers `params`; otherwise, step prefixes."""
+
+    params: Mapping[str, Any]
+    routed: bool
+
+    def of_rows(self, rows: Array, n_rows: int) -> dict[str, Any]:
+        """Slice the parameters that hold one entry per row."""
+
+        def per_row(key: str, value: Any) -> bool:
+            if key.rpartition("__")[2].startswith(("eval_", "cat_", "categorical_", "feature_")):
+                return False
+            shape = (len(value),) if isinstance(value, list) else getattr(value, "shape", ())
+            return tuple(shape[:1]) == (n_rows,)
+
+        return {k: _safe_indexing(v, rows) if per_row(k, v) else v for k, v in self.params.items()}
+
+
+def fit_arguments(
+    estimator: Any, fit_params: Any, weights: Array | None, groups: Array | None
+) -> FitArguments:
+    if fit_params is not None and not isinstance(fit_params, Mapping):
+        raise TypeError(f"fit_params must be a dict of arguments to fit; got {show(fit_params)}.")
+    params = dict(fit_params or {})
+    for key in params:
+        if key.rpartition("__")[2] in _OFFSETS:
+            raise ValueError(
+                f"fit_params[{key!r}] would shift the fits but not the predictions. Divide y by "
+                "the exposure, and pass the exposure as sample_weight."
+            )
+    routed = _relies_on_routing(estimator, params, weights is not None)
+    if groups is not None:
+        params = _nested_groups(estimator, groups, routed) | params
+    if weights is not None:
+        key = _weight_parameter(estimator, routed)
+        if key in params:
+            raise ValueError(f"Weights are given both as sample_weight and in fit_params[{key!r}].")
+        params[key] = weights
+    return FitArguments(params, routed)
+
+
+def _relies_on_routing(estimator: Any, params: Mapping[str, Any], has_weights: bool) -> bool:
+    """Routing refuses weights that no part requested. Such a model is fitted as without it."""
+    if not sklearn.get_config()["enable_metadata_routing"] or any("__" in key for key in params):
+        return False
+    has_requests = any(hasattr(part, "_metadata_request") for part in parts_of(estimator))
+    return has_requests or not has_weights
+
+
+def receiver(estimator: Any) -> tuple[str, Any]:
+    """Give the part that gets the arguments of `fit`, and the prefix that they need."""
+    prefix, final = final_step(estimator)
+    if is_search(final):
+        more, final = receiver(final.estimator)
+    elif inherits(final, "sklearn", "TransformedTargetRegressor") and final.regressor is not None:
+        more, final = receiver(final.regressor)
+    else:
+        more = ""
+    return prefix + more, final
+
+
+def _weight_parameter(estimator: Any, routed: bool) -> str:
+    prefix, final = receiver(estimator)
+    accepted = inspect.signature(final.fit).parameters
+    takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in accepted.values())
+    if "sample_weight" not in accepted and not takes_any:
+        raise TypeError(
+            f"sample_weight was given, but {type(final).__name__}.fit takes no weights. "
+            "Leave them out, or use a model that accepts them."
+        )
+    return "sample_weight" if routed else f"{prefix}sample_weight"
+
+
+def splits_by_group(estimator: Any) -> bool:
+    return "Group" in type(getattr(estimator, "cv", None)).__name__
+
+
+def _nested_groups(estimator: Any, groups: Array, routed: bool) -> dict[str, Array]:
+    """Pass the groups on to the splitters inside each fold's model."""
+    if routed:
+        inner = estimator.estimator if is_search(estimator) else estimator
+        return {"groups": groups} if any(map(splits_by_group, parts_of(inner))) else {}
+    prefix, final = final_step(estimator)
+    is_nested = prefix and is_search(final) and splits_by_group(final)
+    return {f"{prefix}groups": groups} if is_nested else {}
