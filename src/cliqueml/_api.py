@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from cliqueml._data.dataset import Dataset, gather
-from cliqueml._messages import CliqueWarning, show
+from cliqueml._messages import CliqueWarning, check_integer, show
 from cliqueml._models.fold_models import FoldModels
 from cliqueml._models.held_out import hold_out_all, hold_out_folds
 from cliqueml._result.contents import Contents
@@ -117,15 +117,19 @@ def explain(
             raise ValueError(
                 "FoldModels are already fitted. Pass cv, repeats and fit_params to cross_fit."
             )
-        plan = plan_fitted(hold_out_folds(estimator, data, task), data, options, resources)
+        held_out = hold_out_folds(estimator, data, task)
+        limits.check_exact_cost_early(held_out.predictor.model, options, data, held_out.table)
+        plan = plan_fitted(held_out, data, options, resources)
         if (record := estimator._record) and sample_weight is None:
             data = replace(data, weights=record.weights)
         if record and groups is None:
             data = replace(data, groups=record.groups)
     else:
+        limits.check_result_size_early(data.table, options, check_integer("repeats", repeats, 1))
         fit = plan_fit(
             estimator, data, resources, cv=cv, repeats=repeats, fit_params=fit_params, task=task
         )
+        limits.check_exact_cost_early(fit.inner, options, data, data.table)
         plan = fit_and_plan(fit, options, resources)
     return Explanation(explained(data, plan, sweep(plan)))
 
@@ -191,9 +195,11 @@ def explain_fitted(
             "X has one row, so each grid would hold only that row's own value. "
             "Pass reference=, such as the training rows."
         )
-    plan = plan_fitted(
-        hold_out_all(model, data, task, classes), data, options, resources, reference
+    held_out = hold_out_all(model, data, task, classes)
+    limits.check_exact_cost_early(
+        held_out.predictor.model, options, data, held_out.table, reference
     )
+    plan = plan_fitted(held_out, data, options, resources, reference)
     return Explanation(explained(data, plan, sweep(plan)))
 
 
@@ -305,8 +311,7 @@ def explained(data: Dataset, plan: Plan, result: SweepResult) -> Contents:
     )  # An array takes the model's names.
     if table.library == "sparse":  # Keep only what was explained, since it becomes dense.
         table = table.select(sorted({j for grid in plan.grids for j in grid.feature.columns}))
-    score = diagnostics.model_score(plan, result, data.weights)
-    notes = diagnostics.collect_notes(plan, result, score)
+    assessment, notes = diagnostics.assess(plan, result, data.weights)
     for note in notes:
         warnings.warn(note, CliqueWarning, stacklevel=3)
     frame = table.to_pandas()
@@ -324,7 +329,7 @@ def explained(data: Dataset, plan: Plan, result: SweepResult) -> Contents:
         engine=result.engine,
         settings={
             **diagnostics.describe(plan, result.fallback),
-            "score": score,
+            **assessment,
             "unused_columns": [name for name in table.names if not plan.held_out.table.has(name)],
         },
         notes=notes,

@@ -26,7 +26,10 @@ def first_line(error: BaseException) -> str:
 
 def show(value: Any) -> str:
     """Write a value as a user would type it, cut to a readable length."""
-    text = repr(value.item() if isinstance(value, np.number | np.str_ | np.bool_) else value)
+    value = value.item() if isinstance(value, np.number | np.str_ | np.bool_) else value
+    if isinstance(value, str):  # Text keeps its closing quote.
+        return repr(value if len(value) <= 128 else f"{value[:125]}...")
+    text = repr(value)
     return text if len(text) <= 130 else f"{text[:127]}..."
 
 

@@ -53,6 +53,13 @@ class SweepSettings(FitSettings):
     fallback: str | None
 
 
-class Settings(SweepSettings):
+class Assessment(TypedDict):
+    """`score` judges squared error or accuracy; `loss_score` is there for any other loss."""
+
     score: Score | None
+    loss_score: NotRequired[Score | None]
+    collinear_sets: NotRequired[list[list[Hashable]]]
+
+
+class Settings(SweepSettings, Assessment):
     unused_columns: list[Hashable]

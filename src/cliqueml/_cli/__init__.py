@@ -11,6 +11,8 @@ import cyclopts
 import cliqueml
 from cliqueml._cli import commands
 from cliqueml._cli.findings import printable
+from cliqueml._cli.wording import in_flags
+from cliqueml._result.words import notes_reworded
 
 app = cyclopts.App(
     name="cliqueml",
@@ -37,7 +39,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         command, bound, _ = app.parse_args(arguments, print_error=False, exit_on_error=False)
-        with warnings.catch_warnings():
+        with warnings.catch_warnings(), notes_reworded(in_flags):
             warnings.simplefilter("ignore", cliqueml.CliqueWarning)  # They are among the findings.
             warnings.showwarning = _show_warning
             command(*bound.args, **bound.kwargs)

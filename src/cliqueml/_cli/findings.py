@@ -56,7 +56,7 @@ def as_text(explanation: Explanation, files: list[Path]) -> str:
             facts.append(f"{listing(region.alternatives, 3)} would pick nearly the same rows")
         lines += [f"  {region.sentence}", f"    ({'; '.join(facts)})"]
     lines += [f"  ... and {len(regions) - _SHOWN_REGIONS} more"] * (len(regions) > _SHOWN_REGIONS)
-    lines += [f"\nNote: {note}" for note in contents.notes]
+    lines += [f"\nNote: {note}" for note in words.shown_notes(contents)]
     if files:
         lines += ["", *(f"Wrote {path}" for path in files)]
     return printable("\n".join(lines))
@@ -80,9 +80,10 @@ def as_json(explanation: Explanation, files: list[Path], reading: Reading | None
         "task": settings["task"],
         "engine": explanation.engine,
         "score": settings.pop("score"),
+        "loss_score": settings.pop("loss_score", None),
         "features": _records(explanation.summary().reset_index()),
         "regions": _records(explanation.regions()),
-        "notes": explanation.notes,
+        "notes": words.shown_notes(explanation._contents),
         "settings": settings,
         "files": files,
     }  # fmt: skip

@@ -41,7 +41,7 @@ class _Scale:
 def _box(contents: Contents, region: Region) -> dict[str, Any]:
     values = contents.scored_values[:, contents.position(region.feature)]
     weights = contents.design.weights[contents.scored]
-    sides = [
+    sides: list[dict[str, Any]] = [
         {
             "label": label,
             "n": int(rows.sum()),
@@ -54,7 +54,11 @@ def _box(contents: Contents, region: Region) -> dict[str, Any]:
         }
         for label, rows in ((str(region.rule), region.inside), ("Elsewhere", ~region.inside))
     ]
-    return {"region": region, "sides": sides, "scale": _Scale([side["q"] for side in sides])}
+    scale = _Scale([side["q"] for side in sides])
+    *medians, low, high = words.numbers([*(side["q"][2] for side in sides), scale.low, scale.high])
+    for side, median in zip(sides, medians, strict=True):
+        side["median"] = median
+    return {"region": region, "sides": sides, "scale": scale, "ends": (low, high)}
 
 
 def _by_class(explanation: Explanation, include_rows: bool) -> dict[str, Any] | None:
@@ -89,7 +93,7 @@ def render(explanation: Explanation, include_rows: bool) -> str:
     environment = jinja2.Environment(
         autoescape=True, trim_blocks=True, lstrip_blocks=True, undefined=jinja2.StrictUndefined
     )
-    environment.filters.update(number=words.number, ratio=format_ratio, count="{:,}".format)
+    environment.filters.update(ratio=format_ratio, count="{:,}".format)
     rows = None
     plotly = None
     if include_rows:
@@ -103,8 +107,9 @@ def render(explanation: Explanation, include_rows: bool) -> str:
         score=words.score_sentence(contents.settings),
         leaders=words.leaders_sentence(summary),
         loss=words.loss_label(contents.settings),
-        notes=contents.notes,
+        notes=words.shown_notes(contents),
         ranked=list(ranked.itertuples()),
+        figures=dict(zip(ranked.index, words.summary_figures(ranked), strict=True)),
         ranked_open=_RANKED_OPEN,
         ranking_scale=_Scale(ranked[["mean", "ci_low", "ci_high"]].to_numpy()),
         n_features=len(summary),
@@ -116,7 +121,7 @@ def render(explanation: Explanation, include_rows: bool) -> str:
         settings={
             k: v
             for k, v in contents.settings.items()
-            if v not in (None, []) and k not in ("score", "classes")
+            if v not in (None, []) and k not in ("score", "loss_score", "classes")
         },
         rows=rows,
         plotly=plotly,

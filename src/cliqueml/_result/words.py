@@ -1,8 +1,13 @@
 """A result in words, for the terminal, notebooks and the report."""
 
 import html
+import math
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from cliqueml._analysis.regions import Region
@@ -10,14 +15,44 @@ from cliqueml._analysis.rules import format_value
 from cliqueml._method.losses import LOSSES
 from cliqueml._method.tasks import TASKS
 from cliqueml._result.contents import Contents
-from cliqueml._typing import Settings
+from cliqueml._typing import Score, Settings
 
 _SHOWN = 8
+_REWORD: ContextVar[Callable[[str], str]] = ContextVar("reword", default=str)
+
+
+@contextmanager
+def notes_reworded(reword: Callable[[str], str]) -> Iterator[None]:
+    """Show notes in the words of another interface. What is stored stays in Python's."""
+    token = _REWORD.set(reword)
+    try:
+        yield
+    finally:
+        _REWORD.reset(token)
+
+
+def shown_notes(contents: Contents) -> list[str]:
+    return [_REWORD.get()(note) for note in contents.notes]
 
 
 def number(value: float) -> str:
     """Write three significant digits, without an exponent where that is readable."""
     return f"{value:,.0f}" if 999.5 <= abs(value) < 1e9 else f"{value:.3g}"
+
+
+def numbers(values: Iterable[float]) -> list[str]:
+    """Write a column in one format: all with an exponent, or none. The largest number decides."""
+    column = [float(value) for value in values]
+    largest = max((abs(value) for value in column if math.isfinite(value)), default=0.0)
+    if largest >= 1e12 or 0 < largest < 1e-3:
+        return [f"{value:.2e}" if value else "0" for value in column]
+    return [_plain(value) for value in column]
+
+
+def _plain(value: float) -> str:
+    if abs(value) >= 999.5:
+        return f"{value:,.0f}"
+    return np.format_float_positional(round(value, 8) + 0.0, 3, fractional=False, trim="-")
 
 
 def cell_text(value: Any) -> str:
@@ -57,16 +92,31 @@ def run_sentence(contents: Contents) -> str:
 
 def score_sentence(settings: Settings) -> str | None:
     score = settings["score"]
-    if score is None:
-        return None
     leads: dict[Any, str] = {None: "On these rows,", "oob": "Out-of-bag"}
     lead = leads.get(settings["cv"], "Cross-validated")
-    if score["metric"] == "accuracy":
-        value = score["value"]
-        baseline = score["baseline"]
-        return f"{lead} accuracy is {value:.1%}; always guessing the commonest class gives {baseline:.1%}."
+    own = settings.get("loss_score")
+    if score is not None and score["metric"] == "accuracy":
+        accuracy = (
+            f"{lead} accuracy is {score['value']:.1%}; always guessing the commonest class gives "
+            f"{score['baseline']:.1%}."
+        )
+        return f"{accuracy} {_skill_sentence('The', own)}" if own else accuracy
+    if own:
+        return _skill_sentence(lead, own)
+    if score is None:
+        return None
     guess = TASKS[settings["task"]].constant_guess
     return f"{lead} {score['metric']} is {score['value']:.3f}; always guessing {guess} gives 0."
+
+
+def _skill_sentence(lead: str, score: Score) -> str:
+    value, baseline = numbers([score["value"], score["baseline"]])
+    skill = score["skill"]
+    verdict = f"removes {skill:.0%} of" if skill >= 0 else f"adds {-skill:.0%} to"
+    return (
+        f"{lead} {score['metric']} is {value}; the best constant guess gives {baseline}, so the "
+        f"model {verdict} the avoidable loss."
+    )
 
 
 def leaders_sentence(summary: pd.DataFrame) -> str:
@@ -85,15 +135,18 @@ def by_effect(regions: list[Region]) -> list[Region]:
     return sorted(regions, key=lambda region: region.mean_outside - region.mean_inside)
 
 
+def summary_figures(summary: pd.DataFrame) -> list[tuple[str, str]]:
+    """Write each feature's mean and its interval, all in one format."""
+    texts = numbers(summary[["mean", "ci_low", "ci_high"]].to_numpy().ravel())
+    return [(texts[k], f"{texts[k + 1]} to {texts[k + 2]}") for k in range(0, len(texts), 3)]
+
+
 def leading_table(summary: pd.DataFrame) -> pd.DataFrame:
     top = summary.head(_SHOWN)
-    spans = [
-        f"{number(low)} to {number(high)}"
-        for low, high in zip(top.ci_low, top.ci_high, strict=True)
-    ]
+    figures = summary_figures(top)
     columns = {
-        "mean": top["mean"].map(number),
-        "95% interval": spans,
+        "mean": [mean for mean, _ in figures],
+        "95% interval": [span for _, span in figures],
         "rows at zero": top.share_zero.map("{:.0%}".format),
     }
     return pd.DataFrame(columns, top.index.rename(None))

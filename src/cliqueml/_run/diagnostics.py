@@ -7,13 +7,15 @@ import numpy as np
 
 from cliqueml._messages import Unsupported
 from cliqueml._method.replacements import build_replacement, grid_kind
+from cliqueml._method.skill import score_in_loss
 from cliqueml._method.tasks import Errors
-from cliqueml._run import notes
+from cliqueml._run import data_notes, notes
 from cliqueml._run.plan import Plan
 from cliqueml._run.sweep import SweepResult, sweep
-from cliqueml._typing import Array, Score, SweepSettings
+from cliqueml._typing import Array, Assessment, SweepSettings
 
 _RECHECKED_ROWS = 75
+_FINE_GRID = 100
 
 
 def describe(plan: Plan, fallback: Unsupported | None) -> SweepSettings:
@@ -32,57 +34,85 @@ def describe(plan: Plan, fallback: Unsupported | None) -> SweepSettings:
     }
 
 
-def model_score(plan: Plan, result: SweepResult, weights: Array | None) -> Score | None:
-    target = plan.held_out.target
-    rows = np.flatnonzero(result.fold >= 0)
+def assess(
+    plan: Plan, result: SweepResult, weights: Array | None
+) -> tuple[Assessment, tuple[str, ...]]:
+    """Give what the settings record of the model and the data, and the notes."""
+    scored = np.flatnonzero(result.fold >= 0)
+    sample = result.answers["values"][scored[:: max(1, len(scored) // 500)]]
+    size = np.abs(sample).mean(axis=0)
+    found = _scores(plan, result, scored, weights)
+    if sets := data_notes.collinear_sets(plan.reference, plan.grids, size):
+        found["collinear_sets"] = sets
+    return found, _collect_notes(plan, result, found, scored, size)
+
+
+def _scores(plan: Plan, result: SweepResult, rows: Array, weights: Array | None) -> Assessment:
     weights = np.ones(len(rows)) if weights is None else weights[rows]
-    if target is None or not weights.any():
-        return None
+    if plan.held_out.target is None or not weights.any():
+        return {"score": None}
+    target = plan.held_out.target.take(rows)
+    loss = plan.loss
     errors = Errors(
         squared=float(np.average(result.answers["squared_error"][rows], weights=weights)),
         accuracy=float(np.average(result.answers["correct"][rows], weights=weights)),
-        as_labels=plan.loss.uses_labels,
+        as_labels=loss.uses_labels,
     )
-    return target.task.score(target.take(rows), weights, errors)
+    found: Assessment = {"score": target.task.score(target, weights, errors)}
+    if not (loss.is_squared or (loss.name == "zero_one" and target.task.has_classes)):
+        row_losses = result.answers["baseline_loss"][rows]
+        n_outputs = plan.held_out.predictor.n_outputs
+        found["loss_score"] = score_in_loss(loss, target, weights, row_losses, n_outputs)
+    return found
 
 
-def collect_notes(plan: Plan, result: SweepResult, score: Score | None) -> tuple[str, ...]:
+def _collect_notes(
+    plan: Plan, result: SweepResult, assessment: Assessment, scored: Array, size: Array
+) -> tuple[str, ...]:
+    """`size` is each feature's mean absolute value."""
     held_out = plan.held_out
-    values = result.answers["values"]
-    scored = np.flatnonzero(result.fold >= 0)
-    size = np.abs(values[scored[:: max(1, len(scored) // 500)]]).mean(axis=0)
+    score = assessment.get("loss_score", assessment["score"])
+    guess = held_out.predictor.task.constant_guess
+    if "loss_score" in assessment:
+        guess = f"the best constant for the {plan.loss.title}"
+    leader = plan.grids[size.argmax()].feature.columns[0]
     found = [
         notes.engine_mismatch(result.engine, result.fallback),
-        held_out.predictor.caution or notes.guessed_classes(held_out),
+        held_out.predictor.caution or notes.guessed_classes(held_out, leader),
         notes.unscored_rows(result.fold),
-        notes.absent_classes(held_out.folds, held_out.target),
+        notes.absent_classes(held_out),
         notes.few_trees(held_out.folds),
-        notes.no_skill(score, held_out.predictor.task, len(scored)),
-        notes.duplicate_rows(held_out),
-        notes.collinear_features(plan.reference, plan.grids, size),
+        notes.no_skill(score, guess, len(scored)),
+        notes.coarse_outputs(held_out, result.answers["squared_error"][scored]),
+        data_notes.training_rows(held_out.table, plan.reference),
+        data_notes.duplicate_rows(held_out),
+        data_notes.leaked_target(held_out, plan.grids, size, score),
+        data_notes.collinear_features(assessment.get("collinear_sets", [])),
     ]
     if grid_kind(plan.options.grid).has_extremes:
-        shrinkage = partial(_midpoint_ratio, plan, values)
-        found.append(notes.extreme_grid_values(plan.grids, size, shrinkage))
+        excess = partial(_share_of_extremes, plan, result.answers["values"], size)
+        found.append(notes.extreme_grid_values(plan.grids, size, excess))
     return tuple(note for note in found if note)
 
 
-def _midpoint_ratio(plan: Plan, values: Array, chosen: list[int]) -> Array:
-    """Explain a few rows again on the midpoint grid, and compare the features' sizes."""
+def _share_of_extremes(plan: Plan, values: Array, size: Array, chosen: list[int]) -> Array:
+    """Explain a few rows again on a fine midpoint grid, and give the share of importance lost."""
     features = [plan.grids[f].feature for f in chosen]
     folds = [fold for fold in plan.held_out.folds if fold.repeat == 0]
     few = [
         replace(fold, test_rows=fold.test_rows[:: max(1, len(fold.test_rows) // _RECHECKED_ROWS)])
         for fold in folds[: -(-_RECHECKED_ROWS // len(folds[0].test_rows))]
     ]
+    n_grid = max(plan.options.n_grid, _FINE_GRID)
     small = replace(
         plan,
         held_out=replace(plan.held_out, folds=few),
-        replacement=build_replacement(plan.reference, features, "midpoint", plan.options.n_grid, 0),
+        replacement=build_replacement(plan.reference, features, "midpoint", n_grid, 0),
         resources=replace(plan.resources, client=None, progress=False),
     )
     again = sweep(small)
     rows = again.fold >= 0
-    before = np.abs(values[rows][:, chosen]).sum(axis=0)
-    after = np.abs(again.answers["values"][rows]).sum(axis=0)
-    return np.asarray(after / np.where(before > 0, before, np.nan))
+    excess = (values[rows][:, chosen] - again.answers["values"][rows]).mean(axis=0)
+    # A mean near zero may be what is left of large values of both signs.
+    importance = np.maximum(np.nanmean(values[:, chosen], axis=0), size[chosen] / 2)
+    return np.asarray(excess / importance)

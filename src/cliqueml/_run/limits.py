@@ -1,9 +1,17 @@
 """Refuse at once a job that cannot finish."""
 
 from collections.abc import Sequence
+from typing import Any
 
+from cliqueml._data.dataset import Dataset
+from cliqueml._data.features import resolve_features
+from cliqueml._data.inputs import match_reference
+from cliqueml._data.table import Table, evenly_spaced
+from cliqueml._engines.registry import first_engine
 from cliqueml._machine import machine_memory
 from cliqueml._method.grids import Grid
+from cliqueml._method.replacements import Replacement, grid_kind
+from cliqueml._method.representatives import distinct_rows
 from cliqueml._run.options import SweepOptions
 
 #: With grid="all", the most rows that are sent to a model's predict.
@@ -11,25 +19,72 @@ MOST_PREDICTIONS = 2_000_000_000
 
 
 def check_result_size(n_rows: int, n_features: int, repeats: int, n_draws: int) -> None:
-    """The result holds the values and a copy of the data; repeats need three more matrices."""
-    needed = n_rows * (8 * n_features * (2 if repeats == 1 else 5) + 4 * n_draws)
+    """The result holds the values and a copy of the data; repeats need three more matrices.
+
+    `n_draws` is the number of grid values that are drawn for each row on its own.
+    """
     memory = machine_memory()
-    if memory is not None and needed > memory / 2:
+    once = 16 * n_rows * n_features
+    result = once if repeats == 1 else 40 * n_rows * n_features
+    draws = 4 * n_rows * n_draws
+    if memory is None or result + draws <= memory / 2:
+        return
+    too_much = f"over half of this machine's memory ({memory / 1e9:,.1f} GB)"
+    affordable = int((memory / 2 - result) // (4 * n_rows))
+    if affordable >= 1:
         raise ValueError(
-            f"{n_rows:,} rows × {n_features:,} features need {needed / 1e9:,.1f} GB for the "
-            f"result, over half of this machine's memory ({memory / 1e9:,.1f} GB). Explain fewer "
-            "rows, choose columns with features=, or stream from Parquet with explain_dataset."
+            f"n_grid={n_draws} needs {draws / 1e9:,.1f} GB, since this grid draws that many "
+            f"values for each of {n_rows:,} rows. With the result, that is {too_much}. Lower "
+            f"n_grid to {affordable:,} or less, or use grid='midpoint', which all rows share."
         )
+    fewer_repeats = "Use repeats=1, explain" if once + draws <= memory / 2 else "Explain"
+    raise ValueError(
+        f"{n_rows:,} rows × {n_features:,} features need {(result + draws) / 1e9:,.1f} GB for the "
+        f"result, {too_much}. {fewer_repeats} fewer rows, choose columns with features=, or "
+        "stream from Parquet with explain_dataset."
+    )
+
+
+def check_result_size_early(table: Table, options: SweepOptions, repeats: int) -> None:
+    """Check the size before the rows are split, or any column is read."""
+    n_features = len(table.names)
+    if options.features is not None:
+        n_features = len(resolve_features(options.features, table, table.names))
+    n_draws = 0 if grid_kind(options.grid).replacement is Replacement else options.n_grid
+    check_result_size(table.n_rows, n_features, repeats, n_draws)
 
 
 def check_exact_cost(
     engine: str, options: SweepOptions, n_rows: int, grids: Sequence[Grid]
 ) -> None:
-    predictions = n_rows * sum(len(grid.weights) for grid in grids)
-    if engine == "predict" and options.grid_name == "all" and predictions > MOST_PREDICTIONS:
+    if engine == "predict" and options.grid_name == "all":
+        _check_predictions(n_rows, sum(len(grid.weights) for grid in grids))
+
+
+def check_exact_cost_early(
+    model: Any, options: SweepOptions, data: Dataset, table: Table, reference: Any = None
+) -> None:
+    """Count distinct values in a sample, since building the grids of a large table is slow.
+
+    `table` is `data` as the model takes it.
+    """
+    if options.grid_name != "all" or first_engine(model, options.engine, {}) != "predict":
+        return
+    source = table if reference is None else match_reference(reference, table, data.table)
+    sample = source.take(evenly_spaced(source.n_rows, 2 * MOST_PREDICTIONS // table.n_rows + 2))
+    order = (data.table if data.table.named else table).names
+    n_values = 0
+    for feature in resolve_features(options.features, table, order):
+        n_values += len(distinct_rows([sample.column(j) for j in feature.columns])[0])
+        _check_predictions(table.n_rows, n_values)
+
+
+def _check_predictions(n_rows: int, n_values: int) -> None:
+    if n_rows * n_values > MOST_PREDICTIONS:
         raise ValueError(
-            f"grid='all' would send {predictions:,} rows to this model's predict; the limit is "
-            f"{MOST_PREDICTIONS:,}. Use grid='midpoint', which comes close, or a tree model."
+            f"grid='all' would try {n_values:,} or more distinct values in each of {n_rows:,} "
+            f"rows; the limit for this model's predict is {MOST_PREDICTIONS:,} rows in all. "
+            "Use grid='midpoint', which comes close, or a tree model."
         )
 
 

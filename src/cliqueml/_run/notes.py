@@ -1,21 +1,29 @@
-"""Cautions about results that could mislead. Each check gives one note or none."""
+"""Cautions about results that could mislead. Each check gives one note or none.
+
+A note names an option as ``name=`` or ``name=value``, and quotes the user's own names with `show`
+or `listing`. The command line relies on both to put it in terms of flags.
+"""
 
 from collections.abc import Callable, Sequence
 
 import numpy as np
-import scipy.sparse.csgraph
 
-from cliqueml._data.table import Table, evenly_spaced
-from cliqueml._messages import Mismatch, Unsupported, listing, show
+from cliqueml._data.table import evenly_spaced
+from cliqueml._messages import Mismatch, Unsupported, listing
 from cliqueml._method.grids import Grid
-from cliqueml._method.tasks import Target, Task
 from cliqueml._models.held_out import Fold, HeldOut
+from cliqueml._models.predictor import to_matrix
 from cliqueml._typing import Array, Score
 
 #: Below this many rows, a poor score or a high correlation is no surprise.
-_FEWEST_ROWS = 30
-_NEAR_COPY = 0.97
+FEWEST_ROWS = 30
 _FEWEST_TREES = 10
+#: Fewer classes than this fall in order by luck too often.
+_FEWEST_COUNTS = 5
+#: The step between float32 outputs, over the residuals, from which values move by about 1%.
+_COARSE = 0.005
+#: The share of a feature's importance that its extremes may add.
+_INFLATED = 0.23
 
 
 def engine_mismatch(engine: str, reason: Unsupported | None) -> str | None:
@@ -31,21 +39,24 @@ def unscored_rows(fold: Array) -> str | None:
     return f"{n:,} of {len(fold):,} rows were never held out, so they have no values (NaN)."
 
 
-def absent_classes(folds: Sequence[Fold], target: Target | None) -> str | None:
+def absent_classes(held_out: HeldOut) -> str | None:
+    target = held_out.target
     if target is None or target.classes is None:
         return None
     absent: set[int] = set()
-    for fold in folds:
+    for fold in held_out.folds:
         if fold.train_rows is not None:
             absent.update(
                 np.setdiff1d(target.values[fold.test_rows], target.values[fold.train_rows])
             )
     if not absent:
         return None
+    advice = "Merge or drop rare classes."
+    if _may_be_numbers(held_out):
+        advice = "If the target is a quantity, pass task='regression'; if not, merge rare classes."
     return (
         f"Class {listing(target.classes[sorted(absent)])} is absent from a fold's training rows, "
-        "so that model gives it probability 0 and its rows' values say little. Merge or drop "
-        "rare classes."
+        f"so that model gives it probability 0 and its rows' values say little. {advice}"
     )
 
 
@@ -60,121 +71,136 @@ def few_trees(folds: Sequence[Fold]) -> str | None:
     )
 
 
-def guessed_classes(held_out: HeldOut) -> str | None:
-    """Speak up when whole numbers that could be a quantity were read as classes."""
+def guessed_classes(held_out: HeldOut, leader: int) -> str | None:
+    """Speak up when whole numbers that could be a quantity were read as classes.
+
+    0, 1, 2, ... are the usual codes of classes, so they must also behave like a quantity.
+    `leader` is a column of the leading feature.
+    """
     classes = held_out.predictor.classes
-    if not held_out.settings["task_inferred"] or classes is None or classes.dtype.kind not in "iuf":
+    if classes is None or not _may_be_numbers(held_out):
         return None
-    if len(classes) <= 2 or classes.tolist() == list(range(len(classes))):
+    are_codes = classes.tolist() == list(range(len(classes)))
+    if are_codes and not _behave_like_counts(held_out, leader):
         return None
     return (
         f"The target's {len(classes)} whole numbers were taken as classes (classification). "
-        "If they are a quantity, set task to 'regression'."
+        "If they are a quantity, such as counts, pass task='regression'."
     )
 
 
-def no_skill(score: Score | None, task: Task, n_rows: int) -> str | None:
-    if score is None or n_rows < _FEWEST_ROWS or score["skill"] > 0.02:
+def _may_be_numbers(held_out: HeldOut) -> bool:
+    classes = held_out.predictor.classes
+    inferred = held_out.settings["task_inferred"]
+    return inferred and classes is not None and classes.dtype.kind in "iuf" and len(classes) > 2
+
+
+def _behave_like_counts(held_out: HeldOut, leader: int) -> bool:
+    """Say whether the classes thin out from one peak, or line up along the leading feature."""
+    target = held_out.target
+    if target is None or target.n_outputs < _FEWEST_COUNTS:
+        return False
+    counts = np.bincount(target.values, minlength=target.n_outputs)
+    rises = np.diff(np.sqrt(counts))  # Each has a standard error of 0.7.
+    rises[: counts.argmax()] *= -1
+    if counts.max() > 4 * counts[-1] and rises.max() < 1.5:
+        return True
+    column = held_out.table.column(leader)
+    if column.kind == "level":
+        return False
+    x = column.floats()
+    codes = target.values[np.isfinite(x)]
+    if len(np.unique(codes)) < target.n_outputs:
+        return False
+    steps = np.diff(np.bincount(codes, x[np.isfinite(x)]) / np.bincount(codes))
+    return bool(abs(steps.sum()) > 0.8 * np.abs(steps).sum())
+
+
+def no_skill(score: Score | None, guess: str, n_rows: int) -> str | None:
+    if score is None or n_rows < FEWEST_ROWS or score["skill"] > 0.02:
         return None
     return (
-        f"The model is no better than a baseline that always predicts {task.constant_guess} (skill "
+        f"The model is no better than a baseline that always predicts {guess} (skill "
         f"{score['skill']:.2f}, where 0 is the baseline and 1 is perfect). Its values, zeros "
         "included, say little about the data."
     )
 
 
-def duplicate_rows(held_out: HeldOut) -> str | None:
-    """Look for rows whose exact copy, target and all, trained their model."""
-    table = held_out.table
-    first = [fold for fold in held_out.folds if fold.repeat == 0]
-    if first[0].train_rows is None or held_out.target is None or len(table.names) > 5000:
+def coarse_outputs(held_out: HeldOut, squared_errors: Array) -> str | None:
+    """Speak up when a regressor answers in float32, and its rounding rivals its residuals.
+
+    Without a target, the rounding is compared with the spread of the outputs. The model is asked
+    for its dtype only if the target is that far from zero, or if the call is known to be safe.
+    """
+    predictor = held_out.predictor
+    if predictor.task.categorical:
         return None
-    n = table.n_rows
-    ids = np.unique(held_out.target.values, axis=0, return_inverse=True)[1].ravel()
-    chance = float(np.square(np.bincount(ids) / n).sum())  # That two rows agree by luck.
-    for j in range(len(table.names)):
-        if ids.max() + 1 > 0.975 * n:
+    if held_out.target is None:
+        if not predictor.threads_by_default:
             return None
-        codes = table.column(j).codes()
-        chance *= float(np.square(np.bincount(codes) / n).sum())
-        ids = np.unique(ids * (codes.max() + 1) + codes, return_inverse=True)[1]
-    leaked = np.zeros(n, dtype=bool)
-    for fold in first:
-        assert fold.train_rows is not None
-        own = fold.predictor.votes is not None  # Out of bag, a row is among its own train rows.
-        leaked[fold.test_rows] |= (
-            np.bincount(ids[fold.train_rows], minlength=n)[ids[fold.test_rows]] > own
-        )
-    if leaked.mean() < max(0.05, 10 * n * chance):
+        outputs = values = _own_outputs(held_out)
+        residual = values.std()
+    else:
+        outputs = None
+        values = held_out.target.values
+        residual = np.sqrt(squared_errors.mean())
+    level = np.abs(values.mean(axis=0), dtype=np.float64)
+    step = np.spacing(level) * 2**29  # float32 has 29 fewer bits.
+    spread = values.std(axis=0)
+    coarse = (step > _COARSE * np.maximum(residual, 0.02 * spread)) & (spread > 0)
+    if not coarse.any():
         return None
+    if (_own_outputs(held_out) if outputs is None else outputs).dtype != np.float32:
+        return None
+    k = coarse.argmax()
+    scale = "its outputs' spread" if held_out.target is None else "its typical error"
     return (
-        f"{leaked.sum():,} of {n:,} rows have an exact duplicate among their model's training "
-        "rows, which makes even noise look important. Drop the copies, or pass groups to keep "
-        "them in one fold."
+        f"The model predicts in float32, which near {level[k]:.3g} moves in steps of "
+        f"{step[k]:.2g}. That is not small beside {scale} of {residual:.2g}, so the values hold "
+        "rounding noise, and differ between engines. Subtract the target's mean before training."
     )
 
 
-def collinear_features(table: Table, grids: Sequence[Grid], size: Array) -> str | None:
-    """Look for near-copies of the leading features, on a sample of rows."""
-    if table.n_rows < _FEWEST_ROWS:
-        return None
-    leading = [f for f in np.argsort(-size)[:30] if size[f] > 0.02 * size.max()]
-    alone = [grids[f].feature.columns[0] for f in leading if len(grids[f].feature.columns) == 1]
-    # Columns that the caller has grouped are dealt with.
-    grouped = {j for grid in grids if len(grid.feature.columns) > 1 for j in grid.feature.columns}
-    sample = table.take(evenly_spaced(table.n_rows, 300))
-    others = [j for j in range(min(len(table.names), 5000)) if j not in grouped]
-    columns = {j: sample.column(j) for j in dict.fromkeys(alone + others) if j not in grouped}
-    numeric = [j for j, column in columns.items() if column.kind != "level"]
-    n_leading = len(set(numeric) & set(alone))
-    if not n_leading or len(numeric) < 2:
-        return None
-    x = np.array([columns[j].floats() for j in numeric])
-    known = np.isfinite(x)
-    x[~known] = 0
-    x = (x - (x.sum(axis=1) / np.maximum(known.sum(axis=1), 1))[:, None]) * known
-    x /= np.maximum(np.abs(x).max(axis=1), 1e-300)[:, None]
-    spread = np.square(x).sum(axis=1)
-    x /= np.where(spread > 3, np.sqrt(spread), np.inf)[:, None]  # Else a few rows would decide.
-    a, b = np.nonzero(np.abs(x[:n_leading] @ x.T) >= _NEAR_COPY)
-    if (a == b).all():
-        return None
-    links = scipy.sparse.coo_matrix((np.ones(len(a)), (a, b)), shape=(len(x), len(x)))
-    labels = scipy.sparse.csgraph.connected_components(links, directed=False)[1]
-    sets = [
-        listing([table.names[numeric[i]] for i in np.flatnonzero(labels == label)], 4)
-        for label in np.flatnonzero(np.bincount(labels) > 1)
-    ]
-    named = "; ".join(sets[:2]) + (f"; and {len(sets) - 2} more sets" if len(sets) > 2 else "")
-    return (
-        f"Nearly collinear features (correlation over {_NEAR_COPY}) split their importance: "
-        f"{named}. Pass each set as a group in features."
-    )
+def _own_outputs(held_out: HeldOut) -> Array:
+    """Predict a few rows, as ``(rows, outputs)`` in the model's own dtype."""
+    fold = held_out.folds[0]
+    rows = fold.test_rows[evenly_spaced(len(fold.test_rows), 50)]
+    with fold.predictor.running():
+        batch = fold.predictor.stage(held_out.table.take(rows)).batch(np.arange(len(rows)), {})
+        outputs = to_matrix(fold.predictor.scores(batch, rows), len(rows))
+    return outputs if outputs.dtype.kind == "f" else outputs.astype(np.float64)
 
 
 def extreme_grid_values(
-    grids: Sequence[Grid], size: Array, shrinkage: Callable[[list[int]], Array]
+    grids: Sequence[Grid], size: Array, excess: Callable[[list[int]], Array]
 ) -> str | None:
     """Look for features whose importance rests on one far-out grid value.
 
-    `shrinkage` measures, for some features, their size without the extremes over their size.
+    `excess` measures, for some features, the share of their importance that is due to it.
     """
-    suspects = []
-    for f in np.argsort(-size)[:30]:
-        (keys, *more) = grids[f].keys
-        if size[f] > 0.05 * size.max() and keys.kind != "level" and not more:
-            x = keys.floats()
-            x = x[np.isfinite(x)]
-            if len(x) >= 10 and max(x[1] - x[0], x[-1] - x[-2]) > x[-2] - x[1]:
-                suspects.append(int(f))
+    suspects = [
+        int(f) for f in np.argsort(-size)[:30] if size[f] > 0.05 * size.max() and _far_out(grids[f])
+    ]
     if not suspects:
         return None
-    inflated = [
-        grids[f].feature.name for f, r in zip(suspects, shrinkage(suspects), strict=True) if r < 0.6
-    ]
+    shares = zip(suspects, excess(suspects), strict=True)
+    inflated = [grids[f].feature.name for f, share in shares if share > _INFLATED]
     if not inflated:
         return None
     return (
         f"One extreme value in the grid inflates the importance of {listing(inflated)}. "
-        f"Use grid={show('midpoint')} or {show('all')}."
+        "Use grid='midpoint' or grid='all'."
     )
+
+
+def _far_out(grid: Grid) -> bool:
+    """Say whether an end of the grid lies far from the rest. In a skewed grid, less is enough."""
+    (keys, *more) = grid.keys
+    if keys.kind == "level" or more:
+        return False
+    x = keys.floats()
+    x = x[np.isfinite(x)]
+    if len(x) < 5:
+        return False
+    short, long = sorted([x[1] - x[0], x[-1] - x[-2]])
+    return bool(long > (x[-2] - x[1]) * (0.5 if long > 3 * short else 1))

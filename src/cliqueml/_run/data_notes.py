@@ -1,0 +1,200 @@
+"""Cautions that come from looking at the data: copied rows, copied columns and a leaked target."""
+
+from collections.abc import Hashable, Sequence
+
+import numpy as np
+import pandas as pd
+import scipy.sparse.csgraph
+
+from cliqueml._data.column import Column
+from cliqueml._data.table import Table, evenly_spaced
+from cliqueml._messages import listing
+from cliqueml._method.grids import Grid
+from cliqueml._models.held_out import HeldOut
+from cliqueml._run.notes import FEWEST_ROWS
+from cliqueml._typing import Array, Score
+
+_NEAR_COPY = 0.97
+_MOST_LEADING = 300
+_NAMED_SETS = 20
+_NAMED_COLUMNS = 10
+#: The rank correlation from which a feature is the target in another form.
+_SAME_ORDER = 0.9995
+
+
+def duplicate_rows(held_out: HeldOut) -> str | None:
+    """Look for rows whose exact copy, target and all, trained their model."""
+    table = held_out.table
+    first = [fold for fold in held_out.folds if fold.repeat == 0]
+    if first[0].train_rows is None or held_out.target is None or len(table.names) > 5000:
+        return None
+    n = table.n_rows
+    ids = np.unique(held_out.target.values, axis=0, return_inverse=True)[1].ravel()
+    chance = float(np.square(np.bincount(ids) / n).sum())  # That two rows agree by luck.
+    for j in range(len(table.names)):
+        if ids.max() + 1 > 0.975 * n:
+            return None
+        codes = table.column(j).codes()
+        chance *= float(np.square(np.bincount(codes) / n).sum())
+        ids = np.unique(ids * (codes.max() + 1) + codes, return_inverse=True)[1]
+    leaked = np.zeros(n, dtype=bool)
+    for fold in first:
+        assert fold.train_rows is not None
+        own = fold.predictor.votes is not None  # Out of bag, a row is among its own train rows.
+        leaked[fold.test_rows] |= (
+            np.bincount(ids[fold.train_rows], minlength=n)[ids[fold.test_rows]] > own
+        )
+    if leaked.mean() < max(0.05, 10 * n * chance):
+        return None
+    return (
+        f"{leaked.sum():,} of {n:,} rows have an exact duplicate among their model's training "
+        "rows, which makes even noise look important. Drop the copies, or pass groups= to keep "
+        "them in one fold."
+    )
+
+
+def training_rows(table: Table, reference: Table) -> str | None:
+    """Look for a sample of X's rows in `reference`, which usually holds the training rows.
+
+    How often reference rows have a copy among themselves says how often rows agree by luck.
+    """
+    if reference is table:
+        return None
+    rows = evenly_spaced(table.n_rows, 300)
+    peers = evenly_spaced(reference.n_rows, 300)
+    sample = table.take(rows)
+    own = np.zeros(len(rows), np.uint64)
+    theirs = np.zeros(reference.n_rows, np.uint64)
+    for j in evenly_spaced(len(table.names), 100):
+        own = _hash_in(own, sample.column(j))
+        theirs = _hash_in(theirs, reference.column(j))
+        if j == 0 and pd.Index(own).isin(theirs).mean() < 0.1:
+            return None
+    ordered = np.sort(theirs)
+    probes = np.concatenate([own, theirs[peers]])
+    copies = np.searchsorted(ordered, probes, "right") - np.searchsorted(ordered, probes)
+    shared = np.mean(copies[: len(rows)] > 0)
+    luck = np.mean(copies[len(rows) :] > 1)
+    noise = np.sqrt(luck * (1 - luck) * (1 / len(rows) + 1 / len(peers)))
+    same_table = table.n_rows == reference.n_rows and (own == theirs[peers]).all()
+    if not same_table and shared - luck < 0.1 + 4 * noise:
+        return None
+    return (
+        f"{'All' if shared == 1 else f'About {shared:.0%}'} of the explained rows are also in "
+        "reference=. If the model trained on them, they flatter it, and whatever it memorised "
+        "looks important. Explain other rows, or use explain, which cross-validates."
+    )
+
+
+def _hash_in(hashes: Array, column: Column) -> Array:
+    """Add one more column to each row's hash."""
+    keys = column.keys.astype(str).astype(object) if column.kind == "level" else column.floats()
+    return np.asarray(hashes * np.uint64(1_000_003) + pd.util.hash_array(keys))
+
+
+def leaked_target(
+    held_out: HeldOut, grids: Sequence[Grid], size: Array, score: Score | None
+) -> str | None:
+    """Look for a column that gives the target away, on a sample of rows.
+
+    The leading features are the suspects; if the model is nearly perfect, the other columns too.
+    """
+    table = held_out.table
+    if held_out.target is None or score is None or table.n_rows < FEWEST_ROWS:
+        return None
+    leading = [f for f in np.argsort(-size)[:3] if size[f] > 0.5 * size.max()]
+    suspects = [j for f in leading for j in grids[f].feature.columns[:10]]
+    if score["skill"] > 0.99:
+        suspects += range(min(len(table.names), 100))
+    rows = evenly_spaced(table.n_rows, 2000)
+    sample = table if len(rows) == table.n_rows else table.take(rows)
+    outputs = held_out.target.values[rows].reshape(len(rows), -1).T[:10]
+    are_classes = held_out.target.task.categorical
+    leaks = [
+        table.names[j]
+        for j in dict.fromkeys(suspects)
+        if any(_determines(sample.column(j), y, are_classes) for y in outputs)
+    ]
+    if not leaks:
+        return None
+    return (
+        f"{listing(leaks)} {'alone' if len(leaks) == 1 else 'each'} "
+        f"predict{'s' * (len(leaks) == 1)} the target almost perfectly, which suggests leakage "
+        "and hides the other features. Drop any column that is made from the target, or known "
+        "only after it."
+    )
+
+
+def _determines(column: Column, y: Array, are_classes: bool) -> bool:
+    """Say whether `y` follows from the column: by its few values, by thresholds, or by its order."""
+    keys = column.codes() if column.kind == "level" else column.floats()
+    keys = np.where(np.isnan(keys), np.inf, keys)
+    order = np.argsort(keys)
+    keys = keys[order]
+    y = y[order]
+    new_key = keys[1:] != keys[:-1]
+    new_y = y[1:] != y[:-1]
+    if not (new_y & ~new_key).any():
+        counts = np.unique(y, return_counts=True)[1]
+        if len(y) - counts.max() < 10:  # So few rows could stand apart by luck.
+            return False
+        if new_key.sum() < len(y) / 5:
+            return True
+        if are_classes:
+            return column.kind != "level" and new_y.sum() < len(counts) <= len(y) / 5
+    known = ~column.missing[order]
+    if are_classes or column.kind == "level" or known.sum() < max(FEWEST_ROWS, len(y) / 2):
+        return False
+    a = _centred_ranks(keys[known])
+    b = _centred_ranks(y[known])
+    return bool(np.count_nonzero(new_y) >= 10 and (a @ b) ** 2 > _SAME_ORDER**2 * (a @ a) * (b @ b))
+
+
+def _centred_ranks(x: Array) -> Array:
+    ordered = np.sort(x)
+    return (np.searchsorted(ordered, x) + np.searchsorted(ordered, x, "right") - len(x)) / 2
+
+
+def collinear_sets(table: Table, grids: Sequence[Grid], size: Array) -> list[list[Hashable]]:
+    """Look for near-copies of the leading features, on a sample of rows."""
+    if table.n_rows < FEWEST_ROWS:
+        return []
+    leading = [f for f in np.argsort(-size)[:_MOST_LEADING] if size[f] > 0.02 * size.max()]
+    alone = [grids[f].feature.columns[0] for f in leading if len(grids[f].feature.columns) == 1]
+    # Columns that the caller has grouped are dealt with.
+    grouped = {j for grid in grids if len(grid.feature.columns) > 1 for j in grid.feature.columns}
+    sample = table.take(evenly_spaced(table.n_rows, 300))
+    others = [j for j in range(min(len(table.names), 5000)) if j not in grouped]
+    columns = {j: sample.column(j) for j in dict.fromkeys(alone + others) if j not in grouped}
+    numeric = [j for j, column in columns.items() if column.kind != "level"]
+    n_leading = len(set(numeric) & set(alone))
+    if not n_leading or len(numeric) < 2:
+        return []
+    x = np.array([columns[j].floats() for j in numeric])
+    known = np.isfinite(x)
+    x[~known] = 0
+    x = (x - (x.sum(axis=1) / np.maximum(known.sum(axis=1), 1))[:, None]) * known
+    x /= np.maximum(np.abs(x).max(axis=1), 1e-300)[:, None]
+    spread = np.square(x).sum(axis=1)
+    x /= np.where(spread > 3, np.sqrt(spread), np.inf)[:, None]  # Else a few rows would decide.
+    a, b = np.nonzero(np.abs(x[:n_leading] @ x.T) >= _NEAR_COPY)
+    if (a == b).all():
+        return []
+    links = scipy.sparse.coo_matrix((np.ones(len(a)), (a, b)), shape=(len(x), len(x)))
+    labels = scipy.sparse.csgraph.connected_components(links, directed=False)[1]
+    return [
+        [table.names[j] for j in sorted(numeric[i] for i in np.flatnonzero(labels == label))]
+        for label in np.flatnonzero(np.bincount(labels) > 1)
+    ]
+
+
+def collinear_features(sets: list[list[Hashable]]) -> str | None:
+    if not sets:
+        return None
+    named = "; ".join(listing(names, _NAMED_COLUMNS) for names in sets[:_NAMED_SETS])
+    if len(sets) > _NAMED_SETS or max(map(len, sets)) > _NAMED_COLUMNS:
+        named += f". For the whole list ({len(sets):,} in all), see settings['collinear_sets']"
+    return (
+        f"Nearly collinear features (correlation over {_NEAR_COPY}) split their importance: "
+        f"{named}. Pass each set as a group in features={{name: columns}}."
+    )
