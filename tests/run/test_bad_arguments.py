@@ -119,6 +119,36 @@ def test_a_result_too_large_for_memory_is_refused_at_once(monkeypatch):
     assert not Spy.fits
 
 
+class NeverSplits:
+    def split(self, X, y, groups):
+        raise AssertionError("The rows were split before the size was checked.")
+
+
+@pytest.mark.parametrize(
+    ("memory", "options", "cause"),
+    [
+        (2000, {}, "40 rows × 2 features"),
+        (4000, {"repeats": 2}, "Use repeats=1"),
+        (10**6, {"grid": "permutation", "n_grid": 10_000}, "^n_grid=10000 .* to 3,117 or less"),
+    ],
+)
+def test_a_size_limit_names_its_cause_before_the_rows_are_split(
+    monkeypatch, memory, options, cause
+):
+    monkeypatch.setattr(limits, "machine_memory", lambda: memory)
+    with pytest.raises(ValueError, match=cause):
+        cq.explain(Spy(), X, y, cv=NeverSplits(), **options)
+
+
+def test_an_exact_grid_on_many_rows_is_refused_before_it_is_built(monkeypatch):
+    monkeypatch.delattr("cliqueml._run.plan.build_replacement")
+    rows, target = numbered(200_000)
+    with pytest.raises(ValueError, match="distinct values in each of 200,000 rows"):
+        cq.explain(Spy(), rows, target, grid="all")
+    with pytest.raises(ValueError, match="distinct values in each of 200,000 rows"):
+        cq.explain_fitted(lambda batch: batch[:, 1], rows, target, reference=rows, grid="all")
+
+
 def test_an_exact_grid_too_costly_for_predict_is_refused_at_once():
     with pytest.raises(ValueError, match="midpoint"):
         cq.explain(Spy(), *numbered(40_000), grid="all")

@@ -7,10 +7,12 @@ from sklearn.ensemble import RandomForestRegressor
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.metrics import r2_score
 from sklearn.model_selection import KFold, cross_val_predict
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 from sklearn.svm import LinearSVC
 
 import cliqueml as cq
-from tests.samples import TASKS, mixed, numbers
+from tests.samples import TASKS, mixed, needs, numbers
 
 
 def only_note(*arguments, **options):
@@ -86,3 +88,89 @@ def test_a_preset_says_when_it_takes_ratings_as_classes():
     X, y = numbers("multi-class", 200)
     assert "regression" in only_note("linear", X, y + 3)
     assert cq.explain("linear", X, y + 3, task="regression").settings["task_inferred"] is False
+
+
+def has_note(explanation, words):
+    return any(words in note for note in explanation.notes)
+
+
+def test_a_skewed_feature_in_a_logistic_pipeline_is_named():
+    rng = np.random.default_rng(2)
+    X = np.column_stack([rng.lognormal(0, 1.1, 500), rng.normal(size=500)])
+    y = (X[:, 0] - X[:, 0].mean()) / X[:, 0].std() + X[:, 1] - 1 > rng.logistic(size=500)
+    folds = cq.cross_fit(make_pipeline(StandardScaler(), LogisticRegression()), X, y, cv=2)
+    default, exact = (cq.explain(folds, X, y, grid=grid) for grid in ("quantile", "all"))
+    assert 1.4 < default.values[:, 0].mean() / exact.values[:, 0].mean() < 1.6
+    assert has_note(default, "inflates the importance of 'x0'.")
+
+
+@pytest.mark.parametrize("data", [mixed(200), numbers(n=200, gaps=True)])
+def test_explained_rows_that_are_in_the_reference_are_noted(data):
+    X, y = data
+    model = cq.cross_fit("forest", X[:120], y[:120], cv=2, refit=True).final_model
+    for rows, words in [(slice(120), "All of"), (slice(80, 160), "About 50% of")]:
+        exp = cq.explain_fitted(model, X[rows], y[rows], reference=X[:120])
+        assert has_note(exp, f"{words} the explained rows")
+    assert cq.explain_fitted(model, X[120:], y[120:], reference=X[:120]).notes == ()
+
+
+def test_rows_that_match_the_reference_by_chance_are_not_noted():
+    X = np.random.default_rng(0).integers(0, 3, (400, 5))
+    y = X.sum(axis=1)
+    model = Ridge().fit(X[:200], y[:200])
+    assert cq.explain_fitted(model, X[200:], y[200:], reference=X[:200]).notes == ()
+    assert has_note(cq.explain_fitted(model, X[:200], y[:200], reference=X[:200]), "flatter")
+
+
+@pytest.mark.parametrize(
+    ("task", "disguise"),
+    [
+        ("regression", np.exp),
+        ("binary", lambda y: np.where(y, "paid", "open")),
+        ("multi-class", lambda y: (y + 1) % 3 + np.linspace(0, 0.5, len(y))),
+    ],
+)
+def test_a_column_made_from_the_target_is_named_as_leakage(task, disguise):
+    X, y = numbers(task, 200)
+    exp = cq.explain(
+        "forest", pd.DataFrame(X, columns=list("abcd")).assign(late=disguise(y)), y, cv=2
+    )
+    assert has_note(exp, "'late' alone predicts the target almost perfectly")
+
+
+@pytest.mark.parametrize("flat", [False, True])
+def test_counts_from_zero_are_pointed_to_regression(flat):
+    rng = np.random.default_rng(0)
+    X = rng.uniform(size=(400, 3))
+    if flat:
+        y = (10 * X[:, 0] + rng.normal(size=400)).clip(0, 9).astype(int)
+    else:
+        y = rng.poisson(1 + 3 * X[:, 0]).clip(0, 8)
+        y[:3] = 7, 8, 9
+    exp = cq.explain("linear", X, y)
+    assert has_note(exp, "10 whole numbers were taken as classes")
+    assert all("task='regression'" in note for note in exp.notes if "classes" in note)
+
+
+def test_digits_are_not_taken_for_counts():
+    assert not has_note(cq.explain("linear", *cq.datasets.digits(), cv=2, n_grid=3), "regression")
+
+
+def test_every_collinear_set_is_kept():
+    base = np.random.default_rng(0).normal(size=(300, 40))
+    exp = cq.explain(Ridge(), np.hstack([base, base]), base.sum(axis=1), cv=2)
+    exp.save("result.clique")
+    sets = cq.load("result.clique").settings["collinear_sets"]
+    assert sorted(sets) == sorted([f"x{j}", f"x{j + 40}"] for j in range(40))
+    assert has_note(exp, "(40 in all), see settings['collinear_sets']")
+
+
+@pytest.mark.parametrize("engine", ["trees", "predict"])
+def test_float32_outputs_far_from_zero_are_noted(engine):
+    model = needs("xgboost").XGBRegressor(n_estimators=10)
+    X, y = numbers(n=200)
+    assert has_note(cq.explain(model, X, y + 1e6, cv=2, engine=engine), "float32")
+    assert not has_note(cq.explain(model, X, y + 100, cv=2, engine=engine), "float32")
+    assert has_note(cq.explain_fitted(model.fit(X, y + 1e6), X, engine=engine), "float32")
+    assert has_note(cq.explain_fitted(model.get_booster(), X, y + 1e6, engine=engine), "float32")
+    assert cq.explain(Ridge(), X, y + 1e6).notes == ()

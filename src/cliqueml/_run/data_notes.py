@@ -20,6 +20,8 @@ _NAMED_SETS = 20
 _NAMED_COLUMNS = 10
 #: The rank correlation from which a feature is the target in another form.
 _SAME_ORDER = 0.9995
+#: With fewer, thresholds on an honest feature may separate the classes.
+_ROWS_PER_CLASS = 25
 
 
 def duplicate_rows(held_out: HeldOut) -> str | None:
@@ -141,7 +143,8 @@ def _determines(column: Column, y: Array, are_classes: bool) -> bool:
         if new_key.sum() < len(y) / 5:
             return True
         if are_classes:
-            return column.kind != "level" and new_y.sum() < len(counts) <= len(y) / 5
+            in_blocks = column.kind != "level" and new_y.sum() < len(counts)
+            return in_blocks and len(y) >= _ROWS_PER_CLASS * len(counts)
     known = ~column.missing[order]
     if are_classes or column.kind == "level" or known.sum() < max(FEWEST_ROWS, len(y) / 2):
         return False

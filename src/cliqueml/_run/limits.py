@@ -71,6 +71,8 @@ def check_exact_cost_early(
     if options.grid_name != "all" or first_engine(model, options.engine, {}) != "predict":
         return
     source = table if reference is None else match_reference(reference, table, data.table)
+    if table.n_rows * source.n_rows * len(table.names) <= MOST_PREDICTIONS:
+        return
     sample = source.take(evenly_spaced(source.n_rows, 2 * MOST_PREDICTIONS // table.n_rows + 2))
     order = (data.table if data.table.named else table).names
     n_values = 0
