@@ -144,7 +144,7 @@ def test_an_exact_grid_on_many_rows_is_refused_before_it_is_built(monkeypatch):
     monkeypatch.delattr("cliqueml._run.plan.build_replacement")
     rows, target = numbered(200_000)
     with pytest.raises(ValueError, match="distinct values in each of 200,000 rows"):
-        cq.explain(Spy(), rows, target, grid="all")
+        cq.explain(Spy(), rows, target, grid="all", cv=NeverSplits())
     with pytest.raises(ValueError, match="distinct values in each of 200,000 rows"):
         cq.explain_fitted(lambda batch: batch[:, 1], rows, target, reference=rows, grid="all")
 
