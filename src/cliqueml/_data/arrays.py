@@ -3,7 +3,7 @@
 from abc import abstractmethod
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, NamedTuple, Self
 
 import numpy as np
 import pandas as pd
@@ -13,6 +13,8 @@ from cliqueml._data.table import Swaps, Table
 from cliqueml._typing import Array
 
 _NEIGHBOURS = 8
+#: The key of a stored zero: next to zero in order, but not equal to an absent cell.
+_STORED_ZERO = np.finfo(np.float64).smallest_subnormal
 
 
 class _Matrix(Table):
@@ -41,7 +43,7 @@ class _Matrix(Table):
     def holds_plain_numbers(self, j: int) -> bool:
         return self.native.dtype.kind in "iuf"
 
-    def gather(self, j: int, rows: Array) -> Array:
+    def gather(self, j: int, rows: Array) -> Any:
         return self._values(j)[rows]
 
     def convert(self, j: int, values: pd.Series) -> Array:
@@ -83,8 +85,28 @@ class DenseTable(_Matrix):
         return frame.infer_objects() if self.native.dtype.kind == "O" else frame
 
 
+class _ColumnWithStoredZeros(Column):
+    def floats(self) -> Array:
+        return np.where(self.keys == _STORED_ZERO, 0.0, self.keys)
+
+
+class _Cells(NamedTuple):
+    """Values of a sparse column, and which of them are stored."""
+
+    values: Array
+    stored: Array
+
+    @property
+    def dtype(self) -> Any:
+        return self.values.dtype
+
+
 class SparseTable(_Matrix):
-    """A CSR or CSC matrix. A swapped-in zero is left absent, which XGBoost reads as missing."""
+    """A CSR or CSC matrix.
+
+    A stored zero and an absent cell are different values, because XGBoost reads the second as
+    missing. A zero that does not come from a stored cell is swapped in as absent.
+    """
 
     library = "sparse"
 
@@ -105,6 +127,29 @@ class SparseTable(_Matrix):
         values[matrix.indices[stored]] = matrix.data[stored]
         return values
 
+    def _stored_zeros(self, j: int) -> Array:
+        """Give the rows that store a zero in column `j`."""
+        matrix = self._by_column
+        stored = slice(matrix.indptr[j], matrix.indptr[j + 1])
+        return np.asarray(matrix.indices[stored][matrix.data[stored] == 0])
+
+    def holds_plain_numbers(self, j: int) -> bool:
+        return super().holds_plain_numbers(j) and not len(self._stored_zeros(j))
+
+    def column(self, j: int) -> Column:
+        zeros = self._stored_zeros(j)
+        if not len(zeros):
+            return super().column(j)
+        keys = self._values(j).astype(np.float64)
+        keys[zeros] = _STORED_ZERO
+        return _ColumnWithStoredZeros("number", keys, np.isnan(keys))
+
+    def gather(self, j: int, rows: Array) -> _Cells:
+        values = self._values(j)
+        stored = values != 0
+        stored[self._stored_zeros(j)] = True
+        return _Cells(values[rows], stored[rows])
+
     def batch(self, rows: Array, swaps: Swaps) -> Any:
         out = self._by_row[rows]
         if not swaps:
@@ -112,10 +157,10 @@ class SparseTable(_Matrix):
         old = out.tocoo()
         kept = ~np.isin(old.col, list(swaps))
         parts = [(old.data[kept], old.row[kept], old.col[kept])]
-        for j, (values, slots) in swaps.items():
-            new = values[slots]
-            at = np.flatnonzero(new).astype(old.row.dtype)
-            parts.append((new[at], at, np.full_like(at, j)))
+        for j, (cells, slots) in swaps.items():
+            values, stored = cells if isinstance(cells, _Cells) else (cells, cells != 0)
+            at = np.flatnonzero(stored[slots]).astype(old.row.dtype)
+            parts.append((values[slots[at]], at, np.full_like(at, j)))
         data, row, col = (np.concatenate(part) for part in zip(*parts, strict=True))
         return type(self.native)(
             (data, (row, col)), shape=out.shape, dtype=self._batch_dtype(swaps)

@@ -11,6 +11,7 @@ from cliqueml._data.inputs import as_table
 from cliqueml._data.table import Table
 from cliqueml._messages import Unsupported
 from cliqueml._method.tasks import MULTILABEL, Task
+from cliqueml._models.ensemble import check_known
 from cliqueml._models.functions import column_classes, order_caution
 from cliqueml._models.predictor import Predictor, to_matrix
 from cliqueml._typing import Array
@@ -48,8 +49,7 @@ def real_names(names: list[str] | None, placeholder: str) -> list[str] | None:
 
 
 def known_objective(name: str, known: dict[str, Any]) -> Any:
-    if name not in known:
-        raise Unsupported(f"the objective {name!r} is not known")
+    check_known("objective", [name], known)
     return known[name]
 
 

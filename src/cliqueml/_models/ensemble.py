@@ -1,7 +1,7 @@
 """The one format that every library's trees are read into."""
 
 import hashlib
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -37,6 +37,12 @@ class Trees:
     def digest(self) -> str:
         parts = (self.column, self.threshold[self.column >= 0], self.values[self.column < 0])
         return hashlib.sha256(b"".join(part.tobytes() for part in parts)).hexdigest()
+
+
+def check_known(what: str, found: Iterable[Any], known: Iterable[Any]) -> None:
+    """Refuse a field, parameter or kind that a reader has not seen, since it may change the output."""
+    if unknown := set(found).difference(known):
+        raise Unsupported(f"the {what} {min(unknown, key=str)!r} is not known")
 
 
 def join_trees(

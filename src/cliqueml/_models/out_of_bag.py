@@ -22,6 +22,11 @@ FORESTS = (
 BAGGING = (ensemble.BaggingRegressor, ensemble.BaggingClassifier)
 
 
+def has_categories(model: Any) -> bool:
+    """Say whether a fitted tree or forest encodes categorical columns itself."""
+    return getattr(model, "is_categorical_", None) is not None
+
+
 def check_out_of_bag(estimator: Any, has_groups: bool) -> None:
     """Refuse, before any fit, whatever would let a row's own target reach its score."""
     _, final = final_step(estimator)
@@ -78,6 +83,8 @@ class OutOfBagPredictor(Predictor):
         while isinstance(bag, Pipeline):
             batch = bag[:-1].transform(batch) if len(bag) > 1 else batch
             bag = bag[-1]
+        if has_categories(bag):
+            batch = bag._validate_X_predict(batch)
         dtype = np.float32 if isinstance(bag, FORESTS) else None
         matrix = check_array(batch, accept_sparse="csr", dtype=dtype, ensure_all_finite=False)
         votes = self.votes[:, rows]
@@ -90,13 +97,15 @@ class OutOfBagPredictor(Predictor):
         return np.asarray(total / votes.sum(axis=0)[:, None])
 
     def _member_scores(self, bag: Any, member: Any, matrix: Any) -> Array:
+        # A forest encodes categories for its trees, which have no encoder of their own.
+        options = {"check_input": False} if has_categories(bag) else {}
         if not self.task.categorical:
-            return np.asarray(member.predict(matrix)).reshape(matrix.shape[0], -1)
+            return np.asarray(member.predict(matrix, **options)).reshape(matrix.shape[0], -1)
         if not self.task.has_classes:
-            pairs = zip(member.predict_proba(matrix), bag.classes_, strict=True)
+            pairs = zip(member.predict_proba(matrix, **options), bag.classes_, strict=True)
             return np.column_stack([shares @ (classes == 1) for shares, classes in pairs])
         if not hasattr(member, "predict_proba"):
             return np.asarray(np.eye(self.n_outputs)[member.predict(matrix).astype(int)])
         scores = np.zeros((matrix.shape[0], self.n_outputs))
-        scores[:, member.classes_.astype(int)] = member.predict_proba(matrix)
+        scores[:, member.classes_.astype(int)] = member.predict_proba(matrix, **options)
         return scores

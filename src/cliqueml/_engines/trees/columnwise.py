@@ -13,6 +13,7 @@ from sklearn import compose, feature_selection, impute, pipeline, preprocessing
 from cliqueml._messages import Unsupported
 from cliqueml._models.anatomy import package_of
 from cliqueml._models.encoder import TableEncoder
+from cliqueml._models.ensemble import check_known
 from cliqueml._typing import Array
 
 Rule = Callable[[Any, Array], Array]
@@ -28,6 +29,20 @@ _ONE_TO_ONE = (
     preprocessing.RobustScaler,
     preprocessing.StandardScaler,
 )
+#: Every parameter of the steps named here, from scikit-learn 1.6 to 1.10.
+_PARAMETERS = (
+    "accept_sparse", "add_indicator", "categories", "check_inverse", "clip", "copy", "cv", "drop",
+    "dtype", "encode", "encoded_missing_value", "error_on_new", "feature_name_combiner",
+    "feature_names_out", "feature_range", "features", "fill_value", "force_int_remainder_cols",
+    "func", "handle_unknown", "ignore_implicit_zeros", "inv_kw_args", "inverse_func",
+    "keep_empty_features", "kw_args", "max_categories", "memory", "method", "min_frequency",
+    "missing_values", "n_bins", "n_jobs", "n_quantiles", "output_distribution", "quantile_method",
+    "quantile_range", "random_state", "remainder", "shuffle", "smooth", "sparse", "sparse_output",
+    "sparse_threshold", "standardize", "steps", "strategy", "subsample", "target_type",
+    "threshold", "transform_input", "transformer_list", "transformer_weights", "transformers",
+    "unit_variance", "unknown_value", "validate", "verbose", "verbose_feature_names_out",
+    "with_centering", "with_mean", "with_scaling", "with_std",
+)  # fmt: skip
 
 
 def _imputed(step: Any, inputs: Array) -> Array:
@@ -91,7 +106,11 @@ def _is_elementwise(function: Any) -> bool:
 
 def check_step(step: Any) -> None:
     """Refuse a step, fitted or not, that cannot be traced."""
-    if _rule(step) in (_through, _side_by_side):
+    rule = _rule(step)
+    # A selector only drops columns, whatever its parameters.
+    if package_of(step) == "sklearn" and not isinstance(step, feature_selection.SelectorMixin):
+        check_known(f"{type(step).__name__} parameter", step.get_params(deep=False), _PARAMETERS)
+    if rule in (_through, _side_by_side):
         named = next(vars(step)[key] for key in _MEMBERS if key in vars(step))
         for inner in [*(entry[1] for entry in named), getattr(step, "remainder", None)]:
             check_step(inner)

@@ -21,7 +21,7 @@ from cliqueml._models.boosters import (
     known_objective,
     real_names,
 )
-from cliqueml._models.ensemble import Ensemble, join_trees
+from cliqueml._models.ensemble import Ensemble, check_known, join_trees
 from cliqueml._models.libraries.base import Library
 from cliqueml._models.objective import CUSTOM, Objective, Predicts, as_parameter
 from cliqueml._models.predictor import Predictor
@@ -70,7 +70,21 @@ _PREDICTS: dict[str, Predicts] = {
     "Cox": "risk",
     "SurvivalAft": "time",
 }  # fmt: skip
-#: Per node: float feature, border, left child, right child, leaf values.
+#: Every key of the JSON export, outside "model_info".
+_KEYS = (
+    "model_info", "features_info", "oblivious_trees", "trees", "scale_and_bias", "float_features",
+    "borders", "feature_id", "feature_index", "flat_feature_index", "has_nans", "nan_value_treatment",
+    "leaf_values", "leaf_weights", "splits", "split", "left", "right", "value", "weight",
+    "border", "float_feature_index", "split_index", "split_type",
+)  # fmt: skip
+#: Parameters with one number for each feature. They take a list or its text, but no tuple.
+_PER_FEATURE = (
+    "monotone_constraints",
+    "feature_weights",
+    "first_feature_use_penalties",
+    "per_object_feature_penalties",
+)
+#: Per node: float feature, the number of its border among all borders, left child, right child, leaf values.
 _Nodes = tuple[Array, Array, Array, Array, Array]
 
 
@@ -113,7 +127,9 @@ class CatBoost(Library):
         return booster.complete(sample, y, task, classes)
 
     def rebuild(self, model: Any, params: dict[str, Any]) -> Any:
-        params = {key: tuple(item) if type(item) is list else item for key, item in params.items()}
+        params = {
+            key: _frozen(key, item) if type(item) is list else item for key, item in params.items()
+        }
         if not {"verbose", "silent", "logging_level", "verbose_eval"} & set(params):
             params["verbose"] = False
         params.setdefault("allow_writing_files", "train_dir" in params)
@@ -161,6 +177,11 @@ class CatBoost(Library):
 LIBRARY = CatBoost()
 
 
+def _frozen(key: str, items: list[Any]) -> Any:
+    """Give a list in a form that CatBoost does not copy, so that a search can clone the model."""
+    return f"({','.join(map(str, items))})" if key in _PER_FEATURE else tuple(items)
+
+
 def _objective(model: Any) -> str:
     return str(_loss_function(model)).partition(":")[0]
 
@@ -187,27 +208,33 @@ def _default_loss(model: Any) -> str:
 
 
 def _read(model: Any) -> Ensemble:
-    link = known_objective(_objective(model), _LINKS)
+    link = _link(model)
     if "binclass_probability_threshold" in model.get_metadata():
         raise Unsupported("it has its own probability threshold")
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder) / "model.json"
-        model.save_model(str(path), format="json")
-        export = json.loads(path.read_bytes())
+    borders = [np.array(own, dtype="<f4") for _, own in sorted(model.get_borders().items())]
+    export = _export(model, borders)
+    check_known("model field", [*export, *export["features_info"]], _KEYS)
     scale, bias = export["scale_and_bias"]
     if "oblivious_trees" in export:
         members = [_symmetric(member, len(bias)) for member in export["oblivious_trees"]]
     else:
         members = [_nested(member, len(bias)) for member in export["trees"]]
-    feature, border, left, right, values = map(np.concatenate, zip(*members, strict=True))
+    if not members:
+        raise Unsupported("the model has no trees")
+    feature, split, left, right, values = map(np.concatenate, zip(*members, strict=True))
     known = sorted(export["features_info"]["float_features"], key=lambda one: one["feature_index"])
+    check_known("feature field", set().union(*known), _KEYS)
+    treatments = [one["nan_value_treatment"] for one in known]
+    check_known("treatment of NaN", treatments, ("AsIs", "AsFalse", "AsTrue"))
+    border = np.concatenate([*borders, [0]])[split]
+    border[np.isnan(border)] = np.inf  # No value is above either.
     trees = join_trees(
         [len(member[0]) for member in members],
         column=np.array([one["flat_feature_index"] for one in known])[feature],
-        threshold=border.astype(np.float32),
+        threshold=border,
         left=left,
         right=right,
-        missing_left=np.array([one["nan_value_treatment"] != "AsTrue" for one in known])[feature],
+        missing_left=(np.array(treatments) != "AsTrue")[feature] | (border == np.inf),
         values=values * scale,
     )
     return Ensemble(
@@ -217,6 +244,44 @@ def _read(model: Any) -> Ensemble:
         partial(as_numbers, dtype=np.float32),
         len(known),
     )
+
+
+def _link(model: Any) -> links.Link:
+    if _loss_function(model) is None:  # A sum of models with different objectives.
+        return links.IDENTITY
+    link: links.Link = known_objective(_objective(model), _LINKS)
+    if not _objective(model).startswith("MultiClass"):
+        return link
+    seen = json.loads(model.get_metadata()["class_params"])["class_to_label"]
+    n_classes = len(model.classes_)
+    if seen == list(range(n_classes)):
+        return link
+    return links.Link(partial(_with_unseen_classes, link, np.array(seen, dtype=int), n_classes))
+
+
+def _with_unseen_classes(link: links.Link, seen: Array, n_classes: int, raw: Array) -> Array:
+    shares = np.zeros((len(raw), n_classes))
+    shares[:, seen] = link(raw)
+    return shares
+
+
+def _export(model: Any, borders: list[Array]) -> Any:
+    """Give the JSON export. CatBoost cannot write infinite borders, so a copy has finite ones."""
+    if infinite := [own for own in borders if not np.isfinite(own).all()]:
+        blob = model._serialize_model()
+        for own in infinite:
+            length = len(own).to_bytes(4, "little")
+            blob = blob.replace(length + own.tobytes(), length + np.nan_to_num(own).tobytes())
+        model = type(model)().load_model(blob=blob)
+    with tempfile.TemporaryDirectory() as folder:
+        path = Path(folder) / "model.json"
+        model.save_model(str(path), format="json")
+        return json.loads(path.read_bytes())
+
+
+def _check_nodes(nodes: list[dict[str, Any]], splits: list[dict[str, Any]]) -> None:
+    check_known("split kind", [split["split_type"] for split in splits], ["FloatFeature"])
+    check_known("node field", set().union(*nodes, *splits), _KEYS)
 
 
 @cache
@@ -230,12 +295,13 @@ def _full_tree(depth: int) -> tuple[Array, Array, Array]:
 def _symmetric(member: dict[str, Any], width: int) -> _Nodes:
     """Split ``j`` sets bit ``j`` of the leaf's number, so the last split becomes the root."""
     splits = (member["splits"] or [])[::-1]
+    _check_nodes([member], splits)
     level, left, right = _full_tree(len(splits))
     values = np.zeros((len(level), width))
     values[len(level) // 2 :] = np.reshape(member["leaf_values"], (-1, width))
     feature = np.array([*(split["float_feature_index"] for split in splits), 0])
-    border = np.array([*(split["border"] for split in splits), 0.0])
-    return feature[level], border[level], left, right, values
+    number = np.array([*(split["split_index"] for split in splits), 0])
+    return feature[level], number[level], left, right, values
 
 
 def _nested(root: dict[str, Any], width: int) -> _Nodes:
@@ -246,10 +312,11 @@ def _nested(root: dict[str, Any], width: int) -> _Nodes:
             split = node["split"]
             at = len(nodes)
             rows.append(
-                (split["float_feature_index"], split["border"], at, at + 1, np.zeros(width))
+                (split["float_feature_index"], split["split_index"], at, at + 1, np.zeros(width))
             )
             nodes += [node["left"], node["right"]]
         else:
-            rows.append((0, 0.0, -1, -1, np.resize(node["value"], width)))
-    feature, border, left, right, values = map(np.array, zip(*rows, strict=True))
-    return feature, border, left, right, values
+            rows.append((0, 0, -1, -1, np.resize(node["value"], width)))
+    _check_nodes(nodes, [node["split"] for node in nodes if "split" in node])
+    feature, number, left, right, values = map(np.array, zip(*rows, strict=True))
+    return feature, number, left, right, values

@@ -20,7 +20,7 @@ from cliqueml._models.boosters import (
     known_objective,
     real_names,
 )
-from cliqueml._models.ensemble import Ensemble, join_trees
+from cliqueml._models.ensemble import Ensemble, check_known, join_trees
 from cliqueml._models.libraries.base import Library
 from cliqueml._models.objective import Objective, Predicts, as_parameter
 from cliqueml._models.predictor import Predictor
@@ -38,6 +38,20 @@ _LINKS = {
         links.IDENTITY,
     ),
 }  # fmt: skip
+#: Every key of the text export, up to the end of the trees.
+_HEADER_KEYS = (
+    "", "tree", "version", "num_class", "num_tree_per_iteration", "label_index", "max_feature_idx",
+    "objective", "average_output", "feature_names", "monotone_constraints", "feature_infos",
+    "tree_sizes",
+)  # fmt: skip
+_TREE_KEYS = (
+    "Tree", "num_leaves", "num_cat", "split_feature", "split_gain", "threshold", "decision_type",
+    "left_child", "right_child", "leaf_value", "leaf_weight", "leaf_count", "internal_value",
+    "internal_weight", "internal_count", "cat_boundaries", "cat_threshold", "is_linear",
+    "shrinkage",
+)  # fmt: skip
+#: A wrapper hands its parameters to `predict`. Of those named for predicting, these change nothing.
+_HARMLESS = ("predict_disable_shape_check", "pred_early_stop_freq", "pred_early_stop_margin")
 #: The parameters that set the objective. In a wrapper the others override "objective".
 _OBJECTIVE_KEYS = ("objective_type", "app", "application", "loss", "objective")
 _ALIASES = {
@@ -123,6 +137,8 @@ class LightGBM(Library):
         params = model.get_params() if hasattr(model, "get_params") else {}
         if params.get("pred_early_stop"):
             raise Unsupported("pred_early_stop skips trees row by row")
+        for_predict = [key for key, value in params.items() if key.startswith("pred") and value]
+        check_known("prediction parameter", for_predict, _HARMLESS)
         if params.get("linear_tree"):
             raise Unsupported("linear_tree puts a linear model in each leaf")
 
@@ -159,6 +175,9 @@ def _read(booster: Any) -> Ensemble:
     if "\nis_linear=1" in text:
         raise Unsupported("linear_tree puts a linear model in each leaf")
     head = dict(line.partition("=")[::2] for line in header.splitlines())
+    check_known("format version", [head.get("version")], ("v3", "v4"))
+    check_known("model field", head, _HEADER_KEYS)
+    check_known("tree field", re.findall(r"\n(\w+)", text), _TREE_KEYS)
 
     def lines(key: str) -> list[str]:
         return re.findall(f"\n{key}=(.*)", text)
@@ -184,6 +203,7 @@ def _read(booster: Any) -> Ensemble:
 
     column = numbers("split_feature", np.int64)
     kind = numbers("decision_type", np.int64)
+    check_known("split kind", np.unique(kind).tolist(), range(12))
     threshold = numbers("threshold", np.float64)
     is_level = (kind & 1) == 1
     missing = (kind >> 2) & 3  # Missing is: 0 nothing, 1 zero, 2 NaN.
@@ -235,8 +255,9 @@ def _read(booster: Any) -> Ensemble:
 
 def _link(objective: str) -> Any:
     name, *words = objective.split()
+    options = dict(word.partition(":")[::2] for word in words)
+    check_known("objective option", options, ("sigmoid", "num_class", "sqrt"))
     if name in ("binary", "multiclassova"):
-        options = dict(word.split(":") for word in words)
         return links.sigmoid(float(options["sigmoid"]))
     link = known_objective(name, _LINKS)
     return links.SIGNED_SQUARE if "sqrt" in words else link

@@ -13,11 +13,11 @@ from sklearn.utils import check_array, get_tags
 
 from cliqueml._messages import Unsupported
 from cliqueml._method import links
-from cliqueml._models.ensemble import Ensemble, Trees, join_trees
+from cliqueml._models.ensemble import Ensemble, Trees, check_known, join_trees
 from cliqueml._models.libraries.base import Library
 from cliqueml._models.libraries.scikit_learn_objectives import objective_of
 from cliqueml._models.objective import Objective
-from cliqueml._models.out_of_bag import BAGGING, FORESTS
+from cliqueml._models.out_of_bag import BAGGING, FORESTS, has_categories
 from cliqueml._typing import Array
 
 _SINGLE = (
@@ -35,6 +35,28 @@ _LINKS = {
     "HalfLogitLink": links.sigmoid(2.0),
     "MultinomialLogit": links.SOFTMAX,
 }
+#: Every parameter of these models, and every node field, from scikit-learn 1.6 to 1.10.
+_PARAMETERS = (
+    "alpha", "bootstrap", "bootstrap_features", "categorical_features", "ccp_alpha",
+    "class_weight", "criterion", "early_stopping", "estimator", "init", "interaction_cst",
+    "l2_regularization", "learning_rate", "loss", "max_bins", "max_depth", "max_features",
+    "max_iter", "max_leaf_nodes", "max_samples", "min_impurity_decrease", "min_samples_leaf",
+    "min_samples_split", "min_weight_fraction_leaf", "monotonic_cst", "n_estimators",
+    "n_iter_no_change", "n_jobs", "oob_score", "quantile", "random_state", "scoring", "splitter",
+    "subsample", "tol", "validation_fraction", "verbose", "warm_start",
+)  # fmt: skip
+_EXACT_FIELDS = (
+    "left_child", "right_child", "feature", "threshold", "left_cat_bitset", "impurity",
+    "n_node_samples", "weighted_n_node_samples", "missing_go_to_left", "split_kind",
+)  # fmt: skip
+_HISTOGRAM_FIELDS = (
+    "value", "count", "feature_idx", "num_threshold", "missing_go_to_left", "left", "right",
+    "gain", "depth", "is_leaf", "bin_threshold", "is_categorical", "bitset_idx",
+)  # fmt: skip
+#: The values of "split_kind".
+_LEAF, _NUMERIC, _BITSET, _HASHED = -1, 0, 1, 2
+#: Each categorical node lists every level of its column, at about 10 bytes a level.
+_MOST_LISTED_LEVELS = 2**26
 
 
 class ScikitLearn(Library):
@@ -56,6 +78,11 @@ class ScikitLearn(Library):
     def check_trees(self, model: Any) -> None:
         if type(model) in BAGGING and type(model.estimator) not in (NoneType, *_SINGLE):
             raise Unsupported(f"it bags {type(model.estimator).__name__}, not single trees")
+        member = model.estimator if type(model) in BAGGING else None
+        if getattr(member, "categorical_features", None) is not None:
+            raise Unsupported("each bagged tree numbers its categories in its own way")
+        for part in [model] if member is None else [model, member]:
+            check_known("parameter", part.get_params(deep=False), _PARAMETERS)
         if type(model) in _BOOSTED and type(model.init) not in (
             NoneType,
             str,
@@ -71,29 +98,33 @@ LIBRARY = ScikitLearn()
 
 
 def _read_exact(model: Any) -> Ensemble:
-    read_input = partial(_as_float32, get_tags(model).input_tags.allow_nan)
+    read_input = partial(_as_float32, model, get_tags(model).input_tags.allow_nan)
     if type(model) in _BOOSTED:
         stages, width = model.estimators_.shape
         members = model.estimators_.ravel()
         values = np.concatenate([member.tree_.value for member in members]) * model.learning_rate
-        trees = _join(members, values, first_output=np.tile(np.arange(width), stages))
+        trees = _join(model, members, values, first_output=np.tile(np.arange(width), stages))
         base = model._raw_predict_init(np.zeros((1, model.n_features_in_), np.float32))[0]
         return Ensemble(trees, base, _link(model), read_input, model.n_features_in_)
     members = [model] if type(model) in _SINGLE else model.estimators_
     values, link = _averaged_values(model, members)
-    trees = _join(members, values, getattr(model, "estimators_features_", None))
+    trees = _join(model, members, values)
     return Ensemble(
         trees, np.zeros(values.shape[1]), link, read_input, model.n_features_in_, average=True
     )
 
 
-def _as_float32(allow_nan: bool, batch: Any) -> Any:
+def _as_float32(model: Any, allow_nan: bool, batch: Any) -> Any:
+    if has_categories(model):
+        batch = model._preprocess_X(batch, reset=False)
     finite = "allow-nan" if allow_nan and not scipy.sparse.issparse(batch) else True
     return check_array(batch, accept_sparse="csr", dtype=np.float32, ensure_all_finite=finite)
 
 
 def _link(model: Any) -> Any:
-    return _LINKS[type(model._loss.link).__name__]
+    name = type(model._loss.link).__name__
+    check_known("link", [name], _LINKS)
+    return _LINKS[name]
 
 
 def _averaged_values(model: Any, members: Sequence[Any]) -> tuple[Array, Any]:
@@ -115,12 +146,13 @@ def _averaged_values(model: Any, members: Sequence[Any]) -> tuple[Array, Any]:
     return (values[:, 1:] if n_classes == 2 else values), links.SHARES
 
 
-def _join(members: Any, values: Array, columns: Any = None, first_output: Array | int = 0) -> Trees:
+def _join(model: Any, members: Any, values: Array, first_output: Array | int = 0) -> Trees:
     tables = [member.tree_.__getstate__()["nodes"] for member in members]
     nodes = _stack(tables)
+    check_known("node field", nodes.dtype.names or (), _EXACT_FIELDS)
     column = nodes["feature"]
-    if columns is not None:
-        pairs = zip(columns, tables, strict=True)
+    if type(model) in BAGGING:
+        pairs = zip(model.estimators_features_, tables, strict=True)
         column = np.concatenate([own[np.maximum(table["feature"], 0)] for own, table in pairs])
     return join_trees(
         [len(table) for table in tables],
@@ -131,7 +163,46 @@ def _join(members: Any, values: Array, columns: Any = None, first_output: Array 
         missing_left=nodes["missing_go_to_left"],
         values=values,
         first_output=first_output,
+        level_sets=_level_sets(model, nodes) if "split_kind" in (nodes.dtype.names or ()) else {},
     )
+
+
+def _level_sets(model: Any, nodes: Array) -> dict[int, tuple[Array, bool]]:
+    """Give each categorical node's sides. Unseen levels arrive as NaN, so no other code occurs."""
+    kinds = nodes["split_kind"]
+    further = np.flatnonzero((kinds != _LEAF) & (kinds != _NUMERIC))
+    if not len(further):
+        return {}
+    check_known("split kind", np.unique(kinds[further]).tolist(), (_BITSET, _HASHED))
+    if not has_categories(model):
+        raise Unsupported("its trees split on categories whose codes are not known")
+    counts = model._categorical_counts[nodes["feature"][further]]
+    if counts.sum() > _MOST_LISTED_LEVELS:
+        raise Unsupported(f"its categorical nodes list over {_MOST_LISTED_LEVELS:,} levels in all")
+    level_sets = {}
+    for count in np.unique(counts):
+        at = further[counts == count]
+        words = nodes["left_cat_bitset"][at]
+        hashed = kinds[at] == _HASHED
+        goes_left = np.empty((len(at), count), dtype=bool)
+        goes_left[hashed] = _mix(words[hashed, :1] ^ np.arange(count, dtype=np.uint32)) & 1
+        goes_left[~hashed] = _bits(words[~hashed], count)
+        pairs = zip(at.tolist(), goes_left, strict=True)
+        level_sets.update({node: (sides, False) for node, sides in pairs})
+    return level_sets
+
+
+def _mix(x: Array) -> Array:
+    """Hash 32-bit integers as scikit-learn's random categorical splits do."""
+    x = (x ^ (x >> 16)) * np.uint32(0x7FEB352D)
+    x = (x ^ (x >> 15)) * np.uint32(0x846CA68B)
+    return np.asarray(x ^ (x >> 16))
+
+
+def _bits(words: Array, count: int | None = None) -> Array:
+    """Unpack bitsets of 32-bit words along the last axis."""
+    octets = np.ascontiguousarray(words, dtype="<u4").view(np.uint8)
+    return np.unpackbits(octets, axis=-1, count=count, bitorder="little").astype(bool)
 
 
 def _stack(tables: list[Array]) -> Array:
@@ -143,13 +214,13 @@ def _read_histogram(model: Any) -> Ensemble:
     members = [member for stage in model._predictors for member in stage]
     sizes = [len(member.nodes) for member in members]
     nodes = _stack([member.nodes for member in members])
+    check_known("node field", nodes.dtype.names or (), _HISTOGRAM_FIELDS)
     leaf = nodes["is_leaf"].astype(bool)
     owner = np.repeat(np.arange(len(members)), sizes)
     level_sets = {}
     for node in np.flatnonzero(nodes["is_categorical"].astype(bool) & ~leaf):
         words = members[owner[node]].raw_left_cat_bitsets[nodes["bitset_idx"][node]]
-        bits = np.unpackbits(words.astype("<u4").view(np.uint8), bitorder="little")
-        level_sets[int(node)] = (bits.astype(bool), bool(nodes["missing_go_to_left"][node]))
+        level_sets[int(node)] = (_bits(words), bool(nodes["missing_go_to_left"][node]))
     trees = join_trees(
         sizes,
         column=nodes["feature_idx"],

@@ -5,6 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from cliqueml._messages import Unsupported
+
 _FORMATS = {b"i": ">b", b"U": ">B", b"I": ">h", b"l": ">i", b"L": ">q", b"d": ">f", b"D": ">d"}
 _NUMBERS = {marker[0]: struct.Struct(code) for marker, code in _FORMATS.items()}
 _DTYPES = {marker[0]: np.dtype(code) for marker, code in _FORMATS.items()}
@@ -22,6 +24,8 @@ def _value(data: bytes, at: int) -> tuple[Any, int]:
     marker = data[at]
     at += 1
     if marker == _ARRAY and data[at] == _TYPED:
+        if data[at + 1] not in _DTYPES:
+            raise Unsupported(f"the value type {chr(data[at + 1])!r} is not known")
         dtype = _DTYPES[data[at + 1]]
         (n,) = _length(data, at + 3)
         return np.frombuffer(data, dtype, n, at + 12), at + 12 + n * dtype.itemsize
@@ -45,4 +49,6 @@ def _value(data: bytes, at: int) -> tuple[Any, int]:
         return items, at
     if marker in _CONSTANTS:
         return _CONSTANTS[marker], at
+    if marker not in _NUMBERS:
+        raise Unsupported(f"the value type {chr(marker)!r} is not known")
     return _NUMBERS[marker].unpack_from(data, at)[0], at + _NUMBERS[marker].size

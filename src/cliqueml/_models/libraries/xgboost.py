@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import scipy.sparse
 from scipy import special
 
 from cliqueml._data.table import Table
@@ -21,7 +22,7 @@ from cliqueml._models.boosters import (
     codes_in,
     known_objective,
 )
-from cliqueml._models.ensemble import Ensemble, Trees, join_trees
+from cliqueml._models.ensemble import Ensemble, Trees, check_known, join_trees
 from cliqueml._models.libraries import ubjson
 from cliqueml._models.libraries.base import Library
 from cliqueml._models.objective import CUSTOM, Objective, Predicts, as_parameter
@@ -64,6 +65,28 @@ _PREDICTS: dict[str, Predicts] = {
     "survival:aft": "time",
     "binary:logitraw": "other",
 }
+#: The export carries the version of the library that wrote it.
+_NEWEST_VERSION = (3, 4)
+_TREE_KEYS = (
+    "base_weights", "categories", "categories_nodes", "categories_segments", "categories_sizes",
+    "default_left", "id", "leaf_weights", "left_children", "loss_changes", "parents",
+    "right_children", "split_conditions", "split_indices", "split_type", "sum_hessian", "tree_param",
+)  # fmt: skip
+#: Each object of the export -> the keys that it may have.
+_KEYS = {
+    "export": ("learner", "version"),
+    "learner": ("attributes", "feature_names", "feature_types", "gradient_booster",
+                "learner_model_param", "objective"),
+    "learner_model_param": ("base_score", "boost_from_average", "num_class", "num_feature", "num_target"),
+    "gradient_booster": ("gbtree", "model", "name", "weight_drop"),
+    "gbtree": ("model", "name"),
+    "model": ("cats", "gbtree_model_param", "iteration_indptr", "tree_info", "trees", "weight_drop"),
+    "gbtree_model_param": ("num_parallel_tree", "num_trees"),
+    "cats": ("enc", "feature_segments", "sorted_idx"),
+    "enc": ("offsets", "type", "values"),
+    "trees": _TREE_KEYS,
+    "tree_param": ("num_deleted", "num_feature", "num_nodes", "size_leaf_vector"),
+}  # fmt: skip
 #: XGBoost adds its trees up in float32.
 _TOLERANCE = 2e-5
 
@@ -157,11 +180,17 @@ def _as_typed(parameter: Any) -> float | tuple[float, ...]:
 
 def _read(model: Any) -> Ensemble:
     wrapped = hasattr(model, "get_booster")
-    learner = ubjson.decode(bytes(_booster(model).save_raw("ubj")))["learner"]
+    export = ubjson.decode(bytes(_booster(model).save_raw("ubj")))
+    learner = export["learner"]
     booster = learner["gradient_booster"]
     params = learner["learner_model_param"]
     if booster["name"] == "gblinear":
         raise Unsupported("gblinear has no trees")
+    major, minor, *_ = export["version"]
+    if (major, minor) > _NEWEST_VERSION:
+        raise Unsupported(f"the format version '{major}.{minor}' is not known")
+    check_known("booster", [booster["name"]], ("gbtree", "dart"))
+    _check_keys("export", [export])
     link, to_raw = known_objective(learner["objective"]["name"], _OBJECTIVES)
     forest = booster.get("gbtree", booster)["model"]
     n_trees = len(forest["trees"])
@@ -173,22 +202,36 @@ def _read(model: Any) -> Ensemble:
     width = max(int(params["num_class"]), int(params["num_target"]))
     base = np.array(params["base_score"].strip("[]").split(","), dtype=np.float32)
     missing = getattr(model, "missing", None)
+    levels = [_levels(column) for column in forest.get("cats", {}).get("enc", [])]
+    is_coded = np.zeros(int(params["num_feature"]), dtype=bool)
+    is_coded[trees.column[[node for node in trees.level_sets if trees.column[node] >= 0]]] = True
     return Ensemble(
         trees,
         np.resize(to_raw(base.astype(np.float64)), width),
         link,
-        partial(_read_input, [_levels(column) for column in forest.get("cats", {}).get("enc", [])]),
+        partial(_read_input, levels, np.float32(np.nan if missing is None else missing), is_coded),
         int(params["num_feature"]),
         absent_is_missing=True,
-        blank=None if pd.isna(missing) else partial(_equal, np.float32(missing)),
         tolerance=_TOLERANCE,
     )
+
+
+def _check_keys(name: str, objects: list[dict[str, Any]]) -> None:
+    """Check all the export's objects of one name, and those inside them."""
+    found = set().union(*objects)
+    check_known("model field", found, _KEYS[name])
+    for key in found & _KEYS.keys():
+        held = [one[key] for one in objects if key in one]
+        _check_keys(key, list(itertools.chain(*held)) if key in ("trees", "enc") else held)
 
 
 def _join(members: list[dict[str, Any]], outputs: Array, shrink: Array) -> Trees:
     def joined(key: str, dtype: Any) -> Array:
         return np.concatenate([member[key] for member in members], dtype=dtype)
 
+    if not members:
+        raise Unsupported("the model has no trees")
+    check_known("split kind", np.unique(joined("split_type", np.int64)).tolist(), (0, 1))
     sizes = np.array([len(member["left_children"]) for member in members])
     left = joined("left_children", np.int32)
     right = joined("right_children", np.int32)
@@ -230,16 +273,32 @@ def _levels(column: dict[str, Any]) -> list[Any]:
     return [text[start:stop].decode() for start, stop in itertools.pairwise(column["offsets"])]
 
 
-def _equal(value: np.float32, matrix: Array, _: Array) -> Array:
-    return np.asarray(matrix == value)
+def _read_input(levels: list[list[Any]], missing: np.float32, is_coded: Array, batch: Any) -> Any:
+    """Give float32 with NaN for `missing`. `is_coded` marks the columns that hold category codes."""
+    recoded = []
 
-
-def _read_input(levels: list[list[Any]], batch: Any) -> Any:
     def recode(j: int, _: int, series: pd.Series) -> Array:
-        if not levels:
-            return series.cat.codes.to_numpy()
-        if not series.cat.categories.isin(levels[j]).all():
+        if levels and not series.cat.categories.isin(levels[j]).all():
             raise Unsupported(f"{series.name!r} has categories that the model never saw")
-        return codes_in(levels[j], series)
+        recoded.append(j)
+        given = series.cat.codes.to_numpy()
+        # XGBoost compares `missing` with the frame's own code, not with the code of training.
+        return np.where(given == missing, -1, codes_in(levels[j], series) if levels else given)
 
-    return as_numbers(batch, np.float32, recode)
+    matrix = as_numbers(batch, np.float32, recode)
+    if matrix.shape[1] != len(is_coded) or (np.isnan(missing) and not is_coded.any()):
+        return matrix
+    if scipy.sparse.issparse(matrix):
+        matrix = matrix.tocsr(copy=True)
+        matrix.data = _settle(matrix.data, missing, is_coded[matrix.indices])
+        return matrix
+    by_column = np.full(len(is_coded), missing)
+    by_column[recoded] = np.nan
+    return _settle(matrix, by_column, is_coded)
+
+
+def _settle(values: Array, missing: Any, is_coded: Array) -> Array:
+    """Blank `missing`, and keep a negative code such as -0.5 from being truncated to code 0."""
+    settled = np.where(is_coded & (values < 0), np.float32(-1), values)
+    settled[values == missing] = np.nan
+    return settled
