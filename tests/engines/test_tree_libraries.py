@@ -144,7 +144,10 @@ def test_trees_equal_the_twin_on_thresholds_zeros_and_gaps(
     )
     X, y = numbers(task, 40, seed + 1, takes_gaps)
     X = on_thresholds(model, X, np.random.default_rng(seed))
-    for loss in ["auto", "zero_one"] if "Classifier" in name else ["auto"]:
+    losses = ["auto", "zero_one"] if "Classifier" in name else ["auto"]
+    if params.get("objective") == "cross_entropy_lambda":  # No built-in loss fits its scale.
+        losses = [lambda truth, predicted: (truth - predicted) ** 2]
+    for loss in losses:
         exp = cq.explain_fitted(model, X, y, engine="trees", grid=grid, loss=loss, n_jobs=1)
         assert_close(
             exp.values, naive.importance(model, X, y, grid=grid, loss=loss), tolerance(library)
