@@ -5,7 +5,7 @@ import importlib
 import os
 import warnings
 
-NAMES = ("rivals", "growth", "overhead", "gpu", "calibration", "streaming")
+NAMES = ("rivals", "growth", "overhead", "gpu", "check", "calibration", "notes", "streaming")
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

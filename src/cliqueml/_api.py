@@ -9,7 +9,6 @@ import pandas as pd
 
 from cliqueml._data.dataset import Dataset, gather
 from cliqueml._messages import CliqueWarning, check_integer, show
-from cliqueml._models.anatomy import is_search
 from cliqueml._models.fold_models import FoldModels
 from cliqueml._models.held_out import hold_out_all, hold_out_folds
 from cliqueml._result.contents import Contents
@@ -127,14 +126,10 @@ def explain(
             data = replace(data, groups=record.groups)
     else:
         limits.check_result_size_early(data.table, options, check_integer("repeats", repeats, 1))
-        if is_estimator := hasattr(estimator, "fit"):
-            inner = estimator.estimator if is_search(estimator) else estimator
-            limits.check_exact_cost_early(inner, options, data, data.table)
         fit = plan_fit(
             estimator, data, resources, cv=cv, repeats=repeats, fit_params=fit_params, task=task
         )
-        if not is_estimator:  # Only now is a preset a model.
-            limits.check_exact_cost_early(fit.inner, options, data, data.table)
+        limits.check_exact_cost_early(fit.inner, options, data, data.table)
         plan = fit_and_plan(fit, options, resources)
     return Explanation(explained(data, plan, sweep(plan)))
 

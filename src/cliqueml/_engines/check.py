@@ -17,10 +17,10 @@ from cliqueml._method.grids import Grid
 from cliqueml._method.reducers import REDUCERS, Changes, Outputs
 from cliqueml._typing import Array
 
-_FEWEST_ROWS = 256
+_FEWEST_ROWS = 128
 _MOST_ROWS = 2048
 #: The changed rows to predict, unless one cell alone needs more.
-_CHANGED_ROWS = 512
+_CHANGED_ROWS = 200
 _LEADING_FEATURES = 2
 _OTHER_FEATURES = 2
 
@@ -35,7 +35,7 @@ class Sample:
     @classmethod
     def of(cls, rows: Array, answers: dict[str, Array], n_rows: int) -> "Sample":
         """Keep as many of these rows as the check of a fold of `n_rows` can afford."""
-        size = int(np.clip(n_rows // 4, _FEWEST_ROWS, _MOST_ROWS))
+        size = int(np.clip(n_rows // 10, _FEWEST_ROWS, _MOST_ROWS))
         scattered = rows * 0.6180339887 % 1  # Spreads the rows that are equally rare.
         kept = np.lexsort((scattered, -answers["rarity"]))[:size]
         return cls(rows[kept], {name: answer[kept] for name, answer in answers.items()})

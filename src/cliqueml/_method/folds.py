@@ -84,13 +84,15 @@ def check_splits(splits: Iterable[Any], n_rows: int | None, argument: str) -> li
             raise TypeError(f"{where} must be a (train, test) pair; got {show(pair)}.") from None
         train = _positions(train, n_rows, where)
         test = _positions(test, n_rows, where)
-        both = np.intersect1d(train, test)
+        is_tested = np.zeros(max(train.max(), test.max()) + 1, dtype=bool)
+        is_tested[test] = True
+        both = np.unique(train[is_tested[train]])
         if len(both):
             raise ValueError(
                 f"{where} has train and test rows that overlap ({len(both):,} rows: "
                 f"{listing(both)}). A model must not explain rows that it trained on."
             )
-        checked.append((train, np.unique(test)))
+        checked.append((train, np.flatnonzero(is_tested)))
     if not checked:
         raise ValueError(f"{argument} gave no splits. If it is a generator, it may be used up.")
     return checked

@@ -1,0 +1,19 @@
+"""What the run-time check costs."""
+
+from unittest.mock import patch
+
+from benchmarks.cases import Case, headline_cases
+from benchmarks.measure import best_times, publish
+
+
+def unchecked(case: Case) -> None:
+    with patch("cliqueml._run.sweep.check_answers", lambda *_: None):
+        case.explain()
+
+
+def main() -> None:
+    shares = []
+    for case in headline_cases():
+        checked, bare = best_times(case.explain, lambda case=case: unchecked(case), rounds=25)
+        shares.append(f"**{1 - bare / checked:.0%}** ({case.name})")
+    publish("performance.md", "check", f"The run-time check takes {', '.join(shares)} of a call.")
