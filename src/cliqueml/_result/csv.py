@@ -1,5 +1,6 @@
 """The one CSV writer. Users' text stays text: no cell splits a row, and none runs as a formula."""
 
+import csv
 import re
 from typing import Any
 
@@ -16,11 +17,14 @@ def _inert(value: Any) -> Any:
 
 
 def csv_bytes(frame: pd.DataFrame) -> bytes:
-    """Write a frame, with its index first. Lines end in CRLF, so cells with either are quoted."""
+    """Write a frame, with its index first."""
     safe = frame.set_axis([_inert(name) for name in frame.columns], axis=1)
     for j, dtype in enumerate(frame.dtypes):
         if dtype.kind not in "biufmM":
             safe.isetitem(j, frame.iloc[:, j].astype(object).map(_inert).to_numpy())
     labels = [_inert(label) for label in frame.index]
     safe.index = pd.Index(labels, name=_inert(frame.index.name), tupleize_cols=False)
-    return safe.to_csv(lineterminator="\r\n").encode("utf-8")
+    text = safe.to_csv(lineterminator="\n")
+    if "\r" in text:  # Python's writer leaves a cell with a lone carriage return unquoted.
+        text = safe.to_csv(lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
+    return text.encode("utf-8")
