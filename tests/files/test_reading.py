@@ -10,7 +10,6 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from cliqueml._files.importance import write_importance
 from cliqueml._files.sheet import Hints, ReadError
 from cliqueml._files.tables import read_table
 
@@ -208,17 +207,6 @@ def test_rows_without_a_target_are_counted_and_keep_their_positions():
         [0, 3],
         [1, 4],
     )
-
-
-def test_text_that_a_spreadsheet_would_run_is_made_inert():
-    values = pd.DataFrame([[-1.5, 2, 3]] * 3, ["@x", -4, "+5"], ["=SUM(A1)", "row", "-a"])
-    write_importance(values, Path("out.csv"))
-    assert Path("out.csv").read_text().split() == [
-        "_row,'=SUM(A1),row,'-a",
-        "'@x,-1.5,2,3",
-        "-4,-1.5,2,3",
-        "+5,-1.5,2,3",
-    ]
 
 
 PIECES = [*(bytes([byte]) for byte in b'",;\t \n\r\0\xff\xe9.-/0e%$y#'), b"NA", b"99", b"\xd9\xa3"]

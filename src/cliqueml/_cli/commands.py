@@ -1,6 +1,5 @@
 """The commands. Their docstrings are their help."""
 
-import os
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -8,24 +7,23 @@ import pandas as pd
 from cyclopts import Parameter
 
 import cliqueml as cq
-from cliqueml._cli import findings, runs
+from cliqueml._cli import findings, outputs, runs, tables
 from cliqueml._cli.flags import FileFlags, FitFlags, ModelFlags, SweepFlags
-from cliqueml._files.importance import write_importance
 from cliqueml._files.models import load_model
 from cliqueml._files.tables import Reading, read_table
+from cliqueml._stream.storage import locate
 
 IncludeRows = Annotated[
     bool, Parameter(negative="--no-rows", help="With --no-rows, the report holds summaries only.")
 ]
-_RESULT = "explanation.clique"
 
 
 def explain(
-    file: Path | None = None,
+    file: str | None = None,
     /,
     *,
     target: str | None = None,
-    out: Path = Path("cliqueml-results"),
+    out: str = "cliqueml-results",
     example: Literal["and_gate", "corners", "interaction", "digits"] | None = None,
     overwrite: bool = False,
     json: bool = False,
@@ -40,11 +38,11 @@ def explain(
     Parameters
     ----------
     file
-        A CSV, TSV, Excel or Parquet file, gzipped or not.
+        A CSV, TSV, Excel or Parquet file, gzipped or not. With --stream, also a folder or a URL.
     target
         The column to predict.
     out
-        The folder for the results.
+        The folder for the results. With --stream, also a URL such as s3://bucket/results.
     example
         A built-in data set to use instead of a file.
     overwrite
@@ -57,33 +55,41 @@ def explain(
     reading = reading or FileFlags()
     sweep = sweep or SweepFlags()
     _check_flags(file, example, target, fit, trained, reading)
-    files = [out / "importance.csv", out / _RESULT, out / "report.html"]
-    _check_free(files, overwrite)
+    folder = locate(out)
+    source = None if file is None else locate(file)
+    for place in (source, folder):
+        if place is not None and not place.is_local and not trained.stream:
+            raise ValueError(f"{place} is a URL, which needs --stream. Or give a local path.")
+    outputs.check_free(folder, overwrite, trained.stream)
     model = (
         None if trained.model_file is None else load_model(trained.model_file, trained.trust_model)
     )
     found = None
+    streamed = None
+    writers: dict[str, outputs.Writer] = {}
     if file is not None and trained.stream:
-        files[0] = out / "importance.parquet"
-        exp = runs.streamed(model, file, target, files[0], trained, reading, sweep)
+        streamed = outputs.stream_folder(folder)
+        exp = runs.streamed(model, file, target, streamed.url, trained, reading, sweep)
     else:
-        if file is None:
+        if source is None:
             X, y = getattr(cq.datasets, str(example))()
             frame = pd.concat([X, y], axis=1)
             target = y.name
         else:
-            found = read_table(file, reading.hints(target, runs.named_columns(model, fit, sweep)))
+            path = Path(source.path if "://" in source.url else source.url)
+            found = read_table(path, reading.hints(target, runs.named_columns(model, fit, sweep)))
             frame = found.frame
             if not json:
-                print(findings.describe_reading(file, found), flush=True)
+                print(findings.describe_reading(path, found), flush=True)
         if model is None:
             exp = runs.cross_validated(frame, target, fit, sweep)
         else:
             exp = runs.fitted(model, frame, target, trained, reading, sweep)
-        write_importance(exp.to_frame(), files[0])
-    exp.save(files[1])
-    cq.report(exp, files[2], include_rows=include_rows)
-    _print(exp, files, json, found)
+        writers[outputs.IMPORTANCE] = lambda path: path.write_bytes(tables.importance_csv(exp))
+    writers[outputs.RESULT] = exp.save
+    writers[outputs.REPORT] = lambda path: cq.report(exp, path, include_rows=include_rows)
+    files = outputs.publish(folder, writers, streamed)
+    _print(exp, [str(one) for one in files], json, found)
 
 
 def show(result: Path, /, *, json: bool = False) -> None:
@@ -120,14 +126,16 @@ def report(
     """
     source = _result_file(result)
     path = source.parent if out is None else out
-    path = path / "report.html" if path.is_dir() or not path.suffix else path
+    path = path / outputs.REPORT if path.is_dir() or not path.suffix else path
     exp = cq.load(source)
-    _check_free([path], overwrite)
+    if path.exists() and not overwrite:
+        raise outputs.already_exists(path)
+    outputs.check_writable(path.parent)
     print(f"Wrote {cq.report(exp, path, include_rows=include_rows)}")
 
 
 def _print(
-    exp: cq.Explanation, files: list[Path], json: bool, reading: Reading | None = None
+    exp: cq.Explanation, files: list[str], json: bool, reading: Reading | None = None
 ) -> None:
     print(
         findings.as_json(exp, files, reading) if json else findings.as_text(exp, files), flush=True
@@ -135,7 +143,7 @@ def _print(
 
 
 def _result_file(path: Path) -> Path:
-    return path / _RESULT if path.is_dir() else path
+    return path / outputs.RESULT if path.is_dir() else path
 
 
 def _given(flags: Any) -> list[str]:
@@ -148,7 +156,7 @@ def _given(flags: Any) -> list[str]:
 
 
 def _check_flags(
-    file: Path | None,
+    file: str | None,
     example: str | None,
     target: str | None,
     fit: FitFlags,
@@ -175,13 +183,3 @@ def _check_flags(
         raise ValueError(f"{unused[0]} does not apply to --stream, which reads Parquet as it is.")
     if file is not None and target is None and trained.model_file is None:
         raise ValueError("Name the column to predict with --target.")
-
-
-def _check_free(files: list[Path], overwrite: bool) -> None:
-    """Find out before the run whether its results can be written."""
-    for path in files:
-        if path.exists() and not overwrite:
-            raise ValueError(f"{path} already exists. Choose another --out, or add --overwrite.")
-    folder = next(parent for parent in files[0].absolute().parents if parent.exists())
-    if not folder.is_dir() or not os.access(folder, os.W_OK):
-        raise ValueError(f"{folder} is not a folder that can be written to. Choose another --out.")

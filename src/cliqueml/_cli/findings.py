@@ -36,7 +36,7 @@ def describe_reading(path: Path, reading: Reading) -> str:
     return printable("\n".join(lines)) + "\n"
 
 
-def as_text(explanation: Explanation, files: list[Path]) -> str:
+def as_text(explanation: Explanation, files: list[str]) -> str:
     contents = explanation._contents
     summary = explanation.summary()
     regions = words.by_effect(contents.regions())
@@ -69,7 +69,7 @@ def _records(table: pd.DataFrame) -> Any:
     )
 
 
-def as_json(explanation: Explanation, files: list[Path], reading: Reading | None = None) -> str:
+def as_json(explanation: Explanation, files: list[str], reading: Reading | None = None) -> str:
     settings = dict(explanation.settings)
     found = {
         "input": reading and {

@@ -54,21 +54,21 @@ def fitted(
 
 def streamed(
     model: Any,
-    source: Path,
+    source: str,
     target: str | None,
-    output: Path,
+    output: str,
     trained: ModelFlags,
     reading: FileFlags,
     sweep: SweepFlags,
 ) -> cq.Explanation:
     """Give the sample of the streamed result."""
     ids = [] if reading.id in (None, "none") else [str(reading.id)]
-    head = to_frame(first_row(cut_parts(source))).drop(columns=ids, errors="ignore")
+    head = to_frame(first_row(cut_parts(Path(source)))).drop(columns=ids, errors="ignore")
     check_names("--target", [target], head.columns)
     options = _model_options(model, head, target, trained, reading, sweep)
     with _client(sweep) as client:
         cq.explain_dataset(model, source, output, target=target, ids=ids, client=client, **options)
-    return cq.load(output / SAMPLE)
+    return cq.load(Path(output, SAMPLE))
 
 
 def _model_options(
