@@ -7,6 +7,7 @@ theme:
 nav:
   - index.md
   - reading.md
+  - effects.md
   - regions.md
   - gallery.md
   - inputs.md

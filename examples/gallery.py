@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import matplotlib.pyplot as plt
+from sklearn.ensemble import RandomForestClassifier
 
 DOCS = Path(__file__).resolve().parent.parent / "docs"
 SETUP = """\
@@ -21,6 +22,8 @@ PLOTS = {
         "How does that vary with another column?",
         'cq.plot.scatter(exp, "v1", color="v3")',
     ),
+    "effects": ("Which way does it push?", 'cq.plot.effects(exp, "v1")'),
+    "beeswarm-effects": ("Which way does each push?", 'cq.plot.beeswarm(exp, what="effects")'),
     "box": ("How large is the difference?", 'cq.plot.box(exp, "v1")'),
     "box-class": (
         "For which classes does a feature matter?",
@@ -30,7 +33,7 @@ PLOTS = {
     "heatmap": ("What matters for each class?", "cq.plot.heatmap(digits, k=12)"),
     "region-map": ("Which column governs which feature?", "cq.plot.region_map(digits, k=8)"),
     "curves": (
-        "Which way does a feature move the prediction?",
+        "How does each row's prediction follow a feature?",
         'cq.plot.curves(cq.curves(folds, X, "v1"))',
     ),
     "pixels": ("Which pixels matter?", 'cq.plot.pixels(digits, by="target")'),
@@ -44,7 +47,34 @@ Every function in `cliqueml.plot` takes `ax=` and returns the axes. Save one wit
 `ax.figure.savefig("plot.png")`. `python examples/gallery.py` writes this page.
 """
 
+
+def effects_beside_shap() -> None:
+    import shap
+
+    import cliqueml as cq
+
+    model = cq.cross_fit(
+        RandomForestClassifier(max_features=2), *cq.datasets.and_gate(), refit=True
+    ).final_model
+    X, y = cq.datasets.and_gate(random_state=1)
+    inside = (X.v2 > -1 / 3).to_numpy()
+    panels = {
+        "Effect": cq.explain_fitted(model, X, y).effects[:, 0],
+        "SHAP value": shap.TreeExplainer(model).shap_values(X)[:, 0, 1],
+    }
+    figure, axes = plt.subplots(1, 2, figsize=(8, 3.2), sharey=True, layout="constrained")
+    for ax, (title, values) in zip(axes, panels.items(), strict=True):
+        ax.scatter(X.v1[inside], values[inside], s=12, color="#0072B2", label="v2 > -1/3")
+        ax.scatter(X.v1[~inside], values[~inside], s=12, color="#E69F00", label="v1 does nothing")
+        ax.set(title=title, xlabel="v1")
+        ax.spines[["top", "right"]].set_visible(False)
+    axes[0].set_ylabel("Change in the chance of y")
+    axes[0].legend(frameon=False)
+    figure.savefig(DOCS / "images" / "effects-and-shap.png", dpi=90)
+
+
 if __name__ == "__main__":
+    effects_beside_shap()
     scope: dict[str, object] = {}
     exec(SETUP, scope)
     page = [INTRODUCTION, f"```python\n{SETUP}```\n"]

@@ -45,6 +45,9 @@ def replaced(X, name, value):
 
 
 def output(model, X, loss, classes):
+    if loss == "margin":
+        margin = model.decision_function(X)
+        return np.column_stack([-margin, margin]) if margin.ndim == 1 else margin
     if classes is not None and loss == "zero_one":
         return (np.ravel(model.predict(X))[:, None] == np.asarray(classes)).astype(float)
     if classes is not None:
@@ -69,11 +72,13 @@ def row_loss(loss, truth, out, multilabel=False):
 
 
 def importance(model, X, y=None, *, reference=None, loss="auto", grid="quantile", n_grid=25,
-               classes=None, donors=None, features=None, wrap=lambda frame: frame):  # fmt: skip
+               classes=None, donors=None, features=None, wrap=lambda frame: frame,
+               what="values", follow=None):  # fmt: skip
     """V[i, j] = sum over m of w[j, m] * L(f(x_i with j set to g[j, m]), y_i) - L(f(x_i), y_i).
 
     `wrap` turns a pandas frame into what the model takes. `features` maps a group's name to
-    its columns, and groups use every reference row.
+    its columns, and groups use every reference row. With what="effects", it is
+    f(x_i) - sum over m of w[j, m] * f(x_i with j set to g[j, m]), for the column `follow`.
     """
     if isinstance(X, np.ndarray):
         X, wrap = pd.DataFrame(X), pd.DataFrame.to_numpy
@@ -85,6 +90,8 @@ def importance(model, X, y=None, *, reference=None, loss="auto", grid="quantile"
     )
     if classes is None and len(getattr(model, "classes_", [])) and not multilabel:
         classes = list(model.classes_)
+    if what == "effects":
+        loss = "margin" if classes is not None and not hasattr(model, "predict_proba") else "auto"
     own = output(model, wrap(X), loss, classes)
     if y is None:
         truth = own
@@ -92,7 +99,15 @@ def importance(model, X, y=None, *, reference=None, loss="auto", grid="quantile"
         truth = np.asarray(y, float).reshape(len(X), -1)
     else:
         truth = (np.asarray(y)[:, None] == np.asarray(classes)).astype(float)
-    before = row_loss(loss, truth, own, multilabel)
+    if follow is None and classes is not None:
+        follow = 1 if len(classes) == 2 else truth.round(9).argmax(axis=1)
+
+    def measure(out):
+        if what == "effects":
+            return -out[np.arange(len(X)), 0 if follow is None else follow]
+        return row_loss(loss, truth, out, multilabel)
+
+    before = measure(own)
     values = []
     for columns in (features or {name: [name] for name in X.columns}).values():
         name, column = columns[0], reference[columns[0]]
@@ -117,7 +132,7 @@ def importance(model, X, y=None, *, reference=None, loss="auto", grid="quantile"
         outs = output(model, wrap(pd.concat(copies, ignore_index=True)), loss, classes)
         values.append(
             sum(
-                weight * (row_loss(loss, truth, out, multilabel) - before)
+                weight * (measure(out) - before)
                 for (_, weight), out in zip(points, np.split(outs, len(points)), strict=True)
             )
         )

@@ -1,4 +1,4 @@
-"""Programs rely on every line of public-surface.txt. Add lines, but change none."""
+"""Programs rely on every line of public-surface.txt. Add lines and options, but remove none."""
 
 import dataclasses
 import inspect
@@ -53,5 +53,5 @@ def test_the_public_surface_is_the_pinned_one():
 
 def test_a_run_has_the_declared_settings():
     settings = cq.explain(FOLDS, *cq.datasets.interaction()).settings
-    assert set(settings) == Settings.__required_keys__
+    assert Settings.__required_keys__ <= set(settings) <= set(Settings.__annotations__)
     assert set(settings["score"]) == Score.__required_keys__

@@ -37,6 +37,7 @@ def explain(
     grid: GridLike = "quantile",
     n_grid: int = 25,
     features: Features = None,
+    output: Hashable | None = None,
     engine: str = "auto",
     n_jobs: int | None = None,
     max_memory: int | str = "1GB",
@@ -83,6 +84,9 @@ def explain(
         The number of grid values, the paper's M.
     features : list or mapping, optional
         The columns to explain, or ``{name: columns}`` for groups that are replaced as a whole.
+    output : class label, name of a column of `y` or position, optional
+        What ``effects`` follows. By default, the first output of a regressor, the second of two
+        classes, and with more classes each row's own.
     engine : {"auto", "trees", "predict"}, default="auto"
         ``"auto"`` walks the model's trees where it can, and otherwise calls ``predict``.
     n_jobs : int, optional
@@ -109,7 +113,7 @@ def explain(
     >>> bool(v1[X.v3 > 0].mean() > 10 * v1[X.v3 < 0].abs().mean())
     True
     """
-    options = check_sweep(loss, grid, n_grid, features, engine, max_memory)
+    options = check_sweep(loss, grid, n_grid, features, engine, max_memory, output)
     resources = check_resources(n_jobs, client, progress, random_state)
     data = gather(X, y, sample_weight, groups)
     if isinstance(estimator, FoldModels):
@@ -146,6 +150,7 @@ def explain_fitted(
     grid: GridLike = "quantile",
     n_grid: int = 25,
     features: Features = None,
+    output: Hashable | None = None,
     engine: str = "auto",
     n_jobs: int | None = None,
     max_memory: int | str = "1GB",
@@ -187,7 +192,7 @@ def explain_fitted(
     >>> float(abs(exp.to_frame()["v1"][X.v3 < 0]).max())
     0.0
     """
-    options = check_sweep(loss, grid, n_grid, features, engine, max_memory)
+    options = check_sweep(loss, grid, n_grid, features, engine, max_memory, output)
     resources = check_resources(n_jobs, client, progress, random_state)
     data = gather(X, y)
     if reference is None and data.table.n_rows == 1 and isinstance(grid, str):
@@ -258,7 +263,7 @@ def curves(
 ) -> Curves:
     """Compute ICE and partial dependence curves, for each class or output.
 
-    Importance has no direction. These curves show which way a feature moves the prediction.
+    Effects give one number for each row. These curves show its prediction over the whole grid.
 
     Parameters
     ----------
@@ -315,8 +320,13 @@ def explained(data: Dataset, plan: Plan, result: SweepResult) -> Contents:
     for note in notes:
         warnings.warn(note, CliqueWarning, stacklevel=3)
     frame = table.to_pandas()
+    prediction = result.answers.get("prediction")
+    if prediction is not None and plan.followed.scale == "prediction" and prediction.shape[1] == 1:
+        prediction = prediction[:, 0]
     return Contents(
         values=result.answers["values"],
+        effects=result.answers.get("effects"),
+        predictions=prediction,
         baseline_loss=result.answers["baseline_loss"],
         fold=result.fold,
         stderr=result.stderr,
@@ -330,6 +340,9 @@ def explained(data: Dataset, plan: Plan, result: SweepResult) -> Contents:
         settings={
             **diagnostics.describe(plan, result.fallback),
             **assessment,
+            "outputs": plan.followed.labels,
+            "output": plan.followed.label,
+            "scale": plan.followed.scale,
             "unused_columns": [name for name in table.names if not plan.held_out.table.has(name)],
         },
         notes=notes,

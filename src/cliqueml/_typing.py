@@ -1,7 +1,7 @@
 """Type aliases for the whole package, and the types of the public options."""
 
 from collections.abc import Callable, Hashable, Iterable, Mapping
-from typing import Any, NotRequired, Protocol, TypeAlias, TypedDict
+from typing import Any, Literal, NotRequired, Protocol, TypeAlias, TypedDict
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -18,6 +18,8 @@ LossLike: TypeAlias = str | Callable[[Array, Array], ArrayLike]
 GridLike: TypeAlias = str | Mapping[Any, Iterable[Any]]
 Features: TypeAlias = Hashable | Iterable[Hashable] | Mapping[Any, Hashable | Iterable[Hashable]]
 Seed: TypeAlias = int | np.random.Generator | np.random.RandomState | None
+#: What predictions and effects measure. A "margin" is a classifier's decision function.
+Scale: TypeAlias = Literal["prediction", "probability", "margin", "label"]
 
 
 class Score(TypedDict):
@@ -62,4 +64,9 @@ class Assessment(TypedDict):
 
 
 class Settings(SweepSettings, Assessment):
+    """`output` is the one of `outputs` that the effects follow, or None for each row's own class."""
+
     unused_columns: list[Hashable]
+    outputs: NotRequired[list[Any]]
+    output: NotRequired[Any]
+    scale: NotRequired[Scale]

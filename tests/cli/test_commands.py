@@ -54,6 +54,7 @@ def test_results_are_overwritten_only_when_asked(run):
     run("report out --out small.html --no-rows")
     assert Path("small.html").stat().st_size < 50_000
     assert sorted(path.name for path in Path("out").iterdir()) == [
+        "effects.csv",
         "explanation.clique",
         "importance.csv",
         "report.html",

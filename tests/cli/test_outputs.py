@@ -51,7 +51,7 @@ def test_a_full_disk_leaves_the_earlier_run_whole(monkeypatch, capsys, second):
     assert visible() == before
 
 
-@pytest.mark.parametrize("failing", range(6))
+@pytest.mark.parametrize("failing", range(8))
 def test_a_failed_swap_is_undone(monkeypatch, failing):
     assert main(PLAIN) == 0
     before = visible()

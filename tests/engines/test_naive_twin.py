@@ -63,12 +63,15 @@ def test_both_engines_equal_the_twin_for_any_number_of_jobs(task, grid, data):
     )
     donors = donors_for(len(X), options["n_grid"]) if grid == "permutation" else None
     expected = naive.out_of_fold(folds, X, y, donors=donors, **options)
+    effects = naive.out_of_fold(folds, X, y, donors=donors, what="effects", **options)
     for engine in ("trees", "predict"):
         one = cq.explain(folds, X, y, engine=engine, n_jobs=1, **options)
         two = cq.explain(folds, X, y, engine=engine, n_jobs=2, **options)
         assert one.engine == engine
         assert_close(one.values, expected)
+        assert_close(one.effects, effects)
         np.testing.assert_array_equal(one.values, two.values)
+        np.testing.assert_array_equal(one.effects, two.effects)
 
 
 @pytest.mark.parametrize("task", [*TASKS, "multi-label"])

@@ -152,6 +152,8 @@ def test_trees_equal_the_twin_on_thresholds_zeros_and_gaps(
         assert_close(
             exp.values, naive.importance(model, X, y, grid=grid, loss=loss), tolerance(library)
         )
+    effects = naive.importance(model, X, y, grid=grid, what="effects")
+    assert_close(exp.effects, effects, tolerance(library))
 
 
 def with_levels(n, seed, levels, ordered=False):

@@ -142,7 +142,7 @@ def rewritten(**changes):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"version": 2}, "newer.*Upgrade"),
+        ({"version": 3}, "newer.*Upgrade"),
         ({"format": "other"}, "damaged"),
         ({"n_rows": 7}, "damaged"),
         ({"settings": {}}, "damaged"),

@@ -179,7 +179,7 @@ def _confirmed(size: Array, inside: Array, strata: Array, design: Design, alpha:
     return bool(special.stdtr(len(terms) - 1, -z) < alpha)
 
 
-def region_table(regions: Sequence[Region]) -> pd.DataFrame:
+def region_table(regions: Sequence[Region], sentence: Callable[[Region], str]) -> pd.DataFrame:
     def line(region: Region) -> list[object]:
         first, *more = region.rule.conditions
         second = (more[0].column, more[0].threshold) if more else (None, np.nan)
@@ -187,7 +187,7 @@ def region_table(regions: Sequence[Region]) -> pd.DataFrame:
         return [
             region.feature, first.column, first.threshold, str(region.rule), region.ratio,
             *region.interval, n_inside, len(region.inside) - n_inside, region.mean_inside,
-            region.mean_outside, *second, region.alternatives, region.sentence,
+            region.mean_outside, *second, region.alternatives, sentence(region),
         ]  # fmt: skip
 
     columns = [

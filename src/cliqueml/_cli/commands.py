@@ -33,7 +33,7 @@ def explain(
     reading: FileFlags | None = None,
     sweep: SweepFlags | None = None,
 ) -> None:
-    """Explain a table, and write importance.csv, explanation.clique and report.html.
+    """Explain a table, and write importance.csv, effects.csv, explanation.clique and report.html.
 
     Parameters
     ----------
@@ -86,6 +86,7 @@ def explain(
         else:
             exp = runs.fitted(model, frame, target, trained, reading, sweep)
         writers[outputs.IMPORTANCE] = lambda path: path.write_bytes(tables.importance_csv(exp))
+        writers[outputs.EFFECTS] = lambda path: path.write_bytes(tables.effects_csv(exp))
     writers[outputs.RESULT] = exp.save
     writers[outputs.REPORT] = lambda path: cq.report(exp, path, include_rows=include_rows)
     files = outputs.publish(folder, writers, streamed)

@@ -10,10 +10,11 @@ import pandas as pd
 from cliqueml._analysis.regions import format_ratio
 from cliqueml._files.tables import Reading
 from cliqueml._messages import listing
-from cliqueml._result import words
+from cliqueml._result import pushes, words
 from cliqueml._result.explanation import Explanation
 
 _SHOWN_REGIONS = 8
+_SHOWN_DIRECTIONS = 5
 
 
 def printable(text: str) -> str:
@@ -47,6 +48,8 @@ def as_text(explanation: Explanation, files: list[str]) -> str:
     with pd.option_context("display.max_colwidth", None):
         table = words.leading_table(summary).to_string()
     lines += ["", f"Leading features, by the {words.loss_label(contents.settings)}:", table, ""]
+    if directions := pushes.feature_sentences(contents, summary.index[:_SHOWN_DIRECTIONS]):
+        lines += ["Which way they push:", *(f"  {sentence}" for sentence in directions), ""]
     lines.append("Where the model relies on them:" if regions else "No region was confirmed.")
     for region in regions[:_SHOWN_REGIONS]:
         facts = [f"{region.inside.sum():,} of {len(region.inside):,} rows"]
@@ -54,7 +57,7 @@ def as_text(explanation: Explanation, files: list[str]) -> str:
             facts.append("95% interval {} to {}".format(*map(format_ratio, region.interval)))
         if region.alternatives:
             facts.append(f"{listing(region.alternatives, 3)} would pick nearly the same rows")
-        lines += [f"  {region.sentence}", f"    ({'; '.join(facts)})"]
+        lines += [f"  {pushes.region_sentence(contents, region)}", f"    ({'; '.join(facts)})"]
     lines += [f"  ... and {len(regions) - _SHOWN_REGIONS} more"] * (len(regions) > _SHOWN_REGIONS)
     lines += [f"\nNote: {note}" for note in words.shown_notes(contents)]
     if files:
@@ -67,6 +70,21 @@ def _records(table: pd.DataFrame) -> Any:
     return json.loads(
         table.to_json(orient="records", date_format="iso", double_precision=15, default_handler=str)
     )
+
+
+def _directions(explanation: Explanation) -> Any:
+    """List each feature's direction and its size, for every output that the effects follow."""
+    contents = explanation._contents
+    if contents.effects is None:
+        return None
+    outputs = contents.settings["outputs"]
+    lines = [
+        (name, outputs[k], one.label, one.change, one.start, one.end)
+        for name in contents.ranking.index
+        for k, one in pushes.by_output(contents, contents.position(name), contents.scored).items()
+    ]
+    columns = ["feature", "output", "direction", "change", "from", "to"]
+    return _records(pd.DataFrame(lines, columns=columns, dtype=object))
 
 
 def as_json(explanation: Explanation, files: list[str], reading: Reading | None = None) -> str:
@@ -82,6 +100,7 @@ def as_json(explanation: Explanation, files: list[str], reading: Reading | None 
         "score": settings.pop("score"),
         "loss_score": settings.pop("loss_score", None),
         "features": _records(explanation.summary().reset_index()),
+        "directions": _directions(explanation),
         "regions": _records(explanation.regions()),
         "notes": words.shown_notes(explanation._contents),
         "settings": settings,

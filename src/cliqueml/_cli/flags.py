@@ -161,6 +161,8 @@ class SweepFlags:
         A column to explain. Repeat for more; by default, all.
     feature_group
         NAME=COLUMN,COLUMN,... to replace columns together. Repeat for more.
+    output
+        The class that the effects follow; by default the second of two, or else each row's own.
     engine
         Whether to walk the model's trees or call its predict.
     n_jobs
@@ -179,6 +181,7 @@ class SweepFlags:
     n_grid: int = 25
     features: list[str] | None = None
     feature_group: list[str] | None = None
+    output: str | None = None
     engine: EngineName = "auto"
     n_jobs: Annotated[int | None, Parameter(alias="--jobs")] = None
     max_memory: str = "1GB"

@@ -13,17 +13,18 @@ from cliqueml._method.reducers import Outputs
 from cliqueml._method.replacements import Replacement
 from cliqueml._method.tasks import Target
 from cliqueml._models.held_out import Fold
-from cliqueml._typing import Array
+from cliqueml._typing import Array, Scale
 
 
 @dataclass(frozen=True)
 class Setup:
-    """What an engine is built from. With `as_labels`, it gives one-hot labels, not probabilities."""
+    """What an engine is built from. Its outputs are on `scale`; `with_labels` asks for decisions too."""
 
     fold: Fold
     table: Table
     replacement: Replacement
-    as_labels: bool
+    scale: Scale
+    with_labels: bool
     task_bytes: int
 
 

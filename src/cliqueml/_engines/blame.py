@@ -12,7 +12,7 @@ from cliqueml._method.grids import Grid
 from cliqueml._models.predictor import BadOutputError
 from cliqueml._typing import Array
 
-Predict = Callable[[Array, Swaps], Array]
+Predict = Callable[[Array, Swaps], tuple[Array, Array | None]]
 _MOST_FEATURES_TRIED = 200
 
 

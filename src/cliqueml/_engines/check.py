@@ -6,6 +6,8 @@ whole cells for a few features: the leading ones, one of each kind, and a spread
 
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from functools import partial
+from itertools import pairwise
 
 import numpy as np
 
@@ -50,17 +52,22 @@ def check_answers(job: FoldJob, everything: Block, sample: Sample) -> None:
     block = everything.take(sample.rows)
     cells = _choose_cells(job, sample)
     with job.predictor.running(), model_may_refuse(Exception):
-        prediction, changes = _predict_cells(job, block, cells)
-    rounding = job.engine.rounding(prediction)
-    if not (np.abs(prediction - sample.answers["prediction"]) <= rounding).all():
+        own, changes = _predict_cells(job, block, cells)
+    rounding = job.engine.rounding(own.prediction)
+    expected = job.reduce(replace(own, changes=iter(changes)), block)
+    agrees = (np.abs(own.prediction - sample.answers["prediction"]) <= rounding).all()
+    if job.loss.uses_labels:
+        agrees &= np.array_equal(expected["squared_error"], sample.answers["squared_error"])
+    if not agrees:
         raise Mismatch("the model, as read, does not give its own predictions")
-    expected = job.reduce(Outputs(slice(None), prediction, iter(changes)), block)
     for name in job.answers:
         errors = np.abs(sample.answers[name] - expected[name])
         slack = np.full_like(errors, 1e-9 * np.abs(sample.answers[name]).max())
         places = {f: REDUCERS[name].cells(rows, f) for f, rows in cells.items()}
-        if any((errors[at] > slack[at]).any() for at in places.values()):
-            for answers in _rounded_answers(job, block, prediction, changes, rounding):
+        if REDUCERS[name].in_output_units:
+            slack += 2 * rounding
+        elif any((errors[at] > slack[at]).any() for at in places.values()):
+            for answers in _rounded_answers(job, block, own, changes, rounding):
                 slack += np.abs(answers[name] - expected[name])
         for f, at in places.items():
             if (errors[at] > slack[at]).any():
@@ -97,7 +104,7 @@ def _kind(grid: Grid) -> tuple[str, bool, bool]:
 
 def _predict_cells(
     job: FoldJob, block: Block, cells: dict[int, Array]
-) -> tuple[Array, list[Changes]]:
+) -> tuple[Outputs, list[Changes]]:
     """Predict the block as it is, and each cell's row at every slot."""
     requests: list[tuple[Array, Swaps]] = [(np.arange(len(block.rows)), {})]
     changes = []
@@ -111,32 +118,41 @@ def _predict_cells(
         changes.append(
             Changes(slice(f, f + 1), rows, rows, slots, slots + 1, weights.ravel(), unknown)
         )
-    prediction, *outputs = _predict_all(job, block, requests)
-    return prediction, [replace(c, outputs=o) for c, o in zip(changes, outputs, strict=True)]
+    (prediction, decision), *responses = _predict_all(job, block, requests)
+    own = Outputs(slice(None), prediction, iter(()), decision=decision)
+    return own, [
+        replace(one, outputs=outputs, decision=decision)
+        for one, (outputs, decision) in zip(changes, responses, strict=True)
+    ]
 
 
-def _predict_all(job: FoldJob, block: Block, requests: list[tuple[Array, Swaps]]) -> list[Array]:
+def _predict_all(
+    job: FoldJob, block: Block, requests: list[tuple[Array, Swaps]]
+) -> list[tuple[Array, Array | None]]:
     """Use one call where the batches can be joined: a forest's predict has a high fixed cost."""
-    batches = [block.table.batch(rows, swaps) for rows, swaps in requests]
+    respond = partial(
+        job.predictor.respond, scale=job.followed.scale, with_labels=job.loss.uses_labels
+    )
+    builders = [partial(block.table.batch, rows, swaps) for rows, swaps in requests]
     positions = [block.rows[rows] for rows, _ in requests]
-    as_labels = job.loss.uses_labels
-    joined = block.table.stack(batches)
-    if joined is None:
-        calls = zip(batches, positions, strict=True)
-        return [job.predictor.predict(*call, as_labels=as_labels) for call in calls]
-    outputs = job.predictor.predict(joined, np.concatenate(positions), as_labels=as_labels)
-    return np.split(outputs, np.cumsum([len(rows) for rows in positions[:-1]]))
+    batches = [build() for build in builders]
+    if block.table.stack(batches) is None:
+        return [respond(*call) for call in zip(builders, positions, strict=True)]
+    outputs, decision = respond(partial(block.table.stack, batches), np.concatenate(positions))
+    ends = np.cumsum([0, *map(len, positions)])
+    parts = [slice(*bounds) for bounds in pairwise(ends)]
+    return [(outputs[part], None if decision is None else decision[part]) for part in parts]
 
 
 def _rounded_answers(
-    job: FoldJob, block: Block, prediction: Array, changes: list[Changes], rounding: float
+    job: FoldJob, block: Block, own: Outputs, changes: list[Changes], rounding: float
 ) -> Iterator[dict[str, Array]]:
     """Give the answers again, with the own outputs or the changed ones off by rounding.
 
     Outputs move away from the truth, so that the steps cannot cancel in a loss. They stay on their
     side of 0, and probabilities below 1, so that any loss accepts them.
     """
-    truth = prediction if block.target is None else block.target.truth()
+    truth = own.prediction if block.target is None else block.target.truth()
 
     def moved(outputs: Array, away_from: Array) -> Array:
         lowest = np.where(outputs >= 0, outputs / 16, -np.inf)
@@ -145,5 +161,7 @@ def _rounded_answers(
         return np.asarray(np.clip(outputs + step, lowest, highest))
 
     shifted = [replace(c, outputs=moved(c.outputs, truth[c.rows])) for c in changes]
-    yield job.reduce(Outputs(slice(None), moved(prediction, truth), iter(changes)), block)
-    yield job.reduce(Outputs(slice(None), prediction, iter(shifted)), block)
+    yield job.reduce(
+        replace(own, prediction=moved(own.prediction, truth), changes=iter(changes)), block
+    )
+    yield job.reduce(replace(own, changes=iter(shifted)), block)

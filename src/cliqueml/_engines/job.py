@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from cliqueml._engines.base import Block, Engine
+from cliqueml._method.effects import Followed
 from cliqueml._method.grids import Grid
 from cliqueml._method.losses import Loss
 from cliqueml._method.reducers import Outputs, reduce_outputs
@@ -21,6 +22,7 @@ class FoldJob:
     engine: Engine
     replacement: Replacement
     loss: Loss
+    followed: Followed
     answers: tuple[str, ...]
 
     @property
@@ -29,7 +31,7 @@ class FoldJob:
 
     def reduce(self, outputs: Outputs, block: Block) -> dict[str, Array]:
         truth = None if block.target is None else block.target.take(outputs.rows).truth()
-        return reduce_outputs(outputs, truth, self.grids, self.loss, self.answers)
+        return reduce_outputs(outputs, truth, self.grids, self.loss, self.followed, self.answers)
 
 
 def explain_rows(job: FoldJob, everything: Block, rows: Array) -> dict[str, Array]:

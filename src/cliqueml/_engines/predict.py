@@ -1,6 +1,7 @@
 """The engine for any model: build the changed rows in batches, and call the model."""
 
 from collections.abc import Iterator
+from functools import partial
 
 import numpy as np
 
@@ -22,7 +23,8 @@ class PredictEngine:
         self.predictor = setup.fold.predictor
         self.where = setup.fold.where
         self.replacement = setup.replacement
-        self.as_labels = setup.as_labels
+        self.scale = setup.scale
+        self.with_labels = setup.with_labels
         row_bytes = setup.table.row_bytes()
         # The batch, up to two copies in the model, and the loss's temporaries.
         needed = 3 * row_bytes + 48 * self.predictor.n_outputs + _MODEL_ROW_BYTES
@@ -43,15 +45,14 @@ class PredictEngine:
     def evaluate(self, block: Block) -> Iterator[Outputs]:
         staged = self.predictor.stage(block.table)
 
-        def predict(rows: Array, swaps: Swaps) -> Array:
-            batch = staged.batch(rows, swaps)
-            return self.predictor.predict(batch, block.rows[rows], as_labels=self.as_labels)
+        def predict(rows: Array, swaps: Swaps) -> tuple[Array, Array | None]:
+            build = partial(staged.batch, rows, swaps)
+            return self.predictor.respond(build, block.rows[rows], self.scale, self.with_labels)
 
         everyone = np.arange(len(block.rows))
         try:
-            own = predict(everyone, {})
-            decision = None
-            if self.predictor.decides and not self.as_labels:
+            own, decision = predict(everyone, {})
+            if self.predictor.decides and decision is None:
                 batch = staged.batch(everyone, {})
                 decision = self.predictor.predict(batch, block.rows, as_labels=True)
         except Exception as error:
@@ -78,4 +79,4 @@ class PredictEngine:
                     outputs = predict(rows, grid.swaps(slots))
                 except Exception as error:
                     raise blame_grid(self.where, grid, rows, slots, predict, error) from error
-                yield Changes(slice(f, f + 1), rows, rows, slots, slots + 1, weights, outputs)
+                yield Changes(slice(f, f + 1), rows, rows, slots, slots + 1, weights, *outputs)

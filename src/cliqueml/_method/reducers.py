@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from cliqueml._method.effects import Followed
 from cliqueml._method.grids import Grid
 from cliqueml._method.losses import Loss
 from cliqueml._typing import Array
@@ -14,11 +15,17 @@ from cliqueml._typing import Array
 
 @dataclass(frozen=True)
 class Baseline:
-    """Rows with nothing replaced: `prediction` and `truth` ``(rows, outputs)``, `loss` ``(rows,)``."""
+    """Rows with nothing replaced.
+
+    `prediction`, `judged` (what the loss sees of it) and `truth` are ``(rows, outputs)``. `loss` and
+    `followed`, the column that effects follow, are ``(rows,)``.
+    """
 
     prediction: Array
+    judged: Array
     truth: Array
     loss: Array
+    followed: Array
 
 
 @dataclass(frozen=True)
@@ -27,7 +34,7 @@ class Changes:
 
     Entry ``e`` says that row ``rows[e]`` gives ``outputs[e]`` at the slots from ``first_slot[e]`` up
     to ``stop_slot[e]``, which together weigh ``weights[e]``. ``cells[e]`` also names the feature: it
-    is ``(feature - features.start) * n_rows + row``.
+    is ``(feature - features.start) * n_rows + row``. `decision` is there if the loss uses labels.
     """
 
     features: slice
@@ -37,6 +44,11 @@ class Changes:
     stop_slot: Array
     weights: Array
     outputs: Array
+    decision: Array | None = None
+
+    @property
+    def judged(self) -> Array:
+        return self.outputs if self.decision is None else self.decision
 
     def add_weighted(self, amounts: Array, total: Array) -> None:
         """Add each entry's weighted amount to its cell in `total` ``(rows, features)``."""
@@ -62,7 +74,8 @@ class Outputs:
     Use either `changes` or `sum_quadratics`, once, before taking the engine's next `Outputs`. The
     latter gives ``(forms, rows, features)``, and exists where an engine has such a shortcut.
 
-    `decision` holds the model's own choice of class, one-hot, where it need not be the likeliest.
+    `decision` holds the model's own choice of class, one-hot, if the loss uses labels or the choice
+    need not be the likeliest class.
     `rarity` is high for rows that reach parts of the model which few others do.
     """
 
@@ -79,6 +92,8 @@ class Reducer(ABC):
 
     #: Whether each repeat counts once, however many of its splits held the row out.
     by_repeat = True
+    #: Whether the answer is a difference of outputs, and so is rounded as they are.
+    in_output_units = False
 
     def __init__(self, grids: list[Grid], loss: Loss, baseline: Baseline) -> None:
         self.grids = grids
@@ -106,7 +121,7 @@ class LossRise(Reducer):
     """CLIQUE's values ``(rows, features)``: the weighted mean rise in each row's loss."""
 
     def add(self, changes: Changes, answer: Array) -> None:
-        changed = self.loss(self.baseline.truth.take(changes.rows, 0), changes.outputs)
+        changed = self.loss(self.baseline.truth.take(changes.rows, 0), changes.judged)
         changes.add_weighted(changed - self.baseline.loss[changes.rows], answer)
 
     def as_quadratic(self) -> Quadratic | None:
@@ -116,13 +131,34 @@ class LossRise(Reducer):
         return Quadratic(square=1 / error.shape[1], linear=2 * error / error.shape[1])
 
 
+class Effect(Reducer):
+    """The effects ``(rows, features)``: the followed output, less its weighted mean over the grid."""
+
+    in_output_units = True
+
+    def add(self, changes: Changes, answer: Array) -> None:
+        followed = self.baseline.followed
+        if (followed == followed[0]).all():
+            own = self.baseline.prediction[:, followed[0]]
+            changed = changes.outputs[:, followed[0]]
+        else:
+            own = self.baseline.prediction[np.arange(len(followed)), followed]
+            changed = changes.outputs[np.arange(len(changes.rows)), followed[changes.rows]]
+        changes.add_weighted(own[changes.rows] - changed, answer)
+
+    def as_quadratic(self) -> Quadratic | None:
+        columns = np.arange(self.baseline.prediction.shape[1])
+        is_followed = self.baseline.followed[:, None] == columns
+        return Quadratic(square=0.0, linear=np.where(is_followed, -1.0, 0.0))
+
+
 class Curve(Reducer):
     """The outputs ``(rows, slots, outputs)`` at each slot of a single feature."""
 
     by_repeat = False
 
     def start(self) -> Array:
-        return np.repeat(self.baseline.prediction[:, None], len(self.grids[0].weights), axis=1)
+        return np.repeat(self.baseline.judged[:, None], len(self.grids[0].weights), axis=1)
 
     @staticmethod
     def cells(rows: Array, f: int) -> Any:
@@ -132,11 +168,12 @@ class Curve(Reducer):
         lengths = changes.stop_slot - changes.first_slot
         entries = np.repeat(np.arange(len(lengths)), lengths)
         slots = np.arange(len(entries)) + (changes.stop_slot - np.cumsum(lengths))[entries]
-        answer[changes.rows[entries], slots] = changes.outputs[entries]
+        answer[changes.rows[entries], slots] = changes.judged[entries]
 
 
 REDUCERS: dict[str, type[Reducer]] = {
     "values": LossRise,
+    "effects": Effect,
     "curve": Curve,
 }
 #: What every sweep also gives for each row, to score the model.
@@ -144,15 +181,23 @@ FIT_MEASURES = ("baseline_loss", "squared_error", "correct")
 
 
 def reduce_outputs(
-    outputs: Outputs, truth: Array | None, grids: list[Grid], loss: Loss, names: Sequence[str]
+    outputs: Outputs,
+    truth: Array | None,
+    grids: list[Grid],
+    loss: Loss,
+    followed: Followed,
+    names: Sequence[str],
 ) -> dict[str, Array]:
     """Give the named answers, the prediction and `FIT_MEASURES`.
 
     Without `truth`, the prediction stands in.
     """
     prediction = outputs.prediction
-    truth = prediction if truth is None else truth
-    baseline = Baseline(prediction, truth, loss(truth, prediction))
+    decision = prediction if outputs.decision is None else outputs.decision
+    judged = decision if loss.uses_labels else prediction
+    columns = followed.columns(prediction if truth is None else truth)
+    truth = judged if truth is None else truth
+    baseline = Baseline(prediction, judged, truth, loss(truth, judged), columns)
     reducers = [REDUCERS[name](grids, loss, baseline) for name in names]
     forms = [form for reducer in reducers if (form := reducer.as_quadratic())]
     if outputs.sum_quadratics and len(forms) == len(reducers):
@@ -162,10 +207,9 @@ def reduce_outputs(
         for changes in outputs.changes:
             for reducer, answer in zip(reducers, answers, strict=True):
                 reducer.add(changes, answer)
-    decision = prediction if outputs.decision is None else outputs.decision
     return dict(zip(names, answers, strict=True)) | {
         "prediction": prediction,
         "baseline_loss": baseline.loss,
-        "squared_error": np.square(truth - prediction).mean(axis=1),
+        "squared_error": np.square(truth - judged).mean(axis=1),
         "correct": truth.argmax(axis=1) == decision.argmax(axis=1),
     }

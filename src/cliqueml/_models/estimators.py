@@ -1,24 +1,25 @@
 """Fitted estimators that follow scikit-learn's protocol."""
 
 import threading
-from contextlib import AbstractContextManager
+from collections.abc import Callable
+from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import numpy as np
 import sklearn
 
 from cliqueml._method.tasks import Task
-from cliqueml._models.anatomy import final_step
+from cliqueml._models.anatomy import final_step, parts_of
 from cliqueml._models.libraries import is_well_known, library_of, own_randomness
 from cliqueml._models.predictor import Predictor
-from cliqueml._typing import Array
+from cliqueml._typing import Array, Scale
 
 
 class _Turns:
     """A lock that can be sent to another process."""
 
     def __init__(self) -> None:
-        self.lock = threading.Lock()
+        self.lock = threading.RLock()
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _Turns, ()
@@ -37,10 +38,17 @@ class EstimatorPredictor(Predictor):
         self._turns = None if is_well_known(model) else _Turns()
 
     def predict(self, batch: Any, rows: Array, *, as_labels: bool = False) -> Array:
-        if self._turns is None:
+        with self._turn():
             return super().predict(batch, rows, as_labels=as_labels)
-        with self._turns.lock:
-            return super().predict(batch, rows, as_labels=as_labels)
+
+    def respond(
+        self, build: Callable[[], Any], rows: Array, scale: Scale, with_labels: bool
+    ) -> tuple[Array, Array | None]:
+        with self._turn():
+            return super().respond(build, rows, scale, with_labels)
+
+    def _turn(self) -> AbstractContextManager[Any]:
+        return nullcontext() if self._turns is None else self._turns.lock
 
     def running(self) -> AbstractContextManager[Any]:
         return own_randomness(self.model, None) if self._turns else super().running()
@@ -51,8 +59,19 @@ class EstimatorPredictor(Predictor):
         output = self._call("predict_proba", batch)
         return output if self.task.has_classes else positive_shares(output, self.model)
 
+    @property
+    def chooses_labels(self) -> bool:
+        return True
+
     def labels(self, batch: Any) -> Any:
         return self._call("predict", batch)
+
+    def margins(self, batch: Any) -> Any:
+        shapes = [getattr(part, "decision_function_shape", None) for part in parts_of(self.model)]
+        by_pairs = "ovo" in shapes and self.n_outputs > 2
+        if by_pairs or not hasattr(self.model, "decision_function"):
+            return None
+        return self.model.decision_function(batch)
 
     def _call(self, method: str, batch: Any) -> Any:
         if not self._options:

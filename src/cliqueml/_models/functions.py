@@ -32,8 +32,12 @@ class FunctionPredictor(Predictor):
     def scores(self, batch: Any, rows: Array) -> Any:
         return self.model(batch)
 
+    @property
+    def chooses_labels(self) -> bool:
+        return not self.has_probabilities
+
     def labels(self, batch: Any) -> Any:
-        return None if self.has_probabilities else self.model(batch)
+        return self.model(batch)
 
 
 def sums_to_one(sample: Array) -> bool:

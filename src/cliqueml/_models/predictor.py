@@ -1,6 +1,7 @@
 """The one face that every fitted model shows to the engines."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
@@ -12,7 +13,7 @@ from cliqueml._data.table import Table
 from cliqueml._data.target import class_positions
 from cliqueml._messages import listing
 from cliqueml._method.tasks import Task
-from cliqueml._typing import Array
+from cliqueml._typing import Array, Scale
 
 #: How far a probability may stray from [0, 1], or their sum from 1. Half precision needs this.
 PROBABILITY_SLACK = 1e-2
@@ -54,8 +55,17 @@ class Predictor(ABC):
     def scores(self, batch: Any, rows: Array) -> Any:
         """Give the model's outputs or probabilities. `rows` are the batch's positions in X."""
 
+    @property
+    def chooses_labels(self) -> bool:
+        """Say whether `labels` gives the model's own choice, which is else read off the scores."""
+        return False
+
     def labels(self, batch: Any) -> Any:
-        """Give the model's own choice of class, or None to take the most probable."""
+        """Give the model's own choice of class, if it `chooses_labels`."""
+        raise NotImplementedError
+
+    def margins(self, batch: Any) -> Any:
+        """Give the model's decision function, or None if it has none with a column per class."""
         return None
 
     def stage(self, table: Table) -> Table:
@@ -67,11 +77,45 @@ class Predictor(ABC):
         return nullcontext()
 
     def predict(self, batch: Any, rows: Array, *, as_labels: bool = False) -> Array:
-        labels = self.labels(batch) if as_labels else None
-        if labels is not None:
-            return self._one_hot(labels, len(rows))
+        if as_labels and self.chooses_labels:
+            return self._one_hot(self.labels(batch), len(rows))
         scores = self._checked(self.scores(batch, rows), len(rows))
         return self.align(scores, as_labels=as_labels)
+
+    def respond(
+        self, build: Callable[[], Any], rows: Array, scale: Scale, with_labels: bool
+    ) -> tuple[Array, Array | None]:
+        """Give the outputs on a scale and, if wanted, the one-hot decision.
+
+        Each call of the model gets a batch of its own from `build`, since a model may change it.
+        """
+        decision = None
+        if scale == "label" or (with_labels and self.chooses_labels):
+            decision = self.predict(build(), rows, as_labels=True)
+            if scale == "label":
+                return decision, decision if with_labels else None
+        if scale == "margin":
+            return self._aligned_margins(self.margins(build()), len(rows)), decision
+        scores = self._checked(self.scores(build(), rows), len(rows))
+        if with_labels and decision is None:
+            decision = self.align(scores, as_labels=True)
+        return self.align(scores, as_labels=False), decision
+
+    def _aligned_margins(self, output: Any, n: int) -> Array:
+        """A class that the model never saw lies on the far side of the margin, at -1."""
+        if output is None:
+            raise BadOutputError("The model has no decision function with a column per class.")
+        margins = to_matrix(output, n).astype(np.float64)
+        width = self.n_outputs if self.own_classes is None else len(self.own_classes)
+        if self.classes is not None and width == 2 and margins.shape[1] == 1:
+            margins = np.hstack([-margins, margins])
+        if margins.shape[1] != width or not np.isfinite(margins).all():
+            raise BadOutputError("The decision function must give one finite number per class.")
+        if self.classes is None or self.own_classes is None:
+            return margins
+        aligned = np.full((n, len(self.classes)), -1.0)
+        aligned[:, class_positions(self.own_classes, self.classes)] = margins
+        return aligned
 
     @property
     def is_aligned(self) -> bool:

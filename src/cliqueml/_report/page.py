@@ -9,7 +9,7 @@ import pandas as pd
 
 from cliqueml._analysis.regions import FEWEST_ROWS, Region, format_ratio
 from cliqueml._report.rows import row_data
-from cliqueml._result import words
+from cliqueml._result import figures, pushes, words
 from cliqueml._result.contents import Contents
 from cliqueml._result.explanation import Explanation
 
@@ -55,10 +55,18 @@ def _box(contents: Contents, region: Region) -> dict[str, Any]:
         for label, rows in ((str(region.rule), region.inside), ("Elsewhere", ~region.inside))
     ]
     scale = _Scale([side["q"] for side in sides])
-    *medians, low, high = words.numbers([*(side["q"][2] for side in sides), scale.low, scale.high])
+    *medians, low, high = figures.numbers(
+        [*(side["q"][2] for side in sides), scale.low, scale.high]
+    )
     for side, median in zip(sides, medians, strict=True):
         side["median"] = median
-    return {"region": region, "sides": sides, "scale": scale, "ends": (low, high)}
+    return {
+        "region": region,
+        "sentence": pushes.region_sentence(contents, region),
+        "sides": sides,
+        "scale": scale,
+        "ends": (low, high),
+    }
 
 
 def _by_class(explanation: Explanation, include_rows: bool) -> dict[str, Any] | None:
@@ -121,7 +129,7 @@ def render(explanation: Explanation, include_rows: bool) -> str:
         settings={
             k: v
             for k, v in contents.settings.items()
-            if v not in (None, []) and k not in ("score", "loss_score", "classes")
+            if v not in (None, []) and k not in ("score", "loss_score", "classes", "outputs")
         },
         rows=rows,
         plotly=plotly,

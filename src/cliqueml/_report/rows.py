@@ -7,7 +7,7 @@ import pandas as pd
 
 from cliqueml._data.column import column_from_series
 from cliqueml._result.contents import Contents
-from cliqueml._result.words import cell_text
+from cliqueml._result.figures import cell_text
 from cliqueml._typing import Array
 
 #: Together these keep the data under about 8 MB, and the drawing quick.

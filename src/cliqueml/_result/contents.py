@@ -11,21 +11,35 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cliqueml._analysis.means import Design
+from cliqueml._analysis.means import Design, summarise
 from cliqueml._analysis.regions import Region, find_regions
+from cliqueml._data.column import Column, column_from_series
 from cliqueml._data.frames import PandasTable
 from cliqueml._data.inputs import as_pandas
-from cliqueml._data.target import MAX_CLASSES
-from cliqueml._messages import show, suggestion
+from cliqueml._data.target import MAX_CLASSES, class_positions, labels_of
+from cliqueml._messages import check_choice, show, suggestion
+from cliqueml._method.effects import leading_class
 from cliqueml._method.tasks import TASKS, Task
 from cliqueml._typing import Array, Settings
 
-ROW_ARRAYS = ("values", "baseline_loss", "fold", "stderr", "weights", "groups")
+ROW_ARRAYS = (
+    "values",
+    "effects",
+    "predictions",
+    "baseline_loss",
+    "fold",
+    "stderr",
+    "weights",
+    "groups",
+)
 
 
 @dataclass(frozen=True, eq=False)
 class Contents:
-    """`columns` maps each feature to its columns in `data`; `library` is the caller's frame type."""
+    """`columns` maps each feature to its columns in `data`; `library` is the caller's frame type.
+
+    A file of format version 1 has no `effects` and `predictions`.
+    """
 
     values: Array
     baseline_loss: Array
@@ -40,6 +54,8 @@ class Contents:
     engine: str
     settings: Settings
     notes: tuple[str, ...]
+    effects: Array | None = None
+    predictions: Array | None = None
 
     def __post_init__(self) -> None:
         for name in ROW_ARRAYS:
@@ -76,6 +92,19 @@ class Contents:
             np.ones(len(self.fold)) if self.weights is None else self.weights, self.groups
         )
 
+    def summarise(self, rows: Array) -> pd.DataFrame:
+        """Give the mean values of these rows with their intervals, most important first."""
+        values = self.values if len(rows) == len(self.values) else self.values[rows]
+        design = self.design.take(rows)
+        table = summarise(values, design, self.names)
+        total = design.weights @ self.baseline_loss[rows]
+        table["relative"] = table["mean"] * (design.weights.sum() / total if total > 0 else np.nan)
+        return table
+
+    @cached_property
+    def ranking(self) -> pd.DataFrame:
+        return self.summarise(self.scored)
+
     @cached_property
     def _found(self) -> dict[int | None, list[Region]]:
         return {}
@@ -89,10 +118,57 @@ class Contents:
                 self.columns,
                 range(len(self.columns)) if f is None else [f],
                 [name for name in self.table.names if name not in self.settings["unused_columns"]],
-                lambda name: self.table.column(self.table.position(name, "rule")).take(rows),
+                lambda name: self.column(name, rows),
                 self.design.take(rows),
             )
         return self._found[f]
+
+    def column(self, name: Hashable, rows: Array) -> Column:
+        series = self.data.iloc[:, self.table.position(name, "data")]
+        return column_from_series(series.iloc[rows], name)
+
+    def matrix(self, what: str) -> Array:
+        """Give the "values" or the "effects", as ``(rows, features)``."""
+        if check_choice("what", what, ["values", "effects"]) == "values":
+            return self.values
+        if self.effects is None:
+            raise ValueError(
+                "This result was made by cliqueml 1.0.0, which kept no effects or predictions. "
+                "Run the explanation again to get them."
+            )
+        return self.effects
+
+    @cached_property
+    def followed(self) -> Array:
+        """The column of the outputs that each row's effects follow, ``(rows,)``."""
+        self.matrix("effects")
+        outputs = self.settings["outputs"]
+        if self.settings["output"] is not None:
+            return np.full(len(self.fold), outputs.index(self.settings["output"]))
+        if self.target is None:
+            return leading_class(np.asarray(self.predictions))
+        return class_positions(labels_of(self.target), np.array(outputs, dtype=object))
+
+    @cached_property
+    def followed_prediction(self) -> Array:
+        """The prediction that each row's effects move, ``(rows,)``."""
+        columns = self.followed
+        outputs = np.asarray(self.predictions).reshape(len(columns), len(self.settings["outputs"]))
+        return np.asarray(outputs[np.arange(len(columns)), columns])
+
+    def outcome(self, i: int) -> dict[Hashable, Any]:
+        """Give a row's followed "output", its "prediction", and the "truth" if it is known."""
+        column = self.followed[i]
+        truth = None
+        if self.target is not None:
+            labels = pd.DataFrame(self.target).iloc[i].tolist()
+            truth = labels[0 if self.task.has_classes else column]
+        prediction = float(self.followed_prediction[i])
+        return {
+            "output": self.settings["outputs"][column],
+            "prediction": prediction,
+            "truth": truth,
+        }
 
     @property
     def scored_values(self) -> Array:

@@ -6,6 +6,7 @@ import copy
 import os
 from collections.abc import Hashable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -14,10 +15,9 @@ import numpy as np
 import pandas as pd
 
 from cliqueml._analysis.contrasts import Contrast, contrast
-from cliqueml._analysis.means import summarise
 from cliqueml._analysis.regions import region_table
-from cliqueml._messages import check_integer, show
-from cliqueml._result import file, words
+from cliqueml._messages import check_choice, check_integer, show
+from cliqueml._result import file, pushes, words
 from cliqueml._result.contents import Contents, RowError
 from cliqueml._typing import Array, Settings
 
@@ -53,6 +53,29 @@ class Explanation:
     def values(self) -> Array:
         """The rise in loss, float64 of shape (n_rows, n_features). NaN in rows never held out."""
         return self._contents.values
+
+    @property
+    def effects(self) -> Array | None:
+        """How far each row's own value of each feature moves its prediction, against the grid.
+
+        Signed, of the shape of `values`, and in the units of the prediction that ``output=`` chose.
+        They need not add up to the prediction. None in a file saved by 1.0.0.
+        """
+        return self._contents.effects
+
+    @property
+    def predictions(self) -> Array | None:
+        """The held-out predictions, of shape (n_rows,) or (n_rows, n_outputs).
+
+        A classifier gives a column for each of `classes`: its probability or else, as
+        ``settings["scale"]`` says, its decision function, or 0 and 1. None in a file saved by 1.0.0.
+        """
+        return self._contents.predictions
+
+    @property
+    def classes(self) -> list[Any] | None:
+        """The label of each column of a classifier's `predictions`, or None."""
+        return copy.copy(self._contents.settings["classes"])
 
     @property
     def feature_names(self) -> list[Hashable]:
@@ -129,15 +152,19 @@ class Explanation:
             raise RowError(f"The explanation has {len(self):,} rows: {error}.") from None
         return Explanation(self._contents.take(positions))
 
-    def to_frame(self) -> Any:
-        """Give the values in the caller's frame type (pandas for arrays), with its index."""
+    def to_frame(self, what: str = "values") -> Any:
+        """Give the ``"values"`` or ``"effects"`` in the caller's frame type, with its index.
+
+        Arrays give a pandas frame.
+        """
         contents = self._contents
+        matrix = contents.matrix(what)
         if contents.library in ("polars", "pyarrow"):
-            columns = {str(name): self.values[:, f].copy() for f, name in enumerate(contents.names)}
+            columns = {str(name): matrix[:, f].copy() for f, name in enumerate(contents.names)}
             return nw.from_dict(columns, backend=contents.library).to_native()  # type: ignore[arg-type]
         same = list(contents.data.columns) == self.feature_names
         names = contents.data.columns if same else contents.names.rename(None)
-        return pd.DataFrame(self.values.copy(), contents.data.index, names)
+        return pd.DataFrame(matrix.copy(), contents.data.index, names)
 
     def summary(self, by: Any = None) -> pd.DataFrame:
         """Give global importance, most important first.
@@ -153,14 +180,21 @@ class Explanation:
         Returns
         -------
         DataFrame
-            ``mean``, ``ci_low``, ``ci_high``, ``mean_abs`` and ``share_zero``, indexed by
-            feature, or by (cohort, feature).
+            Indexed by feature, or by (cohort, feature):
+
+            - ``mean``, ``ci_low``, ``ci_high``, ``mean_abs`` and ``share_zero`` of the values.
+            - ``relative``: ``mean`` over the mean baseline loss, or NaN if that is zero.
+            - ``direction``: ``"up"`` if higher values raise the prediction, ``"down"``,
+              ``"mixed"`` or ``"none"``; for categories, the level that raises it most. Where
+              effects follow each row's own class, use ``by="target"``: pooled, they are mixed.
         """
         contents = self._contents
 
         def over(rows: Array) -> pd.DataFrame:
-            values = self.values if len(rows) == len(self) else self.values[rows]
-            return summarise(values, contents.design.take(rows), contents.names)
+            table = contents.summarise(rows)
+            directions = pushes.labels(contents, rows)
+            table["direction"] = pd.Series(directions, contents.names, object)
+            return table
 
         if by is None or not len(contents.scored):
             return over(contents.scored)
@@ -173,7 +207,7 @@ class Explanation:
         )
         return table.set_axis(pd.MultiIndex.from_arrays([outer, table.index]))
 
-    def top(self, row: int, k: int = 8) -> pd.DataFrame:
+    def top(self, row: int, k: int = 8, by: str = "importance") -> pd.DataFrame:
         """Give one row's leading features.
 
         Parameters
@@ -182,16 +216,24 @@ class Explanation:
             The row's position.
         k : int, default=8
             How many features to list.
+        by : {"importance", "size", "effect"}, default="importance"
+            Order by signed importance, by absolute importance or by absolute effect. For a badly
+            predicted row, the first lists what helped and the other two also what hurt.
 
         Returns
         -------
         DataFrame
-            Indexed by feature, largest first: ``importance``, its ``stderr`` if there are
-            repeats, and the row's own ``value``.
+            Indexed by feature, largest first: ``importance`` (positive where the feature helped,
+            negative where it hurt), its ``stderr`` if there are repeats, the row's own ``value``
+            and its ``effect``. ``attrs`` holds the ``prediction`` that the effects move, the
+            ``output`` that it is of, and the ``truth``.
         """
         contents = self._contents
         i = contents.row(row)
-        order = np.argsort(-self.values[i], kind="stable")[: check_integer("k", k, 1)]
+        check_choice("by", by, ["importance", "size", "effect"])
+        key = contents.matrix("effects" if by == "effect" else "values")[i]
+        key = key if by == "importance" else np.abs(key)
+        order = np.argsort(-key, kind="stable")[: check_integer("k", k, 1)]
         table = pd.DataFrame({"importance": self.values[i, order]}, contents.names[order])
         if self.stderr is not None:
             table["stderr"] = self.stderr[i, order]
@@ -200,6 +242,9 @@ class Explanation:
             for name in table.index
         ]
         table["value"] = pd.Series([c[0] if len(c) == 1 else c for c in cells], table.index, object)
+        if self.effects is not None:
+            table["effect"] = self.effects[i, order]
+            table.attrs = contents.outcome(i)
         return table
 
     def contrast(self, feature: Any, by: Any, at: Any = None) -> Contrast:
@@ -249,7 +294,8 @@ class Explanation:
         DataFrame
             At most one line per feature, largest ``ratio`` first:
 
-            - ``feature``, ``rule`` and ``sentence``: where the feature matters more.
+            - ``feature``, ``rule`` and ``sentence``: where the feature matters more, and
+              which way it pushes there.
             - ``by``, ``threshold``, ``by2``, ``threshold2``: the rule's columns and thresholds.
             - ``ratio``, ``ci_low``, ``ci_high``: ``mean_abs_inside`` over ``mean_abs_outside``,
               with its 95% interval, on the confirming rows.
@@ -264,9 +310,8 @@ class Explanation:
         ['v3']
         """
         contents = self._contents
-        return region_table(
-            contents.regions(None if feature is None else contents.position(feature))
-        )
+        found = contents.regions(None if feature is None else contents.position(feature))
+        return region_table(found, partial(pushes.region_sentence, contents))
 
     def save(self, path: str | os.PathLike[str]) -> Path:
         """Write everything to one ``.clique`` file, which `load` reads in any later release.

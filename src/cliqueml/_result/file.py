@@ -20,9 +20,10 @@ from cliqueml._result.contents import Contents
 from cliqueml._typing import Settings
 
 FORMAT = "clique"
-VERSION = 1
+VERSION = 2
 _MANIFEST = "manifest.json"
 _MOST_MANIFEST_BYTES = 2**27
+_MATRICES = ("values", "stderr", "effects", "predictions")
 _PER_ROW = {"baseline_loss": "f8", "fold": "i8", "weights": "f8", "groups": "i8"}
 
 
@@ -38,9 +39,9 @@ def write(contents: Contents, path: Path) -> None:
             if getattr(contents, name) is not None
         }
     }
-    for name in ("values", "stderr"):
+    for name in _MATRICES:
         if (matrix := getattr(contents, name)) is not None:
-            tables[name] = {str(f): column for f, column in enumerate(matrix.T)}
+            tables[name] = {str(f): column for f, column in enumerate(np.atleast_2d(matrix.T))}
     target = contents.target
     manifest = {
         "format": FORMAT,
@@ -63,9 +64,7 @@ def write(contents: Contents, path: Path) -> None:
         archive.writestr(_MANIFEST, json.dumps(manifest, allow_nan=False))
         for name, columns in tables.items():
             with archive.open(f"{name}.parquet", "w", force_zip64=True) as member:
-                pq.write_table(
-                    pa.table(columns), member, use_dictionary=name not in ("values", "stderr")
-                )
+                pq.write_table(pa.table(columns), member, use_dictionary=name not in _MATRICES)
 
 
 def read(path: Path) -> Contents:
@@ -97,7 +96,10 @@ def _manifest(archive: zipfile.ZipFile) -> dict[str, Any]:
     return manifest
 
 
-def _check_size(n_bytes: int) -> None:
+def _check_size(sizes: dict[str, int]) -> None:
+    """Count effects and predictions on their own, so that they do not lower the limit."""
+    beside = sizes.get("effects", 0) + sizes.get("predictions", 0)
+    n_bytes = max(sum(sizes.values()) - beside, beside)
     memory = _machine.machine_memory()
     if memory is not None and n_bytes > memory / 2:
         raise _RefusedError(
@@ -109,23 +111,22 @@ def _check_size(n_bytes: int) -> None:
 def _tables(archive: zipfile.ZipFile, manifest: dict[str, Any]) -> frames.Tables:
     """Read the members, after checking the sizes that the zip and Parquet headers declare."""
     members = {name: archive.getinfo(f"{name}.parquet") for name in manifest["tables"]}
-    _check_size(sum(member.file_size for member in members.values()))
+    _check_size({name: member.file_size for name, member in members.items()})
     files = {
         name: pq.ParquetFile(pa.BufferReader(archive.read(member)))
         for name, member in members.items()
     }
-    _check_size(
-        sum(
-            max(group.total_byte_size, 8 * group.num_rows * group.num_columns)
-            for file in files.values()
-            for group in map(file.metadata.row_group, range(file.num_row_groups))
-        )
-    )
+    _check_size({name: _unpacked_bytes(file.metadata) for name, file in files.items()})
     tables = {name: file.read() for name, file in files.items()}
     return {
         name: dict(zip(table.column_names, table.columns, strict=True))
         for name, table in tables.items()
     }
+
+
+def _unpacked_bytes(metadata: pq.FileMetaData) -> int:
+    groups = map(metadata.row_group, range(metadata.num_row_groups))
+    return sum(max(one.total_byte_size, 8 * one.num_rows * one.num_columns) for one in groups)
 
 
 def _contents(manifest: dict[str, Any], tables: frames.Tables) -> Contents:
@@ -134,11 +135,15 @@ def _contents(manifest: dict[str, Any], tables: frames.Tables) -> Contents:
     arrays: dict[str, Any] = dict.fromkeys(["stderr", "weights", "groups"])
     for name, values in tables["rows"].items():
         arrays[name] = values.to_numpy().astype(_PER_ROW[name]).reshape(n)
-    for name in {"values", "stderr"} & set(tables):
+    settings: Any = {key: tagged.decode(value) for key, value in manifest["settings"].items()}
+    for name in set(_MATRICES) & set(tables):
         parts = [tables[name][str(f)].to_numpy() for f in range(len(tables[name]))]
         arrays[name] = np.column_stack(parts).astype(np.float64, copy=False)
-        if arrays[name].shape != (n, len(columns)):
+        width = len(settings["outputs"] if name == "predictions" else columns)
+        if arrays[name].shape != (n, width):
             raise ValueError(f"{name} has the wrong shape")
+        if name == "predictions" and width == 1 and settings["scale"] == "prediction":
+            arrays[name] = arrays[name][:, 0]
     index = frames.get_index(tables, manifest["index"])
     data = frames.get_frame(tables, manifest["data"], index)
     target = None
@@ -150,7 +155,6 @@ def _contents(manifest: dict[str, Any], tables: frames.Tables) -> Contents:
             if name_of_series is None
             else frame.iloc[:, 0].rename(tagged.decode(name_of_series[0]))
         )
-    settings: Any = {key: tagged.decode(value) for key, value in manifest["settings"].items()}
     used = {column for group in columns.values() for column in group}
     if (
         len(index) != n

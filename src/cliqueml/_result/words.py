@@ -1,8 +1,7 @@
 """A result in words, for the terminal, notebooks and the report."""
 
 import html
-import math
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
@@ -11,10 +10,12 @@ import numpy as np
 import pandas as pd
 
 from cliqueml._analysis.regions import Region
-from cliqueml._analysis.rules import format_value
+from cliqueml._method.effects import leading_class
 from cliqueml._method.losses import LOSSES
 from cliqueml._method.tasks import TASKS
 from cliqueml._result.contents import Contents
+from cliqueml._result.figures import cell_text, number, numbers
+from cliqueml._result.pushes import output_name
 from cliqueml._typing import Score, Settings
 
 _SHOWN = 8
@@ -33,35 +34,6 @@ def notes_reworded(reword: Callable[[str], str]) -> Iterator[None]:
 
 def shown_notes(contents: Contents) -> list[str]:
     return [_REWORD.get()(note) for note in contents.notes]
-
-
-def number(value: float) -> str:
-    """Write three significant digits, without an exponent where that is readable."""
-    return f"{value:,.0f}" if 999.5 <= abs(value) < 1e9 else f"{value:.3g}"
-
-
-def numbers(values: Iterable[float]) -> list[str]:
-    """Write a column in one format: all with an exponent, or none. The largest number decides."""
-    column = [float(value) for value in values]
-    largest = max((abs(value) for value in column if math.isfinite(value)), default=0.0)
-    if largest >= 1e12 or 0 < largest < 1e-3:
-        return [f"{value:.2e}" if value else "0" for value in column]
-    return [_plain(value) for value in column]
-
-
-def _plain(value: float) -> str:
-    if abs(value) >= 999.5:
-        return f"{value:,.0f}"
-    return np.format_float_positional(round(value, 8) + 0.0, 3, fractional=False, trim="-")
-
-
-def cell_text(value: Any) -> str:
-    """Write a cell of the data, or a group's cells."""
-    if isinstance(value, tuple):
-        return f"({', '.join(map(cell_text, value[:4]))}{', …' * (len(value) > 4)})"
-    if pd.isna(value):
-        return "missing"
-    return f"{value:.5g}" if pd.api.types.is_float(value) else format_value(value)
 
 
 def loss_label(settings: Settings) -> str:
@@ -130,6 +102,28 @@ def leaders_sentence(summary: pd.DataFrame) -> str:
     return f"The model relies most on {', '.join(names[:-1])} and {names[-1]}, in that order."
 
 
+def row_title(contents: Contents, i: int) -> str:
+    label = contents.data.index[i]
+    is_position = isinstance(label, int | np.integer) and label == i
+    return f"Row {i}" if is_position else f"Row at position {i}, labelled {cell_text(label)}"
+
+
+def outcome_sentence(contents: Contents, i: int) -> str:
+    """Say what the model predicted for a row, and what was true."""
+    outcome = contents.outcome(i)
+    value = outcome["prediction"]
+    is_share = contents.settings["scale"] in ("probability", "label")
+    name = output_name(contents, contents.followed[i])
+    parts = [f"{name[0].upper()}{name[1:]} is {f'{value:.1%}' if is_share else number(value)}"]
+    if contents.settings["output"] is None and contents.predictions is not None:
+        chosen = int(leading_class(contents.predictions[[i]])[0])
+        if chosen != contents.followed[i]:
+            parts.append(f"the model chose {cell_text(contents.settings['outputs'][chosen])}")
+    if outcome["truth"] is not None:
+        parts.append(f"the truth is {cell_text(outcome['truth'])}")
+    return f"{'; '.join(parts)}."
+
+
 def by_effect(regions: list[Region]) -> list[Region]:
     """Put first the regions that make the largest difference in loss."""
     return sorted(regions, key=lambda region: region.mean_outside - region.mean_inside)
@@ -149,7 +143,17 @@ def leading_table(summary: pd.DataFrame) -> pd.DataFrame:
         "95% interval": [span for _, span in figures],
         "rows at zero": top.share_zero.map("{:.0%}".format),
     }
+    if top.direction.notna().any():
+        columns["direction"] = top.direction.map(cell_text)
     return pd.DataFrame(columns, top.index.rename(None))
+
+
+def direction_key(contents: Contents) -> str | None:
+    if contents.effects is None:
+        return None
+    if contents.settings["output"] is None:
+        return 'Each class has directions of its own: see summary(by="target"), or pass output=.'
+    return f"Direction is that of {output_name(contents)}."
 
 
 def _lines(contents: Contents, summary: pd.DataFrame) -> tuple[list[str], list[str]]:
@@ -158,6 +162,7 @@ def _lines(contents: Contents, summary: pd.DataFrame) -> tuple[list[str], list[s
         f"Explanation: {run_sentence(contents)}",
         score_sentence(contents.settings),
         f"Importance is the {loss_label(contents.settings)}.",
+        direction_key(contents),
     ]
     below = [f"... and {len(summary) - _SHOWN:,} more features"] * (len(summary) > _SHOWN)
     return [line for line in above if line], below + [f"Note: {note}" for note in contents.notes]

@@ -8,7 +8,8 @@ from cliqueml._typing import Array
 class RowMeans:
     """The mean of one answer, ``(rows, ...)``. Rows that nothing scored come out as NaN."""
 
-    def __init__(self, n_rows: int) -> None:
+    def __init__(self, n_rows: int, with_stderr: bool) -> None:
+        self._with_stderr = with_stderr
         self._sum: Array | None = None
         self._mean: Array | None = None
         self._squares: Array | None = None
@@ -38,8 +39,9 @@ class RowMeans:
             new -= self._mean
             new[..., ~scored] = 0
             self._mean += new / n
-            squares = np.square(new, out=new) * ((n - 1) / n)
-            self._squares = squares if self._squares is None else self._squares + squares
+            if self._with_stderr:
+                squares = np.square(new, out=new) * ((n - 1) / n)
+                self._squares = squares if self._squares is None else self._squares + squares
         self._splits[:] = 0
         self._sum = None
 

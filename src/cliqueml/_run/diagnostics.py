@@ -109,6 +109,7 @@ def _share_of_extremes(plan: Plan, values: Array, size: Array, chosen: list[int]
         held_out=replace(plan.held_out, folds=few),
         replacement=build_replacement(plan.reference, features, "midpoint", n_grid, 0),
         resources=replace(plan.resources, client=None, progress=False),
+        answers=("values",),
     )
     again = sweep(small)
     rows = again.fold >= 0

@@ -46,6 +46,7 @@ class SweepOptions:
     features: Features
     engine: str
     max_memory: int
+    output: Any = None
 
     @property
     def task_bytes(self) -> int:
@@ -86,6 +87,7 @@ def check_sweep(
     features: Features,
     engine: str,
     max_memory: int | str,
+    output: Any = None,
 ) -> SweepOptions:
     if isinstance(n_grid, Integral) and int(n_grid) > MAX_N_GRID:
         raise ValueError(
@@ -96,7 +98,7 @@ def check_sweep(
         check_choice("grid", grid, GRIDS, "a mapping from features to values")
     n_grid = check_integer("n_grid", n_grid, grid_kind(grid).fewest_values)
     engine = check_choice("engine", engine, ["auto", *ENGINES])
-    return SweepOptions(loss, grid, n_grid, features, engine, _parse_bytes(max_memory))
+    return SweepOptions(loss, grid, n_grid, features, engine, _parse_bytes(max_memory), output)
 
 
 def _parse_bytes(size: Any) -> int:

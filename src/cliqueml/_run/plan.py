@@ -9,12 +9,14 @@ from cliqueml._data.inputs import match_reference
 from cliqueml._data.table import Table
 from cliqueml._engines.registry import first_engine
 from cliqueml._messages import listing
+from cliqueml._method.effects import Followed, output_column, output_labels
 from cliqueml._method.grids import Grid
 from cliqueml._method.losses import Loss
 from cliqueml._method.replacements import Replacement, build_replacement, grid_kind
 from cliqueml._models.cloning import will_give_probabilities
 from cliqueml._models.held_out import HeldOut, hold_out_folds
 from cliqueml._models.own_loss import choose_loss
+from cliqueml._models.scales import choose_scale
 from cliqueml._run import limits
 from cliqueml._run.crossfit import FitPlan, fit_folds
 from cliqueml._run.options import Resources, SweepOptions
@@ -31,9 +33,10 @@ class Plan:
     reference: Table
     replacement: Replacement
     loss: Loss
+    followed: Followed
     options: SweepOptions
     resources: Resources
-    answers: tuple[str, ...] = ("values",)
+    answers: tuple[str, ...] = ("values", "effects")
     first_row: int = 0
 
     @property
@@ -65,7 +68,8 @@ def plan_fitted(
     replacement = _replacement(data, table, source, repeats, options, resources)
     if source is not table:
         _check_kinds(table, replacement.grids)
-    return Plan(held_out, source, replacement, loss, options, resources)
+    followed = _followed(held_out, data, loss, options)
+    return Plan(held_out, source, replacement, loss, followed, options, resources)
 
 
 def fit_and_plan(fit: FitPlan, options: SweepOptions, resources: Resources) -> Plan:
@@ -76,11 +80,21 @@ def fit_and_plan(fit: FitPlan, options: SweepOptions, resources: Resources) -> P
     loss = choose_loss(options.loss, fit.inner, fit.target.task, has_probabilities, labelled=True)
     replacement = _replacement(fit.data, table, table, repeats, options, resources)
     loss.try_out(fit.target.take(slice(100)).truth())
+    labels = output_labels(fit.target.classes, fit.data.y, fit.target.n_outputs)
+    output_column(options.output, labels, fit.target.task.has_classes)
     engine = first_engine(fit.inner, options.engine, {})
     limits.check_exact_cost(engine, options, table.n_rows * repeats, replacement.grids)
     held_out = hold_out_folds(fit_folds(fit, resources), fit.data)
     loss = _loss_of(held_out, options.loss, has_probabilities)  # A search may change the model.
-    return Plan(held_out, table, replacement, loss, options, resources)
+    followed = _followed(held_out, fit.data, loss, options)
+    return Plan(held_out, table, replacement, loss, followed, options, resources)
+
+
+def _followed(held_out: HeldOut, data: Dataset, loss: Loss, options: SweepOptions) -> Followed:
+    predictor = held_out.predictor
+    labels = output_labels(predictor.classes, data.y, predictor.n_outputs)
+    column = output_column(options.output, labels, predictor.task.has_classes)
+    return Followed(choose_scale(held_out, loss), column, labels)
 
 
 def _loss_of(held_out: HeldOut, given: LossLike, use_probabilities: bool = True) -> Loss:

@@ -51,7 +51,13 @@ class SweepResult:
 def choose_engines(plan: Plan, failed: dict[str, Unsupported]) -> Engines:
     """Give every fold the first engine that can run them all."""
     held_out = plan.held_out
-    shared = (held_out.table, plan.replacement, plan.loss.uses_labels, plan.options.task_bytes)
+    shared = (
+        held_out.table,
+        plan.replacement,
+        plan.followed.scale,
+        plan.loss.uses_labels,
+        plan.options.task_bytes,
+    )
     setups = [(Setup(fold, *shared),) for fold in held_out.folds]
     threads = plan.threads() if len(setups) > 1 else Threads(1)
     failed = dict(failed)
@@ -103,7 +109,7 @@ def _sweep_with(plan: Plan, engines: Engines, workers: Workers) -> SweepResult:
                 samples[id(fold)] = (job, sample)
             del answers["rarity"]
             for name, answer in answers.items():
-                means[name] = means.get(name) or RowMeans(n_rows)
+                means[name] = means.get(name) or RowMeans(n_rows, with_stderr=name == "values")
                 if fold.repeat != repeat and name in REDUCERS and REDUCERS[name].by_repeat:
                     means[name].end_repeat()
                 means[name].add(rows, answer)
@@ -123,7 +129,9 @@ def _cut_tasks(plan: Plan, engines: Engines, workers: Workers) -> list[tuple[Fol
     turns = []
     for fold, engine in zip(folds, engines.per_fold, strict=True):
         job = workers.share(
-            FoldJob(fold.predictor, engine, plan.replacement, plan.loss, plan.answers)
+            FoldJob(
+                fold.predictor, engine, plan.replacement, plan.loss, plan.followed, plan.answers
+            )
         )
         n_tasks = -(-len(fold.test_rows) // engine.rows_per_task(rows_per_repeat, workers.n))
         tasks += [(fold, job, rows) for rows in np.array_split(fold.test_rows, n_tasks)]

@@ -5,14 +5,16 @@ Plots of single rows draw a labelled sample of large results; summaries use all 
 """
 
 from cliqueml.plot._curves import curves
-from cliqueml.plot._features import beeswarm, ranking, row
+from cliqueml.plot._features import beeswarm, ranking
 from cliqueml.plot._grids import heatmap, pixels, region_map
-from cliqueml.plot._rows import box, embedding, scatter
+from cliqueml.plot._row import row
+from cliqueml.plot._rows import box, effects, embedding, scatter
 
 __all__ = [
     "beeswarm",
     "box",
     "curves",
+    "effects",
     "embedding",
     "heatmap",
     "pixels",

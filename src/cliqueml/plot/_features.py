@@ -7,7 +7,6 @@ from matplotlib.cm import ScalarMappable
 
 from cliqueml._messages import check_integer
 from cliqueml._result.explanation import Explanation, contents_of
-from cliqueml._result.words import cell_text
 from cliqueml._typing import Array
 from cliqueml.plot import _style as style
 
@@ -15,7 +14,7 @@ from cliqueml.plot import _style as style
 def ranking(explanation: Explanation, *, k: int = 15, ax: Axes | None = None) -> Axes:
     """Draw the `k` leading features' mean importance, with 95% intervals."""
     contents = contents_of(explanation)
-    top = explanation.summary().head(check_integer("k", k, 1))
+    top = contents.ranking.head(check_integer("k", k, 1))
     ax = style.list_axes(ax, top.index)
     ax.barh(range(len(top)), top["mean"], height=0.7, color=style.BLUE)
     ax.hlines(range(len(top)), top.ci_low, top.ci_high, color="black", linewidth=1.2)
@@ -24,13 +23,23 @@ def ranking(explanation: Explanation, *, k: int = 15, ax: Axes | None = None) ->
     return ax
 
 
-def beeswarm(explanation: Explanation, *, k: int = 12, ax: Axes | None = None) -> Axes:
-    """Draw each row's value for the `k` leading features, coloured by the feature's own value."""
+def beeswarm(
+    explanation: Explanation, *, k: int = 12, what: str = "values", ax: Axes | None = None
+) -> Axes:
+    """Draw the rows' ``"values"`` or ``"effects"`` for the `k` leading features.
+
+    The colour is the feature's own value.
+    """
     contents = contents_of(explanation)
-    names = explanation.summary().index[: check_integer("k", k, 1)]
+    matrix = contents.matrix(what)
+    names = contents.ranking.index
+    if what == "effects":
+        sizes = contents.design.weights[contents.scored] @ np.abs(matrix[contents.scored])
+        names = contents.names[np.argsort(-sizes, kind="stable")]
+    names = names[: check_integer("k", k, 1)]
     rows = style.sample(contents.scored, 1500)
     ax = style.list_axes(ax, names, step=0.38)
-    values = contents.values[rows][:, [contents.position(name) for name in names]]
+    values = matrix[rows][:, [contents.position(name) for name in names]]
     for line, name in enumerate(names):
         first, *others = contents.columns[name]
         column = contents.table.column(contents.table.position(first, "feature")).take(rows)
@@ -43,7 +52,7 @@ def beeswarm(explanation: Explanation, *, k: int = 12, ax: Axes | None = None) -
         y = line + _spread(values[:, line], float(np.ptp(values)))
         ax.scatter(values[:, line], y, c=colours, s=7, linewidths=0, alpha=0.8)
     style.zero_line(ax, vertical=True)
-    ax.set_xlabel(style.importance_label(contents))
+    ax.set_xlabel(style.text(style.quantity_label(contents, what), 60))
     bar = style.colour_bar(
         ax, ScalarMappable(cmap="viridis"), "Feature value (grey: no order)", aspect=35
     )
@@ -58,20 +67,3 @@ def _spread(values: Array, span: float) -> Array:
     place = pd.Series(values).groupby(np.round(values / (span or 1) * 100)).cumcount().to_numpy()
     offset = (place + 1) // 2 * np.where(place % 2, 1, -1)
     return np.asarray(offset * min(0.05, 0.4 / max(1, np.abs(offset).max())))
-
-
-def row(explanation: Explanation, row: int, *, k: int = 8, ax: Axes | None = None) -> Axes:
-    """Draw the `k` leading features of the row at this position.
-
-    With `repeats`, the error bars reach one standard error each way.
-    """
-    contents = contents_of(explanation)
-    top = explanation.top(row, k)
-    ax = style.list_axes(ax, (f"{name} = {cell_text(value)}" for name, value in top.value.items()))
-    colours = [style.BLUE if value >= 0 else style.ORANGE for value in top.importance]
-    ax.barh(range(len(top)), top.importance, height=0.7, color=colours, xerr=top.get("stderr"))
-    style.zero_line(ax, vertical=True)
-    ax.set_xlabel(style.importance_label(contents))
-    ax.set_title(style.text(f"Row {contents.data.index[row]}"), loc="left")
-    style.remark(ax, "± one standard error" if "stderr" in top else None)
-    return ax

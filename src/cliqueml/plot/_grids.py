@@ -14,19 +14,21 @@ from cliqueml._analysis.regions import format_ratio
 from cliqueml._messages import check_integer, show
 from cliqueml._result.contents import Contents
 from cliqueml._result.explanation import Explanation, contents_of
+from cliqueml._result.words import row_title
 from cliqueml._typing import Array
 from cliqueml.plot import _style as style
 
 _MOST_COHORTS = 24
 
 
-def _cohort_means(contents: Contents, by: Any) -> tuple[Array, list[Any], Any]:
-    """Give the mean values ``(cohorts, features)``, the cohorts, and what they are cohorts of."""
+def _cohort_means(contents: Contents, what: str, by: Any) -> tuple[Array, list[Any], Any]:
+    """Give the means ``(cohorts, features)``, the cohorts, and what they are cohorts of."""
     cohort = contents.cohort(by).iloc[contents.scored]
     codes, names = style.common_levels(cohort, _MOST_COHORTS)
     shares = (codes == np.arange(len(names))[:, None]) * contents.design.weights[contents.scored]
     total = shares.sum(axis=1, keepdims=True)
-    return shares @ contents.scored_values / np.where(total > 0, total, np.nan), names, cohort.name
+    matrix = contents.matrix(what)[contents.scored]
+    return shares @ matrix / np.where(total > 0, total, np.nan), names, cohort.name
 
 
 def _column_labels(ax: Axes, names: Iterable[Any]) -> None:
@@ -39,33 +41,38 @@ def _column_labels(ax: Axes, names: Iterable[Any]) -> None:
     ax.spines[:].set_visible(False)
 
 
-def _signed_tiles(ax: Axes, contents: Contents, tiles: Array, lead: str, **options: Any) -> None:
+def _signed_tiles(ax: Axes, tiles: Array, label: str, **options: Any) -> None:
     reach = np.nanmax(np.abs(tiles)) or 1
     image = ax.imshow(
         tiles, cmap=style.DIVERGING, vmin=-reach, vmax=reach, interpolation="nearest", **options
     )
-    bar = style.colour_bar(
-        ax, image, style.text(style.importance_label(contents, lead), 24), aspect=25
-    )
+    bar = style.colour_bar(ax, image, style.text(label, 24), aspect=25)
     bar.ax.set_ylim(min(0, np.nanmin(tiles)), max(np.nanmax(tiles), 1e-3 * reach))
 
 
 def heatmap(
-    explanation: Explanation, *, by: Any = "target", k: int = 15, ax: Axes | None = None
+    explanation: Explanation,
+    *,
+    by: Any = "target",
+    k: int = 15,
+    what: str = "values",
+    ax: Axes | None = None,
 ) -> Axes:
-    """Draw mean importance by class or cohort, for the `k` features that peak highest.
+    """Draw the mean ``"values"`` or ``"effects"`` by class or cohort, for the `k` largest features.
 
     A numeric target is cut into quarters.
     """
     contents = contents_of(explanation)
     if isinstance(by, str) and by == "target" and not contents.task.categorical:
         by = pd.qcut(contents.variable(by, "by"), 4, duplicates="drop").array
-    means, cohorts, name = _cohort_means(contents, by)
-    top = np.argsort(-np.nanmax(means, axis=0), kind="stable")[: check_integer("k", k, 1)]
+    means, cohorts, name = _cohort_means(contents, what, by)
+    top = np.argsort(-np.nanmax(np.abs(means), axis=0), kind="stable")[: check_integer("k", k, 1)]
     ax = style.list_axes(
         ax, contents.names[top], max(5.5, 3 + 0.35 * len(cohorts)), step=max(0.3, 2 / len(top))
     )
-    _signed_tiles(ax, contents, means[:, top].T, "Mean importance", aspect="auto")
+    _signed_tiles(
+        ax, means[:, top].T, style.quantity_label(contents, what, mean=True), aspect="auto"
+    )
     _column_labels(ax, cohorts)
     ax.set_xlabel(style.text("" if name is None else name))
     style.remark(ax, style.share_of(len(top), len(contents.names), "features"))
@@ -122,9 +129,10 @@ def pixels(
     row: int | None = None,
     by: Any = None,
     shape: tuple[int, int] | None = None,
+    what: str = "values",
     ax: Axes | None = None,
 ) -> Axes:
-    """Draw importance as an image, for features that are pixels in reading order.
+    """Draw importance or effects as an image, for features that are pixels in reading order.
 
     Parameters
     ----------
@@ -135,6 +143,8 @@ def pixels(
         Draw one tile per class or cohort.
     shape : (height, width), optional
         By default, a square.
+    what : {"values", "effects"}, default="values"
+        Effects that follow each row's own class get a tile per class.
     ax : Axes, optional
     """
     contents = contents_of(explanation)
@@ -146,13 +156,15 @@ def pixels(
         )
     if row is not None and by is not None:
         raise ValueError("Pass row or by, not both.")
+    matrix = contents.matrix(what)
     if row is not None:
-        means = contents.values[[contents.row(row)]]
-        names = [f"Row {contents.data.index[row]}"]
+        means = matrix[[contents.row(row)]]
+        names = [row_title(contents, contents.row(row))]
     else:
-        means, names, _ = _cohort_means(
-            contents, np.full(len(contents.fold), "All rows") if by is None else by
-        )
+        if by is None and what == "effects" and contents.settings["output"] is None:
+            by = np.array(contents.settings["outputs"])[contents.followed]
+        by = np.full(len(contents.fold), "All rows") if by is None else by
+        means, names, _ = _cohort_means(contents, what, by)
     across = min(len(names), 5 if len(names) <= 15 else 7)
     margin = max(1, height // 4)
     down = -(-len(names) // across)
@@ -168,11 +180,11 @@ def pixels(
         ax.text(
             x.min() + width / 2,
             top - 0.7,
-            style.text(name, 18),
+            style.text(name, 18 if across > 1 else 44),
             ha="center",
             va="bottom",
             fontsize=9,
         )
-    _signed_tiles(ax, contents, sheet, "Mean importance" if row is None else "Importance")
+    _signed_tiles(ax, sheet, style.quantity_label(contents, what, mean=row is None))
     ax.set_axis_off()
     return ax

@@ -1,4 +1,4 @@
-"""Plots of one feature's importance over the rows."""
+"""Plots of one feature's importance or effects over the rows."""
 
 from typing import Any
 
@@ -45,10 +45,31 @@ def scatter(
         ``"auto"`` colours by the feature's region, if it has one.
     ax : Axes, optional
     """
-    contents = contents_of(explanation)
+    return _against_value(contents_of(explanation), feature, "values", color, ax)
+
+
+def effects(
+    explanation: Explanation, feature: Any, *, color: Any = "auto", ax: Axes | None = None
+) -> Axes:
+    """Draw a feature's effect on the prediction against its value.
+
+    The arguments are those of `scatter`. Where effects follow each row's own class, ``"auto"``
+    colours by that class.
+    """
+    return _against_value(contents_of(explanation), feature, "effects", color, ax)
+
+
+def _against_value(
+    contents: Contents, feature: Any, what: str, color: Any, ax: Axes | None
+) -> Axes:
+    matrix = contents.matrix(what)
     f = contents.position(feature)
     rows = style.sample(contents.scored)
-    if _is_auto(color, contents):
+    colour: pd.Series | None
+    if _is_auto(color, contents) and what == "effects" and contents.settings["output"] is None:
+        classes = pd.Index(contents.settings["outputs"], dtype=object)
+        colour = pd.Series(pd.Categorical.from_codes(contents.followed, classes), name="class")
+    elif _is_auto(color, contents):
         colour = _region_sides(contents, f)
     else:
         colour = None if color is None else contents.variable(color, "color")
@@ -56,11 +77,11 @@ def scatter(
     ax = style.axes(ax, 7.0)
     x, shown = _positions(ax, own)
     rows = rows[shown]
-    style.points(
-        ax, x[shown], contents.values[rows, f], None if colour is None else colour.iloc[rows]
-    )
+    style.points(ax, x[shown], matrix[rows, f], None if colour is None else colour.iloc[rows])
     style.zero_line(ax, vertical=False)
-    ax.set(xlabel=style.text(own.name, 70), ylabel=style.importance_label(contents))
+    ax.set(
+        xlabel=style.text(own.name, 70), ylabel=style.text(style.quantity_label(contents, what), 48)
+    )
     ax.set_title(style.text(contents.names[f]), loc="left")
     gaps = None if shown.all() else f"{(~shown).sum():,} missing or infinite not drawn"
     style.remark(ax, style.share_of(len(shown), len(contents.scored), "rows"), gaps)

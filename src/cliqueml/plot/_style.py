@@ -14,6 +14,8 @@ from matplotlib.colors import LinearSegmentedColormap
 
 from cliqueml._data.column import column_from_series
 from cliqueml._result.contents import Contents
+from cliqueml._result.figures import number
+from cliqueml._result.pushes import output_name
 from cliqueml._result.words import loss_label
 from cliqueml._typing import Array
 
@@ -51,13 +53,19 @@ def text(name: Any, width: int = 42) -> str:
 
 
 def list_axes(
-    ax: Axes | None, labels: Iterable[Any], width: float = 6.4, step: float = 0.3
+    ax: Axes | None,
+    labels: Iterable[Any],
+    width: float = 6.4,
+    step: float = 0.3,
+    margin: float = 1.3,
 ) -> Axes:
     """Give axes with one labelled line per entry, the first on top."""
     texts = [text(label) for label in labels]
     tallest = max(label.count("\n") + 1 for label in texts)
     widest = max(len(line) for label in texts for line in label.split("\n"))
-    ax = axes(ax, width + 0.08 * max(0, widest - 18), 1.3 + len(texts) * max(step, 0.19 * tallest))
+    ax = axes(
+        ax, width + 0.08 * max(0, widest - 18), margin + len(texts) * max(step, 0.19 * tallest)
+    )
     ax.set_yticks(range(len(texts)), texts)
     ax.set_ylim(len(texts) - 0.4, -0.6)
     ax.tick_params(axis="y", length=0)
@@ -66,6 +74,13 @@ def list_axes(
 
 def importance_label(contents: Contents, lead: str = "Importance") -> str:
     return f"{lead} ({loss_label(contents.settings)})"
+
+
+def quantity_label(contents: Contents, what: str, mean: bool = False) -> str:
+    """Name the "values" or the "effects"."""
+    if what == "values":
+        return importance_label(contents, "Mean importance" if mean else "Importance")
+    return f"{'Mean effect' if mean else 'Effect'} on {output_name(contents)}"
 
 
 def zero_line(ax: Axes, vertical: bool) -> None:
@@ -96,7 +111,7 @@ def legend(ax: Axes, handles: Sequence[Artist], labels: Sequence[Any], title: An
         "title_fontsize": 9,
         "alignment": "left",
     }
-    title = None if title is None else text(title, 24)
+    title = None if title is None else "\n".join(text(s, 24) for s in str(title).split("\n"))
     ax.legend(
         handles,
         [text(label, 24) for label in labels],
@@ -142,17 +157,20 @@ def points(ax: Axes, x: Array, y: Array, colour: pd.Series | None) -> None:
         return
     numbers = column.floats()
     known = np.isfinite(numbers)
-    low, high = np.quantile(numbers[known], [0.02, 0.98])
-    low, high = (low, high) if low < high else (numbers[known].min(), numbers[known].max())
+    ordered = np.sort(numbers[known])
     ax.scatter(x[~known], y[~known], color=GREY, **style)
-    dots = ax.scatter(
-        x[known], y[known], c=numbers[known], cmap="viridis", vmin=low, vmax=high, **style
-    )
-    label = text("" if colour.name is None else colour.name) + " (grey: missing)" * (
-        not known.all()
-    )
-    bar = colour_bar(ax, dots, label, extend="both", aspect=30)
+    ranks = _ranks_among(ordered, numbers[known])  # So a skewed column uses all colours.
+    dots = ax.scatter(x[known], y[known], c=ranks, cmap="viridis", vmin=0, vmax=1, **style)
+    label = text("" if colour.name is None else colour.name)
+    bar = colour_bar(ax, dots, label + " (grey: missing)" * (not known.all()), aspect=30)
+    marks = np.unique(np.quantile(ordered, np.linspace(0.02, 0.98, 5), method="nearest"))
     if column.keys.dtype.kind == "M":
-        bar.set_ticks(
-            [low, high], labels=[str(pd.Timestamp(s, unit="s").date()) for s in (low, high)]
-        )
+        texts = [str(pd.Timestamp(seconds, unit="s").date()) for seconds in marks]
+    else:
+        texts = [number(mark) for mark in marks]
+    bar.set_ticks(_ranks_among(ordered, marks), labels=texts)
+
+
+def _ranks_among(ordered: Array, values: Array) -> Array:
+    below = np.searchsorted(ordered, values, "left") + np.searchsorted(ordered, values, "right")
+    return np.asarray(below / (2 * len(ordered)))

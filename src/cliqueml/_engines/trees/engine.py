@@ -32,7 +32,9 @@ class TreeEngine:
     def __init__(self, setup: Setup) -> None:
         self.predictor = setup.fold.predictor
         self.replacement = setup.replacement
-        self.as_labels = setup.as_labels
+        self.with_labels = setup.with_labels
+        if setup.scale in ("margin", "label"):
+            raise Unsupported("the model's outputs are not probabilities")
         self.tie_breaker = PredictEngine(setup)
         self.model = read_model(self.predictor, len(setup.table.names))
         self.ensemble = self.model.ensemble
@@ -104,7 +106,7 @@ class TreeEngine:
         # A step may work in place, and breaking ties needs the rows intact.
         batch = block.table.batch(np.arange(n_rows), {}) if self.model.steps else block.table.native
         matrix = self.model.encode(batch, self.used)
-        is_linear = self.ensemble.link.slopes and self.predictor.is_aligned and not self.as_labels
+        is_linear = self.ensemble.link.slopes and self.predictor.is_aligned and not self.with_labels
         tied = np.zeros(n_rows, dtype=bool)
         step = -(-n_rows // -(-n_rows // self.walk_rows))
         step += step % 64 == 0 and n_rows > step  # Lines a power of two apart collide in the cache.
@@ -117,11 +119,10 @@ class TreeEngine:
             draws = None if block.draws is None else block.draws[part]
             cover = kernel.Cover(seen, np.zeros(len(rows)))
             walked = self._walk(to_keys(matrix[part]), rows, draws, steps, cover)
-            own, tied[part] = self._outputs(walked.own)
+            own, decision, tied[part] = self._outputs(walked.own)
             shortcut = partial(self._sum_quadratics, walked) if is_linear else None
-            yield Outputs(
-                part, own, self._changes(walked, tied[part]), shortcut, rarity=cover.rarity
-            )
+            changes = self._changes(walked, tied[part])
+            yield Outputs(part, own, changes, shortcut, decision, cover.rarity)
         unsure = np.flatnonzero(tied)
         step = self.tie_breaker.rows_per_task(len(unsure), 1)
         for first in range(0, len(unsure), step):
@@ -155,16 +156,18 @@ class TreeEngine:
         picks.sort(axis=2)
         return picks
 
-    def _outputs(self, raw: Array) -> tuple[Array, Array]:
-        """Give the outputs, and the rows whose label only the model itself can settle."""
+    def _outputs(self, raw: Array) -> tuple[Array, Array | None, Array]:
+        """Give the outputs, any decision, and the rows whose label only the model can settle."""
         scores = self.ensemble.link(raw)
+        outputs = self.predictor.align(scores, as_labels=False)
+        if not self.with_labels:
+            return outputs, None, np.zeros(len(raw), dtype=bool)
         tolerance = self.ensemble.tolerance
-        tied: Any = np.zeros(len(raw), dtype=bool)
-        if self.as_labels and self.predictor.classes is None:
+        if self.predictor.classes is None:
             tied = (np.abs(scores - 0.5) <= tolerance).any(axis=1)
-        elif self.as_labels:
+        else:
             tied = (scores >= scores.max(axis=1, keepdims=True) - tolerance).sum(axis=1) > 1
-        return self.predictor.align(scores, as_labels=self.as_labels), tied
+        return outputs, self.predictor.align(scores, as_labels=True), np.asarray(tied)
 
     def _sum_quadratics(self, walked: totals.Differences, forms: list[Quadratic]) -> Array:
         slopes = np.array(self.ensemble.link.slopes)
@@ -187,10 +190,10 @@ class TreeEngine:
             stop, n = totals.list_changes(walked, first, out)
             if n:
                 rows = cells[:n] % n_rows
-                outputs, is_tied = self._outputs(out.raw[:n])
+                outputs, decision, is_tied = self._outputs(out.raw[:n])
                 tied[rows[is_tied]] = True
                 runs = (first_slot[:n], stop_slot[:n], out.weights[:n])
-                yield Changes(slice(first, stop), cells[:n], rows, *runs, outputs)
+                yield Changes(slice(first, stop), cells[:n], rows, *runs, outputs, decision)
             first = stop
 
 

@@ -97,10 +97,12 @@ class _Booster(BoosterPredictor):
 
         return self.model.predict(xgboost.DMatrix(batch, enable_categorical=True, nthread=1))
 
+    @property
+    def chooses_labels(self) -> bool:
+        return not self.has_probabilities and self.classes is not None
+
     def labels(self, batch: Any) -> Any:
-        if self.has_probabilities or self.classes is None:
-            return None
-        return self.classes[self.scores(batch, np.empty(0)).astype(int)]
+        return np.asarray(self.classes)[self.scores(batch, np.empty(0)).astype(int)]
 
 
 class XGBoost(Library):

@@ -1,0 +1,65 @@
+"""Which of the model's outputs the effects follow, and on which scale."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cliqueml._messages import listing, show
+from cliqueml._typing import Array, Scale
+
+#: Classes this close to the likeliest one are tied, so that rounding cannot choose between them.
+_TIE = 1e-9
+
+
+@dataclass(frozen=True)
+class Followed:
+    """One `column` of the outputs, which are named `labels`; or with None, each row's own class."""
+
+    scale: Scale
+    column: int | None
+    labels: list[Any]
+
+    @property
+    def label(self) -> Any:
+        return None if self.column is None else self.labels[self.column]
+
+    def columns(self, truth: Array) -> Array:
+        """Give the column of each row. Without labels, the prediction stands in for `truth`."""
+        return leading_class(truth) if self.column is None else np.full(len(truth), self.column)
+
+
+def leading_class(scores: Array) -> Array:
+    """Give the first of the likeliest classes in each row of ``(rows, classes)``."""
+    return np.asarray((scores >= scores.max(axis=1, keepdims=True) - _TIE).argmax(axis=1))
+
+
+def output_labels(classes: Array | None, y: Any, n_outputs: int) -> list[Any]:
+    """Name each output by its class, by its column of `y`, or by its position."""
+    if classes is not None:
+        return list(classes.tolist())
+    if isinstance(y, pd.DataFrame) and y.shape[1] == n_outputs:
+        return list(y.columns)
+    if isinstance(y, pd.Series) and y.name is not None:
+        return [y.name]
+    return list(range(n_outputs))
+
+
+def output_column(output: Any, labels: Sequence[Any], has_classes: bool) -> int | None:
+    """Resolve the `output` argument. Its text will do, which is all that a flag can give."""
+    if output is None:
+        return None if has_classes and len(labels) > 2 else (len(labels) - 1) * has_classes
+    if pd.api.types.is_hashable(output):
+        spellings = [{str(label), str(label).removesuffix(".0")} for label in labels]
+        matches = [k for k, label in enumerate(labels) if label == output]
+        matches += [k for k, texts in enumerate(spellings) if output in texts]
+        if not has_classes and not any(isinstance(label, int) for label in labels):
+            matches += [k for k in range(len(labels)) if output in (k, str(k))]
+        if matches:
+            return matches[0]
+    kind = "classes" if has_classes else "outputs"
+    raise ValueError(
+        f"output must be one of the model's {kind}, {listing(labels)}; got {show(output)}."
+    )

@@ -1,0 +1,39 @@
+"""Numbers and cells as text."""
+
+import math
+from collections.abc import Iterable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cliqueml._analysis.rules import format_value
+
+
+def number(value: float) -> str:
+    """Write three significant digits, without an exponent where that is readable."""
+    return f"{value:,.0f}" if 999.5 <= abs(value) < 1e9 else f"{value:.3g}"
+
+
+def numbers(values: Iterable[float]) -> list[str]:
+    """Write a column in one format: all with an exponent, or none. The largest number decides."""
+    column = [float(value) for value in values]
+    largest = max((abs(value) for value in column if math.isfinite(value)), default=0.0)
+    if largest >= 1e12 or 0 < largest < 1e-3:
+        return [f"{value:.2e}" if value else "0" for value in column]
+    return [_plain(value) for value in column]
+
+
+def _plain(value: float) -> str:
+    if abs(value) >= 999.5:
+        return f"{value:,.0f}"
+    return np.format_float_positional(round(value, 8) + 0.0, 3, fractional=False, trim="-")
+
+
+def cell_text(value: Any) -> str:
+    """Write a cell of the data, or a group's cells."""
+    if isinstance(value, tuple):
+        return f"({', '.join(map(cell_text, value[:4]))}{', …' * (len(value) > 4)})"
+    if pd.isna(value):
+        return "missing"
+    return f"{value:.5g}" if pd.api.types.is_float(value) else format_value(value)

@@ -1,0 +1,161 @@
+"""The directions of a result's features, and their wording."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cliqueml._analysis.directions import MIXED, NONE, Direction, find_direction
+from cliqueml._analysis.means import mean_interval
+from cliqueml._analysis.regions import Region
+from cliqueml._result.contents import Contents
+from cliqueml._result.figures import cell_text, number
+from cliqueml._typing import Array
+
+_MOST_ROWS = 20_000
+#: A feature that does not clearly help has a direction only if its effects reach this share of
+#: the spread of the predictions.
+_LEAST_SIZE = 0.1
+_CLASSES_IN_SENTENCE = 2
+
+
+def by_output(contents: Contents, f: int, rows: Array) -> dict[int, Direction]:
+    """Give a feature's direction for each output that these rows follow, strongest first."""
+    rows = _sample(contents, rows)
+    followed = contents.followed[rows]
+    found = {int(k): _direction(contents, f, rows[followed == k]) for k in np.unique(followed)}
+    return dict(sorted(found.items(), key=lambda item: -abs(np.nan_to_num(item[1].change))))
+
+
+def labels(contents: Contents, rows: Array) -> list[Any]:
+    """Give every feature's direction in a word. Classes are never pooled: together they are mixed."""
+    rows = _sample(contents, rows)
+    if contents.effects is None or not len(rows):
+        return [None] * len(contents.names)
+    if len(np.unique(contents.followed[rows])) == 1:
+        return [_direction(contents, f, rows).label for f in range(len(contents.names))]
+    negligible = [_is_negligible(contents, f, rows) for f in range(len(contents.names))]
+    return ["none" if one else "mixed" for one in negligible]
+
+
+def _sample(contents: Contents, rows: Array) -> Array:
+    rows = rows[contents.design.weights[rows] > 0]
+    if len(rows) <= _MOST_ROWS:
+        return rows
+    return np.sort(np.random.default_rng(0).choice(rows, _MOST_ROWS, replace=False))
+
+
+def _is_negligible(contents: Contents, f: int, rows: Array) -> bool:
+    effects = contents.matrix("effects")[rows, f]
+    if not effects.any():
+        return True
+    design = contents.design.take(rows)
+    predictions = contents.followed_prediction[rows]
+    spread = np.abs(predictions - np.average(predictions, weights=design.weights))
+    if design.weights @ np.abs(effects) >= _LEAST_SIZE * (design.weights @ spread):
+        return False
+    _, low, _ = mean_interval(contents.values[rows, f, None], design)
+    return not low[0] > 0
+
+
+def _direction(contents: Contents, f: int, rows: Array) -> Direction:
+    if _is_negligible(contents, f, rows):
+        return NONE
+    first, *others = contents.columns[contents.names[f]]
+    if others:  # A group's values have no order.
+        return MIXED
+    column = contents.column(first, rows)
+    bounded = contents.settings["scale"] in ("probability", "label")
+    effects = contents.matrix("effects")[rows, f]
+    return find_direction(effects, column, contents.design.weights[rows], bounded)
+
+
+def output_name(contents: Contents, k: int | None = None) -> str:
+    """Name what the effects move, such as "the chance of survived". By default, for all rows."""
+    settings = contents.settings
+    outputs = settings["outputs"]
+    label = settings["output"] if k is None else outputs[k]
+    if settings["scale"] == "prediction":
+        if isinstance(label, str):
+            return f"the predicted {label}"
+        return "the prediction" if len(outputs) == 1 else f"output {label}"
+    target = contents.target
+    name = target.name if isinstance(target, pd.Series) else None
+    if label is None:
+        subject = "the row's own class" if settings["labelled"] else "the predicted class"
+    elif not contents.task.has_classes:
+        subject = label if isinstance(label, str) else f"label {label}"
+    elif name is None:
+        subject = f"class {cell_text(label)}"
+    elif outputs == [0, 1] and label == 1:
+        subject = str(name)
+    else:
+        subject = f"{name} = {cell_text(label)}"
+    lead = {"probability": "the chance of", "margin": "the score for", "label": "the vote for"}
+    return f"{lead[settings['scale']]} {subject}"
+
+
+def amount(contents: Contents, change: float) -> str:
+    """Write the size of a change in the prediction's own units."""
+    if contents.settings["scale"] not in ("probability", "label"):
+        return number(abs(change))
+    points = f"{float(f'{100 * abs(change):.2g}'):g}"
+    return f"{points} point{'s' * (points != '1')}"
+
+
+def signed_amount(contents: Contents, change: float) -> str:
+    return (
+        "0" if change == 0 else ("+" if change > 0 else "\N{MINUS SIGN}") + amount(contents, change)
+    )
+
+
+def _clause(contents: Contents, direction: Direction, k: int) -> str:
+    output = output_name(contents, k)
+    if direction.kind == "mixed":
+        return f"its direction is mixed: it can raise or lower {output}"
+    start, end = (_value_text(value) for value in (direction.start, direction.end))
+    verb = "raises" if direction.change > 0 else "lowers"
+    outcome = f"{verb} {output} by {amount(contents, direction.change)}"
+    if direction.kind == "level":
+        return f"being {end} rather than {start} {outcome}"
+    if direction.quartiles:
+        return f"going from its lower to its upper quartile ({start} to {end}) {outcome}"
+    return f"going from {start} to {end} {outcome}"
+
+
+def _value_text(value: Any) -> str:
+    if isinstance(value, np.datetime64 | np.timedelta64):
+        value = pd.Series([value]).iloc[0]
+    return number(float(value)) if isinstance(value, float | np.floating) else cell_text(value)
+
+
+def push(contents: Contents, f: int, rows: Array) -> str | None:
+    """Say which way a feature pushes these rows and how far, or None if it does not."""
+    if contents.effects is None:
+        return None
+    found = {k: one for k, one in by_output(contents, f, rows).items() if one.kind != "none"}
+    if not found:
+        return None
+    if len(contents.columns[contents.names[f]]) > 1:
+        weights = contents.design.weights[rows]
+        size = amount(contents, np.average(np.abs(contents.effects[rows, f]), weights=weights))
+        return f"its columns together move {output_name(contents)} by {size} on average"
+    if contents.settings["output"] is not None:
+        return next(_clause(contents, one, k) for k, one in found.items())
+    clear = [(k, one) for k, one in found.items() if one.kind != "mixed"]
+    clauses = [
+        f"in class {cell_text(contents.settings['outputs'][k])}, {_clause(contents, one, k)}"
+        for k, one in clear[:_CLASSES_IN_SENTENCE]
+    ]
+    return "; ".join(clauses) or "its direction is mixed within every class"
+
+
+def region_sentence(contents: Contents, region: Region) -> str:
+    there = push(contents, contents.position(region.feature), contents.scored[region.inside])
+    return region.sentence if there is None else f"{region.sentence}; there, {there}"
+
+
+def feature_sentences(contents: Contents, names: pd.Index) -> list[str]:
+    """Give a sentence for each of these features that pushes at all."""
+    pushes = [(name, push(contents, contents.position(name), contents.scored)) for name in names]
+    return [f"{name}: {text}." for name, text in pushes if text]
