@@ -31,6 +31,7 @@ def explain(
     groups: Any = None,
     repeats: int = 1,
     sample_weight: Any = None,
+    offset: Any = None,
     fit_params: Mapping[str, Any] | None = None,
     task: str = "auto",
     loss: LossLike = "auto",
@@ -59,7 +60,8 @@ def explain(
     X : array, sparse matrix or frame of shape (n_rows, n_columns)
         NumPy, SciPy sparse, pandas, polars or Arrow. The model receives the same type.
     y : array of shape (n_rows,) or (n_rows, n_outputs), or column name(s)
-        The target. A named column is taken out of the features.
+        The target. A named column is taken out of the features. For survival, a scikit-survival
+        array or two columns: the time, then the event.
     cv : int, splitter, list of (train, test) or "oob", default=5
         A number means shuffled folds, stratified for classifiers and group-aware with
         `groups`. ``"oob"`` fits one bagged forest and scores each row out of bag.
@@ -69,14 +71,20 @@ def explain(
         Repeat with new folds and seeds, average the values, and fill in ``stderr``.
     sample_weight : array of shape (n_rows,) or column name, optional
         Goes to ``fit`` and weights the summaries. It does not change the grids.
+    offset : array of shape (n_rows,) or column name, optional
+        Added on the model's link scale in fitting and scoring, such as the log of an exposure.
     fit_params : dict, optional
         Further arguments to ``fit``. Those with one entry per row are sliced with the rows.
-    task : {"auto", "regression", "classification", "multilabel"}, default="auto"
+    task : {"auto", "regression", "classification", "multilabel", "survival"}, default="auto"
         An estimator knows its task. Presets infer it from `y`.
-    loss : str or callable, default="auto"
-        ``"squared_error"`` (the default for regression), ``"absolute_error"``, ``"brier"`` (the
-        default with probabilities), ``"log_loss"``, ``"zero_one"``, or ``loss(y_true, y_pred)``
-        that returns one value per row. Classifiers pass one-hot truth and probabilities.
+    loss : str, (str, parameter) or callable, default="auto"
+        ``"squared_error"`` (the default for regression), ``"absolute_error"``, ``"poisson"``,
+        ``"gamma"``, ``"tweedie"``, ``"pinball"`` (the default for quantile models), ``"brier"``
+        (the default with probabilities), ``"log_loss"``, ``"zero_one"``, ``"hinge"``,
+        ``"integrated_brier"`` (for survival), or ``"objective"`` for the one that the model was
+        trained on. A parameter comes from the model, or as in ``("pinball", 0.9)``. A function
+        ``loss(y_true, y_pred)`` returns one value per row; classifiers pass it one-hot truth and
+        probabilities.
     grid : str or mapping, default="quantile"
         ``"quantile"``, ``"interpolated"``, ``"midpoint"``, ``"uniform"``, ``"all"``,
         ``"permutation"`` (CLIP), or ``{feature: values}``.
@@ -115,13 +123,13 @@ def explain(
     """
     options = check_sweep(loss, grid, n_grid, features, engine, max_memory, output)
     resources = check_resources(n_jobs, client, progress, random_state)
-    data = gather(X, y, sample_weight, groups)
+    data = gather(X, y, sample_weight, groups, offset)
     if isinstance(estimator, FoldModels):
         if not (isinstance(cv, int) and cv == 5) or repeats != 1 or fit_params:
             raise ValueError(
                 "FoldModels are already fitted. Pass cv, repeats and fit_params to cross_fit."
             )
-        held_out = hold_out_folds(estimator, data, task)
+        held_out = hold_out_folds(estimator, data, task, loss)
         limits.check_exact_cost_early(held_out.predictor.model, options, data, held_out.table)
         plan = plan_fitted(held_out, data, options, resources)
         if (record := estimator._record) and sample_weight is None:
@@ -131,7 +139,14 @@ def explain(
     else:
         limits.check_result_size_early(data.table, options, check_integer("repeats", repeats, 1))
         fit = plan_fit(
-            estimator, data, resources, cv=cv, repeats=repeats, fit_params=fit_params, task=task
+            estimator,
+            data,
+            resources,
+            cv=cv,
+            repeats=repeats,
+            fit_params=fit_params,
+            task=task,
+            loss=loss,
         )
         limits.check_exact_cost_early(fit.inner, options, data, data.table)
         plan = fit_and_plan(fit, options, resources)
@@ -144,6 +159,9 @@ def explain_fitted(
     y: Any = None,
     *,
     reference: Any = None,
+    sample_weight: Any = None,
+    groups: Any = None,
+    offset: Any = None,
     task: str = "auto",
     classes: Any = None,
     loss: LossLike = "auto",
@@ -174,7 +192,11 @@ def explain_fitted(
         Without it, the model's own output for each untouched row stands in for the truth.
     reference : array, sparse matrix or frame, optional
         The rows that the grids come from, usually the training rows. By default, `X`.
-    task : {"auto", "regression", "classification", "multilabel"}, default="auto"
+    sample_weight, groups : array of shape (n_rows,) or column name, optional
+        They weight the summaries, and let the rows of a group count as one draw.
+    offset : array of shape (n_rows,) or column name, optional
+        Added on the model's link scale, for a model that was trained with one.
+    task : {"auto", "regression", "classification", "multilabel", "survival"}, default="auto"
         Functions and modules infer it from their output and from `y`.
     classes : list, optional
         The label of each column of probabilities, for models without ``classes_``. By default,
@@ -194,13 +216,13 @@ def explain_fitted(
     """
     options = check_sweep(loss, grid, n_grid, features, engine, max_memory, output)
     resources = check_resources(n_jobs, client, progress, random_state)
-    data = gather(X, y)
+    data = gather(X, y, sample_weight, groups, offset)
     if reference is None and data.table.n_rows == 1 and isinstance(grid, str):
         raise ValueError(
             "X has one row, so each grid would hold only that row's own value. "
             "Pass reference=, such as the training rows."
         )
-    held_out = hold_out_all(model, data, task, classes)
+    held_out = hold_out_all(model, data, task, classes, loss)
     limits.check_exact_cost_early(
         held_out.predictor.model, options, data, held_out.table, reference
     )
@@ -217,6 +239,7 @@ def cross_fit(
     groups: Any = None,
     repeats: int = 1,
     sample_weight: Any = None,
+    offset: Any = None,
     fit_params: Mapping[str, Any] | None = None,
     task: str = "auto",
     refit: bool = False,
@@ -246,7 +269,7 @@ def cross_fit(
     >>> clique, clip = cq.explain(folds, X, y), cq.explain(folds, X, y, grid="permutation")
     """
     resources = check_resources(n_jobs, client, progress, random_state)
-    data = gather(X, y, sample_weight, groups)
+    data = gather(X, y, sample_weight, groups, offset)
     plan = plan_fit(
         estimator, data, resources, cv=cv, repeats=repeats, fit_params=fit_params, task=task
     )

@@ -14,12 +14,12 @@ class Splitter(Protocol):
 
 
 CrossValidation: TypeAlias = int | str | Splitter | Iterable[tuple[ArrayLike, ArrayLike]]
-LossLike: TypeAlias = str | Callable[[Array, Array], ArrayLike]
+LossLike: TypeAlias = str | tuple[str, Any] | Callable[[Array, Array], ArrayLike]
 GridLike: TypeAlias = str | Mapping[Any, Iterable[Any]]
 Features: TypeAlias = Hashable | Iterable[Hashable] | Mapping[Any, Hashable | Iterable[Hashable]]
 Seed: TypeAlias = int | np.random.Generator | np.random.RandomState | None
 #: What predictions and effects measure. A "margin" is a classifier's decision function.
-Scale: TypeAlias = Literal["prediction", "probability", "margin", "label"]
+Scale: TypeAlias = Literal["prediction", "probability", "margin", "label", "survival"]
 
 
 class Score(TypedDict):
@@ -44,10 +44,15 @@ class FitSettings(TypedDict):
 
 
 class SweepSettings(FitSettings):
+    """`offset` names the link on which one was added. `times` are those of survival curves."""
+
     task: str
     classes: list[Any] | None
     labelled: bool
     loss: str
+    loss_parameter: NotRequired[float | list[float]]
+    times: NotRequired[list[float]]
+    offset: NotRequired[str]
     grid: str
     n_grid: int
     reference_rows: int

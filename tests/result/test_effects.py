@@ -252,7 +252,10 @@ def test_plots_draw_the_effects():
 def test_the_command_writes_effects_and_directions(capsys):
     X, y = cq.datasets.and_gate()
     X.rename(columns={"v3": "loss"}).assign(y=y).to_csv("data.csv", index=False)
-    assert main(["explain", "data.csv", "--target", "y", "--out", "out", "--output", "0", "--json"]) == 0
+    assert (
+        main(["explain", "data.csv", "--target", "y", "--out", "out", "--output", "0", "--json"])
+        == 0
+    )
     found = json.loads(capsys.readouterr().out)
     v1 = next(one for one in found["directions"] if one["feature"] == "v1")
     assert (v1["output"], v1["direction"]) == (0, "down")

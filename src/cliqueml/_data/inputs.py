@@ -93,16 +93,14 @@ def as_pandas(values: Any, table: Table, argument: str) -> pd.Series | pd.DataFr
     else:
         array = as_array(values)
         if array.dtype.names:
-            raise TypeError(
-                f"{argument} is a record array, as survival targets are. Explain a survival model "
-                "without y, through a function that returns its risk score."
-            )
-        if array.ndim not in (1, 2):
+            out = _time_and_event(array, argument)
+        elif array.ndim not in (1, 2):
             raise ValueError(
                 f"{argument} must hold one value per row, or name a column; got "
                 f"{type(values).__name__} of shape {array.shape}."
             )
-        out = pd.Series(array.copy()) if array.ndim == 1 else pd.DataFrame(array.copy())
+        else:
+            out = pd.Series(array.copy()) if array.ndim == 1 else pd.DataFrame(array.copy())
     if len(out) != table.n_rows:
         raise ValueError(
             f"X has {table.n_rows:,} rows but {argument} has {len(out):,}. They must match."
@@ -112,6 +110,17 @@ def as_pandas(values: Any, table: Table, argument: str) -> pd.Series | pd.DataFr
     if isinstance(out, pd.DataFrame) and out.shape[1] == 1:
         out = out.iloc[:, 0]
     return out.reset_index(drop=True).infer_objects()
+
+
+def _time_and_event(records: Array, argument: str) -> pd.DataFrame:
+    names = sorted(records.dtype.names or (), key=lambda name: records.dtype[name].kind == "b")
+    kinds = "".join(records.dtype[name].kind for name in names)
+    if argument != "y" or records.ndim != 1 or kinds not in ("fb", "ib", "ub"):
+        raise TypeError(
+            f"{argument} is a record array with the fields {listing(names)}. Only a survival "
+            "target may be one, with a boolean event and a time."
+        )
+    return pd.DataFrame({name: records[name] for name in names})
 
 
 def _check_order(rows: pd.Index, other: pd.Index, argument: str) -> None:

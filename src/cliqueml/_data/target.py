@@ -104,6 +104,18 @@ def check_weights(weights: pd.Series | pd.DataFrame | None) -> Array | None:
     return values.astype(np.float64)
 
 
+def check_offset(offset: pd.Series | pd.DataFrame | None, argument: str = "offset") -> Array | None:
+    if offset is None:
+        return None
+    check_complete(offset, argument)
+    values = labels_of(offset)
+    if values.ndim != 1 or values.dtype.kind not in "iuf":
+        raise TypeError(
+            f"{argument} must hold one number per row, such as the log of its exposure."
+        )
+    return values.astype(np.float64)
+
+
 def check_groups(groups: pd.Series | pd.DataFrame | None) -> Array | None:
     if groups is None:
         return None

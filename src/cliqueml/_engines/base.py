@@ -36,11 +36,13 @@ class Block:
     rows: Array
     target: Target | None
     draws: Array | None
+    offset: Array | None = None
 
     def take(self, rows: Array) -> Block:
         target = None if self.target is None else self.target.take(rows)
         draws = None if self.draws is None else self.draws[rows]
-        return Block(self.table.take(rows), self.rows[rows], target, draws)
+        offset = None if self.offset is None else self.offset[rows]
+        return Block(self.table.take(rows), self.rows[rows], target, draws, offset)
 
 
 class Engine(Protocol):

@@ -55,7 +55,9 @@ def check_answers(job: FoldJob, everything: Block, sample: Sample) -> None:
         own, changes = _predict_cells(job, block, cells)
     rounding = job.engine.rounding(own.prediction)
     expected = job.reduce(replace(own, changes=iter(changes)), block)
-    agrees = (np.abs(own.prediction - sample.answers["prediction"]) <= rounding).all()
+    shifted_rounding = max(rounding, job.engine.rounding(expected["prediction"]))
+    gaps = np.abs(expected["prediction"] - sample.answers["prediction"])
+    agrees = (gaps <= shifted_rounding).all()
     if job.loss.uses_labels:
         agrees &= np.array_equal(expected["squared_error"], sample.answers["squared_error"])
     if not agrees:
@@ -65,7 +67,11 @@ def check_answers(job: FoldJob, everything: Block, sample: Sample) -> None:
         slack = np.full_like(errors, 1e-9 * np.abs(sample.answers[name]).max())
         places = {f: REDUCERS[name].cells(rows, f) for f, rows in cells.items()}
         if REDUCERS[name].in_output_units:
-            slack += 2 * rounding
+            slack += (
+                2
+                * shifted_rounding
+                * (1 if job.followed.blend is None else job.followed.blend.sum())
+            )
         elif any((errors[at] > slack[at]).any() for at in places.values()):
             for answers in _rounded_answers(job, block, own, changes, rounding):
                 slack += np.abs(answers[name] - expected[name])
@@ -153,10 +159,12 @@ def _rounded_answers(
     side of 0, and probabilities below 1, so that any loss accepts them.
     """
     truth = own.prediction if block.target is None else block.target.truth()
+    if terms := job.loss.squared_terms(truth):
+        truth = terms[1]
 
     def moved(outputs: Array, away_from: Array) -> Array:
         lowest = np.where(outputs >= 0, outputs / 16, -np.inf)
-        highest = 1 - (1 - outputs) / 16 if job.predictor.task.categorical else np.inf
+        highest = 1 - (1 - outputs) / 16 if job.followed.scale == "probability" else np.inf
         step = np.where(outputs < away_from, -rounding, rounding)
         return np.asarray(np.clip(outputs + step, lowest, highest))
 

@@ -8,6 +8,7 @@ from cliqueml._engines.base import Block, Engine
 from cliqueml._method.effects import Followed
 from cliqueml._method.grids import Grid
 from cliqueml._method.losses import Loss
+from cliqueml._method.offsets import Shift
 from cliqueml._method.reducers import Outputs, reduce_outputs
 from cliqueml._method.replacements import Replacement
 from cliqueml._models.predictor import Predictor
@@ -24,6 +25,7 @@ class FoldJob:
     loss: Loss
     followed: Followed
     answers: tuple[str, ...]
+    shift: Shift | None = None
 
     @property
     def grids(self) -> list[Grid]:
@@ -31,6 +33,8 @@ class FoldJob:
 
     def reduce(self, outputs: Outputs, block: Block) -> dict[str, Array]:
         truth = None if block.target is None else block.target.take(outputs.rows).truth()
+        if self.shift is not None and block.offset is not None:
+            outputs = self.shift.of_outputs(outputs, block.offset[outputs.rows])
         return reduce_outputs(outputs, truth, self.grids, self.loss, self.followed, self.answers)
 
 

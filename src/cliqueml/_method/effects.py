@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from cliqueml._messages import listing, show
+from cliqueml._method.survival import widths
 from cliqueml._typing import Array, Scale
 
 #: Classes this close to the likeliest one are tied, so that rounding cannot choose between them.
@@ -16,15 +17,24 @@ _TIE = 1e-9
 
 @dataclass(frozen=True)
 class Followed:
-    """One `column` of the outputs, which are named `labels`; or with None, each row's own class."""
+    """One `column` of the outputs, which are named `labels`; or with None, each row's own class.
+
+    On the scale "survival", the labels are times, and effects follow the area under the curve.
+    """
 
     scale: Scale
     column: int | None
     labels: list[Any]
+    has_classes: bool
 
     @property
     def label(self) -> Any:
         return None if self.column is None else self.labels[self.column]
+
+    @property
+    def blend(self) -> Array | None:
+        """The weights ``(outputs,)`` of a sum that is followed in place of one column."""
+        return widths(np.array(self.labels)) if self.scale == "survival" else None
 
     def columns(self, truth: Array) -> Array:
         """Give the column of each row. Without labels, the prediction stands in for `truth`."""
@@ -42,7 +52,7 @@ def output_labels(classes: Array | None, y: Any, n_outputs: int) -> list[Any]:
         return list(classes.tolist())
     if isinstance(y, pd.DataFrame) and y.shape[1] == n_outputs:
         return list(y.columns)
-    if isinstance(y, pd.Series) and y.name is not None:
+    if isinstance(y, pd.Series) and y.name is not None and n_outputs == 1:
         return [y.name]
     return list(range(n_outputs))
 

@@ -11,7 +11,7 @@ from sklearn import model_selection
 
 from cliqueml._data.table import Table
 from cliqueml._messages import check_integer, listing, show
-from cliqueml._method.tasks import Target
+from cliqueml._method.tasks import SURVIVAL, Target
 from cliqueml._typing import Array
 
 Split: TypeAlias = tuple[Array, Array]
@@ -48,7 +48,9 @@ def _shuffled_folds(cv: Any, target: Target, groups: Array | None, seed: int) ->
             f"cv={n_folds} needs at least {n_folds} {what}, but there are {units}. "
             "Use fewer folds or more data."
         )
-    stratify = target.classes is not None and np.bincount(target.values).max() >= n_folds
+    classes = target.values[:, 1].astype(np.intp) if target.task is SURVIVAL else target.values
+    has_strata = target.classes is not None or target.task is SURVIVAL
+    stratify = has_strata and np.bincount(classes).max() >= n_folds
     if groups is None:
         kind = model_selection.StratifiedKFold if stratify else model_selection.KFold
     else:
@@ -56,8 +58,8 @@ def _shuffled_folds(cv: Any, target: Target, groups: Array | None, seed: int) ->
     # Numbering classes as they appear keeps the folds the same when classes are renamed.
     strata = None
     if stratify:
-        strata = np.argsort(np.argsort(np.unique(target.values, return_index=True)[1]))
-        strata = strata[target.values]
+        _, first_rows, codes = np.unique(classes, return_index=True, return_inverse=True)
+        strata = np.argsort(np.argsort(first_rows))[codes]
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "The least populated class")  # A note covers this.
         splits = kind(n_folds, shuffle=True, random_state=seed).split(np.empty(n), strata, groups)

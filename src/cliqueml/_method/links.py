@@ -17,13 +17,26 @@ _ROUNDING = 1e-13
 
 @dataclass(frozen=True)
 class Link:
-    """A linear link has `slopes`: how far each output of a score moves when that score does."""
+    """A linear link has `slopes`: how far each output of a score moves when that score does.
+
+    A link of a single score may have an `inverse`, and then has a `name`.
+    """
 
     function: Callable[[Array], Array]
     slopes: tuple[float, ...] | None = None
+    inverse: Callable[[Array], Array] | None = None
+    name: str = ""
 
     def __call__(self, raw: Array) -> Array:
         return self.function(raw)
+
+    def inverted(self, outputs: Array) -> Array:
+        assert self.inverse is not None
+        with np.errstate(divide="ignore"):
+            return self.inverse(outputs)
+
+    def followed_by(self, function: Callable[[Array], Array]) -> Link:
+        return Link(lambda raw: function(self(raw)))
 
     def with_first_class(self) -> Link:
         """Extend a link that gives only the probability of the second of two classes."""
@@ -41,16 +54,22 @@ def _shares(raw: Array) -> Array:
 
 
 def sigmoid(scale: float) -> Link:
-    return Link(lambda raw: special.expit(scale * raw))
+    return Link(
+        lambda raw: special.expit(scale * raw), None, lambda p: special.logit(p) / scale, "logit"
+    )
 
 
-IDENTITY = Link(np.asarray, slopes=(1.0,))
+IDENTITY = Link(np.asarray, (1.0,), np.asarray, "identity")
 #: Probabilities that the leaves hold directly.
 SHARES = Link(_shares, slopes=(1.0,))
-SIGMOID = Link(special.expit)
+SIGMOID = Link(special.expit, None, special.logit, "logit")
 SOFTMAX = Link(partial(special.softmax, axis=1))
-EXP = Link(np.exp)
+EXP = Link(np.exp, None, np.log, "log")
 SOFTPLUS = Link(partial(np.logaddexp, 0))
 SIGNED_SQUARE = Link(lambda raw: raw * np.abs(raw))
+#: The margins of two classes, from the score of the second.
+TWO_MARGINS = Link(lambda raw: np.hstack([-raw, raw]), slopes=(-1.0, 1.0))
+#: A label that hinges on the score's sign, so that rounding can change it.
+SIGN = Link(lambda raw: (raw > 0).astype(np.float64))
 #: The probability of the only class that a model saw.
 CERTAIN = Link(lambda raw: np.ones((len(raw), 1)))

@@ -1,4 +1,4 @@
-"""The per-row loss ``L(prediction, truth)``. Both arguments are ``(rows, outputs)`` matrices."""
+"""The losses that a run can name: each one's formula, and what it asks of the model and the target."""
 
 from __future__ import annotations
 
@@ -10,44 +10,14 @@ from typing import Any, TypeAlias
 
 import numpy as np
 
-from cliqueml._messages import check_choice
+from cliqueml._messages import check_choice, listing, show
+from cliqueml._method import formulas, survival
 from cliqueml._method.tasks import Task
 from cliqueml._typing import Array, LossLike
 
-#: Log loss clips probabilities to at least this, so that it stays finite.
-SMALLEST_PROBABILITY = 1e-15
-Formula: TypeAlias = Callable[[Array, Array], Array]
-
-
-def _squared_error(truth: Array, prediction: Array) -> Array:
-    error = truth - prediction
-    return np.asarray(np.einsum("ij,ij->i", error, error) / error.shape[1])
-
-
-def _absolute_error(truth: Array, prediction: Array) -> Array:
-    return np.asarray(np.abs(truth - prediction).mean(axis=1))
-
-
-def _log_loss(truth: Array, prediction: Array) -> Array:
-    return np.asarray(-(truth * np.log(np.clip(prediction, SMALLEST_PROBABILITY, 1))).sum(axis=1))
-
-
-def _multilabel_log_loss(truth: Array, prediction: Array) -> Array:
-    both = _log_loss(truth, prediction) + _log_loss(1 - truth, 1 - prediction)
-    return np.asarray(both / truth.shape[1])
-
-
-def _zero_one(truth: Array, prediction: Array) -> Array:
-    return np.asarray((truth != prediction).any(axis=1), dtype=np.float64)
-
-
-def pinball_loss(quantile: float) -> Loss:
-    return Loss("pinball", "pinball loss", partial(_pinball, quantile))
-
-
-def _pinball(quantile: float, truth: Array, prediction: Array) -> Array:
-    error = truth - prediction
-    return np.asarray(np.maximum(quantile * error, (quantile - 1) * error).mean(axis=1))
+Formula: TypeAlias = Callable[..., Array]
+#: The power of the mean by which each deviance's variance grows. Tweedie's is its parameter.
+DEVIANCES = {"poisson": 1.0, "gamma": 2.0, "tweedie": None}
 
 
 class _NotFiniteError(ValueError):
@@ -58,8 +28,9 @@ class _NotFiniteError(ValueError):
 class Loss:
     """A formula, and what the rest of the package may assume about it.
 
-    With `uses_labels`, predictions are the model's chosen labels, one-hot encoded. `is_squared`
-    promises the mean squared difference, which engines can sum without forming each prediction.
+    With `uses_labels`, predictions are the model's chosen labels, one-hot encoded; with
+    `uses_margins`, its decision function. `is_squared` promises the mean squared difference. A loss
+    that `takes` a parameter gets it from `with_parameter`.
     """
 
     name: str
@@ -69,9 +40,48 @@ class Loss:
     classifiers_only: bool = False
     uses_labels: bool = False
     is_squared: bool = False
+    regressors_only: bool = False
+    uses_margins: bool = False
+    takes: str | None = None
+    parameter: Any = None
+    terms: Callable[[Array], tuple[Array, Array]] | None = None
 
     def __call__(self, truth: Array, prediction: Array) -> Array:
         return self.formula(truth, prediction)
+
+    def squared_terms(self, truth: Array) -> tuple[Array, Array] | None:
+        """Give weights and targets ``(rows, outputs)``, if the loss is a weighted sum of squares.
+
+        Engines can sum such a loss without forming each prediction.
+        """
+        if self.is_squared:
+            return np.broadcast_to(1 / truth.shape[1], truth.shape), truth
+        return None if self.terms is None else self.terms(truth)
+
+    def with_parameter(self, given: Any) -> Loss:
+        if given is None:
+            example = 0.9 if self.takes == "quantile" else 1.5
+            raise ValueError(
+                f"loss={self.name!r} needs a {self.takes}, and the model has none. "
+                f"Pass loss=({self.name!r}, {example})."
+            )
+        parameter = _quantiles(given) if self.takes == "quantile" else _power(given)
+        return replace(
+            self, formula=partial(self.formula, parameter=parameter), parameter=parameter
+        )
+
+    def check_target(self, values: Array) -> None:
+        """Refuse targets ``(rows, outputs)`` that a deviance has no value for."""
+        power = DEVIANCES.get(self.name, 0) or self.parameter
+        if self.name not in DEVIANCES or power < 1:
+            return
+        rows = np.flatnonzero(((values <= 0) if power >= 2 else (values < 0)).any(axis=1))
+        if len(rows):
+            raise ValueError(
+                f"The {self.title} needs y {'above zero' if power >= 2 else 'of zero or more'}, "
+                f"but {len(rows):,} rows go down to {values.min():g} (positions {listing(rows)}). "
+                "Correct them, or choose another loss."
+            )
 
     def try_out(self, truth: Array) -> None:
         """Let a loss of the wrong shape fail before any model is fitted."""
@@ -80,12 +90,52 @@ class Loss:
             self(truth, guess)
 
 
+def _quantiles(given: Any) -> float | tuple[float, ...]:
+    levels = np.ravel(given)
+    if levels.dtype.kind != "f" or not len(levels) or not ((levels > 0) & (levels < 1)).all():
+        raise ValueError(f"The pinball loss takes quantiles between 0 and 1; got {show(given)}.")
+    return float(levels[0]) if len(levels) == 1 else tuple(levels.tolist())
+
+
+def _power(given: Any) -> float:
+    if not isinstance(given, int | float | np.number) or not (given <= 0 or 1 <= given < np.inf):
+        raise ValueError(f"Tweedie's power must be 0 or less, or 1 or more; got {show(given)}.")
+    return float(given)
+
+
+def _deviance(name: str, title: str) -> Loss:
+    power = DEVIANCES[name]
+    if power is None:
+        return Loss(name, title, formulas.deviance, regressors_only=True, takes="power")
+    formula = partial(formulas.deviance, parameter=power)
+    return Loss(name, title, formula, regressors_only=True)
+
+
 _LOSSES = [
-    Loss("squared_error", "squared error", _squared_error, is_squared=True),
-    Loss("absolute_error", "absolute error", _absolute_error),
-    Loss("brier", "Brier loss", _squared_error, classifiers_only=True, is_squared=True),
-    Loss("log_loss", "log loss", _log_loss, _multilabel_log_loss, classifiers_only=True),
-    Loss("zero_one", "0/1 loss", _zero_one, classifiers_only=True, uses_labels=True),
+    Loss("squared_error", "squared error", formulas.squared_error, is_squared=True),
+    Loss("absolute_error", "absolute error", formulas.absolute_error),
+    Loss("brier", "Brier loss", formulas.squared_error, classifiers_only=True, is_squared=True),
+    Loss(
+        "log_loss",
+        "log loss",
+        formulas.log_loss,
+        formulas.multilabel_log_loss,
+        classifiers_only=True,
+    ),
+    Loss("zero_one", "0/1 loss", formulas.zero_one, classifiers_only=True, uses_labels=True),
+    Loss(
+        "hinge",
+        "hinge loss",
+        formulas.hinge,
+        formulas.multilabel_hinge,
+        classifiers_only=True,
+        uses_margins=True,
+    ),
+    _deviance("poisson", "Poisson deviance"),
+    _deviance("gamma", "gamma deviance"),
+    _deviance("tweedie", "Tweedie deviance"),
+    Loss("pinball", "pinball loss", formulas.pinball, regressors_only=True, takes="quantile"),
+    Loss("integrated_brier", "integrated Brier score", survival.integrated_brier, takes="times"),
 ]
 LOSSES = {loss.name: loss for loss in _LOSSES}
 
@@ -112,26 +162,64 @@ class _CheckedLoss:
         return values.ravel()
 
 
+def loss_name(given: LossLike) -> str | None:
+    """Check the form of the `loss` argument, and give its name; None for a function."""
+    if callable(given):
+        return None
+    is_pair = isinstance(given, tuple) and len(given) == 2
+    forms = "a function of (y_true, y_pred), or a pair such as ('pinball', 0.9)"
+    name = check_choice(
+        "loss", given[0] if is_pair else given, ["auto", "objective", *LOSSES], forms
+    )
+    if is_pair and not (name in LOSSES and LOSSES[name].takes):
+        raise ValueError(
+            f"loss={name!r} takes no parameter; got {show(given)}. Pass its name alone."
+        )
+    return name
+
+
+def loss_parameter(given: LossLike) -> Any:
+    return given[1] if isinstance(given, tuple) else None
+
+
+def survival_loss(given: LossLike, times: Array, labelled: bool) -> Loss:
+    if loss_name(given) not in ("auto", "objective", "integrated_brier"):
+        raise ValueError(
+            f"loss={show(given)} cannot judge censored times. Use 'integrated_brier', the default."
+        )
+    loss = LOSSES["integrated_brier"]
+    formula = partial(loss.formula, times=times, labelled=labelled)
+    terms = partial(survival.brier_terms, times=times, labelled=labelled)
+    return replace(loss, formula=formula, terms=terms)
+
+
 def resolve_loss(given: LossLike, task: Task, has_probabilities: bool) -> Loss:
-    """Resolve the `loss` argument for a task."""
+    """Resolve the `loss` argument for any task but survival."""
     labels_only = task.categorical and not has_probabilities
     if callable(given):
         name = f"custom ({getattr(given, '__name__', type(given).__name__)})"
         return Loss(name, "custom loss", _CheckedLoss(given), uses_labels=labels_only)
-    name = check_choice("loss", given, ["auto", *LOSSES], "a function of (y_true, y_pred)")
+    name = str(loss_name(given))
     if name == "auto":
         name = "zero_one" if labels_only else task.default_loss
     loss = LOSSES[name]
+    if name == "integrated_brier":
+        raise ValueError(f"loss={name!r} is for survival, but the task is {task.title}.")
+    if loss.regressors_only and task.categorical:
+        raise ValueError(
+            f"loss={name!r} is for regression, but the task is {task.title}. "
+            "Use a regressor, or 'brier' or 'log_loss'."
+        )
     if loss.classifiers_only and not task.categorical:
         raise ValueError(
             f"loss={name!r} is for classifiers, but the task is regression. "
             "Use 'squared_error' or 'absolute_error'."
         )
-    if labels_only and not loss.uses_labels:
+    if labels_only and not (loss.uses_labels or loss.uses_margins):
         raise ValueError(
             f"loss={name!r} needs probabilities, but the model has no predict_proba. "
             "Use loss='zero_one', or wrap the model in CalibratedClassifierCV."
         )
     if loss.multilabel_formula and not task.has_classes:
         return replace(loss, formula=loss.multilabel_formula)
-    return loss
+    return loss.with_parameter(loss_parameter(given)) if loss.takes else loss

@@ -18,7 +18,8 @@ class Baseline:
     """Rows with nothing replaced.
 
     `prediction`, `judged` (what the loss sees of it) and `truth` are ``(rows, outputs)``. `loss` and
-    `followed`, the column that effects follow, are ``(rows,)``.
+    `followed`, the column that effects follow, are ``(rows,)``. With `blend` ``(outputs,)``, they follow
+    that weighted sum of the outputs instead.
     """
 
     prediction: Array
@@ -26,6 +27,7 @@ class Baseline:
     truth: Array
     loss: Array
     followed: Array
+    blend: Array | None
 
 
 @dataclass(frozen=True)
@@ -58,12 +60,12 @@ class Changes:
 
 @dataclass(frozen=True)
 class Quadratic:
-    """The weighted mean of ``square * |d|² + linear · d``, where ``d`` is the change in the outputs.
+    """The weighted mean of ``square · d² + linear · d``, where ``d`` is the change in the outputs.
 
-    `linear` is ``(rows, outputs)``.
+    Both fields are ``(rows, outputs)``.
     """
 
-    square: float
+    square: Array
     linear: Array
 
 
@@ -125,10 +127,11 @@ class LossRise(Reducer):
         changes.add_weighted(changed - self.baseline.loss[changes.rows], answer)
 
     def as_quadratic(self) -> Quadratic | None:
-        if not self.loss.is_squared:
+        terms = self.loss.squared_terms(self.baseline.truth)
+        if terms is None:
             return None
-        error = self.baseline.prediction - self.baseline.truth
-        return Quadratic(square=1 / error.shape[1], linear=2 * error / error.shape[1])
+        weights, target = terms
+        return Quadratic(square=weights, linear=2 * weights * (self.baseline.prediction - target))
 
 
 class Effect(Reducer):
@@ -138,6 +141,10 @@ class Effect(Reducer):
 
     def add(self, changes: Changes, answer: Array) -> None:
         followed = self.baseline.followed
+        if (blend := self.baseline.blend) is not None:
+            moves = (self.baseline.prediction[changes.rows] - changes.outputs) @ blend
+            changes.add_weighted(moves, answer)
+            return
         if (followed == followed[0]).all():
             own = self.baseline.prediction[:, followed[0]]
             changed = changes.outputs[:, followed[0]]
@@ -147,9 +154,11 @@ class Effect(Reducer):
         changes.add_weighted(own[changes.rows] - changed, answer)
 
     def as_quadratic(self) -> Quadratic | None:
-        columns = np.arange(self.baseline.prediction.shape[1])
-        is_followed = self.baseline.followed[:, None] == columns
-        return Quadratic(square=0.0, linear=np.where(is_followed, -1.0, 0.0))
+        shape = self.baseline.prediction.shape
+        blend = self.baseline.blend
+        if blend is None:
+            blend = (self.baseline.followed[:, None] == np.arange(shape[1])).astype(np.float64)
+        return Quadratic(square=np.zeros(shape), linear=np.broadcast_to(-blend, shape))
 
 
 class Curve(Reducer):
@@ -196,8 +205,9 @@ def reduce_outputs(
     decision = prediction if outputs.decision is None else outputs.decision
     judged = decision if loss.uses_labels else prediction
     columns = followed.columns(prediction if truth is None else truth)
-    truth = judged if truth is None else truth
-    baseline = Baseline(prediction, judged, truth, loss(truth, judged), columns)
+    if truth is None:
+        truth = _labels_of_margins(judged, followed) if loss.uses_margins else judged
+    baseline = Baseline(prediction, judged, truth, loss(truth, judged), columns, followed.blend)
     reducers = [REDUCERS[name](grids, loss, baseline) for name in names]
     forms = [form for reducer in reducers if (form := reducer.as_quadratic())]
     if outputs.sum_quadratics and len(forms) == len(reducers):
@@ -213,3 +223,9 @@ def reduce_outputs(
         "squared_error": np.square(truth - judged).mean(axis=1),
         "correct": truth.argmax(axis=1) == decision.argmax(axis=1),
     }
+
+
+def _labels_of_margins(margins: Array, followed: Followed) -> Array:
+    if not followed.has_classes:
+        return (margins > 0).astype(np.float64)
+    return np.asarray(np.eye(margins.shape[1])[margins.argmax(axis=1)])

@@ -4,9 +4,11 @@ from collections.abc import Callable
 from functools import partial
 
 import numpy as np
+from scipy import optimize
 
 from cliqueml._data.table import evenly_spaced
 from cliqueml._method.losses import Loss
+from cliqueml._method.offsets import Shift
 from cliqueml._method.tasks import Target
 from cliqueml._typing import Array, Score
 
@@ -36,8 +38,32 @@ def score_in_loss(
     constant = _best_constant(loss, target, truth, weights, n_outputs)
     baseline = _mean_loss(loss, truth, weights, constant)
     perfect = _mean_loss(loss, truth, weights, np.broadcast_to(truth, (len(truth), n_outputs)))
-    if perfect > min(value, baseline):  # The loss does not take the truth as a prediction.
-        perfect = 0.0
+    return _score(loss, value, baseline, perfect)
+
+
+def score_with_offset(
+    loss: Loss, target: Target, weights: Array, row_losses: Array, shift: Shift, offset: Array
+) -> Score | None:
+    """The baseline gets the offset too, so that knowing the exposure counts as no skill."""
+    truth = target.truth()
+    mean = np.average(truth, axis=0, weights=weights)
+    constant = np.broadcast_to(mean, truth.shape)
+    centred = offset - np.average(offset, weights=weights) + shift.start
+    unit = float(truth.std()) + float(offset.std()) if shift.link.slopes else 1.0
+
+    def cost(step: float) -> float:
+        guess = shift(constant, centred + step * unit)
+        guess = np.eye(2)[guess.argmax(axis=1)] if loss.uses_labels else guess
+        return _mean_loss(loss, truth, weights, guess)
+
+    baseline = float(optimize.minimize_scalar(cost, bounds=(-10, 10)).fun)
+    value = float(np.average(row_losses, weights=weights))
+    return _score(loss, value, baseline, _mean_loss(loss, truth, weights, truth))
+
+
+def _score(loss: Loss, value: float, baseline: float, perfect: float) -> Score | None:
+    if loss.uses_margins or loss.terms or perfect > min(value, baseline):
+        perfect = 0.0  # The loss does not take the truth as a prediction.
     if not perfect < baseline < np.inf:
         return None
     skill = (baseline - value) / (baseline - perfect)
@@ -61,12 +87,18 @@ def _best_constant(
 ) -> Array:
     """Take the best of the usual guesses, and improve it in one direction at a time."""
     task = target.task
+    if loss.terms:
+        sizes, targets = loss.terms(truth)
+        return np.asarray(weights @ (sizes * targets) / np.maximum(weights @ sizes, 1e-300))
     mean = np.average(truth, axis=0, weights=weights)
     if not task.has_classes:
         rows = evenly_spaced(len(truth), max(500, _CELLS // n_outputs**2))
         truth = truth[rows]
         weights = weights[rows]
     cost = partial(_mean_loss, loss, truth, weights)
+    if loss.uses_margins:
+        sides = np.arange(n_outputs) == mean.argmax() if task.has_classes else mean > 0.5
+        return np.asarray(min([2.0 * sides - 1, 1.0 * sides, np.zeros(n_outputs)], key=cost))
     if loss.uses_labels:
         labels, which = np.unique(truth, axis=0, return_inverse=True)
         commonest = np.argsort(-np.bincount(which.ravel(), weights))[:_MOST_DIRECTIONS]

@@ -11,6 +11,7 @@ import pandas as pd
 
 from cliqueml._data.target import MAX_CLASSES, class_positions, labels_of, sorted_classes
 from cliqueml._messages import check_choice, listing
+from cliqueml._method import survival
 from cliqueml._typing import Array, Score
 
 #: A preset reads whole numbers as classes up to this many distinct values.
@@ -20,21 +21,35 @@ Labels: TypeAlias = pd.Series | pd.DataFrame
 
 @dataclass(frozen=True)
 class Target:
-    """`values` holds positions in `classes`, or without classes a ``(rows, outputs)`` matrix."""
+    """`values` holds positions in `classes`, or without classes a ``(rows, outputs)`` matrix.
+
+    For survival they are the times and events, and a run gives them its `horizon`.
+    """
 
     task: Task
     values: Array
     classes: Array | None = None
+    horizon: survival.Horizon | None = None
 
     @property
     def n_outputs(self) -> int:
+        if self.horizon is not None:
+            return len(self.horizon.times)
         return int(self.values.shape[1]) if self.classes is None else len(self.classes)
 
     def take(self, rows: Array | slice) -> Target:
         return replace(self, values=self.values[rows])
 
+    def for_quantiles(self, levels: tuple[float, ...] | None) -> Target:
+        """Repeat a single column for each of several quantiles."""
+        if levels is None or self.values.shape[1:] != (1,):
+            return self
+        return replace(self, values=np.repeat(self.values, len(levels), axis=1))
+
     def truth(self) -> Array:
         """Give ``(rows, outputs)``: the values, or the class one-hot encoded."""
+        if self.horizon is not None:
+            return self.horizon.truth(self.values)
         if self.classes is None:
             return self.values
         return np.asarray(self.values[:, None] == np.arange(len(self.classes)), np.float64)
@@ -47,6 +62,8 @@ class Errors:
     squared: float
     accuracy: float
     as_labels: bool
+    #: The outputs ``(rows, outputs)`` themselves.
+    prediction: Array | None = None
 
 
 @dataclass(frozen=True)
@@ -64,6 +81,9 @@ class Task:
     constant_guess: str
     encode: Callable[[Array, Array | None], Target]
     score: Callable[[Target, Array, Errors], Score | None]
+
+    def __reduce__(self) -> tuple[Callable[[str], Task | None], tuple[str]]:
+        return stated_task, (self.name,)  # There is one of each, also on a worker.
 
 
 def _encode_numbers(labels: Array, classes: Array | None) -> Target:
@@ -102,6 +122,20 @@ def _encode_classes(labels: Array, classes: Array | None) -> Target:
             f"{listing(classes)}. Give y the labels that the model was trained on."
         )
     return Target(CLASSIFICATION, codes, classes)
+
+
+def _encode_outcomes(labels: Array, classes: Array | None) -> Target:
+    return Target(SURVIVAL, survival.check_outcomes(labels))
+
+
+def _score_order(target: Target, weights: Array, errors: Errors) -> Score | None:
+    assert target.horizon is not None
+    assert errors.prediction is not None
+    expected = survival.mean_survival(errors.prediction, target.horizon.times)
+    value = survival.concordance(expected, target.values, weights)
+    if value is None:
+        return None
+    return Score(metric="concordance", value=value, baseline=0.5, skill=2 * value - 1)
 
 
 def _score_outputs(target: Target, weights: Array, errors: Errors) -> Score | None:
@@ -157,7 +191,17 @@ MULTILABEL = Task(
     encode=_encode_flags,
     score=_score_outputs,
 )
-TASKS = {task.name: task for task in (REGRESSION, CLASSIFICATION, MULTILABEL)}
+SURVIVAL = Task(
+    name="survival",
+    title="survival",
+    categorical=False,
+    has_classes=False,
+    default_loss="integrated_brier",
+    constant_guess="one curve for all rows",
+    encode=_encode_outcomes,
+    score=_score_order,
+)
+TASKS = {task.name: task for task in (REGRESSION, CLASSIFICATION, MULTILABEL, SURVIVAL)}
 
 
 def stated_task(name: str) -> Task | None:

@@ -16,8 +16,9 @@ from cliqueml._models import functions
 from cliqueml._models.anatomy import final_step, inherits, name_of
 from cliqueml._models.estimators import EstimatorPredictor
 from cliqueml._models.libraries import estimator_type, is_well_known, library_of
+from cliqueml._models.own_loss import several_quantiles, task_of_loss
 from cliqueml._models.predictor import Predictor, to_matrix
-from cliqueml._typing import Array
+from cliqueml._typing import Array, LossLike
 
 #: Rows on which a function or module is tried, to see what it returns.
 _SAMPLE_ROWS = 256
@@ -77,17 +78,38 @@ def check_fitted(model: Any) -> None:
         ) from None
 
 
-def adapt_fitted(model: Any, table: Table, y: Any, task: str, classes: Any) -> Predictor:
+def adapt_fitted(
+    model: Any, table: Table, y: Any, task: str, classes: Any, loss: LossLike = "auto"
+) -> Predictor:
     """Wrap any fitted model. `table` supplies rows on which to try it."""
-    stated = stated_task(task)
+    quantiles = several_quantiles(model, loss)
+    predictor = _adapt(model, table, y, stated_task(task), classes, loss, quantiles)
+    if quantiles and len(quantiles) != predictor.n_outputs:
+        raise ValueError(
+            f"loss names {len(quantiles)} quantiles, but the model gives {predictor.n_outputs} "
+            "outputs for each row. Name one for each."
+        )
+    predictor.quantiles = quantiles
+    return predictor
+
+
+def _adapt(
+    model: Any,
+    table: Table,
+    y: Any,
+    stated: Task | None,
+    classes: Any,
+    loss: LossLike,
+    quantiles: Any,
+) -> Predictor:
     classes = _check_classes(classes)
     sample = table.take(evenly_spaced(table.n_rows, _SAMPLE_ROWS))
     if native := library_of(model).native_predictor(model, sample, y, stated, classes):
         return native
     kind = estimator_type(model)
     if kind is not None and (kind != "classifier" or hasattr(model, "classes_")):
-        return _adapt_estimator(model, sample, y, stated, classes)
-    return _adapt_function(model, sample, y, stated, classes)
+        return _adapt_estimator(model, sample, None if quantiles else y, stated, classes)
+    return _adapt_function(model, sample, y, stated or task_of_loss(loss), classes)
 
 
 def _adapt_function(

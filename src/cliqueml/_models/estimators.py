@@ -12,6 +12,7 @@ from cliqueml._method.tasks import Task
 from cliqueml._models.anatomy import final_step, parts_of
 from cliqueml._models.libraries import is_well_known, library_of, own_randomness
 from cliqueml._models.predictor import Predictor
+from cliqueml._models.steps import transformed, unwrap
 from cliqueml._typing import Array, Scale
 
 
@@ -69,9 +70,10 @@ class EstimatorPredictor(Predictor):
     def margins(self, batch: Any) -> Any:
         shapes = [getattr(part, "decision_function_shape", None) for part in parts_of(self.model)]
         by_pairs = "ovo" in shapes and self.n_outputs > 2
-        if by_pairs or not hasattr(self.model, "decision_function"):
-            return None
-        return self.model.decision_function(batch)
+        if hasattr(self.model, "decision_function"):
+            return None if by_pairs else self.model.decision_function(batch)
+        steps, final = unwrap(self.model)
+        return library_of(final).margins(final, transformed(steps, batch))
 
     def _call(self, method: str, batch: Any) -> Any:
         if not self._options:

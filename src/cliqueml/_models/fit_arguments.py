@@ -12,9 +12,6 @@ from cliqueml._messages import show
 from cliqueml._models.anatomy import final_step, inherits, is_search, parts_of
 from cliqueml._typing import Array
 
-#: The names under which boosters take an offset for each row.
-_OFFSETS = ("init_score", "base_margin", "baseline")
-
 
 @dataclass(frozen=True)
 class FitArguments:
@@ -36,17 +33,15 @@ class FitArguments:
 
 
 def fit_arguments(
-    estimator: Any, fit_params: Any, weights: Array | None, groups: Array | None
+    estimator: Any,
+    fit_params: Any,
+    weights: Array | None,
+    groups: Array | None,
+    offset: Mapping[str, Array],
 ) -> FitArguments:
     if fit_params is not None and not isinstance(fit_params, Mapping):
         raise TypeError(f"fit_params must be a dict of arguments to fit; got {show(fit_params)}.")
-    params = dict(fit_params or {})
-    for key in params:
-        if key.rpartition("__")[2] in _OFFSETS:
-            raise ValueError(
-                f"fit_params[{key!r}] would shift the fits but not the predictions. Divide y by "
-                "the exposure, and pass the exposure as sample_weight."
-            )
+    params = {**(fit_params or {}), **offset}
     routed = _relies_on_routing(estimator, params, weights is not None)
     if groups is not None:
         params = _nested_groups(estimator, groups, routed) | params

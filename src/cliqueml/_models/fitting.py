@@ -11,13 +11,14 @@ import sklearn
 from sklearn import model_selection
 
 from cliqueml._data.table import Table
-from cliqueml._method.tasks import Task
+from cliqueml._method.tasks import SURVIVAL, Task
 from cliqueml._models.anatomy import inherits, parts_of
 from cliqueml._models.cloning import fresh
 from cliqueml._models.fit_arguments import FitArguments, splits_by_group
 from cliqueml._models.labels import NumberedClasses
 from cliqueml._models.libraries import library_of, own_randomness
 from cliqueml._models.out_of_bag import FORESTS
+from cliqueml._models.steps import unwrap
 from cliqueml._typing import Array
 
 _NUMBERING_WRAPPERS = (
@@ -81,7 +82,11 @@ def fit_model(estimator: Any, training: Training, rows: Array, seed: int, n_thre
             model = NumberedClasses(model)
     with training.fitting(model, seed):
         params = training.arguments.of_rows(rows, training.table.n_rows)
-        model.fit(training.table.batch(rows, {}), y, **params)
+        batch = training.table.batch(rows, {})
+        if training.task is SURVIVAL:
+            library_of(unwrap(model)[1]).fit_survival(model, batch, y, params)
+        else:
+            model.fit(batch, y, **params)
     for forest in forests:
         forest.set_params(n_jobs=None)  # Threads would add the trees up in a varying order.
     return model
@@ -104,6 +109,8 @@ def tune(search: Any, training: Training, groups: Array | None, seed: int, n_thr
     y = training.y
     if training.task.has_classes and _needs_numbered_classes(search):
         y = np.unique(y, return_inverse=True)[1]
+    if training.task is SURVIVAL:
+        y = library_of(unwrap(search)[1]).survival_labels(y)
     params = dict(training.arguments.params)
     if groups is not None and (splits_by_group(search) or not training.arguments.routed):
         params["groups"] = groups

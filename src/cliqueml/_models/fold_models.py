@@ -31,6 +31,9 @@ class FitRecord:
     repeats: list[int]
     groups: Array | None
     weights: Array | None
+    offset: Array | None
+    #: For survival, the times and events.
+    outcomes: Array | None
     votes: list[Array] | None
     settings: FitSettings
 

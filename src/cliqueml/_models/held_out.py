@@ -1,6 +1,6 @@
 """Pair each fitted model with the rows that it may explain."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -10,15 +10,21 @@ from cliqueml._data.table import Table
 from cliqueml._data.target import labels_of, sorted_classes
 from cliqueml._messages import listing
 from cliqueml._method.folds import check_splits
-from cliqueml._method.tasks import Target, make_target
+from cliqueml._method.offsets import Shift
+from cliqueml._method.tasks import Target, make_target, stated_task
 from cliqueml._models.adapt import adapt_fitted, check_fitted, ready_to_predict
 from cliqueml._models.anatomy import final_step, name_of
 from cliqueml._models.columns import match_columns
 from cliqueml._models.estimators import EstimatorPredictor
 from cliqueml._models.fold_models import FitRecord, FoldModels, column_fingerprints, fingerprint
+from cliqueml._models.libraries import library_of
+from cliqueml._models.offsets import shift_of
 from cliqueml._models.out_of_bag import OutOfBagPredictor
+from cliqueml._models.own_loss import several_quantiles
 from cliqueml._models.predictor import Predictor
-from cliqueml._typing import Array, FitSettings
+from cliqueml._models.steps import unwrap
+from cliqueml._models.survival import SurvivalPredictor, horizon_for, is_survival, outcomes_of
+from cliqueml._typing import Array, FitSettings, LossLike
 
 _OTHER_ROWS = (
     "{} differs from what these FoldModels were fitted on, so a row could meet a model that "
@@ -35,6 +41,7 @@ class Fold:
     train_rows: Array | None = None
     repeat: int = 0
     number: int = 0
+    shift: Shift | None = None
 
     @property
     def where(self) -> str:
@@ -49,6 +56,7 @@ class HeldOut:
     table: Table
     target: Target | None
     settings: FitSettings
+    offset: Array | None = None
 
     @property
     def predictor(self) -> Predictor:
@@ -60,6 +68,7 @@ def _target_for(data: Dataset, predictor: Predictor) -> Target | None:
     if data.y is None:
         return None
     target = make_target(data.y, predictor.task, predictor.classes)
+    target = replace(target, horizon=predictor.horizon).for_quantiles(predictor.quantiles)
     if target.n_outputs != predictor.n_outputs:
         raise ValueError(
             f"The model gives {predictor.n_outputs} outputs for each row, but y has "
@@ -73,33 +82,62 @@ def _settings(model: Any, predictor: Predictor, cv: str | None) -> FitSettings:
     return FitSettings(model=name, task_inferred=predictor.inferred, cv=cv, repeats=1)
 
 
-def hold_out_all(model: Any, data: Dataset, task: str, classes: Any) -> HeldOut:
+def hold_out_all(
+    model: Any, data: Dataset, task: str, classes: Any, loss: LossLike = "auto"
+) -> HeldOut:
     """Give a fitted model one fold, of all rows."""
     if isinstance(model, FoldModels):
         raise TypeError("Pass FoldModels to explain, or its final_model to explain_fitted.")
     model = ready_to_predict(model)
     check_fitted(model)
     table = match_columns(model, data.table)
-    predictor = adapt_fitted(model, table, data.y, task, classes)
-    fold = Fold(predictor, np.arange(table.n_rows))
-    return HeldOut([fold], table, _target_for(data, predictor), _settings(model, predictor, None))
+    predictor: Predictor
+    if is_survival(model, data, stated_task(task), loss):
+        if classes is not None:
+            raise ValueError("classes is for classification, but the task is survival. Remove it.")
+        outcomes = outcomes_of(model, data)
+        predictor = SurvivalPredictor(model, horizon_for([model], outcomes, loss), table, outcomes)
+    else:
+        predictor = adapt_fitted(model, table, data.y, task, classes, loss)
+    fold = Fold(predictor, np.arange(table.n_rows), shift=_shift(predictor, data, loss))
+    settings = _settings(model, predictor, None)
+    return HeldOut([fold], table, _target_for(data, predictor), settings, data.offset)
+
+
+def _shift(predictor: Predictor, data: Dataset, loss: LossLike) -> Shift | None:
+    if data.offset is not None:
+        return shift_of(predictor, loss)
+    final = unwrap(predictor.model)[1]
+    if data.y is not None and library_of(final).needs_offset(final):
+        raise ValueError(
+            "This model was fitted with an offset or exposure, which its predict leaves out for "
+            "new rows. Pass offset=, with the logarithm of any exposure."
+        )
+    return None
 
 
 def with_other_rows(held_out: HeldOut, data: Dataset) -> HeldOut:
     """Give the same fitted model other rows to explain."""
     predictor = held_out.predictor
     table = match_columns(predictor.model, data.table)
-    fold = Fold(predictor, np.arange(table.n_rows))
-    return HeldOut([fold], table, _target_for(data, predictor), held_out.settings)
+    fold = replace(held_out.folds[0], test_rows=np.arange(table.n_rows))
+    return HeldOut([fold], table, _target_for(data, predictor), held_out.settings, data.offset)
 
 
-def hold_out_folds(fitted: FoldModels, data: Dataset, task: str = "auto") -> HeldOut:
+def hold_out_folds(
+    fitted: FoldModels, data: Dataset, task: str = "auto", loss: LossLike = "auto"
+) -> HeldOut:
     record = fitted._record
     predictors: list[Predictor]
     if record is None:
         check_splits(fitted.splits, data.table.n_rows, "FoldModels")
         table = match_columns(fitted.models[0], data.table)
-        predictors = _adapt_all(fitted, table, data, task)
+        if is_survival(fitted.models[0], data, stated_task(task), loss):
+            predictors = _survival_predictors(
+                fitted, table, outcomes_of(fitted.models[0], data), loss
+            )
+        else:
+            predictors = _adapt_all(fitted, table, data, task, loss)
         repeats = [0] * len(predictors)
         settings = _settings(fitted.models[0], predictors[0], "given splits")
     else:
@@ -108,21 +146,58 @@ def hold_out_folds(fitted: FoldModels, data: Dataset, task: str = "auto") -> Hel
         table = _same_rows(record, data.table)
         repeats = record.repeats
         settings = record.settings
-        outputs = (record.task, record.n_outputs, record.classes)
-        predictors = [
-            EstimatorPredictor(model, *outputs)
-            if record.votes is None
-            else OutOfBagPredictor(model, *outputs, record.votes[k])
-            for k, model in enumerate(fitted.models)
-        ]
+        predictors = _recorded_predictors(fitted, record, table, loss)
+        if data.offset is not None and not np.array_equal(data.offset, record.offset):  # type: ignore[arg-type]
+            raise ValueError(
+                "offset differs from what these FoldModels were fitted with. Pass it to cross_fit; "
+                "they remember it."
+            )
+        data = replace(data, offset=record.offset)
     target = _target_for(data, predictors[0])
     if record and target and fingerprint(target.values) != record.target_fingerprint:
         raise ValueError(_OTHER_ROWS.format("y"))
     folds = [
-        Fold(predictors[k], test, train, repeats[k], k - repeats.index(repeats[k]))
+        Fold(
+            predictors[k],
+            test,
+            train,
+            repeats[k],
+            k - repeats.index(repeats[k]),
+            _shift(predictors[k], data, loss),
+        )
         for k, (train, test) in enumerate(fitted.splits)
     ]
-    return HeldOut(folds, table, target, settings)
+    return HeldOut(folds, table, target, settings, data.offset)
+
+
+def _recorded_predictors(
+    fitted: FoldModels, record: FitRecord, table: Table, loss: LossLike
+) -> list[Predictor]:
+    if record.outcomes is not None:
+        return _survival_predictors(fitted, table, record.outcomes, loss)
+    outputs = (record.task, record.n_outputs, record.classes)
+    predictors: list[Predictor] = [
+        EstimatorPredictor(model, *outputs)
+        if record.votes is None
+        else OutOfBagPredictor(model, *outputs, record.votes[k])
+        for k, model in enumerate(fitted.models)
+    ]
+    for predictor in predictors:
+        predictor.quantiles = several_quantiles(predictor.model, loss)
+    return predictors
+
+
+def _survival_predictors(
+    fitted: FoldModels, table: Table, outcomes: Array | None, loss: LossLike
+) -> list[Predictor]:
+    """A risk score gets its baseline from the rows that its model trained on."""
+    horizon = horizon_for(list(fitted.models) if outcomes is None else [], outcomes, loss)
+    return [
+        SurvivalPredictor(
+            model, horizon, table.take(train), None if outcomes is None else outcomes[train]
+        )
+        for model, (train, _) in zip(fitted.models, fitted.splits, strict=True)
+    ]
 
 
 def _same_rows(record: FitRecord, table: Table) -> Table:
@@ -140,13 +215,15 @@ def _same_rows(record: FitRecord, table: Table) -> Table:
     return table
 
 
-def _adapt_all(fitted: FoldModels, table: Table, data: Dataset, task: Any) -> list[Predictor]:
+def _adapt_all(
+    fitted: FoldModels, table: Table, data: Dataset, task: str, loss: LossLike
+) -> list[Predictor]:
     """Adapt the caller's own fold models, of which some may have missed a class."""
     for model in fitted.models[1:]:
         if match_columns(model, data.table).names != table.names:
             raise ValueError("The fold models were trained on different columns or column orders.")
     predictors = [
-        adapt_fitted(model, table.take(test), data.y, task, None)
+        adapt_fitted(model, table.take(test), data.y, task, None, loss)
         for model, (_, test) in zip(fitted.models, fitted.splits, strict=True)
     ]
     tasks = {predictor.task.name for predictor in predictors}

@@ -12,6 +12,7 @@ from cliqueml._data.inputs import as_array
 from cliqueml._data.table import Table
 from cliqueml._data.target import class_positions
 from cliqueml._messages import listing
+from cliqueml._method.survival import Horizon
 from cliqueml._method.tasks import Task
 from cliqueml._typing import Array, Scale
 
@@ -41,6 +42,10 @@ class Predictor(ABC):
     caution: str | None = None
     #: For out-of-bag scoring: ``(trees, rows)``, set where the tree may vote on the row.
     votes: Array | None = None
+    #: For survival: the times of the outputs.
+    horizon: Horizon | None = None
+    #: The levels of a model that gives several quantiles of one target.
+    quantiles: tuple[float, ...] | None = None
 
     def __init__(
         self, model: Any, task: Task, n_outputs: int, classes: Array | None, own_classes: Any = None
@@ -95,13 +100,13 @@ class Predictor(ABC):
             if scale == "label":
                 return decision, decision if with_labels else None
         if scale == "margin":
-            return self._aligned_margins(self.margins(build()), len(rows)), decision
+            return self.align_margins(self.margins(build()), len(rows)), decision
         scores = self._checked(self.scores(build(), rows), len(rows))
         if with_labels and decision is None:
             decision = self.align(scores, as_labels=True)
         return self.align(scores, as_labels=False), decision
 
-    def _aligned_margins(self, output: Any, n: int) -> Array:
+    def align_margins(self, output: Any, n: int) -> Array:
         """A class that the model never saw lies on the far side of the margin, at -1."""
         if output is None:
             raise BadOutputError("The model has no decision function with a column per class.")
@@ -161,7 +166,7 @@ class Predictor(ABC):
                 f"The model returned NaN or infinity for {(~np.isfinite(scores)).any(1).sum():,} "
                 f"of {n:,} rows. Make it handle every value in the data, missing ones included."
             )
-        if self.task.categorical and not in_unit_range(np.array([low, high])):
+        if (self.task.categorical or self.horizon) and not in_unit_range(np.array([low, high])):
             raise BadOutputError(
                 f"The model returned values from {low:.3g} to {high:.3g}, which are not "
                 "probabilities. Apply a sigmoid or softmax in a function, and explain that."

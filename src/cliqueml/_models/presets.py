@@ -5,18 +5,23 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 from sklearn import ensemble, linear_model, neural_network
 from sklearn.compose import TransformedTargetRegressor
 from sklearn.multioutput import MultiOutputClassifier, MultiOutputRegressor
 from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import MaxAbsScaler, StandardScaler
+from sklearn.utils import get_tags
 
 from cliqueml._data.table import Table
 from cliqueml._messages import show, suggestion
-from cliqueml._method.tasks import Task
+from cliqueml._method.losses import DEVIANCES, LOSSES, loss_name, loss_parameter
+from cliqueml._method.tasks import SURVIVAL, Task
 from cliqueml._models.encoder import TableEncoder
+from cliqueml._typing import Array, LossLike
 
 PRESETS = ("forest", "boosting", "linear", "mlp")
+_MOST_TIMES = 100
 
 
 @dataclass(frozen=True)
@@ -27,10 +32,16 @@ class Preset:
     params: Mapping[str, Any]
 
 
-def make_preset(preset: Preset, task: Task, n_outputs: int, table: Table) -> Pipeline:
+def make_preset(
+    preset: Preset, task: Task, n_outputs: int, table: Table, loss: LossLike = "auto"
+) -> Pipeline:
     name = preset.name
     params = preset.params
-    model = _model(name, not task.categorical, table)
+    if task is SURVIVAL:
+        model = _survival_model(name, table)
+        n_outputs = 1
+    else:
+        model = _trained_on(loss, _model(name, not task.categorical, table))
     known = list(model.get_params())
     for key in params:
         if key not in known:
@@ -40,14 +51,79 @@ def make_preset(preset: Preset, task: Task, n_outputs: int, table: Table) -> Pip
     model.set_params(**params)
     if task.categorical and not task.has_classes and name in ("boosting", "linear"):
         model = MultiOutputClassifier(model)
-    elif not task.categorical and name == "boosting" and n_outputs > 1:
+    elif (
+        not task.categorical
+        and n_outputs > 1
+        and not get_tags(model).target_tags.multi_output
+        and name != "mlp"
+    ):
         model = MultiOutputRegressor(model)
     elif not task.categorical and name == "mlp":
         model = TransformedTargetRegressor(model, transformer=StandardScaler())
-    encoder: Any = TableEncoder(for_trees=name in ("forest", "boosting"))
-    if table.library == "sparse" and name != "boosting":  # Stay sparse where the model can.
+    encoder: Any = TableEncoder(
+        for_trees=name == "forest" or (name == "boosting" and task is not SURVIVAL)
+    )
+    if (
+        table.library == "sparse" and name != "boosting" and task is not SURVIVAL
+    ):  # Stay sparse where the model can.
         encoder = "passthrough" if name == "forest" else MaxAbsScaler()
     return Pipeline([("encode", encoder), ("model", model)])
+
+
+def _trained_on(loss: LossLike, model: Any) -> Any:
+    """Train on a deviance or a quantile where the loss is one, and the model can."""
+    name = loss_name(loss)
+    if name == "pinball":
+        quantile = LOSSES[name].with_parameter(loss_parameter(loss)).parameter
+        if isinstance(model, ensemble.HistGradientBoostingRegressor) and isinstance(
+            quantile, float
+        ):
+            return model.set_params(loss="quantile", quantile=quantile)
+        if isinstance(model, linear_model.Ridge) and isinstance(quantile, float):
+            return linear_model.QuantileRegressor(quantile=quantile, alpha=0)
+        raise ValueError(
+            "Of the presets, only 'boosting' and 'linear' predict a quantile, and only one. "
+            "Use one of those, or pass an estimator."
+        )
+    if name not in DEVIANCES:
+        return model
+    power = DEVIANCES[name] or LOSSES[name].with_parameter(loss_parameter(loss)).parameter
+    if isinstance(model, linear_model.Ridge):
+        return linear_model.TweedieRegressor(power=power, link="log", alpha=1e-3, max_iter=1000)
+    if isinstance(model, ensemble.HistGradientBoostingRegressor):
+        return model.set_params(loss="gamma" if power >= 2 else "poisson")
+    if isinstance(model, ensemble.RandomForestRegressor):
+        return model.set_params(criterion="poisson", min_samples_leaf=10)
+    return model
+
+
+def _survival_model(name: str, table: Table) -> Any:
+    if name == "mlp":
+        raise ValueError(
+            "The 'mlp' preset has no survival model. Use 'forest', 'boosting' or 'linear'."
+        )
+    try:
+        from sksurv.ensemble import GradientBoostingSurvivalAnalysis, RandomSurvivalForest
+        from sksurv.linear_model import CoxPHSurvivalAnalysis
+    except ImportError:
+        raise ImportError(
+            "The presets need scikit-survival for survival. Install cliqueml's survival extra."
+        ) from None
+    leaf = min(15, max(3, table.n_rows // 40))
+    if name == "forest":
+        tried = _model(name, False, table).max_features
+        return RandomSurvivalForest(max_features=tried, min_samples_leaf=leaf)
+    if name == "boosting":
+        return GradientBoostingSurvivalAnalysis(min_samples_leaf=leaf, subsample=0.5)
+    return CoxPHSurvivalAnalysis(alpha=1.0)
+
+
+def coarse_times(time: Array) -> Array:
+    """Round times to their percentiles, since a survival forest keeps a value per node and time."""
+    if len(np.unique(time)) <= _MOST_TIMES:
+        return time
+    marks = np.unique(np.quantile(time, np.linspace(0, 1, _MOST_TIMES)))
+    return np.asarray(marks[np.searchsorted((marks[1:] + marks[:-1]) / 2, time)])
 
 
 def _model(name: str, regression: bool, table: Table) -> Any:

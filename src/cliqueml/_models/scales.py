@@ -9,12 +9,22 @@ from cliqueml._models.held_out import Fold, HeldOut
 from cliqueml._typing import Scale
 
 _TRIED_ROWS = 64
+NO_MARGINS = (
+    "loss='hinge' needs a decision function with one column for each class, which this model "
+    "lacks. Use loss='brier', 'log_loss' or 'zero_one'."
+)
 
 
 def choose_scale(held_out: HeldOut, loss: Loss) -> Scale:
     """Give the most telling scale that all the folds' models have."""
     if not held_out.predictor.task.categorical:
-        return "prediction"
+        return "prediction" if held_out.predictor.horizon is None else "survival"
+    if loss.uses_margins:
+        if held_out.offset is not None:
+            raise ValueError("offset does not work with loss='hinge'. Use loss='log_loss'.")
+        if not all(_gives(held_out, fold, "margin") for fold in held_out.folds):
+            raise ValueError(NO_MARGINS)
+        return "margin"
     if not loss.uses_labels:
         return "probability"
     if all(_gives(held_out, fold, "probability") for fold in held_out.folds):

@@ -19,7 +19,8 @@ from cliqueml._data.inputs import as_pandas
 from cliqueml._data.target import MAX_CLASSES, class_positions, labels_of
 from cliqueml._messages import check_choice, show, suggestion
 from cliqueml._method.effects import leading_class
-from cliqueml._method.tasks import TASKS, Task
+from cliqueml._method.survival import check_outcomes, mean_survival
+from cliqueml._method.tasks import SURVIVAL, TASKS, Task
 from cliqueml._typing import Array, Settings
 
 ROW_ARRAYS = (
@@ -154,7 +155,15 @@ class Contents:
         """The prediction that each row's effects move, ``(rows,)``."""
         columns = self.followed
         outputs = np.asarray(self.predictions).reshape(len(columns), len(self.settings["outputs"]))
+        if self.task is SURVIVAL:
+            return mean_survival(outputs, np.array(self.settings["times"]))
         return np.asarray(outputs[np.arange(len(columns)), columns])
+
+    @cached_property
+    def outcomes(self) -> Array:
+        """The times and events of a survival target, ``(rows, 2)``."""
+        assert self.target is not None
+        return check_outcomes(labels_of(self.target))
 
     def outcome(self, i: int) -> dict[Hashable, Any]:
         """Give a row's followed "output", its "prediction", and the "truth" if it is known."""
@@ -162,7 +171,9 @@ class Contents:
         truth = None
         if self.target is not None:
             labels = pd.DataFrame(self.target).iloc[i].tolist()
-            truth = labels[0 if self.task.has_classes else column]
+            truth = labels[0 if len(labels) == 1 else min(column, len(labels) - 1)]
+            if self.task is SURVIVAL:
+                truth = tuple(self.outcomes[i].tolist())
         prediction = float(self.followed_prediction[i])
         return {
             "output": self.settings["outputs"][column],
@@ -212,6 +223,9 @@ class Contents:
             return found
         target = self.target
         if not self.table.has(by) and target is not None:
+            if self.task is SURVIVAL and by == "target":
+                kinds = np.where(self.outcomes[:, 1], "event", "censored")
+                return pd.Series(kinds, name="outcome", dtype="category")
             if isinstance(target, pd.DataFrame) and by in target.columns:
                 return pd.Series(target[by]).reset_index(drop=True)
             if isinstance(target, pd.Series) and by in ("target", "class", target.name):

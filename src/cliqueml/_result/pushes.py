@@ -75,7 +75,11 @@ def output_name(contents: Contents, k: int | None = None) -> str:
     settings = contents.settings
     outputs = settings["outputs"]
     label = settings["output"] if k is None else outputs[k]
+    if settings["scale"] == "survival":
+        return f"the mean survival time (up to {number(label)})"
     if settings["scale"] == "prediction":
+        if isinstance(label, float):
+            return f"the predicted {label:g} quantile"
         if isinstance(label, str):
             return f"the predicted {label}"
         return "the prediction" if len(outputs) == 1 else f"output {label}"

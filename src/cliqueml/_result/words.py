@@ -38,6 +38,8 @@ def shown_notes(contents: Contents) -> list[str]:
 
 def loss_label(settings: Settings) -> str:
     name = LOSSES[settings["loss"]].title if settings["loss"] in LOSSES else "custom loss"
+    if "loss_parameter" in settings:
+        name += f" at {', '.join(f'{one:g}' for one in np.ravel(settings['loss_parameter']))}"
     return f"rise in {name}" if settings["labelled"] else f"change in output ({name})"
 
 
@@ -73,6 +75,12 @@ def score_sentence(settings: Settings) -> str | None:
             f"{score['baseline']:.1%}."
         )
         return f"{accuracy} {_skill_sentence('The', own)}" if own else accuracy
+    if score is not None and score["metric"] == "concordance":
+        order = (
+            f"{lead} concordance is {score['value']:.3f}: the share of pairs in which the model "
+            "tells who lasts longer, where guessing gives 0.5."
+        )
+        return f"{order} {_skill_sentence('The', own)}" if own else order
     if own:
         return _skill_sentence(lead, own)
     if score is None:
@@ -119,7 +127,10 @@ def outcome_sentence(contents: Contents, i: int) -> str:
         chosen = int(leading_class(contents.predictions[[i]])[0])
         if chosen != contents.followed[i]:
             parts.append(f"the model chose {cell_text(contents.settings['outputs'][chosen])}")
-    if outcome["truth"] is not None:
+    if isinstance(outcome["truth"], tuple):
+        time, event = outcome["truth"]
+        parts.append(f"{'the event came' if event else 'it was censored'} at {cell_text(time)}")
+    elif outcome["truth"] is not None:
         parts.append(f"the truth is {cell_text(outcome['truth'])}")
     return f"{'; '.join(parts)}."
 

@@ -11,7 +11,16 @@ from cliqueml._data.dataset import Dataset
 from cliqueml._data.target import labels_of
 from cliqueml._messages import check_choice, check_integer, first_line, listing, show
 from cliqueml._method.folds import Split, make_splits
-from cliqueml._method.tasks import Target, infer_task, make_target, stated_task
+from cliqueml._method.losses import loss_name
+from cliqueml._method.tasks import (
+    SURVIVAL,
+    Labels,
+    Target,
+    Task,
+    infer_task,
+    make_target,
+    stated_task,
+)
 from cliqueml._models import fitting
 from cliqueml._models.adapt import estimator_task
 from cliqueml._models.anatomy import final_step, is_search
@@ -19,10 +28,13 @@ from cliqueml._models.cloning import check_estimator, check_suits_data, fresh
 from cliqueml._models.fit_arguments import fit_arguments
 from cliqueml._models.fold_models import FitRecord, FoldModels, column_fingerprints, fingerprint
 from cliqueml._models.libraries import library_of
+from cliqueml._models.offsets import NEEDS_LOSS, link_of, offset_in_fit, take_offset
 from cliqueml._models.out_of_bag import check_out_of_bag, out_of_bag_votes
-from cliqueml._models.presets import PRESETS, Preset, make_preset
+from cliqueml._models.own_loss import several_quantiles, task_of_loss
+from cliqueml._models.presets import PRESETS, Preset, coarse_times, make_preset
+from cliqueml._models.survival import horizon_for, is_survival, outcomes_of
 from cliqueml._run.options import Resources
-from cliqueml._typing import Array, CrossValidation, FitSettings
+from cliqueml._typing import Array, CrossValidation, FitSettings, LossLike
 from cliqueml._workers import choose_workers
 from cliqueml._workers.progress import progress_bar
 from cliqueml._workers.threads import Threads
@@ -54,9 +66,10 @@ def plan_fit(
     repeats: int,
     fit_params: Mapping[str, Any] | None,
     task: str,
+    loss: LossLike = "auto",
 ) -> FitPlan:
-    y = data.y
-    if y is None:
+    data, fit_params = take_offset(data, fit_params)
+    if data.y is None:
         raise ValueError(
             "y is None, but cross-validation needs a target. To explain unlabelled rows with a "
             "trained model, use explain_fitted."
@@ -69,29 +82,27 @@ def plan_fit(
             check_choice("estimator", estimator, PRESETS, "a scikit-learn estimator"), {}
         )
     preset = estimator if isinstance(estimator, Preset) else None
-    if preset:
-        target = make_target(y, stated or infer_task(y))
-        name = preset.name
-        estimator = make_preset(preset, target.task, target.n_outputs, table)
-    else:
-        check_estimator(estimator)
-    inner = estimator.estimator if is_search(estimator) else estimator
     if not preset:
-        target = make_target(y, estimator_task(inner, stated, y.ndim == 2))
-        name = type(final_step(inner)[1]).__name__
-    if target.classes is not None and len(target.classes) < 2:
-        raise ValueError(
-            f"y has one class, {listing(target.classes)}, in all {table.n_rows:,} rows. "
-            "A classifier needs at least two."
-        )
+        check_estimator(estimator)
+    target = _target(estimator, data, data.y, stated, loss)
+    if preset:
+        if data.offset is not None and loss_name(loss) in (None, "auto", "objective"):
+            raise ValueError(
+                f"offset is added on the link scale, which a preset takes from the loss. {NEEDS_LOSS}"
+            )
+        estimator = make_preset(preset, target.task, target.n_outputs, table, loss)
+    inner = estimator.estimator if is_search(estimator) else estimator
+    name = preset.name if preset else type(final_step(inner)[1]).__name__
     check_suits_data(inner, len(table.names), target.classes)
-    labels = labels_of(y)
-    if not target.task.categorical:
-        if labels.dtype.kind not in "iuf":
-            labels = target.values.reshape(labels.shape)
-        if data.y_is_column and library_of(final_step(inner)[1]).keeps_y_column:
-            labels = labels[:, None]
-    arguments = fit_arguments(estimator, fit_params, data.weights, data.groups)
+    labels = _labels(inner, data, data.y, target, coarse=preset is not None and name == "forest")
+    fitted_labels = labels
+    weights = data.weights
+    own: dict[str, Array] = {}
+    if data.offset is not None:
+        link = link_of(inner, target.task, target.n_outputs, loss)
+        fitted_labels, weights, own = offset_in_fit(estimator, link, data.offset, labels, weights)
+    arguments = fit_arguments(estimator, fit_params, weights, data.groups, own)
+    target = target.for_quantiles(several_quantiles(inner, loss))
     out_of_bag = isinstance(cv, str) and cv == "oob"
     if out_of_bag:
         check_out_of_bag(inner, data.groups is not None)
@@ -102,14 +113,51 @@ def plan_fit(
         )
     settings: FitSettings = {
         "model": name,
-        "task_inferred": preset is not None and stated is None,
+        "task_inferred": preset is not None
+        and not (stated or task_of_loss(loss) or target.horizon),
         "cv": "oob" if out_of_bag else int(cv) if isinstance(cv, int | np.integer) else _name(cv),
         "repeats": repeats,
     }
     if preset and preset.params:
         settings["params"] = {key: _plain(value) for key, value in preset.params.items()}
-    training = fitting.Training(table, labels, target.task, arguments)
+    training = fitting.Training(table, fitted_labels, target.task, arguments)
     return FitPlan(data, estimator, training, target, splits, out_of_bag, settings)
+
+
+def _target(
+    estimator: Any, data: Dataset, y: Labels, stated: Task | None, loss: LossLike
+) -> Target:
+    if is_survival(estimator, data, stated, loss):
+        outcomes = np.asarray(outcomes_of(estimator, data))
+        return Target(SURVIVAL, outcomes, horizon=horizon_for([], outcomes, loss))
+    if isinstance(estimator, Preset):
+        target = make_target(y, stated or task_of_loss(loss) or infer_task(y))
+    else:
+        inner = estimator.estimator if is_search(estimator) else estimator
+        target = make_target(y, estimator_task(inner, stated, y.ndim == 2))
+    if target.classes is not None and len(target.classes) < 2:
+        raise ValueError(
+            f"y has one class, {listing(target.classes)}, in all {len(y):,} rows. "
+            "A classifier needs at least two."
+        )
+    return target
+
+
+def _labels(estimator: Any, data: Dataset, y: Labels, target: Target, coarse: bool) -> Array:
+    """Give the target in the form that `fit` takes."""
+    if target.task is SURVIVAL:
+        time, event = target.values.T
+        records = np.empty(len(time), dtype=[("event", bool), ("time", np.float64)])
+        records["event"] = event
+        records["time"] = coarse_times(time) if coarse else time
+        return records
+    labels = labels_of(y)
+    if target.task.categorical:
+        return labels
+    if labels.dtype.kind not in "iuf":
+        labels = target.values.reshape(labels.shape)
+    keeps_column = data.y_is_column and library_of(final_step(estimator)[1]).keeps_y_column
+    return labels[:, None] if keeps_column else labels
 
 
 def _name(cv: Any) -> str:
@@ -183,6 +231,8 @@ def fit_folds(plan: FitPlan, resources: Resources, refit: bool = False) -> FoldM
         repeats=[r for r, repeat in enumerate(plan.splits) for _ in repeat],
         groups=data.groups,
         weights=data.weights,
+        offset=data.offset,
+        outcomes=plan.target.values if plan.target.task is SURVIVAL else None,
         votes=votes,
         settings=settings,
     )

@@ -7,7 +7,7 @@ import numpy as np
 
 from cliqueml._messages import Unsupported
 from cliqueml._method.replacements import build_replacement, grid_kind
-from cliqueml._method.skill import score_in_loss
+from cliqueml._method.skill import score_in_loss, score_with_offset
 from cliqueml._method.tasks import Errors
 from cliqueml._run import data_notes, notes
 from cliqueml._run.plan import Plan
@@ -20,7 +20,7 @@ _FINE_GRID = 100
 
 def describe(plan: Plan, fallback: Unsupported | None) -> SweepSettings:
     predictor = plan.held_out.predictor
-    return {
+    settings: SweepSettings = {  # type: ignore[typeddict-item]
         **plan.held_out.settings,
         "task": predictor.task.name,
         "classes": None if predictor.classes is None else predictor.classes.tolist(),
@@ -32,6 +32,13 @@ def describe(plan: Plan, fallback: Unsupported | None) -> SweepSettings:
         "random_state": plan.resources.seed,
         "fallback": None if fallback is None else str(fallback),
     }
+    if plan.loss.parameter is not None:
+        settings["loss_parameter"] = np.asarray(plan.loss.parameter).tolist()
+    if predictor.horizon is not None:
+        settings["times"] = predictor.horizon.times.tolist()
+    if shift := plan.held_out.folds[0].shift:
+        settings["offset"] = shift.link.name
+    return settings
 
 
 def assess(
@@ -56,11 +63,16 @@ def _scores(plan: Plan, result: SweepResult, rows: Array, weights: Array | None)
     errors = Errors(
         squared=float(np.average(result.answers["squared_error"][rows], weights=weights)),
         accuracy=float(np.average(result.answers["correct"][rows], weights=weights)),
-        as_labels=loss.uses_labels,
+        as_labels=loss.uses_labels or loss.uses_margins,
+        prediction=result.answers["prediction"][rows] if target.horizon else None,
     )
     found: Assessment = {"score": target.task.score(target, weights, errors)}
-    if not (loss.is_squared or (loss.name == "zero_one" and target.task.has_classes)):
-        row_losses = result.answers["baseline_loss"][rows]
+    row_losses = result.answers["baseline_loss"][rows]
+    shift = plan.held_out.folds[0].shift
+    if shift is not None and plan.held_out.offset is not None:
+        offset = plan.held_out.offset[rows]
+        found["loss_score"] = score_with_offset(loss, target, weights, row_losses, shift, offset)
+    elif not (loss.is_squared or (loss.name == "zero_one" and target.task.has_classes)):
         n_outputs = plan.held_out.predictor.n_outputs
         found["loss_score"] = score_in_loss(loss, target, weights, row_losses, n_outputs)
     return found
@@ -73,7 +85,7 @@ def _collect_notes(
     held_out = plan.held_out
     score = assessment.get("loss_score", assessment["score"])
     guess = held_out.predictor.task.constant_guess
-    if "loss_score" in assessment:
+    if "loss_score" in assessment and not held_out.predictor.horizon:
         guess = f"the best constant for the {plan.loss.title}"
     leader = plan.grids[size.argmax()].feature.columns[0]
     found = [

@@ -133,7 +133,7 @@ def coarse_outputs(held_out: HeldOut, squared_errors: Array) -> str | None:
     for its dtype only if the target is that far from zero, or if the call is known to be safe.
     """
     predictor = held_out.predictor
-    if predictor.task.categorical:
+    if predictor.task.categorical or predictor.horizon:
         return None
     if held_out.target is None:
         if not predictor.threads_by_default:

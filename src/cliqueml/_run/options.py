@@ -11,6 +11,7 @@ import numpy as np
 
 from cliqueml._engines.registry import ENGINES
 from cliqueml._messages import check_choice, check_integer, show
+from cliqueml._method.losses import loss_name
 from cliqueml._method.replacements import GRIDS, grid_kind
 from cliqueml._models.anatomy import inherits
 from cliqueml._typing import Features, GridLike, LossLike, Seed
@@ -94,6 +95,7 @@ def check_sweep(
             f"n_grid must be at most {MAX_N_GRID:,}; got {n_grid}. "
             "To use every observed value, pass grid='all'."
         )
+    loss_name(loss)
     if not isinstance(grid, Mapping):
         check_choice("grid", grid, GRIDS, "a mapping from features to values")
     n_grid = check_integer("n_grid", n_grid, grid_kind(grid).fewest_values)

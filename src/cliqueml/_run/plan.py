@@ -11,11 +11,13 @@ from cliqueml._engines.registry import first_engine
 from cliqueml._messages import listing
 from cliqueml._method.effects import Followed, output_column, output_labels
 from cliqueml._method.grids import Grid
-from cliqueml._method.losses import Loss
+from cliqueml._method.losses import Loss, survival_loss
 from cliqueml._method.replacements import Replacement, build_replacement, grid_kind
+from cliqueml._method.tasks import Target
 from cliqueml._models.cloning import will_give_probabilities
 from cliqueml._models.held_out import HeldOut, hold_out_folds
-from cliqueml._models.own_loss import choose_loss
+from cliqueml._models.own_loss import choose_loss, several_quantiles
+from cliqueml._models.predictor import Predictor
 from cliqueml._models.scales import choose_scale
 from cliqueml._run import limits
 from cliqueml._run.crossfit import FitPlan, fit_folds
@@ -77,14 +79,20 @@ def fit_and_plan(fit: FitPlan, options: SweepOptions, resources: Resources) -> P
     table = fit.data.table
     repeats = len(fit.splits)
     has_probabilities = will_give_probabilities(fit.inner)
-    loss = choose_loss(options.loss, fit.inner, fit.target.task, has_probabilities, labelled=True)
+    if fit.target.horizon is not None:
+        loss = survival_loss(options.loss, fit.target.horizon.times, labelled=True)
+    else:
+        loss = choose_loss(
+            options.loss, fit.inner, fit.target.task, has_probabilities, labelled=True
+        )
+    loss.check_target(fit.target.values)
     replacement = _replacement(fit.data, table, table, repeats, options, resources)
     loss.try_out(fit.target.take(slice(100)).truth())
-    labels = output_labels(fit.target.classes, fit.data.y, fit.target.n_outputs)
-    output_column(options.output, labels, fit.target.task.has_classes)
+    quantiles = several_quantiles(fit.inner, options.loss)
+    _output(fit.target, quantiles, fit.data, options)
     engine = first_engine(fit.inner, options.engine, {})
     limits.check_exact_cost(engine, options, table.n_rows * repeats, replacement.grids)
-    held_out = hold_out_folds(fit_folds(fit, resources), fit.data)
+    held_out = hold_out_folds(fit_folds(fit, resources), fit.data, loss=options.loss)
     loss = _loss_of(held_out, options.loss, has_probabilities)  # A search may change the model.
     followed = _followed(held_out, fit.data, loss, options)
     return Plan(held_out, table, replacement, loss, followed, options, resources)
@@ -92,15 +100,30 @@ def fit_and_plan(fit: FitPlan, options: SweepOptions, resources: Resources) -> P
 
 def _followed(held_out: HeldOut, data: Dataset, loss: Loss, options: SweepOptions) -> Followed:
     predictor = held_out.predictor
-    labels = output_labels(predictor.classes, data.y, predictor.n_outputs)
-    column = output_column(options.output, labels, predictor.task.has_classes)
-    return Followed(choose_scale(held_out, loss), column, labels)
+    column, labels = _output(predictor, predictor.quantiles, data, options)
+    return Followed(choose_scale(held_out, loss), column, labels, predictor.task.has_classes)
+
+
+def _output(
+    outputs: Target | Predictor, quantiles: Any, data: Dataset, options: SweepOptions
+) -> tuple[int | None, list[Any]]:
+    """Give the column that the effects follow, and the names of all."""
+    if outputs.horizon is not None:
+        if options.output is not None:
+            raise ValueError(
+                "output does not apply to survival, whose effects follow the mean survival time. Remove it."
+            )
+        return len(outputs.horizon.times) - 1, outputs.horizon.times.tolist()
+    labels = list(quantiles or output_labels(outputs.classes, data.y, outputs.n_outputs))
+    return output_column(options.output, labels, outputs.task.has_classes), labels
 
 
 def _loss_of(held_out: HeldOut, given: LossLike, use_probabilities: bool = True) -> Loss:
     predictor = held_out.predictor
     use_probabilities &= all(fold.predictor.has_probabilities for fold in held_out.folds)
     labelled = held_out.target is not None
+    if predictor.horizon is not None:
+        return survival_loss(given, predictor.horizon.times, labelled)
     return choose_loss(given, predictor.model, predictor.task, use_probabilities, labelled)
 
 

@@ -75,6 +75,8 @@ def sweep(
     plan: Plan, engines: Engines | None = None, workers: Workers | None = None
 ) -> SweepResult:
     """Run the plan. If an engine gives up part-way, the next one starts over."""
+    if plan.held_out.target is not None:
+        plan.loss.check_target(plan.held_out.target.values)
     engines = engines or choose_engines(plan, {})
     while True:
         try:
@@ -87,7 +89,9 @@ def _sweep_with(plan: Plan, engines: Engines, workers: Workers) -> SweepResult:
     held_out = plan.held_out
     n_rows = held_out.table.n_rows
     draws = plan.replacement.draw(range(plan.first_row, plan.first_row + n_rows))
-    everything = workers.share(Block(held_out.table, np.arange(n_rows), held_out.target, draws))
+    everything = workers.share(
+        Block(held_out.table, np.arange(n_rows), held_out.target, draws, held_out.offset)
+    )
     tasks = _cut_tasks(plan, engines, workers)
     means: dict[str, RowMeans] = {}
     first_fold = np.full(n_rows, -1, dtype=np.int64)
@@ -130,7 +134,13 @@ def _cut_tasks(plan: Plan, engines: Engines, workers: Workers) -> list[tuple[Fol
     for fold, engine in zip(folds, engines.per_fold, strict=True):
         job = workers.share(
             FoldJob(
-                fold.predictor, engine, plan.replacement, plan.loss, plan.followed, plan.answers
+                fold.predictor,
+                engine,
+                plan.replacement,
+                plan.loss,
+                plan.followed,
+                plan.answers,
+                fold.shift,
             )
         )
         n_tasks = -(-len(fold.test_rows) // engine.rows_per_task(rows_per_repeat, workers.n))

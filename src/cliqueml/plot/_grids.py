@@ -12,6 +12,7 @@ from matplotlib.ticker import NullFormatter
 
 from cliqueml._analysis.regions import format_ratio
 from cliqueml._messages import check_integer, show
+from cliqueml._method.tasks import REGRESSION
 from cliqueml._result.contents import Contents
 from cliqueml._result.explanation import Explanation, contents_of
 from cliqueml._result.words import row_title
@@ -63,7 +64,7 @@ def heatmap(
     A numeric target is cut into quarters.
     """
     contents = contents_of(explanation)
-    if isinstance(by, str) and by == "target" and not contents.task.categorical:
+    if isinstance(by, str) and by == "target" and contents.task is REGRESSION:
         by = pd.qcut(contents.variable(by, "by"), 4, duplicates="drop").array
     means, cohorts, name = _cohort_means(contents, what, by)
     top = np.argsort(-np.nanmax(np.abs(means), axis=0), kind="stable")[: check_integer("k", k, 1)]

@@ -33,11 +33,12 @@ class TreeEngine:
         self.predictor = setup.fold.predictor
         self.replacement = setup.replacement
         self.with_labels = setup.with_labels
-        if setup.scale in ("margin", "label"):
-            raise Unsupported("the model's outputs are not probabilities")
+        self.scale = setup.scale
         self.tie_breaker = PredictEngine(setup)
-        self.model = read_model(self.predictor, len(setup.table.names))
+        self.model = read_model(self.predictor, len(setup.table.names), setup.scale)
         self.ensemble = self.model.ensemble
+        if setup.scale == "margin" and setup.with_labels:
+            raise Unsupported("the model has no probabilities to take its labels from")
         grids = self.replacement.grids
         if len(grids) >= kernel.MOST_FEATURES:
             raise Unsupported(f"there are over {kernel.MOST_FEATURES - 1:,} features")
@@ -159,7 +160,10 @@ class TreeEngine:
     def _outputs(self, raw: Array) -> tuple[Array, Array | None, Array]:
         """Give the outputs, any decision, and the rows whose label only the model can settle."""
         scores = self.ensemble.link(raw)
-        outputs = self.predictor.align(scores, as_labels=False)
+        if self.scale == "margin":
+            outputs = self.predictor.align_margins(scores, len(raw))
+        else:
+            outputs = self.predictor.align(scores, as_labels=False)
         if not self.with_labels:
             return outputs, None, np.zeros(len(raw), dtype=bool)
         tolerance = self.ensemble.tolerance
@@ -171,10 +175,12 @@ class TreeEngine:
 
     def _sum_quadratics(self, walked: totals.Differences, forms: list[Quadratic]) -> Array:
         slopes = np.array(self.ensemble.link.slopes)
-        square = np.array([form.square * slopes @ slopes for form in forms])
-        linear = [(form.linear.reshape(*walked.own.shape, -1) * slopes).sum(2).T for form in forms]
+        shape = (len(forms), *walked.own.shape, -1)
+        square = np.reshape([form.square for form in forms], shape) @ np.square(slopes)
+        linear = np.reshape([form.linear for form in forms], shape) @ slopes
+        square, linear = (np.ascontiguousarray(one.transpose(0, 2, 1)) for one in (square, linear))
         sums = np.zeros((len(forms), len(self.replacement.grids), len(walked.own)))
-        totals.sum_quadratics(walked, square, np.ascontiguousarray(linear), sums)
+        totals.sum_quadratics(walked, square, linear, sums)
         return sums.transpose(0, 2, 1)
 
     def _changes(self, walked: totals.Differences, tied: Array) -> Iterator[Changes]:

@@ -37,9 +37,9 @@ class Entries(NamedTuple):
 
 @compiled
 def sum_quadratics(walked: Differences, square: Array, linear: Array, out: Array) -> None:
-    """Add the weighted sum of ``square * |shift|² + linear · shift`` over each feature's slots.
+    """Add the weighted sum of ``square · shift² + linear · shift`` over each feature's slots.
 
-    `square` is ``(forms,)``, `linear` ``(forms, scores, rows)`` and `out` ``(forms, features, rows)``.
+    `square` and `linear` are ``(forms, scores, rows)``, and `out` ``(forms, features, rows)``.
     """
     _, n_scores, n_rows = walked.steps.shape
     scale = walked.scale
@@ -61,9 +61,10 @@ def sum_quadratics(walked: Differences, square: Array, linear: Array, out: Array
                     mean_square[row] += weight * shift * shift
             for form in range(len(square)):
                 total = out[form, f]
+                curvature = square[form, k]
                 slope = linear[form, k]
                 for row in range(n_rows):
-                    second_order = square[form] * scale[row] * mean_square[row]
+                    second_order = curvature[row] * scale[row] * mean_square[row]
                     total[row] += scale[row] * (second_order + slope[row] * mean[row])
 
 

@@ -13,6 +13,7 @@ from cliqueml._models.objective import Objective
 #: Package -> the module here that has its `LIBRARY`.
 _MODULES = {
     "sklearn": "scikit_learn",
+    "sksurv": "scikit_survival",
     "lightgbm": "lightgbm",
     "xgboost": "xgboost",
     "catboost": "catboost",

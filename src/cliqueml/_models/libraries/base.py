@@ -1,14 +1,17 @@
 """What may differ between model libraries. The defaults suit any scikit-learn-like estimator."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted
 
 from cliqueml._data.table import Table
+from cliqueml._messages import Unsupported
+from cliqueml._method.links import Link
 from cliqueml._method.tasks import Task
 from cliqueml._models.anatomy import package_of
 from cliqueml._models.ensemble import Ensemble
@@ -30,6 +33,10 @@ class Library:
     keeps_y_column = False
     #: Whether `sklearn.clone` fails on its models, so that `rebuild` must copy them.
     breaks_clone = False
+    #: The argument of `fit` that takes an offset.
+    offset_argument: str | None = None
+    #: Whether its Cox objective takes times whose sign marks censoring.
+    signs_times = False
     #: The classes that `read_trees` reads.
     tree_models: Collection[str] = ()
 
@@ -52,6 +59,50 @@ class Library:
     def objective(self, model: Any) -> Objective | None:
         """Say what the model, fitted or not, minimises, if that is known."""
         return None
+
+    def link(self, model: Any) -> Link | None:
+        """Give the link from the model's one additive score to its output, fitted or not."""
+        return None
+
+    def offset_start(self, model: Any) -> float:
+        """Give the part of a fitted model's raw score that an offset replaces."""
+        return 0.0
+
+    def needs_offset(self, model: Any) -> bool:
+        """Say whether the model is known to have been fitted with an offset."""
+        return False
+
+    def margins(self, model: Any, batch: Any) -> Any:
+        """Give the raw scores of a classifier without `decision_function`, if it has any."""
+        return None
+
+    def fit_survival(self, model: Any, X: Any, y: Array, params: dict[str, Any]) -> None:
+        """Fit a model or pipeline that ends in this library. `y` is a scikit-survival array."""
+        model.fit(X, self.survival_labels(y), **params)
+
+    def survival_labels(self, y: Array) -> Array:
+        return np.where(y["event"], y["time"], -y["time"]) if self.signs_times else y
+
+    def gives_curves(self, model: Any) -> bool:
+        return hasattr(model, "predict_survival_function")
+
+    def curves(self, model: Any, batch: Any, times: Array) -> Array:
+        """Give the chance of surviving past each time, as ``(rows, times)``."""
+        functions = model.predict_survival_function(batch)
+        return np.array([(one.a * one.y + one.b)[steps_at(one.x, times)] for one in functions])
+
+    def curves_of_scores(
+        self, model: Any, row: Any, times: Array
+    ) -> Callable[[Array], Array] | None:
+        """Give the model's own way from its `risk` to curves, if it has one. `row` is any row."""
+        return None
+
+    def risk(self, model: Any, batch: Any) -> Any:
+        return getattr(model, "predict", model)(batch)
+
+    def risk_scale(self, model: Any) -> tuple[bool, bool]:
+        """Say whether to take the logarithm of `risk`, and whether that gives a log hazard ratio."""
+        return False, False
 
     def trained_names(self, model: Any) -> Any:
         return getattr(model, "feature_names_in_", None)
@@ -89,6 +140,15 @@ class Library:
     def read_trees(self, model: Any) -> Ensemble:
         raise NotImplementedError
 
+    def read_curves(self, model: Any, times: Array) -> Ensemble:
+        """Read trees whose leaves hold survival curves."""
+        raise Unsupported("its leaves hold no survival curves")
+
     def load(self, path: Path, head: bytes) -> Any:
         """Load the library's own model file, or give None if `head` does not start one."""
         return None
+
+
+def steps_at(step_times: Array, times: Array) -> Array:
+    """Find the step of a scikit-survival curve at each time. The first step reaches back to zero."""
+    return np.asarray(np.maximum(np.searchsorted(step_times, times, "right") - 1, 0))

@@ -95,12 +95,17 @@ class _Booster(BoosterPredictor):
         kind = "Probability" if self.task.categorical else kind
         return self.model.predict(batch, prediction_type=kind, thread_count=1)
 
+    def margins(self, batch: Any) -> Any:
+        return LIBRARY.margins(self.model, batch)
+
 
 class CatBoost(Library):
     package = "catboost"
     thread_safe = True
     thread_argument = "thread_count"
     hides_names = True
+    offset_argument = "baseline"
+    signs_times = True
     breaks_clone = True  # Its constructor copies lists.
     tree_models = ("CatBoost", "CatBoostRegressor", "CatBoostClassifier")
 
@@ -150,6 +155,18 @@ class CatBoost(Library):
         given = params.get(*_PARAMETERS[name]) if name in _PARAMETERS else None
         parameter = None if given is None else as_parameter(given)
         return Objective(name, _LOSSES.get(name), parameter, _PREDICTS.get(name, "target"))
+
+    def link(self, model: Any) -> links.Link | None:
+        return _LINKS.get(_objective(model))
+
+    def margins(self, model: Any, batch: Any) -> Any:
+        return model.predict(batch, prediction_type="RawFormulaVal", thread_count=1)
+
+    def risk(self, model: Any, batch: Any) -> Any:
+        return self.margins(model, batch)
+
+    def risk_scale(self, model: Any) -> tuple[bool, bool]:
+        return False, _objective(model) == "Cox"
 
     def check_trees(self, model: Any) -> None:
         for kind in ("cat", "text", "embedding"):

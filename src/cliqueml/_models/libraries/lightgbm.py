@@ -88,12 +88,16 @@ class _Booster(BoosterPredictor):
     def scores(self, batch: Any, rows: Array) -> Any:
         return self.model.predict(batch, num_threads=1)
 
+    def margins(self, batch: Any) -> Any:
+        return LIBRARY.margins(self.model, batch)
+
 
 class LightGBM(Library):
     package = "lightgbm"
     thread_safe = True
     thread_argument = "num_threads"
     hides_names = True
+    offset_argument = "init_score"
     tree_models = ("Booster", "LGBMRegressor", "LGBMClassifier", "LGBMRanker")
 
     def trained_names(self, model: Any) -> Any:
@@ -132,6 +136,19 @@ class LightGBM(Library):
         name = _ALIASES.get(name.lower(), name.lower()) if isinstance(name, str) else "custom"
         parameter = as_parameter(params.get(*_PARAMETERS[name])) if name in _PARAMETERS else None
         return Objective(name, _LOSSES.get(name), parameter, _PREDICTS.get(name, "target"))
+
+    def link(self, model: Any) -> links.Link | None:
+        booster = _booster(model)
+        if inherits(booster, "lightgbm", "Booster"):
+            description = booster.dump_model(num_iteration=1).get("objective", "custom")
+        else:
+            objective = self.objective(model)
+            description = f"{objective.name} sigmoid:1" if objective else "custom"
+        name = description.split()[0]
+        return _link(description) if name in (*_LINKS, "binary") and name != "custom" else None
+
+    def margins(self, model: Any, batch: Any) -> Any:
+        return model.predict(batch, raw_score=True, num_threads=1)
 
     def check_trees(self, model: Any) -> None:
         params = model.get_params() if hasattr(model, "get_params") else {}

@@ -15,7 +15,7 @@ from cliqueml._messages import Unsupported
 from cliqueml._method import links
 from cliqueml._models.ensemble import Ensemble, Trees, check_known, join_trees
 from cliqueml._models.libraries.base import Library
-from cliqueml._models.libraries.scikit_learn_objectives import objective_of
+from cliqueml._models.libraries.scikit_learn_objectives import link_of, objective_of
 from cliqueml._models.objective import Objective
 from cliqueml._models.out_of_bag import BAGGING, FORESTS, has_categories
 from cliqueml._typing import Array
@@ -36,7 +36,7 @@ _LINKS = {
     "MultinomialLogit": links.SOFTMAX,
 }
 #: Every parameter of these models, and every node field, from scikit-learn 1.6 to 1.10.
-_PARAMETERS = (
+PARAMETERS = (
     "alpha", "bootstrap", "bootstrap_features", "categorical_features", "ccp_alpha",
     "class_weight", "criterion", "early_stopping", "estimator", "init", "interaction_cst",
     "l2_regularization", "learning_rate", "loss", "max_bins", "max_depth", "max_features",
@@ -75,6 +75,9 @@ class ScikitLearn(Library):
     def objective(self, model: Any) -> Objective | None:
         return objective_of(model)
 
+    def link(self, model: Any) -> links.Link | None:
+        return link_of(model)
+
     def check_trees(self, model: Any) -> None:
         if type(model) in BAGGING and type(model.estimator) not in (NoneType, *_SINGLE):
             raise Unsupported(f"it bags {type(model.estimator).__name__}, not single trees")
@@ -82,7 +85,7 @@ class ScikitLearn(Library):
         if getattr(member, "categorical_features", None) is not None:
             raise Unsupported("each bagged tree numbers its categories in its own way")
         for part in [model] if member is None else [model, member]:
-            check_known("parameter", part.get_params(deep=False), _PARAMETERS)
+            check_known("parameter", part.get_params(deep=False), PARAMETERS)
         if type(model) in _BOOSTED and type(model.init) not in (
             NoneType,
             str,
@@ -98,23 +101,23 @@ LIBRARY = ScikitLearn()
 
 
 def _read_exact(model: Any) -> Ensemble:
-    read_input = partial(_as_float32, model, get_tags(model).input_tags.allow_nan)
+    read_input = partial(as_float32, model, get_tags(model).input_tags.allow_nan)
     if type(model) in _BOOSTED:
         stages, width = model.estimators_.shape
         members = model.estimators_.ravel()
         values = np.concatenate([member.tree_.value for member in members]) * model.learning_rate
-        trees = _join(model, members, values, first_output=np.tile(np.arange(width), stages))
+        trees = join_members(model, members, values, first_output=np.tile(np.arange(width), stages))
         base = model._raw_predict_init(np.zeros((1, model.n_features_in_), np.float32))[0]
         return Ensemble(trees, base, _link(model), read_input, model.n_features_in_)
     members = [model] if type(model) in _SINGLE else model.estimators_
     values, link = _averaged_values(model, members)
-    trees = _join(model, members, values)
+    trees = join_members(model, members, values)
     return Ensemble(
         trees, np.zeros(values.shape[1]), link, read_input, model.n_features_in_, average=True
     )
 
 
-def _as_float32(model: Any, allow_nan: bool, batch: Any) -> Any:
+def as_float32(model: Any, allow_nan: bool, batch: Any) -> Any:
     if has_categories(model):
         batch = model._preprocess_X(batch, reset=False)
     finite = "allow-nan" if allow_nan and not scipy.sparse.issparse(batch) else True
@@ -146,7 +149,7 @@ def _averaged_values(model: Any, members: Sequence[Any]) -> tuple[Array, Any]:
     return (values[:, 1:] if n_classes == 2 else values), links.SHARES
 
 
-def _join(model: Any, members: Any, values: Array, first_output: Array | int = 0) -> Trees:
+def join_members(model: Any, members: Any, values: Array, first_output: Array | int = 0) -> Trees:
     tables = [member.tree_.__getstate__()["nodes"] for member in members]
     nodes = _stack(tables)
     check_known("node field", nodes.dtype.names or (), _EXACT_FIELDS)

@@ -3,13 +3,16 @@
 from typing import Any
 
 from sklearn import dummy, ensemble, linear_model, neural_network, svm, tree
+from sklearn.base import is_classifier
 
+from cliqueml._method import links
 from cliqueml._models.objective import Objective
 
 _LOSSES = {
     **{name: name for name in ("squared_error", "absolute_error", "poisson", "gamma")},
     "friedman_mse": "squared_error",
     "log_loss": "log_loss",
+    "gini": "brier",
     "entropy": "log_loss",
     "hinge": "hinge",
 }
@@ -67,6 +70,19 @@ def objective_of(model: Any) -> Objective | None:
     if name == "epsilon_insensitive" and getattr(model, "epsilon", None) == 0:
         return Objective(name, "absolute_error")
     return None if name is None else Objective(name, _LOSSES.get(name))
+
+
+def link_of(model: Any) -> links.Link | None:
+    objective = objective_of(model)
+    if objective is None:
+        return None
+    if is_classifier(model):
+        is_additive = isinstance(model, (*_BY_LOSS, linear_model.LogisticRegression))
+        return links.SIGMOID if is_additive and objective.loss == "log_loss" else None
+    if isinstance(model, linear_model.TweedieRegressor):
+        is_log = model.link == "log" or (model.link == "auto" and model.power > 0)
+        return links.EXP if is_log else links.IDENTITY if model.power == 0 else None
+    return links.EXP if objective.loss in ("poisson", "gamma") else links.IDENTITY
 
 
 def _name(model: Any) -> str | None:

@@ -5,10 +5,15 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cliqueml._data.table import Table
-from cliqueml._method.tasks import Task
+from cliqueml._method import links
 from cliqueml._models.libraries.base import Library
-from cliqueml._typing import Array
+
+#: By the class of a GLM's link, or of any other model.
+_LINKS = {
+    **dict.fromkeys(["Identity", "OLS", "WLS", "GLS"], links.IDENTITY),
+    **dict.fromkeys(["Log", "Poisson", "NegativeBinomial", "NegativeBinomialP"], links.EXP),
+    "Logit": links.SIGMOID,
+}
 
 
 class Statsmodels(Library):
@@ -21,16 +26,14 @@ class Statsmodels(Library):
         has_names = isinstance(columns, pd.DataFrame | pd.Series) and not hasattr(inner, "formula")
         return list(pd.DataFrame(columns).columns) if has_names else None
 
-    def native_predictor(
-        self, model: Any, sample: Table, y: Any, task: Task | None, classes: Array | None
-    ) -> None:
+    def link(self, model: Any) -> links.Link | None:
         inner = getattr(model, "model", None)
-        for name in ("offset", "exposure"):
-            if y is not None and np.any(getattr(inner, name, None)):
-                raise ValueError(
-                    f"This model was fitted with an {name}, which its predict leaves out for new "
-                    "rows. Explain a function that passes it."
-                )
+        family = getattr(inner, "family", None)
+        return _LINKS.get(type(inner if family is None else family.link).__name__)
+
+    def needs_offset(self, model: Any) -> bool:
+        inner = getattr(model, "model", None)
+        return any(np.any(getattr(inner, name, None)) for name in ("offset", "exposure"))
 
 
 LIBRARY = Statsmodels()

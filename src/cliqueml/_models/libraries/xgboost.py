@@ -2,6 +2,7 @@
 
 import itertools
 import json
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -15,7 +16,7 @@ from cliqueml._data.table import Table
 from cliqueml._messages import Unsupported
 from cliqueml._method import links
 from cliqueml._method.tasks import CLASSIFICATION, REGRESSION, Task
-from cliqueml._models.anatomy import inherits
+from cliqueml._models.anatomy import final_step, inherits
 from cliqueml._models.boosters import (
     BoosterPredictor,
     as_numbers,
@@ -23,7 +24,7 @@ from cliqueml._models.boosters import (
     known_objective,
 )
 from cliqueml._models.ensemble import Ensemble, Trees, check_known, join_trees
-from cliqueml._models.libraries import ubjson
+from cliqueml._models.libraries import ubjson, xgboost_aft
 from cliqueml._models.libraries.base import Library
 from cliqueml._models.objective import CUSTOM, Objective, Predicts, as_parameter
 from cliqueml._models.predictor import Predictor
@@ -32,7 +33,8 @@ from cliqueml._typing import Array
 #: Objective -> (link, the function that turns base_score into a raw output).
 _OBJECTIVES: dict[str, tuple[Any, Any]] = {
     **dict.fromkeys(["binary:logistic", "reg:logistic"], (links.SIGMOID, special.logit)),
-    **dict.fromkeys(["count:poisson", "reg:gamma", "reg:tweedie", "survival:cox"], (links.EXP, np.log)),
+    **dict.fromkeys(["count:poisson", "reg:gamma", "reg:tweedie", "survival:cox", "survival:aft"], (links.EXP, np.log)),
+    "binary:hinge": (links.SIGN, links.IDENTITY),
     **dict.fromkeys(["multi:softprob", "multi:softmax"], (links.SOFTMAX, links.IDENTITY)),
     **dict.fromkeys(
         ["reg:squarederror", "reg:squaredlogerror", "reg:pseudohubererror", "reg:absoluteerror",
@@ -93,9 +95,10 @@ _TOLERANCE = 2e-5
 
 class _Booster(BoosterPredictor):
     def scores(self, batch: Any, rows: Array) -> Any:
-        import xgboost
+        return _predict(self.model, batch)
 
-        return self.model.predict(xgboost.DMatrix(batch, enable_categorical=True, nthread=1))
+    def margins(self, batch: Any) -> Any:
+        return _predict(self.model, batch, output_margin=True)
 
     @property
     def chooses_labels(self) -> bool:
@@ -109,6 +112,8 @@ class XGBoost(Library):
     package = "xgboost"
     thread_safe = True
     numbers_classes = True
+    offset_argument = "base_margin"
+    signs_times = True
     tree_models = (
         "Booster", "XGBRegressor", "XGBClassifier", "XGBRFRegressor", "XGBRFClassifier", "XGBRanker"
     )  # fmt: skip
@@ -151,6 +156,51 @@ class XGBoost(Library):
         parameter = None if given is None else _as_typed(given)
         return Objective(name, _LOSSES.get(name), parameter, _PREDICTS.get(name, "target"))
 
+    def link(self, model: Any) -> links.Link | None:
+        objective = self.objective(model)
+        if objective is None or objective.predicts != "target" or objective.name not in _OBJECTIVES:
+            return None
+        link: links.Link = _OBJECTIVES[objective.name][0]
+        return link
+
+    def offset_start(self, model: Any) -> float:
+        """A base margin takes the place of the base score."""
+        learner = json.loads(_booster(model).save_config())["learner"]
+        base = np.ravel(as_parameter(learner["learner_model_param"]["base_score"])).astype("f4")
+        if np.ptp(base):
+            raise ValueError("offset does not work with XGBoost's several outputs. Remove it.")
+        return float(_OBJECTIVES[learner["objective"]["name"]][1](np.float64(base[0])))
+
+    def margins(self, model: Any, batch: Any) -> Any:
+        return _predict(model, batch, output_margin=True)
+
+    def fit_survival(self, model: Any, X: Any, y: Array, params: dict[str, Any]) -> None:
+        prefix, final = final_step(model)
+        if getattr(final, "objective", None) != "survival:aft":
+            super().fit_survival(model, X, y, params)
+            return
+        while model is not final:
+            if len(model) > 1:
+                steps = model[:-1]
+                X = steps.fit_transform(X, self.survival_labels(y))
+                model.steps[:-1] = steps.steps
+            model = model[-1]
+        own = {key.removeprefix(prefix): value for key, value in params.items()}
+        xgboost_aft.fit(final, X, y["time"], y["event"], own)
+
+    def risk(self, model: Any, batch: Any) -> Any:
+        return _predict(model, batch)
+
+    def risk_scale(self, model: Any) -> tuple[bool, bool]:
+        return True, True
+
+    def curves_of_scores(
+        self, model: Any, row: Any, times: Array
+    ) -> Callable[[Array], Array] | None:
+        objective = self.objective(model)
+        is_aft = objective is not None and objective.predicts == "time"
+        return xgboost_aft.curves_of(_booster(model), times) if is_aft else None
+
     def check_trees(self, model: Any) -> None:
         if getattr(model, "booster", None) == "gblinear":
             raise Unsupported("gblinear has no trees")
@@ -173,6 +223,14 @@ LIBRARY = XGBoost()
 
 def _booster(model: Any) -> Any:
     return model.get_booster() if hasattr(model, "get_booster") else model
+
+
+def _predict(model: Any, batch: Any, **options: Any) -> Any:
+    import xgboost
+
+    if not hasattr(model, "get_booster"):
+        batch = xgboost.DMatrix(batch, enable_categorical=True, nthread=1)
+    return model.predict(batch, **options)
 
 
 def _as_typed(parameter: Any) -> float | tuple[float, ...]:

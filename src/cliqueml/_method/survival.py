@@ -1,0 +1,192 @@
+"""Survival: the times at which curves are judged, the weights for censoring, and the scores.
+
+A model's output is its chance of surviving past each time. Outcomes are ``(rows, 2)``: the time,
+and 1 for an event or 0 for censoring.
+"""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy import optimize
+
+from cliqueml._data.table import evenly_spaced
+from cliqueml._messages import listing, show
+from cliqueml._typing import Array
+
+N_TIMES = 20
+#: The quantiles of the observed times between which they lie. Later, few rows carry all weight.
+_SPAN = (0.05, 0.9)
+_CONCORDANCE_ROWS = 5000
+
+
+@dataclass(frozen=True)
+class Steps:
+    """A function that takes each of `values` from its time on, and is `start` before the first."""
+
+    times: Array
+    values: Array
+    start: float
+
+    def __call__(self, times: Array) -> Array:
+        return np.append(self.start, self.values)[np.searchsorted(self.times, times, "right")]
+
+
+@dataclass(frozen=True)
+class Horizon:
+    """The `times` of a run, and the chance of being `uncensored` at any time."""
+
+    times: Array
+    uncensored: Steps
+
+    def truth(self, outcomes: Array) -> Array:
+        """Give each row's weight at each time ``(rows, times)``, signed: positive while it survives.
+
+        The weights are those of Graf et al. (1999). A row weighs nothing once it is censored.
+        """
+        time, event = outcomes.T
+        alive = _inverse(self.uncensored(self.times))
+        dead = event * _inverse(self.uncensored(time))
+        return np.asarray(np.where(time[:, None] > self.times, alive, -dead[:, None]))
+
+
+def _inverse(chance: Array) -> Array:
+    return np.asarray(1 / np.where(chance > 0, chance, np.inf))
+
+
+def widths(times: Array) -> Array:
+    """Give the weight of each time in the trapezoid rule."""
+    halves = np.diff(times) / 2
+    return np.append(halves, 0) + np.append(0, halves)
+
+
+def mean_survival(curves: Array, times: Array) -> Array:
+    """Give the restricted mean survival time. All rows count as alive until the first time."""
+    return np.asarray(times[0] + curves @ widths(times))
+
+
+def brier_terms(truth: Array, times: Array, labelled: bool) -> tuple[Array, Array]:
+    """Give the weights and the targets of the squared errors, both ``(rows, times)``."""
+    shares = widths(times) / (times[-1] - times[0])
+    if not labelled:  # The untouched row's curve stands in for the truth.
+        return np.broadcast_to(shares, truth.shape), truth
+    return np.abs(truth) * shares, (truth > 0).astype(np.float64)
+
+
+def integrated_brier(truth: Array, curves: Array, times: Array, labelled: bool) -> Array:
+    weights, target = brier_terms(truth, times, labelled)
+    error = curves - target
+    return np.asarray(np.einsum("ij,ij,ij->i", weights, error, error))
+
+
+def check_outcomes(labels: Array) -> Array:
+    """Take two columns, or times whose sign marks censoring, as XGBoost's Cox objective does."""
+    if labels.ndim == 1 and labels.dtype.kind in "iuf":
+        labels = np.column_stack([np.abs(labels), labels > 0])
+    if labels.ndim != 2 or labels.shape[1] != 2:
+        raise ValueError(
+            "For survival, y must be a scikit-survival array or two columns, the time and then "
+            f"the event; got shape {labels.shape}."
+        )
+    is_flag = [all(value in (0, 1) for value in set(column.tolist())) for column in labels.T]
+    if not is_flag[1]:
+        fix = "Put the time first." if is_flag[0] else "Recode it, with 1 for the event."
+        raise ValueError(
+            "The event column must hold True or 1 for an event, and False or 0 for censoring; "
+            f"got {listing(list(dict.fromkeys(labels[:, 1].tolist())))}. {fix}"
+        )
+    try:
+        outcomes = labels.astype(np.float64)
+    except (TypeError, ValueError):
+        raise ValueError(
+            f"Survival times must be numbers; got {listing(labels[:3, 0])}. Convert them."
+        ) from None
+    if (negative := np.flatnonzero(outcomes[:, 0] < 0)).size:
+        raise ValueError(
+            f"Survival times cannot be negative, but {len(negative):,} are (positions "
+            f"{listing(negative)}). Correct or drop those rows."
+        )
+    return outcomes
+
+
+def make_horizon(outcomes: Array, times: Any = None, latest: float = np.inf) -> Horizon:
+    """Choose the times, or check those given. A model's curves may end at `latest`."""
+    time, event = outcomes.T
+    if not event.any():
+        raise ValueError(
+            "y holds no event, so there is nothing to predict. Check that the event column is "
+            "True or 1 for an event."
+        )
+    inside = time[(time < time.max()) & (time <= latest)]
+    if times is None:
+        first, last = np.quantile(inside, _SPAN) if len(inside) else (0, 0)
+        if first == last:
+            raise ValueError(
+                "y has too few distinct times inside the follow-up to judge a curve. Explain more "
+                "rows, or classify survival past one time."
+            )
+        times = np.linspace(first, last, N_TIMES)
+    times = check_times(times)
+    if times[0] < time.min() or times[-1] >= time.max() or times[-1] > latest:
+        raise ValueError(
+            f"The loss's times run from {times[0]:g} to {times[-1]:g}, beyond the follow-up. "
+            f"Keep them from {time.min():g} to below {min(time.max(), latest):g}."
+        )
+    distinct, at_risk, events, censored = _risk_table(outcomes, np.ones(len(time)))
+    # An event counts as coming just before a censoring at the same time.
+    hazard = censored / np.maximum(at_risk - events, 1)
+    return Horizon(times, Steps(distinct, np.cumprod(1 - hazard), 1.0))
+
+
+def check_times(times: Any) -> Array:
+    try:
+        distinct = np.unique(np.asarray(times, dtype=np.float64))
+    except (TypeError, ValueError):
+        distinct = np.empty(0)
+    if len(distinct) < 2 or not np.isfinite(distinct).all() or distinct[0] < 0:
+        raise ValueError(f"'integrated_brier' takes two or more times; got {show(times)}.")
+    return distinct
+
+
+def _risk_table(outcomes: Array, risk: Array) -> tuple[Array, Array, Array, Array]:
+    """Give the distinct times and, at each, the summed `risk` of those left, events and censorings."""
+    distinct, which = np.unique(outcomes[:, 0], return_inverse=True)
+    at_risk = np.cumsum(np.bincount(which, risk)[::-1])[::-1]
+    events = np.bincount(which, outcomes[:, 1])
+    return distinct, at_risk, events, np.bincount(which) - events
+
+
+def breslow(log_risk: Array, outcomes: Array) -> Steps:
+    """Give the cumulative hazard of a row whose log risk is zero."""
+    distinct, at_risk, events, _ = _risk_table(outcomes, np.exp(log_risk))
+    return Steps(distinct, np.cumsum(events / at_risk), 0.0)
+
+
+def cox_slope(score: Array, outcomes: Array) -> float:
+    """Give the multiple of a centred score that best serves as a log risk."""
+    spread = float(np.abs(score).max())
+    if not spread:
+        return 0.0
+
+    def cost(slope: float) -> float:
+        log_risk = slope * score / spread
+        _, at_risk, events, _ = _risk_table(outcomes, np.exp(log_risk))
+        return float(events @ np.log(at_risk) - outcomes[:, 1] @ log_risk)
+
+    return float(optimize.minimize_scalar(cost, bounds=(-50, 50)).x / spread)
+
+
+def concordance(expected_time: Array, outcomes: Array, weights: Array) -> float | None:
+    """Give Harrell's share of comparable pairs that are in the right order."""
+    rows = evenly_spaced(len(outcomes), _CONCORDANCE_ROWS)
+    time, event = outcomes[rows].T
+    expected_time = expected_time[rows]
+    weights = weights[rows]
+    right = total = 0.0
+    for i in np.flatnonzero(event):
+        later = (time > time[i]) | ((time == time[i]) & (event == 0))
+        gap = expected_time[later] - expected_time[i]
+        is_tied = np.abs(gap) <= 1e-10 * expected_time[i]
+        right += weights[i] * weights[later] @ np.where(is_tied, 0.5, gap > 0)
+        total += weights[i] * weights[later].sum()
+    return float(right / total) if total else None

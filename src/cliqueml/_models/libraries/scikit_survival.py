@@ -1,0 +1,104 @@
+"""scikit-survival. Its trees are scikit-learn's, with a curve or a log risk in each leaf."""
+
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+from sklearn.utils import get_tags
+
+from cliqueml._messages import Unsupported
+from cliqueml._method import links
+from cliqueml._models.anatomy import name_of
+from cliqueml._models.ensemble import Ensemble, check_known
+from cliqueml._models.libraries import scikit_learn
+from cliqueml._models.libraries.base import Library, steps_at
+from cliqueml._models.objective import Objective
+from cliqueml._typing import Array
+
+_FORESTS = ("RandomSurvivalForest", "ExtraSurvivalTrees", "SurvivalTree", "ExtraSurvivalTree")
+_BOOSTED = "GradientBoostingSurvivalAnalysis"
+_COX = ("CoxPHSurvivalAnalysis", "CoxnetSurvivalAnalysis", _BOOSTED, f"Componentwise{_BOOSTED}")
+#: A forest holds a value for every distinct time of every row that it is asked about.
+_MOST_CELLS = 2**22
+
+
+class ScikitSurvival(Library):
+    package = "sksurv"
+    thread_safe = True
+    tree_models = (*_FORESTS, _BOOSTED)
+
+    def objective(self, model: Any) -> Objective | None:
+        if not hasattr(model, "predict"):
+            return None
+        return Objective("survival", "integrated_brier", None, "risk")
+
+    def _is_cox(self, model: Any) -> bool:
+        return (
+            self.defines(model)
+            and name_of(model) in _COX
+            and getattr(model, "loss", "coxph") == "coxph"
+        )
+
+    def gives_curves(self, model: Any) -> bool:
+        if self.defines(model) and name_of(model) in _COX:
+            return self._is_cox(model) and getattr(model, "fit_baseline_model", True)
+        return super().gives_curves(model) and not getattr(model, "low_memory", False)
+
+    def risk_scale(self, model: Any) -> tuple[bool, bool]:
+        return not getattr(model, "_predict_risk_score", True), self._is_cox(model)
+
+    def curves_of_scores(
+        self, model: Any, row: Any, times: Array
+    ) -> Callable[[Array], Array] | None:
+        """A Cox model builds its curves row by row, but the baseline of one row serves for all."""
+        if not (self._is_cox(model) and self.gives_curves(model)):
+            return None
+        (hazard,) = model.predict_cumulative_hazard_function(row)
+        baseline = (hazard.a * hazard.y)[steps_at(hazard.x, times)]
+        return partial(_cox_curves, baseline, float(model.predict(row)[0]))
+
+    def curves(self, model: Any, batch: Any, times: Array) -> Array:
+        if name_of(model) not in _FORESTS:
+            return super().curves(model, batch, times)
+        at = steps_at(model.unique_times_, times)
+        step = max(1, _MOST_CELLS // len(model.unique_times_))
+        parts = [
+            model.predict_survival_function(batch[start : start + step], return_array=True)[:, at]
+            for start in range(0, batch.shape[0], step)
+        ]
+        return np.concatenate(parts)
+
+    def check_trees(self, model: Any) -> None:
+        known = (*scikit_learn.PARAMETERS, "low_memory", "dropout_rate")
+        check_known("parameter", model.get_params(deep=False), known)
+        if getattr(model, "low_memory", False):
+            raise Unsupported("with low_memory=True its leaves hold no curves")
+
+    def read_trees(self, model: Any) -> Ensemble:
+        if name_of(model) != _BOOSTED:
+            raise Unsupported("a survival forest is walked for its curves, not for its risk score")
+        members = model.estimators_.ravel()
+        scales = model.learning_rate * getattr(model, "_scale", np.ones(len(members)))
+        values = [one.tree_.value * scale for one, scale in zip(members, scales, strict=False)]
+        trees = scikit_learn.join_members(model, members, np.concatenate(values))
+        base = model._raw_predict_init(np.zeros((1, model.n_features_in_), np.float32))[0]
+        link = links.IDENTITY if model.loss == "coxph" else links.EXP
+        read_input = partial(scikit_learn.as_float32, model, False)
+        return Ensemble(trees, base, link, read_input, model.n_features_in_)
+
+    def read_curves(self, model: Any, times: Array) -> Ensemble:
+        members = getattr(model, "estimators_", [model])
+        at = steps_at(model.unique_times_, times)
+        values = np.concatenate([member.tree_.value[:, at, 1] for member in members])
+        read_input = partial(scikit_learn.as_float32, model, get_tags(model).input_tags.allow_nan)
+        trees = scikit_learn.join_members(model, members, values)
+        base = np.zeros(len(times))
+        return Ensemble(trees, base, links.IDENTITY, read_input, model.n_features_in_, average=True)
+
+
+LIBRARY = ScikitSurvival()
+
+
+def _cox_curves(hazard: Array, own_score: float, scores: Array) -> Array:
+    return np.asarray(np.exp(-hazard * np.exp(np.minimum(scores - own_score, 700))))

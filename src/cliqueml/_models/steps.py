@@ -1,0 +1,38 @@
+"""Take a model apart into its transforming steps and the estimator that predicts."""
+
+import inspect
+from typing import Any
+
+from sklearn.pipeline import Pipeline
+
+from cliqueml._models.anatomy import is_search, package_of
+from cliqueml._models.labels import NumberedClasses
+
+
+def wrappers(model: Any) -> list[Any]:
+    """List the model, and whatever it hands its prediction on to, down to the last."""
+    chain = [model]
+    while True:
+        if inspect.ismethod(model) and model.__name__ in ("predict", "predict_proba"):
+            model = model.__self__
+        elif type(model) is Pipeline:
+            model = model.steps[-1][1]
+        elif type(model) is NumberedClasses:
+            model = model.estimator
+        elif is_search(model) and package_of(model) == "sklearn":
+            model = getattr(model, "best_estimator_", model.estimator)
+        else:
+            return chain
+        chain.append(model)
+
+
+def unwrap(model: Any) -> tuple[list[Any], Any]:
+    chain = wrappers(model)
+    steps = [step for one in chain if type(one) is Pipeline for _, step in one.steps[:-1]]
+    return [step for step in steps if step not in (None, "passthrough")], chain[-1]
+
+
+def transformed(steps: list[Any], batch: Any) -> Any:
+    for step in steps:
+        batch = step.transform(batch)
+    return batch
