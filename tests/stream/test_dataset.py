@@ -15,7 +15,7 @@ from sklearn.linear_model import Ridge
 import cliqueml as cq
 from cliqueml import _stream
 from cliqueml._cli import main
-from cliqueml._stream import source
+from cliqueml._stream import reader, source
 from tests.samples import assert_close, encoded, mixed
 
 X, y = mixed(700)
@@ -30,7 +30,7 @@ FOREST, LINEAR = (
 @pytest.fixture(autouse=True)
 def _small_parts(monkeypatch, _fresh_start):
     monkeypatch.setattr(source, "PART_CELLS", 900)
-    monkeypatch.setattr(source, "_READ_CELLS", 600)
+    monkeypatch.setattr(reader, "_READ_CELLS", 600)
     Path("in").mkdir()
     FRAME[:400].to_parquet("in/a.parquet")
     FRAME[:0].to_parquet("in/b.parquet")
@@ -126,8 +126,8 @@ def test_a_killed_run_is_finished_by_a_rerun():
     joblib.dump(FOREST, "model")
     code = """
 import os, joblib, cliqueml as cq
-from cliqueml._stream import source, task
-source.PART_CELLS, source._READ_CELLS = 900, 600
+from cliqueml._stream import reader, source, task
+source.PART_CELLS, reader._READ_CELLS = 900, 600
 explain = task._explain_batch
 task._explain_batch = lambda job, first, table: os.kill(os.getpid(), 9) if first > 330 else explain(job, first, table)
 cq.explain_dataset(joblib.load("model"), "in", "out", target="y", ids="name", n_grid=4, n_jobs=1)

@@ -1,5 +1,6 @@
 """Turn flags into one call of the library."""
 
+import tempfile
 from collections.abc import Iterable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
@@ -14,7 +15,11 @@ from cliqueml._files.tables import check_names, read_table
 from cliqueml._models.columns import trained_names
 from cliqueml._models.presets import Preset
 from cliqueml._stream.folder import SAMPLE
-from cliqueml._stream.source import cut_parts, first_row, to_frame
+from cliqueml._stream.partitions import Expected
+from cliqueml._stream.reader import first_row, to_frame
+from cliqueml._stream.sample import expected_by
+from cliqueml._stream.source import cut_parts
+from cliqueml._stream.storage import locate
 
 
 def named_columns(model: Any, fit: FitFlags, sweep: SweepFlags) -> list[str]:
@@ -63,12 +68,18 @@ def streamed(
 ) -> cq.Explanation:
     """Give the sample of the streamed result."""
     ids = [] if reading.id in (None, "none") else [str(reading.id)]
-    head = to_frame(first_row(cut_parts(Path(source)))).drop(columns=ids, errors="ignore")
+    # The reference is not read yet, so no partition column is refused for want of it here.
+    expected = Expected(expected_by(model, target, None, ids).values)
+    head = to_frame(first_row(cut_parts(locate(source), expected)))
+    head = head.drop(columns=ids, errors="ignore")
     check_names("--target", [target], head.columns)
     options = _model_options(model, head, target, trained, reading, sweep)
     with _client(sweep) as client:
         cq.explain_dataset(model, source, output, target=target, ids=ids, client=client, **options)
-    return cq.load(Path(output, SAMPLE))
+    with tempfile.TemporaryDirectory() as folder:
+        copy = Path(folder, SAMPLE)
+        copy.write_bytes((locate(output) / SAMPLE).read_bytes())
+        return cq.load(copy)
 
 
 def _model_options(

@@ -1,6 +1,7 @@
 """Give a fitted model the columns that it was trained on, by name and in their own type."""
 
 import inspect
+from collections.abc import Iterator
 from typing import Any
 
 import pandas as pd
@@ -11,8 +12,14 @@ from cliqueml._data.frames import PandasTable
 from cliqueml._data.inputs import plain_array
 from cliqueml._data.table import Table
 from cliqueml._messages import listing
-from cliqueml._models.anatomy import is_search, parts_of
+from cliqueml._models.anatomy import inherits, is_search, package_of, parts_of
+from cliqueml._models.encoder import TableEncoder
+from cliqueml._models.labels import NumberedClasses
 from cliqueml._models.libraries import is_well_known, library_of
+
+#: Where scikit-learn keeps fitted parts that get some of the columns, and those that get all.
+_COLUMN_TAKERS = ("transformers_", "transformer_list", "_preprocessor")
+_WRAPPED = ("best_estimator_", "regressor_")
 
 
 def trained_names(model: Any) -> list[str] | None:
@@ -71,10 +78,65 @@ def _with_booster_categories(model: Any, table: Table) -> Table:
     """Restore categories that a file lost. XGBoost would silently take numbers for their codes."""
     if not isinstance(table, PandasTable):
         return table
-    coded = library_of(model).categorical_columns(model)
-    if coded is None:
-        return table
-    text = [
-        name for name, dtype in table.native.dtypes.items() if pd.api.types.is_string_dtype(dtype)
-    ]
-    return table.with_categories(text + [table.names[j] for j in coded])
+    names = []
+    for booster, sees_all in _fitted_parts(model):
+        coded = library_of(booster).categorical_columns(booster)
+        if coded is not None and sees_all:
+            dtypes = table.native.dtypes.items()
+            names += [name for name, dtype in dtypes if pd.api.types.is_string_dtype(dtype)]
+            names += [table.names[j] for j in coded]
+        elif coded and (trained := trained_names(booster)):
+            names += [n for n in table.names if any(_is_named(n, trained[j]) for j in coded)]
+    return table.with_categories(names)
+
+
+def trained_levels(model: Any, column: str) -> list[Any]:
+    """Give the levels that an encoder or a booster in the model has learned for a column."""
+    for part, _ in _fitted_parts(model):
+        for name, levels in _levels_in(part).items():
+            if _is_named(column, name):
+                return list(pd.Series(levels).dropna())
+    return []
+
+
+def _levels_in(part: Any) -> dict[str, Any]:
+    names = getattr(part, "feature_names_in_", None)
+    if isinstance(part, TableEncoder) and names is not None:
+        return {name: levels for name, levels in zip(names, part.levels(), strict=True) if levels}
+    if inherits(part, "sklearn", "_BaseEncoder") and names is not None:
+        return dict(zip(names, part.categories_, strict=True))
+    if isinstance(part, Pipeline) and names is not None:  # An imputer passes on no names.
+        steps = [step for _, step in part.steps if not inherits(step, "sklearn", "_BaseImputer")]
+        if steps and inherits(steps[0], "sklearn", "_BaseEncoder"):
+            return dict(zip(names, steps[0].categories_, strict=False))
+    return library_of(part).trained_levels(part)
+
+
+def _is_named(column: Any, trained: str) -> bool:
+    """A `ColumnTransformer` puts its step's name before that of a column."""
+    spellings = (_spelling(column), _spelling(column).replace(" ", "_"))
+    return trained in spellings or trained.partition("__")[2] in spellings
+
+
+def _fitted_parts(model: Any, sees_all: bool = True) -> Iterator[tuple[Any, bool]]:
+    """Yield the model and all that is fitted in it, and whether each gets the table as it is."""
+    model = model.__self__ if inspect.ismethod(model) else model
+    yield model, sees_all
+    if isinstance(model, Pipeline):
+        steps = [step for _, step in model.steps if step not in (None, "passthrough")]
+        for k, step in enumerate(steps):
+            yield from _fitted_parts(step, sees_all and k == 0)
+    elif package_of(model) in ("sklearn", "cliqueml"):
+        fields = getattr(model, "__dict__", {})
+        for part in parts_of([fields.get(name) for name in _COLUMN_TAKERS], deep=False):
+            yield from _fitted_parts(part, False)
+        inner = [fields.get(name) for name in _WRAPPED]
+        inner += [one.estimator for one in fields.get("calibrated_classifiers_", [])]
+        if inherits(model, "sklearn", "BaseThresholdClassifier"):
+            inner.append(fields.get("estimator_"))
+        if inherits(model, "sklearn", "_BaseHeterogeneousEnsemble"):
+            inner += fields.get("estimators_", [])
+        if isinstance(model, NumberedClasses) or inherits(model, "sklearn", "FrozenEstimator"):
+            inner = [model.estimator]
+        for part in parts_of(inner, deep=False):
+            yield from _fitted_parts(part, sees_all)

@@ -101,6 +101,11 @@ class TableEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         centre, scale = (low, span / 1e3) if blurs else (0.0, 1.0)
         return _Numbers(low, high, centre, scale, None, flag_missing=False)
 
+    def levels(self) -> list[list[Any]]:
+        """Give the levels of each input column. Numbers and dates have none."""
+        known = (rule.levels if isinstance(rule, _Levels) else [] for rule in self.rules_)
+        return [[level for level in levels if level != "\0missing"] for levels in known]
+
     def sources(self) -> Array:
         """Give the input column behind each output column."""
         return np.repeat(np.arange(len(self.rules_)), [rule.width for rule in self.rules_])

@@ -13,21 +13,32 @@ import pyarrow as pa
 
 from cliqueml._analysis.means import summarise_blocks
 from cliqueml._api import explained
-from cliqueml._machine import atomic
+from cliqueml._data.dataset import gather
 from cliqueml._messages import Unsupported, listing, show, suggestion
 from cliqueml._method.reducers import FIT_MEASURES
 from cliqueml._models.adapt import check_fitted
 from cliqueml._models.columns import trained_names
 from cliqueml._models.held_out import hold_out_all, with_other_rows
+from cliqueml._result.csv import csv_bytes
 from cliqueml._result.explanation import Explanation
-from cliqueml._run import diagnostics, limits
+from cliqueml._run import limits
 from cliqueml._run.options import Resources, check_resources, check_sweep
 from cliqueml._run.plan import plan_fitted
 from cliqueml._run.sweep import Engines, SweepResult, choose_engines
 from cliqueml._stream import recipe
-from cliqueml._stream.folder import SAMPLE, SUMMARY, Folder
-from cliqueml._stream.source import Part, cut_parts, digest, first_row, read_rows, to_frame, within
-from cliqueml._stream.task import Job, dataset_of, explain_part
+from cliqueml._stream.folder import SAMPLE, SUMMARY, VERSION, Folder
+from cliqueml._stream.parts import finished_in, read_totals, totals_name, unpack
+from cliqueml._stream.reader import first_row, join, to_frame, within_run
+from cliqueml._stream.sample import (
+    expected_by,
+    hold_out_on_reference,
+    needs_labels,
+    read_sample,
+    target_names,
+)
+from cliqueml._stream.source import Part, cut_parts, runs_of
+from cliqueml._stream.storage import is_url, locate
+from cliqueml._stream.task import Job, dataset_of, explain_run
 from cliqueml._typing import Array, Features, GridLike, LossLike, Seed
 from cliqueml._workers import Workers, choose_workers
 from cliqueml._workers.progress import progress_bar
@@ -56,7 +67,7 @@ def explain_dataset(
     client: Any = None,
     progress: bool | str = "auto",
     random_state: Seed = 0,
-) -> Path:
+) -> Any:
     """Explain a trained model on Parquet data that need not fit in memory.
 
     An interrupted run goes on where it stopped when you call it again. A folder that holds the
@@ -68,23 +79,23 @@ def explain_dataset(
     model : fitted model
         Anything that `explain_fitted` takes. It receives pandas frames.
     source : str or path-like
-        A Parquet file or folder. With `client`, every worker must see it, and `output`, at
-        the same path.
+        A Parquet file or folder, or its URL in an object store, such as ``s3://bucket/rows``.
+        With `client`, every worker must reach it, and `output`, under the same name.
     output : str or path-like
-        The folder to write. ``pandas.read_parquet(output)`` gives ``row`` (the position in the
-        source), the `ids`, and one column per feature. Once all parts are there, so are
+        The folder or URL to write. ``pandas.read_parquet(output)`` gives ``row`` (the position in
+        the source), the `ids`, and one column per feature. Once all parts are there, so are
         ``_summary.csv``, over all rows, and ``_sample.clique``, for `load`.
     target : column name(s), optional
     reference : array or frame, optional
         The rows that the grids come from. By default, the sample: 20,000 seeded rows from
-        across the source.
+        across the source, which take one more pass over it.
     ids : column name(s), optional
         Columns to copy to the output. They are not features.
 
     Returns
     -------
-    Path
-        The output folder.
+    Path or str
+        The output folder, or its URL as given.
 
     Examples
     --------
@@ -100,20 +111,32 @@ def explain_dataset(
     options = check_sweep(loss, grid, n_grid, features, engine, max_memory)
     resources = check_resources(n_jobs, client, progress, random_state)
     check_fitted(model)
-    root = Path(source).resolve()
-    folder = Folder(Path(output).resolve())
-    parts = cut_parts(root)
+    root = locate(source)
+    folder = Folder(locate(output))
+    ids = [ids] if isinstance(ids, str) else list(ids)
+    parts = cut_parts(root, expected_by(model, target, reference, ids))
     folder.check_usable(root)
+    version = 1 if (folder.earlier_recipe() or {}).get(VERSION) == 1 else recipe.NEWEST_VERSION
     n_rows = sum(part.n_rows for part in parts)
-    columns, id_types = _columns(
-        first_row(parts), model, target, [ids] if isinstance(ids, str) else list(ids)
-    )
+    head = first_row(parts)
+    columns, id_types = _columns(head, model, target, ids)
     readers = choose_workers(client, Threads(resources.n_threads))
-    sampled, sample = _draw_sample(parts, n_rows, readers, resources)
-    data = dataset_of(sample, columns, target)
-    plan = plan_fitted(
-        hold_out_all(model, data, task, classes), data, options, resources, reference
-    )
+    rng = np.random.default_rng(resources.seeds("sample", 1)[0])
+    sampled = np.sort(rng.choice(n_rows, min(n_rows, SAMPLE_ROWS), replace=False))
+    one_row = dataset_of(head, columns, target)
+    if reference is None or version == 1:
+        sample = read_sample(parts, sampled, readers, resources)
+        data = dataset_of(sample, columns, target)
+        held_out = hold_out_all(model, data, task, classes)
+    else:
+        sample = None
+        data = one_row
+        y = data.y
+        if target is not None and needs_labels(model, task, classes):
+            labels = read_sample(parts, sampled, readers, resources, target_names(target))
+            y = _targets_of(labels, target)
+        held_out = hold_out_on_reference(model, data, reference, y, task, classes)
+    plan = plan_fitted(held_out, data, options, resources, reference)
     names = [str(one.feature.name) for one in plan.grids]
     if repeated := [name for name, n in Counter(["row", *id_types, *names]).items() if n > 1]:
         raise ValueError(
@@ -121,40 +144,44 @@ def explain_dataset(
         )
     engines = choose_engines(plan, {})
     limits.check_exact_cost(engines.name, options, n_rows, plan.grids)
-    files = list(dict.fromkeys(part.file for part in parts))
-    digests = readers.map(digest, [(file,) for file in files])
     folder.claim(
         {
-            "version of the format": 1,
-            "source": [
-                [file.relative_to(root).as_posix(), one]
-                for file, one in zip(files, digests, strict=True)
-            ],
+            VERSION: version,
+            "source": recipe.source_identity(parts, readers, version),
             "number of parts": len(parts),
             "target": target,
             "choice of ids": list(id_types),
-            "choice of features": [
-                [name, one.feature.columns] for name, one in zip(names, plan.grids, strict=True)
-            ],
-            "setting": diagnostics.describe(plan, engines.fallback),
-            "grid or reference": recipe.grid_digest(plan.replacement),
-            **recipe.behaviour(plan),
-            "set of trees": engines.per_fold[0].digest(),
+            **recipe.method(plan, engines, on_reference=sample is None),
         }
     )
     # Workers bring their own rows, so the sample stays here.
-    one_row = with_other_rows(plan.held_out, dataset_of(sample.slice(0, 1), columns, target))
+    few = with_other_rows(held_out, one_row)
     quiet = replace(resources, client=None, progress=False)
-    light = replace(plan, held_out=one_row, reference=one_row.table, resources=quiet)
+    light = replace(plan, held_out=few, reference=few.table, resources=quiet)
     job = Job(light, engines, folder, columns, target, id_types)
-    _run_missing(job, parts, sampled, plan.workers(), resources)
-    contents = explained(data, plan, _add_up(folder, parts, names, engines))
-    labels = pd.Index(sampled, name="row")
-    truth = None if contents.target is None else contents.target.set_axis(labels)
+    missing = _missing(folder, parts, readers, version)
+    _run(job, missing, sampled, plan.workers(), resources)
+    totals = _read_all_totals(folder, parts, resources)
+    if sample is None:
+        data = dataset_of(join([unpack(one.pop("rows")) for one in totals]), columns, target)
+        plan = plan_fitted(with_other_rows(held_out, data), data, options, resources, reference)
+    contents = explained(data, plan, _sampled_result(totals, engines))
+    index = pd.Index(sampled, name="row")
+    truth = None if contents.target is None else contents.target.set_axis(index)
     contents.settings["sampled_from"] = n_rows
-    contents = replace(contents, data=contents.data.set_axis(labels), target=truth)
-    Explanation(contents).save(folder.path / SAMPLE)
-    return Path(output)
+    contents = replace(contents, data=contents.data.set_axis(index), target=truth)
+    moments = np.concatenate([one["moments"] for one in totals])
+    summary = summarise_blocks(moments, pd.Index(names, name="feature"))
+    (folder.location / SUMMARY).write_bytes(csv_bytes(summary))
+    with (folder.location / SAMPLE).writing() as draft:
+        Explanation(contents).save(draft)
+    return os.fspath(output) if is_url(output) else Path(output)
+
+
+def _targets_of(table: pa.Table, target: Any) -> pd.Series | pd.DataFrame | None:
+    """Read the target alone, beside a stand-in for the features."""
+    frame = to_frame(table)[target_names(target)]
+    return gather(np.zeros((len(frame), 1)), frame[target] if isinstance(target, str) else frame).y
 
 
 def _columns(
@@ -162,7 +189,7 @@ def _columns(
 ) -> tuple[list[Any], dict[str, pa.DataType]]:
     """Give the columns that the run reads, and the types of the ID columns."""
     known = list(to_frame(table).columns)
-    targets = [] if target is None else [target] if isinstance(target, str) else list(target)
+    targets = target_names(target)
     for argument, wanted, among in (("target", targets, known), ("ids", ids, table.column_names)):
         for name in wanted:
             if name not in among:
@@ -178,53 +205,43 @@ def _columns(
     return [name for name in known if name not in ids or name in needed], plain
 
 
-def _draw_sample(
-    parts: list[Part], n_rows: int, workers: Workers, resources: Resources
-) -> tuple[Array, pa.Table]:
-    rng = np.random.default_rng(resources.seeds("sample", 1)[0])
-    sampled = np.sort(rng.choice(n_rows, min(n_rows, SAMPLE_ROWS), replace=False))
-    tasks = [
-        (part, rows) for part in parts if len(rows := within(sampled, part.first, part.n_rows))
-    ]
-    tables = []
-    with progress_bar(resources.progress, "Sampling", len(tasks), "part") as advance:
-        for table in workers.map(read_rows, tasks):
-            tables.append(table.combine_chunks())
-            advance(1)
-    try:
-        return sampled, pa.concat_tables(tables, promote_options="permissive")
-    except pa.ArrowException as error:
-        raise ValueError(f"The source's files disagree on a column's type ({error}).") from error
+def _missing(folder: Folder, parts: list[Part], workers: Workers, version: int) -> list[Part]:
+    present = set(folder.location.names(recursive=True))
+    runs = runs_of([part for part in parts if totals_name(part) in present])
+    checked = workers.map(finished_in, ((folder, run, version) for run in runs))
+    finished = {number for numbers in checked for number in numbers}
+    return [part for part in parts if part.number not in finished]
 
 
-def _run_missing(
+def _run(
     job: Job, parts: list[Part], sampled: Array, workers: Workers, resources: Resources
 ) -> None:
-    missing = [part for part in parts if not job.folder.is_finished(part)]
-    if missing:
-        (job.folder.path / SUMMARY).unlink(missing_ok=True)
+    if not parts:
+        return
+    (job.folder.location / SUMMARY).delete()
     shared = workers.share(job)
-    tasks = ((shared, part, within(sampled, part.first, part.n_rows)) for part in missing)
-    with progress_bar(
-        resources.progress, "Explaining", sum(p.n_rows for p in missing), "row"
-    ) as advance:
-        for n_rows in workers.map(explain_part, tasks):
+    tasks = ((shared, run, within_run(sampled, run)) for run in runs_of(parts, workers.n))
+    total = sum(part.n_rows for part in parts)
+    with progress_bar(resources.progress, "Explaining", total, "row") as advance:
+        for n_rows in workers.map(explain_run, tasks):
             advance(n_rows)
 
 
-def _add_up(folder: Folder, parts: list[Part], names: list[str], engines: Engines) -> SweepResult:
-    """Write the summary of all rows, and collect the sampled ones."""
+def _read_all_totals(
+    folder: Folder, parts: list[Part], resources: Resources
+) -> list[dict[str, Array]]:
+    threads = Threads(resources.n_threads)
     try:
-        totals = [folder.read_totals(part) for part in parts]
+        return list(threads.map(read_totals, ((folder, part) for part in parts)))
     except FileNotFoundError:
         raise ValueError(
-            f"The workers' parts are not in {folder.path}. Use a folder that all machines share."
+            f"The workers' parts are not in {folder.location}. Use a folder that all machines "
+            "share, or an object store."
         ) from None
-    moments, values, fit = (
-        np.concatenate([one[key] for one in totals]) for key in ("moments", "values", "fit")
-    )
-    with atomic(folder.path / SUMMARY) as draft:
-        summarise_blocks(moments, pd.Index(names, name="feature")).to_csv(draft, compression=None)
+
+
+def _sampled_result(totals: list[dict[str, Array]], engines: Engines) -> SweepResult:
+    values, fit = (np.concatenate([one[key] for one in totals]) for key in ("values", "fit"))
     answers = {"values": values, **dict(zip(FIT_MEASURES, fit.T.copy(), strict=True))}
     result = SweepResult(
         answers, np.zeros(len(fit), np.int64), None, engines.name, engines.fallback

@@ -1,82 +1,66 @@
 """The output folder. Names that start with "_" are invisible to Parquet readers."""
 
 import json
-import zipfile
 from dataclasses import dataclass
-from pathlib import Path
+from pathlib import PurePosixPath
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.parquet as pq
+from pyarrow import fs
 
-from cliqueml._machine import atomic
-from cliqueml._stream.source import Part
-from cliqueml._typing import Array
+from cliqueml._stream.storage import Location
 
 SUMMARY = "_summary.csv"
 SAMPLE = "_sample.clique"
+VERSION = "version of the format"
 _RECIPE = "_recipe.json"
+_DRAFTS = (".part-*.tmp", "._*.tmp")
 
 
 @dataclass(frozen=True)
 class Folder:
-    path: Path
+    location: Location
 
-    def values_file(self, part: Part) -> Path:
-        return self.path / f"part-{part.number:08}.parquet"
+    def check_usable(self, source: Location) -> None:
+        here = self.location
+        same_store = here.filesystem.type_name == source.filesystem.type_name
+        if same_store and PurePosixPath(here.path).is_relative_to(source.path):
+            raise ValueError(f"output {here} lies inside the source. Choose another folder.")
+        is_file = here.info().type == fs.FileType.File
+        names = [] if is_file else [name for name in here.names() if name[0] != "."]
+        if is_file or (names and _RECIPE not in names):
+            raise ValueError(f"output {here} holds other files. Choose a new or empty folder.")
 
-    def _totals_file(self, part: Part) -> Path:
-        return self.path / "_totals" / f"part-{part.number:08}.npz"
-
-    def write_totals(self, part: Part, **arrays: Any) -> None:
-        with atomic(self._totals_file(part)) as draft, draft.open("wb") as file:
-            np.savez(file, **arrays)
-
-    def read_totals(self, part: Part) -> dict[str, Array]:
-        with self._totals_file(part).open("rb") as file, np.load(file) as arrays:
-            return dict(arrays)
-
-    def is_finished(self, part: Part) -> bool:
+    def earlier_recipe(self) -> dict[str, Any] | None:
+        file = self.location / _RECIPE
+        if not file.exists():
+            return None
         try:
-            return bool(
-                self.read_totals(part)
-                and pq.read_metadata(self.values_file(part)).num_rows == part.n_rows
-            )
-        except (OSError, EOFError, ValueError, zipfile.BadZipFile, pa.ArrowException):
-            return False
-
-    def check_usable(self, source: Path) -> None:
-        if self.path.is_relative_to(source):
-            raise ValueError(f"output {self.path} lies inside the source. Choose another folder.")
-        foreign = self.path.exists() and not (self.path / _RECIPE).exists()
-        if foreign and (
-            not self.path.is_dir() or any(p.name[0] != "." for p in self.path.iterdir())
-        ):
-            raise ValueError(f"output {self.path} holds other files. Choose a new or empty folder.")
+            return dict(json.loads(file.read_bytes()))
+        except (TypeError, ValueError):
+            raise ValueError(
+                f"{file} is damaged, so its parts cannot be trusted. Choose another output."
+            ) from None
 
     def claim(self, recipe: dict[str, Any]) -> None:
         """Record how the parts are made, or refuse if those here were made another way."""
-        path = self.path / _RECIPE
-        recipe = json.loads(json.dumps(recipe, default=str))
-        if not path.exists():
-            with atomic(path) as draft:
-                draft.write_text(json.dumps(recipe), encoding="utf-8")
+        text = json.dumps(recipe, default=str)
+        earlier = self.earlier_recipe()
+        if earlier is None:
+            (self.location / _RECIPE).write_bytes(text.encode())
             return
-        try:
-            earlier = dict(json.loads(path.read_bytes()))
-        except (TypeError, ValueError):
-            raise ValueError(
-                f"{path} is damaged, so its parts cannot be trusted. Choose another output."
-            ) from None
-        for key, value in recipe.items():
+        for key, value in json.loads(text).items():
             if not _same(earlier.get(key), value):
-                raise ValueError(
-                    f"{self.path} holds results for a different {key}, and they must not be mixed. "
-                    "Choose another output, or delete that folder."
-                )
-        for draft in [*self.path.glob(".part-*.tmp"), *self.path.glob("_totals/.part-*.tmp")]:
-            draft.unlink()  # Left by a run that was killed.
+                raise self.refusal(key)
+        for name in self.location.names(recursive=True):
+            if any(PurePosixPath(name).match(pattern) for pattern in _DRAFTS):
+                (self.location / name).delete()  # Left by a run that was killed.
+
+    def refusal(self, difference: str) -> ValueError:
+        return ValueError(
+            f"{self.location} holds results for a different {difference}, and they must not be "
+            "mixed. Choose another output, or delete that folder."
+        )
 
 
 def _same(earlier: Any, value: Any) -> bool:

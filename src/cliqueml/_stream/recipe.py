@@ -6,26 +6,55 @@ from typing import Any
 import numpy as np
 
 from cliqueml._method.replacements import Replacement
+from cliqueml._run import diagnostics
 from cliqueml._run.plan import Plan
+from cliqueml._run.sweep import Engines
+from cliqueml._stream.source import Part, digest, files_of
+from cliqueml._workers import Workers
 
+NEWEST_VERSION = 2
 _PROBES = 500
 
 
-def behaviour(plan: Plan) -> dict[str, Any]:
+def source_identity(parts: list[Part], workers: Workers, version: int) -> list[list[Any]]:
+    """Name the files. Since version 2, each part has the checksums of the bytes that it read."""
+    files = files_of(parts)
+    if version == 1:
+        digests = workers.map(digest, [(file.location,) for file in files])
+        return [[file.name, one] for file, one in zip(files, digests, strict=True)]
+    return [
+        [file.name, file.n_bytes, *(str(value.type) for value in file.constants.values())]
+        for file in files
+    ]
+
+
+def method(plan: Plan, engines: Engines, on_reference: bool) -> dict[str, Any]:
+    return {
+        "choice of features": [[str(one.feature.name), one.feature.columns] for one in plan.grids],
+        "setting": diagnostics.describe(plan, engines.fallback),
+        "grid or reference": _grid_digest(plan.replacement),
+        **_behaviour(plan, on_reference),
+        "set of trees": engines.per_fold[0].digest(),
+    }
+
+
+def _behaviour(plan: Plan, on_reference: bool) -> dict[str, Any]:
     """Identify the model and the loss by their outputs, since pickles differ between runs.
 
-    The probes are sampled rows, and rows in which every feature takes a random grid value.
+    The probes are rows of the sample or the reference, and the same rows with every feature at a
+    random grid value.
     """
     data = plan.held_out
     predictor = data.predictor
+    table = plan.reference if on_reference else data.table
     rng = np.random.default_rng(0)
-    rows = rng.permutation(data.table.n_rows)[:_PROBES]
+    rows = rng.permutation(table.n_rows)[:_PROBES]
     swaps = {
         j: swap
         for g in plan.grids
         for j, swap in g.swaps(rng.integers(len(g.weights), size=len(rows))).items()
     }
-    probes = predictor.stage(data.table.take(rows))
+    probes = predictor.stage(table.take(rows))
     everyone = np.arange(len(rows))
     with predictor.running():
         own, changed = (
@@ -33,15 +62,15 @@ def behaviour(plan: Plan) -> dict[str, Any]:
             for s in ({}, swaps)
         )
     mixed = np.vstack([own, changed]) @ rng.normal(size=own.shape[1])
-    truth = own if data.target is None else data.target.take(rows).truth()
+    truth = own if data.target is None else data.target.take(rows % data.table.n_rows).truth()
     return {"model": mixed.tolist(), "loss function": plan.loss(truth, changed).tolist()}
 
 
-def grid_digest(replacement: Replacement) -> str:
-    digest = hashlib.sha256()
+def _grid_digest(replacement: Replacement) -> str:
+    total = hashlib.sha256()
     for f, grid in enumerate(replacement.grids):
-        digest.update(grid.weights.tobytes())
-        digest.update(replacement.identity(f))
+        total.update(grid.weights.tobytes())
+        total.update(replacement.identity(f))
         for keys in grid.keys:
-            digest.update(repr(keys.keys[~keys.missing].tolist()).encode())
-    return digest.hexdigest()
+            total.update(repr(keys.keys[~keys.missing].tolist()).encode())
+    return total.hexdigest()

@@ -1,102 +1,105 @@
 """A Parquet file or folder, cut into parts that any worker can read on its own."""
 
 import hashlib
+import itertools
 from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
-from pathlib import Path
+from dataclasses import dataclass
+from pathlib import PurePosixPath
 from typing import Any
 
-import numpy as np
-import pandas as pd
 import pyarrow as pa
 import pyarrow.dataset as ds
 import pyarrow.parquet as pq
 
-from cliqueml._typing import Array
+from cliqueml._stream.partitions import Expected, partition_columns
+from cliqueml._stream.storage import Location, without_credentials
 
 #: The size of a part, which is the work that an interruption can lose per thread.
 PART_CELLS = 2_500_000
-#: A slice of a row group must decode all that comes before it, so slices are few.
+#: To start at a slice of a row group is to decode all that comes before it, so slices are few.
 _MOST_SLICES = 16
-_READ_CELLS = 500_000
+_FOOTERS_AT_ONCE = 8
+
+
+@dataclass(frozen=True)
+class File:
+    """`name` is the path within the source. `constants` holds the columns in that path."""
+
+    location: Location
+    name: str
+    n_bytes: int
+    constants: dict[str, Any]
 
 
 @dataclass(frozen=True)
 class Part:
-    """`n_rows` rows from `skip` rows into some row groups. `first` is their position in the source.
-
-    `constants` holds the columns that a partitioned folder keeps in its path.
-    """
+    """`n_rows` rows from `skip` rows into some row groups. `first` is their position in the source."""
 
     number: int
-    file: Path
+    file: File
     row_groups: tuple[int, ...]
     skip: int
     n_rows: int
     first: int
-    constants: dict[str, Any]
 
-    def batches(self) -> Iterator[tuple[int, pa.Table]]:
-        """Yield each batch with its position in the source. Only one batch is in memory."""
-        with (
-            _reading(self.file),
-            pq.ParquetFile(self.file, buffer_size=2**16, pre_buffer=False) as file,
-        ):
-            size = max(1, _READ_CELLS // file.metadata.num_columns)
-            at = -self.skip
-            for batch in file.iter_batches(size, self.row_groups, use_threads=False):
-                start = max(0, -at)
-                stop = min(len(batch), self.n_rows - at)
-                if start < stop:
-                    table = pa.table(batch.slice(start, stop - start))
-                    for name, value in self.constants.items():
-                        if name not in table.column_names:
-                            table = table.append_column(name, pa.repeat(value, len(table)))
-                    yield self.first + at + start, table
-                at += len(batch)
-                if at >= self.n_rows:
-                    return
-            raise ValueError("it has fewer rows than it declares")
+
+@dataclass(frozen=True)
+class _Footer:
+    n_bytes: int
+    names: frozenset[str]
+    spans: list[tuple[tuple[int, ...], int, int]]
 
 
 @contextmanager
-def _reading(path: Path) -> Iterator[None]:
+def reading(location: Location) -> Iterator[None]:
     try:
         yield
     except (OSError, ValueError, pa.ArrowException) as error:
-        cause = str(error).partition("\n")[0]
+        cause = without_credentials(str(error).partition("\n")[0])
         raise ValueError(
-            f"{path} cannot be read as Parquet ({cause}). Repair it, and run again."
-        ) from error
+            f"{location} cannot be read as Parquet ({cause}). Repair it, and run again."
+        ) from None
 
 
-def cut_parts(source: Path) -> list[Part]:
+def cut_parts(source: Location, expected: Expected) -> list[Part]:
     """List the parts in the order in which ``pandas.read_parquet`` reads the rows."""
     if not source.exists():
         raise FileNotFoundError(f"source {source} does not exist.")
-    with _reading(source):
-        fragments = list(ds.dataset(source, format="parquet", partitioning="hive").get_fragments())
+    with reading(source):
+        dataset = ds.dataset(source.path, filesystem=source.filesystem, format="parquet")
+    names = [PurePosixPath(path).relative_to(source.path).as_posix() for path in dataset.files]
+    locations = [source if name == "." else source / name for name in names]
+    paths = dataset.files if names == ["."] else names
+    partitions = partition_columns(paths, dataset.schema, expected)
+    with ThreadPoolExecutor(_FOOTERS_AT_ONCE) as pool:
+        footers = list(pool.map(_read_footer, locations))
     parts: list[Part] = []
     first = 0
-    names = None
-    for fragment in fragments:
-        path = Path(fragment.path)
-        with _reading(path):
-            metadata = pq.read_metadata(path)
-        own = {name for name in metadata.schema.names if not name.startswith("__index_level_")}
-        if own != (names := names or own):
+    for k, footer in enumerate(footers):
+        if odd := footer.names ^ footers[0].names:
             raise ValueError(
-                f"{path} has other columns than the files before it: {sorted(own ^ names)}."
+                f"{locations[k]} has other columns than the files before it: {sorted(odd)}."
             )
-        sizes = [metadata.row_group(g).num_rows for g in range(metadata.num_row_groups)]
-        constants = ds.get_partition_keys(fragment.partition_expression)
-        for groups, skip, n_rows in _spans(sizes, max(1, PART_CELLS // metadata.num_columns)):
-            parts.append(Part(len(parts), path, groups, skip, n_rows, first, constants))
+        constants = {name: values[k] for name, values in partitions.items()}
+        file = File(locations[k], names[k], footer.n_bytes, constants)
+        for groups, skip, n_rows in footer.spans:
+            parts.append(Part(len(parts), file, groups, skip, n_rows, first))
             first += n_rows
     if not parts:
         raise ValueError(f"source {source} holds no Parquet rows.")
     return parts
+
+
+def _read_footer(location: Location) -> _Footer:
+    with reading(location), location.open() as file:
+        metadata = pq.read_metadata(file)
+        n_bytes = file.size()
+    names = (name for name in metadata.schema.names if not name.startswith("__index_level_"))
+    sizes = [metadata.row_group(g).num_rows for g in range(metadata.num_row_groups)]
+    spans = _spans(sizes, max(1, PART_CELLS // metadata.num_columns))
+    return _Footer(n_bytes, frozenset(names), list(spans))
 
 
 def _spans(sizes: list[int], wanted: int) -> Iterator[tuple[tuple[int, ...], int, int]]:
@@ -115,27 +118,27 @@ def _spans(sizes: list[int], wanted: int) -> Iterator[tuple[tuple[int, ...], int
             n = 0
 
 
-def digest(path: Path) -> str:
-    with _reading(path), path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
+def runs_of(parts: list[Part], n_workers: int = 1) -> list[list[Part]]:
+    """Join the slices of each row group into one run, which is read once.
+
+    Only where that would leave workers idle does a row group give several runs.
+    """
+    by_group = itertools.groupby(parts, lambda part: (part.file.name, part.row_groups))
+    whole = [list(slices) for _, slices in by_group]
+    runs = []
+    for slices in whole:
+        size = -(-len(slices) // max(1, n_workers // len(whole)))
+        runs += [slices[start : start + size] for start in range(0, len(slices), size)]
+    return runs
 
 
-def within(rows: Array, first: int, n_rows: int) -> Array:
-    """Give those of the sorted `rows` that lie in a range."""
-    return rows[slice(*np.searchsorted(rows, [first, first + n_rows]))]
+def files_of(parts: list[Part]) -> list[File]:
+    return list({part.file.name: part.file for part in parts}.values())
 
 
-def read_rows(part: Part, rows: Array) -> pa.Table:
-    """Read some rows, given by their positions in the source."""
-    return pa.concat_tables(
-        table.take(within(rows, first, len(table)) - first) for first, table in part.batches()
-    )
-
-
-def first_row(parts: list[Part]) -> pa.Table:
-    return read_rows(replace(parts[0], n_rows=1), np.arange(1))
-
-
-def to_frame(table: pa.Table) -> pd.DataFrame:
-    frame: pd.DataFrame = table.to_pandas(use_threads=False)
-    return frame.reset_index(drop=True)
+def digest(location: Location) -> str:
+    with reading(location), location.open() as file:
+        total = hashlib.sha256()
+        while block := file.read(2**23):
+            total.update(block)
+    return total.hexdigest()

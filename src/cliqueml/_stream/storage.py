@@ -124,6 +124,10 @@ class Location:
             raise kind(f"Could not {verb} {self}: {without_credentials(str(error))}") from None
 
 
+def is_url(place: str | os.PathLike[str]) -> bool:
+    return _URL.match(os.fspath(place)) is not None
+
+
 def locate(place: str | os.PathLike[str]) -> Location:
     """Take a path, or a URL that pyarrow or fsspec knows."""
     url = os.fspath(place)

@@ -1,22 +1,22 @@
-"""Explain one part of the source and write it. This runs on a thread or on a Dask worker."""
+"""Explain some parts of the source and write them. This runs on a thread or on a Dask worker."""
 
-from contextlib import ExitStack
+from collections import defaultdict
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 
 from cliqueml._analysis.means import moments
 from cliqueml._data.dataset import Dataset, gather
-from cliqueml._machine import atomic
 from cliqueml._method.reducers import FIT_MEASURES
 from cliqueml._models.held_out import with_other_rows
 from cliqueml._run.plan import Plan
 from cliqueml._run.sweep import Engines, SweepResult, sweep
 from cliqueml._stream.folder import Folder
-from cliqueml._stream.source import Part, to_frame, within
+from cliqueml._stream.parts import pack, writing_part
+from cliqueml._stream.reader import Reader, open_run, to_frame, within
+from cliqueml._stream.source import Part
 from cliqueml._typing import Array
 from cliqueml._workers.threads import Threads
 
@@ -37,28 +37,33 @@ def dataset_of(table: pa.Table, columns: list[Any], target: Any) -> Dataset:
     return gather(to_frame(table)[columns], target)
 
 
-def explain_part(job: Job, part: Part, sampled: Array) -> int:
-    """Write the part, and beside it its moments and the answers for its `sampled` rows."""
-    totals: dict[str, list[Any]] = {"moments": [], "values": [], "fit": [], "fallbacks": []}
+def explain_run(job: Job, run: list[Part], sampled: Array) -> int:
+    """Write each part of the run, and give the number of rows."""
+    with open_run(run) as reader:
+        for part in run:
+            _explain_part(job, reader, part, sampled)
+    return sum(part.n_rows for part in run)
+
+
+def _explain_part(job: Job, reader: Reader, part: Part, sampled: Array) -> None:
+    """Write the part, and beside it its moments and its `sampled` rows with their answers."""
+    totals: dict[str, list[Any]] = defaultdict(list)
+    rows = []
     names = ["row", *job.ids, *(str(grid.feature.name) for grid in job.plan.grids)]
-    with atomic(job.folder.values_file(part)) as draft, ExitStack() as stack:
-        writer = None
-        for first, table in part.batches():
+    with writing_part(job.folder, part) as writer:
+        for first, table in reader.batches(part):
             try:
                 result = _explain_batch(job, first, table)
             except (TypeError, ValueError) as error:
                 raise ValueError(
-                    f"In the batch from row {first:,} of the source ({part.file.name}): {error} "
-                    "Finished parts are kept; run again to go on."
+                    f"In the batch from row {first:,} of the source ({part.file.location.name}): "
+                    f"{error} Finished parts are kept; run again to go on."
                 ) from error
             values = result.answers["values"]
             ids = [table[name].cast(kind) for name, kind in job.ids.items()]
-            written = pa.table([np.arange(first, first + len(table)), *ids, *values.T], names)
-            writer = writer or stack.enter_context(
-                pq.ParquetWriter(draft, written.schema, use_dictionary=False)
-            )
-            writer.write_table(written)
+            writer.write(pa.table([np.arange(first, first + len(table)), *ids, *values.T], names))
             kept = within(sampled, first, len(table)) - first
+            rows.append(table.take(kept))
             totals["moments"].append(moments(values)[None])
             totals["values"].append(values[kept])
             totals["fit"].append(np.column_stack([result.answers[m][kept] for m in FIT_MEASURES]))
@@ -66,8 +71,9 @@ def explain_part(job: Job, part: Part, sampled: Array) -> int:
                 totals["fallbacks"].append(
                     [[result.engine, f"from row {first:,}, {result.fallback}"]]
                 )
-        job.folder.write_totals(part, **{k: np.concatenate(v) for k, v in totals.items() if v})
-    return part.n_rows
+        writer.totals |= {name: np.concatenate(blocks) for name, blocks in totals.items()}
+        writer.totals["rows"] = pack(pa.concat_tables(rows).combine_chunks())
+        writer.totals["source_ranges"] = reader.ranges()
 
 
 def _explain_batch(job: Job, first: int, table: pa.Table) -> SweepResult:

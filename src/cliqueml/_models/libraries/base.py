@@ -60,6 +60,10 @@ class Library:
         """Give the columns that must be pandas categories, or None if the library has no such need."""
         return None
 
+    def trained_levels(self, model: Any) -> dict[str, Any]:
+        """Give the levels of the categorical columns, by name, where the model keeps them."""
+        return {}
+
     def native_predictor(
         self, model: Any, sample: Table, y: Any, task: Task | None, classes: Array | None
     ) -> Predictor | None:

@@ -108,6 +108,12 @@ class LightGBM(Library):
             j for j, name in enumerate(booster.feature_name()) if infos.get(name, {}).get("values")
         ]
 
+    def trained_levels(self, model: Any) -> dict[str, Any]:
+        booster = _booster(model)
+        names = [booster.feature_name()[j] for j in self.categorical_columns(model)]
+        levels = booster.pandas_categorical or []
+        return dict(zip(names, levels, strict=True)) if len(names) == len(levels) else {}
+
     def native_predictor(
         self, model: Any, sample: Table, y: Any, task: Task | None, classes: Array | None
     ) -> Predictor | None:

@@ -122,6 +122,12 @@ class XGBoost(Library):
         has_levels = coded and hasattr(booster, "get_categories")
         return coded if has_levels and not booster.get_categories().empty() else []
 
+    def trained_levels(self, model: Any) -> dict[str, Any]:
+        if not self.categorical_columns(model):
+            return {}
+        columns = _booster(model).get_categories(export_to_arrow=True).to_arrow()
+        return {name: levels.to_pylist() for name, levels in columns if levels is not None}
+
     def native_predictor(
         self, model: Any, sample: Table, y: Any, task: Task | None, classes: Array | None
     ) -> Predictor | None:

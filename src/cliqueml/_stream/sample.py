@@ -1,0 +1,88 @@
+"""The rows that a stream is planned on: a seeded sample of the source, or else the reference."""
+
+from collections.abc import Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+
+from cliqueml._data.dataset import Dataset
+from cliqueml._data.inputs import as_table, match_reference
+from cliqueml._models.columns import match_columns, trained_levels, trained_names
+from cliqueml._models.held_out import HeldOut, hold_out_all, with_other_rows
+from cliqueml._models.libraries import estimator_type
+from cliqueml._run.options import Resources
+from cliqueml._stream.partitions import Expected
+from cliqueml._stream.reader import join, read_rows, within_run
+from cliqueml._stream.source import Part, runs_of
+from cliqueml._typing import Array
+from cliqueml._workers import Workers
+from cliqueml._workers.progress import progress_bar
+
+
+def target_names(target: str | Sequence[str] | None) -> list[str]:
+    return [] if target is None else [target] if isinstance(target, str) else list(target)
+
+
+def expected_by(model: Any, target: Any, reference: Any, ids: Sequence[str]) -> Expected:
+    """Gather what the model and the reference say of the columns' types."""
+    needed = trained_names(model)
+    targets = target_names(target)
+
+    def values(name: str) -> Sequence[Any]:
+        if [name] == targets and hasattr(model, "classes_"):
+            return list(np.asarray(model.classes_).tolist())
+        if levels := trained_levels(model, name):
+            return levels
+        if reference is not None and (table := as_table(reference, "reference")).has(name):
+            return list(table.series(table.position(name, "reference")).dropna()[:100])
+        return []
+
+    def is_used(name: str) -> bool:
+        if name in targets:
+            return True
+        return (
+            name not in ids if needed is None else bool({name, name.replace(" ", "_")} & {*needed})
+        )
+
+    return Expected(values, is_used)
+
+
+def read_sample(
+    parts: list[Part],
+    sampled: Array,
+    workers: Workers,
+    resources: Resources,
+    columns: list[str] | None = None,
+) -> pa.Table:
+    tasks = [
+        (run, rows, columns) for run in runs_of(parts) if len(rows := within_run(sampled, run))
+    ]
+    tables = []
+    with progress_bar(resources.progress, "Sampling", len(tasks), "part") as advance:
+        for table in workers.map(read_rows, tasks):
+            tables.append(table)
+            advance(1)
+    return join(tables)
+
+
+def needs_labels(model: Any, task: str, classes: Any) -> bool:
+    """Say whether the task or the classes must be worked out from the target's values."""
+    kind = estimator_type(model)
+    knows = kind is not None and (kind != "classifier" or hasattr(model, "classes_"))
+    return not knows and task != "regression" and classes is None
+
+
+def hold_out_on_reference(
+    model: Any,
+    head: Dataset,
+    reference: Any,
+    y: pd.Series | pd.DataFrame | None,
+    task: str,
+    classes: Any,
+) -> HeldOut:
+    """Try the model on the reference, since the first rows of a source may all be alike."""
+    rows = match_reference(reference, match_columns(model, head.table), head.table)
+    return with_other_rows(hold_out_all(model, replace(head, table=rows, y=y), task, classes), head)
