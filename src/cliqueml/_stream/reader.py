@@ -48,11 +48,13 @@ class _NotingFile(io.RawIOBase):
 class Reader:
     """Reads forward through the parts of one run. Only one batch is in memory."""
 
-    def __init__(self, file: pa.NativeFile, part: Part, columns: list[str] | None) -> None:
+    def __init__(
+        self, file: pa.NativeFile, part: Part, columns: list[str] | None, n_cells: int
+    ) -> None:
         self._file = _NotingFile(file)
         buffer = _LOCAL_BUFFER if part.file.location.is_local else _REMOTE_BUFFER
         parquet = pq.ParquetFile(self._file, buffer_size=buffer, pre_buffer=False)
-        size = max(1, _READ_CELLS // parquet.metadata.num_columns)
+        size = max(1, n_cells // parquet.metadata.num_columns)
         self._batches = parquet.iter_batches(size, part.row_groups, columns, use_threads=False)
         self._batch: pa.RecordBatch = None
         self._end = 0
@@ -79,13 +81,16 @@ class Reader:
 
 
 @contextmanager
-def open_run(run: list[Part], columns: list[str] | None = None) -> Iterator[Reader]:
+def open_run(
+    run: list[Part], columns: list[str] | None = None, n_cells: int | None = None
+) -> Iterator[Reader]:
+    """`n_cells` is the size of a batch."""
     location = run[0].file.location
     with reading(location):
         file = location.open()
     with file:
         with reading(location):
-            reader = Reader(file, run[0], columns)
+            reader = Reader(file, run[0], columns, n_cells or _READ_CELLS)
         yield reader
 
 
@@ -118,8 +123,8 @@ def read_rows(run: list[Part], rows: Array, columns: list[str] | None = None) ->
 
 
 def first_row(parts: list[Part]) -> pa.Table:
-    with open_run(parts[:1]) as reader:
-        return next(reader.batches(parts[0]))[1].take([0])
+    with open_run(parts[:1], n_cells=1) as reader:
+        return next(reader.batches(parts[0]))[1]
 
 
 def read_frame(source: Location, expected: Expected) -> pd.DataFrame:
