@@ -1,6 +1,7 @@
 """Dask runs, on worker processes that these tests start on loopback."""
 
 import os
+import threading
 from pathlib import Path
 
 import numpy as np
@@ -117,3 +118,54 @@ def test_killing_a_worker_mid_run_loses_nothing(client, tmp_path):
     values = cq.explain_fitted(model, X, y, client=client).values
     assert Path(marker).exists()
     np.testing.assert_array_equal(values, cq.explain_fitted(model, X, y).values)
+
+
+def own_cluster(n_workers):
+    return distributed.LocalCluster(
+        n_workers=n_workers, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
+    )
+
+
+def test_a_stream_whose_workers_are_all_gone_stops_and_then_resumes(tmp_path, monkeypatch):
+    """A worker that is slow to restart, as on a busy machine, is dropped by its cluster."""
+    monkeypatch.setattr("cliqueml._workers.cluster._PATIENCE", 0.2)
+    X, _ = numbers(n=600)
+    rows = pd.DataFrame(X).add_prefix("x")
+    rows.assign(third=np.arange(600) // 200).to_parquet("in", partition_cols=["third"])
+    home = os.getpid()
+
+    def model(batch):
+        if os.getpid() != home and any(tmp_path.glob("out/_totals/part-*")):
+            os._exit(1)
+        return batch.x0 * batch.x1
+
+    with (
+        needs("dask").config.set({"distributed.deploy.lost-worker-timeout": "10ms"}),
+        own_cluster(1) as cluster,
+        distributed.Client(cluster, set_as_default=False) as client,
+        pytest.raises(RuntimeError, match="no workers left"),
+    ):
+        cq.explain_dataset(model, "in", "out", client=client)
+    assert len(pd.read_parquet("out")) == 200
+    result = pd.read_parquet(cq.explain_dataset(model, "in", "out"))
+    assert_close(result[list(rows)], cq.explain_fitted(model, rows).values)
+
+
+def test_a_run_says_that_it_waits_for_workers(monkeypatch):
+    monkeypatch.setattr("cliqueml._workers.cluster._PATIENCE", 0.1)
+    X, _ = numbers()
+    with (
+        own_cluster(0) as cluster,
+        distributed.Client(cluster.scheduler_address, set_as_default=False) as client,
+    ):
+
+        def start_a_worker(message, *_, **__):
+            if "has no workers" in str(message):
+                warned.append(message)
+                threading.Thread(target=cluster.scale, args=(1,)).start()
+
+        warned = []
+        monkeypatch.setattr("cliqueml._workers.cluster.warnings.warn", start_a_worker)
+        values = cq.explain_fitted(lambda rows: rows[:, 0], X, client=client).values
+    assert len(warned) == 1
+    assert_close(values, cq.explain_fitted(lambda rows: rows[:, 0], X).values)

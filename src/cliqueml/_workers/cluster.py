@@ -5,16 +5,20 @@ import pickle
 import warnings
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from typing import Any
 
 import cloudpickle
 import sklearn
-from distributed import KilledWorker
+from distributed import KilledWorker, LocalCluster
 
+from cliqueml._messages import CliqueWarning
 from cliqueml._workers.threads import run_task
 
 #: Tasks submitted ahead, per thread. It bounds the results that wait to be collected.
 _AHEAD = 8
+#: Seconds between looks at whether the cluster still has workers.
+_PATIENCE = 10.0
 
 
 class Cluster:
@@ -50,6 +54,7 @@ class Cluster:
                     )
                 if not futures:
                     return
+                self._wait_for(futures[0])
                 yield futures.popleft().result()
         except KilledWorker as error:
             raise RuntimeError(
@@ -59,3 +64,24 @@ class Cluster:
         finally:
             if futures:
                 self.client.cancel(list(futures))
+
+    def _wait_for(self, future: Any) -> None:
+        """Dask waits without a word for workers, even for those that will never come back."""
+        warned = False
+        while not future.done():
+            with suppress(TimeoutError):
+                future.exception(timeout=_PATIENCE)
+            if future.done() or self.client.nthreads():
+                continue
+            cluster = self.client.cluster
+            is_fixed = isinstance(cluster, LocalCluster) and not getattr(cluster, "_adaptive", None)
+            if is_fixed and not cluster.workers:
+                raise RuntimeError(
+                    "The local cluster has no workers left. It gives up on a worker that takes "
+                    "longer to restart than Dask's distributed.deploy.lost-worker-timeout. Start "
+                    "a new cluster and run again; a stream keeps its finished parts."
+                )
+            if not warned:
+                message = "The Dask cluster has no workers. The run waits until one joins."
+                warnings.warn(message, CliqueWarning, stacklevel=2)
+                warned = True
