@@ -89,6 +89,6 @@ def main() -> None:
         f"Scheduling costs {seconds(per_task)} per task.\n\n"
         f"**An estimate, not a measurement:** a billion such rows are {per_row * 1e9 / 3600:.1f} "
         f"core-hours and up to {n_tasks:,} tasks. On 100 cores, that is about {minutes:.0f} minutes, "
-        "if the storage keeps up with reading 400 GB three times and writing as much once."
+        "if the storage keeps up with reading 400 GB twice and writing as much once."
     )
     publish("scaling.md", "streaming", text)

@@ -16,6 +16,7 @@ from pyarrow import fs
 from sklearn.ensemble import RandomForestRegressor
 
 import cliqueml as cq
+from cliqueml._cli import main
 from cliqueml._stream import source
 from tests.samples import encoded, mixed, needs
 
@@ -102,6 +103,7 @@ def test_a_run_that_is_killed_and_resumed_equals_an_unbroken_local_one(bucket):
     joblib.dump(FOREST, "model")
     code = """
 import os, sys, joblib, cliqueml as cq
+from cliqueml._cli import main
 from cliqueml._stream import source, task
 source.PART_CELLS = 1000
 explain = task._explain_batch
@@ -133,6 +135,16 @@ def test_dask_workers_need_no_shared_disk(bucket):
             urls = bucket.url("in"), bucket.url("out")
             cq.explain_dataset(FOREST, *urls, client=client, reference=X, **OPTIONS)
     assert_same_as_local(bucket.files("out"), reference=X)
+
+
+def test_the_command_streams_from_and_to_a_store(bucket, capsys):
+    joblib.dump(FOREST, "model")
+    line = "--model-file model --trust-model --stream --target y --n-grid 4 --out"
+    assert main(["explain", bucket.url("in"), *line.split(), bucket.url("out")]) == 0
+    assert SECRET not in "".join(capsys.readouterr())
+    assert SECRET.encode() not in bucket.files("out")["report.html"]
+    files = bucket.files("out/importance.parquet")
+    assert_same_as_local({name.partition("/")[2]: data for name, data in files.items()})
 
 
 @pytest.mark.parametrize(
