@@ -15,7 +15,6 @@ from cliqueml._files.tables import check_names, read_table
 from cliqueml._models.columns import trained_names
 from cliqueml._models.presets import Preset
 from cliqueml._stream.folder import SAMPLE
-from cliqueml._stream.partitions import Expected
 from cliqueml._stream.reader import first_row, to_frame
 from cliqueml._stream.sample import expected_by
 from cliqueml._stream.source import cut_parts
@@ -52,7 +51,7 @@ def fitted(
     reading: FileFlags,
     sweep: SweepFlags,
 ) -> cq.Explanation:
-    options = _model_options(model, frame, target, trained, reading, sweep)
+    options = _model_options(model, frame, target, trained, _reference(trained, reading), sweep)
     with _client(sweep) as client:
         return cq.explain_fitted(model, frame, target, client=client, **options)
 
@@ -68,12 +67,12 @@ def streamed(
 ) -> cq.Explanation:
     """Give the sample of the streamed result."""
     ids = [] if reading.id in (None, "none") else [str(reading.id)]
-    # The reference is not read yet, so no partition column is refused for want of it here.
-    expected = Expected(expected_by(model, target, None, ids).values)
+    reference = _reference(trained, reading)
+    expected = expected_by(model, target, reference, ids)
     head = to_frame(first_row(cut_parts(locate(source), expected)))
     head = head.drop(columns=ids, errors="ignore")
     check_names("--target", [target], head.columns)
-    options = _model_options(model, head, target, trained, reading, sweep)
+    options = _model_options(model, head, target, trained, reference, sweep)
     with _client(sweep) as client:
         cq.explain_dataset(model, source, output, target=target, ids=ids, client=client, **options)
     with tempfile.TemporaryDirectory() as folder:
@@ -82,21 +81,24 @@ def streamed(
         return cq.load(copy)
 
 
+def _reference(trained: ModelFlags, reading: FileFlags) -> pd.DataFrame | None:
+    if trained.reference is None:
+        return None
+    hints = replace(reading.hints(None, []), drop=(), skip_lines=(), label="none")
+    return read_table(trained.reference, hints).frame
+
+
 def _model_options(
     model: Any,
     frame: pd.DataFrame,
     target: str | None,
     trained: ModelFlags,
-    reading: FileFlags,
+    reference: pd.DataFrame | None,
     sweep: SweepFlags,
 ) -> dict[str, Any]:
     needed = trained_names(model)
     columns = _among(needed, (name for name in frame.columns if name != target))
-    reference = None
     classes = trained.classes
-    if trained.reference is not None:
-        hints = replace(reading.hints(None, []), drop=(), skip_lines=(), label="none")
-        reference = read_table(trained.reference, hints).frame
     if classes and target is not None and frame[target].dtype.kind in "iuf":
         classes = pd.to_numeric(pd.Series(classes)).tolist()
     return sweep.options(columns) | {"reference": reference, "classes": classes}
