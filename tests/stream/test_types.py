@@ -169,3 +169,10 @@ def test_integer_categories_reach_a_booster_in_any_wrapper(library, wrapper):
     X.assign(y=y, id=range(200)).to_parquet("in")
     assert pd.read_parquet("in").key.dtype.kind == "i"
     assert_streams_as_in_memory(model, X, y)
+
+
+def test_a_partition_on_the_index_is_no_feature():
+    X, y = table([1, 2])
+    X.assign(y=y).set_index("key").to_parquet("in", partition_cols=["key"])
+    folder = cq.explain_dataset(lambda rows: rows.x, "in", "out", target="y")
+    assert list(pd.read_parquet(folder)) == ["row", "x"]

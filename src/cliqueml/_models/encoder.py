@@ -103,7 +103,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
 
     def levels(self) -> list[list[Any]]:
         """Give the levels of each input column. Numbers and dates have none."""
-        known = (rule.levels if isinstance(rule, _Levels) else [] for rule in self.rules_)
+        known = [list(rule.levels) if isinstance(rule, _Levels) else [] for rule in self.rules_]
         return [[level for level in levels if level != "\0missing"] for levels in known]
 
     def sources(self) -> Array:

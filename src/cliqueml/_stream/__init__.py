@@ -231,8 +231,9 @@ def _read_all_totals(
     folder: Folder, parts: list[Part], resources: Resources
 ) -> list[dict[str, Array]]:
     threads = Threads(resources.n_threads)
+    unused = ("checksums", "source_ranges")
     try:
-        return list(threads.map(read_totals, ((folder, part) for part in parts)))
+        return list(threads.map(read_totals, ((folder, part, unused) for part in parts)))
     except FileNotFoundError:
         raise ValueError(
             f"The workers' parts are not in {folder.location}. Use a folder that all machines "

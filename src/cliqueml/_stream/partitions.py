@@ -57,7 +57,8 @@ def with_constants(table: pa.Table, constants: Mapping[str, Any]) -> pa.Table:
     if not constants:
         return table
     if (record := table.schema.pandas_metadata) is not None:
-        record["columns"] = [one for one in record["columns"] if one["name"] not in constants]
+        retyped = [name for name in constants if name not in record["index_columns"]]
+        record["columns"] = [one for one in record["columns"] if one["name"] not in retyped]
         table = table.replace_schema_metadata({"pandas": json.dumps(record)})
     for name, value in constants.items():
         table = table.append_column(name, pa.repeat(value, len(table)))

@@ -3,7 +3,7 @@
 import hashlib
 import io
 import zipfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
@@ -78,10 +78,10 @@ def writing_part(folder: Folder, part: Part) -> Iterator[PartWriter]:
         np.savez(file, checksums=checksums, **writer.totals)
 
 
-def read_totals(folder: Folder, part: Part) -> dict[str, Array]:
+def read_totals(folder: Folder, part: Part, skipped: Sequence[str] = ()) -> dict[str, Array]:
     """The zip format has a checksum for each array."""
     with np.load(io.BytesIO((folder.location / totals_name(part)).read_bytes())) as arrays:
-        return dict(arrays)
+        return {name: arrays[name] for name in arrays if name not in skipped}
 
 
 def pack(table: pa.Table) -> Array:
