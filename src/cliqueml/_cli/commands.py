@@ -77,7 +77,9 @@ def explain(
             target = y.name
         else:
             path = Path(source.path if "://" in source.url else source.url)
-            found = read_table(path, reading.hints(target, runs.named_columns(model, fit, sweep)))
+            hints = reading.hints(target, runs.named_columns(model, fit, sweep))
+            expected = runs.expected(model, target, trained, reading) if path.is_dir() else None
+            found = read_table(path, hints, expected)
             frame = found.frame
             if not json:
                 print(findings.describe_reading(path, found), flush=True)

@@ -15,6 +15,7 @@ from cliqueml._files.tables import check_names, read_table
 from cliqueml._models.columns import trained_names
 from cliqueml._models.presets import Preset
 from cliqueml._stream.folder import SAMPLE
+from cliqueml._stream.partitions import Expected
 from cliqueml._stream.reader import first_row, to_frame
 from cliqueml._stream.sample import expected_by
 from cliqueml._stream.source import cut_parts
@@ -27,6 +28,13 @@ def named_columns(model: Any, fit: FitFlags, sweep: SweepFlags) -> list[str]:
     return [
         name for name in (fit.groups, fit.sample_weight, *needed, *sweep.named_columns()) if name
     ]
+
+
+def expected(model: Any, target: str | None, trained: ModelFlags, reading: FileFlags) -> Expected:
+    """Say what a trained model expects of a folder's partition columns."""
+    if model is None:
+        return Expected()
+    return expected_by(model, target, _reference(trained, reading), [str(reading.id)])
 
 
 def cross_validated(
@@ -68,8 +76,8 @@ def streamed(
     """Give the sample of the streamed result."""
     ids = [] if reading.id in (None, "none") else [str(reading.id)]
     reference = _reference(trained, reading)
-    expected = expected_by(model, target, reference, ids)
-    head = to_frame(first_row(cut_parts(locate(source), expected)))
+    parts = cut_parts(locate(source), expected_by(model, target, reference, ids))
+    head = to_frame(first_row(parts))
     head = head.drop(columns=ids, errors="ignore")
     check_names("--target", [target], head.columns)
     options = _model_options(model, head, target, trained, reference, sweep)

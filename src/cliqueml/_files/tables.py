@@ -18,6 +18,9 @@ from cliqueml._files.dialect import read_text
 from cliqueml._files.sheet import Hints, ReadError
 from cliqueml._files.workbook import read_workbook
 from cliqueml._messages import listing, suggestion
+from cliqueml._stream.partitions import Expected
+from cliqueml._stream.reader import read_frame
+from cliqueml._stream.storage import locate
 
 _ID_NAME = re.compile(
     r"(?i:(^|[ _.-])(id|uuid))$|^(?i:id[ _].*|index|key|rownames?|row|nr|no\.?|#)$|[a-z](ID|Id)$"
@@ -51,12 +54,12 @@ def check_names(flag: str, names: Iterable[str | None], known: Iterable[object])
             raise ReadError(f"{flag}: there is no column {name!r}. {suggestion(name, columns)}")
 
 
-def read_table(path: Path, hints: Hints) -> Reading:
+def read_table(path: Path, hints: Hints, expected: Expected | None = None) -> Reading:
     data = b"" if path.is_dir() else _unzipped(path.read_bytes())
     remarks: list[str] = []
     if path.is_dir() or data.startswith(b"PAR1"):
         frame, n_read = _select(
-            _read_parquet(path if path.is_dir() else io.BytesIO(data)), hints, remarks
+            _read_parquet(path if path.is_dir() else io.BytesIO(data), expected), hints, remarks
         )
         frame = frame.astype(dict.fromkeys(set(hints.categorical) - set(hints.drop), "category"))
         facts = ["Parquet"]
@@ -104,8 +107,10 @@ def _unzipped(data: bytes) -> bytes:
         raise ReadError(f"The gzip file is damaged ({error}). Copy it again.") from None
 
 
-def _read_parquet(source: Path | io.BytesIO) -> pd.DataFrame:
+def _read_parquet(source: Path | io.BytesIO, expected: Expected | None) -> pd.DataFrame:
     try:
+        if isinstance(source, Path):
+            return read_frame(locate(source), expected or Expected()).rename(columns=str)
         return pd.read_parquet(source).rename(columns=str)
     except Exception as error:
         raise ReadError(
