@@ -81,6 +81,8 @@ def streamed(
     head = head.drop(columns=ids, errors="ignore")
     check_names("--target", [target], head.columns)
     options = _model_options(model, head, target, trained, reference, sweep)
+    if options.pop("output", None) is not None:
+        raise ValueError("--output chooses the class of the effects, which --stream does not give.")
     with _client(sweep) as client:
         cq.explain_dataset(model, source, output, target=target, ids=ids, client=client, **options)
     with tempfile.TemporaryDirectory() as folder:
