@@ -1,5 +1,6 @@
 """Turn flags into one call of the library."""
 
+import tempfile
 from collections.abc import Iterable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
@@ -14,7 +15,11 @@ from cliqueml._files.tables import check_names, read_table
 from cliqueml._models.columns import trained_names
 from cliqueml._models.presets import Preset
 from cliqueml._stream.folder import SAMPLE
-from cliqueml._stream.source import cut_parts, first_row, to_frame
+from cliqueml._stream.partitions import Expected
+from cliqueml._stream.reader import first_row, to_frame
+from cliqueml._stream.sample import expected_by
+from cliqueml._stream.source import cut_parts
+from cliqueml._stream.storage import locate
 
 
 def named_columns(model: Any, fit: FitFlags, sweep: SweepFlags) -> list[str]:
@@ -23,6 +28,13 @@ def named_columns(model: Any, fit: FitFlags, sweep: SweepFlags) -> list[str]:
     return [
         name for name in (fit.groups, fit.sample_weight, *needed, *sweep.named_columns()) if name
     ]
+
+
+def expected(model: Any, target: str | None, trained: ModelFlags, reading: FileFlags) -> Expected:
+    """Say what a trained model expects of a folder's partition columns."""
+    if model is None:
+        return Expected()
+    return expected_by(model, target, _reference(trained, reading), [str(reading.id)])
 
 
 def cross_validated(
@@ -47,7 +59,7 @@ def fitted(
     reading: FileFlags,
     sweep: SweepFlags,
 ) -> cq.Explanation:
-    options = _model_options(model, frame, target, trained, reading, sweep)
+    options = _model_options(model, frame, target, trained, _reference(trained, reading), sweep)
     with _client(sweep) as client:
         return cq.explain_fitted(model, frame, target, client=client, **options)
 
@@ -63,12 +75,27 @@ def streamed(
 ) -> cq.Explanation:
     """Give the sample of the streamed result."""
     ids = [] if reading.id in (None, "none") else [str(reading.id)]
-    head = to_frame(first_row(cut_parts(Path(source)))).drop(columns=ids, errors="ignore")
+    reference = _reference(trained, reading)
+    parts = cut_parts(locate(source), expected_by(model, target, reference, ids))
+    head = to_frame(first_row(parts))
+    head = head.drop(columns=ids, errors="ignore")
     check_names("--target", [target], head.columns)
-    options = _model_options(model, head, target, trained, reading, sweep)
+    options = _model_options(model, head, target, trained, reference, sweep)
+    if options.pop("output", None) is not None:
+        raise ValueError("--output chooses the class of the effects, which --stream does not give.")
     with _client(sweep) as client:
         cq.explain_dataset(model, source, output, target=target, ids=ids, client=client, **options)
-    return cq.load(Path(output, SAMPLE))
+    with tempfile.TemporaryDirectory() as folder:
+        copy = Path(folder, SAMPLE)
+        copy.write_bytes((locate(output) / SAMPLE).read_bytes())
+        return cq.load(copy)
+
+
+def _reference(trained: ModelFlags, reading: FileFlags) -> pd.DataFrame | None:
+    if trained.reference is None:
+        return None
+    hints = replace(reading.hints(None, []), drop=(), skip_lines=(), label="none")
+    return read_table(trained.reference, hints).frame
 
 
 def _model_options(
@@ -76,16 +103,12 @@ def _model_options(
     frame: pd.DataFrame,
     target: str | None,
     trained: ModelFlags,
-    reading: FileFlags,
+    reference: pd.DataFrame | None,
     sweep: SweepFlags,
 ) -> dict[str, Any]:
     needed = trained_names(model)
     columns = _among(needed, (name for name in frame.columns if name != target))
-    reference = None
     classes = trained.classes
-    if trained.reference is not None:
-        hints = replace(reading.hints(None, []), drop=(), skip_lines=(), label="none")
-        reference = read_table(trained.reference, hints).frame
     if classes and target is not None and frame[target].dtype.kind in "iuf":
         classes = pd.to_numeric(pd.Series(classes)).tolist()
     return sweep.options(columns) | {"reference": reference, "classes": classes}
