@@ -5,7 +5,17 @@ import importlib
 import os
 import warnings
 
-NAMES = ("rivals", "growth", "overhead", "gpu", "check", "calibration", "notes", "streaming")
+NAMES = (
+    "rivals",
+    "growth",
+    "overhead",
+    "gpu",
+    "check",
+    "calibration",
+    "notes",
+    "streaming",
+    "reading",
+)
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)

@@ -1,10 +1,16 @@
 """Decide what each column of text holds: numbers, dates, booleans or text."""
 
+from collections.abc import Callable
+from typing import Any
+
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from cliqueml._files import dates, numbers
-from cliqueml._files.sheet import Hints, ReadError
+from cliqueml._files.sheet import Hints, ReadError, Sheet
+from cliqueml._typing import Array
 
 #: These mean "missing" among numbers, dates and booleans. In a column of text they are text.
 GAP_WORDS = [
@@ -12,119 +18,120 @@ GAP_WORDS = [
     "#n/a", "#nv", "#div/0!", "#value!", "#num!", "#ref!", "#null!", "#name?",
 ]  # fmt: skip
 _TRUTHS = {"true": True, "false": False, "wahr": True, "falsch": False}
+_SAMPLE_CELLS = 200
 
 
-def is_gap_word(cells: pd.Series) -> pd.Series:
-    return cells.str.lower().isin(GAP_WORDS)
+def _plain_numbers(body: Sheet, columns: dict[str, int], hints: Hints) -> dict[str, Array]:
+    """Give the columns that pyarrow casts as they stand, with a decimal point, and are no codes."""
+    spellings = [spell(word) for word in GAP_WORDS for spell in (str, str.upper, str.title)]
+    gaps = pa.array(["", *spellings, *hints.missing], body.cells.type)
+    cells = pc.if_else(pc.is_in(body.cells, gaps), None, body.cells)
+    lengths = body.grid(pc.binary_length(body.cells))
+    padded = body.grid(pc.starts_with(body.cells, "0")) & (lengths > 1)
+    digits = body.grid(pc.ascii_is_decimal(body.cells))
+    has_code = (digits & (padded | (lengths > 15))).any(axis=0)
+    plain = {}
+    for name, j in columns.items():
+        if has_code[j] or name in hints.categorical:
+            continue
+        column = cells.slice(j * len(body.lines), len(body.lines))
+        try:
+            if len(column) > _SAMPLE_CELLS:  # A long cast is slow to fail.
+                column[:_SAMPLE_CELLS].cast(pa.float64())
+            plain[name] = column.cast(pa.float64()).to_numpy(zero_copy_only=False)
+        except pa.ArrowInvalid:
+            continue
+    return plain
 
 
-def _mostly(fits: pd.Series, cells: pd.Series, name: str, kind: str) -> bool:
-    """Say whether all cells fit. If only a few do not, they are mistakes, and are named."""
-    if fits.all():
-        return True
+def _holds(test: Callable[[pd.Series], pd.Series], cells: pd.Series, name: str, kind: str) -> bool:
+    """Say whether all cells pass a test. If only a few do not, they are mistakes, and are named."""
+    fits = test(cells)
     odd = cells[~fits]
     few = len(odd) <= max(1, 0.05 * len(cells)) and len(odd) < fits.sum() / 2
-    if few or (fits.mean() >= 0.5 and cells[fits].nunique() > 20):
+    if len(odd) and (few or (fits.mean() >= 0.5 and cells[fits].nunique() > 20)):
         more = f", and {len(odd) - 1:,} more such cells" * (len(odd) > 1)
         raise ReadError(
             f"Column {name!r} holds {kind}, but line {odd.index[0]} has {odd.iloc[0]!r}{more}. "
             f"Correct it, or pass --missing {odd.iloc[0]!r}, --skip-line {odd.index[0]} or "
             f"--categorical {name!r}."
         )
-    return False
+    return not len(odd)
 
 
-def _check_units(cells: pd.Series, name: str) -> None:
-    odd = numbers.odd_unit(cells)
-    if len(odd):
-        raise ReadError(
-            f"Column {name!r} mixes units: line {odd.index[0]} has {odd.iloc[0]!r}. Convert it to "
-            f"one unit, or pass --drop {name!r} or --categorical {name!r}."
-        )
+def _classify(column: pd.Series, name: str, hints: Hints) -> tuple[str, pd.Series]:
+    """Give "numbers" or "dates" with the cells still to parse, or "done" with the values.
+
+    A sample rules a kind out. Only the whole column rules one in.
+    """
+    if column.str.startswith(("'", '="')).any():  # A spreadsheet's marks for "keep as text".
+        column = column.str.replace(r'^="(.*)"$', r"\1", regex=True)
+        column = column.str.replace(r"^'([-+=@\d].*)$", r"\1", regex=True)
+    present = column[~column.isin(["", *hints.missing])]
+    cells = present[~present.str.lower().isin(GAP_WORDS)]
+    if not len(cells):
+        is_text = len(present) and name in hints.categorical
+        return "done", present.astype(str) if is_text else pd.Series(np.nan, column.index)
+    sample = cells.sample(min(len(cells), _SAMPLE_CELLS), random_state=0)
+    if sample.iloc[0].lower() in _TRUTHS and cells.str.lower().isin(_TRUTHS).all():
+        truths = cells.str.lower().map(_TRUTHS)
+        return "done", truths.astype(bool if len(cells) == len(column) else "boolean")
+    if sample.str.contains(r"\d|(?i:^-?inf)").mean() < 0.25 or (
+        cells.str.fullmatch(r"\d+").mean() > 0.5 and cells.str.fullmatch(r"0\d+|\d{16,}").any()
+    ):  # Words, or codes that would lose leading zeros or their last digits.
+        return "done", present.astype(str)
+    if name in hints.categorical:
+        whole = cells.str.fullmatch(r"-?\d+(\.0)?").all()
+        return "done", cells.astype(float).astype(np.int64) if whole else present.astype(str)
+    if numbers.is_number(sample).any() and _holds(numbers.is_number, cells, name, "numbers"):
+        numbers.check_units(cells, name)
+        return "numbers", numbers.bare(cells)
+    if (hours := dates.as_hours(cells)) is not None:
+        return "done", hours
+    has_unit = sample.str.fullmatch(r"-?[\d.,]+( |[.,]\d+)[^\d\s.,:/-]{1,5}")
+    if has_unit.mean() > 0.9 and cells.nunique() > 20:
+        numbers.check_units(cells, name)
+    elif dates.is_date(sample).any() and _holds(dates.is_date, cells, name, "dates"):
+        return "dates", cells
+    return "done", present.astype(str)
 
 
-def _decimal(
-    spelled: numbers.Spelling, cells: pd.Series, name: str, given: str | None, elsewhere: set[str]
-) -> str:
-    proven = {mark: spelled.proves(mark) for mark in ".," if spelled.proves(mark).any()}
-    marks = {given} if given else set(proven) or elsewhere
-    if proven:
-        mark = given or max(proven, key=lambda one: proven[one].sum())
-        if spelled.fits[mark].all():
-            return mark
-        line = cells.index[~spelled.fits[mark]][0]
-        raise ReadError(
-            f"Column {name!r} has the decimal mark {mark!r}, but line {line} has {cells[line]!r}. "
-            "Correct it, or pass --decimal."
-        )
-    if len(marks) != 1 and spelled.has_marks.any():
-        line = cells.index[spelled.has_marks][0]
-        raise ReadError(
-            f"In column {name!r}, {cells[line]!r} on line {line} could have a decimal mark or a "
-            "thousands separator. Pass --decimal . or --decimal ,"
-        )
-    return min(marks, default=".")
+def _whole_if_possible(values: Array) -> Array:
+    is_whole = values[0].is_integer() and (np.trunc(values) == values).all()
+    return values.astype(np.int64) if is_whole and np.abs(values).max() < 2**53 else values
 
 
-def convert(
-    frame: pd.DataFrame, hints: Hints, usual_decimal: str | None
-) -> tuple[pd.DataFrame, list[str]]:
-    """Type each column. Also give the conventions that were found, in words."""
-    out: dict[str, pd.Series] = {}
-    spelled = {}
-    dated = []
-    known = {}
-    for name in map(str, frame.columns):
-        column = frame[name]
-        if column.str.startswith(("'", '="')).any():  # A spreadsheet's marks for "keep as text".
-            column = column.str.replace(r'^="(.*)"$', r"\1", regex=True).str.replace(
-                r"^'([-+=@\d].*)$", r"\1", regex=True
-            )
-        present = column[(column != "") & ~column.isin(hints.missing)]
-        known[name] = cells = present[~is_gap_word(present)]
-        out[name] = present.astype(str)
-        lenient = name in hints.categorical
-        if not len(present) or (not len(cells) and not lenient):
-            out[name] = pd.Series(np.nan, frame.index)
-        elif not len(cells) or numbers.are_codes(cells):
-            continue
-        elif cells.str.lower().isin(_TRUTHS).all():
-            out[name] = (
-                cells.str.lower()
-                .map(_TRUTHS)
-                .astype(bool if len(cells) == len(frame) else "boolean")
-            )
-        elif lenient:
-            whole: object = cells.str.fullmatch(r"-?\d+(\.0)?").all()
-            out[name] = cells.astype(float).astype(np.int64) if whole else out[name]
-        elif _mostly((spelling := numbers.spelling(cells)).is_number, cells, name, "numbers"):
-            _check_units(cells, name)
-            spelled[name] = spelling
-        elif cells.str.fullmatch(r"\d{1,2}:[0-5]\d(:[0-5]\d)?").all():  # Times of day, as hours.
-            parts = cells.str.split(":", expand=True).astype(float).fillna(0)
-            out[name] = parts.dot(60.0 ** -np.arange(parts.shape[1]))
-        elif numbers.are_measures(cells):
-            _check_units(cells, name)
-        elif _mostly(dates.is_date(cells), cells, name, "dates"):
-            dated.append(name)
-    found = []
-    marks = {mark for mark in ".," if any(one.proves(mark).any() for one in spelled.values())}
-    for name, spelling in spelled.items():
-        mark = _decimal(
-            spelling, known[name], name, hints.decimal, marks or set(usual_decimal or "")
-        )
-        values = spelling.values(mark)
-        whole = (
-            len(values) == len(frame) and (values.abs() < 2**53).all() and (values % 1 == 0).all()
-        )
-        out[name] = values.astype(np.int64) if whole else values
-        if spelling.has_marks.any():
-            found.append("decimal point" if mark == "." else "decimal comma")
-    orders = {order for name in dated for order in dates.proven_orders(known[name])}
-    for name in dated:
-        out[name], order = dates.parse_dates(known[name], name, hints.date_order, orders)
-        found += [f"dates as {order}"] * bool(order)
-    for name in set(hints.categorical) & set(out):
-        out[name] = out[name].astype("category")
-    typed = pd.DataFrame({name: values.reindex(frame.index) for name, values in out.items()})
-    return typed, list(dict.fromkeys(found))
+def convert(body: Sheet, columns: dict[str, int], hints: Hints) -> tuple[pd.DataFrame, list[str]]:
+    """Type the columns, indexed by line. Also give the conventions that were found, in words."""
+    plain = _plain_numbers(body, columns, hints)
+    kinds: dict[str, dict[str, pd.Series]] = {"numbers": {}, "dates": {}, "done": {}}
+    for name, j in columns.items():
+        if name not in plain:
+            kind, cells = _classify(body.column(j), name, hints)
+            kinds[kind][name] = cells
+
+    has_point = body.grid(pc.match_substring(body.cells, ".")).any(axis=0)
+    pointed = [name for name in plain if has_point[columns[name]]]
+    marks = {mark for cells in kinds["numbers"].values() for mark in numbers.proofs(cells)}
+    if any("." in numbers.proofs(body.column(columns[name])) for name in pointed):
+        marks.add(".")
+    marks = set(hints.decimal or marks or body.usual_decimal)
+    found = ["decimal point"] if pointed and marks == {"."} else []
+    if marks != {"."}:  # The cast assumed a decimal point, so it is in doubt.
+        for name in pointed:
+            kinds["numbers"][name] = body.column(columns[name])[~np.isnan(plain[name])]
+    for name, cells in kinds["numbers"].items():
+        values, mark = numbers.parse_numbers(cells, name, hints.decimal, marks)
+        plain[name] = values.reindex(body.lines).to_numpy()
+        found += ["decimal point" if mark == "." else "decimal comma"] if mark else []
+
+    orders = {order for cells in kinds["dates"].values() for order in dates.proven_orders(cells)}
+    for name, cells in kinds["dates"].items():
+        kinds["done"][name], order = dates.parse_dates(cells, name, hints.date_order, orders)
+        found += [f"dates as {order}"] if order else []
+
+    typed: dict[str, Any] = {name: _whole_if_possible(values) for name, values in plain.items()}
+    for name, values in kinds["done"].items():
+        typed[name] = values.astype("category") if name in hints.categorical else values
+    frame = pd.DataFrame({name: typed[name] for name in columns}, index=body.lines)
+    return frame, list(dict.fromkeys(found))

@@ -1,4 +1,4 @@
-"""Dates as people write them."""
+"""Dates and times of day as people write them."""
 
 import pandas as pd
 
@@ -16,6 +16,21 @@ _YEAR_LAST = rf"\d{{1,2}}[-/.]\d{{1,2}}[-/.]{_YEAR}{_TIME}"
 
 def is_date(cells: pd.Series) -> pd.Series:
     return cells.str.fullmatch(f"({_YEAR_FIRST}|{_IN_WORDS}|{_YEAR_LAST})")
+
+
+def as_hours(cells: pd.Series) -> pd.Series | None:
+    """Give times of day as hours, or None unless every cell is one."""
+    colons = r"\d{1,2}:[0-5]\d(:[0-5]\d([.,]\d+)?)?( ?[AaPp][Mm])?"
+    dots = r"([01]?\d|2[0-4])\.[0-5]\d\.[0-5]\d([.,]\d+)?"
+    dotted_date = r"(0?[1-9]|[12]\d)\.(0[1-9]|1[0-2])\.\d\d"
+    if not cells.str.fullmatch(f"({colons}|{dots})").all():
+        return None
+    if cells.str.fullmatch(dotted_date).mean() > 0.9:
+        return None
+    parts = cells.str.replace(",", ".").str.extract(r"(\d+)[:.](\d+)[:.]?([\d.]+)?").astype(float)
+    half = cells.str[-2:].str.lower().map({"am": 0, "pm": 12}).astype(float)
+    hours = parts[0].where(half.isna(), parts[0] % 12 + half)
+    return hours + parts[1] * 60.0**-1 + parts[2].fillna(0) * 60.0**-2
 
 
 def _two_numbers(cells: pd.Series) -> tuple[pd.Series, pd.Series]:
@@ -62,13 +77,7 @@ def parse_dates(
     rest = cells[first.index].str.replace(r"^\d+\D\d+\D", "", regex=True)
     rest = rest.mask(~rest.str.match(r"\d{4}"), _century(rest.str[:2]) + rest)
     text = cells.astype(object)
-    text[first.index] = (
-        month.astype(str).astype(object)
-        + "/"
-        + day.astype(str).astype(object)
-        + "/"
-        + rest.astype(object)
-    )
+    text[first.index] = [f"{m}/{d}/{year}" for m, d, year in zip(month, day, rest, strict=True)]
     dates = pd.to_datetime(text, format="mixed", errors="coerce", utc=True)
     bad = dates.isna() | (month > 12).reindex(dates.index, fill_value=False)
     if bad.any():

@@ -1,114 +1,140 @@
-"""Delimited text: find the encoding and the separator, and split it into cells."""
+"""Delimited text: choose the separator on a sample, and let pyarrow split the cells."""
 
-import codecs
 import csv
-import io
-import itertools
 import re
+import unicodedata
 from collections import Counter
-from collections.abc import Iterator
+from typing import Any
+
+import charset_normalizer
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
 
 from cliqueml._files.sheet import Hints, ReadError, Sheet
 
 #: On a tie the earlier one wins, since commas and spaces also occur inside cells.
 SEPARATORS = {"\t": "tab", ";": "semicolon", "|": "bar", ",": "comma", " ": "space"}
-_MARKS = [
-    (codecs.BOM_UTF32_LE, "utf-32"), (codecs.BOM_UTF32_BE, "utf-32"), (codecs.BOM_UTF8, "utf-8-sig"),
-    (codecs.BOM_UTF16_LE, "utf-16"), (codecs.BOM_UTF16_BE, "utf-16"),
-]  # fmt: skip
-_NUMBER_LIKE = re.compile(r"\s*[-+]?[\d.,]+\s*")
-_SAMPLE_RECORDS = 300
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
+_QUOTED = r'"(?:[^"]++|"")*+"'
 
 
-def decode(data: bytes, encoding: str | None) -> tuple[str, str]:
-    """Give the text and its encoding: by byte-order mark, else UTF-8, else Windows-1252."""
-    marked = next((name for mark, name in _MARKS if data.startswith(mark)), None)
-    head = data[:2000]
-    if marked is None and head.count(0) > len(head) / 4:
-        marked = "utf-16-le" if head[1::2].count(0) > head[::2].count(0) else "utf-16-be"
-    for name in [encoding or marked] if encoding or marked else ["utf-8", "cp1252"]:
-        try:
-            text = data.decode(str(name))
-        except LookupError:
-            raise ReadError(
-                f"--encoding {name!r} is not known. Try utf-8, cp1252 or latin-1."
-            ) from None
-        except UnicodeError:
-            continue
-        text = text.lstrip("\ufeff").rstrip("\x1a\x00")
-        if "\x00" in text:
-            break
-        guessed = name == "cp1252" and not encoding
-        return text, "not UTF-8, so read as cp1252" if guessed else str(name).removesuffix("-sig")
-    raise ReadError(
-        "The file is not text in a known encoding. Pass --encoding, or save it as UTF-8 CSV."
-    )
-
-
-def _records(text: str, sep: str, strict: bool) -> Iterator[tuple[int, list[str]]]:
-    lines = (
-        line.strip(" \r\n") + "\n" if sep == " " else line for line in io.StringIO(text, newline="")
-    )
-    reader = csv.reader(lines, delimiter=sep, skipinitialspace=True, strict=strict)
-    start = 1
-    try:
-        for record in reader:
-            if any(cell.strip() for cell in record):
-                yield start, record
-            start = reader.line_num + 1
-    except csv.Error as error:
+def _decode(data: bytes, encoding: str | None) -> tuple[str, str]:
+    """Give the text, with plain line ends and composed accents, and its encoding."""
+    allowed = [encoding] if encoding else _ENCODINGS
+    match = charset_normalizer.from_bytes(data, cp_isolation=allowed, threshold=np.inf).best()
+    if match is None:
         raise ReadError(
-            f"Line {start} has a quote that is not closed properly ({error}). Fix that line."
-        ) from None
+            f"The file is not text in {encoding or 'a known encoding'}. Pass --encoding with a "
+            "name such as latin-1 or shift-jis, or save it as UTF-8 CSV."
+        )
+    text = unicodedata.normalize("NFC", str(match)).lstrip("\ufeff").rstrip("\x1a\x00")
+    if "\r" in text:
+        text = text.replace("\r\n", "\n").replace("\r", "\n")
+    return text.removesuffix("\n") + "\n", match.encoding.replace("_", "-")
 
 
-def _fit(text: str, sep: str) -> tuple[float, ...]:
-    """Score a separator: do the records split evenly, and into clean cells?"""
+def _tidy(text: str, sep: str) -> str:
+    """Remove the padding that pyarrow would take for content: alignment, and spaces by quotes."""
+    if sep == " ":
+        text = re.sub(r"(?m)^[ \t]+|[ \t]+$", "", text)
+        return re.sub(rf"(?<!\S)({_QUOTED})|[ \t]+", lambda found: found[1] or " ", text)
+    if '"' in text and (f'{sep} "' in text or '  "' in text or '\n "' in text or '" ' in text):
+        ends = re.escape(sep) + "\n"
+        return re.sub(rf"(?<![^{ends}]) *({_QUOTED}) *(?=[{ends}])", r"\1", text)
+    return text
+
+
+def _fit(sample: str, sep: str) -> tuple[tuple[float, ...], int]:
+    """Score a separator: do the lines split evenly, and into clean cells? Also give their width."""
+    lines = _tidy(sample, sep).splitlines(keepends=True)
     try:
-        records = [
-            r
-            for _, r in itertools.islice(_records(text, sep, False), _SAMPLE_RECORDS)
-            if r[0][:1] != "#"
-        ]
-    except ReadError:
-        return (0,)
-    widths = Counter(len(record) for record in records if len(record) > 1)
-    if 2 * widths.total() <= len(records) - 6 or not widths:
-        return (0,)
+        rows = [row for row in csv.reader(lines, delimiter=sep) if any(row) and row[0][:1] != "#"]
+    except csv.Error:
+        return (0,), 1
+    widths = Counter(len(row) for row in rows if len(row) > 1)
+    if not widths or 2 * widths.total() <= len(rows) - 6:
+        return (0,), 1
     width, count = widths.most_common(1)[0]
-    cells = [cell for record in records if len(record) == width for cell in record]
-    numbers = sum(bool(_NUMBER_LIKE.fullmatch(cell)) for cell in cells) / len(cells)
-    unsplit = sum(any(other in cell for other in '\t;"' if other != sep) for cell in cells) / len(
-        cells
+    cells = [cell.strip() for row in rows if len(row) == width for cell in row[:30]]
+    numbers = np.mean([bool(re.fullmatch(r"[-+]?[\d.,]+", cell)) for cell in cells])
+    unsplit = np.mean([bool(set(cell) & set('\t;"') - {sep}) for cell in cells])
+    aligned = sum(bool(re.fullmatch(r"[-\d.?]+  +[-\d.? ]+", cell)) for cell in cells)
+    plausible = numbers > 0.5 if sep == " " else aligned < count / 2
+    even = count >= 0.7 * len(rows)
+    return (bool(plausible), even, sep != " ", round(float(numbers - unsplit), 1), count), width
+
+
+def _check(text: str, sep: str) -> None:
+    """Refuse what pyarrow would split without complaint, but wrongly."""
+    if re.match(r"(?i)(\s*+%.*+)*+\s*@relation\s", text):
+        raise ReadError("ARFF files are not supported. Save the data as CSV or Parquet.")
+    if "\x00" in text:
+        line = text.count("\n", 0, text.index("\x00")) + 1
+        raise ReadError(f"Line {line} holds a NUL character. Remove it, or save the file as CSV.")
+    ends = re.escape(sep) + "\n"
+    sound = rf'(?:[^"]++|(?<=[^{ends}])"|{_QUOTED}(?=[{ends}]))*+'
+    if '"' in text and (found := re.match(sound, text)) and found.end() < len(text):
+        line = text.count("\n", 0, found.end()) + 1
+        raise ReadError(f"Line {line} has a quote that is not closed properly. Fix that line.")
+
+
+def _split(text: str, sep: str, width: int) -> tuple[pa.Table, list[Any]]:
+    """Give the rows of one width as a table of text, and pyarrow's record of each other row."""
+    others: list[Any] = []
+
+    def set_aside(row: Any) -> str:
+        others.append(row)
+        return "skip"
+
+    names = [str(j) for j in range(width)]
+    table = pyarrow.csv.read_csv(
+        pa.BufferReader(text.encode()),
+        pyarrow.csv.ReadOptions(column_names=names, use_threads=False, block_size=2**24),
+        pyarrow.csv.ParseOptions(
+            delimiter=sep,
+            newlines_in_values=True,
+            ignore_empty_lines=False,
+            invalid_row_handler=set_aside,
+        ),
+        pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string())),
     )
-    even = count >= 0.7 * len(records)
-    return (sep != " " or numbers > 0.5, even, sep != " ", round(numbers - unsplit, 1), count)
+    return table, others
 
 
 def read_text(data: bytes, hints: Hints) -> Sheet:
-    text, encoding = decode(data, hints.encoding)
+    text, encoding = _decode(data, hints.encoding)
     names = {name: sep for sep, name in SEPARATORS.items()} | {"\\t": "\t"}
     sep = names.get(hints.sep or "", hints.sep)
-    if declared := re.match(r'"?sep=([^\r\n"])"?[ \t,;]*(?=[\r\n])', text):  # Excel's own hint.
+    if declared := re.match(r'"?sep=([^\n"])"?[ \t,;]*(?=\n)', text):  # Excel's own hint.
         sep = sep or declared[1]
         text = text[declared.end() :]
+    if sep is not None and (len(sep) != 1 or sep in '"\r\n' or not "\0" < sep < "\x7f"):
+        words = ", ".join(SEPARATORS.values())
+        raise ReadError(f"--sep must be one ASCII character, or one of {words}; got {sep!r}.")
+    sample = text[: text.find("\n", 50_000) + 1 or None]
+    fits = {one: _fit(sample, one) for one in sep or SEPARATORS}
     if sep is None:
-        sample = text[:2_000_000]
-        fits = {one: _fit(sample, one) for one in SEPARATORS}
-        sep = max(fits, key=fits.__getitem__) if any(fit[0] for fit in fits.values()) else ","
-    if len(sep) != 1 or sep in '"\r\n':
-        raise ReadError(
-            f"--sep must be one character, or one of {', '.join(SEPARATORS.values())}; got {sep!r}."
-        )
-    try:
-        found = list(_records(text, sep, strict=True))
-    except ReadError:  # Spaces after a closing quote are harmless.
-        tidied = re.sub(rf'" +(?=[{re.escape(sep)}\r\n]|\Z)', '"', text)
-        found = list(_records(tidied, sep, strict=True))
+        sep = max(fits, key=lambda one: fits[one][0])
+        sep = sep if fits[sep][0][0] else ","
+    text = _tidy(text, sep)
+    _check(text, sep)
+
+    table, ragged = _split(text, sep, fits[sep][1])
+    widths = np.full(len(table) + len(ragged), table.num_columns)
+    if ragged:  # Pad them, split them too, and put them back in their places.
+        widths[[row.number - 1 for row in ragged]] = [row.actual_columns for row in ragged]
+        widest = int(widths.max())
+        padded = "".join(row.text + sep * (widest - row.actual_columns) + "\n" for row in ragged)
+        places = np.argsort(widths != table.num_columns, kind="stable")
+        table = pa.concat_tables([table, _split(padded, sep, widest)[0]], promote_options="default")
+        table = table.take(np.argsort(places))
+    cells = pa.concat_arrays([chunk for column in table.columns for chunk in column.chunks])
+    cells = cells.fill_null("")
+    spans = np.ones(len(table), dtype=int)
+    if '"' in text and text.count("\n") > len(table):  # Some cells hold line breaks.
+        spans += np.asarray(pc.count_substring(cells, "\n")).reshape(-1, len(table)).sum(axis=0)
+    lines = np.cumsum(spans) - spans + 1
     description = f"{SEPARATORS.get(sep, repr(sep))}-separated text, {encoding}"
-    return Sheet(
-        [r for _, r in found],
-        [line for line, _ in found],
-        description,
-        "." if sep in ", " else None,
-    )
+    return Sheet(cells, lines, widths, description, "." if sep in ", " else "").trimmed()

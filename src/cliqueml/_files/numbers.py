@@ -1,94 +1,83 @@
 """Numbers as people write them: decimal commas, thousands, currencies and percentages."""
 
 import re
-from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
 
-_PLAIN = r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?"
+from cliqueml._files.sheet import ReadError
+
 _CURRENCY = r"(US\$|[$€£¥₹]|USD|EUR|GBP|CHF)"
+_ONLY_DIGITS_AND_MARKS = r"[-+]?[\d.,]+([eE][-+]?\d+)?"
 
 
-def _pattern(decimal: str) -> str:
+def _fits(cells: pd.Series, decimal: str) -> pd.Series:
     point, thousands = (r"\.", ",") if decimal == "." else (",", r"\.")
     western = rf"[1-9]\d{{0,2}}(({thousands}\d{{3}})+|([ '’]\d{{3}})+)"
     indian = rf"[1-9]\d?({thousands}\d\d)+{thousands}\d{{3}}"
-    whole = rf"(\d+|{western}|{indian})"
-    return rf"[-+]?(({whole}({point}\d*)?|{point}\d+)([eE][-+]?\d+)?|(?i:inf|infinity))"
+    digits = rf"((\d+|{western}|{indian})({point}\d*)?|{point}\d+)"
+    return cells.str.fullmatch(rf"[-+]?({digits}([eE][-+]?\d+|%)?|(?i:inf|infinity))")
 
 
-@dataclass(frozen=True)
-class Spelling:
-    """A column's non-missing cells without their signs of currency and per cent.
-
-    `fits` says, for each decimal mark, which cells are numbers under it.
-    """
-
-    bare: pd.Series
-    percent: pd.Series | None
-    fits: dict[str, pd.Series]
-
-    @property
-    def is_number(self) -> pd.Series:
-        return self.fits["."] | self.fits[","]
-
-    def proves(self, decimal: str) -> pd.Series:
-        return self.fits[decimal] & ~self.fits["," if decimal == "." else "."]
-
-    @property
-    def has_marks(self) -> pd.Series:
-        return self.bare.str.contains(r"[.,]")
-
-    def values(self, decimal: str) -> pd.Series:
-        text = self.bare.str.replace(
-            "[, '’]" if decimal == "." else "[. '’]", "", regex=True
-        ).str.replace(",", ".")
-        if self.percent is not None:  # Shifting the exponent is exact, and dividing is not.
-            text = text.mask(self.percent, text + "e-2")
-        return text.str.removeprefix("+").astype("float64[pyarrow]").astype(np.float64)
+def bare(cells: pd.Series) -> pd.Series:
+    """Remove currencies and a unit that all cells share, and put a plain minus sign first."""
+    if cells.str.fullmatch(_ONLY_DIGITS_AND_MARKS).all():
+        return cells
+    cells = cells.str.normalize("NFKC").str.replace("[−–]", "-", regex=True)
+    cells = cells.str.replace(rf" ?{_CURRENCY} ?", "", regex=True).str.replace(" %", "%")
+    unit = re.fullmatch(r"[-+(\d.,' ]*\d( ?[^\d\s.,%)/:-][^\d]{0,11}[23]?)", cells.iloc[0])
+    if unit and cells.str.endswith(unit[1]).all():
+        cells = cells.str.removesuffix(unit[1])
+    cells = cells.str.replace(r"^\((.*)\)(%?)$", r"-\1\2", regex=True)
+    return cells.str.replace(r"^([\d.,]+)-(%?)$", r"-\1\2", regex=True)
 
 
-def spelling(cells: pd.Series) -> Spelling:
-    bare = cells
-    percent = None
-    if not cells.str.fullmatch(_PLAIN).all():
-        bare = cells.str.normalize("NFKC").str.replace(
-            "[−–]", "-", regex=True
-        )  # Also plain spaces.
-        bare = bare.str.replace(rf" ?{_CURRENCY} ?", "", regex=True)
-        unit = re.fullmatch(r"[-+(\d.,' ]*\d( ?[^\d\s.,%)/:-][^\d]{0,11}[23]?)", bare.iloc[0])
-        if unit and bare.str.endswith(unit[1]).all():  # The same unit is typed beside every number.
-            bare = bare.str.removesuffix(unit[1])
-        percent = bare.str.fullmatch("[^eEi]*%")
-        bare = bare.mask(percent, bare.str.replace(" ?%$", "", regex=True))
-        bare = bare.str.replace(r"^\((.*)\)$", r"-\1", regex=True).str.replace(
-            r"^([\d.,]+)-$", r"-\1", regex=True
+def is_number(cells: pd.Series) -> pd.Series:
+    cells = bare(cells)
+    return _fits(cells, ".") | _fits(cells, ",")
+
+
+def proofs(cells: pd.Series) -> dict[str, int]:
+    """Count, for each decimal mark that has any, the bare cells that fit no other."""
+    point = _fits(cells, ".")
+    comma = _fits(cells, ",")
+    counts = {".": int((point & ~comma).sum()), ",": int((comma & ~point).sum())}
+    return {mark: count for mark, count in counts.items() if count}
+
+
+def parse_numbers(
+    cells: pd.Series, name: str, given: str | None, elsewhere: set[str]
+) -> tuple[pd.Series, str | None]:
+    """Give the values of bare cells, and the decimal mark where it had to be chosen."""
+    marked = cells[cells.str.contains("[.,]")]
+    proven = proofs(marked)
+    if len(marked) and not given and not proven and len(elsewhere) != 1:
+        raise ReadError(
+            f"In column {name!r}, {marked.iloc[0]!r} on line {marked.index[0]} could have a "
+            "decimal mark or a thousands separator. Pass --decimal . or --decimal ,"
         )
-    return Spelling(bare, percent, {mark: bare.str.fullmatch(_pattern(mark)) for mark in ".,"})
+    mark = given or max(proven, key=proven.__getitem__, default=min(elsewhere, default="."))
+    if len(odd := marked[~_fits(marked, mark)]):
+        raise ReadError(
+            f"Column {name!r} has the decimal mark {mark!r}, but line {odd.index[0]} has "
+            f"{odd.iloc[0]!r}. Correct it, or pass --decimal."
+        )
+    text = cells.str.replace("^[+]|[, '’]" if mark == "." else "^[+]|[. '’]", "", regex=True)
+    text = text.str.replace(",", ".").str.replace("%", "e-2")  # Exact, unlike dividing.
+    return text.astype("float64[pyarrow]").astype(np.float64), mark if len(marked) else None
 
 
-def odd_unit(cells: pd.Series) -> pd.Series:
-    """Give the cells whose currency, per cent sign or unit is not the column's usual one."""
-    if cells.str.fullmatch(r"[-+\d.,eE]*").all():
-        return cells[:0]
-    units = cells.str.normalize("NFKC").str.replace(
-        r"(?i)inf(inity)?|[eE][-+]?\d|[-+−–\d.,'’() ]", "", regex=True
-    )
-    units = units.loc[cells.str.contains("[1-9]")]  # Zero needs no unit.
+def check_units(cells: pd.Series, name: str) -> None:
+    """Refuse a currency, per cent sign or unit that is not the column's usual one."""
+    if cells.str.fullmatch(_ONLY_DIGITS_AND_MARKS).all():
+        return
+    units = cells[cells.str.contains("[1-9]")].str.normalize("NFKC")  # Zero needs no unit.
+    units = units.str.replace(r"(?i)inf(inity)?|[eE][-+]?\d|[-+−–\d.,'’() ]", "", regex=True)
     if units.str.fullmatch(_CURRENCY).any():
         units = units.loc[units != ""]  # A bare amount beside "$5" is fine.
-    return cells[units.index[units != units.mode().iloc[0]]] if len(units) else cells[:0]
-
-
-def are_measures(cells: pd.Series) -> bool:
-    """Say whether the cells are many different numbers, each with a unit."""
-    fits = cells.str.fullmatch(r"-?[\d.,]+( |[.,]\d+)[^\d\s.,:/-]{1,5}")
-    return bool(fits.mean() > 0.9 and cells.nunique() > 20)
-
-
-def are_codes(cells: pd.Series) -> bool:
-    """Say whether reading digits as numbers would lose leading zeros or the last digits."""
-    return bool(
-        cells.str.fullmatch(r"\d+").mean() > 0.5 and cells.str.fullmatch(r"0\d+|\d{16,}").any()
-    )
+    if units.nunique() > 1:
+        line = units.index[units != units.mode().iloc[0]][0]
+        raise ReadError(
+            f"Column {name!r} mixes units: line {line} has {cells[line]!r}. Convert it to "
+            f"one unit, or pass --drop {name!r} or --categorical {name!r}."
+        )

@@ -1,7 +1,14 @@
 """What the readers share: the caller's overrides, and a sheet of text cells."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from cliqueml._typing import Array
 
 
 class ReadError(ValueError):
@@ -29,12 +36,45 @@ class Hints:
 
 @dataclass(frozen=True)
 class Sheet:
-    """The non-blank records of a file, each with its line number.
+    """A grid of text, held column after column in one array, so that one call tests every cell.
 
-    `usual_decimal` is the decimal mark that the file's format implies, if any.
+    `lines` and `widths` give each row's line in the file and its number of cells there.
+    `usual_decimal` is the decimal mark that the file's format implies, or "".
     """
 
-    records: list[list[str]]
-    lines: list[int]
+    cells: pa.Array
+    lines: Array
+    widths: Array
     description: str
-    usual_decimal: str | None
+    usual_decimal: str
+
+    def grid(self, values: pa.Array) -> Array:
+        """Arrange one value for each cell as ``(rows, columns)``."""
+        return np.asarray(values).reshape(-1, max(1, len(self.lines))).T
+
+    def filled(self) -> Array:
+        return self.grid(pc.binary_length(self.cells)) > 0
+
+    def row(self, k: int) -> list[str]:
+        return list(self.cells[k :: len(self.lines)].to_pylist())
+
+    def column(self, j: int) -> pd.Series:
+        """Give a column, indexed by line."""
+        cells = self.cells.slice(j * len(self.lines), len(self.lines))
+        return pd.Series(pd.arrays.ArrowStringArray(cells), self.lines)
+
+    def keep(self, rows: Array) -> "Sheet":
+        """Keep the rows where a mask is set."""
+        if rows.all():
+            return self
+        cells = self.cells.filter(np.tile(rows, len(self.cells) // len(rows)))
+        return replace(self, cells=cells, lines=self.lines[rows], widths=self.widths[rows])
+
+    def trimmed(self) -> "Sheet":
+        """Make all spaces plain, strip the cells, and drop the blank rows."""
+        cells = self.cells
+        if not pc.all(pc.string_is_ascii(cells)).as_py():
+            cells = pc.replace_substring_regex(cells, "[\u00a0\u2000-\u200a\u202f]", " ")
+            cells = pc.utf8_trim(pc.utf8_trim_whitespace(cells), "\u200b\ufeff")
+        sheet = replace(self, cells=pc.ascii_trim_whitespace(cells))
+        return sheet.keep(np.asarray(sheet.filled().any(axis=1)))

@@ -17,7 +17,7 @@ from cliqueml._files import cells, layout
 from cliqueml._files.dialect import read_text
 from cliqueml._files.sheet import Hints, ReadError
 from cliqueml._files.workbook import read_workbook
-from cliqueml._messages import listing, suggestion
+from cliqueml._messages import first_line, listing, suggestion
 
 _ID_NAME = re.compile(
     r"(?i:(^|[ _.-])(id|uuid))$|^(?i:id[ _].*|index|key|rownames?|row|nr|no\.?|#)$|[a-z](ID|Id)$"
@@ -52,26 +52,22 @@ def check_names(flag: str, names: Iterable[str | None], known: Iterable[object])
 
 
 def read_table(path: Path, hints: Hints) -> Reading:
-    data = b"" if path.is_dir() else _unzipped(path.read_bytes())
     remarks: list[str] = []
-    if path.is_dir() or data.startswith(b"PAR1"):
-        frame, n_read = _select(
-            _read_parquet(path if path.is_dir() else io.BytesIO(data)), hints, remarks
-        )
-        frame = frame.astype(dict.fromkeys(set(hints.categorical) - set(hints.drop), "category"))
-        facts = ["Parquet"]
-    else:
-        is_workbook = data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0"))
-        sheet = read_workbook(data, hints) if is_workbook else read_text(data, hints)
-        text, header_line = layout.cut_table(sheet, hints, remarks)
-        kept, n_read = _select(text, hints, remarks)
-        frame, conventions = cells.convert(kept, hints, sheet.usual_decimal)
-        frame.index = text.index.get_indexer(kept.index)
-        facts = [
-            sheet.description,
-            f"header on line {header_line}" if header_line else "no header",
-            *conventions,
-        ]
+    try:
+        data = b"" if path.is_dir() else _unzipped(path.read_bytes())
+        if path.is_dir() or data.startswith(b"PAR1"):
+            frame = _read_parquet(path if path.is_dir() else io.BytesIO(data), hints)
+            n_read = len(frame)
+            facts = ["Parquet"]
+        else:
+            frame, n_read, facts = _read_cells(data, hints, remarks)
+    except MemoryError:
+        raise ReadError(
+            "The file does not fit in memory. Save it as Parquet, and pass --stream with a "
+            "--model-file, or explain a sample of its rows."
+        ) from None
+    if hints.missing:
+        frame = _without_missing(frame, hints)
     frame, label = _take_label(frame, hints, remarks)
     if hints.target is not None:
         frame = frame[frame[hints.target].notna()]
@@ -83,11 +79,58 @@ def read_table(path: Path, hints: Hints) -> Reading:
     return Reading(frame, ", ".join(facts), label, n_read - len(frame), remarks)
 
 
+def _read_cells(
+    data: bytes, hints: Hints, remarks: list[str]
+) -> tuple[pd.DataFrame, int, list[str]]:
+    """Give the rows that have a target, the number of all rows, and the format in words."""
+    is_workbook = data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0"))
+    sheet = read_workbook(data, hints) if is_workbook else read_text(data, hints)
+    body, named, header_line = layout.cut_table(sheet, hints, remarks)
+    _check_columns([name for name, _ in named], hints)
+    columns = {name: j for name, j in named if name not in hints.drop}
+    rows = np.ones(len(body.lines), dtype=bool)
+    if hints.target is not None:
+        rows = ~body.column(columns[hints.target]).isin(["", *hints.missing]).to_numpy()
+    if not rows.any():
+        raise ReadError("No row has a value of the target.")
+    frame, conventions = cells.convert(body.keep(rows), columns, hints)
+    frame.index = pd.Index(np.flatnonzero(rows))
+    if hints.target is not None and frame[hints.target].dtype.kind not in "iufbM":
+        for word in frame[hints.target].dropna().unique():
+            if str(word).lower() in cells.GAP_WORDS:
+                advice = f"If it means missing, pass --missing {word!r}."
+                remarks.append(f"The target {word!r} counts as a class. {advice}")
+    header = f"header on line {header_line}" if header_line else "no header"
+    return frame, len(rows), [sheet.description, header, *conventions]
+
+
+def _without_missing(frame: pd.DataFrame, hints: Hints) -> pd.DataFrame:
+    """Apply --missing to typed columns, where numbers match by value however they were spelled."""
+    spelled = [word.replace(",", ".") if hints.decimal != "." else word for word in hints.missing]
+    spelled = [word for word in spelled if word in hints.missing or word[-4:-3] != "."]
+    codes = pd.to_numeric(pd.Series(spelled, dtype=object), errors="coerce").dropna().tolist()
+    for name in frame.columns:
+        series = frame[name]
+        is_category = isinstance(series.dtype, pd.CategoricalDtype)
+        gaps = series.isin(hints.missing) if series.dtype.kind == "O" else series.isna()
+        if series.dtype.kind in "iuf" or is_category:
+            values = pd.to_numeric(series.astype(object), "coerce") if is_category else series
+            for code in codes:
+                gaps |= values.eq(code).fillna(False)
+        if name == hints.target:
+            frame = frame[~gaps].copy()
+        elif gaps.any():
+            frame[name] = series.mask(gaps)
+        if is_category:
+            frame[name] = frame[name].cat.remove_categories(series[gaps].dropna().unique())
+    return frame
+
+
 def _case_remarks(frame: pd.DataFrame) -> list[str]:
     remarks = []
-    for name, series in frame.items():
-        if pd.api.types.is_string_dtype(series.dtype):
-            levels = pd.Series(series.dropna().unique()).astype(str)
+    for name, dtype in frame.dtypes.items():
+        if dtype.kind == "O" and pd.api.types.is_string_dtype(dtype):
+            levels = pd.Series(frame[name].dropna().unique()).astype(str)
             twins = levels[levels.str.casefold().duplicated(keep=False)]
             if len(twins):
                 alike = listing(sorted(twins, key=str.casefold), 4)
@@ -104,46 +147,32 @@ def _unzipped(data: bytes) -> bytes:
         raise ReadError(f"The gzip file is damaged ({error}). Copy it again.") from None
 
 
-def _read_parquet(source: Path | io.BytesIO) -> pd.DataFrame:
+def _read_parquet(source: Path | io.BytesIO, hints: Hints) -> pd.DataFrame:
     try:
-        return pd.read_parquet(source).rename(columns=str)
+        frame = pd.read_parquet(source).rename(columns=str)
+    except MemoryError:
+        raise
     except Exception as error:
-        raise ReadError(
-            f"The Parquet data cannot be read ({str(error).partition(chr(10))[0]})."
-        ) from None
+        raise ReadError(f"The Parquet data cannot be read ({first_line(error)}).") from None
+    _check_columns(list(frame.columns), hints)
+    frame = frame.astype(dict.fromkeys(set(hints.categorical) - set(hints.drop), "category"))
+    return frame.drop(columns=list(hints.drop))
 
 
-def _select(frame: pd.DataFrame, hints: Hints, remarks: list[str]) -> tuple[pd.DataFrame, int]:
-    """Check the named columns and drop the unwanted ones, before any of them is typed."""
-    check_names("--target", [hints.target], frame.columns)
-    check_names("--drop", hints.drop, frame.columns)
-    check_names("--categorical", hints.categorical, frame.columns)
-    check_names("--id", [None if hints.label == "none" else hints.label], frame.columns)
+def _check_columns(names: list[str], hints: Hints) -> None:
+    check_names("--target", [hints.target], names)
+    check_names("--drop", hints.drop, names)
+    check_names("--categorical", hints.categorical, names)
+    check_names("--id", [None if hints.label == "none" else hints.label], names)
     if hints.target is not None and hints.target in [*hints.drop, hints.label]:
         raise ReadError(
             f"{hints.target!r} is the target, so it cannot be dropped or be the row label."
         )
-    frame = frame.drop(columns=list(hints.drop))
-    repeated = [name for name, count in Counter(frame.columns).items() if count > 1]
-    if repeated:
+    counts = Counter(name for name in names if name not in hints.drop)
+    if repeated := [name for name, count in counts.items() if count > 1]:
         raise ReadError(
             f"The header has {listing(repeated)} more than once. Rename or --drop those columns."
         )
-    if hints.target is None or not isinstance(frame[hints.target].dtype, pd.StringDtype):
-        return frame, len(frame)
-    target = frame[hints.target]
-    known = target[target.notna() & (target != "") & ~target.isin(hints.missing)]
-    gaps = cells.is_gap_word(known)
-    if (
-        gaps.any()
-        and known[~gaps].str.fullmatch(r"[^\d]*").all()
-        and not known.str.lower().isin(["true", "false"]).any()
-    ):
-        word = known[gaps].iloc[0]
-        remarks.append(
-            f"The target {word!r} counts as a class. If it means missing, pass --missing {word!r}."
-        )
-    return frame[target.notna() & (target != "") & ~target.isin(hints.missing)], len(frame)
 
 
 def _is_identifier(name: str, series: pd.Series, first: bool) -> bool:
@@ -173,8 +202,10 @@ def _take_label(
     wanted = {hints.target, hints.label, *hints.wanted, *hints.categorical}
     found = [
         str(name)
-        for j, (name, series) in enumerate(frame.items())
-        if name not in wanted and _is_identifier(str(name), series, j == 0)
+        for j, (name, dtype) in enumerate(frame.dtypes.items())
+        if name not in wanted
+        and (j == 0 or dtype.kind not in "iuf" or _ID_NAME.search(str(name)))
+        and _is_identifier(str(name), frame[name], j == 0)
     ]
     label = hints.label or next(
         (name for name in found if name != "Unnamed: 0"), next(iter(found), None)
