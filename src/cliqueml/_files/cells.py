@@ -21,26 +21,36 @@ _TRUTHS = {"true": True, "false": False, "wahr": True, "falsch": False}
 _SAMPLE_CELLS = 200
 
 
+def _cast(cells: pa.Array) -> Array | None:
+    try:
+        if len(cells) > _SAMPLE_CELLS:  # A long cast is slow to fail.
+            cells[:_SAMPLE_CELLS].cast(pa.float64())
+        return np.asarray(cells.cast(pa.float64()).to_numpy(zero_copy_only=False))
+    except pa.ArrowInvalid:
+        return None
+
+
 def _plain_numbers(body: Sheet, columns: dict[str, int], hints: Hints) -> dict[str, Array]:
     """Give the columns that pyarrow casts as they stand, with a decimal point, and are no codes."""
     spellings = [spell(word) for word in GAP_WORDS for spell in (str, str.upper, str.title)]
     gaps = pa.array(["", *spellings, *hints.missing], body.cells.type)
-    cells = pc.if_else(pc.is_in(body.cells, gaps), None, body.cells)
     lengths = body.grid(pc.binary_length(body.cells))
     padded = body.grid(pc.starts_with(body.cells, "0")) & (lengths > 1)
     digits = body.grid(pc.ascii_is_decimal(body.cells))
     has_code = (digits & (padded | (lengths > 15))).any(axis=0)
+    cells = body.cells
+    if len(body.lines) <= _SAMPLE_CELLS:  # Short columns are cheaper to search all at once.
+        cells = pc.if_else(pc.is_in(cells, gaps), None, cells)
     plain = {}
     for name, j in columns.items():
         if has_code[j] or name in hints.categorical:
             continue
         column = cells.slice(j * len(body.lines), len(body.lines))
-        try:
-            if len(column) > _SAMPLE_CELLS:  # A long cast is slow to fail.
-                column[:_SAMPLE_CELLS].cast(pa.float64())
-            plain[name] = column.cast(pa.float64()).to_numpy(zero_copy_only=False)
-        except pa.ArrowInvalid:
-            continue
+        values = _cast(column)
+        if values is None:
+            values = _cast(pc.if_else(pc.is_in(column, gaps), None, column))
+        if values is not None:
+            plain[name] = values
     return plain
 
 
@@ -113,13 +123,15 @@ def convert(body: Sheet, columns: dict[str, int], hints: Hints) -> tuple[pd.Data
     has_point = body.grid(pc.match_substring(body.cells, ".")).any(axis=0)
     pointed = [name for name in plain if has_point[columns[name]]]
     marks = {mark for cells in kinds["numbers"].values() for mark in numbers.proofs(cells)}
-    if any("." in numbers.proofs(body.column(columns[name])) for name in pointed):
+    samples = (body.column(columns[name]).iloc[:n] for n in (200, None) for name in pointed)
+    if any("." in numbers.proofs(sample) for sample in samples):
         marks.add(".")
     marks = set(hints.decimal or marks or body.usual_decimal)
     found = ["decimal point"] if pointed and marks == {"."} else []
     if marks != {"."}:  # The cast assumed a decimal point, so it is in doubt.
         for name in pointed:
-            kinds["numbers"][name] = body.column(columns[name])[~np.isnan(plain[name])]
+            cells = body.column(columns[name])
+            kinds["numbers"][name] = cells[~np.isnan(plain[name]) & ~cells.isin(hints.missing)]
     for name, cells in kinds["numbers"].items():
         values, mark = numbers.parse_numbers(cells, name, hints.decimal, marks)
         plain[name] = values.reindex(body.lines).to_numpy()

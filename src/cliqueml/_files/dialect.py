@@ -21,18 +21,19 @@ _QUOTED = r'"(?:[^"]++|"")*+"'
 
 
 def _decode(data: bytes, encoding: str | None) -> tuple[str, str]:
-    """Give the text, with plain line ends and composed accents, and its encoding."""
-    allowed = [encoding] if encoding else _ENCODINGS
-    match = charset_normalizer.from_bytes(data, cp_isolation=allowed, threshold=np.inf).best()
-    if match is None:
+    """Give the text and its encoding."""
+    try:
+        if encoding:
+            return data.decode(encoding), encoding
+        # Tables are richer in symbols than prose: hence the high threshold, and our own order.
+        matches = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS, threshold=3)
+        match = min(matches, key=lambda one: (one.encoding != "utf_8", one.encoding != "cp1252"))
+    except (LookupError, ValueError):
         raise ReadError(
             f"The file is not text in {encoding or 'a known encoding'}. Pass --encoding with a "
             "name such as latin-1 or shift-jis, or save it as UTF-8 CSV."
-        )
-    text = unicodedata.normalize("NFC", str(match)).lstrip("\ufeff").rstrip("\x1a\x00")
-    if "\r" in text:
-        text = text.replace("\r\n", "\n").replace("\r", "\n")
-    return text.removesuffix("\n") + "\n", match.encoding.replace("_", "-")
+        ) from None
+    return str(match), match.encoding.replace("_", "-")
 
 
 def _tidy(text: str, sep: str) -> str:
@@ -72,7 +73,9 @@ def _check(text: str, sep: str) -> None:
         raise ReadError("ARFF files are not supported. Save the data as CSV or Parquet.")
     if "\x00" in text:
         line = text.count("\n", 0, text.index("\x00")) + 1
-        raise ReadError(f"Line {line} holds a NUL character. Remove it, or save the file as CSV.")
+        raise ReadError(
+            f"Line {line} holds a NUL character. Remove it, or pass --encoding if the file is UTF-16."
+        )
     ends = re.escape(sep) + "\n"
     sound = rf'(?:[^"]++|(?<=[^{ends}])"|{_QUOTED}(?=[{ends}]))*+'
     if '"' in text and (found := re.match(sound, text)) and found.end() < len(text):
@@ -105,6 +108,10 @@ def _split(text: str, sep: str, width: int) -> tuple[pa.Table, list[Any]]:
 
 def read_text(data: bytes, hints: Hints) -> Sheet:
     text, encoding = _decode(data, hints.encoding)
+    text = unicodedata.normalize("NFC", text).lstrip("\ufeff").rstrip("\x1a\x00")
+    if "\r" in text:
+        text = text.replace("\r\n", "\n").replace("\r", "\n")
+    text += "" if text.endswith("\n") else "\n"
     names = {name: sep for sep, name in SEPARATORS.items()} | {"\\t": "\t"}
     sep = names.get(hints.sep or "", hints.sep)
     if declared := re.match(r'"?sep=([^\n"])"?[ \t,;]*(?=\n)', text):  # Excel's own hint.
@@ -113,7 +120,7 @@ def read_text(data: bytes, hints: Hints) -> Sheet:
     if sep is not None and (len(sep) != 1 or sep in '"\r\n' or not "\0" < sep < "\x7f"):
         words = ", ".join(SEPARATORS.values())
         raise ReadError(f"--sep must be one ASCII character, or one of {words}; got {sep!r}.")
-    sample = text[: text.find("\n", 50_000) + 1 or None]
+    sample = "\n".join(text[: text.find("\n", 50_000) + 1 or None].split("\n")[:150])
     fits = {one: _fit(sample, one) for one in sep or SEPARATORS}
     if sep is None:
         sep = max(fits, key=lambda one: fits[one][0])
@@ -131,7 +138,7 @@ def read_text(data: bytes, hints: Hints) -> Sheet:
         table = pa.concat_tables([table, _split(padded, sep, widest)[0]], promote_options="default")
         table = table.take(np.argsort(places))
     cells = pa.concat_arrays([chunk for column in table.columns for chunk in column.chunks])
-    cells = cells.fill_null("")
+    cells = cells.fill_null("") if ragged else cells
     spans = np.ones(len(table), dtype=int)
     if '"' in text and text.count("\n") > len(table):  # Some cells hold line breaks.
         spans += np.asarray(pc.count_substring(cells, "\n")).reshape(-1, len(table)).sum(axis=0)

@@ -20,7 +20,7 @@ def clean_name(name: str) -> str:
 
 def wide_rows(sheet: Sheet) -> list[int]:
     """Give the early rows that are full enough to be a header."""
-    counts = sheet.filled()[:1000].sum(axis=1)
+    counts = sheet.filled[:1000].sum(axis=1)
     return np.flatnonzero(2 * counts[:100] > np.bincount(counts).argmax()).tolist() or [0]
 
 
@@ -102,8 +102,8 @@ def _is_note(body: Sheet, k: int, j: int, names: list[str], hints: Hints, kind: 
 
 def _notes(body: Sheet, header: list[str], names: list[str], hints: Hints) -> list[int]:
     """Give the rows that cannot be data: repeated headers, comments, units and a footer."""
-    filled = body.filled()
-    counts = filled.sum(axis=1)
+    filled = body.filled
+    counts = filled.sum(axis=1, dtype=np.int32)
     j = next(j for j, cell in enumerate(header) if cell)
     notes = [int(k) for k in np.flatnonzero(body.column(j) == header[j]) if body.row(k) == header]
     sparse = np.flatnonzero(counts < len(names) - 1)
@@ -139,7 +139,7 @@ def cut_table(
     if not len(body.lines):
         raise ReadError("The file has no rows of data.")
     one_more = body.widths == len(names) + 1
-    if one_more.all() and body.filled()[:, len(names)].all() and body.column(0).is_unique:
+    if one_more.all() and body.filled[:, len(names)].all() and body.column(0).is_unique:
         names.insert(0, "")  # R's write.table leaves the row names out of the header.
     if notes := body.lines[_notes(body, header, names, hints)].tolist():
         kinds = "units, comments, totals or repeated headers"
@@ -147,7 +147,7 @@ def cut_table(
         body = body.keep(~np.isin(body.lines, notes))
     if not len(body.lines):
         raise ReadError("The file has no rows of data.")
-    filled = body.filled()
+    filled = body.filled
     for k in np.flatnonzero(filled[:, len(names) :].any(axis=1)).tolist():
         raise ReadError(
             f"Line {body.lines[k]} has {body.widths[k]} cells, but the header has {len(names)}. "

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -52,6 +53,7 @@ class Sheet:
         """Arrange one value for each cell as ``(rows, columns)``."""
         return np.asarray(values).reshape(-1, max(1, len(self.lines))).T
 
+    @cached_property
     def filled(self) -> Array:
         return self.grid(pc.binary_length(self.cells)) > 0
 
@@ -77,4 +79,4 @@ class Sheet:
             cells = pc.replace_substring_regex(cells, "[\u00a0\u2000-\u200a\u202f]", " ")
             cells = pc.utf8_trim(pc.utf8_trim_whitespace(cells), "\u200b\ufeff")
         sheet = replace(self, cells=pc.ascii_trim_whitespace(cells))
-        return sheet.keep(np.asarray(sheet.filled().any(axis=1)))
+        return sheet.keep(np.asarray(sheet.filled.any(axis=1)))

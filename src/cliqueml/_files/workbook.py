@@ -43,7 +43,7 @@ def _likeness(sheet: Sheet, target: str | None) -> tuple[bool, ...]:
     if len(sheet.lines) < 2:
         return ()
     named = [target in map(clean_name, sheet.row(k)) for k in wide_rows(sheet)[:12]]
-    is_table = (sheet.filled().sum(axis=1) > 1).sum() > 1
+    is_table = (sheet.filled.sum(axis=1) > 1).sum() > 1
     return is_table and named[0], any(named), is_table
 
 
