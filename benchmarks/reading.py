@@ -1,6 +1,9 @@
 """The command's reader against pandas.read_csv, on clean files."""
 
 import tempfile
+import time
+import timeit
+from collections.abc import Callable
 from pathlib import Path
 
 import numpy as np
@@ -28,9 +31,15 @@ def tables() -> dict[str, pd.DataFrame]:
     }
 
 
+def processor_time(call: Callable[[], object]) -> float:
+    return min(timeit.repeat(call, timer=time.process_time, number=1, repeat=5))
+
+
 def compare(path: Path) -> list[str]:
-    ours, theirs = best_times(lambda: read_table(path, Hints("x0")), lambda: pd.read_csv(path))
-    return [seconds(ours), seconds(theirs), f"**{ours / theirs:.1f}×**"]
+    calls = [lambda: read_table(path, Hints("x0")), lambda: pd.read_csv(path)]
+    ours, theirs = best_times(*calls)
+    work = processor_time(calls[0]) / processor_time(calls[1])
+    return [seconds(ours), f"**{ours / theirs:.1f}×**", f"{work:.1f}×"]
 
 
 def main() -> None:
@@ -40,5 +49,5 @@ def main() -> None:
         for name, frame in tables().items():
             frame.to_csv(path, index=False)
             rows.append([f"{len(frame):,} × {frame.shape[1]:,}", name, *compare(path)])
-    header = ["Rows × columns", "Cells", "The command", "`pandas.read_csv`", "Ratio"]
+    header = ["Rows × columns", "Cells", "Time", "Against pandas", "In processor time"]
     publish("performance.md", "reading", f"{table(header, rows)}\n\n{machine('pandas', 'pyarrow')}")

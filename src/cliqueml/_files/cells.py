@@ -18,6 +18,8 @@ GAP_WORDS = [
     "#n/a", "#nv", "#div/0!", "#value!", "#num!", "#ref!", "#null!", "#name?",
 ]  # fmt: skip
 _TRUTHS = {"true": True, "false": False, "wahr": True, "falsch": False}
+#: As a number, this would lose its leading zeros or its last digits.
+_CODE = r"0\d+|\d{16,}"
 _SAMPLE_CELLS = 200
 
 
@@ -34,16 +36,17 @@ def _plain_numbers(body: Sheet, columns: dict[str, int], hints: Hints) -> dict[s
     """Give the columns that pyarrow casts as they stand, with a decimal point, and are no codes."""
     spellings = [spell(word) for word in GAP_WORDS for spell in (str, str.upper, str.title)]
     gaps = pa.array(["", *spellings, *hints.missing], body.cells.type)
-    lengths = body.grid(pc.binary_length(body.cells))
-    padded = body.grid(pc.starts_with(body.cells, "0")) & (lengths > 1)
-    digits = body.grid(pc.ascii_is_decimal(body.cells))
-    has_code = (digits & (padded | (lengths > 15))).any(axis=0)
+    is_digits = pc.ascii_is_decimal(body.cells)
+    is_code = pc.match_substring_regex(body.cells.filter(is_digits), f"^(?:{_CODE})")
+    with_codes = set(
+        np.asarray(pc.indices_nonzero(is_digits))[np.asarray(is_code)] // len(body.lines)
+    )
     cells = body.cells
     if len(body.lines) <= _SAMPLE_CELLS:  # Short columns are cheaper to search all at once.
         cells = pc.if_else(pc.is_in(cells, gaps), None, cells)
     plain = {}
     for name, j in columns.items():
-        if has_code[j] or name in hints.categorical:
+        if j in with_codes or name in hints.categorical:
             continue
         column = cells.slice(j * len(body.lines), len(body.lines))
         values = _cast(column)
@@ -87,8 +90,8 @@ def _classify(column: pd.Series, name: str, hints: Hints) -> tuple[str, pd.Serie
         truths = cells.str.lower().map(_TRUTHS)
         return "done", truths.astype(bool if len(cells) == len(column) else "boolean")
     if sample.str.contains(r"\d|(?i:^-?inf)").mean() < 0.25 or (
-        cells.str.fullmatch(r"\d+").mean() > 0.5 and cells.str.fullmatch(r"0\d+|\d{16,}").any()
-    ):  # Words, or codes that would lose leading zeros or their last digits.
+        cells.str.fullmatch(r"\d+").mean() > 0.5 and cells.str.fullmatch(_CODE).any()
+    ):  # Words, or codes.
         return "done", present.astype(str)
     if name in hints.categorical:
         whole = cells.str.fullmatch(r"-?\d+(\.0)?").all()
@@ -106,6 +109,10 @@ def _classify(column: pd.Series, name: str, hints: Hints) -> tuple[str, pd.Serie
     return "done", present.astype(str)
 
 
+def _has_point(cells: pa.Array) -> bool:
+    return "." in cells[0].as_py() or bool(pc.match_substring(cells, ".").true_count)
+
+
 def _whole_if_possible(values: Array) -> Array:
     is_whole = values[0].is_integer() and (np.trunc(values) == values).all()
     return values.astype(np.int64) if is_whole and np.abs(values).max() < 2**53 else values
@@ -120,10 +127,11 @@ def convert(body: Sheet, columns: dict[str, int], hints: Hints) -> tuple[pd.Data
             kind, cells = _classify(body.column(j), name, hints)
             kinds[kind][name] = cells
 
-    has_point = body.grid(pc.match_substring(body.cells, ".")).any(axis=0)
-    pointed = [name for name in plain if has_point[columns[name]]]
+    pointed = [name for name in plain if _has_point(body.text(columns[name]))]
     marks = {mark for cells in kinds["numbers"].values() for mark in numbers.proofs(cells)}
-    samples = (body.column(columns[name]).iloc[:n] for n in (200, None) for name in pointed)
+    samples = (
+        body.column(columns[name]).iloc[:n] for n in (_SAMPLE_CELLS, None) for name in pointed
+    )
     if any("." in numbers.proofs(sample) for sample in samples):
         marks.add(".")
     marks = set(hints.decimal or marks or body.usual_decimal)

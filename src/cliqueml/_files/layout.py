@@ -87,7 +87,7 @@ def _is_note(body: Sheet, k: int, j: int, names: list[str], hints: Hints, kind: 
         if not row[t] or is_lone_gap or _is_misfit(body, k, t):
             return True
     if kind == "units":
-        if hints.target is None and all(_is_misfit(body, k, i) for i in np.flatnonzero(row)):
+        if hints.target is None and all(_is_misfit(body, k, i) for i, c in enumerate(row) if c):
             return True
     elif _is_misfit(body, k, j) or (kind == "a total" and _adds_up(body, k)):
         return True
@@ -105,11 +105,13 @@ def _notes(body: Sheet, header: list[str], names: list[str], hints: Hints) -> li
     filled = body.filled
     counts = filled.sum(axis=1, dtype=np.int32)
     j = next(j for j, cell in enumerate(header) if cell)
-    notes = [int(k) for k in np.flatnonzero(body.column(j) == header[j]) if body.row(k) == header]
+    repeats = np.flatnonzero(body.column(j) == header[j]).tolist()
+    notes = [k for k in repeats if body.row(k) == header]
     sparse = np.flatnonzero(counts < len(names) - 1)
-    for k in sparse[body.column(0).iloc[sparse].str.contains("^#(?:[ #]|$)").to_numpy(bool)]:
+    has_hash = body.column(0).iloc[sparse].str.contains("^#(?:[ #]|$)").to_numpy(bool)
+    for k in sparse[has_hash].tolist():
         if _is_note(body, k, 0, names, hints, "a comment"):
-            notes.append(int(k))
+            notes.append(k)
     units = [] if 0 in notes else _units(body, hints)
     if units and _is_note(body, 0, units[0], names, hints, "units"):
         notes.append(0)

@@ -49,21 +49,20 @@ class Sheet:
     description: str
     usual_decimal: str
 
-    def grid(self, values: pa.Array) -> Array:
-        """Arrange one value for each cell as ``(rows, columns)``."""
-        return np.asarray(values).reshape(-1, max(1, len(self.lines))).T
-
     @cached_property
     def filled(self) -> Array:
-        return self.grid(pc.binary_length(self.cells)) > 0
+        """Say which cells are not empty, as ``(rows, columns)``."""
+        return np.asarray(pc.binary_length(self.cells)).reshape(-1, len(self.lines)).T > 0
+
+    def text(self, j: int) -> pa.Array:
+        return self.cells.slice(j * len(self.lines), len(self.lines))
 
     def row(self, k: int) -> list[str]:
         return list(self.cells[k :: len(self.lines)].to_pylist())
 
     def column(self, j: int) -> pd.Series:
         """Give a column, indexed by line."""
-        cells = self.cells.slice(j * len(self.lines), len(self.lines))
-        return pd.Series(pd.arrays.ArrowStringArray(cells), self.lines)
+        return pd.Series(pd.arrays.ArrowStringArray(self.text(j)), self.lines)
 
     def keep(self, rows: Array) -> "Sheet":
         """Keep the rows where a mask is set."""
@@ -75,8 +74,11 @@ class Sheet:
     def trimmed(self) -> "Sheet":
         """Make all spaces plain, strip the cells, and drop the blank rows."""
         cells = self.cells
-        if not pc.all(pc.string_is_ascii(cells)).as_py():
+        content = bytes(cells.buffers()[2])
+        if not content.isascii():
             cells = pc.replace_substring_regex(cells, "[\u00a0\u2000-\u200a\u202f]", " ")
-            cells = pc.utf8_trim(pc.utf8_trim_whitespace(cells), "\u200b\ufeff")
-        sheet = replace(self, cells=pc.ascii_trim_whitespace(cells))
+            cells = pc.utf8_trim_whitespace(pc.utf8_trim(cells, " \u200b\ufeff"))
+        elif any(space in content for space in b" \t\n\r\f\v"):
+            cells = pc.ascii_trim_whitespace(cells)
+        sheet = replace(self, cells=cells)
         return sheet.keep(np.asarray(sheet.filled.any(axis=1)))

@@ -42,7 +42,7 @@ def _likeness(sheet: Sheet, target: str | None) -> tuple[bool, ...]:
     """Say whether a sheet names the target in its header, or anywhere, and holds a table."""
     if len(sheet.lines) < 2:
         return ()
-    named = [target in map(clean_name, sheet.row(k)) for k in wide_rows(sheet)[:12]]
+    named = [target in {clean_name(cell) for cell in sheet.row(k)} for k in wide_rows(sheet)[:12]]
     is_table = (sheet.filled.sum(axis=1) > 1).sum() > 1
     return is_table and named[0], any(named), is_table
 
