@@ -125,8 +125,9 @@ def test_aligned_columns_with_a_tab_are_split_at_white_space(sep):
     [
         ("% Plants\n@RELATION p\n@attribute a real\n@attribute y real\n@data\n1,2\n3,4\n", "ARFF"),
         ("a,y\ncafé,1\nb\0c,2\nd,3\n", "Line 3 holds a NUL"),
+        ('a, y\n1, "b"\n2, "c\n3, d\n', "Line 3 has a quote"),
     ],
-    ids=["ARFF", "NUL"],
+    ids=["ARFF", "NUL", "padded quote"],
 )
 def test_a_refusal_names_its_cause(content, message):
     with pytest.raises(ReadError, match=message):

@@ -72,6 +72,10 @@ def _holds(test: Callable[[pd.Series], pd.Series], cells: pd.Series, name: str, 
     return not len(odd)
 
 
+def _without(cells: pd.Series, words: pd.Series) -> pd.Series:
+    return cells[~cells.isin(words)] if len(words) else cells
+
+
 def _classify(column: pd.Series, name: str, hints: Hints) -> tuple[str, pd.Series]:
     """Give "numbers" or "dates" with the cells still to parse, or "done" with the values.
 
@@ -80,8 +84,9 @@ def _classify(column: pd.Series, name: str, hints: Hints) -> tuple[str, pd.Serie
     if column.str.startswith(("'", '="')).any():  # A spreadsheet's marks for "keep as text".
         column = column.str.replace(r'^="(.*)"$', r"\1", regex=True)
         column = column.str.replace(r"^'([-+=@\d].*)$", r"\1", regex=True)
-    present = column[~column.isin(["", *hints.missing])]
-    cells = present[~present.str.lower().isin(GAP_WORDS)]
+    levels = pd.Series(column.unique())
+    present = _without(column, levels.loc[levels.isin(["", *hints.missing])])
+    cells = _without(present, levels.loc[levels.str.lower().isin(GAP_WORDS)])
     if not len(cells):
         is_text = len(present) and name in hints.categorical
         return "done", present.astype(str) if is_text else pd.Series(np.nan, column.index)

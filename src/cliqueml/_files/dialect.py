@@ -43,7 +43,7 @@ def _tidy(text: str, sep: str) -> str:
         return re.sub(rf"(?<!\S)({_QUOTED})|[ \t]+", lambda found: found[1] or " ", text)
     if '"' in text and (f'{sep} "' in text or '  "' in text or '\n "' in text or '" ' in text):
         ends = re.escape(sep) + "\n"
-        return re.sub(rf"(?<![^{ends}]) *({_QUOTED}) *(?=[{ends}])", r"\1", text)
+        return re.sub(rf'(?<![^{ends}]) *(?:({_QUOTED}) *(?=[{ends}])|(?<= )(?="))', r"\1", text)
     return text
 
 

@@ -130,7 +130,7 @@ def _case_remarks(frame: pd.DataFrame) -> list[str]:
     remarks = []
     for name, dtype in frame.dtypes.items():
         if dtype.kind == "O" and pd.api.types.is_string_dtype(dtype):
-            levels = pd.Series(frame[name].dropna().unique()).astype(str)
+            levels = pd.Series(frame[name].unique()).dropna().astype(str)
             twins = levels[levels.str.casefold().duplicated(keep=False)]
             if len(twins):
                 alike = listing(sorted(twins, key=str.casefold), 4)
@@ -180,6 +180,7 @@ def _is_identifier(name: str, series: pd.Series, first: bool) -> bool:
         return True
     if (
         len(series) < _FEWEST_ROWS
+        or not series.iloc[:200].dropna().is_unique
         or not series.dropna().is_unique
         or series.count() < 0.9 * len(series)
     ):
