@@ -154,3 +154,10 @@ def test_a_cell_beyond_the_sample_counts(cell, expected):
 def test_lines_are_counted_past_breaks_in_cells_and_short_rows():
     with pytest.raises(ReadError, match="line 5006 has 'x'"):
         read('a,y,b\n1,1,"two\nlines"\n\n2,1\n' + "3,1,c\n" * 5000 + "x,1,c\n")
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-32"])
+def test_text_rich_in_symbols_is_not_garbled(encoding):
+    levels = ["kÅÄÖ", "k−50 %", "kÅÄÖ", "k😀"] * 50
+    content = "a,b,y\n" + "".join(f"{level},0.{k},{k}\n" for k, level in enumerate(levels))
+    assert list(read(content.encode(encoding)).frame.a) == levels

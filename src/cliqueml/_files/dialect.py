@@ -20,14 +20,18 @@ _ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
 _QUOTED = r'"(?:[^"]++|"")*+"'
 
 
+def _rank(match: charset_normalizer.CharsetMatch) -> tuple[bool, ...]:
+    """Order the library's matches. Its own order suits prose, and garbles UTF-8 rich in symbols."""
+    return "\0" in str(match)[:4], match.encoding != "utf_8", match.encoding != "cp1252"
+
+
 def _decode(data: bytes, encoding: str | None) -> tuple[str, str]:
     """Give the text and its encoding."""
     try:
         if encoding:
             return data.decode(encoding), encoding
-        # Tables are richer in symbols than prose: hence the high threshold, and our own order.
-        matches = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS, threshold=3)
-        match = min(matches, key=lambda one: (one.encoding != "utf_8", one.encoding != "cp1252"))
+        matches = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS, threshold=np.inf)
+        match = min(matches, key=_rank)
     except (LookupError, ValueError):
         raise ReadError(
             f"The file is not text in {encoding or 'a known encoding'}. Pass --encoding with a "
