@@ -22,7 +22,8 @@ _QUOTED = r'"(?:[^"]++|"")*+"'
 
 def _rank(match: charset_normalizer.CharsetMatch) -> tuple[bool, ...]:
     """Order the library's matches. Its own order suits prose, and garbles UTF-8 rich in symbols."""
-    return "\0" in str(match)[:4], match.encoding != "utf_8", match.encoding != "cp1252"
+    text = str(match)
+    return "\0" in text[:4], match.encoding != "utf_8", match.encoding != "cp1252", "\n" not in text
 
 
 def _decode(data: bytes, encoding: str | None) -> tuple[str, str]:
