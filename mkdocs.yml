@@ -9,6 +9,8 @@ nav:
   - reading.md
   - effects.md
   - regions.md
+  - counts.md
+  - survival.md
   - gallery.md
   - inputs.md
   - command-line.md

@@ -7,7 +7,7 @@ import warnings
 
 NAMES = (
     "rivals",
-    "growth",
+    "survival", "growth",
     "overhead",
     "gpu",
     "check",

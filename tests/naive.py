@@ -45,7 +45,7 @@ def replaced(X, name, value):
 
 
 def output(model, X, loss, classes):
-    if loss == "margin":
+    if loss in ("margin", "hinge"):
         margin = model.decision_function(X)
         return np.column_stack([-margin, margin]) if margin.ndim == 1 else margin
     if classes is not None and loss == "zero_one":
@@ -62,6 +62,19 @@ def output(model, X, loss, classes):
 def row_loss(loss, truth, out, multilabel=False):
     if callable(loss):
         return loss(truth.squeeze(), out.squeeze())
+    if loss == "hinge":
+        own, rival = out[truth == 1], out[truth == 0].reshape(len(out), -1).max(axis=1)
+        return np.maximum(0, 1 - (own if out.shape[1] == 2 else own - rival))
+    if isinstance(loss, tuple) and loss[0] == "pinball":
+        level = np.array(loss[1])
+        return np.maximum(level * (truth - out), (1 - level) * (out - truth)).mean(axis=1)
+    if loss == "poisson":
+        return 2 * (truth * np.log(np.where(truth > 0, truth, 1) / out) - truth + out).mean(axis=1)
+    if loss == "gamma":
+        return 2 * (np.log(out / truth) + truth / out - 1).mean(axis=1)
+    if isinstance(loss, tuple):
+        a, b = 1 - loss[1], 2 - loss[1]
+        return 2 * (truth**b / (a * b) - truth * out**a / a + out**b / b).mean(axis=1)
     if loss == "log_loss":
         ones = -truth * np.log(np.maximum(out, 1e-15))
         zeros = -(1 - truth) * np.log(np.maximum(1 - out, 1e-15))
@@ -90,7 +103,7 @@ def importance(model, X, y=None, *, reference=None, loss="auto", grid="quantile"
     )
     if classes is None and len(getattr(model, "classes_", [])) and not multilabel:
         classes = list(model.classes_)
-    if what == "effects":
+    if what == "effects" and loss != "hinge":
         loss = "margin" if classes is not None and not hasattr(model, "predict_proba") else "auto"
     own = output(model, wrap(X), loss, classes)
     if y is None:

@@ -1,5 +1,6 @@
 """The entry points."""
 
+from cliqueml._models.presets import Preset
 import warnings
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import replace
@@ -138,6 +139,8 @@ def explain(
             data = replace(data, groups=record.groups)
     else:
         limits.check_result_size_early(data.table, options, check_integer("repeats", repeats, 1))
+        if not isinstance(estimator, str | Preset):
+            limits.check_exact_cost_early(estimator, options, data, data.table)
         fit = plan_fit(
             estimator,
             data,
@@ -148,7 +151,6 @@ def explain(
             task=task,
             loss=loss,
         )
-        limits.check_exact_cost_early(fit.inner, options, data, data.table)
         plan = fit_and_plan(fit, options, resources)
     return Explanation(explained(data, plan, sweep(plan)))
 

@@ -58,6 +58,7 @@ def test_a_column_of_numbers_has_one_format(scale):
     exp = cq.explain("linear", X, scale * y)
     page = cq.report(exp, "report.html", include_rows=False).read_text()
     for text in (repr(exp), page):
-        ends = re.findall(r"(\d[\d,.e+-]*) to (-?\d[\d,.e+-]*)", text)
+        table = re.sub(r"quartile \(.*?\)", "", text)
+        ends = re.findall(r"(\d[\d,.e+-]*) to (-?\d[\d,.e+-]*)", table)
         assert len(ends) >= 4
         assert len({"e" in end for pair in ends[:4] for end in pair}) == 1

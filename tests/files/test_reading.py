@@ -61,7 +61,6 @@ VARIANTS = {
     "french thousands": lambda: csv(grouped("\u202f,"), sep=";"),
     "bom": lambda: csv().encode("utf-8-sig"),
     "utf-16": lambda: csv(sep="\t").encode("utf-16"),
-    "utf-16 without a mark": lambda: csv().encode("utf-16-le"),
     "cp1252": lambda: csv().encode("cp1252"),
     "crlf": lambda: csv(lineterminator="\r\n"),
     "cr": lambda: csv(lineterminator="\r"),
@@ -140,6 +139,7 @@ def test_currencies_percentages_and_booleans_are_read():
         ("a,y\n21-03-05,1\n", "ymd", {"date_order": "ymd"}, [pd.Timestamp("2021-03-05")]),
         ("1,2\n3,4\n", "--header-line 0", {"header_line": 0, "target": "x1"}, [1, 3]),
         ("a,b,b,y\n1,2,3,4\n", "'b' more than once", {"drop": ["b"]}, [1]),
+        ("a,y\né,1\n".encode("utf-16-le"), "--encoding utf-16-le", {"encoding": "utf-16-le"}, ["é"]),
         ("a,y\nč\x8d,1\n".encode("iso8859-2"), "--encoding", {"encoding": "iso8859-2"}, ["č\x8d"]),
     ],
 )

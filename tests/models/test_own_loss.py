@@ -38,12 +38,6 @@ def test_a_quantile_model_is_judged_by_its_pinball_loss(wrap):
         ("lightgbm", "LGBMRanker", {}),
         ("xgboost", "XGBRanker", {}),
         ("xgboost", "XGBRegressor", {"objective": "binary:logitraw"}),
-        ("xgboost", "XGBRegressor", {"objective": "survival:cox"}),
-        (
-            "xgboost",
-            "XGBRegressor",
-            {"objective": "reg:quantileerror", "quantile_alpha": [0.1, 0.9]},
-        ),
     ],
 )
 def test_an_output_on_another_scale_is_refused_before_fitting(library, name, params, monkeypatch):
@@ -57,15 +51,3 @@ def test_a_ranker_is_explained_without_a_target():
     model = needs("lightgbm").LGBMRanker(n_estimators=5, min_child_samples=5, verbose=-1)
     model.fit(X, y > 1, group=[20] * 6)
     assert_close(cq.explain_fitted(model, X).values, naive.importance(model, X))
-
-
-def test_an_offset_in_fit_params_is_refused():
-    model = needs("lightgbm").LGBMRegressor(objective="poisson")
-    with pytest.raises(ValueError, match="init_score"):
-        cq.explain(model, X, y, fit_params={"init_score": np.log(y)})
-
-
-def test_a_survival_target_is_refused():
-    target = np.rec.fromarrays([y > 1, y], names="event,time")
-    with pytest.raises(TypeError, match="survival"):
-        cq.explain("forest", X, target)

@@ -1,5 +1,6 @@
 """The commands. Their docstrings are their help."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -23,6 +24,7 @@ def explain(
     /,
     *,
     target: str | None = None,
+    event: str | None = None,
     out: str = "cliqueml-results",
     example: Literal["and_gate", "corners", "interaction", "digits"] | None = None,
     overwrite: bool = False,
@@ -40,7 +42,9 @@ def explain(
     file
         A CSV, TSV, Excel or Parquet file, gzipped or not. With --stream, also a folder or a URL.
     target
-        The column to predict.
+        The column to predict; for survival, the time.
+    event
+        For survival, the column that is 1 or true for an event, and 0 or false for censoring.
     out
         The folder for the results. With --stream, also a URL such as s3://bucket/results.
     example
@@ -55,6 +59,12 @@ def explain(
     reading = reading or FileFlags()
     sweep = sweep or SweepFlags()
     _check_flags(file, example, target, fit, trained, reading)
+    labels: runs.Target = target
+    if event is not None:
+        if target is None or event == target or sweep.task not in ("auto", "survival"):
+            raise ValueError("--event is for survival, with the time in another column: --target.")
+        labels = [target, event]
+        sweep = replace(sweep, task="survival")
     folder = locate(out)
     source = None if file is None else locate(file)
     for place in (source, folder):
@@ -69,24 +79,24 @@ def explain(
     writers: dict[str, outputs.Writer] = {}
     if file is not None and trained.stream:
         streamed = outputs.stream_folder(folder)
-        exp = runs.streamed(model, file, target, streamed.url, trained, reading, sweep)
+        exp = runs.streamed(model, file, labels, streamed.url, trained, reading, sweep)
     else:
         if source is None:
             X, y = getattr(cq.datasets, str(example))()
             frame = pd.concat([X, y], axis=1)
-            target = y.name
+            labels = y.name
         else:
             path = Path(source.path if "://" in source.url else source.url)
-            hints = reading.hints(target, runs.named_columns(model, fit, sweep))
-            expected = runs.expected(model, target, trained, reading) if path.is_dir() else None
+            hints = reading.hints(target, [*runs.named_columns(model, fit, sweep), event or ""])
+            expected = runs.expected(model, labels, trained, reading) if path.is_dir() else None
             found = read_table(path, hints, expected)
             frame = found.frame
             if not json:
                 print(findings.describe_reading(path, found), flush=True)
         if model is None:
-            exp = runs.cross_validated(frame, target, fit, sweep)
+            exp = runs.cross_validated(frame, labels, fit, sweep)
         else:
-            exp = runs.fitted(model, frame, target, trained, reading, sweep)
+            exp = runs.fitted(model, frame, labels, fit, trained, reading, sweep)
         writers[outputs.IMPORTANCE] = lambda path: path.write_bytes(tables.importance_csv(exp))
         writers[outputs.EFFECTS] = lambda path: path.write_bytes(tables.effects_csv(exp))
     writers[outputs.RESULT] = exp.save
@@ -173,7 +183,14 @@ def _check_flags(
         )
     if example is not None and (unused := _given(reading) + ["--target"] * bool(target)):
         raise ValueError(f"{unused[0]} applies to a file, not to --example.")
-    if trained.model_file is not None and (unused := _given(fit)):
+    weighting = [flag for flag in _given(fit) if flag in ("--groups", "--sample-weight")]
+    if trained.stream and weighting:
+        raise ValueError(
+            f"{weighting[0]} does not apply to --stream, whose summary counts rows alike."
+        )
+    if trained.model_file is not None and (
+        unused := [f for f in _given(fit) if f not in weighting]
+    ):
         raise ValueError(
             f"{unused[0]} is for training a model, but --model-file is already trained."
         )

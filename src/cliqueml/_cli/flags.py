@@ -17,7 +17,7 @@ if TYPE_CHECKING:
     GridName = str
     EngineName = str
 else:  # The choices are those of the registries.
-    LossName = Literal["auto", *LOSSES]
+    LossName = Literal["auto", "objective", *LOSSES]
     GridName = Literal[*GRIDS]
     EngineName = Literal["auto", *ENGINES]
 
@@ -152,7 +152,11 @@ class SweepFlags:
     task
         By default, inferred from the target.
     loss
-        By default, squared error for regression and Brier for classes.
+        By default, squared error for regression and Brier for classes; objective is the model's own.
+    loss_parameter
+        The quantile of pinball, the power of tweedie, or a time of integrated_brier. Repeat for more.
+    offset
+        A column that is added on the link scale, such as the log of an exposure.
     grid
         The values that replace each feature.
     n_grid
@@ -175,8 +179,10 @@ class SweepFlags:
         The address of a Dask scheduler to run on.
     """
 
-    task: Literal["auto", "regression", "classification"] = "auto"
+    task: Literal["auto", "regression", "classification", "survival"] = "auto"
     loss: LossName = "auto"
+    loss_parameter: list[float] | None = None
+    offset: str | None = None
     grid: GridName = "quantile"
     n_grid: int = 25
     features: list[str] | None = None
@@ -195,6 +201,7 @@ class SweepFlags:
     def named_columns(self) -> list[str]:
         return [
             *(self.features or []),
+            *filter(None, [self.offset]),
             *(column for group in self.groups().values() for column in group),
         ]
 
@@ -208,9 +215,11 @@ class SweepFlags:
                 f"--feature-group {clash.pop()!r} has the name of another feature. Rename it."
             )
         features = groups | {column: [column] for column in alone} if groups else self.features
-        return {k: v for k, v in vars(self).items() if k not in ("feature_group", "scheduler")} | {
-            "features": features
-        }
+        own = ("feature_group", "scheduler", "loss_parameter")
+        options = {k: v for k, v in vars(self).items() if k not in own} | {"features": features}
+        if given := self.loss_parameter:
+            options["loss"] = (self.loss, given[0] if len(given) == 1 else given)
+        return options
 
 
 def pairs(flag: str, given: list[str] | None, form: str) -> list[tuple[str, str]]:

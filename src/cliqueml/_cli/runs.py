@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeAlias
 
 import pandas as pd
 
@@ -17,9 +17,12 @@ from cliqueml._models.presets import Preset
 from cliqueml._stream.folder import SAMPLE
 from cliqueml._stream.partitions import Expected
 from cliqueml._stream.reader import first_row, to_frame
-from cliqueml._stream.sample import expected_by
+from cliqueml._stream.sample import expected_by, target_names
 from cliqueml._stream.source import cut_parts
 from cliqueml._stream.storage import locate
+
+#: The target's column or, for survival, those of the time and the event.
+Target: TypeAlias = str | list[str] | None
 
 
 def named_columns(model: Any, fit: FitFlags, sweep: SweepFlags) -> list[str]:
@@ -30,21 +33,31 @@ def named_columns(model: Any, fit: FitFlags, sweep: SweepFlags) -> list[str]:
     ]
 
 
-def expected(model: Any, target: str | None, trained: ModelFlags, reading: FileFlags) -> Expected:
+def expected(model: Any, target: Target, trained: ModelFlags, reading: FileFlags) -> Expected:
     """Say what a trained model expects of a folder's partition columns."""
     if model is None:
         return Expected()
     return expected_by(model, target, _reference(trained, reading), [str(reading.id)])
 
 
+def _feature_columns(
+    frame: pd.DataFrame, target: Target, fit: FitFlags, sweep: SweepFlags
+) -> list[str]:
+    named = dict(zip(["--target", "--event"], target_names(target), strict=False))
+    others = {
+        "--groups": fit.groups,
+        "--sample-weight": fit.sample_weight,
+        "--offset": sweep.offset,
+    }
+    for flag, name in (named | others).items():
+        check_names(flag, [name], frame.columns)
+    return [name for name in frame.columns if name not in (named | others).values()]
+
+
 def cross_validated(
-    frame: pd.DataFrame, target: str | None, fit: FitFlags, sweep: SweepFlags
+    frame: pd.DataFrame, target: Target, fit: FitFlags, sweep: SweepFlags
 ) -> cq.Explanation:
-    check_names("--groups", [fit.groups], frame.columns)
-    check_names("--sample-weight", [fit.sample_weight], frame.columns)
-    columns = [
-        name for name in frame.columns if name not in (target, fit.groups, fit.sample_weight)
-    ]
+    columns = _feature_columns(frame, target, fit, sweep)
     preset = Preset(fit.preset or "forest", fit.params())
     options = fit.options() | sweep.options(columns)
     with _client(sweep) as client:
@@ -54,12 +67,15 @@ def cross_validated(
 def fitted(
     model: Any,
     frame: pd.DataFrame,
-    target: str | None,
+    target: Target,
+    fit: FitFlags,
     trained: ModelFlags,
     reading: FileFlags,
     sweep: SweepFlags,
 ) -> cq.Explanation:
-    options = _model_options(model, frame, target, trained, _reference(trained, reading), sweep)
+    reference = _reference(trained, reading)
+    options = _model_options(model, frame, target, fit, trained, reference, sweep)
+    options |= {"groups": fit.groups, "sample_weight": fit.sample_weight}
     with _client(sweep) as client:
         return cq.explain_fitted(model, frame, target, client=client, **options)
 
@@ -67,7 +83,7 @@ def fitted(
 def streamed(
     model: Any,
     source: str,
-    target: str | None,
+    target: Target,
     output: str,
     trained: ModelFlags,
     reading: FileFlags,
@@ -79,10 +95,7 @@ def streamed(
     parts = cut_parts(locate(source), expected_by(model, target, reference, ids))
     head = to_frame(first_row(parts))
     head = head.drop(columns=ids, errors="ignore")
-    check_names("--target", [target], head.columns)
-    options = _model_options(model, head, target, trained, reference, sweep)
-    if options.pop("output", None) is not None:
-        raise ValueError("--output chooses the class of the effects, which --stream does not give.")
+    options = _model_options(model, head, target, FitFlags(), trained, reference, sweep)
     with _client(sweep) as client:
         cq.explain_dataset(model, source, output, target=target, ids=ids, client=client, **options)
     with tempfile.TemporaryDirectory() as folder:
@@ -101,15 +114,16 @@ def _reference(trained: ModelFlags, reading: FileFlags) -> pd.DataFrame | None:
 def _model_options(
     model: Any,
     frame: pd.DataFrame,
-    target: str | None,
+    target: Target,
+    fit: FitFlags,
     trained: ModelFlags,
     reference: pd.DataFrame | None,
     sweep: SweepFlags,
 ) -> dict[str, Any]:
     needed = trained_names(model)
-    columns = _among(needed, (name for name in frame.columns if name != target))
+    columns = _among(needed, _feature_columns(frame, target, fit, sweep))
     classes = trained.classes
-    if classes and target is not None and frame[target].dtype.kind in "iuf":
+    if classes and isinstance(target, str) and frame[target].dtype.kind in "iuf":
         classes = pd.to_numeric(pd.Series(classes)).tolist()
     return sweep.options(columns) | {"reference": reference, "classes": classes}
 

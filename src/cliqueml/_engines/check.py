@@ -66,7 +66,9 @@ def check_answers(job: FoldJob, everything: Block, sample: Sample) -> None:
         errors = np.abs(sample.answers[name] - expected[name])
         slack = np.full_like(errors, 1e-9 * np.abs(sample.answers[name]).max())
         places = {f: REDUCERS[name].cells(rows, f) for f, rows in cells.items()}
-        if REDUCERS[name].in_output_units:
+        if job.loss.uses_margins:  # No margin's rounding counts more than once in a hinge.
+            slack += 4 * rounding
+        elif REDUCERS[name].in_output_units:
             slack += (
                 2
                 * shifted_rounding

@@ -16,28 +16,30 @@ from cliqueml._files.sheet import Hints, ReadError, Sheet
 
 #: On a tie the earlier one wins, since commas and spaces also occur inside cells.
 SEPARATORS = {"\t": "tab", ";": "semicolon", "|": "bar", ",": "comma", " ": "space"}
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
+#: The library judges text as prose, and so takes UTF-8 such as "€5" for cp1252. With next to no
+#: sample, it goes by what decodes. UTF-16 then needs its byte-order mark, since most bytes decode.
+_DECODING: dict[str, Any] = {
+    "cp_isolation": ["utf_8", "utf_16", "utf_32", "cp1252"],
+    "steps": 1,
+    "chunk_size": 1,
+    "threshold": np.inf,
+}
+_ENCODING_ADVICE = (
+    "Pass --encoding with a name such as latin-1 or shift-jis, or save it as UTF-8 CSV."
+)
 _QUOTED = r'"(?:[^"]++|"")*+"'
-
-
-def _rank(match: charset_normalizer.CharsetMatch) -> tuple[bool, ...]:
-    """Order the library's matches. Its own order suits prose, and garbles UTF-8 rich in symbols."""
-    text = str(match)
-    return "\0" in text[:4], match.encoding != "utf_8", match.encoding != "cp1252", "\n" not in text
 
 
 def _decode(data: bytes, encoding: str | None) -> tuple[str, str]:
     """Give the text and its encoding."""
-    try:
-        if encoding:
+    if encoding:
+        try:
             return data.decode(encoding), encoding
-        matches = charset_normalizer.from_bytes(data, cp_isolation=_ENCODINGS, threshold=np.inf)
-        match = min(matches, key=_rank)
-    except (LookupError, ValueError):
-        raise ReadError(
-            f"The file is not text in {encoding or 'a known encoding'}. Pass --encoding with a "
-            "name such as latin-1 or shift-jis, or save it as UTF-8 CSV."
-        ) from None
+        except (LookupError, ValueError):
+            raise ReadError(f"The file is not text in {encoding}. {_ENCODING_ADVICE}") from None
+    match = charset_normalizer.from_bytes(data, **_DECODING).best()
+    if match is None:
+        raise ReadError(f"The file is not text in a known encoding. {_ENCODING_ADVICE}")
     return str(match), match.encoding.replace("_", "-")
 
 
@@ -79,7 +81,8 @@ def _check(text: str, sep: str) -> None:
     if "\x00" in text:
         line = text.count("\n", 0, text.index("\x00")) + 1
         raise ReadError(
-            f"Line {line} holds a NUL character. Remove it, or pass --encoding if the file is UTF-16."
+            f"Line {line} holds a NUL character. Remove it or, if the file is UTF-16 without a "
+            "byte-order mark, pass --encoding utf-16-le or utf-16-be."
         )
     ends = re.escape(sep) + "\n"
     sound = rf'(?:[^"]++|(?<=[^{ends}])"|{_QUOTED}(?=[{ends}]))*+'

@@ -57,7 +57,7 @@ def _inverse(chance: Array) -> Array:
 def widths(times: Array) -> Array:
     """Give the weight of each time in the trapezoid rule."""
     halves = np.diff(times) / 2
-    return np.append(halves, 0) + np.append(0, halves)
+    return np.asarray(np.append(halves, 0) + np.append(0, halves))
 
 
 def mean_survival(curves: Array, times: Array) -> Array:

@@ -20,8 +20,8 @@ _FINE_GRID = 100
 
 def describe(plan: Plan, fallback: Unsupported | None) -> SweepSettings:
     predictor = plan.held_out.predictor
-    settings: SweepSettings = {  # type: ignore[typeddict-item]
-        **plan.held_out.settings,
+    settings: SweepSettings = {
+        **plan.held_out.settings,  # type: ignore[typeddict-item]
         "task": predictor.task.name,
         "classes": None if predictor.classes is None else predictor.classes.tolist(),
         "labelled": plan.held_out.target is not None,

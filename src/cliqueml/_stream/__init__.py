@@ -16,9 +16,11 @@ from cliqueml._api import explained
 from cliqueml._data.dataset import gather
 from cliqueml._messages import Unsupported, listing, show, suggestion
 from cliqueml._method.reducers import FIT_MEASURES
+from cliqueml._method.tasks import stated_task
 from cliqueml._models.adapt import check_fitted
 from cliqueml._models.columns import trained_names
 from cliqueml._models.held_out import hold_out_all, with_other_rows
+from cliqueml._models.survival import is_survival
 from cliqueml._result.csv import csv_bytes
 from cliqueml._result.explanation import Explanation
 from cliqueml._run import limits
@@ -45,16 +47,19 @@ from cliqueml._workers.progress import progress_bar
 from cliqueml._workers.threads import Threads
 
 SAMPLE_ROWS = 20_000
+_NO_EFFECTS = "This folder was begun by cliqueml 1.0.0, so it has no effects. Stream to a new folder to get them."
 
 
 def explain_dataset(
     model: Any,
     source: str | os.PathLike[str],
-    output: str | os.PathLike[str],
+    folder: str | os.PathLike[str] | None = None,
     *,
+    output: Any = None,
     target: str | Sequence[str] | None = None,
     reference: Any = None,
     ids: str | Sequence[str] = (),
+    offset: str | None = None,
     task: str = "auto",
     classes: Any = None,
     loss: LossLike = "auto",
@@ -80,17 +85,23 @@ def explain_dataset(
         Anything that `explain_fitted` takes. It receives pandas frames.
     source : str or path-like
         A Parquet file or folder, or its URL in an object store, such as ``s3://bucket/rows``.
-        With `client`, every worker must reach it, and `output`, under the same name.
-    output : str or path-like
-        The folder or URL to write. ``pandas.read_parquet(output)`` gives ``row`` (the position in
-        the source), the `ids`, and one column per feature. Once all parts are there, so are
-        ``_summary.csv``, over all rows, and ``_sample.clique``, for `load`.
+        With `client`, every worker must reach it, and `folder`, under the same name.
+    folder : str or path-like
+        The folder or URL to write. ``pandas.read_parquet(folder)`` gives ``row`` (the position in
+        the source), the `ids`, and one column per feature. Its sub-folder ``_effects`` holds the
+        effects in the same form. Once all parts are there, so are ``_summary.csv``, over all rows,
+        and ``_sample.clique``, for `load`.
+    output : optional
+        With `folder`, the class or output that the effects follow, as in `explain`. Without it,
+        this is the folder.
     target : column name(s), optional
     reference : array or frame, optional
         The rows that the grids come from. By default, the sample: 20,000 seeded rows from
         across the source, which take one more pass over it.
     ids : column name(s), optional
         Columns to copy to the output. They are not features.
+    offset : column name, optional
+        Added on the model's link scale, as in `explain`.
 
     Returns
     -------
@@ -108,26 +119,34 @@ def explain_dataset(
     >>> list(pd.read_parquet(folder))
     ['row', 'v1', 'v2', 'v3', 'v4']
     """
-    options = check_sweep(loss, grid, n_grid, features, engine, max_memory)
+    if folder is None:
+        if not isinstance(output, str | os.PathLike):
+            raise TypeError("explain_dataset needs a folder to write to, as its third argument.")
+        folder = output
+        output = None
+    if not isinstance(offset, str | None):
+        raise TypeError(f"offset must name a column of the source; got {show(offset)}.")
+    options = check_sweep(loss, grid, n_grid, features, engine, max_memory, output)
     resources = check_resources(n_jobs, client, progress, random_state)
     check_fitted(model)
     root = locate(source)
-    folder = Folder(locate(output))
+    results = Folder(locate(folder))
     ids = [ids] if isinstance(ids, str) else list(ids)
     parts = cut_parts(root, expected_by(model, target, reference, ids))
-    folder.check_usable(root)
-    version = 1 if (folder.earlier_recipe() or {}).get(VERSION) == 1 else recipe.NEWEST_VERSION
+    results.check_usable(root)
+    version = 1 if (results.earlier_recipe() or {}).get(VERSION) == 1 else recipe.NEWEST_VERSION
     n_rows = sum(part.n_rows for part in parts)
     head = first_row(parts)
-    columns, id_types = _columns(head, model, target, ids)
+    columns, id_types = _columns(head, model, target, ids, offset)
     readers = choose_workers(client, Threads(resources.n_threads))
     rng = np.random.default_rng(resources.seeds("sample", 1)[0])
     sampled = np.sort(rng.choice(n_rows, min(n_rows, SAMPLE_ROWS), replace=False))
-    one_row = dataset_of(head, columns, target)
-    if reference is None or version == 1:
+    one_row = dataset_of(head, columns, target, offset)
+    # Survival takes its times and censoring weights from the sample.
+    if reference is None or version == 1 or is_survival(model, one_row, stated_task(task), loss):
         sample = read_sample(parts, sampled, readers, resources)
-        data = dataset_of(sample, columns, target)
-        held_out = hold_out_all(model, data, task, classes)
+        data = dataset_of(sample, columns, target, offset)
+        held_out = hold_out_all(model, data, task, classes, loss)
     else:
         sample = None
         data = one_row
@@ -135,8 +154,12 @@ def explain_dataset(
         if target is not None and needs_labels(model, task, classes):
             labels = read_sample(parts, sampled, readers, resources, target_names(target))
             y = _targets_of(labels, target)
-        held_out = hold_out_on_reference(model, data, reference, y, task, classes)
+        held_out = hold_out_on_reference(model, data, reference, y, task, classes, loss)
     plan = plan_fitted(held_out, data, options, resources, reference)
+    if version == 1:  # Its finished parts have no effects.
+        if output is not None or offset is not None:
+            raise results.refusal("output or offset")
+        plan = replace(plan, answers=("values",))
     names = [str(one.feature.name) for one in plan.grids]
     if repeated := [name for name, n in Counter(["row", *id_types, *names]).items() if n > 1]:
         raise ValueError(
@@ -144,13 +167,15 @@ def explain_dataset(
         )
     engines = choose_engines(plan, {})
     limits.check_exact_cost(engines.name, options, n_rows, plan.grids)
-    folder.claim(
+    results.claim(
         {
             VERSION: version,
             "source": recipe.source_identity(parts, readers, version),
             "number of parts": len(parts),
             "target": target,
             "choice of ids": list(id_types),
+            "output": None if version == 1 else plan.followed.column,
+            "offset": offset,
             **recipe.method(plan, engines, on_reference=sample is None),
         }
     )
@@ -158,24 +183,28 @@ def explain_dataset(
     few = with_other_rows(held_out, one_row)
     quiet = replace(resources, client=None, progress=False)
     light = replace(plan, held_out=few, reference=few.table, resources=quiet)
-    job = Job(light, engines, folder, columns, target, id_types)
-    missing = _missing(folder, parts, readers, version)
+    job = Job(light, engines, results, columns, target, id_types, offset)
+    missing = _missing(results, parts, readers, version)
     _run(job, missing, sampled, plan.workers(), resources)
-    totals = _read_all_totals(folder, parts, resources)
+    totals = _read_all_totals(results, parts, resources)
     if sample is None:
-        data = dataset_of(join([unpack(one.pop("rows")) for one in totals]), columns, target)
+        data = dataset_of(
+            join([unpack(one.pop("rows")) for one in totals]), columns, target, offset
+        )
         plan = plan_fitted(with_other_rows(held_out, data), data, options, resources, reference)
     contents = explained(data, plan, _sampled_result(totals, engines))
     index = pd.Index(sampled, name="row")
     truth = None if contents.target is None else contents.target.set_axis(index)
     contents.settings["sampled_from"] = n_rows
+    if version == 1:
+        contents = replace(contents, notes=(*contents.notes, _NO_EFFECTS))
     contents = replace(contents, data=contents.data.set_axis(index), target=truth)
     moments = np.concatenate([one["moments"] for one in totals])
     summary = summarise_blocks(moments, pd.Index(names, name="feature"))
-    (folder.location / SUMMARY).write_bytes(csv_bytes(summary))
-    with (folder.location / SAMPLE).writing() as draft:
+    (results.location / SUMMARY).write_bytes(csv_bytes(summary))
+    with (results.location / SAMPLE).writing() as draft:
         Explanation(contents).save(draft)
-    return os.fspath(output) if is_url(output) else Path(output)
+    return os.fspath(folder) if is_url(folder) else Path(folder)
 
 
 def _targets_of(table: pa.Table, target: Any) -> pd.Series | pd.DataFrame | None:
@@ -185,18 +214,24 @@ def _targets_of(table: pa.Table, target: Any) -> pd.Series | pd.DataFrame | None
 
 
 def _columns(
-    table: pa.Table, model: Any, target: Any, ids: list[str]
+    table: pa.Table, model: Any, target: Any, ids: list[str], offset: str | None
 ) -> tuple[list[Any], dict[str, pa.DataType]]:
     """Give the columns that the run reads, and the types of the ID columns."""
     known = list(to_frame(table).columns)
     targets = target_names(target)
-    for argument, wanted, among in (("target", targets, known), ("ids", ids, table.column_names)):
+    offsets = target_names(offset)
+    named = [
+        ("target", targets, known),
+        ("offset", offsets, known),
+        ("ids", ids, table.column_names),
+    ]
+    for argument, wanted, among in named:
         for name in wanted:
             if name not in among:
                 raise ValueError(
                     f"{argument} names {show(name)}, which the source lacks. {suggestion(name, among)}"
                 )
-    needed = [*targets, *(trained_names(model) or [])]
+    needed = [*targets, *offsets, *(trained_names(model) or [])]
     types = {name: table.schema.field(name).type for name in ids}
     plain = {
         name: kind.value_type if pa.types.is_dictionary(kind) else kind
@@ -244,6 +279,8 @@ def _read_all_totals(
 def _sampled_result(totals: list[dict[str, Array]], engines: Engines) -> SweepResult:
     values, fit = (np.concatenate([one[key] for one in totals]) for key in ("values", "fit"))
     answers = {"values": values, **dict(zip(FIT_MEASURES, fit.T.copy(), strict=True))}
+    for name in {"effects", "prediction"} & set(totals[0]):
+        answers[name] = np.concatenate([one[name] for one in totals])
     result = SweepResult(
         answers, np.zeros(len(fit), np.int64), None, engines.name, engines.fallback
     )

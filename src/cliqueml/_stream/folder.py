@@ -12,6 +12,7 @@ from cliqueml._stream.storage import Location
 
 SUMMARY = "_summary.csv"
 SAMPLE = "_sample.clique"
+EFFECTS = "_effects"
 VERSION = "version of the format"
 _RECIPE = "_recipe.json"
 _DRAFTS = (".part-*.tmp", "._*.tmp")

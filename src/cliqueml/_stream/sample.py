@@ -17,7 +17,7 @@ from cliqueml._run.options import Resources
 from cliqueml._stream.partitions import Expected
 from cliqueml._stream.reader import join, read_rows, within_run
 from cliqueml._stream.source import Part, runs_of
-from cliqueml._typing import Array
+from cliqueml._typing import Array, LossLike
 from cliqueml._workers import Workers
 from cliqueml._workers.progress import progress_bar
 
@@ -82,7 +82,10 @@ def hold_out_on_reference(
     y: pd.Series | pd.DataFrame | None,
     task: str,
     classes: Any,
+    loss: LossLike,
 ) -> HeldOut:
     """Try the model on the reference, since the first rows of a source may all be alike."""
     rows = match_reference(reference, match_columns(model, head.table), head.table)
-    return with_other_rows(hold_out_all(model, replace(head, table=rows, y=y), task, classes), head)
+    return with_other_rows(
+        hold_out_all(model, replace(head, table=rows, y=y), task, classes, loss), head
+    )

@@ -13,7 +13,7 @@ from cliqueml._method.reducers import FIT_MEASURES
 from cliqueml._models.held_out import with_other_rows
 from cliqueml._run.plan import Plan
 from cliqueml._run.sweep import Engines, SweepResult, sweep
-from cliqueml._stream.folder import Folder
+from cliqueml._stream.folder import EFFECTS, Folder
 from cliqueml._stream.parts import pack, writing_part
 from cliqueml._stream.reader import Reader, open_run, to_frame, within
 from cliqueml._stream.source import Part
@@ -23,7 +23,7 @@ from cliqueml._workers.threads import Threads
 
 @dataclass(frozen=True)
 class Job:
-    """What all parts share. `columns` are the features and the target, in order."""
+    """What all parts share. `columns` are the features, the target and the offset, in order."""
 
     plan: Plan
     engines: Engines
@@ -31,10 +31,11 @@ class Job:
     columns: list[Any]
     target: Any
     ids: dict[str, pa.DataType]
+    offset: str | None
 
 
-def dataset_of(table: pa.Table, columns: list[Any], target: Any) -> Dataset:
-    return gather(to_frame(table)[columns], target)
+def dataset_of(table: pa.Table, columns: list[Any], target: Any, offset: str | None) -> Dataset:
+    return gather(to_frame(table)[columns], target, offset=offset)
 
 
 def explain_run(job: Job, run: list[Part], sampled: Array) -> int:
@@ -61,8 +62,13 @@ def _explain_part(job: Job, reader: Reader, part: Part, sampled: Array) -> None:
                 ) from error
             values = result.answers["values"]
             ids = [table[name].cast(kind) for name, kind in job.ids.items()]
-            writer.write(pa.table([np.arange(first, first + len(table)), *ids, *values.T], names))
+            labels = [np.arange(first, first + len(table)), *ids]
+            writer.write(pa.table([*labels, *values.T], names))
             kept = within(sampled, first, len(table)) - first
+            if "effects" in result.answers:
+                writer.write(pa.table([*labels, *result.answers["effects"].T], names), EFFECTS)
+                totals["effects"].append(result.answers["effects"][kept])
+                totals["prediction"].append(result.answers["prediction"][kept])
             rows.append(table.take(kept))
             totals["moments"].append(moments(values)[None])
             totals["values"].append(values[kept])
@@ -77,6 +83,8 @@ def _explain_part(job: Job, reader: Reader, part: Part, sampled: Array) -> None:
 
 
 def _explain_batch(job: Job, first: int, table: pa.Table) -> SweepResult:
-    held_out = with_other_rows(job.plan.held_out, dataset_of(table, job.columns, job.target))
+    held_out = with_other_rows(
+        job.plan.held_out, dataset_of(table, job.columns, job.target, job.offset)
+    )
     plan = replace(job.plan, held_out=held_out, first_row=first)
     return sweep(plan, job.engines, Threads(1, limit=False))

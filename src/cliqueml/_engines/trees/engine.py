@@ -50,7 +50,7 @@ class TreeEngine:
         row_bytes = 8 * len(self.weights) * len(self.ensemble.base)
         in_cache = int(np.clip(_WALK_BYTES // row_bytes, 64, _WALK_ROWS))
         self.walk_rows = max(1, min(in_cache, setup.task_bytes // (2 * row_bytes)))
-        row_bytes = 3 * setup.table.row_bytes() + 16 * self.ensemble.n_columns + 16 * len(grids)
+        row_bytes = 3 * setup.table.row_bytes() + 16 * self.ensemble.n_columns + 32 * len(grids)
         self.most_task_rows = setup.task_bytes // (2 * row_bytes)
 
     def _lay_out_lines(self) -> None:

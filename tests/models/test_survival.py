@@ -1,0 +1,221 @@
+"""Survival models against scikit-survival's own integrated Brier score."""
+
+import json
+
+import numpy as np
+import pandas as pd
+import pytest
+from scipy import stats
+from sklearn.linear_model import Ridge
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
+
+import cliqueml as cq
+from cliqueml._cli import main
+from tests import naive
+from tests.samples import assert_close, needs
+
+ensemble, linear, metrics, nonparametric, svm, tree, util = (
+    needs(f"sksurv.{name}")
+    for name in ("ensemble", "linear_model", "metrics", "nonparametric", "svm", "tree", "util")
+)
+
+
+def patients(n=120, seed=0):
+    """Age shortens life, and the dose lengthens it. Times are tied."""
+    rng = np.random.default_rng(seed)
+    X = pd.DataFrame(rng.normal(size=(n, 3)), columns=["age", "dose", "noise"])
+    life = np.ceil(rng.exponential(30 * np.exp(0.7 * X.dose - X.age)))
+    leave = np.ceil(rng.uniform(0, 100, n))
+    return X, util.Surv.from_arrays(life <= leave, np.minimum(life, leave))
+
+
+X, Y = patients()
+TRAIN = patients(200, 1)
+
+
+def own_curves(model, times):
+    return lambda rows: np.array([f(times) for f in model.predict_survival_function(rows)])
+
+
+def assert_equals_twin(exp, curves, tolerance=1e-9):
+    times = np.array(exp.settings["times"])
+    uncensored = nonparametric.CensoringDistributionEstimator().fit(Y).predict_proba
+
+    def loss(_, chance):
+        died = (Y["time"][:, None] <= times) & Y["event"][:, None]
+        at_death = uncensored(np.minimum(Y["time"], times[-1]))[:, None]
+        errors = died * chance**2 / at_death + (Y["time"][:, None] > times) * (
+            1 - chance
+        ) ** 2 / uncensored(times)
+        return np.trapezoid(errors, times) / np.ptp(times)
+
+    score = metrics.integrated_brier_score(Y, Y, curves(X), times)
+    assert exp.baseline_loss.mean() == pytest.approx(score, rel=tolerance)
+    assert_close(exp.predictions, curves(X), tolerance)
+    assert_close(exp.values, naive.importance(curves, X, loss=loss, n_grid=4), tolerance)
+    area = naive.importance(
+        lambda rows: np.trapezoid(curves(rows), times), X, what="effects", n_grid=4
+    )
+    assert_close(exp.effects, area, tolerance)
+
+
+@pytest.mark.parametrize(
+    ("model", "engine"),
+    [
+        (ensemble.RandomSurvivalForest(5), "trees"),
+        (ensemble.RandomSurvivalForest(5), "predict"),
+        (make_pipeline(StandardScaler(), ensemble.ExtraSurvivalTrees(5)), "trees"),
+        (tree.SurvivalTree(), "trees"),
+        (ensemble.GradientBoostingSurvivalAnalysis(n_estimators=8, dropout_rate=0.2), "trees"),
+        (ensemble.GradientBoostingSurvivalAnalysis(n_estimators=8), "predict"),
+        (make_pipeline(StandardScaler(), linear.CoxPHSurvivalAnalysis()), "auto"),
+        (linear.CoxnetSurvivalAnalysis(fit_baseline_model=True), "auto"),
+        (ensemble.ComponentwiseGradientBoostingSurvivalAnalysis(), "auto"),
+    ],
+    ids=str,
+)
+def test_models_with_curves_equal_the_twin(model, engine):
+    exp = cq.explain_fitted(model.fit(*TRAIN), X, Y, engine=engine, n_grid=4)
+    assert_equals_twin(exp, own_curves(model, exp.settings["times"]))
+
+
+@pytest.mark.parametrize("engine", ["trees", "predict"])
+def test_a_cox_booster_gets_a_breslow_baseline(engine):
+    signed = np.where(TRAIN[1]["event"], 1, -1) * TRAIN[1]["time"]
+    model = needs("xgboost").XGBRegressor(objective="survival:cox", n_estimators=6, max_depth=2)
+    model.fit(TRAIN[0], signed)
+    exp = cq.explain_fitted(
+        model, X, np.where(Y["event"], 1, -1) * Y["time"], engine=engine, n_grid=4
+    )
+    breslow = linear.coxph.BreslowEstimator().fit(
+        np.log(model.predict(X), dtype=float), Y["event"], Y["time"]
+    )
+    baseline = breslow.baseline_survival_(exp.settings["times"])
+    assert_equals_twin(
+        exp, lambda rows: baseline ** model.predict(rows).astype(float)[:, None], 1e-4
+    )
+    risk = metrics.concordance_index_censored(Y["event"], Y["time"], model.predict(X))[0]
+    assert exp.settings["score"]["value"] == pytest.approx(risk, abs=1e-3)
+
+
+@pytest.mark.parametrize("engine", ["trees", "predict"])
+@pytest.mark.parametrize(
+    ("name", "errors"),
+    [("normal", stats.norm), ("logistic", stats.logistic), ("extreme", stats.gumbel_l)],
+)
+def test_an_aft_booster_uses_its_own_distribution(name, errors, engine):
+    model = needs("xgboost").XGBRegressor(
+        objective="survival:aft",
+        n_estimators=9,
+        aft_loss_distribution=name,
+        aft_loss_distribution_scale=1.25,
+    )
+    booster = cq.cross_fit(model, *TRAIN, cv=2, refit=True).final_model
+    exp = cq.explain_fitted(booster.get_booster(), X, Y, engine=engine, n_grid=4)
+    times = np.array(exp.settings["times"])
+    assert_equals_twin(
+        exp, lambda rows: errors.sf(np.log(times / booster.predict(rows)[:, None]) / 1.25), 1e-4
+    )
+
+
+def xgboost(objective):
+    return lambda: make_pipeline(
+        StandardScaler(),
+        needs("xgboost").XGBRegressor(objective=objective, n_estimators=30, max_depth=2),
+    )
+
+
+@pytest.mark.parametrize(
+    "model",
+    [
+        "forest",
+        "boosting",
+        "linear",
+        svm.FastSurvivalSVM,
+        lambda: svm.FastSurvivalSVM(rank_ratio=0, fit_intercept=True),
+        linear.CoxnetSurvivalAnalysis,
+        xgboost("survival:cox"),
+        xgboost("survival:aft"),
+        lambda: needs("catboost").CatBoostRegressor(30, loss_function="Cox"),
+    ],
+)
+def test_cross_validation_finds_what_matters_and_which_way(model):
+    exp = cq.explain(model if isinstance(model, str) else model(), *patients(300), cv=2)
+    assert list(exp.summary().index) == ["age", "dose", "noise"]
+    assert exp.summary().direction[:2].tolist() == ["down", "up"]
+    assert exp.settings["score"]["value"] > 0.7
+    assert exp.settings["loss_score"]["skill"] > 0.1
+
+
+def test_a_function_may_give_curves_at_named_times_with_or_without_labels():
+    model = linear.CoxPHSurvivalAnalysis().fit(*TRAIN)
+    options = {"loss": ("integrated_brier", [5, 10, 40]), "n_grid": 4}
+    curves = own_curves(model, [5, 10, 40])
+    assert_equals_twin(cq.explain_fitted(curves, X, Y, **options), curves)
+    unlabelled = cq.explain_fitted(model, X, **options)
+
+    def change(own, other):
+        return np.trapezoid((own - other) ** 2, [5, 10, 40]) / 35
+
+    assert_close(unlabelled.values, naive.importance(curves, X, loss=change, n_grid=4))
+    assert cq.explain_fitted(model, X).settings["task"] == "regression"
+
+
+def test_a_stream_equals_a_run_in_memory():
+    model = ensemble.RandomSurvivalForest(3).fit(*TRAIN)
+    X.assign(time=Y["time"], event=Y["event"]).to_parquet("rows.parquet")
+    folder = cq.explain_dataset(model, "rows.parquet", "out", target=["time", "event"], reference=X)
+    exp = cq.explain_fitted(model, X, Y)
+    assert_close(pd.read_parquet(folder).iloc[:, 1:], exp.values)
+    assert_close(cq.load(folder / "_sample.clique").effects, exp.effects)
+
+
+def test_the_command_and_the_plots_speak_of_survival(capsys):
+    X.assign(days=Y["time"], died=Y["event"] * 1).to_csv("data.csv", index=False)
+    assert (
+        main(["explain", "data.csv", "--target", "days", "--event", "died", "--preset", "linear", "--out", "out"]) == 0
+    )
+    printed = capsys.readouterr().out
+    assert all(words in printed for words in ("concordance", "lowers the mean survival time"))
+    assert main(["show", "out", "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)["task"] == "survival"
+    assert list(pd.read_csv("out/effects.csv"))[:5] == ["row", "days", "died", "prediction", "loss"]
+    exp = cq.load("out/explanation.clique")
+    assert "censored at" in cq.plot.row(exp, int(Y["event"].argmin())).get_title("left").replace(
+        "\n", " "
+    )
+    assert [t.get_text() for t in cq.plot.heatmap(exp).get_xticklabels()] == ["censored", "event"]
+
+
+class NeverFitted(linear.CoxPHSurvivalAnalysis):
+    def fit(self, X, y):
+        raise AssertionError
+
+
+TIME, EVENT = Y["time"], Y["event"]
+
+
+@pytest.mark.parametrize(
+    ("y", "options", "message"),
+    [
+        (np.c_[TIME, 0 * EVENT], {}, "no event"),
+        (np.c_[EVENT, TIME], {}, "Put the time first"),
+        (np.c_[TIME, EVENT + 1], {}, "Recode it"),
+        (np.c_[TIME - 5, EVENT], {}, "cannot be negative"),
+        (TIME, {}, "needs the event"),
+        (Y, {"loss": ("integrated_brier", [5, 500])}, "beyond the follow-up"),
+        (Y, {"loss": "absolute_error"}, "cannot judge censored"),
+        (Y, {"offset": TIME}, "offset works with"),
+        (Y, {"output": 3}, "output does not apply"),
+        (Y, {"cv": "oob"}, "cv='oob' needs"),
+    ],
+)
+def test_bad_targets_and_options_are_refused_before_any_fit(y, options, message):
+    with pytest.raises(ValueError, match=message):
+        cq.explain(NeverFitted(), X, y, **options)
+
+
+def test_a_model_that_ignores_censoring_is_refused():
+    with pytest.raises(TypeError, match="ignores censoring"):
+        cq.explain(Ridge(), X, Y)
