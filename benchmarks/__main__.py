@@ -7,7 +7,8 @@ import warnings
 
 NAMES = (
     "rivals",
-    "survival", "growth",
+    "survival",
+    "growth",
     "overhead",
     "gpu",
     "check",

@@ -139,7 +139,12 @@ def test_currencies_percentages_and_booleans_are_read():
         ("a,y\n21-03-05,1\n", "ymd", {"date_order": "ymd"}, [pd.Timestamp("2021-03-05")]),
         ("1,2\n3,4\n", "--header-line 0", {"header_line": 0, "target": "x1"}, [1, 3]),
         ("a,b,b,y\n1,2,3,4\n", "'b' more than once", {"drop": ["b"]}, [1]),
-        ("a,y\né,1\n".encode("utf-16-le"), "--encoding utf-16-le", {"encoding": "utf-16-le"}, ["é"]),
+        (
+            "a,y\né,1\n".encode("utf-16-le"),
+            "--encoding utf-16-le",
+            {"encoding": "utf-16-le"},
+            ["é"],
+        ),
         ("a,y\nč\x8d,1\n".encode("iso8859-2"), "--encoding", {"encoding": "iso8859-2"}, ["č\x8d"]),
     ],
 )

@@ -134,7 +134,12 @@ def test_a_stream_and_the_command_take_an_offset():
     assert_close(pd.read_parquet(folder).iloc[:, 1:], exp.values)
     joblib.dump(model, "m.pkl")
     line = "explain rows.parquet --target claims --offset exposure --model-file m.pkl --trust-model"
-    assert main([*line.split(), *["--loss", "tweedie", "--loss-parameter", "1", "--weights", "claims"]]) == 0
+    assert (
+        main(
+            [*line.split(), *["--loss", "tweedie", "--loss-parameter", "1", "--weights", "claims"]]
+        )
+        == 0
+    )
     assert_close(cq.load("cliqueml-results/explanation.clique").values, exp.values)
 
 

@@ -174,7 +174,21 @@ def test_a_stream_equals_a_run_in_memory():
 def test_the_command_and_the_plots_speak_of_survival(capsys):
     X.assign(days=Y["time"], died=Y["event"] * 1).to_csv("data.csv", index=False)
     assert (
-        main(["explain", "data.csv", "--target", "days", "--event", "died", "--preset", "linear", "--out", "out"]) == 0
+        main(
+            [
+                "explain",
+                "data.csv",
+                "--target",
+                "days",
+                "--event",
+                "died",
+                "--preset",
+                "linear",
+                "--out",
+                "out",
+            ]
+        )
+        == 0
     )
     printed = capsys.readouterr().out
     assert all(words in printed for words in ("concordance", "lowers the mean survival time"))
