@@ -9,6 +9,8 @@ nav:
   - reading.md
   - effects.md
   - regions.md
+  - significance.md
+  - pairs.md
   - counts.md
   - survival.md
   - gallery.md

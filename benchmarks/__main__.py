@@ -13,6 +13,7 @@ NAMES = (
     "gpu",
     "check",
     "calibration",
+    "significance",
     "notes",
     "streaming",
     "reading",

@@ -1,17 +1,19 @@
 """The entry points."""
 
-from cliqueml._models.presets import Preset
 import warnings
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from cliqueml._data.dataset import Dataset, gather
 from cliqueml._messages import CliqueWarning, check_integer, show
+from cliqueml._method.replacements import Conditional
 from cliqueml._models.fold_models import FoldModels
 from cliqueml._models.held_out import hold_out_all, hold_out_folds
+from cliqueml._models.presets import Preset
 from cliqueml._result.contents import Contents
 from cliqueml._result.curves import Curves
 from cliqueml._result.explanation import Explanation
@@ -20,7 +22,15 @@ from cliqueml._run.crossfit import fit_folds, plan_fit
 from cliqueml._run.options import check_resources, check_sweep
 from cliqueml._run.plan import Plan, fit_and_plan, plan_fitted
 from cliqueml._run.sweep import SweepResult, sweep
-from cliqueml._typing import CrossValidation, Features, GridLike, LossLike, Seed
+from cliqueml._typing import (
+    Array,
+    CrossValidation,
+    FeatureGroups,
+    Features,
+    GridLike,
+    LossLike,
+    Seed,
+)
 
 
 def explain(
@@ -39,6 +49,7 @@ def explain(
     grid: GridLike = "quantile",
     n_grid: int = 25,
     features: Features = None,
+    feature_groups: FeatureGroups = None,
     output: Hashable | None = None,
     engine: str = "auto",
     n_jobs: int | None = None,
@@ -88,11 +99,15 @@ def explain(
         probabilities.
     grid : str or mapping, default="quantile"
         ``"quantile"``, ``"interpolated"``, ``"midpoint"``, ``"uniform"``, ``"all"``,
-        ``"permutation"`` (CLIP), or ``{feature: values}``.
+        ``"permutation"`` (CLIP), or ``{feature: values}``. With ``"conditional"``, each row's values
+        come from rows like it, so importance is what a feature adds beyond the others.
     n_grid : int, default=25
         The number of grid values, the paper's M.
     features : list or mapping, optional
         The columns to explain, or ``{name: columns}`` for groups that are replaced as a whole.
+    feature_groups : mapping or "correlated", optional
+        ``{name: columns}`` to replace together; the other columns stay features of their own.
+        ``"correlated"`` groups columns of which every two have a rank association of 0.9 or more.
     output : class label, name of a column of `y` or position, optional
         What ``effects`` follows. By default, the first output of a regressor, the second of two
         classes, and with more classes each row's own.
@@ -122,7 +137,7 @@ def explain(
     >>> bool(v1[X.v3 > 0].mean() > 10 * v1[X.v3 < 0].abs().mean())
     True
     """
-    options = check_sweep(loss, grid, n_grid, features, engine, max_memory, output)
+    options = check_sweep(loss, grid, n_grid, features, engine, max_memory, output, feature_groups)
     resources = check_resources(n_jobs, client, progress, random_state)
     data = gather(X, y, sample_weight, groups, offset)
     if isinstance(estimator, FoldModels):
@@ -170,6 +185,7 @@ def explain_fitted(
     grid: GridLike = "quantile",
     n_grid: int = 25,
     features: Features = None,
+    feature_groups: FeatureGroups = None,
     output: Hashable | None = None,
     engine: str = "auto",
     n_jobs: int | None = None,
@@ -216,7 +232,7 @@ def explain_fitted(
     >>> float(abs(exp.to_frame()["v1"][X.v3 < 0]).max())
     0.0
     """
-    options = check_sweep(loss, grid, n_grid, features, engine, max_memory, output)
+    options = check_sweep(loss, grid, n_grid, features, engine, max_memory, output, feature_groups)
     resources = check_resources(n_jobs, client, progress, random_state)
     data = gather(X, y, sample_weight, groups, offset)
     if reference is None and data.table.n_rows == 1 and isinstance(grid, str):
@@ -352,6 +368,7 @@ def explained(data: Dataset, plan: Plan, result: SweepResult) -> Contents:
         values=result.answers["values"],
         effects=result.answers.get("effects"),
         predictions=prediction,
+        centres=_centres(plan),
         baseline_loss=result.answers["baseline_loss"],
         fold=result.fold,
         stderr=result.stderr,
@@ -372,3 +389,9 @@ def explained(data: Dataset, plan: Plan, result: SweepResult) -> Contents:
         },
         notes=notes,
     )
+
+
+def _centres(plan: Plan) -> Array | None:
+    if not isinstance(plan.replacement, Conditional):
+        return None
+    return plan.replacement.centres(np.asarray(plan.draws()))

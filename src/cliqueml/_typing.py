@@ -17,6 +17,7 @@ CrossValidation: TypeAlias = int | str | Splitter | Iterable[tuple[ArrayLike, Ar
 LossLike: TypeAlias = str | tuple[str, Any] | Callable[[Array, Array], ArrayLike]
 GridLike: TypeAlias = str | Mapping[Any, Iterable[Any]]
 Features: TypeAlias = Hashable | Iterable[Hashable] | Mapping[Any, Hashable | Iterable[Hashable]]
+FeatureGroups: TypeAlias = str | Mapping[Any, Hashable | Iterable[Hashable]] | None
 Seed: TypeAlias = int | np.random.Generator | np.random.RandomState | None
 #: What predictions and effects measure. A "margin" is a classifier's decision function.
 Scale: TypeAlias = Literal["prediction", "probability", "margin", "label", "survival"]
@@ -60,11 +61,20 @@ class SweepSettings(FitSettings):
     fallback: str | None
 
 
+class ConditionalFit(TypedDict):
+    """The share of a feature that the other columns explain, and whether its model passed the check."""
+
+    feature: Hashable
+    predictability: float
+    reliable: bool
+
+
 class Assessment(TypedDict):
     """`score` judges squared error or accuracy; `loss_score` is there for any other loss."""
 
     score: Score | None
     loss_score: NotRequired[Score | None]
+    conditional: NotRequired[list[ConditionalFit]]
     collinear_sets: NotRequired[list[list[Hashable]]]
 
 

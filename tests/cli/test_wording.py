@@ -21,7 +21,7 @@ def test_the_command_names_flags_and_the_file_keeps_python(capsys):
     assert main(["show", "out", "--json"]) == 0
     found = json.loads(capsys.readouterr().out)
     for shown in (text, found["notes"][0], Path("out/report.html").read_text()):
-        assert "as a group in --feature-group NAME=COLUMN,COLUMN." in shown
+        assert "--feature-groups correlated or --feature-group NAME=COLUMN,COLUMN." in shown
     for j in range(4):
         assert f"{names[j]!r}, {names[j + 4]!r}" in text
     assert len(found["settings"]["collinear_sets"]) == 4
@@ -37,7 +37,7 @@ def test_the_command_names_flags_and_the_file_keeps_python(capsys):
             "A fold's 'n_grid=3': use grid='conditional'.",
             "A fold's 'n_grid=3': use --grid conditional.",
         ),
-        ("Pass feature_groups=, or n_grid=50.", "Pass --feature-group, or --n-grid 50."),
+        ("Pass feature_groups=, or n_grid=50.", "Pass --feature-groups, or --n-grid 50."),
         ("Rows' copies in reference=. Set loss=.", "Rows' copies in --reference. Set --loss."),
         ("If so, set task to 'regression'.", "If so, pass --task regression."),
         (

@@ -38,6 +38,8 @@ class Direction:
     start: Any = None
     end: Any = None
     quartiles: bool = False
+    #: Whether `end` is a step up from the value of similar rows, and there is no `start`.
+    against_similar: bool = False
 
     @property
     def label(self) -> Any:

@@ -10,7 +10,7 @@ import pandas as pd
 from cliqueml._analysis.regions import format_ratio
 from cliqueml._files.tables import Reading
 from cliqueml._messages import listing
-from cliqueml._result import pushes, words
+from cliqueml._result import evidence, pushes, words
 from cliqueml._result.explanation import Explanation
 
 _SHOWN_REGIONS = 8
@@ -45,9 +45,22 @@ def as_text(explanation: Explanation, files: list[str]) -> str:
         f"Explained {words.run_sentence(contents)}.",
         words.score_sentence(contents.settings) or "",
     ]
+    leading = words.leading_table(summary)
+    tests = evidence.usual_tests(contents)
+    if tests is not None:
+        marks = tests.selected.map({True: "yes", False: "no"})
+        marks[tests.selected & tests.index.isin(evidence.doubtful(contents))] = "in doubt"
+        leading["significant"] = marks.reindex(summary.index).to_numpy()[: len(leading)]
     with pd.option_context("display.max_colwidth", None):
-        table = words.leading_table(summary).to_string()
+        table = leading.to_string()
     lines += ["", f"Leading features, by the {words.loss_label(contents.settings)}:", table, ""]
+    if tests is not None:
+        lines += [
+            f"Significant: it {evidence.question(contents)} ({tests.selected.sum():,} of "
+            f"{len(tests):,} features, at a false discovery rate of 5%).",
+            *map(words.reworded, filter(None, [evidence.caution(contents, tests)])),
+            "",
+        ]
     if directions := pushes.feature_sentences(contents, summary.index[:_SHOWN_DIRECTIONS]):
         lines += ["Which way they push:", *(f"  {sentence}" for sentence in directions), ""]
     lines.append("Where the model relies on them:" if regions else "No region was confirmed.")
@@ -89,6 +102,7 @@ def _directions(explanation: Explanation) -> Any:
 
 def as_json(explanation: Explanation, files: list[str], reading: Reading | None = None) -> str:
     settings = dict(explanation.settings)
+    tests = evidence.usual_tests(explanation._contents)
     found = {
         "input": reading and {
             "format": reading.format, "columns": reading.kinds(), "row_label": reading.label,
@@ -100,6 +114,11 @@ def as_json(explanation: Explanation, files: list[str], reading: Reading | None 
         "score": settings.pop("score"),
         "loss_score": settings.pop("loss_score", None),
         "features": _records(explanation.summary().reset_index()),
+        "significance": None if tests is None else {
+            "question": evidence.question(explanation._contents),
+            "caution": evidence.caution(explanation._contents, tests),
+            "features": _records(tests.reset_index()),
+        },
         "directions": _directions(explanation),
         "regions": _records(explanation.regions()),
         "notes": words.shown_notes(explanation._contents),

@@ -158,13 +158,15 @@ class SweepFlags:
     offset
         A column that is added on the link scale, such as the log of an exposure.
     grid
-        The values that replace each feature.
+        The values that replace each feature; conditional takes them from similar rows.
     n_grid
         The number of grid values.
     features
         A column to explain. Repeat for more; by default, all.
     feature_group
         NAME=COLUMN,COLUMN,... to replace columns together. Repeat for more.
+    feature_groups
+        Find groups of correlated columns, and replace each together.
     output
         The class that the effects follow; by default the second of two, or else each row's own.
     engine
@@ -187,6 +189,7 @@ class SweepFlags:
     n_grid: int = 25
     features: list[str] | None = None
     feature_group: list[str] | None = None
+    feature_groups: Literal["correlated"] | None = None
     output: str | None = None
     engine: EngineName = "auto"
     n_jobs: Annotated[int | None, Parameter(alias="--jobs")] = None

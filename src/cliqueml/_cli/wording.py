@@ -14,7 +14,7 @@ _FLAGS = {
     field.name: f"--{field.name.replace('_', '-')}"
     for flags in (FitFlags, ModelFlags, SweepFlags)
     for field in fields(flags)
-} | {"feature_groups": "--feature-group"}
+}
 _GROUP = "--feature-group NAME=COLUMN,COLUMN"
 #: What no rule gives: forms without a flag of their name, and the notes in files of 1.0.0.
 _PHRASES = {

@@ -43,6 +43,23 @@ def resolve_features(features: Any, table: Table, order: Iterable[Hashable]) -> 
     return found
 
 
+def with_groups(
+    features: list[Feature], groups: Mapping[Any, Any], table: Table, order: Iterable[Hashable]
+) -> list[Feature]:
+    """Put the groups first, and then the features that none of them holds."""
+    try:
+        found = resolve_features(groups, table, order) if groups else []
+    except ValueError as error:
+        raise ValueError(str(error).replace("features", "feature_groups", 1)) from None
+    grouped = {j for group in found for j in group.columns}
+    rest = [feature for feature in features if not grouped.issuperset(feature.columns)]
+    if clash := {group.name for group in found} & {feature.name for feature in rest}:
+        raise ValueError(
+            f"The feature group {listing(clash)} has the name of another feature. Rename it."
+        )
+    return found + rest
+
+
 def _as_list(labels: Any, table: Table) -> list[Any]:
     if isinstance(labels, str) or not isinstance(labels, Iterable) or table.has(labels):
         return [labels]

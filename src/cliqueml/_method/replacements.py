@@ -2,17 +2,24 @@
 
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import starmap
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
 from cliqueml._data.features import Feature
 from cliqueml._data.table import Table
 from cliqueml._messages import show
 from cliqueml._method import grids
+from cliqueml._method.conditional.fitting import Mapper, fit_distributions
+from cliqueml._method.conditional.inputs import finite_floats
 from cliqueml._method.grids import Grid
 from cliqueml._method.representatives import distinct_rows
 from cliqueml._typing import Array, GridLike
+
+_GOLDEN = (5**0.5 - 1) / 2
+_DRAWN_ROWS = 10_000
 
 
 class Replacement:
@@ -21,11 +28,16 @@ class Replacement:
     #: The number of slots that each row takes, where rows differ.
     per_row: int | None = None
 
-    def __init__(self, grids: list[Grid], reference: Table, n_grid: int, seed: int) -> None:
+    def __init__(
+        self, grids: list[Grid], reference: Table, n_grid: int, seed: int, run: Mapper
+    ) -> None:
         self.grids = grids
 
-    def draw(self, rows: range) -> Array | None:
-        """Give what `choose` needs to know of each of these rows, as ``(rows, ...)``."""
+    def draw(self, table: Table, first_row: int, is_reference: bool) -> Array | None:
+        """Give what `choose` needs to know of each row, as ``(rows, ...)``.
+
+        `first_row` is the table's place in a streamed source.
+        """
         return None
 
     def choose(self, f: int, draws: Any) -> tuple[Array, Array]:
@@ -46,7 +58,9 @@ class Permutation(Replacement):
 
     per_row: int
 
-    def __init__(self, grids: list[Grid], reference: Table, n_grid: int, seed: int) -> None:
+    def __init__(
+        self, grids: list[Grid], reference: Table, n_grid: int, seed: int, run: Mapper
+    ) -> None:
         self.grids = grids
         self.per_row = n_grid
         self.seed = seed
@@ -55,7 +69,8 @@ class Permutation(Replacement):
             for grid in grids
         ]
 
-    def draw(self, rows: range) -> Array:
+    def draw(self, table: Table, first_row: int, is_reference: bool) -> Array:
+        rows = range(first_row, first_row + table.n_rows)
         return draw_permutations(rows, len(self.slot_of_row[0]), self.per_row, self.seed)
 
     def choose(self, f: int, draws: Any) -> tuple[Array, Array]:
@@ -63,6 +78,64 @@ class Permutation(Replacement):
 
     def identity(self, f: int) -> bytes:
         return self.slot_of_row[f].tobytes()
+
+
+class Conditional(Replacement):
+    """Each row takes M quantiles of the feature, given the row's other columns.
+
+    The shares are evenly spaced from a start that differs from row to row, so that rare levels and
+    tails get their due on average. A row's draws are that start, then each feature's parameters.
+    """
+
+    per_row: int
+
+    def __init__(
+        self, grids: list[Grid], reference: Table, n_grid: int, seed: int, run: Mapper
+    ) -> None:
+        self.grids = grids
+        self.per_row = n_grid
+        self.seed = seed
+        self.fitted = fit_distributions(reference, grids, n_grid, seed, run)
+        widths = [one.own.shape[1] for one in self.fitted.distributions]
+        self.bounds = np.cumsum([1, *widths])
+
+    def draw(self, table: Table, first_row: int, is_reference: bool) -> Array:
+        fitted = self.fitted
+        draws = np.empty((table.n_rows, self.bounds[-1]))
+        draws[:, 0] = (first_row + self.seed % 2**16 + np.arange(table.n_rows)) * _GOLDEN % 1
+        new = np.setdiff1d(np.arange(table.n_rows), fitted.rows if is_reference else [])
+        for start in range(0, len(new), _DRAWN_ROWS):
+            rows = new[start : start + _DRAWN_ROWS]
+            inputs = fitted.encoder(table.take(rows))
+            draws[rows, 1:] = np.hstack([one.parameters(inputs) for one in fitted.distributions])
+        if is_reference:
+            draws[fitted.rows, 1:] = np.hstack([one.own for one in fitted.distributions])
+        return draws
+
+    def choose(self, f: int, draws: Any) -> tuple[Array, Array]:
+        steps = np.arange(self.per_row)
+        # The upper half mirrors the lower one, so that the start does not move the mean.
+        start = np.where(2 * steps < self.per_row, draws[:, :1], 1 - draws[:, :1])
+        slots = self._slots(f, draws, np.minimum((steps + start) / self.per_row, 1 - 1e-12))
+        return slots, np.full(self.per_row, 1 / self.per_row)
+
+    def _slots(self, f: int, draws: Array, shares: Array) -> Array:
+        parameters = draws[:, self.bounds[f] : self.bounds[f + 1]]
+        return self.fitted.distributions[f].slots(parameters, shares)
+
+    def centres(self, draws: Array) -> Array:
+        """Give the typical value ``(rows, features)`` of similar rows; NaN where there is no order."""
+        found = np.full((len(draws), len(self.grids)), np.nan)
+        shares = np.tile((np.arange(7) + 0.5) / 7, (len(draws), 1))
+        for f, (keys, *others) in enumerate(grid.keys for grid in self.grids):
+            if keys.kind != "level" and not others:
+                values = finite_floats(keys)[self._slots(f, draws, shares)]
+                found[:, f] = pd.DataFrame(values).mean(axis=1)
+        return found
+
+    def identity(self, f: int) -> bytes:
+        own = self.fitted.distributions[f].own
+        return f"{np.abs(own).mean():.6g} {own.std():.6g}".encode()
 
 
 def draw_permutations(rows: range, n_reference: int, n_grid: int, seed: int) -> Array:
@@ -97,6 +170,7 @@ GRIDS = {
     "uniform": GridKind(grids.uniform_grid),
     "all": GridKind(grids.observed_grid),
     "permutation": GridKind(grids.observed_grid, Permutation, fewest_values=1),
+    "conditional": GridKind(grids.observed_grid, Conditional),
 }
 
 
@@ -106,7 +180,12 @@ def grid_kind(grid: GridLike) -> GridKind:
 
 
 def build_replacement(
-    reference: Table, features: Sequence[Feature], grid: GridLike, n_grid: int, seed: int
+    reference: Table,
+    features: Sequence[Feature],
+    grid: GridLike,
+    n_grid: int,
+    seed: int,
+    run: Mapper = starmap,
 ) -> Replacement:
     given = {} if isinstance(grid, str) else _resolve_mapping(grid, reference, features)
     kind = grid_kind(grid)
@@ -116,7 +195,7 @@ def build_replacement(
         else kind.build(reference, feature, n_grid)
         for feature in features
     ]
-    return kind.replacement(built, reference, n_grid, seed)
+    return kind.replacement(built, reference, n_grid, seed, run)
 
 
 def _resolve_mapping(

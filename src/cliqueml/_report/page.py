@@ -129,7 +129,8 @@ def render(explanation: Explanation, include_rows: bool) -> str:
         settings={
             k: v
             for k, v in contents.settings.items()
-            if v not in (None, []) and k not in ("score", "loss_score", "classes", "outputs")
+            if v not in (None, [])
+            and k not in ("score", "loss_score", "classes", "outputs", "conditional")
         },
         rows=rows,
         plotly=plotly,

@@ -13,7 +13,7 @@ import pandas as pd
 
 from cliqueml._analysis.means import Design, summarise
 from cliqueml._analysis.regions import Region, find_regions
-from cliqueml._data.column import Column, column_from_series
+from cliqueml._data.column import Column, column_from_numbers, column_from_series
 from cliqueml._data.frames import PandasTable
 from cliqueml._data.inputs import as_pandas
 from cliqueml._data.target import MAX_CLASSES, class_positions, labels_of
@@ -27,6 +27,7 @@ ROW_ARRAYS = (
     "values",
     "effects",
     "predictions",
+    "centres",
     "baseline_loss",
     "fold",
     "stderr",
@@ -57,6 +58,8 @@ class Contents:
     notes: tuple[str, ...]
     effects: Array | None = None
     predictions: Array | None = None
+    #: On a conditional grid, the typical value ``(rows, features)`` in rows like each.
+    centres: Array | None = None
 
     def __post_init__(self) -> None:
         for name in ROW_ARRAYS:
@@ -127,6 +130,13 @@ class Contents:
     def column(self, name: Hashable, rows: Array) -> Column:
         series = self.data.iloc[:, self.table.position(name, "data")]
         return column_from_series(series.iloc[rows], name)
+
+    def deviation(self, f: int, rows: Array) -> Column | None:
+        """On a conditional grid, give how far a number lies from that of similar rows."""
+        if self.centres is None or np.isnan(self.centres[:, f]).all():
+            return None
+        own = self.column(self.columns[self.names[f]][0], rows).floats()
+        return column_from_numbers(own - self.centres[rows, f])
 
     def matrix(self, what: str) -> Array:
         """Give the "values" or the "effects", as ``(rows, features)``."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import copy
 import os
+import warnings
 from collections.abc import Hashable
 from dataclasses import replace
 from functools import partial
@@ -16,8 +17,8 @@ import pandas as pd
 
 from cliqueml._analysis.contrasts import Contrast, contrast
 from cliqueml._analysis.regions import region_table
-from cliqueml._messages import check_choice, check_integer, show
-from cliqueml._result import file, pushes, words
+from cliqueml._messages import CliqueWarning, check_choice, check_integer, show
+from cliqueml._result import evidence, file, pushes, words
 from cliqueml._result.contents import Contents, RowError
 from cliqueml._typing import Array, Settings
 
@@ -206,6 +207,37 @@ class Explanation:
             "cohort" if cohort.name is None else cohort.name
         )
         return table.set_axis(pd.MultiIndex.from_arrays([outer, table.index]))
+
+    def significance(self, fdr: float = 0.05) -> pd.DataFrame:
+        """Test which features have a mean importance above zero.
+
+        With ``grid="conditional"``, a selected feature adds something beyond the others. On any
+        other grid, the model relies on it, which a correlate of a real feature can share. The
+        tests allow for cross-validation, `sample_weight` and `groups`. A warning names selected
+        features that are in doubt.
+
+        Parameters
+        ----------
+        fdr : float, default=0.05
+            The false discovery rate: the expected share of selected features that are useless.
+
+        Returns
+        -------
+        DataFrame
+            Indexed by feature, most important first: ``mean``, the one-sided ``p_value``,
+            Benjamini and Hochberg's ``q_value``, and ``selected``.
+
+        Examples
+        --------
+        >>> import cliqueml as cq
+        >>> exp = cq.explain("forest", *cq.datasets.and_gate(), grid="conditional")
+        >>> sorted(exp.significance().query("selected").index)
+        ['v1', 'v2']
+        """
+        table = evidence.significance(self._contents, fdr)
+        if caution := evidence.caution(self._contents, table):
+            warnings.warn(caution, CliqueWarning, stacklevel=2)
+        return table
 
     def top(self, row: int, k: int = 8, by: str = "importance") -> pd.DataFrame:
         """Give one row's leading features.

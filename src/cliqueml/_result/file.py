@@ -23,7 +23,7 @@ FORMAT = "clique"
 VERSION = 2
 _MANIFEST = "manifest.json"
 _MOST_MANIFEST_BYTES = 2**27
-_MATRICES = ("values", "stderr", "effects", "predictions")
+_MATRICES = ("values", "stderr", "effects", "predictions", "centres")
 _PER_ROW = {"baseline_loss": "f8", "fold": "i8", "weights": "f8", "groups": "i8"}
 
 

@@ -1,5 +1,6 @@
 """The directions of a result's features, and their wording."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -64,10 +65,17 @@ def _direction(contents: Contents, f: int, rows: Array) -> Direction:
     first, *others = contents.columns[contents.names[f]]
     if others:  # A group's values have no order.
         return MIXED
-    column = contents.column(first, rows)
+    deviation = contents.deviation(f, rows)
+    column = deviation or contents.column(first, rows)
     bounded = contents.settings["scale"] in ("probability", "label")
     effects = contents.matrix("effects")[rows, f]
-    return find_direction(effects, column, contents.design.weights[rows], bounded)
+    found = find_direction(effects, column, contents.design.weights[rows], bounded)
+    if deviation is None or found.kind not in ("up", "down"):
+        return found
+    span = found.end - found.start
+    if contents.column(first, rows[:1]).kind == "date":
+        span = pd.Timedelta(seconds=round(span))
+    return replace(found, start=None, end=span, quartiles=False, against_similar=True)
 
 
 def output_name(contents: Contents, k: int | None = None) -> str:
@@ -122,6 +130,8 @@ def _clause(contents: Contents, direction: Direction, k: int) -> str:
     outcome = f"{verb} {output} by {amount(contents, direction.change)}"
     if direction.kind == "level":
         return f"being {end} rather than {start} {outcome}"
+    if direction.against_similar:
+        return f"among similar rows, being {end} higher {outcome}"
     if direction.quartiles:
         return f"going from its lower to its upper quartile ({start} to {end}) {outcome}"
     return f"going from {start} to {end} {outcome}"

@@ -33,7 +33,11 @@ def notes_reworded(reword: Callable[[str], str]) -> Iterator[None]:
 
 
 def shown_notes(contents: Contents) -> list[str]:
-    return [_REWORD.get()(note) for note in contents.notes]
+    return [reworded(note) for note in contents.notes]
+
+
+def reworded(note: str) -> str:
+    return _REWORD.get()(note)
 
 
 def loss_label(settings: Settings) -> str:

@@ -199,5 +199,6 @@ def collinear_features(sets: list[list[Hashable]]) -> str | None:
         named += f". For the whole list ({len(sets):,} in all), see settings['collinear_sets']"
     return (
         f"Nearly collinear features (correlation over {_NEAR_COPY}) split their importance: "
-        f"{named}. Pass each set as a group in features={{name: columns}}."
+        f"{named}. To explain each set as one, pass feature_groups='correlated' or "
+        "feature_groups={name: columns}. To see what each feature adds, pass grid='conditional'."
     )

@@ -6,13 +6,13 @@ from functools import partial
 import numpy as np
 
 from cliqueml._messages import Unsupported
-from cliqueml._method.replacements import build_replacement, grid_kind
+from cliqueml._method.replacements import Conditional, build_replacement, grid_kind
 from cliqueml._method.skill import score_in_loss, score_with_offset
 from cliqueml._method.tasks import Errors
 from cliqueml._run import data_notes, notes
 from cliqueml._run.plan import Plan
 from cliqueml._run.sweep import SweepResult, sweep
-from cliqueml._typing import Array, Assessment, SweepSettings
+from cliqueml._typing import Array, Assessment, ConditionalFit, SweepSettings
 
 _RECHECKED_ROWS = 75
 _FINE_GRID = 100
@@ -49,6 +49,15 @@ def assess(
     sample = result.answers["values"][scored[:: max(1, len(scored) // 500)]]
     size = np.abs(sample).mean(axis=0)
     found = _scores(plan, result, scored, weights)
+    if isinstance(plan.replacement, Conditional):
+        found["conditional"] = [
+            ConditionalFit(
+                feature=grid.feature.name,
+                predictability=max(0.0, one.predictability),
+                reliable=one.is_reliable,
+            )
+            for grid, one in zip(plan.grids, plan.replacement.fitted.distributions, strict=True)
+        ]
     if sets := data_notes.collinear_sets(plan.reference, plan.grids, size):
         found["collinear_sets"] = sets
     return found, _collect_notes(plan, result, found, scored, size)
@@ -99,8 +108,12 @@ def _collect_notes(
         data_notes.training_rows(held_out.table, plan.reference),
         data_notes.duplicate_rows(held_out),
         data_notes.leaked_target(held_out, plan.grids, size, score),
-        data_notes.collinear_features(assessment.get("collinear_sets", [])),
     ]
+    if "conditional" in assessment:
+        found.append(notes.determined_features(assessment["conditional"]))
+        found.append(notes.poor_conditional_models(assessment["conditional"]))
+    else:
+        found.append(data_notes.collinear_features(assessment.get("collinear_sets", [])))
     if grid_kind(plan.options.grid).has_extremes:
         excess = partial(_share_of_extremes, plan, result.answers["values"], size)
         found.append(notes.extreme_grid_values(plan.grids, size, excess))

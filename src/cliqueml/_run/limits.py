@@ -10,7 +10,7 @@ from cliqueml._data.table import Table, evenly_spaced
 from cliqueml._engines.registry import first_engine
 from cliqueml._machine import machine_memory
 from cliqueml._method.grids import Grid
-from cliqueml._method.replacements import Replacement, grid_kind
+from cliqueml._method.replacements import Permutation, grid_kind
 from cliqueml._method.representatives import distinct_rows
 from cliqueml._run.options import SweepOptions
 
@@ -50,8 +50,11 @@ def check_result_size_early(table: Table, options: SweepOptions, repeats: int) -
     n_features = len(table.names)
     if options.features is not None:
         n_features = len(resolve_features(options.features, table, table.names))
-    n_draws = 0 if grid_kind(options.grid).replacement is Replacement else options.n_grid
-    check_result_size(table.n_rows, n_features, repeats, n_draws)
+    check_result_size(table.n_rows, n_features, repeats, draws_per_row(options))
+
+
+def draws_per_row(options: SweepOptions) -> int:
+    return options.n_grid if grid_kind(options.grid).replacement is Permutation else 0
 
 
 def check_exact_cost(

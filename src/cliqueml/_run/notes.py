@@ -13,7 +13,7 @@ from cliqueml._messages import Mismatch, Unsupported, listing
 from cliqueml._method.grids import Grid
 from cliqueml._models.held_out import Fold, HeldOut
 from cliqueml._models.predictor import to_matrix
-from cliqueml._typing import Array, Score
+from cliqueml._typing import Array, ConditionalFit, Score
 
 #: Below this many rows, a poor score or a high correlation is no surprise.
 FEWEST_ROWS = 30
@@ -24,6 +24,7 @@ _FEWEST_COUNTS = 5
 _COARSE = 0.005
 #: The share of a feature's importance that its extremes may add.
 _INFLATED = 0.23
+_DETERMINED = 0.95
 
 
 def engine_mismatch(engine: str, reason: Unsupported | None) -> str | None:
@@ -169,6 +170,28 @@ def _own_outputs(held_out: HeldOut) -> Array:
         batch = fold.predictor.stage(held_out.table.take(rows)).batch(np.arange(len(rows)), {})
         outputs = to_matrix(fold.predictor.scores(batch, rows), len(rows))
     return outputs if outputs.dtype.kind == "f" else outputs.astype(np.float64)
+
+
+def determined_features(fits: Sequence[ConditionalFit]) -> str | None:
+    names = [fit["feature"] for fit in fits if fit["predictability"] >= _DETERMINED]
+    if not names:
+        return None
+    return (
+        f"The other columns all but determine {listing(names, 10)}, so on this grid they can add "
+        "little and score about zero. That does not make them useless. To explain them together, "
+        "pass feature_groups='correlated' or feature_groups={name: columns}."
+    )
+
+
+def poor_conditional_models(fits: Sequence[ConditionalFit]) -> str | None:
+    names = [fit["feature"] for fit in fits if not fit["reliable"]]
+    if not names:
+        return None
+    return (
+        f"The conditional model of {listing(names, 20)} is only approximate, so their values may "
+        "be too high and their p-values too small. Group each with the columns that it is made "
+        "from, in feature_groups={name: columns}."
+    )
 
 
 def extreme_grid_values(

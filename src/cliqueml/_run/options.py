@@ -14,7 +14,7 @@ from cliqueml._messages import check_choice, check_integer, show
 from cliqueml._method.losses import loss_name
 from cliqueml._method.replacements import GRIDS, grid_kind
 from cliqueml._models.anatomy import inherits
-from cliqueml._typing import Features, GridLike, LossLike, Seed
+from cliqueml._typing import FeatureGroups, Features, GridLike, LossLike, Seed
 
 MAX_N_GRID = 10_000
 _UNITS = {"": 0, "k": 1, "m": 2, "g": 3, "t": 4}
@@ -48,6 +48,7 @@ class SweepOptions:
     engine: str
     max_memory: int
     output: Any = None
+    feature_groups: FeatureGroups = None
 
     @property
     def task_bytes(self) -> int:
@@ -89,6 +90,7 @@ def check_sweep(
     engine: str,
     max_memory: int | str,
     output: Any = None,
+    feature_groups: FeatureGroups = None,
 ) -> SweepOptions:
     if isinstance(n_grid, Integral) and int(n_grid) > MAX_N_GRID:
         raise ValueError(
@@ -96,11 +98,17 @@ def check_sweep(
             "To use every observed value, pass grid='all'."
         )
     loss_name(loss)
+    if not isinstance(feature_groups, Mapping | None):
+        check_choice(
+            "feature_groups", feature_groups, ["correlated"], "a mapping from names to columns"
+        )
     if not isinstance(grid, Mapping):
         check_choice("grid", grid, GRIDS, "a mapping from features to values")
     n_grid = check_integer("n_grid", n_grid, grid_kind(grid).fewest_values)
     engine = check_choice("engine", engine, ["auto", *ENGINES])
-    return SweepOptions(loss, grid, n_grid, features, engine, _parse_bytes(max_memory), output)
+    return SweepOptions(
+        loss, grid, n_grid, features, engine, _parse_bytes(max_memory), output, feature_groups
+    )
 
 
 def _parse_bytes(size: Any) -> int:

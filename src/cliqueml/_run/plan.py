@@ -1,18 +1,20 @@
 """The plan of a sweep: the models and their rows, and what to compute from them."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
 from cliqueml._data.dataset import Dataset
-from cliqueml._data.features import resolve_features
+from cliqueml._data.features import resolve_features, with_groups
 from cliqueml._data.inputs import match_reference
 from cliqueml._data.table import Table
 from cliqueml._engines.registry import first_engine
 from cliqueml._messages import listing
+from cliqueml._method.association import correlated_groups
 from cliqueml._method.effects import Followed, output_column, output_labels
 from cliqueml._method.grids import Grid
 from cliqueml._method.losses import Loss, survival_loss
-from cliqueml._method.replacements import Replacement, build_replacement, grid_kind
+from cliqueml._method.replacements import Replacement, build_replacement
 from cliqueml._method.tasks import Target
 from cliqueml._models.cloning import will_give_probabilities
 from cliqueml._models.held_out import HeldOut, hold_out_folds
@@ -22,7 +24,7 @@ from cliqueml._models.scales import choose_scale
 from cliqueml._run import limits
 from cliqueml._run.crossfit import FitPlan, fit_folds
 from cliqueml._run.options import Resources, SweepOptions
-from cliqueml._typing import LossLike
+from cliqueml._typing import Array, LossLike
 from cliqueml._workers import Workers, choose_workers
 from cliqueml._workers.threads import Threads
 
@@ -44,6 +46,10 @@ class Plan:
     @property
     def grids(self) -> list[Grid]:
         return self.replacement.grids
+
+    def draws(self) -> Array | None:
+        table = self.held_out.table
+        return self.replacement.draw(table, self.first_row, table is self.reference)
 
     def threads(self) -> Threads:
         if self.resources.n_jobs is None and not self.held_out.predictor.threads_by_default:
@@ -137,10 +143,16 @@ def _replacement(
 ) -> Replacement:
     order = (data.table if data.table.named else table).names
     features = resolve_features(options.features, table, order)
-    n_draws = 0 if grid_kind(options.grid).replacement is Replacement else options.n_grid
+    if isinstance(options.feature_groups, Mapping):
+        features = with_groups(features, options.feature_groups, table, order)
+    elif options.feature_groups is not None:
+        features = correlated_groups(reference, features)
+    n_draws = limits.draws_per_row(options)
     limits.check_result_size(table.n_rows, len(features), repeats, n_draws)
     (seed,) = resources.seeds("donors", 1)
-    return build_replacement(reference, features, options.grid, options.n_grid, seed)
+    return build_replacement(
+        reference, features, options.grid, options.n_grid, seed, Threads(resources.n_threads).map
+    )
 
 
 def _check_kinds(table: Table, grids: list[Grid]) -> None:

@@ -88,7 +88,7 @@ def sweep(
 def _sweep_with(plan: Plan, engines: Engines, workers: Workers) -> SweepResult:
     held_out = plan.held_out
     n_rows = held_out.table.n_rows
-    draws = plan.replacement.draw(range(plan.first_row, plan.first_row + n_rows))
+    draws = plan.draws()
     everything = workers.share(
         Block(held_out.table, np.arange(n_rows), held_out.target, draws, held_out.offset)
     )

@@ -41,7 +41,7 @@ from cliqueml._stream.sample import (
 from cliqueml._stream.source import Part, cut_parts, runs_of
 from cliqueml._stream.storage import is_url, locate
 from cliqueml._stream.task import Job, dataset_of, explain_run
-from cliqueml._typing import Array, Features, GridLike, LossLike, Seed
+from cliqueml._typing import Array, FeatureGroups, Features, GridLike, LossLike, Seed
 from cliqueml._workers import Workers, choose_workers
 from cliqueml._workers.progress import progress_bar
 from cliqueml._workers.threads import Threads
@@ -66,6 +66,7 @@ def explain_dataset(
     grid: GridLike = "quantile",
     n_grid: int = 25,
     features: Features = None,
+    feature_groups: FeatureGroups = None,
     engine: str = "auto",
     n_jobs: int | None = None,
     max_memory: int | str = "1GB",
@@ -124,9 +125,11 @@ def explain_dataset(
             raise TypeError("explain_dataset needs a folder to write to, as its third argument.")
         folder = output
         output = None
+    if reference is None and isinstance(grid, str) and grid == "conditional":
+        raise ValueError("grid='conditional' needs reference in a stream: the rows to learn from.")
     if not isinstance(offset, str | None):
         raise TypeError(f"offset must name a column of the source; got {show(offset)}.")
-    options = check_sweep(loss, grid, n_grid, features, engine, max_memory, output)
+    options = check_sweep(loss, grid, n_grid, features, engine, max_memory, output, feature_groups)
     resources = check_resources(n_jobs, client, progress, random_state)
     check_fitted(model)
     root = locate(source)

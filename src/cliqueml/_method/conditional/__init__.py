@@ -1,0 +1,1 @@
+"""Each feature's distribution given the other columns. No model here sees the target."""

@@ -1,0 +1,98 @@
+"""The significance of a result's features, and the question that it answers."""
+
+from collections.abc import Hashable
+
+import numpy as np
+import pandas as pd
+
+from cliqueml._analysis.significance import check_fdr, discoveries, mean_test
+from cliqueml._data.table import evenly_spaced
+from cliqueml._messages import listing
+from cliqueml._method.association import associations
+from cliqueml._result.contents import Contents
+
+#: From this association on, a useless feature borrows enough to test as significant.
+_CORRELATED = 0.3
+_MOST_COMPARED = 200
+
+
+def is_conditional(contents: Contents) -> bool:
+    return contents.settings["grid"] == "conditional"
+
+
+def inflation(contents: Contents) -> float:
+    """Rows that share fitted models are dependent, which about doubles the variance of their mean.
+
+    A fitted model's rows share only the conditional model, whose error weighs by its own rows.
+    """
+    if contents.settings["cv"] is not None:
+        return 2.0
+    return 1 + is_conditional(contents) * len(contents.scored) / contents.settings["reference_rows"]
+
+
+def significance(contents: Contents, fdr: float) -> pd.DataFrame:
+    fdr = check_fdr(fdr)
+    if not contents.settings["labelled"]:
+        raise ValueError(
+            "Without y, any change in the output counts, so there is nothing to test. "
+            "Explain labelled rows."
+        )
+    design = contents.design.take(contents.scored)
+    mean, p_values = mean_test(contents.scored_values, design, inflation(contents))
+    return discoveries(mean, p_values, contents.names, fdr)
+
+
+def usual_tests(contents: Contents) -> pd.DataFrame | None:
+    """Give the tests at 5%, where there can be any."""
+    n_units = contents.design.take(contents.scored).n_units()
+    return significance(contents, 0.05) if contents.settings["labelled"] and n_units >= 2 else None
+
+
+def question(contents: Contents) -> str:
+    """Say what a selected feature does."""
+    if is_conditional(contents):
+        return "adds something beyond the other features"
+    return "is relied on by the model"
+
+
+def doubtful(contents: Contents) -> list[Hashable]:
+    """Name the features whose conditional model failed its check."""
+    checks = contents.settings.get("conditional", [])
+    return [check["feature"] for check in checks if not check["reliable"]]
+
+
+def caution(contents: Contents, table: pd.DataFrame) -> str | None:
+    """Say why some selected features may add nothing of their own."""
+    selected = list(table.index[table.selected])
+    if is_conditional(contents):
+        unsure = [name for name in selected if name in doubtful(contents)]
+        if not unsure:
+            return None
+        return (
+            f"The p-values of {listing(unsure, 20)} may be too small: the other columns predict "
+            "them in a way that the conditional model only approximates."
+        )
+    borrowing = _correlated(contents, selected)
+    if not borrowing:
+        return None
+    return (
+        f"These tests say that the model relies on a feature, not that it needs to: "
+        f"{listing(borrowing)} correlate with other columns. To test what each adds, pass "
+        "grid='conditional'."
+    )
+
+
+def _correlated(contents: Contents, features: list[Hashable]) -> list[Hashable]:
+    rows = contents.scored[evenly_spaced(len(contents.scored), 1000)]
+    leading = [name for feature in features for name in contents.columns[feature]]
+    unused = contents.settings["unused_columns"]
+    others = [name for name in contents.table.names if name not in unused]
+    names = list(dict.fromkeys([*leading, *others]))[:_MOST_COMPARED]
+    strong = associations([contents.column(name, rows) for name in names])
+    strong = strong > max(_CORRELATED, 4 / np.sqrt(len(rows)))
+    found = []
+    for feature in features:
+        inside = np.array([name in contents.columns[feature] for name in names])
+        if strong[np.ix_(inside, ~inside)].any():
+            found.append(feature)
+    return found
