@@ -26,8 +26,8 @@ def test_the_command_names_flags_and_the_file_keeps_python(capsys):
         assert f"{names[j]!r}, {names[j + 4]!r}" in text
     assert len(found["settings"]["collinear_sets"]) == 4
     saved = cq.load("out/explanation.clique")
-    assert "features={name: columns}" in saved.notes[0]
-    assert "features={name: columns}" in cq.report(saved, "python.html").read_text()
+    assert "feature_groups={name: columns}" in saved.notes[0]
+    assert "feature_groups={name: columns}" in cq.report(saved, "python.html").read_text()
 
 
 @pytest.mark.parametrize(

@@ -214,11 +214,7 @@ def test_correlated_columns_of_any_kind_are_grouped_and_named(capsys):
     with pytest.raises(ValueError, match="feature_groups names 'rael'"):
         cq.explain("linear", X, y, feature_groups={"pair": ["rael"]})
     X[["real", "cube", "other"]].assign(y=y).to_csv("data.csv", index=False)
-    assert (
-        main(
-            ["explain", "data.csv", "--target", "y", "--preset", "linear", "--feature-groups", "correlated", "--grid", "conditional"]
-        )
-        == 0
-    )
+    line = "explain data.csv --target y --preset linear --feature-groups correlated"
+    assert main([*line.split(), "--grid", "conditional"]) == 0
     printed = capsys.readouterr().out
     assert all(text in printed for text in ("real + cube", "adds something beyond"))
