@@ -14,6 +14,7 @@ NAMES = (
     "check",
     "calibration",
     "significance",
+    "pairs",
     "notes",
     "streaming",
     "reading",

@@ -164,3 +164,22 @@ def out_of_fold(folds, X, y, *, donors=None, **options):
         total[test] += importance(model, rows, y[test], reference=X, donors=own, **options)
         count[test] += 1
     return total / np.where(count > 0, count, np.nan)
+
+
+def interaction(scores, X, pair, reference=None, n_grid=25):
+    """D = f - E_j f - E_k f + E_jk f, where `scores` gives f for a frame, as (rows, scores)."""
+    reference = X if reference is None else reference
+
+    def mean(names):
+        copies = [(X, 1.0)]
+        for name in names:
+            points = grid_of(reference[name], m=n_grid)
+            copies = [
+                (replaced(c, name, value), w * weight)
+                for c, w in copies
+                for value, weight in points
+            ]
+        outs = scores(pd.concat([copy for copy, _ in copies], ignore_index=True))
+        return np.tensordot([w for _, w in copies], np.reshape(outs, (len(copies), len(X), -1)), 1)
+
+    return mean([]) - mean(pair[:1]) - mean(pair[1:]) + mean(pair)

@@ -1,34 +1,31 @@
 """The entry points."""
 
-import warnings
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from cliqueml._data.dataset import Dataset, gather
-from cliqueml._messages import CliqueWarning, check_integer, show
-from cliqueml._method.replacements import Conditional
+from cliqueml._data.dataset import gather
+from cliqueml._explained import explained
+from cliqueml._messages import check_integer, show
 from cliqueml._models.fold_models import FoldModels
 from cliqueml._models.held_out import hold_out_all, hold_out_folds
 from cliqueml._models.presets import Preset
-from cliqueml._result.contents import Contents
 from cliqueml._result.curves import Curves
 from cliqueml._result.explanation import Explanation
-from cliqueml._run import diagnostics, limits
+from cliqueml._run import limits
 from cliqueml._run.crossfit import fit_folds, plan_fit
 from cliqueml._run.options import check_resources, check_sweep
-from cliqueml._run.plan import Plan, fit_and_plan, plan_fitted
-from cliqueml._run.sweep import SweepResult, sweep
+from cliqueml._run.plan import fit_and_plan, plan_fitted
+from cliqueml._run.sweep import sweep
 from cliqueml._typing import (
-    Array,
     CrossValidation,
     FeatureGroups,
     Features,
     GridLike,
     LossLike,
+    Pairs,
     Seed,
 )
 
@@ -50,6 +47,7 @@ def explain(
     n_grid: int = 25,
     features: Features = None,
     feature_groups: FeatureGroups = None,
+    pairs: Pairs = None,
     output: Hashable | None = None,
     engine: str = "auto",
     n_jobs: int | None = None,
@@ -108,6 +106,8 @@ def explain(
     feature_groups : mapping or "correlated", optional
         ``{name: columns}`` to replace together; the other columns stay features of their own.
         ``"correlated"`` groups columns of which every two have a rank association of 0.9 or more.
+    pairs : int or list of (feature, feature), optional
+        Also explain the interaction of this many leading pairs, or of these, in ``Explanation.pairs``.
     output : class label, name of a column of `y` or position, optional
         What ``effects`` follows. By default, the first output of a regressor, the second of two
         classes, and with more classes each row's own.
@@ -137,7 +137,9 @@ def explain(
     >>> bool(v1[X.v3 > 0].mean() > 10 * v1[X.v3 < 0].abs().mean())
     True
     """
-    options = check_sweep(loss, grid, n_grid, features, engine, max_memory, output, feature_groups)
+    options = check_sweep(
+        loss, grid, n_grid, features, engine, max_memory, output, feature_groups, pairs
+    )
     resources = check_resources(n_jobs, client, progress, random_state)
     data = gather(X, y, sample_weight, groups, offset)
     if isinstance(estimator, FoldModels):
@@ -186,6 +188,7 @@ def explain_fitted(
     n_grid: int = 25,
     features: Features = None,
     feature_groups: FeatureGroups = None,
+    pairs: Pairs = None,
     output: Hashable | None = None,
     engine: str = "auto",
     n_jobs: int | None = None,
@@ -232,7 +235,9 @@ def explain_fitted(
     >>> float(abs(exp.to_frame()["v1"][X.v3 < 0]).max())
     0.0
     """
-    options = check_sweep(loss, grid, n_grid, features, engine, max_memory, output, feature_groups)
+    options = check_sweep(
+        loss, grid, n_grid, features, engine, max_memory, output, feature_groups, pairs
+    )
     resources = check_resources(n_jobs, client, progress, random_state)
     data = gather(X, y, sample_weight, groups, offset)
     if reference is None and data.table.n_rows == 1 and isinstance(grid, str):
@@ -346,52 +351,3 @@ def curves(
     ice = sweep(replace(plan, answers=("curve",))).answers["curve"].transpose(2, 0, 1)
     classes = held_out.predictor.classes
     return Curves(values.name, values, ice, None if classes is None else classes.tolist())
-
-
-def explained(data: Dataset, plan: Plan, result: SweepResult) -> Contents:
-    """Join a sweep to the caller's data. Each note is a warning to the entry point's caller."""
-    names = plan.held_out.table.names
-    columns = {grid.feature.name: [names[j] for j in grid.feature.columns] for grid in plan.grids}
-    table = (
-        data.table if data.table.named else plan.held_out.table
-    )  # An array takes the model's names.
-    if table.library == "sparse":  # Keep only what was explained, since it becomes dense.
-        table = table.select(sorted({j for grid in plan.grids for j in grid.feature.columns}))
-    assessment, notes = diagnostics.assess(plan, result, data.weights)
-    for note in notes:
-        warnings.warn(note, CliqueWarning, stacklevel=3)
-    frame = table.to_pandas()
-    prediction = result.answers.get("prediction")
-    if prediction is not None and plan.followed.scale == "prediction" and prediction.shape[1] == 1:
-        prediction = prediction[:, 0]
-    return Contents(
-        values=result.answers["values"],
-        effects=result.answers.get("effects"),
-        predictions=prediction,
-        centres=_centres(plan),
-        baseline_loss=result.answers["baseline_loss"],
-        fold=result.fold,
-        stderr=result.stderr,
-        weights=None if data.weights is None else data.weights.copy(),
-        groups=None if data.groups is None else pd.factorize(data.groups)[0],
-        data=frame,
-        target=None if data.y is None else data.y.set_axis(frame.index),
-        columns=columns,
-        library=data.table.library,
-        engine=result.engine,
-        settings={
-            **diagnostics.describe(plan, result.fallback),
-            **assessment,
-            "outputs": plan.followed.labels,
-            "output": plan.followed.label,
-            "scale": plan.followed.scale,
-            "unused_columns": [name for name in table.names if not plan.held_out.table.has(name)],
-        },
-        notes=notes,
-    )
-
-
-def _centres(plan: Plan) -> Array | None:
-    if not isinstance(plan.replacement, Conditional):
-        return None
-    return plan.replacement.centres(np.asarray(plan.draws()))

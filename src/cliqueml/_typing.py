@@ -18,6 +18,7 @@ LossLike: TypeAlias = str | tuple[str, Any] | Callable[[Array, Array], ArrayLike
 GridLike: TypeAlias = str | Mapping[Any, Iterable[Any]]
 Features: TypeAlias = Hashable | Iterable[Hashable] | Mapping[Any, Hashable | Iterable[Hashable]]
 FeatureGroups: TypeAlias = str | Mapping[Any, Hashable | Iterable[Hashable]] | None
+Pairs: TypeAlias = int | Iterable[tuple[Hashable, Hashable]] | None
 Seed: TypeAlias = int | np.random.Generator | np.random.RandomState | None
 #: What predictions and effects measure. A "margin" is a classifier's decision function.
 Scale: TypeAlias = Literal["prediction", "probability", "margin", "label", "survival"]
@@ -85,3 +86,7 @@ class Settings(SweepSettings, Assessment):
     outputs: NotRequired[list[Any]]
     output: NotRequired[Any]
     scale: NotRequired[Scale]
+    #: Of pairs: how many had a chance to be kept, and the scale on which features add up.
+    pairs_tried: NotRequired[int]
+    additive_scale: NotRequired[str]
+    pairs_skipped: NotRequired[str]

@@ -11,6 +11,7 @@ from cliqueml._analysis.regions import format_ratio
 from cliqueml._files.tables import Reading
 from cliqueml._messages import listing
 from cliqueml._result import evidence, pushes, words
+from cliqueml._result.contents import Contents
 from cliqueml._result.explanation import Explanation
 
 _SHOWN_REGIONS = 8
@@ -72,10 +73,35 @@ def as_text(explanation: Explanation, files: list[str]) -> str:
             facts.append(f"{listing(region.alternatives, 3)} would pick nearly the same rows")
         lines += [f"  {pushes.region_sentence(contents, region)}", f"    ({'; '.join(facts)})"]
     lines += [f"  ... and {len(regions) - _SHOWN_REGIONS} more"] * (len(regions) > _SHOWN_REGIONS)
+    lines += _pair_lines(contents)
     lines += [f"\nNote: {note}" for note in words.shown_notes(contents)]
     if files:
         lines += ["", *(f"Wrote {path}" for path in files)]
     return printable("\n".join(lines))
+
+
+def _pair_lines(contents: Contents) -> list[str]:
+    if reason := contents.settings.get("pairs_skipped"):
+        return ["", words.reworded(f"Pairs were skipped, because {reason}.")]
+    if contents.pairs is None:
+        return []
+    names = evidence.clear_pairs(contents.pairs)
+    sentences = [
+        pushes.pair_sentence(contents.pairs, contents.pairs.position(name))
+        for name in names[:_SHOWN_DIRECTIONS]
+    ]
+    if not sentences:
+        return ["", "No pair of features clearly works together."]
+    return ["", "What works together:", *(f"  {sentence}" for sentence in sentences)]
+
+
+def _pairs(explanation: Explanation) -> Any:
+    if explanation.pairs is None:
+        return None
+    table = explanation.pairs.summary()
+    if (tests := evidence.usual_tests(explanation.pairs._contents)) is not None:
+        table = table.join(tests.drop(columns="mean"))
+    return _records(table.reset_index(names="pair"))
 
 
 def _records(table: pd.DataFrame) -> Any:
@@ -120,6 +146,7 @@ def as_json(explanation: Explanation, files: list[str], reading: Reading | None 
             "features": _records(tests.reset_index()),
         },
         "directions": _directions(explanation),
+        "pairs": _pairs(explanation),
         "regions": _records(explanation.regions()),
         "notes": words.shown_notes(explanation._contents),
         "settings": settings,

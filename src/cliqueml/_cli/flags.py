@@ -10,6 +10,7 @@ from cyclopts import Group, Parameter
 from cliqueml._engines.registry import ENGINES
 from cliqueml._files.sheet import Hints
 from cliqueml._method.losses import LOSSES
+from cliqueml._method.pairs import IfCheap
 from cliqueml._method.replacements import GRIDS
 
 if TYPE_CHECKING:
@@ -167,6 +168,10 @@ class SweepFlags:
         NAME=COLUMN,COLUMN,... to replace columns together. Repeat for more.
     feature_groups
         Find groups of correlated columns, and replace each together.
+    pairs
+        How many leading pairs of features to find; by default 10 where that is cheap. 0 for none.
+    pair
+        COLUMN,COLUMN for a pair of your own choice. Repeat for more.
     output
         The class that the effects follow; by default the second of two, or else each row's own.
     engine
@@ -190,6 +195,8 @@ class SweepFlags:
     features: list[str] | None = None
     feature_group: list[str] | None = None
     feature_groups: Literal["correlated"] | None = None
+    pairs: int | None = None
+    pair: list[str] | None = None
     output: str | None = None
     engine: EngineName = "auto"
     n_jobs: Annotated[int | None, Parameter(alias="--jobs")] = None
@@ -218,8 +225,12 @@ class SweepFlags:
                 f"--feature-group {clash.pop()!r} has the name of another feature. Rename it."
             )
         features = groups | {column: [column] for column in alone} if groups else self.features
-        own = ("feature_group", "scheduler", "loss_parameter")
+        own = ("feature_group", "scheduler", "loss_parameter", "pair")
         options = {k: v for k, v in vars(self).items() if k not in own} | {"features": features}
+        if self.pair and self.pairs is not None:
+            raise ValueError("Give --pairs or --pair, not both.")
+        named = [[name.strip() for name in pair.split(",")] for pair in self.pair or []]
+        options["pairs"] = named or (IfCheap(10) if self.pairs is None else self.pairs or None)
         if given := self.loss_parameter:
             options["loss"] = (self.loss, given[0] if len(given) == 1 else given)
         return options

@@ -12,6 +12,7 @@ import pandas as pd
 import cliqueml as cq
 from cliqueml._cli.flags import FileFlags, FitFlags, ModelFlags, SweepFlags
 from cliqueml._files.tables import check_names, read_table
+from cliqueml._method.pairs import IfCheap
 from cliqueml._models.columns import trained_names
 from cliqueml._models.presets import Preset
 from cliqueml._stream.folder import SAMPLE
@@ -96,6 +97,8 @@ def streamed(
     head = to_frame(first_row(parts))
     head = head.drop(columns=ids, errors="ignore")
     options = _model_options(model, head, target, FitFlags(), trained, reference, sweep)
+    if not isinstance(options.pop("pairs"), IfCheap | None):
+        raise ValueError("--pairs does not apply to --stream. Find them on a sample of the rows.")
     with _client(sweep) as client:
         cq.explain_dataset(model, source, output, target=target, ids=ids, client=client, **options)
     with tempfile.TemporaryDirectory() as folder:

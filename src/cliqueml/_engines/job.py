@@ -31,11 +31,13 @@ class FoldJob:
     def grids(self) -> list[Grid]:
         return self.replacement.grids
 
-    def reduce(self, outputs: Outputs, block: Block) -> dict[str, Array]:
+    def reduce(self, outputs: Outputs, block: Block, width: int | None = None) -> dict[str, Array]:
+        """`width` is the number of columns in an answer, if they are not the features."""
         truth = None if block.target is None else block.target.take(outputs.rows).truth()
         if self.shift is not None and block.offset is not None:
             outputs = self.shift.of_outputs(outputs, block.offset[outputs.rows])
-        return reduce_outputs(outputs, truth, self.grids, self.loss, self.followed, self.answers)
+        grids = self.grids if width is None else self.grids[:1] * width
+        return reduce_outputs(outputs, truth, grids, self.loss, self.followed, self.answers)
 
 
 def explain_rows(job: FoldJob, everything: Block, rows: Array) -> dict[str, Array]:

@@ -5,10 +5,11 @@ from functools import partial
 
 import numpy as np
 
-from cliqueml._data.table import Swaps
+from cliqueml._data.table import Swaps, Table
 from cliqueml._engines.base import Block, Setup
 from cliqueml._engines.blame import Predict, blame_grid, blame_rows
 from cliqueml._method.reducers import Changes, Outputs
+from cliqueml._models.predictor import Predictor
 from cliqueml._typing import Array
 
 #: Larger batches fall out of the processor's cache, and gain nothing.
@@ -18,6 +19,13 @@ _MOST_BATCH_BYTES = 24 * 2**20
 _MODEL_ROW_BYTES = 1024
 
 
+def batch_rows(table: Table, predictor: Predictor, task_bytes: int) -> int:
+    row_bytes = table.row_bytes()
+    # The batch, up to two copies in the model, and the loss's temporaries.
+    needed = 3 * row_bytes + 48 * predictor.n_outputs + _MODEL_ROW_BYTES
+    return max(1, min(task_bytes // needed, _MOST_BATCH_BYTES // row_bytes, _MOST_BATCH_ROWS))
+
+
 class PredictEngine:
     def __init__(self, setup: Setup) -> None:
         self.predictor = setup.fold.predictor
@@ -25,11 +33,7 @@ class PredictEngine:
         self.replacement = setup.replacement
         self.scale = setup.scale
         self.with_labels = setup.with_labels
-        row_bytes = setup.table.row_bytes()
-        # The batch, up to two copies in the model, and the loss's temporaries.
-        needed = 3 * row_bytes + 48 * self.predictor.n_outputs + _MODEL_ROW_BYTES
-        fits = min(setup.task_bytes // needed, _MOST_BATCH_BYTES // row_bytes)
-        self.batch_rows = max(1, min(fits, _MOST_BATCH_ROWS))
+        self.batch_rows = batch_rows(setup.table, self.predictor, setup.task_bytes)
 
     def rows_per_task(self, n_rows: int, n_workers: int) -> int:
         # Ignoring n_workers keeps the batches, and so the model's rounding, the same for all.

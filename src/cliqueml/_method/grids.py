@@ -29,8 +29,11 @@ class Grid:
     values: tuple[Any, ...]
     keys: tuple[Column, ...]
     weights: Array
+    #: If only some of the values are slots, their positions.
+    kept: Array | None = None
 
     def swaps(self, slots: Array) -> Swaps:
+        slots = slots if self.kept is None else self.kept[slots]
         return {j: (v, slots) for j, v in zip(self.feature.columns, self.values, strict=True)}
 
     def as_index(self, table: Table) -> pd.Index:

@@ -127,6 +127,13 @@ class SurvivalPredictor(Predictor):
         hazard = survival.breslow(slope * (scores - centre), outcomes)(self.horizon.times)
         return _ProportionalHazards(hazard, centre, slope, takes_log)
 
+    @property
+    def has_risk_score(self) -> bool:
+        return self.curves_of not in (None, np.asarray)
+
+    def risk(self, batch: Any, rows: Array) -> Array:
+        return self._risk(batch, len(rows))
+
     def _risk(self, batch: Any, n: int) -> Array:
         risk = to_matrix(self._library.risk(self._final, transformed(self._steps, batch)), n)
         if not np.isfinite(risk).all():

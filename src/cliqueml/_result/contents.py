@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from numbers import Integral
 from typing import Any
@@ -28,6 +28,7 @@ ROW_ARRAYS = (
     "effects",
     "predictions",
     "centres",
+    "adjusted",
     "baseline_loss",
     "fold",
     "stderr",
@@ -60,6 +61,10 @@ class Contents:
     predictions: Array | None = None
     #: On a conditional grid, the typical value ``(rows, features)`` in rows like each.
     centres: Array | None = None
+    pairs: Contents | None = None
+    #: Of pairs: the columns of each member, and the values that remain beyond main effects.
+    members: dict[Hashable, list[Hashable]] = field(default_factory=dict)
+    adjusted: Array | None = None
 
     def __post_init__(self) -> None:
         for name in ROW_ARRAYS:
@@ -72,7 +77,16 @@ class Contents:
             for name in ROW_ARRAYS
         }
         target = None if self.target is None else self.target.iloc[rows]
-        return replace(self, data=self.data.iloc[rows], target=target, **arrays)
+        pairs = None if self.pairs is None else self.pairs.take(rows)
+        return replace(self, data=self.data.iloc[rows], target=target, pairs=pairs, **arrays)
+
+    @property
+    def are_pairs(self) -> bool:
+        return bool(self.members)
+
+    def title(self, f: int) -> str:
+        name = self.names[f]
+        return " × ".join(map(str, name)) if self.are_pairs else str(name)
 
     @property
     def task(self) -> Task:
@@ -198,6 +212,8 @@ class Contents:
     def position(self, feature: Any) -> int:
         """Find a feature by name or, when no name is an integer, by position."""
         names = list(self.columns)
+        if self.are_pairs and isinstance(feature, tuple | list):
+            feature = tuple(feature if tuple(feature) in names else feature[::-1])
         if pd.api.types.is_hashable(feature) and feature in self.columns:
             return names.index(feature)
         by_position = isinstance(feature, Integral) and not any(

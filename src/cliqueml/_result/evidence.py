@@ -39,7 +39,9 @@ def significance(contents: Contents, fdr: float) -> pd.DataFrame:
         )
     design = contents.design.take(contents.scored)
     mean, p_values = mean_test(contents.scored_values, design, inflation(contents))
-    return discoveries(mean, p_values, contents.names, fdr)
+    if contents.adjusted is not None:
+        _, p_values = mean_test(contents.adjusted[contents.scored], design, inflation(contents))
+    return discoveries(mean, p_values, contents.names, fdr, contents.settings.get("pairs_tried", 0))
 
 
 def usual_tests(contents: Contents) -> pd.DataFrame | None:
@@ -48,8 +50,18 @@ def usual_tests(contents: Contents) -> pd.DataFrame | None:
     return significance(contents, 0.05) if contents.settings["labelled"] and n_units >= 2 else None
 
 
+def clear_pairs(pairs: Contents) -> list[Hashable]:
+    """Name the significant pairs or, where there can be no test, those of some size."""
+    if (tests := usual_tests(pairs)) is not None:
+        return list(tests.index[tests.selected])
+    means = pairs.ranking["mean"]
+    return list(means.index[means > max(0, 0.1 * means.max())])
+
+
 def question(contents: Contents) -> str:
     """Say what a selected feature does."""
+    if contents.are_pairs:
+        return "does something that its two features do not do alone"
     if is_conditional(contents):
         return "adds something beyond the other features"
     return "is relied on by the model"
@@ -72,7 +84,7 @@ def caution(contents: Contents, table: pd.DataFrame) -> str | None:
             f"The p-values of {listing(unsure, 20)} may be too small: the other columns predict "
             "them in a way that the conditional model only approximates."
         )
-    borrowing = _correlated(contents, selected)
+    borrowing = [] if contents.are_pairs or not selected else _correlated(contents, selected)
     if not borrowing:
         return None
     return (

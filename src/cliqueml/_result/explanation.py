@@ -79,6 +79,15 @@ class Explanation:
         return copy.copy(self._contents.settings["classes"])
 
     @property
+    def pairs(self) -> Explanation | None:
+        """With ``pairs=``, an explanation whose features are pairs, as 2-tuples; otherwise None.
+
+        Its `effects` are each pair's interaction, on the scale where the model adds features up
+        (``settings["additive_scale"]``). Its `values` are the rise in loss without that interaction.
+        """
+        return None if self._contents.pairs is None else Explanation(self._contents.pairs)
+
+    @property
     def feature_names(self) -> list[Hashable]:
         """The name of each column of `values`: ``x0``, ``x1``, ... for arrays."""
         return list(self._contents.columns)
@@ -214,7 +223,8 @@ class Explanation:
         With ``grid="conditional"``, a selected feature adds something beyond the others. On any
         other grid, the model relies on it, which a correlate of a real feature can share. The
         tests allow for cross-validation, `sample_weight` and `groups`. A warning names selected
-        features that are in doubt.
+        features that are in doubt. A pair is tested on what single features and stronger pairs
+        cannot stand for, and is corrected for every pair that was screened.
 
         Parameters
         ----------
@@ -379,7 +389,10 @@ def load(path: str | os.PathLike[str]) -> Explanation:
 
 
 def _restored(contents: Contents) -> Explanation:
-    return Explanation(replace(contents))  # Makes the unpickled arrays read-only again.
+    pairs = contents.pairs and replace(contents.pairs)
+    return Explanation(
+        replace(contents, pairs=pairs)
+    )  # Makes the unpickled arrays read-only again.
 
 
 def contents_of(explanation: Any) -> Contents:

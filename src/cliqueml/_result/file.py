@@ -5,6 +5,7 @@ A change to what is written needs a new `VERSION`, and `read` must go on opening
 
 import json
 import zipfile
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -17,13 +18,15 @@ from cliqueml import _machine
 from cliqueml._messages import first_line
 from cliqueml._result import frames, tagged
 from cliqueml._result.contents import Contents
-from cliqueml._typing import Settings
+from cliqueml._typing import Array, Settings
 
 FORMAT = "clique"
 VERSION = 2
 _MANIFEST = "manifest.json"
 _MOST_MANIFEST_BYTES = 2**27
-_MATRICES = ("values", "stderr", "effects", "predictions", "centres")
+_MATRICES = ("values", "stderr", "effects", "predictions", "centres", "adjusted")
+#: What pairs have of their own, besides their names and settings.
+_OF_PAIRS = ("values", "stderr", "effects", "adjusted")
 _PER_ROW = {"baseline_loss": "f8", "fold": "i8", "weights": "f8", "groups": "i8"}
 
 
@@ -39,8 +42,10 @@ def write(contents: Contents, path: Path) -> None:
             if getattr(contents, name) is not None
         }
     }
-    for name in _MATRICES:
-        if (matrix := getattr(contents, name)) is not None:
+    matrices = {name: getattr(contents, name) for name in _MATRICES}
+    matrices |= {f"pair_{name}": getattr(contents.pairs, name, None) for name in _OF_PAIRS}
+    for name, matrix in matrices.items():
+        if matrix is not None:
             tables[name] = {str(f): column for f, column in enumerate(np.atleast_2d(matrix.T))}
     target = contents.target
     manifest = {
@@ -59,12 +64,17 @@ def write(contents: Contents, path: Path) -> None:
         else frames.put_frame(tables, "target", pd.DataFrame(target)),
         "target_name": [tagged.encode(target.name)] if isinstance(target, pd.Series) else None,
     }
+    if contents.are_pairs:
+        manifest["members"] = tagged.encode(contents.members)
+    if pairs := contents.pairs:
+        own = {name: getattr(pairs, name) for name in ("columns", "members", "engine", "settings")}
+        manifest["pairs"] = {name: tagged.encode(value) for name, value in own.items()}
     manifest["tables"] = list(tables)
     with _machine.atomic(path) as draft, zipfile.ZipFile(draft, "w") as archive:
         archive.writestr(_MANIFEST, json.dumps(manifest, allow_nan=False))
         for name, columns in tables.items():
             with archive.open(f"{name}.parquet", "w", force_zip64=True) as member:
-                pq.write_table(pa.table(columns), member, use_dictionary=name not in _MATRICES)
+                pq.write_table(pa.table(columns), member, use_dictionary=name not in matrices)
 
 
 def read(path: Path) -> Contents:
@@ -129,6 +139,13 @@ def _unpacked_bytes(metadata: pq.FileMetaData) -> int:
     return sum(max(one.total_byte_size, 8 * one.num_rows * one.num_columns) for one in groups)
 
 
+def _matrix(table: dict[str, Any], n_rows: int, width: int) -> Array:
+    matrix = np.column_stack([table[str(f)].to_numpy() for f in range(len(table))])
+    if matrix.shape != (n_rows, width):
+        raise ValueError("a table has the wrong shape")
+    return matrix.astype(np.float64, copy=False)
+
+
 def _contents(manifest: dict[str, Any], tables: frames.Tables) -> Contents:
     n = manifest["n_rows"]
     columns = tagged.decode(manifest["features"])
@@ -137,11 +154,8 @@ def _contents(manifest: dict[str, Any], tables: frames.Tables) -> Contents:
         arrays[name] = values.to_numpy().astype(_PER_ROW[name]).reshape(n)
     settings: Any = {key: tagged.decode(value) for key, value in manifest["settings"].items()}
     for name in set(_MATRICES) & set(tables):
-        parts = [tables[name][str(f)].to_numpy() for f in range(len(tables[name]))]
-        arrays[name] = np.column_stack(parts).astype(np.float64, copy=False)
         width = len(settings["outputs"] if name == "predictions" else columns)
-        if arrays[name].shape != (n, width):
-            raise ValueError(f"{name} has the wrong shape")
+        arrays[name] = _matrix(tables[name], n, width)
         if name == "predictions" and width == 1 and settings["scale"] == "prediction":
             arrays[name] = arrays[name][:, 0]
     index = frames.get_index(tables, manifest["index"])
@@ -162,7 +176,7 @@ def _contents(manifest: dict[str, Any], tables: frames.Tables) -> Contents:
         or not set(settings) >= Settings.__required_keys__
     ):
         raise ValueError("its parts do not fit together")
-    return Contents(
+    contents = Contents(
         **arrays,
         data=data,
         target=target,
@@ -171,4 +185,12 @@ def _contents(manifest: dict[str, Any], tables: frames.Tables) -> Contents:
         engine=manifest["engine"],
         settings=settings,
         notes=tuple(manifest["notes"]),
+        members=tagged.decode(manifest["members"]) if "members" in manifest else {},
     )
+    if "pairs" not in manifest:
+        return contents
+    own = {name: tagged.decode(value) for name, value in manifest["pairs"].items()}
+    for name in _OF_PAIRS:
+        table = tables.get(f"pair_{name}")
+        own[name] = None if table is None else _matrix(table, n, len(own["columns"]))
+    return replace(contents, pairs=replace(contents, notes=(), **own))

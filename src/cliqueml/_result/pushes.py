@@ -9,8 +9,10 @@ import pandas as pd
 from cliqueml._analysis.directions import MIXED, NONE, Direction, find_direction
 from cliqueml._analysis.means import mean_interval
 from cliqueml._analysis.regions import Region
+from cliqueml._analysis.saturation import is_saturation
 from cliqueml._result.contents import Contents
 from cliqueml._result.figures import cell_text, number
+from cliqueml._result.pair_directions import pair_direction
 from cliqueml._typing import Array
 
 _MOST_ROWS = 20_000
@@ -18,6 +20,7 @@ _MOST_ROWS = 20_000
 #: the spread of the predictions.
 _LEAST_SIZE = 0.1
 _CLASSES_IN_SENTENCE = 2
+_SATURATION = "; this is no interaction, since elsewhere the chance is just nearer to 0 or 1"
 
 
 def by_output(contents: Contents, f: int, rows: Array) -> dict[int, Direction]:
@@ -60,6 +63,8 @@ def _is_negligible(contents: Contents, f: int, rows: Array) -> bool:
 
 
 def _direction(contents: Contents, f: int, rows: Array) -> Direction:
+    if contents.are_pairs:
+        return pair_direction(contents, f, rows)
     if _is_negligible(contents, f, rows):
         return NONE
     first, *others = contents.columns[contents.names[f]]
@@ -83,13 +88,18 @@ def output_name(contents: Contents, k: int | None = None) -> str:
     settings = contents.settings
     outputs = settings["outputs"]
     label = settings["output"] if k is None else outputs[k]
+    additive = settings.get("additive_scale", "output")
+    if additive == "risk score":
+        return "the model's risk score"
     if settings["scale"] == "survival":
         return f"the mean survival time (up to {number(label)})"
     if settings["scale"] == "prediction":
         if isinstance(label, float):
             return f"the predicted {label:g} quantile"
         if isinstance(label, str):
-            return f"the predicted {label}"
+            return f"the {'log of the ' * (additive == 'log')}predicted {label}"
+        if additive == "log":
+            return "the log of the prediction"
         return "the prediction" if len(outputs) == 1 else f"output {label}"
     target = contents.target
     name = target.name if isinstance(target, pd.Series) else None
@@ -104,12 +114,13 @@ def output_name(contents: Contents, k: int | None = None) -> str:
     else:
         subject = f"{name} = {cell_text(label)}"
     lead = {"probability": "the chance of", "margin": "the score for", "label": "the vote for"}
-    return f"{lead[settings['scale']]} {subject}"
+    return f"{lead[settings['scale']] if additive == 'output' else f'the {additive} of'} {subject}"
 
 
 def amount(contents: Contents, change: float) -> str:
     """Write the size of a change in the prediction's own units."""
-    if contents.settings["scale"] not in ("probability", "label"):
+    has_link = contents.settings.get("additive_scale", "output") != "output"
+    if has_link or contents.settings["scale"] not in ("probability", "label"):
         return number(abs(change))
     points = f"{float(f'{100 * abs(change):.2g}'):g}"
     return f"{points} point{'s' * (points != '1')}"
@@ -137,6 +148,23 @@ def _clause(contents: Contents, direction: Direction, k: int) -> str:
     return f"going from {start} to {end} {outcome}"
 
 
+def _pair_clause(contents: Contents, f: int, k: int, direction: Direction) -> str:
+    output = output_name(contents, k)
+    if direction.kind == "mixed":
+        return f"each changes what the other does to {output}, in no single direction"
+    first, second = contents.names[f]
+    size = f"{amount(contents, direction.change)} {'more' if direction.change > 0 else 'less'}"
+    return (
+        f"going from {direction.start[0]} to {direction.start[1]} in {first} adds {size} to {output} "
+        f"where {second} is {direction.end[1]} than where it is {direction.end[0]}"
+    )
+
+
+def pair_sentence(contents: Contents, f: int) -> str:
+    first, second = contents.names[f]
+    return f"{first} and {second} work together: {push(contents, f, contents.scored)}."
+
+
 def _value_text(value: Any) -> str:
     if isinstance(value, np.datetime64 | np.timedelta64):
         value = pd.Series([value]).iloc[0]
@@ -150,6 +178,8 @@ def push(contents: Contents, f: int, rows: Array) -> str | None:
     found = {k: one for k, one in by_output(contents, f, rows).items() if one.kind != "none"}
     if not found:
         return None
+    if contents.are_pairs:
+        return _pair_clause(contents, f, *next(iter(found.items())))
     if len(contents.columns[contents.names[f]]) > 1:
         weights = contents.design.weights[rows]
         size = amount(contents, np.average(np.abs(contents.effects[rows, f]), weights=weights))
@@ -165,8 +195,23 @@ def push(contents: Contents, f: int, rows: Array) -> str | None:
 
 
 def region_sentence(contents: Contents, region: Region) -> str:
-    there = push(contents, contents.position(region.feature), contents.scored[region.inside])
-    return region.sentence if there is None else f"{region.sentence}; there, {there}"
+    f = contents.position(region.feature)
+    there = push(contents, f, contents.scored[region.inside])
+    sentence = region.sentence if there is None else f"{region.sentence}; there, {there}"
+    return sentence + _SATURATION * _saturates(contents, f, region)
+
+
+def _saturates(contents: Contents, f: int, region: Region) -> bool:
+    first, *others = contents.columns[region.feature]
+    is_binary = contents.task.has_classes and len(contents.settings["classes"] or []) == 2
+    if not is_binary or contents.settings.get("scale") != "probability" or others:
+        return False
+    rows = _sample(contents, contents.scored)
+    own = contents.deviation(f, rows) or contents.column(first, rows)
+    inside = region.inside[np.searchsorted(contents.scored, rows)]
+    effects = contents.matrix("effects")[rows, f]
+    chances = contents.followed_prediction[rows]
+    return is_saturation(effects, chances, own, inside, contents.design.weights[rows])
 
 
 def feature_sentences(contents: Contents, names: pd.Index) -> list[str]:

@@ -50,6 +50,7 @@ def loss_label(settings: Settings) -> str:
 def run_sentence(contents: Contents) -> str:
     settings = contents.settings
     (n, p) = contents.values.shape
+    unit = "pairs" if contents.are_pairs else "features"
     task = contents.task.title
     cv = settings["cv"]
     if settings["classes"]:
@@ -63,7 +64,7 @@ def run_sentence(contents: Contents) -> str:
         else ""
     )
     return (
-        f"{n:,} rows{whole} × {p:,} features; {task}{' (inferred)' * settings['task_inferred']}; "
+        f"{n:,} rows{whole} × {p:,} {unit}; {task}{' (inferred)' * settings['task_inferred']}; "
         f"{settings['model']}, {scheme}{repeats}; {contents.engine} engine"
     )
 

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
+import numpy as np
+
 from cliqueml._data.dataset import Dataset
 from cliqueml._data.features import resolve_features
 from cliqueml._data.inputs import match_reference
@@ -12,7 +14,9 @@ from cliqueml._machine import machine_memory
 from cliqueml._method.grids import Grid
 from cliqueml._method.replacements import Permutation, grid_kind
 from cliqueml._method.representatives import distinct_rows
+from cliqueml._models.held_out import HeldOut
 from cliqueml._run.options import SweepOptions
+from cliqueml._typing import Array
 
 #: With grid="all", the most rows that are sent to a model's predict.
 MOST_PREDICTIONS = 2_000_000_000
@@ -90,6 +94,26 @@ def _check_predictions(n_rows: int, n_values: int) -> None:
             f"grid='all' would try {n_values:,} or more distinct values in each of {n_rows:,} "
             f"rows; the limit for this model's predict is {MOST_PREDICTIONS:,} rows in all. "
             "Use grid='midpoint', which comes close, or a tree model."
+        )
+
+
+def check_pair_size(
+    held_out: HeldOut, grids: Sequence[Grid], pairs: Array, by_predict: bool
+) -> None:
+    n_rows = held_out.table.n_rows
+    needed = 8 * n_rows * len(pairs) * (4 + 3 * held_out.predictor.n_outputs)
+    memory = machine_memory()
+    if memory is not None and needed > memory / 2:
+        raise ValueError(
+            f"{len(pairs):,} pairs of {n_rows:,} rows need {needed / 1e9:,.1f} GB, over half of "
+            "this machine's memory. Lower pairs, or explain fewer rows."
+        )
+    sizes = np.array([len(grid.weights) for grid in grids], dtype=np.float64)
+    n_predictions = n_rows * held_out.settings["repeats"] * sizes[pairs].prod(axis=1).sum()
+    if by_predict and n_predictions > MOST_PREDICTIONS:
+        raise ValueError(
+            f"These pairs would send {n_predictions:,.0f} rows to the model's predict; the limit "
+            f"is {MOST_PREDICTIONS:,}. Lower pairs or n_grid, or use a tree model."
         )
 
 

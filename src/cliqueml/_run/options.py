@@ -1,7 +1,7 @@
 """The options that every entry point shares, checked before any work starts."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any
@@ -12,7 +12,8 @@ import numpy as np
 from cliqueml._engines.registry import ENGINES
 from cliqueml._messages import check_choice, check_integer, show
 from cliqueml._method.losses import loss_name
-from cliqueml._method.replacements import GRIDS, grid_kind
+from cliqueml._method.pairs import IfCheap
+from cliqueml._method.replacements import GRIDS, Replacement, grid_kind
 from cliqueml._models.anatomy import inherits
 from cliqueml._typing import FeatureGroups, Features, GridLike, LossLike, Seed
 
@@ -49,6 +50,7 @@ class SweepOptions:
     max_memory: int
     output: Any = None
     feature_groups: FeatureGroups = None
+    pairs: Any = None
 
     @property
     def task_bytes(self) -> int:
@@ -91,6 +93,7 @@ def check_sweep(
     max_memory: int | str,
     output: Any = None,
     feature_groups: FeatureGroups = None,
+    pairs: Any = None,
 ) -> SweepOptions:
     if isinstance(n_grid, Integral) and int(n_grid) > MAX_N_GRID:
         raise ValueError(
@@ -105,9 +108,23 @@ def check_sweep(
     if not isinstance(grid, Mapping):
         check_choice("grid", grid, GRIDS, "a mapping from features to values")
     n_grid = check_integer("n_grid", n_grid, grid_kind(grid).fewest_values)
+    pairs = list(pairs) if isinstance(pairs, Iterator) else pairs
+    is_shared = grid_kind(grid).replacement is Replacement
+    if not is_shared and not isinstance(pairs, IfCheap | None):
+        raise ValueError(
+            f"pairs needs a grid that all rows share, which grid={grid!r} is not. Use another grid."
+        )
     engine = check_choice("engine", engine, ["auto", *ENGINES])
     return SweepOptions(
-        loss, grid, n_grid, features, engine, _parse_bytes(max_memory), output, feature_groups
+        loss,
+        grid,
+        n_grid,
+        features,
+        engine,
+        _parse_bytes(max_memory),
+        output,
+        feature_groups,
+        pairs,
     )
 
 

@@ -14,6 +14,7 @@ from cliqueml._method.association import correlated_groups
 from cliqueml._method.effects import Followed, output_column, output_labels
 from cliqueml._method.grids import Grid
 from cliqueml._method.losses import Loss, survival_loss
+from cliqueml._method.pairs import IfCheap, resolve_pairs
 from cliqueml._method.replacements import Replacement, build_replacement
 from cliqueml._method.tasks import Target
 from cliqueml._models.cloning import will_give_probabilities
@@ -150,9 +151,12 @@ def _replacement(
     n_draws = limits.draws_per_row(options)
     limits.check_result_size(table.n_rows, len(features), repeats, n_draws)
     (seed,) = resources.seeds("donors", 1)
-    return build_replacement(
+    replacement = build_replacement(
         reference, features, options.grid, options.n_grid, seed, Threads(resources.n_threads).map
     )
+    if not isinstance(options.pairs, IfCheap | None):
+        resolve_pairs(options.pairs, replacement.grids)
+    return replacement
 
 
 def _check_kinds(table: Table, grids: list[Grid]) -> None:

@@ -46,6 +46,7 @@ class SweepResult:
     stderr: Array | None
     engine: str
     fallback: Unsupported | None
+    engines: Engines | None = None
 
 
 def choose_engines(plan: Plan, failed: dict[str, Unsupported]) -> Engines:
@@ -123,7 +124,7 @@ def _sweep_with(plan: Plan, engines: Engines, workers: Workers) -> SweepResult:
     list(workers.map(check_answers, ((job, everything, s) for job, s in samples.values())))
     answers = {name: mean.mean() for name, mean in means.items()}
     stderr = means["values"].stderr() if "values" in means else None
-    return SweepResult(answers, first_fold, stderr, engines.name, engines.fallback)
+    return SweepResult(answers, first_fold, stderr, engines.name, engines.fallback, engines)
 
 
 def _cut_tasks(plan: Plan, engines: Engines, workers: Workers) -> list[tuple[Fold, FoldJob, Array]]:

@@ -12,8 +12,8 @@ import pandas as pd
 import pyarrow as pa
 
 from cliqueml._analysis.means import summarise_blocks
-from cliqueml._api import explained
 from cliqueml._data.dataset import gather
+from cliqueml._explained import explained
 from cliqueml._messages import Unsupported, listing, show, suggestion
 from cliqueml._method.reducers import FIT_MEASURES
 from cliqueml._method.tasks import stated_task

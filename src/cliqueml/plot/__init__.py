@@ -7,6 +7,7 @@ Plots of single rows draw a labelled sample of large results; summaries use all 
 from cliqueml.plot._curves import curves
 from cliqueml.plot._features import beeswarm, ranking
 from cliqueml.plot._grids import heatmap, pixels, region_map
+from cliqueml.plot._pairs import pairs
 from cliqueml.plot._row import row
 from cliqueml.plot._rows import box, effects, embedding, scatter
 
@@ -17,6 +18,7 @@ __all__ = [
     "effects",
     "embedding",
     "heatmap",
+    "pairs",
     "pixels",
     "ranking",
     "region_map",

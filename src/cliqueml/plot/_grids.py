@@ -32,7 +32,7 @@ def _cohort_means(contents: Contents, what: str, by: Any) -> tuple[Array, list[A
     return shares @ matrix / np.where(total > 0, total, np.nan), names, cohort.name
 
 
-def _column_labels(ax: Axes, names: Iterable[Any]) -> None:
+def column_labels(ax: Axes, names: Iterable[Any]) -> None:
     texts = [style.text(name, 28) for name in names]
     slanted: dict[str, Any] = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"}
     ax.set_xticks(
@@ -74,7 +74,7 @@ def heatmap(
     _signed_tiles(
         ax, means[:, top].T, style.quantity_label(contents, what, mean=True), aspect="auto"
     )
-    _column_labels(ax, cohorts)
+    column_labels(ax, cohorts)
     ax.set_xlabel(style.text("" if name is None else name))
     style.remark(ax, style.share_of(len(top), len(contents.names), "features"))
     return ax
@@ -113,7 +113,7 @@ def region_map(explanation: Explanation, *, k: int = 12, ax: Axes | None = None)
     ax.set_yticks(np.arange(len(regions) + 1) - 0.5, minor=True)
     ax.set_xticks(np.arange(len(governors) + 1) - 0.5, minor=True)
     ax.grid(which="minor", color="#E5E5E5")
-    _column_labels(ax, governors)
+    column_labels(ax, governors)
     ax.tick_params(which="minor", length=0)
     label = style.text(style.importance_label(contents, "Ratio of importance"), 24)
     style.colour_bar(ax, image, label, format="{x:g}×", aspect=25).ax.yaxis.set_minor_formatter(

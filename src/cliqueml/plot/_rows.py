@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 
 from cliqueml._analysis.contrasts import sides_of
@@ -75,31 +76,33 @@ def _against_value(
         colour = None if color is None else contents.variable(color, "color")
     own = contents.variable(contents.columns[contents.names[f]][0], "feature").iloc[rows]
     ax = style.axes(ax, 7.0)
-    x, shown = _positions(ax, own)
+    x, shown = positions(ax.xaxis, own)
     rows = rows[shown]
     style.points(ax, x[shown], matrix[rows, f], None if colour is None else colour.iloc[rows])
     style.zero_line(ax, vertical=False)
     ax.set(
         xlabel=style.text(own.name, 70), ylabel=style.text(style.quantity_label(contents, what), 48)
     )
-    ax.set_title(style.text(contents.names[f]), loc="left")
+    ax.set_title(style.text(contents.title(f)), loc="left")
     gaps = None if shown.all() else f"{(~shown).sum():,} missing or infinite not drawn"
     style.remark(ax, style.share_of(len(shown), len(contents.scored), "rows"), gaps)
     return ax
 
 
-def _positions(ax: Axes, series: pd.Series) -> tuple[Array, Array]:
-    """Place values along the x axis, and say which have a place."""
+def positions(axis: Axis, series: pd.Series) -> tuple[Array, Array]:
+    """Place values along an axis, and say which have a place."""
     column = column_from_series(series, series.name)
     if column.kind == "level":
         codes, names = style.common_levels(series, 12)
         slanted: dict[str, Any] = (
             {"rotation": 35, "ha": "right"} if sum(len(str(n)) for n in names) > 45 else {}
         )
-        ax.set_xticks(range(len(names)), [style.text(name, 24) for name in names], **slanted)
-        return codes + np.random.default_rng(0).uniform(-0.25, 0.25, len(codes)), codes >= 0
+        axis.set_ticks(range(len(names)), [style.text(name, 24) for name in names], **slanted)
+        return codes + np.random.default_rng(int(axis is axis.axes.yaxis)).uniform(
+            -0.25, 0.25, len(codes)
+        ), codes >= 0
     if column.keys.dtype.kind == "M":
-        ax.xaxis.set_major_formatter(ConciseDateFormatter(AutoDateLocator()))  # type: ignore[no-untyped-call]
+        axis.set_major_formatter(ConciseDateFormatter(AutoDateLocator()))  # type: ignore[no-untyped-call]
         return column.keys, ~column.missing
     return column.floats(), np.isfinite(column.floats())
 
@@ -222,7 +225,7 @@ def embedding(
     )
     style.colour_bar(ax, dots, style.importance_label(contents), extend="both", aspect=30)
     ax.set(xlabel=labels[0], ylabel=labels[1])
-    ax.set_title(style.text(contents.names[f]), loc="left")
+    ax.set_title(style.text(contents.title(f)), loc="left")
     style.remark(ax, style.share_of(len(rows), len(contents.scored), "rows"))
     return ax
 

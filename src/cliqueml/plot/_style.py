@@ -60,7 +60,7 @@ def list_axes(
     margin: float = 1.3,
 ) -> Axes:
     """Give axes with one labelled line per entry, the first on top."""
-    texts = [text(label) for label in labels]
+    texts = [text(" × ".join(map(str, one)) if isinstance(one, tuple) else one) for one in labels]
     tallest = max(label.count("\n") + 1 for label in texts)
     widest = max(len(line) for label in texts for line in label.split("\n"))
     ax = axes(

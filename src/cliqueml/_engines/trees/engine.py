@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ from cliqueml._data.table import Table, evenly_spaced
 from cliqueml._engines.base import Block, Setup
 from cliqueml._engines.predict import PredictEngine
 from cliqueml._engines.trees import kernel, totals
+from cliqueml._engines.trees import pairs as pair_kernel
 from cliqueml._engines.trees.model import read_model
 from cliqueml._engines.trees.nodes import pack_nodes, to_keys
 from cliqueml._engines.trees.slots import plan_slots
@@ -46,6 +47,7 @@ class TreeEngine:
         sample = setup.fold.test_rows[evenly_spaced(len(setup.fold.test_rows), _CARRIER_ROWS)]
         layers = [self._encode_layer(setup.table, sample, layer) for layer in _layers(grids)]
         self.slots = plan_slots(self.nodes, layers, [grid.weights for grid in grids])
+        self.n_layers = len(layers)
         self._lay_out_lines()
         row_bytes = 8 * len(self.weights) * len(self.ensemble.base)
         in_cache = int(np.clip(_WALK_BYTES // row_bytes, 64, _WALK_ROWS))
@@ -135,17 +137,44 @@ class TreeEngine:
         self, keys: Array, rows: Array, draws: Array | None, steps: Array, cover: kernel.Cover
     ) -> totals.Differences:
         """Walk the rows, and fill `steps` and `cover`."""
-        votes = self.predictor.votes
-        votes = np.zeros((0, 0), bool) if votes is None else np.ascontiguousarray(votes[:, rows])
+        votes = self._votes(rows)
         picks = np.zeros((0, 0, 0), np.int32) if draws is None else self._picks(draws)
         for one in self.slots.passes:
             sums = np.zeros((len(self.ensemble.base), len(rows)))
             kernel.walk(self.nodes, one, keys, votes, picks, self.start, sums, steps.ravel(), cover)
-        count = np.ones(len(rows))
-        if self.ensemble.average:
-            count *= votes.sum(axis=0) if len(votes) else len(self.nodes.roots)
+        count = self._count(votes, len(rows))
         own = np.ascontiguousarray(self.ensemble.base + (sums / count).T)
         return totals.Differences(steps, self.start, self.weights, self.grid_slot, 1 / count, own)
+
+    def _votes(self, rows: Array) -> Array:
+        votes = self.predictor.votes
+        return np.zeros((0, 0), bool) if votes is None else np.ascontiguousarray(votes[:, rows])
+
+    def _count(self, votes: Array, n_rows: int) -> Array:
+        """Give what each row's sum of leaves is divided by."""
+        count = np.ones(n_rows)
+        if self.ensemble.average:
+            count *= votes.sum(axis=0) if len(votes) else len(self.nodes.roots)
+        return count
+
+    @cached_property
+    def _paths(self) -> pair_kernel.Paths:
+        return pair_kernel.read_paths(self.nodes, self.slots, self.ensemble.trees.values)
+
+    def interactions(self, block: Block, pairs: Array) -> Array:
+        if self.n_layers > 1:
+            raise Unsupported("some features share a column")
+        if len(np.unique(pairs)) > pair_kernel.MOST:
+            raise Unsupported(f"the pairs hold over {pair_kernel.MOST:,} features")
+        matrix = self.model.encode(block.table.batch(np.arange(len(block.rows)), {}), self.used)
+        votes = self._votes(block.rows)
+        n_scores = len(self.ensemble.base)
+        sums = pair_kernel.walk_pairs(
+            self.nodes, self._paths, to_keys(matrix), votes, pairs, n_scores
+        )
+        if self.ensemble.average:
+            sums /= self._count(votes, len(block.rows))
+        return sums
 
     def _picks(self, draws: Array) -> Array:
         """Give each row's merged slots in ascending order, as ``(features, rows, M)``."""

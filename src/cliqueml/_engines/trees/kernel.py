@@ -171,7 +171,7 @@ def _own_walk(nodes: Nodes, block: _Block, root: _Visit, output: Int) -> None:
         visit = _read(block.stack, top)
         node = u(visit.node)
         if nodes.column[node] >= 0:
-            test = _node_test(nodes, block.keys, node, block.order[u(visit.start) : u(visit.stop)])
+            test = node_test(nodes, block.keys, node, block.order[u(visit.start) : u(visit.stop)])
             middle = _deal_rows(test, block.order, block.pairs, visit)
             block.middles[node] = middle
             top = _push(block.stack, top, _rows_only(nodes.right[node], middle, visit.stop))
@@ -209,10 +209,10 @@ def _deal_rows(test: _Test, order: Array, spare: Array, visit: _Visit) -> Int:
     n_right = 0
     for i in range(visit.start, visit.stop):
         row = order[u(i)]
-        goes_right = _goes_right(test, row)
+        is_right = goes_right(test, row)
         order[u(middle)] = spare[u(n_right)] = row
-        middle += 1 - goes_right
-        n_right += goes_right
+        middle += 1 - is_right
+        n_right += is_right
     for i in range(n_right):
         order[u(middle + i)] = spare[u(i)]
     return middle
@@ -270,7 +270,7 @@ def _push_children(nodes: Nodes, plan: Pass, block: _Block, visit: _Visit, top: 
     at += block.keys.shape[1] + _PAD
     right = _Visit(i64(nodes.right[node]), depth, middle, visit.stop, at, at, feature, to_right)
     pairs = block.pairs[u(visit.first) : u(visit.last)]
-    test = _node_test(nodes, block.keys, node, pairs)
+    test = node_test(nodes, block.keys, node, pairs)
     left_last, right_last = _deal_pairs(test, pairs, block.pairs, left, right, is_retested)
     top = _push(block.stack, top, _start_pairs(block.order, block.pairs, right, right_last, left))
     return _push(block.stack, top, _start_pairs(block.order, block.pairs, left, left_last, right))
@@ -289,15 +289,15 @@ def _deal_pairs(
     slot_sides = (left.slots != 0) + 2 * (right.slots != 0)
     for i in range(len(pairs)):
         pair = pairs[u(i)]
-        goes_right = _goes_right(test, pair & _ROW)
+        is_right = goes_right(test, pair & _ROW)
         lists[u(left_last)] = lists[u(right_last)] = pair
         if is_retested:  # Bit 0 of `sides` is left, and bit 1 is right.
-            sides = slot_sides if i64(pair) >> ROW_BITS == left.feature else 1 + goes_right
+            sides = slot_sides if i64(pair) >> ROW_BITS == left.feature else 1 + is_right
             left_last += sides & 1
             right_last += sides >> 1
         else:
-            left_last += 1 - goes_right
-            right_last += goes_right
+            left_last += 1 - is_right
+            right_last += is_right
     return left_last, right_last
 
 
@@ -367,7 +367,7 @@ def _count_below(picks: Array, start: Int, stop: Int) -> tuple[Int, Int]:
 
 
 @inlined
-def _node_test(nodes: Nodes, keys: Array, node: Int, pairs: Array) -> _Test:
+def node_test(nodes: Nodes, keys: Array, node: Int, pairs: Array) -> _Test:
     """Give a node's test for these pairs or rows. Categories are settled into the scratch line."""
     line = keys[u(nodes.column[node])]
     missing_left = i64(nodes.missing_left[node])
@@ -380,7 +380,7 @@ def _node_test(nodes: Nodes, keys: Array, node: Int, pairs: Array) -> _Test:
 
 
 @inlined
-def _goes_right(test: _Test, row: Int) -> Int:
+def goes_right(test: _Test, row: Int) -> Int:
     return i64(i64(u(test.keys[u(row)]) + u(test.shift)) > test.bound)
 
 

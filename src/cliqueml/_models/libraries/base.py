@@ -64,6 +64,10 @@ class Library:
         """Give the link from the model's one additive score to its output, fitted or not."""
         return None
 
+    def adds_raw_scores(self, model: Any) -> bool:
+        """Say whether its parts add up before the `link`, as a forest's do not."""
+        return True
+
     def offset_start(self, model: Any) -> float:
         """Give the part of a fitted model's raw score that an offset replaces."""
         return 0.0

@@ -78,6 +78,9 @@ class ScikitLearn(Library):
     def link(self, model: Any) -> links.Link | None:
         return link_of(model)
 
+    def adds_raw_scores(self, model: Any) -> bool:
+        return not isinstance(model, _SINGLE + FORESTS)
+
     def check_trees(self, model: Any) -> None:
         if type(model) in BAGGING and type(model.estimator) not in (NoneType, *_SINGLE):
             raise Unsupported(f"it bags {type(model.estimator).__name__}, not single trees")

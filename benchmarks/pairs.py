@@ -1,0 +1,180 @@
+"""Pairs: speed against interaction values, ranking of planted pairs, and false selections."""
+
+from __future__ import annotations
+
+import warnings
+from itertools import combinations
+from typing import Any
+
+import lightgbm
+import numpy as np
+import pandas as pd
+import shap
+import xgboost
+from interpret.utils import measure_interactions
+from joblib import Parallel, delayed
+from sklearn.ensemble import RandomForestRegressor
+from sklearn.metrics import average_precision_score
+
+import cliqueml as cq
+from benchmarks.measure import best_times, machine, once, publish, seconds, table
+from benchmarks.significance import FIRST_SEED, MODELS, SEEDS
+
+ROWS = 1000
+PLANTED = [(0, 1), (2, 3), (4, 5), (6, 7)]
+
+
+def planted(seed: int, n_features: int, n_rows: int = ROWS) -> tuple[np.ndarray, np.ndarray]:
+    """Four pairs of falling strength, beside stronger main effects."""
+    rng = np.random.default_rng(seed)
+    X = rng.normal(size=(n_rows, n_features))
+    pairs = X[:, 0] * X[:, 1] + (X[:, 2] > 0) * X[:, 3] + 0.8 * np.maximum(X[:, 4], X[:, 5])
+    pairs += 0.6 * np.sin(X[:, 6]) * X[:, 7]
+    alone = 0.5 * X[:, :8].sum(axis=1) + 1.5 * X[:, 8] + X[:, 9] ** 2
+    return X, pairs + alone + 0.5 * rng.normal(size=n_rows)
+
+
+def make(name: str) -> Any:
+    return {
+        "LightGBM": lightgbm.LGBMRegressor(n_estimators=300, n_jobs=1, verbose=-1),
+        "forest": RandomForestRegressor(50, min_samples_leaf=5, max_features=0.5, random_state=0),
+        "XGBoost": xgboost.XGBRegressor(n_estimators=300, n_jobs=1),
+    }[name]
+
+
+def woodelf_time(model: Any, X: np.ndarray) -> float:
+    from woodelf import WoodelfExplainer
+
+    rows = pd.DataFrame(
+        X, columns=getattr(model, "feature_name_", None) or [f"f{j}" for j in range(X.shape[1])]
+    )
+    explainer = WoodelfExplainer(model, feature_perturbation="tree_path_dependent")
+    return once(
+        lambda: explainer.shap_interaction_values(
+            rows, as_df=True, exclude_zero_contribution_features=True
+        )
+    )
+
+
+def shapiq_time(model: Any, X: np.ndarray) -> float:
+    import shapiq
+
+    explainer = shapiq.TreeExplainer(model, max_order=2, index="SII")
+    return len(X) * once(lambda: explainer.explain(X[0]))
+
+
+def speed_line(name: str, n_features: int) -> list[str]:
+    model = make(name).fit(*planted(0, n_features, 2000))
+    X, y = planted(1, n_features)
+    n_pairs = n_features * (n_features - 1) // 2
+    (ours,) = best_times(lambda: cq.explain_fitted(model, X, y, pairs=n_pairs, n_jobs=1), rounds=3)
+    explainer = shap.TreeExplainer(model)
+    times = {"shap": ROWS / 25 * once(lambda: explainer.shap_interaction_values(X[:25]))}
+    if name == "XGBoost":
+        few = xgboost.DMatrix(X[:100], nthread=1)
+        times["XGBoost"] = (
+            ROWS / 100 * once(lambda: model.get_booster().predict(few, pred_interactions=True))
+        )
+    if name != "forest":  # Its tables grow exponentially with depth.
+        times["woodelf"] = woodelf_time(model, X)
+    times["shapiq"] = shapiq_time(model, X)
+    other = min((one for one in times if one != "shap"), key=times.__getitem__)
+    cells = [
+        f"{'~' * (one != 'woodelf')}{seconds(times[one])} (**{times[one] / ours:,.0f}×**)"
+        for one in ("shap", other)
+    ]
+    return [name, str(n_features), seconds(ours), cells[0], f"{other}, {cells[1]}"]
+
+
+def friedman_h(model: Any, X: np.ndarray, pairs: list[tuple[int, int]]) -> list[float]:
+    """Give the numerator of H², which ranks better than the ratio."""
+
+    def dependence(columns: list[int]) -> np.ndarray:
+        rows = np.tile(X, (len(X), 1))
+        rows[:, columns] = np.repeat(X[:, columns], len(X), axis=0)
+        means = model.predict(rows).reshape(len(X), -1).mean(axis=1)
+        return means - means.mean()
+
+    alone = [dependence([j]) for j in range(X.shape[1])]
+    return [np.square(dependence([j, k]) - alone[j] - alone[k]).mean() for j, k in pairs]
+
+
+def ranking_trial(seed: int, name: str) -> list[float]:
+    warnings.simplefilter("ignore")
+    train = planted(seed, 15)
+    X, y = planted(seed + SEEDS, 15)
+    model = make(name).fit(*train)
+    pairs = list(combinations(range(15), 2))
+    ours = cq.explain_fitted(model, X, y, pairs=pairs, n_jobs=1).pairs.values.mean(axis=0)
+    shapley = np.abs(shap.TreeExplainer(model).shap_interaction_values(X[:100])).mean(axis=0)
+    fast = dict(measure_interactions(*train, objective="rmse"))
+    scores = [
+        ours,
+        [shapley[p] for p in pairs],
+        friedman_h(model, X[:40], pairs),
+        [fast.get(p, 0) for p in pairs],
+    ]
+    return [average_precision_score([p in PLANTED for p in pairs], score) for score in scores]
+
+
+def false_trial(seed: int, correlation: float, has_pair: bool) -> list[bool]:
+    warnings.simplefilter("ignore")
+    rng = np.random.default_rng([seed, int(10 * correlation)])
+    X = np.sqrt(correlation) * rng.normal(size=(400, 1)) + np.sqrt(1 - correlation) * rng.normal(
+        size=(400, 6)
+    )
+    y = (
+        2 * X[:, 0]
+        + 1.5 * np.sin(2 * X[:, 1])
+        + 0.7 * X[:, 2] ** 2
+        + X[:, 3]
+        + 0.5 * rng.normal(size=400)
+    )
+    y += has_pair * 1.5 * X[:, 0] * X[:, 3]
+    found = []
+    for model in (MODELS["forest"], MODELS["boosting"]):
+        tests = cq.explain(
+            model, X, y, cv=3, pairs=10, n_jobs=1, random_state=seed
+        ).pairs.significance()
+        found.append(
+            bool(set(tests.index[tests.selected]) - ({("x0", "x3")} if has_pair else set()))
+        )
+    return found
+
+
+def speed() -> None:
+    lines = [speed_line(name, n) for name in ("LightGBM", "forest", "XGBoost") for n in (30, 100)]
+    header = ["Model", "Features", "cliqueml", "`shap_interaction_values`", "Fastest other"]
+    text = (
+        f"{table(header, lines)}\n\n{machine('shap', 'shapiq', 'woodelf-explainer', 'xgboost-cpu')}"
+    )
+    publish("pairs.md", "speed", text)
+
+
+def ranking() -> None:
+    lines = []
+    for name in ("LightGBM", "forest"):
+        found = Parallel(-1)(delayed(ranking_trial)(FIRST_SEED + k, name) for k in range(10))
+        lines.append([name, *(f"{score:.2f}" for score in np.mean(found, axis=0))])
+    publish(
+        "pairs.md",
+        "ranking",
+        table(["Model", "cliqueml", "shap", "Friedman's H", "EBM's FAST"], lines),
+    )
+
+
+def false_pairs() -> None:
+    lines = []
+    for correlation, has_pair in [(0, False), (0.5, False), (0.8, False), (0.8, True)]:
+        found = Parallel(-1)(
+            delayed(false_trial)(FIRST_SEED + k, correlation, has_pair) for k in range(SEEDS)
+        )
+        truth = "One true pair" if has_pair else "Additive"
+        lines.append([truth, correlation, *(f"{share:.0%}" for share in np.mean(found, axis=0))])
+    publish("pairs.md", "false", table(["Truth", "Correlation", "Forest", "Boosting"], lines))
+
+
+def main() -> None:
+    speed()
+    ranking()
+    false_pairs()

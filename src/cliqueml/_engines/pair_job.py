@@ -1,0 +1,140 @@
+"""One model's share of the work on pairs: their interactions, and what removing them costs."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from cliqueml._data.target import class_positions
+from cliqueml._engines.base import Block, model_may_refuse
+from cliqueml._engines.interactions import Interactions, PredictedInteractions
+from cliqueml._engines.job import FoldJob
+from cliqueml._messages import Mismatch
+from cliqueml._method.losses import DEVIANCES
+from cliqueml._method.reducers import Changes, Outputs
+from cliqueml._models.additive import AdditiveScale
+from cliqueml._typing import Array
+
+#: An interaction this small beside the scores is what rounding leaves of a true zero.
+_ROUNDING = 1e-11
+_CHECKED_PREDICTIONS = 5000
+
+
+@dataclass(frozen=True)
+class PairJob:
+    """`source` gives the interactions. `by_predict` is the plain way, which checks any other."""
+
+    fold: FoldJob
+    scale: AdditiveScale
+    source: Interactions
+    by_predict: PredictedInteractions
+
+    def own_scores(self, block: Block) -> Array:
+        staged = self.fold.predictor.stage(block.table)
+        return self.scale.scores(staged.batch(np.arange(len(block.rows)), {}), block.rows)
+
+    def interactions(self, block: Block, own: Array, pairs: Array) -> Array:
+        """Give ``(pairs, scores, rows)``. Only the differences between softmax scores count."""
+        found = self.source.interactions(block, pairs)
+        if found.shape[1] != own.shape[1]:
+            raise Mismatch("its trees do not add up on the scale of its scores")
+        if self.scale.name == "softmax score":
+            found = found - found.mean(axis=1, keepdims=True)
+        found[np.abs(found) <= _ROUNDING * np.abs(own).max()] = 0
+        return found
+
+    def values(self, block: Block, own: Array, interactions: Array) -> Array:
+        """Give the rise in loss ``(rows, pairs)`` when each interaction is taken out of the scores."""
+        n_pairs, _, n_rows = interactions.shape
+        cells = np.flatnonzero(interactions.any(axis=1))
+        pair, rows = np.divmod(cells, n_rows)
+        prediction = self.scale.outputs(own)
+        changed = self.scale.outputs(own[rows] - interactions[pair, :, rows])
+        if self.fold.loss.name in DEVIANCES and self.scale.name == "output":
+            changed = np.maximum(changed, prediction[rows] / 100)
+        no_slots = np.empty(0, np.intp)
+        changes = Changes(
+            slice(0, n_pairs),
+            cells,
+            rows,
+            no_slots,
+            no_slots,
+            np.ones(1),
+            changed,
+            self._decision(changed),
+        )
+        outputs = Outputs(
+            slice(None),
+            prediction,
+            iter([changes] if len(cells) else []),
+            decision=self._decision(prediction),
+        )
+        return self.fold.reduce(outputs, block, n_pairs)["values"]
+
+    def _decision(self, outputs: Array) -> Array | None:
+        if not self.fold.loss.uses_labels:
+            return None
+        if not self.fold.followed.has_classes:
+            return (outputs > (0 if self.fold.followed.scale == "margin" else 0.5)).astype(
+                np.float64
+            )
+        return np.asarray(np.eye(outputs.shape[1])[outputs.argmax(axis=1)])
+
+    def effects(self, block: Block, own: Array, interactions: Array) -> Array:
+        """Give the interactions ``(rows, pairs)`` in the score that the run's effects follow."""
+        followed = self.fold.followed
+        predictor = self.fold.predictor
+        if followed.blend is not None and self.scale.name == "output":
+            return np.asarray(np.einsum("psr,s->rp", interactions, followed.blend))
+        columns = followed.columns(
+            self.scale.outputs(own) if block.target is None else block.target.truth()
+        )
+        if (
+            followed.has_classes and self.scale.name != "output"
+        ):  # Scores are of the model's own classes.
+            columns = class_positions(
+                np.asarray(predictor.classes)[columns], np.asarray(predictor.own_classes)
+            )
+        if interactions.shape[1] == 1:
+            signs = 2 * columns - 1 if followed.has_classes else np.ones(len(own))
+            picked = interactions[:, 0] * signs
+        else:
+            picked = interactions[:, columns, np.arange(len(own))]
+        return np.asarray((picked * (columns >= 0)).T + 0.0)
+
+
+def pair_totals(
+    job: PairJob, everything: Block, rows: Array, pairs: Array, weights: Array
+) -> Array:
+    """Give each pair's weighted sum of values over these rows."""
+    block = everything.take(rows)
+    with job.fold.predictor.running():
+        own = job.own_scores(block)
+        return np.asarray(weights @ job.values(block, own, job.interactions(block, own, pairs)))
+
+
+def pair_answers(job: PairJob, everything: Block, rows: Array, pairs: Array) -> dict[str, Array]:
+    """Give each answer as ``(rows, ...)``."""
+    block = everything.take(rows)
+    with job.fold.predictor.running():
+        own = job.own_scores(block)
+        found = job.interactions(block, own, pairs)
+    return {
+        "values": job.values(block, own, found),
+        "effects": job.effects(block, own, found),
+        "scores": own,
+        "interactions": found.transpose(2, 0, 1),
+    }
+
+
+def check_pair(job: PairJob, everything: Block, row: int, pair: Array) -> None:
+    """Raise `Mismatch` unless the model's own predictions give this row's interaction."""
+    if np.prod([len(job.fold.grids[f].weights) for f in pair]) > _CHECKED_PREDICTIONS:
+        return
+    block = everything.take(np.array([row]))
+    with job.fold.predictor.running(), model_may_refuse(Exception):
+        expected = job.by_predict.interactions(block, pair[None])
+        own = job.own_scores(block)
+    found = job.source.interactions(block, pair[None])
+    size = np.array([[1.0, np.abs(own).max(), np.abs(expected).max()]])
+    if np.abs(found - expected).max() > 4 * job.fold.engine.rounding(size):
+        raise Mismatch("the faster one disagreed with the model's predict on a pair")

@@ -1,0 +1,94 @@
+"""From a finished sweep to the contents of an `Explanation`."""
+
+import warnings
+from dataclasses import replace
+
+import numpy as np
+import pandas as pd
+
+from cliqueml._data.dataset import Dataset
+from cliqueml._messages import CliqueWarning
+from cliqueml._method.replacements import Conditional
+from cliqueml._result.contents import Contents
+from cliqueml._run import diagnostics
+from cliqueml._run.pairs import PairResult, explain_pairs, why_skipped
+from cliqueml._run.plan import Plan
+from cliqueml._run.sweep import SweepResult
+from cliqueml._typing import Array
+
+
+def explained(data: Dataset, plan: Plan, result: SweepResult) -> Contents:
+    """Join a sweep to the caller's data. Each note is a warning to the entry point's caller."""
+    names = plan.held_out.table.names
+    columns = {grid.feature.name: [names[j] for j in grid.feature.columns] for grid in plan.grids}
+    table = (
+        data.table if data.table.named else plan.held_out.table
+    )  # An array takes the model's names.
+    if table.library == "sparse":  # Keep only what was explained, since it becomes dense.
+        table = table.select(sorted({j for grid in plan.grids for j in grid.feature.columns}))
+    assessment, notes = diagnostics.assess(plan, result, data.weights)
+    for note in notes:
+        warnings.warn(note, CliqueWarning, stacklevel=3)
+    frame = table.to_pandas()
+    prediction = result.answers.get("prediction")
+    if prediction is not None and plan.followed.scale == "prediction" and prediction.shape[1] == 1:
+        prediction = prediction[:, 0]
+    contents = Contents(
+        values=result.answers["values"],
+        effects=result.answers.get("effects"),
+        predictions=prediction,
+        centres=_centres(plan),
+        baseline_loss=result.answers["baseline_loss"],
+        fold=result.fold,
+        stderr=result.stderr,
+        weights=None if data.weights is None else data.weights.copy(),
+        groups=None if data.groups is None else pd.factorize(data.groups)[0],
+        data=frame,
+        target=None if data.y is None else data.y.set_axis(frame.index),
+        columns=columns,
+        library=data.table.library,
+        engine=result.engine,
+        settings={
+            **diagnostics.describe(plan, result.fallback),  # type: ignore[typeddict-item]
+            **assessment,
+            "outputs": plan.followed.labels,
+            "output": plan.followed.label,
+            "scale": plan.followed.scale,
+            "unused_columns": [name for name in table.names if not plan.held_out.table.has(name)],
+        },
+        notes=notes,
+    )
+    if plan.options.pairs is None:
+        return contents
+    if reason := why_skipped(plan, result):
+        contents.settings["pairs_skipped"] = reason
+        return contents
+    return replace(contents, pairs=_of_pairs(contents, explain_pairs(plan, result, data.weights)))
+
+
+def _of_pairs(contents: Contents, found: PairResult) -> Contents:
+    names = list(contents.columns)
+    pairs = [(names[j], names[k]) for j, k in found.pairs]
+    settings = contents.settings.copy()
+    settings["pairs_tried"] = found.n_tried
+    settings["additive_scale"] = found.scale
+    if found.fallback is not None:
+        settings["fallback"] = str(found.fallback)
+    return replace(
+        contents,
+        values=found.answers["values"],
+        effects=found.answers["effects"],
+        adjusted=found.answers["adjusted"],
+        stderr=found.stderr,
+        columns={pair: [*contents.columns[pair[0]], *contents.columns[pair[1]]] for pair in pairs},
+        members={name: contents.columns[name] for pair in pairs for name in pair},
+        engine=found.engine,
+        settings=settings,
+        notes=(),
+    )
+
+
+def _centres(plan: Plan) -> Array | None:
+    if not isinstance(plan.replacement, Conditional):
+        return None
+    return plan.replacement.centres(np.asarray(plan.draws()))

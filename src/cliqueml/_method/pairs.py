@@ -1,0 +1,121 @@
+"""Which pairs of features to explain, and what of their interaction a test may count."""
+
+from collections.abc import Hashable, Iterable, Sequence
+from dataclasses import dataclass, replace
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+from scipy import linalg
+
+from cliqueml._data.column import Column
+from cliqueml._messages import check_integer, show, suggestion
+from cliqueml._method.grids import Grid
+from cliqueml._typing import Array
+
+_KNOTS = np.linspace(0, 1, 9)[1:-1]
+_MOST_LEVELS = 20
+_STRONGER_PAIRS = 20
+
+
+@dataclass(frozen=True)
+class IfCheap:
+    """The leading `count` pairs, unless that would slow the run much. It is the command's default."""
+
+    count: int
+
+
+def resolve_pairs(given: Any, grids: Sequence[Grid]) -> int | Array:
+    """Give the number of leading pairs to find, or the ``(pairs, 2)`` positions of those named."""
+    if not len(all_pairs(range(min(len(grids), 50)), grids)):
+        raise ValueError("pairs needs two features that share no column. Explain more features.")
+    if isinstance(given, Integral):
+        return check_integer("pairs", given, 1)
+    names: list[Hashable] = [grid.feature.name for grid in grids]
+    listed = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else []
+    if not listed or not all(isinstance(pair, tuple | list) and len(pair) == 2 for pair in listed):
+        raise TypeError(
+            f"pairs must be a number of pairs, or a list such as [('a', 'b')]; got {show(given)}."
+        )
+    pairs = list(
+        dict.fromkeys(tuple(sorted(_position(name, names) for name in pair)) for pair in listed)
+    )
+    for j, k in pairs:
+        if j == k or not len(all_pairs([j, k], grids)):
+            raise ValueError(
+                f"pairs joins {show(names[j])} with {show(names[k])}, which share a column. "
+                "Name two separate features."
+            )
+    return np.array(pairs)
+
+
+def _position(name: Any, names: list[Hashable]) -> int:
+    if name in names:
+        return names.index(name)
+    if (
+        isinstance(name, Integral)
+        and 0 <= int(name) < len(names)
+        and not any(isinstance(n, Integral) for n in names)
+    ):
+        return int(name)
+    raise ValueError(
+        f"pairs names {show(name)}, which is not an explained feature. {suggestion(name, names)}"
+    )
+
+
+def all_pairs(features: Iterable[int], grids: Sequence[Grid]) -> Array:
+    """Give ``(pairs, 2)``, each in ascending order, leaving out those that share a column."""
+    chosen = np.sort(np.fromiter(features, np.intp))
+    pairs = chosen[np.column_stack(np.triu_indices(len(chosen), 1))]
+    columns = {f: set(grids[f].feature.columns) for f in chosen.tolist()}
+    if len(set().union(*columns.values())) == sum(map(len, columns.values())):
+        return pairs
+    return pairs[[columns[j].isdisjoint(columns[k]) for j, k in pairs.tolist()]]
+
+
+def coarse(grid: Grid, n_slots: int) -> Grid:
+    """Keep a few evenly spread slots, for screening."""
+    if len(grid.weights) <= n_slots:
+        return grid
+    picks = np.searchsorted(np.cumsum(grid.weights), (np.arange(n_slots) + 0.5) / n_slots)
+    slots, counts = np.unique(picks, return_counts=True)
+    return replace(grid, weights=counts / n_slots, kept=slots)
+
+
+def beyond_main_effects(interactions: Array, columns: Sequence[Column]) -> Array:
+    """Take out of ``(rows, pairs, scores)`` what single columns, and stronger pairs, can stand for.
+
+    Among correlated features, trees use interactions in place of main effects. The pairs come
+    strongest first, and the columns most important first.
+    """
+    n_rows, n_pairs, _ = interactions.shape
+    design = [np.ones((n_rows, 1))]
+    for column in columns:
+        block = _splines(column)
+        if sum(part.shape[1] for part in design) + block.shape[1] <= n_rows / 3:
+            design.append(block)
+    basis = linalg.orth(np.hstack(design), 1e-8)
+    flat = interactions.reshape(n_rows, -1)
+    left = (flat - basis @ (basis.T @ flat)).reshape(interactions.shape)
+    for k in range(min(n_pairs - 1, _STRONGER_PAIRS)):
+        stronger = left[:, k]
+        slopes = np.einsum("rs,rps->ps", stronger, left[:, k + 1 :])
+        slopes /= np.maximum(np.square(stronger).sum(axis=0), 1e-300)
+        left[:, k + 1 :] -= stronger[:, None] * slopes
+    return np.asarray(left)
+
+
+def _splines(column: Column) -> Array:
+    """Give ``(rows, terms)``: linear splines of the ranks and the value itself, or flags of levels."""
+    codes = column.codes()
+    counts = np.bincount(codes)
+    if column.kind == "level" or len(counts) <= len(_KNOTS) + 2:
+        commonest = np.argsort(-counts, kind="stable")[:_MOST_LEVELS]
+        return np.asarray(codes[:, None] == commonest, dtype=np.float64)
+    ranks = ((np.cumsum(counts) - counts / 2) / len(codes))[codes]
+    values = np.nan_to_num(column.floats(), posinf=0, neginf=0)
+    values = (values - values.mean()) / (values.std() or 1)
+    hinges = np.maximum(ranks[:, None] - np.append(0, _KNOTS), 0)
+    return np.column_stack(
+        [hinges, values, values**2, *[column.missing] * bool(column.missing.any())]
+    )

@@ -1,0 +1,108 @@
+"""The scale on which a model adds up its features: the raw score of a booster or GLM, else its output."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from cliqueml._data.table import Table
+from cliqueml._method import links
+from cliqueml._models.libraries import library_of
+from cliqueml._models.predictor import BadOutputError, Predictor, to_matrix
+from cliqueml._models.steps import unwrap
+from cliqueml._models.survival import SurvivalPredictor
+from cliqueml._typing import Array, Scale
+
+_TRIED_ROWS = 32
+
+
+@dataclass(frozen=True)
+class AdditiveScale:
+    """`scores` gives ``(rows, scores)`` for a batch and its rows, and `outputs` turns those back.
+
+    Two classes have one score, that of the second. `name` is "output" where there is no link.
+    """
+
+    name: str
+    scores: Callable[[Any, Array], Array]
+    outputs: Callable[[Array], Array]
+
+
+def additive_scale(predictor: Predictor, scale: Scale, table: Table, rows: Array) -> AdditiveScale:
+    """A classifier's link is the one that turns its margins into its probabilities on some rows."""
+    final = unwrap(predictor.model)[1]
+    library = library_of(final)
+    if isinstance(predictor, SurvivalPredictor) and predictor.has_risk_score:
+        link = links.EXP if library.risk_scale(final)[0] else links.IDENTITY
+        assert predictor.curves_of is not None
+        scores = partial(_inverted, link, predictor.risk)
+        return AdditiveScale("risk score", scores, partial(_then, link, predictor.curves_of))
+    plain = partial(_outputs, predictor, scale)
+    if (
+        scale == "prediction"
+        and library.link(final) is links.EXP
+        and library.adds_raw_scores(final)
+    ):
+        return AdditiveScale("log", partial(_inverted, links.EXP, plain), np.exp)
+    if scale == "probability":
+        rows = rows[:_TRIED_ROWS]
+        staged = predictor.stage(table.take(rows))
+        if found := _log_odds(predictor, partial(staged.batch, np.arange(len(rows)), {}), rows):
+            return found
+    is_binary = predictor.task.has_classes and predictor.n_outputs == 2
+    if scale == "margin":
+        back = links.TWO_MARGINS if is_binary else links.IDENTITY
+    elif scale == "prediction":
+        back = links.IDENTITY
+    else:
+        back = links.SHARES.with_first_class() if is_binary else links.SHARES
+    return AdditiveScale("output", partial(_second, plain) if is_binary else plain, back)
+
+
+def _log_odds(predictor: Predictor, build: Callable[[], Any], rows: Array) -> AdditiveScale | None:
+    final = unwrap(predictor.model)[1]
+    try:
+        with predictor.running():
+            margins = _margins(predictor, build(), rows)
+            probabilities = predictor.predict(build(), rows)
+    except (BadOutputError, AttributeError):
+        return None
+    for link in (library_of(final).link(final), links.SOFTMAX, links.SIGMOID):
+        if link is None or (link is links.SOFTMAX and margins.shape[1] == 1):
+            continue
+        own = link.with_first_class() if margins.shape[1] == 1 else link
+        outputs = partial(_then, own, partial(predictor.align, as_labels=False))
+        width = predictor.n_outputs if predictor.own_classes is None else len(predictor.own_classes)
+        if own(margins).shape[1] == width and np.allclose(
+            outputs(margins), probabilities, atol=1e-5
+        ):
+            name = "softmax score" if link is links.SOFTMAX else "log-odds"
+            return AdditiveScale(name, partial(_margins, predictor), outputs)
+    return None
+
+
+def _margins(predictor: Predictor, batch: Any, rows: Array) -> Array:
+    margins = predictor.margins(batch)
+    if margins is None:
+        raise BadOutputError("The model has no decision function.")
+    return to_matrix(margins, len(rows)).astype(np.float64)
+
+
+def _outputs(predictor: Predictor, scale: Scale, batch: Any, rows: Array) -> Array:
+    return predictor.respond(lambda: batch, rows, scale, with_labels=False)[0]
+
+
+def _second(scores: Callable[[Any, Array], Array], batch: Any, rows: Array) -> Array:
+    return scores(batch, rows)[:, 1:]
+
+
+def _inverted(
+    link: links.Link, outputs: Callable[[Any, Array], Array], batch: Any, rows: Array
+) -> Array:
+    return link.inverted(outputs(batch, rows).astype(np.float64))
+
+
+def _then(first: links.Link, second: Callable[[Array], Array], scores: Array) -> Array:
+    return second(first(scores))

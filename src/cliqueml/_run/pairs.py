@@ -1,0 +1,250 @@
+"""Pairs of features: rank them on a sample of rows, and then explain every row for the leaders."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from cliqueml._engines.base import Block
+from cliqueml._engines.interactions import Interactions, PredictedInteractions
+from cliqueml._engines.job import FoldJob
+from cliqueml._engines.pair_job import PairJob, check_pair, pair_answers, pair_totals
+from cliqueml._engines.predict import batch_rows
+from cliqueml._messages import Unsupported
+from cliqueml._method.pairs import IfCheap, all_pairs, beyond_main_effects, coarse, resolve_pairs
+from cliqueml._models.additive import additive_scale
+from cliqueml._run import limits
+from cliqueml._run.averages import RowMeans
+from cliqueml._run.plan import Plan
+from cliqueml._run.sweep import Engines, SweepResult
+from cliqueml._typing import Array
+from cliqueml._workers.progress import progress_bar
+
+#: How many leading features are screened, on how many rows: by a walk, and by predict.
+_WALKED = (300, 2000)
+_PREDICTED = (12, 250)
+_SCREENING_SLOTS = 5
+_ADJUSTING_FEATURES = 20
+_MOST_TASK_ROWS = 1000
+#: The most predictions for which pairs count as cheap.
+_CHEAP_PREDICTIONS = 5_000_000
+
+
+@dataclass(frozen=True)
+class PairResult:
+    """`answers` has "values", "effects" and "adjusted", each ``(rows, pairs)``.
+
+    The last are the values that remain beyond main effects. `n_tried` pairs had a chance to be kept.
+    """
+
+    pairs: Array
+    answers: dict[str, Array]
+    stderr: Array | None
+    n_tried: int
+    scale: str
+    engine: str
+    fallback: Unsupported | None
+
+
+def why_skipped(plan: Plan, result: SweepResult) -> str | None:
+    """Give the reason, if pairs were wanted only where they are cheap and these are not."""
+    wanted = plan.options.pairs
+    if not isinstance(wanted, IfCheap):
+        return None
+    if plan.replacement.per_row:
+        return "they need a grid that all rows share"
+    if not len(all_pairs(range(min(len(plan.grids), 50)), plan.grids)):
+        return "there is only one feature"
+    if result.engines and isinstance(result.engines.per_fold[0], Interactions):
+        return None
+    slots = sorted(len(grid.weights) for grid in plan.grids)
+    n_predictions = wanted.count * slots[-1] * slots[-2] * plan.held_out.table.n_rows
+    is_cheap = n_predictions * plan.held_out.settings["repeats"] <= _CHEAP_PREDICTIONS
+    return None if is_cheap else "this model would be slow; pass pairs=10 to find them anyway"
+
+
+def explain_pairs(plan: Plan, result: SweepResult, weights: Array | None) -> PairResult:
+    assert result.engines is not None
+    weights = np.ones(len(result.fold)) if weights is None else weights
+    fallback = None
+    if isinstance(result.engines.per_fold[0], Interactions):
+        try:
+            return _PairRun(plan, result, result.engines, weights, by_predict=False).explain()
+        except Unsupported as reason:
+            if plan.options.engine != "auto":
+                raise ValueError(
+                    f"engine={plan.options.engine!r} cannot find pairs for this model: {reason}. Use engine='auto'."
+                ) from None
+            fallback = reason
+    found = _PairRun(plan, result, result.engines, weights, by_predict=True).explain()
+    return replace(found, fallback=fallback)
+
+
+class _PairRun:
+    def __init__(
+        self, plan: Plan, result: SweepResult, engines: Engines, weights: Array, by_predict: bool
+    ) -> None:
+        held_out = plan.held_out
+        self.plan = plan
+        self.weights = weights
+        self.by_predict = by_predict
+        self.engine = "predict" if by_predict else engines.name
+        self.workers = plan.workers()
+        self.first_fold = result.fold
+        self.scored = np.flatnonzero(result.fold >= 0)
+        importance = weights[self.scored] @ result.answers["values"][self.scored]
+        self.leading = np.argsort(-importance, kind="stable")
+        self.everything = Block(
+            held_out.table, np.arange(len(weights)), held_out.target, None, held_out.offset
+        )
+        self.shared = self.workers.share(self.everything)
+        self.jobs = []
+        for fold, engine in zip(held_out.folds, engines.per_fold, strict=True):
+            predictor = fold.predictor
+            scale = additive_scale(predictor, plan.followed.scale, held_out.table, fold.test_rows)
+            n_rows = batch_rows(held_out.table, predictor, plan.options.task_bytes)
+            plain = PredictedInteractions(predictor, scale, plan.grids, n_rows)
+            source = engine if isinstance(engine, Interactions) and not by_predict else plain
+            job = FoldJob(
+                predictor,
+                engine,
+                plan.replacement,
+                plan.loss,
+                plan.followed,
+                ("values",),
+                fold.shift,
+            )
+            self.jobs.append(PairJob(job, scale, source, plain))
+
+    def explain(self) -> PairResult:
+        wanted = self.plan.options.pairs
+        wanted = resolve_pairs(
+            wanted.count if isinstance(wanted, IfCheap) else wanted, self.plan.grids
+        )
+        n_features = len(self.plan.grids)
+        with ExitStack() as stack:
+            for fold in self.plan.held_out.folds:
+                stack.enter_context(fold.predictor.running())
+            pairs = self._screen(wanted) if isinstance(wanted, int) else wanted
+            limits.check_pair_size(self.plan.held_out, self.plan.grids, pairs, self.by_predict)
+            answers, stderr = self._all_rows(pairs)
+        order = np.argsort(
+            -(self.weights[self.scored] @ answers["values"][self.scored]), kind="stable"
+        )
+        answers["adjusted"] = self._adjusted(
+            answers.pop("scores"), answers.pop("interactions"), order
+        )
+        if isinstance(wanted, int):
+            pairs = pairs[order]
+            answers = {name: answer[:, order] for name, answer in answers.items()}
+            stderr = None if stderr is None else stderr[:, order]
+        n_tried = n_features * (n_features - 1) // 2 if isinstance(wanted, int) else len(pairs)
+        return PairResult(
+            pairs, answers, stderr, n_tried, self.jobs[0].scale.name, self.engine, None
+        )
+
+    def _tasks(
+        self, jobs: list[PairJob], chosen: list[Array], n_pairs: int
+    ) -> Iterator[tuple[int, PairJob, Array]]:
+        """Cut each fold's chosen rows into tasks that fit in memory."""
+        row_bytes = 40 * n_pairs * self.plan.held_out.predictor.n_outputs
+        step = int(np.clip(self.plan.options.task_bytes // row_bytes, 1, _MOST_TASK_ROWS))
+        for k, (job, rows) in enumerate(zip(jobs, chosen, strict=False)):
+            shared = self.workers.share(job)
+            for part in np.array_split(rows, -(-len(rows) // step)) if len(rows) else []:
+                yield k, shared, part
+
+    def _screen(self, count: int) -> Array:
+        n_features, n_rows = _PREDICTED if self.by_predict else _WALKED
+        n_features = max(n_features, int(np.sqrt(2 * count)) + 2)
+        pairs = all_pairs(self.leading[:n_features], self.plan.grids)
+        if len(pairs) <= count:
+            return pairs
+        jobs = self.jobs
+        if self.by_predict:
+            grids = [coarse(grid, _SCREENING_SLOTS) for grid in self.plan.grids]
+            jobs = [replace(job, source=replace(job.by_predict, grids=grids)) for job in jobs]
+        weighted = self.scored[self.weights[self.scored] > 0]
+        sample = np.random.default_rng(0).permutation(weighted)[:n_rows]
+        folds = [fold for fold in self.plan.held_out.folds if fold.repeat == 0]
+        tasks = self._tasks(
+            jobs, [np.intersect1d(fold.test_rows, sample) for fold in folds], len(pairs)
+        )
+        calls = ((job, self.shared, rows, pairs, self.weights[rows]) for _, job, rows in tasks)
+        totals = np.zeros(len(pairs)) + sum(self.workers.map(pair_totals, calls))
+        return pairs[np.argsort(-totals, kind="stable")[:count]]
+
+    def _all_rows(self, pairs: Array) -> tuple[dict[str, Array], Array | None]:
+        """Average the values and effects. Scores and interactions are those of each row's first model."""
+        folds = self.plan.held_out.folds
+        n_rows = len(self.weights)
+        tasks = list(self._tasks(self.jobs, [fold.test_rows for fold in folds], len(pairs)))
+        means = {
+            name: RowMeans(n_rows, with_stderr=name == "values") for name in ("values", "effects")
+        }
+        self.model_of_row = np.full(n_rows, -1)
+        width = self.plan.held_out.predictor.n_outputs
+        first: dict[str, Array] = {}
+        largest = (0.0, 0, 0, 0)
+        repeat = 0
+        total = sum(len(rows) for _, _, rows in tasks)
+        with progress_bar(self.plan.resources.progress, "Pairs", total, "row") as advance:
+            results = self.workers.map(
+                pair_answers, ((job, self.shared, rows, pairs) for _, job, rows in tasks)
+            )
+            for (k, _, rows), answers in zip(tasks, results, strict=True):
+                for name, mean in means.items():
+                    if folds[k].repeat != repeat:
+                        mean.end_repeat()
+                    mean.add(rows, answers[name])
+                repeat = folds[k].repeat
+                is_new = self.model_of_row[rows] < 0
+                self.model_of_row[rows[is_new]] = k
+                for name in ("scores", "interactions"):
+                    part = answers[name]
+                    if name not in first:
+                        is_whole = all(job.fold.predictor.is_aligned for job in self.jobs)
+                        first[name] = np.zeros(
+                            (n_rows, *part.shape[1:-1], part.shape[-1] if is_whole else width)
+                        )
+                    first[name][rows[is_new], ..., : part.shape[-1]] = part[is_new]
+                row, pair = np.unravel_index(
+                    np.abs(answers["effects"]).argmax(), (len(rows), len(pairs))
+                )
+                largest = max(
+                    largest, (abs(answers["effects"][row, pair]), k, int(rows[row]), int(pair))
+                )
+                advance(len(rows))
+        if not self.by_predict and largest[0]:
+            _, k, row_checked, pair_checked = largest
+            list(
+                self.workers.map(
+                    check_pair, [(self.jobs[k], self.shared, row_checked, pairs[pair_checked])]
+                )
+            )
+        return {name: mean.mean() for name, mean in means.items()} | first, means["values"].stderr()
+
+    def _adjusted(self, scores: Array, interactions: Array, order: Array) -> Array:
+        """Give the values of what remains of the interactions. `order` lists the strongest first."""
+        table = self.plan.held_out.table
+        grids = [self.plan.grids[f] for f in self.leading[:_ADJUSTING_FEATURES]]
+        columns = [
+            table.column(j).take(self.scored) for grid in grids for j in grid.feature.columns[:10]
+        ]
+        left = beyond_main_effects(interactions[self.scored][:, order], columns)
+        adjusted = np.zeros(interactions.shape[:2])
+        adjusted[self.first_fold < 0] = np.nan
+        for k, job in enumerate(self.jobs):
+            places = np.flatnonzero(self.model_of_row[self.scored] == k)
+            if len(places):
+                rows = self.scored[places]
+                block = self.everything.take(rows)
+                width = (
+                    job.own_scores(block.take(np.arange(1))).shape[1]
+                    if not job.fold.predictor.is_aligned
+                    else scores.shape[1]
+                )
+                part = left[places, :, :width].transpose(1, 2, 0)
+                adjusted[np.ix_(rows, order)] = job.values(block, scores[rows, :width], part)
+        return adjusted
