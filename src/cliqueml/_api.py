@@ -1,6 +1,5 @@
 """The entry points."""
 
-from cliqueml._models.presets import Preset
 import warnings
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import replace
@@ -12,6 +11,7 @@ from cliqueml._data.dataset import Dataset, gather
 from cliqueml._messages import CliqueWarning, check_integer, show
 from cliqueml._models.fold_models import FoldModels
 from cliqueml._models.held_out import hold_out_all, hold_out_folds
+from cliqueml._models.presets import Preset
 from cliqueml._result.contents import Contents
 from cliqueml._result.curves import Curves
 from cliqueml._result.explanation import Explanation

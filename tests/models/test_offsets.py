@@ -1,9 +1,12 @@
 """An offset enters the fit and the scores as each library's own argument does."""
 
+from functools import partial
+
 import joblib
 import numpy as np
 import pandas as pd
 import pytest
+import sklearn
 from scipy import special
 from sklearn import ensemble, linear_model, model_selection
 from sklearn.base import clone
@@ -168,3 +171,86 @@ def test_a_fitted_model_s_summary_takes_weights_and_groups():
     rows = np.repeat(np.arange(200), 3)
     copies = cq.explain_fitted(model, X[rows], RATE[rows], groups=rows, reference=X)
     assert_close(copies.summary().ci_low, plain.summary().ci_low)
+
+
+@pytest.mark.parametrize("loss", ["poisson", ("tweedie", 1.5)])
+def test_the_linear_preset_does_not_depend_on_the_exposure_s_units(loss):
+    per_head, per_million = (
+        cq.explain("linear", X, COUNTS, loss=loss, offset=OFFSET + log_unit, n_grid=4)
+        for log_unit in (np.log(1e6), 0)
+    )
+    assert_close(per_head.values, per_million.values, 1e-2)
+
+
+def test_an_exposure_without_its_logarithm_is_refused():
+    model = linear_model.PoissonRegressor().fit(X, COUNTS)
+    for explain in (cq.explain, cq.explain_fitted):
+        with pytest.raises(ValueError, match="logarithm of the exposure"):
+            explain(model, X, COUNTS, offset=100 * np.exp(OFFSET))
+
+
+@pytest.mark.parametrize(
+    ("library", "kind", "params"),
+    [
+        ("catboost", "CatBoostRegressor", {"loss_function": "MultiQuantile:alpha=0.1,0.9"}),
+        (
+            "xgboost",
+            "XGBRegressor",
+            {"objective": "reg:quantileerror", "quantile_alpha": [0.1, 0.9]},
+        ),
+        ("lightgbm", "LGBMRegressor", {"boosting_type": "rf"}),
+    ],
+)
+def test_a_booster_that_cannot_fit_an_offset_is_refused(library, kind, params):
+    with pytest.raises(ValueError, match=r"one offset for several|takes no offset"):
+        cq.explain(getattr(needs(library), kind)(**params), X, COUNTS, offset=OFFSET)
+
+
+@pytest.mark.parametrize("engine", ["auto", "predict"])
+def test_a_probability_that_rounds_to_one_is_not_shifted(engine):
+    y = np.median(COUNTS) < COUNTS
+    model = needs("xgboost").XGBClassifier(n_estimators=150, min_child_weight=0, max_depth=2)
+    model.fit(X, y, base_margin=OFFSET - 20)
+    with pytest.raises(ValueError, match="Centre the offset"):
+        cq.explain_fitted(model, X, y, offset=OFFSET - 20, engine=engine, n_grid=3)
+
+
+@pytest.mark.parametrize("link", ["CLogLog", "Probit"])
+def test_a_binomial_glm_takes_its_offset_on_its_own_link(link):
+    sm = needs("statsmodels.api")
+    y = (np.median(COUNTS) < COUNTS) * 1
+    family = sm.families.Binomial(getattr(sm.families.links, link)())
+    glm = sm.GLM(y, X, family, offset=OFFSET - 1).fit()
+    exp = cq.explain_fitted(glm, X, y, offset=OFFSET - 1, n_grid=3)
+    assert_close(exp.predictions[:, 1], glm.fittedvalues, 1e-6)
+
+
+def test_weights_in_fit_params_go_with_an_offset():
+    weights = np.arange(200) % 3 + 1.0
+    fit = partial(cq.cross_fit, linear_model.PoissonRegressor(), X, COUNTS, offset=OFFSET)
+    theirs = fit(fit_params={"sample_weight": weights})
+    assert_close(theirs.models[0].coef_, fit(sample_weight=weights).models[0].coef_)
+
+
+def test_an_offset_is_routed_with_other_metadata():
+    booster = lightgbm(False)[0]
+    expected = cq.explain(booster, X, COUNTS, offset=OFFSET, sample_weight=RATE, n_grid=3)
+    with sklearn.config_context(enable_metadata_routing=True):
+        pipeline = make_pipeline(booster.set_fit_request(init_score=True, sample_weight=True))
+        params = {"init_score": OFFSET, "sample_weight": RATE}
+        routed = cq.explain(pipeline, X, COUNTS, fit_params=params, n_grid=3)
+    assert_close(routed.values, expected.values)
+
+
+def test_another_model_s_baseline_argument_is_its_own():
+    class WithBaseline(linear_model.Ridge):
+        def fit(self, X, y, baseline):
+            return super().fit(X, y - baseline)
+
+    folds = cq.cross_fit(WithBaseline(), X, COUNTS, fit_params={"baseline": 1000})
+    assert folds.models[0].predict(X).mean() < -900
+
+
+def test_few_counts_with_an_offset_are_no_classes():
+    exp = cq.explain("linear", X, np.minimum(COUNTS, 3), offset=OFFSET, loss="squared_error")
+    assert exp.settings["task"] == "regression"

@@ -1,12 +1,14 @@
 """Survival models against scikit-survival's own integrated Brier score."""
 
 import json
+from functools import partial
 
 import numpy as np
 import pandas as pd
 import pytest
 from scipy import stats
 from sklearn.linear_model import Ridge
+from sklearn.model_selection import GridSearchCV, StratifiedKFold
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
@@ -219,6 +221,8 @@ TIME, EVENT = Y["time"], Y["event"]
         (np.c_[TIME - 5, EVENT], {}, "cannot be negative"),
         (TIME, {}, "needs the event"),
         (Y, {"loss": ("integrated_brier", [5, 500])}, "beyond the follow-up"),
+        (Y, {"loss": ("integrated_brier", [40, 5])}, "rising order"),
+        (np.c_[TIME, np.arange(120) == 0], {}, "would train on no event"),
         (Y, {"loss": "absolute_error"}, "cannot judge censored"),
         (Y, {"offset": TIME}, "offset works with"),
         (Y, {"output": 3}, "output does not apply"),
@@ -233,3 +237,58 @@ def test_bad_targets_and_options_are_refused_before_any_fit(y, options, message)
 def test_a_model_that_ignores_censoring_is_refused():
     with pytest.raises(TypeError, match="ignores censoring"):
         cq.explain(Ridge(), X, Y)
+
+
+def test_a_weight_counts_in_the_baseline_as_repeated_rows_do():
+    weights = np.arange(120) % 3
+    rows = np.repeat(np.arange(120), weights)
+    explain = partial(cq.explain_fitted, lambda X: X.age, loss=("integrated_brier", [5, 10, 40]))
+    weighted = explain(X, Y, sample_weight=weights)
+    repeated = explain(X.iloc[rows].reset_index(drop=True), Y[rows])
+    assert_close(weighted.predictions[rows], repeated.predictions, 1e-5)
+
+
+def test_a_torch_module_gives_a_risk_score():
+    torch = needs("torch")
+    module = torch.nn.Sequential(torch.nn.Linear(3, 1), torch.nn.Dropout()).double()
+    slopes = module[0].weight.detach().numpy()[0]
+    expected = cq.explain_fitted(lambda rows: rows @ slopes, X, Y, n_grid=4)
+    assert_close(cq.explain_fitted(module, X, Y, n_grid=4).values, expected.values, 1e-5)
+
+
+def test_a_function_s_curves_need_their_times():
+    model = linear.CoxPHSurvivalAnalysis().fit(*TRAIN)
+    with pytest.raises(ValueError, match="name their 20 times"):
+        cq.explain_fitted(own_curves(model, np.arange(2, 22)), X, Y)
+    with pytest.raises(ValueError, match="pass the model itself"):
+        cq.explain_fitted(model.predict_survival_function, X, Y)
+
+
+def test_an_event_at_time_zero_stays_an_event():
+    xgboost = needs("xgboost")
+    y = np.c_[TIME - 1, EVENT]
+    assert EVENT[TIME == 1].any()
+    cox = xgboost.XGBRegressor(objective="survival:cox", n_estimators=5)
+    at_zero, later = (cq.cross_fit(cox, X, labels).models[0].predict(X) for labels in (y, Y))
+    assert_close(at_zero, later)
+    with pytest.raises(ValueError, match="events are at time 0"):
+        cq.explain(xgboost.XGBRegressor(objective="survival:aft"), X, y)
+
+
+@pytest.mark.parametrize("objective", ["survival:cox", "survival:aft"])
+def test_a_search_does_not_score_times_as_a_regression(objective):
+    search = GridSearchCV(needs("xgboost").XGBRegressor(objective=objective), {"max_depth": [1]})
+    with pytest.raises(ValueError, match="as a regression"):
+        cq.explain(search, X, Y)
+
+
+def test_catboost_s_failure_time_model_is_fitted_on_stratified_folds():
+    model = needs("catboost").CatBoostRegressor(iterations=50, loss_function="SurvivalAft")
+    exp = cq.explain(model, X, Y, cv=StratifiedKFold(2), n_grid=4)
+    assert exp.summary().direction["age"] == "down"
+    assert np.ptp(np.bincount(exp.fold, EVENT)) <= 1
+
+
+def test_times_and_events_that_were_read_as_quantities_get_a_note():
+    with pytest.warns(cq.CliqueWarning, match="pass task='survival'"):
+        cq.explain("linear", X, np.c_[TIME, EVENT], grid="midpoint", n_grid=4)

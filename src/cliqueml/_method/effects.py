@@ -61,7 +61,7 @@ def output_column(output: Any, labels: Sequence[Any], has_classes: bool) -> int 
     """Resolve the `output` argument. Its text will do, which is all that a flag can give."""
     if output is None:
         return None if has_classes and len(labels) > 2 else (len(labels) - 1) * has_classes
-    if pd.api.types.is_hashable(output):
+    if pd.api.types.is_hashable(output) and output is not pd.NA:
         spellings = [{str(label), str(label).removesuffix(".0")} for label in labels]
         matches = [k for k, label in enumerate(labels) if label == output]
         matches += [k for k, texts in enumerate(spellings) if output in texts]

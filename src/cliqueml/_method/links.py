@@ -63,6 +63,10 @@ IDENTITY = Link(np.asarray, (1.0,), np.asarray, "identity")
 #: Probabilities that the leaves hold directly.
 SHARES = Link(_shares, slopes=(1.0,))
 SIGMOID = Link(special.expit, None, special.logit, "logit")
+PROBIT = Link(special.ndtr, None, special.ndtri, "probit")
+CLOGLOG = Link(
+    lambda raw: -np.expm1(-np.exp(raw)), None, lambda p: np.log(-np.log1p(-p)), "cloglog"
+)
 SOFTMAX = Link(partial(special.softmax, axis=1))
 EXP = Link(np.exp, None, np.log, "log")
 SOFTPLUS = Link(partial(np.logaddexp, 0))

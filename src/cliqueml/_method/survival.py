@@ -132,7 +132,8 @@ def make_horizon(outcomes: Array, times: Any = None, latest: float = np.inf) -> 
             f"The loss's times run from {times[0]:g} to {times[-1]:g}, beyond the follow-up. "
             f"Keep them from {time.min():g} to below {min(time.max(), latest):g}."
         )
-    distinct, at_risk, events, censored = _risk_table(outcomes, np.ones(len(time)))
+    ones = np.ones(len(time))
+    distinct, at_risk, events, censored = _risk_table(outcomes, ones, ones)
     # An event counts as coming just before a censoring at the same time.
     hazard = censored / np.maximum(at_risk - events, 1)
     return Horizon(times, Steps(distinct, np.cumprod(1 - hazard), 1.0))
@@ -140,29 +141,32 @@ def make_horizon(outcomes: Array, times: Any = None, latest: float = np.inf) -> 
 
 def check_times(times: Any) -> Array:
     try:
-        distinct = np.unique(np.asarray(times, dtype=np.float64))
+        given = np.ravel(np.asarray(times, dtype=np.float64))
     except (TypeError, ValueError):
-        distinct = np.empty(0)
-    if len(distinct) < 2 or not np.isfinite(distinct).all() or distinct[0] < 0:
-        raise ValueError(f"'integrated_brier' takes two or more times; got {show(times)}.")
-    return distinct
+        given = np.empty(0)
+    is_valid = len(given) > 1 and np.isfinite(given).all() and given[0] >= 0
+    if not (is_valid and (np.diff(given) > 0).all()):
+        raise ValueError(
+            f"'integrated_brier' takes two or more times, in rising order; got {show(times)}."
+        )
+    return given
 
 
-def _risk_table(outcomes: Array, risk: Array) -> tuple[Array, Array, Array, Array]:
+def _risk_table(outcomes: Array, risk: Array, weights: Array) -> tuple[Array, Array, Array, Array]:
     """Give the distinct times and, at each, the summed `risk` of those left, events and censorings."""
     distinct, which = np.unique(outcomes[:, 0], return_inverse=True)
-    at_risk = np.cumsum(np.bincount(which, risk)[::-1])[::-1]
-    events = np.bincount(which, outcomes[:, 1])
-    return distinct, at_risk, events, np.bincount(which) - events
+    at_risk = np.cumsum(np.bincount(which, weights * risk)[::-1])[::-1]
+    events = np.bincount(which, weights * outcomes[:, 1])
+    return distinct, at_risk, events, np.bincount(which, weights) - events
 
 
-def breslow(log_risk: Array, outcomes: Array) -> Steps:
-    """Give the cumulative hazard of a row whose log risk is zero."""
-    distinct, at_risk, events, _ = _risk_table(outcomes, np.exp(log_risk))
+def breslow(log_risk: Array, outcomes: Array, weights: Array) -> Steps:
+    """Give the cumulative hazard of a row whose log risk is zero. Weights are positive."""
+    distinct, at_risk, events, _ = _risk_table(outcomes, np.exp(log_risk), weights)
     return Steps(distinct, np.cumsum(events / at_risk), 0.0)
 
 
-def cox_slope(score: Array, outcomes: Array) -> float:
+def cox_slope(score: Array, outcomes: Array, weights: Array) -> float:
     """Give the multiple of a centred score that best serves as a log risk."""
     spread = float(np.abs(score).max())
     if not spread:
@@ -170,8 +174,8 @@ def cox_slope(score: Array, outcomes: Array) -> float:
 
     def cost(slope: float) -> float:
         log_risk = slope * score / spread
-        _, at_risk, events, _ = _risk_table(outcomes, np.exp(log_risk))
-        return float(events @ np.log(at_risk) - outcomes[:, 1] @ log_risk)
+        _, at_risk, events, _ = _risk_table(outcomes, np.exp(log_risk), weights)
+        return float(events @ np.log(at_risk) - (weights * outcomes[:, 1]) @ log_risk)
 
     return float(optimize.minimize_scalar(cost, bounds=(-50, 50)).x / spread)
 

@@ -41,8 +41,11 @@ def fit_arguments(
 ) -> FitArguments:
     if fit_params is not None and not isinstance(fit_params, Mapping):
         raise TypeError(f"fit_params must be a dict of arguments to fit; got {show(fit_params)}.")
-    params = {**(fit_params or {}), **offset}
+    params = dict(fit_params or {})
     routed = _relies_on_routing(estimator, params, weights is not None)
+    if offset and not params and weights is None:
+        routed = False  # The offset alone finds its step without a request.
+    params |= {key.rpartition("__")[2] if routed else key: value for key, value in offset.items()}
     if groups is not None:
         params = _nested_groups(estimator, groups, routed) | params
     if weights is not None:

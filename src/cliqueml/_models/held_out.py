@@ -10,6 +10,7 @@ from cliqueml._data.table import Table
 from cliqueml._data.target import labels_of, sorted_classes
 from cliqueml._messages import listing
 from cliqueml._method.folds import check_splits
+from cliqueml._method.losses import loss_parameter
 from cliqueml._method.offsets import Shift
 from cliqueml._method.tasks import Target, make_target, stated_task
 from cliqueml._models.adapt import adapt_fitted, check_fitted, ready_to_predict
@@ -23,7 +24,13 @@ from cliqueml._models.out_of_bag import OutOfBagPredictor
 from cliqueml._models.own_loss import several_quantiles
 from cliqueml._models.predictor import Predictor
 from cliqueml._models.steps import unwrap
-from cliqueml._models.survival import SurvivalPredictor, horizon_for, is_survival, outcomes_of
+from cliqueml._models.survival import (
+    BaselineRows,
+    SurvivalPredictor,
+    horizon_for,
+    is_survival,
+    outcomes_of,
+)
 from cliqueml._typing import Array, FitSettings, LossLike
 
 _OTHER_ROWS = (
@@ -96,7 +103,9 @@ def hold_out_all(
         if classes is not None:
             raise ValueError("classes is for classification, but the task is survival. Remove it.")
         outcomes = outcomes_of(model, data)
-        predictor = SurvivalPredictor(model, horizon_for([model], outcomes, loss), table, outcomes)
+        horizon = horizon_for([model], outcomes, loss)
+        rows = BaselineRows(table, outcomes, data.weights)
+        predictor = SurvivalPredictor(model, horizon, rows, loss_parameter(loss) is not None)
     else:
         predictor = adapt_fitted(model, table, data.y, task, classes, loss)
     fold = Fold(predictor, np.arange(table.n_rows), shift=_shift(predictor, data, loss))
@@ -106,7 +115,7 @@ def hold_out_all(
 
 def _shift(predictor: Predictor, data: Dataset, loss: LossLike) -> Shift | None:
     if data.offset is not None:
-        return shift_of(predictor, loss)
+        return shift_of(predictor, loss, data.offset)
     final = unwrap(predictor.model)[1]
     if data.y is not None and library_of(final).needs_offset(final):
         raise ValueError(
@@ -133,9 +142,8 @@ def hold_out_folds(
         check_splits(fitted.splits, data.table.n_rows, "FoldModels")
         table = match_columns(fitted.models[0], data.table)
         if is_survival(fitted.models[0], data, stated_task(task), loss):
-            predictors = _survival_predictors(
-                fitted, table, outcomes_of(fitted.models[0], data), loss
-            )
+            rows = BaselineRows(table, outcomes_of(fitted.models[0], data), data.weights)
+            predictors = _survival_predictors(fitted, rows, loss)
         else:
             predictors = _adapt_all(fitted, table, data, task, loss)
         repeats = [0] * len(predictors)
@@ -174,7 +182,9 @@ def _recorded_predictors(
     fitted: FoldModels, record: FitRecord, table: Table, loss: LossLike
 ) -> list[Predictor]:
     if record.outcomes is not None:
-        return _survival_predictors(fitted, table, record.outcomes, loss)
+        return _survival_predictors(
+            fitted, BaselineRows(table, record.outcomes, record.weights), loss
+        )
     outputs = (record.task, record.n_outputs, record.classes)
     predictors: list[Predictor] = [
         EstimatorPredictor(model, *outputs)
@@ -187,15 +197,11 @@ def _recorded_predictors(
     return predictors
 
 
-def _survival_predictors(
-    fitted: FoldModels, table: Table, outcomes: Array | None, loss: LossLike
-) -> list[Predictor]:
+def _survival_predictors(fitted: FoldModels, rows: BaselineRows, loss: LossLike) -> list[Predictor]:
     """A risk score gets its baseline from the rows that its model trained on."""
-    horizon = horizon_for(list(fitted.models) if outcomes is None else [], outcomes, loss)
+    horizon = horizon_for(list(fitted.models) if rows.outcomes is None else [], rows.outcomes, loss)
     return [
-        SurvivalPredictor(
-            model, horizon, table.take(train), None if outcomes is None else outcomes[train]
-        )
+        SurvivalPredictor(model, horizon, rows.take(train), loss_parameter(loss) is not None)
         for model, (train, _) in zip(fitted.models, fitted.splits, strict=True)
     ]
 

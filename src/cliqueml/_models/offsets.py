@@ -8,7 +8,7 @@ import numpy as np
 
 from cliqueml._data.dataset import Dataset
 from cliqueml._data.inputs import as_pandas
-from cliqueml._data.target import check_offset
+from cliqueml._data.target import check_offset, check_weights
 from cliqueml._method import links
 from cliqueml._method.links import Link
 from cliqueml._method.losses import DEVIANCES, loss_name
@@ -16,24 +16,29 @@ from cliqueml._method.offsets import Shift
 from cliqueml._method.tasks import REGRESSION, Task
 from cliqueml._models.anatomy import final_step, is_search, name_of, parts_of
 from cliqueml._models.libraries import library_of
+from cliqueml._models.own_loss import several_quantiles
 from cliqueml._models.predictor import Predictor
 from cliqueml._models.steps import unwrap
 from cliqueml._typing import Array, LossLike
 
 #: The names under which boosters take an offset for each row.
-_ARGUMENTS = ("init_score", "base_margin", "baseline")
+_ARGUMENTS = ("init_score", "base_margin")
+#: No exposure has a larger logarithm.
+_LARGEST_LOG = 50
 NEEDS_LOSS = (
     "Pass loss='poisson', 'gamma' or 'tweedie' to explain for a log exposure, or "
     "loss='squared_error' for an offset in the units of y."
 )
 
 
-def take_offset(data: Dataset, fit_params: Any) -> tuple[Dataset, Any]:
+def take_offset(estimator: Any, data: Dataset, fit_params: Any) -> tuple[Dataset, Any]:
     """Move a booster's own argument for an offset out of `fit_params`."""
     if not isinstance(fit_params, Mapping):
         return data, fit_params
     params = dict(fit_params)
-    for key in [key for key in params if key.rpartition("__")[2] in _ARGUMENTS]:
+    # CatBoost's name, "baseline", is a common word, which other models may use otherwise.
+    names = {*_ARGUMENTS, *(library_of(part).offset_argument for part in parts_of(estimator))}
+    for key in [key for key in params if key.rpartition("__")[2] in names]:
         if (given := params.pop(key)) is not None:
             if data.offset is not None:
                 raise ValueError(f"fit_params[{key!r}] is a second offset. Give only one.")
@@ -70,12 +75,34 @@ def link_of(model: Any, task: Task, n_outputs: int, loss: LossLike) -> Link:
     return link
 
 
-def shift_of(predictor: Predictor, loss: LossLike) -> Shift:
+def _check_is_logarithm(link: Link, offset: Array) -> None:
+    if link is links.EXP and offset.max() > _LARGEST_LOG:
+        raise ValueError(
+            f"offset reaches {offset.max():g}, but it is added on the log scale. Pass the "
+            "logarithm of the exposure."
+        )
+
+
+def shift_of(predictor: Predictor, loss: LossLike, offset: Array) -> Shift:
     link = link_of(predictor.model, predictor.task, predictor.n_outputs, loss)
+    _check_is_logarithm(link, offset)
     if predictor.task.has_classes and not (predictor.has_probabilities and predictor.is_aligned):
         raise ValueError("offset needs a model with probabilities for both classes. Remove it.")
     final = unwrap(predictor.model)[1]
-    return Shift(link, library_of(final).offset_start(final), predictor.task.has_classes)
+    library = library_of(final)
+    return Shift(link, library.offset_start(final), predictor.task.has_classes, library.precision)
+
+
+def take_weights(fit_params: Any, estimator: Any, data: Dataset) -> tuple[Array | None, Any]:
+    """Move weights out of `fit_params`, so that those of an exposure can multiply them."""
+    keys = {"sample_weight", f"{final_step(estimator)[0]}sample_weight"}
+    if data.weights is not None or not isinstance(fit_params, Mapping):
+        return data.weights, fit_params
+    given = next((fit_params[key] for key in keys if fit_params.get(key) is not None), None)
+    if given is None:
+        return None, fit_params
+    weights = check_weights(as_pandas(given, data.table, "sample_weight"))
+    return weights, {key: value for key, value in fit_params.items() if key not in keys}
 
 
 def offset_in_fit(
@@ -93,7 +120,14 @@ def offset_in_fit(
         )
     prefix, final = final_step(estimator)
     library = library_of(final)
+    _check_is_logarithm(link, offset)
+    library.check_takes_offset(final)
     if library.offset_argument:
+        if y.size > len(y) or several_quantiles(estimator, "auto"):
+            raise ValueError(
+                f"{name_of(final)} cannot be fitted with one offset for several outputs or "
+                "quantiles. Explain one at a time."
+            )
         return y, weights, {prefix + library.offset_argument: offset}
     by_row = offset.reshape(-1, *[1] * (y.ndim - 1))
     if link.slopes:

@@ -97,6 +97,19 @@ def _trained_on(loss: LossLike, model: Any) -> Any:
     return model
 
 
+def scale_penalty(pipeline: Pipeline, preset: Preset, y: Array, weights: Array | None) -> None:
+    """A deviance grows with the units of y, so a GLM's penalty and tolerance must too."""
+    model = pipeline[-1]
+    model = model.estimator if isinstance(model, MultiOutputRegressor) else model
+    if not isinstance(model, linear_model.TweedieRegressor):
+        return
+    mean = float(np.average(y, axis=0, weights=weights).mean())
+    if mean > 0:
+        unit = mean ** (2 - model.power)
+        scaled = [key for key in ("alpha", "tol") if key not in preset.params]
+        model.set_params(**{key: getattr(model, key) * unit for key in scaled})
+
+
 def _survival_model(name: str, table: Table) -> Any:
     if name == "mlp":
         raise ValueError(

@@ -1,6 +1,7 @@
 """Survival models, each as a predictor of curves at the run's times."""
 
 from collections.abc import Callable
+from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,8 +12,8 @@ from cliqueml._data.table import Table
 from cliqueml._method import survival
 from cliqueml._method.losses import loss_name, loss_parameter
 from cliqueml._method.survival import Horizon, Steps
-from cliqueml._method.tasks import SURVIVAL, Task, make_target
-from cliqueml._models.anatomy import name_of
+from cliqueml._method.tasks import REGRESSION, SURVIVAL, Task, make_target
+from cliqueml._models.anatomy import inherits, is_search, name_of
 from cliqueml._models.libraries import is_well_known, library_of, objective_of
 from cliqueml._models.predictor import BadOutputError, Predictor, to_matrix
 from cliqueml._models.steps import transformed, unwrap
@@ -57,6 +58,30 @@ def outcomes_of(model: Any, data: Dataset) -> Array | None:
     return make_target(data.y, SURVIVAL).values
 
 
+def check_trainable(estimator: Any, outcomes: Array, training_rows: list[Array]) -> None:
+    """Refuse, before any fit, what would fail in a fold or train on the wrong thing."""
+    time, event = outcomes.T
+    if not all(event[rows].any() for rows in training_rows):
+        raise ValueError(
+            f"A fold would train on no event, since y holds only {int(event.sum())}. Use more "
+            "rows, or folds that share the events."
+        )
+    final = unwrap(estimator)[1]
+    objective = objective_of(estimator)
+    models_time = objective is not None and objective.predicts == "time"
+    if models_time and (zero := np.count_nonzero((time == 0) & (event == 1))):
+        raise ValueError(
+            f"{name_of(final)} models the logarithm of time, but {zero:,} events are at time 0. "
+            "Give them a small positive time."
+        )
+    is_tuned_here = is_search(estimator) and not hasattr(estimator, "best_params_")
+    if is_tuned_here and library_of(final).signs_times and (models_time or not estimator.scoring):
+        raise ValueError(
+            f"A search would score this {name_of(final)} as a regression on the times. Pass it "
+            "with its parameters chosen or, for a Cox objective, give the search a scoring."
+        )
+
+
 def horizon_for(models: list[Any], outcomes: Array | None, loss: LossLike) -> Horizon:
     """The follow-up of `models` bounds the times, or without outcomes, supplies them."""
     times = loss_parameter(loss) if loss_name(loss) == "integrated_brier" else None
@@ -95,40 +120,90 @@ def _on_log_scale(scores: Array, takes_log: bool) -> Array:
     return np.log(np.maximum(scores, 1e-300)) if takes_log else scores
 
 
+@dataclass(frozen=True)
+class BaselineRows:
+    """The rows from which a risk score gets its baseline hazard."""
+
+    table: Table
+    outcomes: Array | None
+    weights: Array | None
+
+    def take(self, rows: Array) -> "BaselineRows":
+        return BaselineRows(
+            self.table.take(rows),
+            None if self.outcomes is None else self.outcomes[rows],
+            None if self.weights is None else self.weights[rows],
+        )
+
+
 class SurvivalPredictor(Predictor):
     """A model gives curves itself, or else scores that `curves_of` turns into curves."""
 
     horizon: Horizon
 
-    def __init__(self, model: Any, horizon: Horizon, table: Table, outcomes: Array | None) -> None:
-        """`table` and `outcomes` are the rows from which a risk score gets its baseline."""
+    def __init__(
+        self, model: Any, horizon: Horizon, baseline_rows: BaselineRows, names_times: bool
+    ) -> None:
+        """With `names_times`, the caller chose the times, so that a function may give curves."""
         super().__init__(model, SURVIVAL, len(horizon.times), None)
         self.horizon = horizon
         self.threads_by_default = is_well_known(model) and hasattr(model, "predict")
         self._steps, self._final = unwrap(model)
         self._library = library_of(self._final)
-        first = transformed(self._steps, table.batch(np.arange(1), {}))
-        self.curves_of = self._library.curves_of_scores(self._final, first, horizon.times)
+        row = baseline_rows.table.take(np.arange(1))
+        self._module = None
+        if inherits(model, "torch", "Module"):
+            self._module = self._library.native_predictor(model, row, None, REGRESSION, None)
+        first = self.stage(row).batch(np.arange(1), {})
+        self.curves_of = self._library.curves_of_scores(
+            self._final, transformed(self._steps, first), horizon.times
+        )
         if self.curves_of is None and not self._library.gives_curves(self._final):
-            width = to_matrix(self._library.risk(self._final, first), 1).shape[1]
-            self.curves_of = np.asarray if width > 1 else self._baseline(table, outcomes)
+            with self.running():
+                width = self._risk(self.stage(row).batch(np.arange(1), {}), 1).shape[1]
+                self.curves_of = np.asarray if width > 1 else self._baseline(baseline_rows)
+            if width > 1 and not (names_times and width == self.n_outputs):
+                raise ValueError(
+                    f"The model gives {width} outputs for each row. If they are survival curves, "
+                    f"name their {width} times: loss=('integrated_brier', times)."
+                )
 
-    def _baseline(self, table: Table, outcomes: Array | None) -> Callable[[Array], Array]:
-        if outcomes is None or not outcomes[:, 1].any():
+    def stage(self, table: Table) -> Table:
+        return table if self._module is None else self._module.stage(table)
+
+    def running(self) -> AbstractContextManager[Any]:
+        return super().running() if self._module is None else self._module.running()
+
+    def _baseline(self, given: BaselineRows) -> Callable[[Array], Array]:
+        n_rows = given.table.n_rows
+        weights = np.ones(n_rows) if given.weights is None else given.weights
+        if given.outcomes is None or not weights @ given.outcomes[:, 1]:
             raise ValueError(
                 f"This {name_of(self._final)} gives only a risk score, and its curves need rows "
                 "with events. Pass y, or leave out task to explain the score itself."
             )
+        rows = np.flatnonzero(weights)
+        outcomes = given.outcomes[rows]
+        weights = weights[rows]
         takes_log, is_log_risk = self._library.risk_scale(self._final)
-        scores = self._risk(table.batch(np.arange(table.n_rows), {}), table.n_rows)
+        scores = self._risk(self.stage(given.table).batch(rows, {}), len(rows))
         scores = _on_log_scale(scores[:, 0], takes_log)
         centre = float(scores.mean())
-        slope = 1.0 if is_log_risk else survival.cox_slope(scores - centre, outcomes)
-        hazard = survival.breslow(slope * (scores - centre), outcomes)(self.horizon.times)
-        return _ProportionalHazards(hazard, centre, slope, takes_log)
+        slope = 1.0 if is_log_risk else survival.cox_slope(scores - centre, outcomes, weights)
+        hazard = survival.breslow(slope * (scores - centre), outcomes, weights)
+        return _ProportionalHazards(hazard(self.horizon.times), centre, slope, takes_log)
 
     def _risk(self, batch: Any, n: int) -> Array:
-        risk = to_matrix(self._library.risk(self._final, transformed(self._steps, batch)), n)
+        if self._module is None:
+            output = self._library.risk(self._final, transformed(self._steps, batch))
+        else:
+            output = self._module.scores(batch, np.empty(0))
+        risk = to_matrix(output, n)
+        if risk.dtype.kind not in "biuf":
+            raise BadOutputError(
+                "For survival, a function must return numbers: a risk score for each row, or "
+                "curves. If it is a model's method, pass the model itself."
+            )
         if not np.isfinite(risk).all():
             raise BadOutputError("The model's risk score is NaN or infinite for some rows.")
         return risk

@@ -78,7 +78,7 @@ def output_name(contents: Contents, k: int | None = None) -> str:
     if settings["scale"] == "survival":
         return f"the mean survival time (up to {number(label)})"
     if settings["scale"] == "prediction":
-        if isinstance(label, float):
+        if isinstance(label, float) and 0 < label < 1 and len(outputs) > 1:
             return f"the predicted {label:g} quantile"
         if isinstance(label, str):
             return f"the predicted {label}"
@@ -118,6 +118,8 @@ def _clause(contents: Contents, direction: Direction, k: int) -> str:
     if direction.kind == "mixed":
         return f"its direction is mixed: it can raise or lower {output}"
     start, end = (_value_text(value) for value in (direction.start, direction.end))
+    if isinstance(direction.start, float | np.floating) and direction.kind != "level":
+        start, end = _told_apart(float(direction.start), float(direction.end))
     verb = "raises" if direction.change > 0 else "lowers"
     outcome = f"{verb} {output} by {amount(contents, direction.change)}"
     if direction.kind == "level":
@@ -125,6 +127,15 @@ def _clause(contents: Contents, direction: Direction, k: int) -> str:
     if direction.quartiles:
         return f"going from its lower to its upper quartile ({start} to {end}) {outcome}"
     return f"going from {start} to {end} {outcome}"
+
+
+def _told_apart(start: float, end: float) -> tuple[str, str]:
+    """Write two values with enough digits to show the step between them."""
+    step = abs(end - start)
+    if not 0 < step < max(abs(start), abs(end)) / 10:
+        return number(start), number(end)
+    decimals = max(0, 1 - int(np.floor(np.log10(step))))
+    return f"{start:,.{decimals}f}", f"{end:,.{decimals}f}"
 
 
 def _value_text(value: Any) -> str:

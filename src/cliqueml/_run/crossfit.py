@@ -13,6 +13,7 @@ from cliqueml._messages import check_choice, check_integer, first_line, listing,
 from cliqueml._method.folds import Split, make_splits
 from cliqueml._method.losses import loss_name
 from cliqueml._method.tasks import (
+    REGRESSION,
     SURVIVAL,
     Labels,
     Target,
@@ -28,16 +29,18 @@ from cliqueml._models.cloning import check_estimator, check_suits_data, fresh
 from cliqueml._models.fit_arguments import fit_arguments
 from cliqueml._models.fold_models import FitRecord, FoldModels, column_fingerprints, fingerprint
 from cliqueml._models.libraries import library_of
-from cliqueml._models.offsets import NEEDS_LOSS, link_of, offset_in_fit, take_offset
+from cliqueml._models.offsets import NEEDS_LOSS, link_of, offset_in_fit, take_offset, take_weights
 from cliqueml._models.out_of_bag import check_out_of_bag, out_of_bag_votes
 from cliqueml._models.own_loss import several_quantiles, task_of_loss
-from cliqueml._models.presets import PRESETS, Preset, coarse_times, make_preset
-from cliqueml._models.survival import horizon_for, is_survival, outcomes_of
+from cliqueml._models.presets import PRESETS, Preset, coarse_times, make_preset, scale_penalty
+from cliqueml._models.survival import check_trainable, horizon_for, is_survival, outcomes_of
 from cliqueml._run.options import Resources
 from cliqueml._typing import Array, CrossValidation, FitSettings, LossLike
 from cliqueml._workers import choose_workers
 from cliqueml._workers.progress import progress_bar
 from cliqueml._workers.threads import Threads
+
+_OF_ANY_TASK = ("squared_error", "absolute_error")
 
 
 @dataclass(frozen=True)
@@ -68,7 +71,7 @@ def plan_fit(
     task: str,
     loss: LossLike = "auto",
 ) -> FitPlan:
-    data, fit_params = take_offset(data, fit_params)
+    data, fit_params = take_offset(estimator, data, fit_params)
     if data.y is None:
         raise ValueError(
             "y is None, but cross-validation needs a target. To explain unlabelled rows with a "
@@ -82,6 +85,8 @@ def plan_fit(
             check_choice("estimator", estimator, PRESETS, "a scikit-learn estimator"), {}
         )
     preset = estimator if isinstance(estimator, Preset) else None
+    if preset and data.offset is not None and not stated and loss in _OF_ANY_TASK:
+        stated = REGRESSION  # No preset's classifier takes an offset.
     if not preset:
         check_estimator(estimator)
     target = _target(estimator, data, data.y, stated, loss)
@@ -100,7 +105,10 @@ def plan_fit(
     own: dict[str, Array] = {}
     if data.offset is not None:
         link = link_of(inner, target.task, target.n_outputs, loss)
+        weights, fit_params = take_weights(fit_params, estimator, data)
         fitted_labels, weights, own = offset_in_fit(estimator, link, data.offset, labels, weights)
+    if preset:
+        scale_penalty(estimator, preset, fitted_labels, weights)
     arguments = fit_arguments(estimator, fit_params, weights, data.groups, own)
     target = target.for_quantiles(several_quantiles(inner, loss))
     out_of_bag = isinstance(cv, str) and cv == "oob"
@@ -108,9 +116,13 @@ def plan_fit(
         check_out_of_bag(inner, data.groups is not None)
         splits = [[(np.arange(table.n_rows),) * 2]] * repeats
     else:
+        by_event = target.task is SURVIVAL and "Stratified" in type(cv).__name__
+        strata = labels["event"] if by_event else labels
         splits = make_splits(
-            cv, table, target, labels, data.groups, resources.seeds("folds", repeats)
+            cv, table, target, strata, data.groups, resources.seeds("folds", repeats)
         )
+    if target.task is SURVIVAL:
+        check_trainable(estimator, target.values, [train for one in splits for train, _ in one])
     settings: FitSettings = {
         "model": name,
         "task_inferred": preset is not None

@@ -91,6 +91,7 @@ def _collect_notes(
     found = [
         notes.engine_mismatch(result.engine, result.fallback),
         held_out.predictor.caution or notes.guessed_classes(held_out, leader),
+        notes.guessed_outputs(held_out),
         notes.unscored_rows(result.fold),
         notes.absent_classes(held_out),
         notes.few_trees(held_out.folds),

@@ -89,6 +89,22 @@ def guessed_classes(held_out: HeldOut, leader: int) -> str | None:
     )
 
 
+def guessed_outputs(held_out: HeldOut) -> str | None:
+    """Speak up when two columns that look like times and events were read as quantities."""
+    target = held_out.target
+    if target is None or not held_out.settings["task_inferred"] or target.horizon is not None:
+        return None
+    if target.task.categorical or target.values.shape[1] != 2:
+        return None
+    time, event = target.values.T
+    if time.min() < 0 or set(np.unique(event)) != {0, 1}:
+        return None
+    return (
+        "The target's two columns were taken as quantities (regression). If they are a time and "
+        "an event, pass task='survival'; if not, pass task='regression' to confirm it."
+    )
+
+
 def _may_be_numbers(held_out: HeldOut) -> bool:
     classes = held_out.predictor.classes
     inferred = held_out.settings["task_inferred"]

@@ -35,6 +35,8 @@ class Library:
     breaks_clone = False
     #: The argument of `fit` that takes an offset.
     offset_argument: str | None = None
+    #: The relative rounding of its predictions.
+    precision = float(np.finfo(np.float64).eps)
     #: Whether its Cox objective takes times whose sign marks censoring.
     signs_times = False
     #: The classes that `read_trees` reads.
@@ -68,6 +70,9 @@ class Library:
         """Give the part of a fitted model's raw score that an offset replaces."""
         return 0.0
 
+    def check_takes_offset(self, model: Any) -> None:
+        """Refuse settings with which the library cannot fit an offset."""
+
     def needs_offset(self, model: Any) -> bool:
         """Say whether the model is known to have been fitted with an offset."""
         return False
@@ -81,7 +86,10 @@ class Library:
         model.fit(X, self.survival_labels(y), **params)
 
     def survival_labels(self, y: Array) -> Array:
-        return np.where(y["event"], y["time"], -y["time"]) if self.signs_times else y
+        if not self.signs_times:
+            return y
+        time = np.maximum(y["time"], np.finfo(np.float32).tiny)  # Zero has no sign.
+        return np.asarray(np.where(y["event"], time, -time))
 
     def gives_curves(self, model: Any) -> bool:
         return hasattr(model, "predict_survival_function")

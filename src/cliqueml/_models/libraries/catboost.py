@@ -14,7 +14,7 @@ from cliqueml._data.table import Table
 from cliqueml._messages import Unsupported
 from cliqueml._method import links
 from cliqueml._method.tasks import CLASSIFICATION, MULTILABEL, REGRESSION, Task
-from cliqueml._models.anatomy import inherits
+from cliqueml._models.anatomy import final_step, inherits
 from cliqueml._models.boosters import (
     BoosterPredictor,
     as_numbers,
@@ -161,6 +161,13 @@ class CatBoost(Library):
 
     def margins(self, model: Any, batch: Any) -> Any:
         return model.predict(batch, prediction_type="RawFormulaVal", thread_count=1)
+
+    def fit_survival(self, model: Any, X: Any, y: Array, params: dict[str, Any]) -> None:
+        labels = self.survival_labels(y)
+        objective = self.objective(final_step(model)[1])
+        if objective is not None and objective.predicts == "time":  # -1 is an open upper bound.
+            labels = np.column_stack([y["time"], np.where(y["event"], y["time"], -1)])
+        model.fit(X, labels, **params)
 
     def risk(self, model: Any, batch: Any) -> Any:
         return self.margins(model, batch)

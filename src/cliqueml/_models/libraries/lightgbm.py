@@ -153,6 +153,14 @@ class LightGBM(Library):
         name = description.split()[0]
         return _link(description) if name in (*_LINKS, "binary") and name != "custom" else None
 
+    def check_takes_offset(self, model: Any) -> None:
+        params = model.get_params()
+        modes = {params.get(key) for key in ("boosting_type", "boosting", "boost")}
+        if modes & {"rf", "random_forest"} or params.get("reg_sqrt"):
+            raise ValueError(
+                "LightGBM takes no offset as a random forest, or with reg_sqrt. Use its defaults."
+            )
+
     def margins(self, model: Any, batch: Any) -> Any:
         return model.predict(batch, raw_score=True, num_threads=1)
 

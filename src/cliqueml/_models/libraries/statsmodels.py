@@ -13,6 +13,8 @@ _LINKS = {
     **dict.fromkeys(["Identity", "OLS", "WLS", "GLS"], links.IDENTITY),
     **dict.fromkeys(["Log", "Poisson", "NegativeBinomial", "NegativeBinomialP"], links.EXP),
     "Logit": links.SIGMOID,
+    "Probit": links.PROBIT,
+    "CLogLog": links.CLOGLOG,
 }
 
 

@@ -113,6 +113,7 @@ class XGBoost(Library):
     thread_safe = True
     numbers_classes = True
     offset_argument = "base_margin"
+    precision = float(np.finfo(np.float32).eps)
     signs_times = True
     tree_models = (
         "Booster", "XGBRegressor", "XGBClassifier", "XGBRFRegressor", "XGBRFClassifier", "XGBRanker"
