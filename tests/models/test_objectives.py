@@ -100,7 +100,7 @@ def test_a_sum_of_catboost_models_keeps_its_objective():
         ("linear_model.SGDClassifier", {}, ("hinge", "hinge")),
         ("svm.SVR", {}, ("epsilon_insensitive", None)),
         ("svm.LinearSVR", {}, ("epsilon_insensitive", "absolute_error")),
-        ("tree.DecisionTreeClassifier", {}, ("gini", None)),
+        ("tree.DecisionTreeClassifier", {}, ("gini", "brier")),
         ("ensemble.RandomForestRegressor", {"criterion": "poisson"}, ("poisson", "poisson")),
         ("ensemble.GradientBoostingRegressor", {"loss": "quantile"}, ("quantile", "pinball", 0.9)),
         ("ensemble.HistGradientBoostingRegressor", {"loss": "quantile", "quantile": 0.3},

@@ -292,3 +292,10 @@ def test_catboost_s_failure_time_model_is_fitted_on_stratified_folds():
 def test_times_and_events_that_were_read_as_quantities_get_a_note():
     with pytest.warns(cq.CliqueWarning, match="pass task='survival'"):
         cq.explain("linear", X, np.c_[TIME, EVENT], grid="midpoint", n_grid=4)
+
+
+def test_events_may_be_yes_and_no():
+    y = pd.DataFrame({"days": TIME, "died": np.where(EVENT, "Yes", "no")})
+    exp = cq.explain("linear", X, y, task="survival", n_grid=3)
+    assert_close(exp.values, cq.explain("linear", X, Y, n_grid=3).values)
+    assert "censored" in cq.plot.row(exp, int(EVENT.argmin())).get_title("left")

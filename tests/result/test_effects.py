@@ -158,7 +158,7 @@ def test_levels_dates_and_gaps_have_directions():
         return (X.town == "Bonn") - X.when.dt.day_of_year / 100 + X.depth.fillna(5)
 
     exp = cq.explain_fitted(model, X, model(X))
-    assert exp.summary().direction.to_dict() == {"town": "Bonn", "when": "down", "depth": "up"}
+    assert exp.summary().direction.to_dict() == {"town": "Bonn", "when": "down", "depth": "missing"}
 
 
 def test_classes_are_never_pooled():
@@ -228,7 +228,7 @@ def test_a_file_of_the_first_format_says_to_run_again():
     name = old.feature_names[0]
     for ask in (
         lambda: old.to_frame("effects"),
-        lambda: old.top(0, by="effect"),
+        lambda: old.top(int(old.fold.argmax()), by="effect"),
         lambda: cq.plot.effects(old, name),
         lambda: cq.plot.beeswarm(old, what="effects"),
     ):
@@ -273,3 +273,16 @@ def test_a_sentence_tells_close_quartiles_apart_and_names_its_output():
     exp = cq.explain(linear_model.LinearRegression(), X, y)
     (sentence,) = feature_sentences(exp._contents, X.columns)
     assert "(45.1225 to 45.1275) raises the prediction by 5" in sentence
+
+
+@pytest.mark.parametrize(("filled", "direction"), [(-9, "present"), (9, "missing"), (0.5, "up")])
+def test_being_missing_is_the_direction_where_it_outweighs_the_values(filled, direction):
+    X = pd.DataFrame({"dose": np.linspace(0, 1, 100)})
+    X.loc[::3, "dose"] = np.nan
+    exp = cq.explain_fitted(lambda rows: rows.dose.fillna(filled), X, X.dose.fillna(filled))
+    assert exp.summary().direction["dose"] == direction
+
+
+def test_a_boolean_class_may_be_spelled_as_in_a_file():
+    X, y = cq.datasets.and_gate()
+    assert cq.explain("linear", X, y == 1, output="FALSE").settings["output"] is False

@@ -60,6 +60,8 @@ def find_direction(effects: Array, column: Column, weights: Array, bounded: bool
     present = ~column.missing
     if not codes[present].any():
         return _between_levels(effects, column, codes, weights)
+    if (found := _by_presence(effects, present, weights)) is not None:
+        return found
     most_setback = _MOST_SETBACK_BOUNDED if bounded else _MOST_SETBACK
     parts = (effects[present], column.take(present), codes[present], weights[present])
     return _along_values(*parts, most_setback)
@@ -67,6 +69,19 @@ def find_direction(effects: Array, column: Column, weights: Array, bounded: bool
 
 def _means(values: Array, bins: Array, weights: Array) -> Array:
     return np.asarray(np.bincount(bins, values * weights) / np.bincount(bins, weights))
+
+
+def _by_presence(effects: Array, present: Array, weights: Array) -> Direction | None:
+    """Give the direction of being missing, if that moves the prediction more than the values do."""
+    if np.count_nonzero(~present) < _FEWEST_IN_LEVEL:
+        return None
+    sides = present.astype(np.intp)
+    means = _means(effects, sides, weights)
+    between = weights @ np.abs(means[sides] - np.average(effects, weights=weights))
+    if between <= weights @ np.abs(effects - means[sides]):
+        return None
+    low, high = (None, "present") if means[1] > means[0] else ("present", None)
+    return Direction("level", float(np.ptp(means)), low, high)
 
 
 def _between_levels(effects: Array, column: Column, codes: Array, weights: Array) -> Direction:

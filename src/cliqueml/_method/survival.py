@@ -18,6 +18,7 @@ N_TIMES = 20
 #: The quantiles of the observed times between which they lie. Later, few rows carry all weight.
 _SPAN = (0.05, 0.9)
 _CONCORDANCE_ROWS = 5000
+_ANSWERS = {"yes": 1, "no": 0, "true": 1, "false": 0}
 
 
 @dataclass(frozen=True)
@@ -88,6 +89,9 @@ def check_outcomes(labels: Array) -> Array:
             "For survival, y must be a scikit-survival array or two columns, the time and then "
             f"the event; got shape {labels.shape}."
         )
+    if labels.dtype.kind == "O":
+        events = [_ANSWERS.get(str(value).casefold(), value) for value in labels[:, 1]]
+        labels = np.column_stack([labels[:, 0], np.array(events, dtype=object)])
     is_flag = [all(value in (0, 1) for value in set(column.tolist())) for column in labels.T]
     if not is_flag[1]:
         fix = "Put the time first." if is_flag[0] else "Recode it, with 1 for the event."
