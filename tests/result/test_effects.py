@@ -12,6 +12,7 @@ from sklearn.model_selection import cross_val_predict
 
 import cliqueml as cq
 from cliqueml._cli import main
+from cliqueml._result.pushes import feature_sentences
 from tests import naive
 from tests.samples import TASKS, assert_close, needs, numbers, real_data
 
@@ -157,7 +158,7 @@ def test_levels_dates_and_gaps_have_directions():
         return (X.town == "Bonn") - X.when.dt.day_of_year / 100 + X.depth.fillna(5)
 
     exp = cq.explain_fitted(model, X, model(X))
-    assert exp.summary().direction.to_dict() == {"town": "Bonn", "when": "down", "depth": "up"}
+    assert exp.summary().direction.to_dict() == {"town": "Bonn", "when": "down", "depth": "missing"}
 
 
 def test_classes_are_never_pooled():
@@ -227,7 +228,7 @@ def test_a_file_of_the_first_format_says_to_run_again():
     name = old.feature_names[0]
     for ask in (
         lambda: old.to_frame("effects"),
-        lambda: old.top(0, by="effect"),
+        lambda: old.top(int(old.fold.argmax()), by="effect"),
         lambda: cq.plot.effects(old, name),
         lambda: cq.plot.beeswarm(old, what="effects"),
     ):
@@ -264,3 +265,24 @@ def test_the_command_writes_effects_and_directions(capsys):
     table = pd.read_csv("out/effects.csv")
     assert list(table) == ["row", "y", "prediction", "_loss", "v1", "v2", "loss"]
     assert_close(table.iloc[:, 2:], np.c_[exp.predictions[:, 0], exp.baseline_loss, exp.effects])
+
+
+def test_a_sentence_tells_close_quartiles_apart_and_names_its_output():
+    X = pd.DataFrame({"latitude": np.linspace(45.12, 45.13, 101)})
+    y = pd.Series(1000 * X.latitude, name=2020.0)
+    exp = cq.explain(linear_model.LinearRegression(), X, y)
+    (sentence,) = feature_sentences(exp._contents, X.columns)
+    assert "(45.1225 to 45.1275) raises the prediction by 5" in sentence
+
+
+@pytest.mark.parametrize(("filled", "direction"), [(-9, "present"), (9, "missing"), (0.5, "up")])
+def test_being_missing_is_the_direction_where_it_outweighs_the_values(filled, direction):
+    X = pd.DataFrame({"dose": np.linspace(0, 1, 100)})
+    X.loc[::3, "dose"] = np.nan
+    exp = cq.explain_fitted(lambda rows: rows.dose.fillna(filled), X, X.dose.fillna(filled))
+    assert exp.summary().direction["dose"] == direction
+
+
+def test_a_boolean_class_may_be_spelled_as_in_a_file():
+    X, y = cq.datasets.and_gate()
+    assert cq.explain("linear", X, y == 1, output="FALSE").settings["output"] is False
