@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import warnings
 from collections.abc import Callable
 
 import numpy as np
@@ -15,6 +16,8 @@ import cliqueml as cq
 from benchmarks.measure import once, publish, seconds, table
 
 SEEDS, ROWS = 100, 400
+CORRELATIONS = (0, 0.5, 0.9)
+TREES = ("forest", "boosting")
 #: Simulation -> (feature, its gate, the gate's thresholds).
 GATES = {
     "and_gate": [("v1", "v2", [-1 / 3])],
@@ -27,25 +30,41 @@ def over_seeds(trial: Callable[..., object], *arguments: object) -> np.ndarray:
     return np.mean(Parallel(-1)(delayed(trial)(seed, *arguments) for seed in range(SEEDS)), axis=0)
 
 
-def additive_trial(seed: int, correlation: float) -> list[bool]:
+def simulate(
+    seed: int, n: int, correlation: float, slope: float = 1.0
+) -> tuple[np.ndarray, np.ndarray]:
+    """Draw additive data, except that column 0 is `slope` times as steep where column 4 is > 0."""
     rng = np.random.default_rng(seed)
-    X = np.sqrt(correlation) * rng.normal(size=(ROWS, 1)) + np.sqrt(1 - correlation) * rng.normal(
-        size=(ROWS, 6)
-    )
-    y = (
-        2 * X[:, 0]
-        + 1.5 * np.sin(2 * X[:, 1])
-        + 0.7 * X[:, 2] ** 2
-        + X[:, 3]
-        + 0.5 * rng.normal(size=ROWS)
-    )
+    shared = np.sqrt(correlation) * rng.normal(size=(n, 1))
+    X = shared + np.sqrt(1 - correlation) * rng.normal(size=(n, 6))
+    noise = rng.normal(size=n)
+    gate = np.where(X[:, 4] > 0, slope, 1.0)
     if seed % 2:  # Bounded features and little noise, where trees bend most.
         X = 2 * ndtr(X) - 1
-        y = X[:, 0] + np.sin(3 * X[:, 1]) + X[:, 2] ** 2 + 0.1 * rng.normal(size=ROWS)
-    models = (RandomForestRegressor(30, max_features=4), "boosting", "linear")
-    return [
-        len(cq.explain(model, X, y, n_jobs=1, random_state=seed).regions()) > 0 for model in models
-    ]
+        return X, gate * X[:, 0] + np.sin(3 * X[:, 1]) + X[:, 2] ** 2 + 0.1 * noise
+    rest = 1.5 * np.sin(2 * X[:, 1]) + 0.7 * X[:, 2] ** 2 + X[:, 3]
+    return X, 2 * gate * X[:, 0] + rest + 0.5 * noise
+
+
+def explained(model: str, X: np.ndarray, y: np.ndarray, seed: int) -> cq.Explanation:
+    """Run a preset cheaply: a forest of 30 trees out of bag, or two folds."""
+    if model != "forest":
+        return cq.explain(model, X, y, cv=2, n_jobs=1, random_state=seed)
+    forest = RandomForestRegressor(30, max_features=4)
+    with warnings.catch_warnings():
+        warnings.filterwarnings("ignore", ".* out of bag for fewer", cq.CliqueWarning)
+        return cq.explain(forest, X, y, cv="oob", n_jobs=1, random_state=seed)
+
+
+def additive_trial(seed: int, n: int, correlation: float | None) -> list[bool]:
+    """With None, pairs of seeds take the correlations in turn."""
+    X, y = simulate(seed, n, CORRELATIONS[seed // 2 % 3] if correlation is None else correlation)
+    return [len(explained(model, X, y, seed).regions()) > 0 for model in (*TREES, "linear")]
+
+
+def contrast_trial(seed: int, slope: float) -> list[bool]:
+    X, y = simulate(seed, 2000, CORRELATIONS[seed // 2 % 2], slope)
+    return [is_recovered(explained(m, X, y, seed).regions(), "x0", "x4", [0]) for m in TREES]
 
 
 def is_recovered(regions: pd.DataFrame, feature: str, gate: str, thresholds: list[float]) -> bool:
@@ -88,23 +107,32 @@ def coverage() -> list[list[str]]:
     return [[name, f"{np.mean(found):.1%}", f"{len(found):,}"] for name, found in hits.items()]
 
 
-def main() -> None:
-    false = [
-        [r, *(f"{share:.0%}" for share in over_seeds(additive_trial, r))] for r in (0, 0.5, 0.9)
+def shares(trial: Callable[..., object], *arguments: object) -> list[str]:
+    return [f"{share:.0%}" for share in over_seeds(trial, *arguments)]
+
+
+def error_rates() -> None:
+    false = [[ROWS, r, *shares(additive_trial, ROWS, r)] for r in CORRELATIONS]
+    false.append(["2,000", "0, 0.5 and 0.9 in turn", *shares(additive_trial, 2000, None)])
+    header = ["Rows", "Correlation of features", "Forest", "Boosting", "Linear"]
+    publish("regions.md", "false", table(header, false))
+    planted = [
+        ["√2", "2×", *shares(contrast_trial, np.sqrt(2))],
+        ["2", "4×", *shares(contrast_trial, 2)],
     ]
+    header = ["Ratio of slopes", "Ratio of importance", "Forest", "Boosting"]
+    publish("regions.md", "planted", table(header, planted))
     found = [
-        [f"`{name}`", feature, gate, f"{share:.0%}"]
+        [f"`{name}`", feature, gate, share]
         for name, gates in GATES.items()
-        for (feature, gate, _), share in zip(gates, over_seeds(gate_trial, name), strict=True)
+        for (feature, gate, _), share in zip(gates, shares(gate_trial, name), strict=True)
     ]
-    publish(
-        "regions.md",
-        "false",
-        table(["Correlation of features", "Forest", "Boosting", "Linear"], false),
-    )
-    publish(
-        "regions.md", "found", table(["Simulation", "Feature", "Gate", "Found, within 0.1"], found)
-    )
+    header = ["Simulation", "Feature", "Gate", "Found, within 0.1"]
+    publish("regions.md", "found", table(header, found))
+
+
+def main() -> None:
+    error_rates()
     publish(
         "regions.md", "coverage", table(["Interval", "Coverage", "Intervals checked"], coverage())
     )

@@ -9,7 +9,7 @@ import numpy as np
 
 
 class CliqueWarning(UserWarning):
-    """A caution about a result. Each one is also kept in ``Explanation.notes``."""
+    """A caution about a result. Those of a run are also kept in ``Explanation.notes``."""
 
 
 class Unsupported(Exception):

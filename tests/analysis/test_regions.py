@@ -1,11 +1,19 @@
+import json
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.special import ndtr
+from sklearn.base import BaseEstimator, ClassifierMixin
 from sklearn.ensemble import RandomForestRegressor
 
 import cliqueml as cq
 from cliqueml._analysis.means import Design
-from cliqueml._analysis.regions import _halves
+from cliqueml._analysis.regions import Evidence, _halves, find_regions
+from cliqueml._cli.findings import as_json, as_text
+from cliqueml._data.column import column_from_series
+from cliqueml._report.page import render
 from tests.samples import mixed, real_data
 
 
@@ -89,7 +97,8 @@ def test_a_rule_is_not_built_on_the_feature_s_own_group_or_an_unused_column():
     model = RandomForestRegressor(20, random_state=0).fit(*cq.datasets.interaction(random_state=1))
     exp = cq.explain_fitted(model, X.assign(leak=X.v3 > 0), y, features={"pair": ["v1", "v4"]})
     assert exp.regions()[["by", "alternatives"]].values.tolist() == [["v3", ()]]
-    assert exp[:50].regions().empty
+    with pytest.warns(cq.CliqueWarning, match="at least 60 rows, and only 50 have"):
+        assert exp[:50].regions().empty
 
 
 def test_the_two_parts_keep_groups_together():
@@ -98,3 +107,105 @@ def test_the_two_parts_keep_groups_together():
     assert not set(groups[search]) & set(groups[confirm])
     assert len(search) + len(confirm) == 500
     assert abs(len(search) - 250) < 8
+
+
+def normal_table(n):
+    rng = np.random.default_rng(0)
+    return pd.DataFrame(rng.normal(size=(n, 3)), columns=["x", "gate", "other"]), rng.normal(size=n)
+
+
+def steeper(rows, slope=2**0.5):
+    return rows.x * np.where(rows.gate > 0, slope, 1)
+
+
+def test_a_modest_contrast_is_a_region_only_if_the_target_bears_it_out():
+    X, noise = normal_table(4000)
+    (region,) = cq.explain_fitted(steeper, X, steeper(X) + noise).regions().itertuples()
+    assert (region.feature, region.by) == ("x", "gate")
+    assert region.threshold == pytest.approx(0, abs=0.1)
+    assert 1.25 < region.ratio < 2
+    assert cq.explain_fitted(steeper, X, 1.2 * X.x + noise).regions().empty
+
+
+@pytest.mark.parametrize("output", ["no", "yes"])
+def test_class_labels_bear_out_a_modest_contrast(output):
+    class Model(ClassifierMixin, BaseEstimator):
+        classes_ = np.array(["no", "yes"])
+
+        def fit(self, X, y):
+            return self
+
+        def predict_proba(self, rows):
+            chance = 0.5 + 0.25 * steeper(rows.assign(x=np.tanh(2 * rows.x)), 1.6)
+            return np.column_stack([1 - chance, chance])
+
+    X, noise = normal_table(10_000)
+    y = np.where(ndtr(noise) < Model().predict_proba(X)[:, 1], "yes", "no")
+    (region,) = cq.explain_fitted(Model(), X, y, output=output).regions().itertuples()
+    assert (region.feature, region.by) == ("x", "gate")
+
+
+def test_a_region_that_is_only_noisier_is_not_found():
+    X, noise = normal_table(2000)
+    exp = cq.explain_fitted(lambda rows: rows.x, X, X.x + noise * np.where(X.gate > 0, 8, 0.1))
+    assert exp.contrast("x", "gate", 0).ratio > 3
+    assert exp.regions("x").empty
+
+
+def test_a_result_without_effects_is_searched_on_its_values():
+    X, noise = normal_table(1000)
+    exp = cq.explain_fitted(lambda rows: steeper(rows, 4), X, steeper(X, 4) + noise)
+    (region,) = replace(exp._contents, effects=None, predictions=None).regions(0)
+    assert region.rule.conditions[0].column == "gate"
+
+
+def test_a_region_in_an_output_that_the_effects_do_not_follow_is_found():
+    def model(rows):
+        return np.column_stack([rows.other, steeper(rows, 4)])
+
+    X, _ = normal_table(1000)
+    assert cq.explain_fitted(model, X, model(X)).regions("x").by.tolist() == ["gate"]
+
+
+def test_a_named_feature_is_searched_however_small():
+    X, _ = normal_table(1000)
+    exp = cq.explain_fitted(lambda rows: 100 * rows.other + steeper(rows, 4), X)
+    assert exp.regions().empty
+    assert exp.regions("x").by.tolist() == ["gate"]
+
+
+def test_rows_are_matched_on_the_own_column_and_rules_use_the_others():
+    X, noise = normal_table(1000)
+    values = np.exp(X.gate + 0.1 * noise).to_numpy()[:, None]
+
+    def column_of(name):
+        return column_from_series(X[name], name)
+
+    def search(own_column):
+        design = Design(np.ones(len(X)))
+        return find_regions(
+            Evidence(values), {"x": ["x"]}, 0, list(X), column_of, own_column, design
+        )
+
+    assert [region.rule.conditions[0].column for region in search(column_of)] == ["gate"]
+    assert search(lambda name: column_of("gate")) == []
+
+
+@pytest.mark.parametrize(
+    ("groups", "reason"),
+    [
+        (np.arange(600) % 12, "only 12 groups, of which 6 can confirm"),
+        (np.maximum(np.arange(600), 579), "keeping groups together leaves"),
+    ],
+)
+def test_an_empty_result_says_when_groups_are_too_few(groups, reason):
+    X, _ = normal_table(600)
+    X["gate"] = groups % 4 - 2.5
+    exp = cq.explain_fitted(lambda rows: steeper(rows, 4), X, features=["x"])
+    assert exp.contrast("x", "gate", 0).ratio > 10
+    exp = cq.Explanation(replace(exp._contents, groups=groups))
+    with pytest.warns(cq.CliqueWarning, match=reason):
+        assert exp.regions().empty
+    assert reason in as_text(exp, [])
+    assert reason in json.loads(as_json(exp, []))["why_no_regions"]
+    assert reason in render(exp, include_rows=False)

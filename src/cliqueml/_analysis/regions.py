@@ -1,20 +1,20 @@
 """Regions: rules on other columns that say where the model relies on a feature.
 
 A rule is chosen on one part of the rows and confirmed on the rest. Both steps use the ranks of
-absolute values, and compare rows at like values of the feature itself, because a row's value
-grows with the feature's own extremeness.
+absolute values and effects, and compare rows at like values of the feature itself, because a
+row's value grows with the feature's own extremeness.
 """
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from dataclasses import dataclass
-from functools import cache
+from functools import cache, cached_property
 
 import numpy as np
 import pandas as pd
 from scipy import special
 
 from cliqueml._analysis.contrasts import size_ratio
-from cliqueml._analysis.means import Design
+from cliqueml._analysis.means import Design, mean_interval
 from cliqueml._analysis.rules import Rule
 from cliqueml._analysis.search import Search
 from cliqueml._data.column import Column
@@ -23,20 +23,30 @@ from cliqueml._typing import Array
 #: The chance of any false region, shared among all the rules that are tried.
 _ALPHA = 0.01
 #: The least ratio of sizes, both overall and at like values of the feature.
-_SMALLEST_RATIO = 1.75
+_SMALLEST_RATIO = 1.25
 #: A feature matters if its mean is this share of the top one's, and of its own mean size.
 _SHARE_OF_TOP = 0.05
 _SHARE_OF_SIZE = 0.25
 #: The share of the comparison that must remain once rows are matched on the feature.
 _LEAST_OVERLAP = 0.25
 #: Trees bend a little even on additive data, most at the edges and along correlated columns.
-#: So a rule must explain a good share of the ranks' variance; or a fair share, if it is all but
-#: independent of the feature; or have a ratio that no such bend reaches.
+#: So unless the target bears it out, a rule needs a large ratio. It must also explain a good share
+#: of the ranks' variance; or a fair share, if it is all but independent of the feature; or have a
+#: ratio that no such bend reaches.
+_LARGE_RATIO = 1.75
 _GOOD_SHARE = 0.3
-_FAIR_SHARE = 0.14
+_FAIR_SHARE = 0.18
 _INDEPENDENT_OVERLAP = 0.85
 _SHARP_RATIO = 20
-FEWEST_ROWS = 60
+#: The target bears a rule out if it follows the feature this much more steeply inside.
+_STEEPER = 1.25
+#: The model that suggested a rule has seen the confirming rows' targets, and so their chance
+#: patterns. A test on those targets runs at this fraction of the usual level.
+_TARGET_CAUTION = 0.03
+_BACKFITS = 8
+_FEWEST_ROWS = 60
+#: With fewer groups than this, even a large contrast often fails the test.
+_FEW_GROUPS = 30
 _MOST_SEARCH_ROWS = 3000
 _MOST_FEATURES = 100
 
@@ -65,24 +75,44 @@ def format_ratio(ratio: float) -> str:
     return f"{ratio:.1f}×" if ratio < 9.95 else f"{float(f'{ratio:.2g}'):,.0f}×"
 
 
+@dataclass(frozen=True)
+class Evidence:
+    """`values` and `effects` are ``(rows, features)``, or ``(rows,)`` for one feature.
+
+    `residuals`, ``(rows,)``, are the target less the prediction that the effects move.
+    """
+
+    values: Array
+    effects: Array | None = None
+    residuals: Array | None = None
+
+    def take(self, rows: Array, f: int) -> "Evidence":
+        return Evidence(
+            self.values[rows, f],
+            None if self.effects is None else self.effects[rows, f],
+            None if self.residuals is None else self.residuals[rows],
+        )
+
+
 def find_regions(
-    values: Array,
+    evidence: Evidence,
     features: Mapping[Hashable, list[Hashable]],
-    wanted: Sequence[int],
+    named: int | None,
     names: Sequence[Hashable],
     column_of: Callable[[Hashable], Column],
+    own_column: Callable[[Hashable], Column],
     design: Design,
 ) -> list[Region]:
-    """Search the `wanted` features. `column_of` gives any of the columns in `names`."""
+    """Search the `named` feature or, with None, those that matter.
+
+    `column_of` gives any of the columns in `names`, for rules. `own_column` gives, for any column
+    of a feature, the values on which that feature's rows are matched.
+    """
     search_rows, confirm_rows = _halves(design)
-    if 2 * min(len(search_rows), len(confirm_rows)) < FEWEST_ROWS:
+    if _too_few(search_rows, confirm_rows):
         return []
-    part = values[search_rows]
     w = design.weights[search_rows]
-    mean = np.average(part, 0, w)
-    size = np.average(np.abs(part), 0, w)
-    matters = (mean > _SHARE_OF_TOP * mean.max()) & (mean > _SHARE_OF_SIZE * size)
-    chosen = sorted((f for f in wanted if matters[f]), key=lambda f: -mean[f])[:_MOST_FEATURES]
+    chosen = _leading(evidence.values[search_rows], w) if named is None else [named]
     if not chosen:
         return []
     column_of = cache(column_of)
@@ -92,30 +122,72 @@ def find_regions(
     regions = []
     for f in chosen:
         own = features[labels[f]]
-        sizes = np.abs(values[:, f])
-        ranks = _ranks(sizes[search_rows])
+        matched = [own_column(name) for name in own]
+        part = evidence.take(search_rows, f)
+        ranks = _ranks(np.abs(part.values))
+        if part.effects is not None:
+            ranks = ranks + _ranks(np.abs(part.effects))
         # A group is matched on the column that explains most of its values.
-        scores = [_centred(ranks, _strata(column_of(c).take(search_rows)), w) for c in own]
+        scores = [_centred(ranks, _strata(column.take(search_rows)), w) for column in matched]
         best = int(np.argmin(np.var(scores, axis=1)))
         rules = search.rules(scores[best], own)
-        strata = _strata(column_of(own[best]).take(confirm_rows))
-        held = sizes[confirm_rows]
+        strata = _strata(matched[best].take(confirm_rows))
+        held = evidence.take(confirm_rows, f)
+        sizes = np.abs(held.values)
         for rule in rules:
             everywhere = rule.mask(column_of)
             inside = everywhere[confirm_rows]
-            if _confirmed(held, inside, strata, confirming, _ALPHA / len(chosen) / len(rules)):
-                ratio, low, high = size_ratio(held, inside, ~inside, confirming)
-                if ratio >= _SMALLEST_RATIO and low > 1:
-                    a, b = (
-                        float(np.average(held[s], weights=confirming.weights[s]))
-                        for s in (inside, ~inside)
-                    )
-                    copies = search.near_copies(rule.conditions[0], own)
-                    regions.append(
-                        Region(labels[f], rule, everywhere, ratio, (low, high), a, b, copies)
-                    )
-                    break
+            comparison = _Comparison(inside, strata, confirming, _ALPHA / len(chosen) / len(rules))
+            gates = [_strata(column_of(c.column).take(confirm_rows)) for c in rule.conditions]
+            if _confirmed(held, comparison, gates):
+                ratio, low, high = size_ratio(sizes, inside, ~inside, confirming)
+                a, b = comparison.means(sizes, confirming.weights)
+                copies = search.near_copies(rule.conditions[0], own)
+                regions.append(
+                    Region(labels[f], rule, everywhere, ratio, (low, high), a, b, copies)
+                )
+                break
     return sorted(regions, key=lambda region: (-region.ratio, -region.mean_inside))
+
+
+def shortage(design: Design) -> str | None:
+    """Say why these rows are too few to confirm a region, if they are."""
+    n_rows = np.count_nonzero(design.weights)
+    remedy = "In Python, contrast compares sides of your own choice."
+    if n_rows < _FEWEST_ROWS:
+        return (
+            f"Finding regions takes at least {_FEWEST_ROWS} rows, and only {n_rows} have values "
+            f"and a weight above zero. {remedy}"
+        )
+    search_rows, confirm_rows = _halves(design)
+    if design.groups is None:
+        return None
+    n_groups = len(np.unique(design.groups[design.weights > 0]))
+    if _too_few(search_rows, confirm_rows):
+        return (
+            f"Finding regions takes two parts of at least {_FEWEST_ROWS // 2} rows, but keeping "
+            f"groups together leaves {min(len(search_rows), len(confirm_rows))} in one. {remedy}"
+        )
+    if n_groups < _FEW_GROUPS:
+        n_confirming = len(np.unique(design.groups[confirm_rows]))
+        return (
+            f"The rows come in only {n_groups} groups, of which {n_confirming} can confirm a rule. "
+            f"Each counts as one draw, so with fewer than {_FEW_GROUPS} groups even a large "
+            f"contrast can be missed. {remedy}"
+        )
+    return None
+
+
+def _too_few(search_rows: Array, confirm_rows: Array) -> bool:
+    return 2 * min(len(search_rows), len(confirm_rows)) < _FEWEST_ROWS
+
+
+def _leading(values: Array, w: Array) -> list[int]:
+    """Give the features that matter, most important first."""
+    mean = np.average(values, 0, w)
+    size = np.average(np.abs(values), 0, w)
+    matters = (mean > _SHARE_OF_TOP * mean.max()) & (mean > _SHARE_OF_SIZE * size)
+    return sorted(np.flatnonzero(matters).tolist(), key=lambda f: -mean[f])[:_MOST_FEATURES]
 
 
 def _halves(design: Design) -> tuple[Array, Array]:
@@ -151,32 +223,107 @@ def _centred(values: Array, strata: Array, w: Array) -> Array:
     return np.asarray(values - means[strata])
 
 
-def _confirmed(size: Array, inside: Array, strata: Array, design: Design, alpha: float) -> bool:
-    """Test, within strata, that sizes are larger inside, surely and by enough."""
-    w = design.weights
-    if min(inside.sum(), (~inside).sum()) < 5:
+@dataclass(frozen=True)
+class _Comparison:
+    """The rows inside a rule against those outside, within strata, at the level `alpha`."""
+
+    inside: Array
+    strata: Array
+    design: Design
+    alpha: float
+
+    def centred(self, values: Array) -> Array:
+        return _centred(values, self.strata, self.design.weights)
+
+    @cached_property
+    def lean(self) -> Array:
+        return self.centred(self.inside * 1.0)
+
+    @cached_property
+    def matching(self) -> Array:
+        """Weights that give both sides the same mix of strata."""
+        return np.asarray(self.design.weights * np.abs(self.lean))
+
+    @cached_property
+    def overlap(self) -> float:
+        """The share of the comparison that remains within strata."""
+        w = self.design.weights
+        return float(np.average(self.lean**2, weights=w) / np.cov(self.inside, aweights=w, ddof=0))
+
+    def means(self, values: Array, w: Array) -> tuple[float, float]:
+        high, low = (np.average(values[s], weights=w[s]) for s in (self.inside, ~self.inside))
+        return float(high), float(low)
+
+    def explained(self, score: Array) -> float:
+        """Give the share of a score's variance that the rule explains."""
+        w = self.design.weights
+        moments = np.cov(self.lean, score, aweights=w, ddof=0)
+        return float(moments[0, 1] ** 2 / moments[0, 0] / moments[1, 1])
+
+    def is_higher(self, score: Array, caution: float = 1.0) -> bool:
+        """Test that a score is higher inside."""
+        terms = self.design.per_unit(self.design.weights * self.lean * self.centred(score))
+        if len(terms) < 3 or not terms.std():
+            return False
+        # Centring within strata uses up rows, which would otherwise flatter the test.
+        kept = 1 - len(np.unique(self.strata)) / len(score)
+        z = terms.mean() / terms.std(ddof=1) * np.sqrt(len(terms) * kept)
+        return bool(special.stdtr(len(terms) - 1, -z) < self.alpha * caution)
+
+
+def _confirmed(held: Evidence, sides: _Comparison, gates: list[Array]) -> bool:
+    """Test that a feature matters more inside, surely and by more than a model's own bends.
+
+    `gates` holds the strata of each column in the rule.
+    """
+    inside = sides.inside
+    if min(inside.sum(), (~inside).sum()) < 5 or sides.overlap < _LEAST_OVERLAP:
         return False
-    lean = _centred(inside * 1.0, strata, w)
-    spread = np.average(lean**2, weights=w)
-    ranks = _ranks(size)
-    overlap = spread / np.cov(inside, aweights=w, ddof=0)
-    if overlap < _LEAST_OVERLAP:
+    sizes = np.abs(held.values)
+    ranks = _ranks(sizes)
+    if not sides.is_higher(ranks):
         return False
-    high, low = (np.average(size[s], weights=(w * np.abs(lean))[s]) for s in (inside, ~inside))
-    terms = design.per_unit(w * lean * _centred(ranks, strata, w))
-    if high < _SMALLEST_RATIO * low or len(terms) < 3 or not terms.std():
+    # Values also grow with the target's noise, and effects do not.
+    if held.effects is not None and not sides.is_higher(_ranks(np.abs(held.effects))):
         return False
-    explained = (terms.sum() / w.sum()) ** 2 / spread / np.cov(ranks, aweights=w, ddof=0)
-    needed = _FAIR_SHARE if overlap >= _INDEPENDENT_OVERLAP else _GOOD_SHARE
-    if explained < needed and high < _SHARP_RATIO * low:
+    # A useless feature has large values of both signs wherever the model is unsure.
+    _, least_mean, _ = mean_interval(held.values[inside, None], sides.design.take(inside))
+    if not least_mean[0] > 0:
         return False
-    # Centring within strata uses up rows, which would otherwise flatter the test.
-    z = (
-        terms.mean()
-        / terms.std(ddof=1)
-        * np.sqrt(len(terms) * (1 - len(np.unique(strata)) / len(size)))
-    )
-    return bool(special.stdtr(len(terms) - 1, -z) < alpha)
+    overall, lower_bound, _ = size_ratio(sizes, inside, ~inside, sides.design)
+    high, low = sides.means(sizes, sides.matching)
+    matched = high / low if low else np.inf
+    ratio = min(overall, matched)
+    if not (lower_bound > 1 and ratio >= _SMALLEST_RATIO):
+        return False
+    needed = _FAIR_SHARE if sides.overlap >= _INDEPENDENT_OVERLAP else _GOOD_SHARE
+    if ratio >= _LARGE_RATIO and (sides.explained(ranks) >= needed or matched >= _SHARP_RATIO):
+        return True
+    return _borne_out(held, sides, gates)
+
+
+def _borne_out(held: Evidence, sides: _Comparison, gates: list[Array]) -> bool:
+    """Test that the target itself follows the feature more steeply inside.
+
+    An effect plus a residual is the target less the prediction with the feature averaged out.
+    Where the model bends and the data do not, the residual undoes the bend.
+    """
+    if held.effects is None or held.residuals is None:
+        return False
+    curve = held.effects - sides.centred(held.effects)
+    curve = curve - np.average(curve, weights=sides.matching)
+    # The model's errors along a correlated column would pass for a slope, so backfit them away.
+    target = held.effects + held.residuals
+    own_part = np.zeros(len(target))
+    for _ in range(_BACKFITS):
+        rest = target - own_part
+        for gate in gates:
+            rest = _centred(rest, gate, sides.design.weights)
+        target = rest + own_part
+        own_part = target - sides.centred(target)
+    slopes = curve * target
+    high, low = sides.means(slopes, sides.matching)
+    return high > _STEEPER * abs(low) and sides.is_higher(slopes, _TARGET_CAUTION)
 
 
 def region_table(regions: Sequence[Region], sentence: Callable[[Region], str]) -> pd.DataFrame:

@@ -2,12 +2,13 @@
 
 import json
 import re
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from cliqueml._analysis.regions import format_ratio
+from cliqueml._analysis.regions import format_ratio, region_table
 from cliqueml._files.tables import Reading
 from cliqueml._messages import listing
 from cliqueml._result import evidence, pushes, words
@@ -64,6 +65,8 @@ def as_text(explanation: Explanation, files: list[str]) -> str:
     if directions := pushes.feature_sentences(contents, summary.index[:_SHOWN_DIRECTIONS]):
         lines += ["Which way they push:", *(f"  {sentence}" for sentence in directions), ""]
     lines.append("Where the model relies on them:" if regions else "No region was confirmed.")
+    if not regions and (reason := contents.why_no_regions()):
+        lines.append(f"  {reason}")
     for region in regions[:_SHOWN_REGIONS]:
         facts = [f"{region.inside.sum():,} of {len(region.inside):,} rows"]
         if region.mean_outside:
@@ -102,7 +105,9 @@ def _directions(explanation: Explanation) -> Any:
 
 def as_json(explanation: Explanation, files: list[str], reading: Reading | None = None) -> str:
     settings = dict(explanation.settings)
-    tests = evidence.usual_tests(explanation._contents)
+    contents = explanation._contents
+    tests = evidence.usual_tests(contents)
+    regions = contents.regions()
     found = {
         "input": reading and {
             "format": reading.format, "columns": reading.kinds(), "row_label": reading.label,
@@ -120,8 +125,9 @@ def as_json(explanation: Explanation, files: list[str], reading: Reading | None 
             "features": _records(tests.reset_index()),
         },
         "directions": _directions(explanation),
-        "regions": _records(explanation.regions()),
-        "notes": words.shown_notes(explanation._contents),
+        "regions": _records(region_table(regions, partial(pushes.region_sentence, contents))),
+        "why_no_regions": None if regions else contents.why_no_regions(),
+        "notes": words.shown_notes(contents),
         "settings": settings,
         "files": files,
     }  # fmt: skip

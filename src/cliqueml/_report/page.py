@@ -7,7 +7,7 @@ import jinja2
 import numpy as np
 import pandas as pd
 
-from cliqueml._analysis.regions import FEWEST_ROWS, Region, format_ratio
+from cliqueml._analysis.regions import Region, format_ratio
 from cliqueml._report.rows import row_data
 from cliqueml._result import figures, pushes, words
 from cliqueml._result.contents import Contents
@@ -122,7 +122,7 @@ def render(explanation: Explanation, include_rows: bool) -> str:
         ranking_scale=_Scale(ranked[["mean", "ci_low", "ci_high"]].to_numpy()),
         n_features=len(summary),
         n_rows=len(contents.scored),
-        fewest_rows=FEWEST_ROWS,
+        why_no_regions=contents.why_no_regions(),
         n_regions=len(regions),
         boxes=[_box(contents, region) for region in regions[:_REGIONS]],
         classes=_by_class(explanation, include_rows),

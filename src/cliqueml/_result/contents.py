@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
-from functools import cached_property
+from functools import cached_property, partial
 from numbers import Integral
 from typing import Any
 
@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from cliqueml._analysis.means import Design, summarise
-from cliqueml._analysis.regions import Region, find_regions
+from cliqueml._analysis.regions import Evidence, Region, find_regions, shortage
 from cliqueml._data.column import Column, column_from_numbers, column_from_series
 from cliqueml._data.frames import PandasTable
 from cliqueml._data.inputs import as_pandas
@@ -117,15 +117,40 @@ class Contents:
         """Give the regions of feature `f`, or of all. Their masks cover the scored rows."""
         if f not in self._found:
             rows = self.scored
+            column_of = partial(self.column, rows=rows)
             self._found[f] = find_regions(
-                self.scored_values,
+                self._evidence(),
                 self.columns,
-                range(len(self.columns)) if f is None else [f],
+                f,
                 [name for name in self.table.names if name not in self.settings["unused_columns"]],
-                lambda name: self.column(name, rows),
-                self.design.take(rows),
+                column_of=column_of,
+                own_column=column_of,
+                design=self.design.take(rows),
             )
         return self._found[f]
+
+    def why_no_regions(self) -> str | None:
+        """Say why a search may have found nothing, if the rows or groups are too few."""
+        return shortage(self.design.take(self.scored))
+
+    def _evidence(self) -> Evidence:
+        """Give what the scored rows offer to a search for regions."""
+        if self.effects is None:
+            return Evidence(self.scored_values)
+        outputs = self.settings["outputs"]
+        follows_own_class = self.settings["output"] is None
+        two_classes = self.task.has_classes and len(outputs) == 2
+        if len(outputs) > 1 and not (follows_own_class or two_classes or self.task is SURVIVAL):
+            return Evidence(self.scored_values)  # Values cover every output, and effects only one.
+        rows = self.scored if len(self.scored) < len(self.fold) else slice(None)
+        on_target_scale = self.settings["scale"] in ("prediction", "probability")
+        if self.target is None or follows_own_class or not on_target_scale:
+            return Evidence(self.scored_values, self.effects[rows])
+        truth = labels_of(self.target).reshape(len(self.fold))
+        if self.task.has_classes:
+            truth = class_positions(truth, np.array(outputs, dtype=object)) == self.followed
+        residuals = truth.astype(float) - self.followed_prediction
+        return Evidence(self.scored_values, self.effects[rows], residuals[rows])
 
     def column(self, name: Hashable, rows: Array) -> Column:
         series = self.data.iloc[:, self.table.position(name, "data")]

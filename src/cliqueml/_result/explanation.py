@@ -315,11 +315,13 @@ class Explanation:
 
         Each rule has one or two conditions. It is chosen on half of the rows and confirmed on
         the rest, which takes at least 60 rows. It proves neither an interaction nor a cause.
+        If nothing is found and the rows or `groups` are too few, a `CliqueWarning` says so.
 
         Parameters
         ----------
         feature : feature name, optional
-            By default, every feature that matters (up to the leading 100).
+            It is searched however small it is. By default, every feature that matters (up to
+            the leading 100).
 
         Returns
         -------
@@ -343,6 +345,8 @@ class Explanation:
         """
         contents = self._contents
         found = contents.regions(None if feature is None else contents.position(feature))
+        if not found and (reason := contents.why_no_regions()):
+            warnings.warn(f"No region was confirmed. {reason}", CliqueWarning, stacklevel=2)
         return region_table(found, partial(pushes.region_sentence, contents))
 
     def save(self, path: str | os.PathLike[str]) -> Path:
