@@ -43,7 +43,7 @@ def make(name: str) -> Any:
 
 
 def woodelf_time(model: Any, X: np.ndarray) -> float:
-    from woodelf import WoodelfExplainer
+    from woodelf.explainer import WoodelfExplainer
 
     rows = pd.DataFrame(
         X, columns=getattr(model, "feature_name_", None) or [f"f{j}" for j in range(X.shape[1])]

@@ -49,8 +49,8 @@ def explained(data: Dataset, plan: Plan, result: SweepResult) -> Contents:
         library=data.table.library,
         engine=result.engine,
         settings={
-            **diagnostics.describe(plan, result.fallback),  # type: ignore[typeddict-item]
-            **assessment,
+            **diagnostics.describe(plan, result.fallback),
+            **assessment,  # type: ignore[typeddict-item]
             "outputs": plan.followed.labels,
             "output": plan.followed.label,
             "scale": plan.followed.scale,
