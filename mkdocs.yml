@@ -11,6 +11,7 @@ nav:
   - regions.md
   - significance.md
   - pairs.md
+  - audit.md
   - counts.md
   - survival.md
   - gallery.md

@@ -15,6 +15,7 @@ NAMES = (
     "calibration",
     "significance",
     "pairs",
+    "audit",
     "notes",
     "streaming",
     "reading",

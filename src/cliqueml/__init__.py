@@ -9,6 +9,7 @@ from cliqueml._api import cross_fit, curves, explain, explain_fitted
 from cliqueml._messages import CliqueWarning
 from cliqueml._models.fold_models import FoldModels
 from cliqueml._report import report
+from cliqueml._result.comparison import Comparison, compare
 from cliqueml._result.curves import Curves
 from cliqueml._result.explanation import Explanation, load
 from cliqueml._stream import explain_dataset
@@ -17,10 +18,12 @@ __version__ = "1.0.0"
 
 __all__ = [
     "CliqueWarning",
+    "Comparison",
     "Contrast",
     "Curves",
     "Explanation",
     "FoldModels",
+    "compare",
     "cross_fit",
     "curves",
     "datasets",

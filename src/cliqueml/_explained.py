@@ -1,5 +1,6 @@
 """From a finished sweep to the contents of an `Explanation`."""
 
+import hashlib
 import warnings
 from dataclasses import replace
 
@@ -8,6 +9,7 @@ import pandas as pd
 
 from cliqueml._data.dataset import Dataset
 from cliqueml._messages import CliqueWarning
+from cliqueml._method.grids import Grid
 from cliqueml._method.replacements import Conditional
 from cliqueml._result.contents import Contents
 from cliqueml._run import diagnostics
@@ -51,6 +53,7 @@ def explained(data: Dataset, plan: Plan, result: SweepResult) -> Contents:
         settings={
             **diagnostics.describe(plan, result.fallback),
             **assessment,  # type: ignore[typeddict-item]
+            "grid_digest": _grid_digest(plan.grids),
             "outputs": plan.followed.labels,
             "output": plan.followed.label,
             "scale": plan.followed.scale,
@@ -92,3 +95,19 @@ def _centres(plan: Plan) -> Array | None:
     if not isinstance(plan.replacement, Conditional):
         return None
     return plan.replacement.centres(np.asarray(plan.draws()))
+
+
+def _grid_digest(grids: list[Grid]) -> str:
+    """Leave out the order of the features and their dtypes, which differ between models."""
+    digest = hashlib.sha256()
+    for grid in sorted(grids, key=lambda one: str(one.feature.name)):
+        digest.update(grid.weights.astype(np.float32).tobytes())
+        with np.errstate(over="ignore"):
+            columns = [
+                repr(keys.keys.tolist()).encode()
+                if keys.kind == "level"
+                else keys.floats().astype(np.float32).tobytes()
+                for keys in grid.keys
+            ]
+        digest.update(b"".join(sorted(columns)))
+    return digest.hexdigest()[:16]

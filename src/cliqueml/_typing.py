@@ -83,6 +83,8 @@ class Settings(SweepSettings, Assessment):
     """`output` is the one of `outputs` that the effects follow, or None for each row's own class."""
 
     unused_columns: list[Hashable]
+    #: Equal for two runs whose grids hold the same values.
+    grid_digest: NotRequired[str]
     outputs: NotRequired[list[Any]]
     output: NotRequired[Any]
     scale: NotRequired[Scale]

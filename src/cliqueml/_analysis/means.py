@@ -48,6 +48,49 @@ def mean_interval(values: Array, design: Design) -> tuple[Array, Array, Array]:
     return skewed_interval(mean, squares, cubes, design.n_units())
 
 
+def mean_gap(
+    values: Array, first: Array, second: Array, design: Design
+) -> tuple[float, float, float]:
+    """Give the mean of the `second` rows less the `first`, its standard error and degrees of freedom.
+
+    A group may have rows on both sides.
+    """
+    terms = np.zeros(len(values))
+    gap = 0.0
+    for sign, rows in ((-1, first), (1, second)):
+        shares = design.weights[rows] / design.weights[rows].sum()
+        mean = shares @ values[rows]
+        terms[rows] = sign * shares * (values[rows] - mean)
+        gap += sign * mean
+    n = min(design.take(first).n_units(), design.take(second).n_units())
+    return (
+        gap,
+        float(np.sqrt(np.square(design.per_unit(terms)).sum() * n / max(n - 1, 1e-9))),
+        n - 1,
+    )
+
+
+def two_sample_interval(
+    first: Array, second: Array, first_design: Design, second_design: Design
+) -> tuple[Array, Array, Array]:
+    """Give each column's mean in `second` less that in `first`, and Welch's 95% interval."""
+    means = []
+    variances = []
+    degrees = []
+    for values, design in ((first, first_design), (second, second_design)):
+        shares = design.weights / design.weights.sum()
+        means.append(shares @ values)
+        n = design.n_units()
+        degrees.append(n - 1 if n > 2 - 1e-9 else np.nan)
+        terms = design.per_unit((values - means[-1]) * shares[:, None])
+        variances.append(np.square(terms).sum(axis=0) * n / degrees[-1])
+    total = variances[0] + variances[1]
+    share = np.where(total > 0, variances[0] / np.maximum(total, 1e-300), 0.5)
+    reach = np.sqrt(total) * t_quantile(1 / (share**2 / degrees[0] + (1 - share) ** 2 / degrees[1]))
+    gap = means[1] - means[0]
+    return gap, gap - reach, gap + reach
+
+
 def skewed_interval(
     mean: Array, squares: Array, cubes: Array, n: float
 ) -> tuple[Array, Array, Array]:

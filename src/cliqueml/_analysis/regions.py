@@ -108,8 +108,8 @@ def find_regions(
     `column_of` gives any of the columns in `names`, for rules. `own_column` gives, for any column
     of a feature, the values on which that feature's rows are matched.
     """
-    search_rows, confirm_rows = _halves(design)
-    if _too_few(search_rows, confirm_rows):
+    search_rows, confirm_rows = halves(design)
+    if too_few(search_rows, confirm_rows):
         return []
     w = design.weights[search_rows]
     chosen = _leading(evidence.values[search_rows], w) if named is None else [named]
@@ -159,11 +159,11 @@ def shortage(design: Design) -> str | None:
             f"Finding regions takes at least {_FEWEST_ROWS} rows, and only {n_rows} have values "
             f"and a weight above zero. {remedy}"
         )
-    search_rows, confirm_rows = _halves(design)
+    search_rows, confirm_rows = halves(design)
     if design.groups is None:
         return None
     n_groups = len(np.unique(design.groups[design.weights > 0]))
-    if _too_few(search_rows, confirm_rows):
+    if too_few(search_rows, confirm_rows):
         return (
             f"Finding regions takes two parts of at least {_FEWEST_ROWS // 2} rows, but keeping "
             f"groups together leaves {min(len(search_rows), len(confirm_rows))} in one. {remedy}"
@@ -178,7 +178,7 @@ def shortage(design: Design) -> str | None:
     return None
 
 
-def _too_few(search_rows: Array, confirm_rows: Array) -> bool:
+def too_few(search_rows: Array, confirm_rows: Array) -> bool:
     return 2 * min(len(search_rows), len(confirm_rows)) < _FEWEST_ROWS
 
 
@@ -190,7 +190,7 @@ def _leading(values: Array, w: Array) -> list[int]:
     return sorted(np.flatnonzero(matters).tolist(), key=lambda f: -mean[f])[:_MOST_FEATURES]
 
 
-def _halves(design: Design) -> tuple[Array, Array]:
+def halves(design: Design) -> tuple[Array, Array]:
     """Split the weighted rows in two, keeping groups together."""
     rows = np.flatnonzero(design.weights > 0)
     rng = np.random.default_rng(0)

@@ -20,7 +20,7 @@ app = cyclopts.App(
     version=cliqueml.__version__,
     default_parameter=cyclopts.Parameter(negative=()),
 )
-for command in (commands.explain, commands.show, commands.report):
+for command in (commands.explain, commands.show, commands.compare, commands.report):
     app.command(command)
 
 

@@ -118,6 +118,34 @@ def show(result: Path, /, *, json: bool = False) -> None:
     _print(cq.load(_result_file(result)), [], json)
 
 
+def compare(
+    a: Path, b: Path, /, *, json: bool = False, out: Path | None = None, overwrite: bool = False
+) -> None:
+    """Compare two saved results: two models on the same rows, or one model on old and new rows.
+
+    Parameters
+    ----------
+    a
+        A .clique file, or the folder that holds one.
+    b
+        Another, made with the same loss, features and --reference.
+    json
+        Print the findings as JSON. Its "differs" says whether the difference is clear.
+    out
+        Also write a report to this HTML file.
+    overwrite
+        Replace an earlier report.
+    """
+    from cliqueml._cli import comparing
+
+    if out is not None and out.exists() and not overwrite:
+        raise outputs.already_exists(out)
+    comparison = cq.compare(_result_file(a), _result_file(b))
+    files = [] if out is None else [str(cq.report(comparison, out))]
+    text = "\n".join([repr(comparison), *(f"\nWrote {path}" for path in files)])
+    print(comparing.as_json(comparison, files) if json else findings.printable(text))
+
+
 def report(
     result: Path,
     /,

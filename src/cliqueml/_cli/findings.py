@@ -14,6 +14,7 @@ from cliqueml._messages import listing
 from cliqueml._result import evidence, pushes, words
 from cliqueml._result.contents import Contents
 from cliqueml._result.explanation import Explanation
+from cliqueml._result.findings import pair_findings
 
 _SHOWN_REGIONS = 8
 _SHOWN_DIRECTIONS = 5
@@ -77,6 +78,9 @@ def as_text(explanation: Explanation, files: list[str]) -> str:
         lines += [f"  {pushes.region_sentence(contents, region)}", f"    ({'; '.join(facts)})"]
     lines += [f"  ... and {len(regions) - _SHOWN_REGIONS} more"] * (len(regions) > _SHOWN_REGIONS)
     lines += _pair_lines(contents)
+    if contents.settings["labelled"] and len(failures := explanation.errors()):
+        lines += ["", "Where the model fails:"]
+        lines += [f"  {one.sentence} ({one.n_inside:,} rows)." for one in failures.itertuples()]
     lines += [f"\nNote: {note}" for note in words.shown_notes(contents)]
     if files:
         lines += ["", *(f"Wrote {path}" for path in files)]
@@ -88,14 +92,7 @@ def _pair_lines(contents: Contents) -> list[str]:
         return ["", words.reworded(f"Pairs were skipped, because {reason}.")]
     if contents.pairs is None:
         return []
-    names = evidence.clear_pairs(contents.pairs)
-    sentences = [
-        pushes.pair_sentence(contents.pairs, contents.pairs.position(name))
-        for name in names[:_SHOWN_DIRECTIONS]
-    ]
-    if not sentences:
-        return ["", "No pair of features clearly works together."]
-    return ["", "What works together:", *(f"  {sentence}" for sentence in sentences)]
+    return ["", "What works together:", *(f"  {one}" for one in pair_findings(contents.pairs))]
 
 
 def _pairs(explanation: Explanation) -> Any:
@@ -104,10 +101,10 @@ def _pairs(explanation: Explanation) -> Any:
     table = explanation.pairs.summary()
     if (tests := evidence.usual_tests(explanation.pairs._contents)) is not None:
         table = table.join(tests.drop(columns="mean"))
-    return _records(table.reset_index(names="pair"))
+    return records(table.reset_index(names="pair"))
 
 
-def _records(table: pd.DataFrame) -> Any:
+def records(table: pd.DataFrame) -> Any:
     """JSON has no NaN or infinity, so both become null."""
     return json.loads(
         table.to_json(orient="records", date_format="iso", double_precision=15, default_handler=str)
@@ -126,7 +123,7 @@ def _directions(explanation: Explanation) -> Any:
         for k, one in pushes.by_output(contents, contents.position(name), contents.scored).items()
     ]
     columns = ["feature", "output", "direction", "change", "from", "to"]
-    return _records(pd.DataFrame(lines, columns=columns, dtype=object))
+    return records(pd.DataFrame(lines, columns=columns, dtype=object))
 
 
 def as_json(explanation: Explanation, files: list[str], reading: Reading | None = None) -> str:
@@ -144,15 +141,16 @@ def as_json(explanation: Explanation, files: list[str], reading: Reading | None 
         "engine": explanation.engine,
         "score": settings.pop("score"),
         "loss_score": settings.pop("loss_score", None),
-        "features": _records(explanation.summary().reset_index()),
+        "features": records(explanation.summary().reset_index()),
         "significance": None if tests is None else {
             "question": evidence.question(explanation._contents),
             "caution": evidence.caution(explanation._contents, tests),
-            "features": _records(tests.reset_index()),
+            "features": records(tests.reset_index()),
         },
         "directions": _directions(explanation),
         "pairs": _pairs(explanation),
-        "regions": _records(region_table(regions, partial(pushes.region_sentence, contents))),
+        "errors": records(explanation.errors()) if settings["labelled"] else None,
+        "regions": records(region_table(regions, partial(pushes.region_sentence, contents))),
         "why_no_regions": None if regions else contents.why_no_regions(),
         "notes": words.shown_notes(contents),
         "settings": settings,

@@ -136,12 +136,17 @@ class Contents:
                 self._evidence(),
                 self.columns,
                 f,
-                [name for name in self.table.names if name not in self.settings["unused_columns"]],
+                self.rule_names,
                 column_of=column_of,
                 own_column=self._own_column,
                 design=self.design.take(rows),
             )
         return self._found[f]
+
+    @cached_property
+    def rule_names(self) -> list[Hashable]:
+        """The columns that the model takes."""
+        return [name for name in self.table.names if name not in self.settings["unused_columns"]]
 
     def _own_column(self, name: Hashable) -> Column:
         """Give what a feature's size follows: its value, or how far that is from similar rows'."""
@@ -163,14 +168,30 @@ class Contents:
         if len(outputs) > 1 and not (follows_own_class or two_classes or self.task is SURVIVAL):
             return Evidence(self.scored_values)  # Values cover every output, and effects only one.
         rows = self.scored if len(self.scored) < len(self.fold) else slice(None)
-        on_target_scale = self.settings["scale"] in ("prediction", "probability")
-        if self.target is None or follows_own_class or not on_target_scale:
-            return Evidence(self.scored_values, self.effects[rows])
-        truth = labels_of(self.target).reshape(len(self.fold))
-        if self.task.has_classes:
-            truth = class_positions(truth, np.array(outputs, dtype=object)) == self.followed
-        residuals = truth.astype(float) - self.followed_prediction
-        return Evidence(self.scored_values, self.effects[rows], residuals[rows])
+        residuals = None if self.residuals is None else self.residuals[rows]
+        return Evidence(self.scored_values, self.effects[rows], residuals)
+
+    @cached_property
+    def true_classes(self) -> Array:
+        assert self.target is not None
+        return class_positions(
+            labels_of(self.target), np.array(self.settings["classes"], dtype=object)
+        )
+
+    @cached_property
+    def residuals(self) -> Array | None:
+        """The target less the followed prediction ``(rows,)``, where one target is on its scale."""
+        if self.effects is None or not isinstance(self.target, pd.Series) or self.task is SURVIVAL:
+            return None
+        if self.settings["output"] is None or self.settings["scale"] not in (
+            "prediction",
+            "probability",
+        ):
+            return None
+        truth = (
+            self.true_classes == self.followed if self.task.has_classes else labels_of(self.target)
+        )
+        return np.asarray(truth.astype(np.float64) - self.followed_prediction)
 
     def column(self, name: Hashable, rows: Array) -> Column:
         series = self.data.iloc[:, self.table.position(name, "data")]
@@ -203,7 +224,7 @@ class Contents:
             return np.full(len(self.fold), outputs.index(self.settings["output"]))
         if self.target is None:
             return leading_class(np.asarray(self.predictions))
-        return class_positions(labels_of(self.target), np.array(outputs, dtype=object))
+        return self.true_classes
 
     @cached_property
     def followed_prediction(self) -> Array:

@@ -18,7 +18,7 @@ import pandas as pd
 from cliqueml._analysis.contrasts import Contrast, contrast
 from cliqueml._analysis.regions import region_table
 from cliqueml._messages import CliqueWarning, check_choice, check_integer, show
-from cliqueml._result import evidence, file, pushes, words
+from cliqueml._result import errors, evidence, file, pushes, words
 from cliqueml._result.contents import Contents, RowError
 from cliqueml._typing import Array, Settings
 
@@ -358,6 +358,33 @@ class Explanation:
         if not found and (reason := contents.why_no_regions()):
             warnings.warn(f"No region was confirmed. {reason}", CliqueWarning, stacklevel=2)
         return region_table(found, partial(pushes.region_sentence, contents))
+
+    def errors(self) -> pd.DataFrame:
+        """Find rules for the rows where the loss is high, and say why.
+
+        As in `regions`, each is chosen on half of the rows and confirmed on the rest.
+
+        Returns
+        -------
+        DataFrame
+            Up to three rules, with the rule's columns as in `regions`, and:
+
+            - ``ratio``, ``ci_low``, ``ci_high``: ``loss_inside`` over ``loss_outside``.
+            - ``kind``: ``"biased"`` or ``"noisy"``. For classes, also ``"overconfident"``, or
+              ``"boundary"`` where the model expects its errors. None where it cannot be told.
+            - ``bias``: the mean prediction less the truth there.
+            - ``misleading``: the features whose other values would lower the loss there.
+            - ``sentence``: all of it in words.
+
+        Examples
+        --------
+        >>> import cliqueml as cq
+        >>> X, y = cq.datasets.interaction(1000)
+        >>> y = y.mask(X.v4 > 0.7, -y)  # Some labels have the wrong sign.
+        >>> cq.explain("linear", X, y).errors().by[0]
+        'v4'
+        """
+        return errors.error_table(self._contents, errors.find_failures(self._contents))
 
     def save(self, path: str | os.PathLike[str]) -> Path:
         """Write everything to one ``.clique`` file, which `load` reads in any later release.

@@ -37,3 +37,9 @@ def cell_text(value: Any) -> str:
     if pd.isna(value):
         return "missing"
     return f"{value:.5g}" if pd.api.types.is_float(value) else format_value(value)
+
+
+def joined(items: Iterable[Any]) -> str:
+    """Write "a, b and c"."""
+    *first, last = map(str, items)
+    return f"{', '.join(first)} and {last}" if first else last

@@ -40,10 +40,15 @@ def reworded(note: str) -> str:
     return _REWORD.get()(note)
 
 
-def loss_label(settings: Settings) -> str:
+def loss_title(settings: Settings) -> str:
     name = LOSSES[settings["loss"]].title if settings["loss"] in LOSSES else "custom loss"
     if "loss_parameter" in settings:
         name += f" at {', '.join(f'{one:g}' for one in np.ravel(settings['loss_parameter']))}"
+    return name
+
+
+def loss_label(settings: Settings) -> str:
+    name = loss_title(settings)
     return f"rise in {name}" if settings["labelled"] else f"change in output ({name})"
 
 

@@ -10,6 +10,7 @@ from cliqueml._method.replacements import Conditional, build_replacement, grid_k
 from cliqueml._method.skill import score_in_loss, score_with_offset
 from cliqueml._method.tasks import Errors
 from cliqueml._run import data_notes, notes
+from cliqueml._run.outside import outside_reference
 from cliqueml._run.plan import Plan
 from cliqueml._run.sweep import SweepResult, sweep
 from cliqueml._typing import Array, Assessment, ConditionalFit, SweepSettings
@@ -107,6 +108,7 @@ def _collect_notes(
         notes.no_skill(score, guess, len(scored)),
         notes.coarse_outputs(held_out, result.answers["squared_error"][scored]),
         data_notes.training_rows(held_out.table, plan.reference),
+        outside_reference(held_out.table, plan.reference),
         data_notes.duplicate_rows(held_out),
         data_notes.leaked_target(held_out, plan.grids, size, score),
     ]

@@ -26,6 +26,8 @@ _WALKED = (300, 2000)
 _PREDICTED = (12, 250)
 _SCREENING_SLOTS = 5
 _ADJUSTING_FEATURES = 20
+#: Weaker pairs keep an adjusted value of zero, and so a p-value of one.
+_MOST_TESTED = 200
 _MOST_TASK_ROWS = 1000
 #: The most predictions for which pairs count as cheap.
 _CHEAP_PREDICTIONS = 5_000_000
@@ -227,6 +229,7 @@ class _PairRun:
 
     def _adjusted(self, scores: Array, interactions: Array, order: Array) -> Array:
         """Give the values of what remains of the interactions. `order` lists the strongest first."""
+        order = order[:_MOST_TESTED]
         table = self.plan.held_out.table
         grids = [self.plan.grids[f] for f in self.leading[:_ADJUSTING_FEATURES]]
         columns = [

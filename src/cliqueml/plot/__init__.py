@@ -4,6 +4,7 @@ Each function draws on `ax`, or on a new figure, and returns the axes. None call
 Plots of single rows draw a labelled sample of large results; summaries use all rows.
 """
 
+from cliqueml.plot._comparison import comparison
 from cliqueml.plot._curves import curves
 from cliqueml.plot._features import beeswarm, ranking
 from cliqueml.plot._grids import heatmap, pixels, region_map
@@ -14,6 +15,7 @@ from cliqueml.plot._rows import box, effects, embedding, scatter
 __all__ = [
     "beeswarm",
     "box",
+    "comparison",
     "curves",
     "effects",
     "embedding",

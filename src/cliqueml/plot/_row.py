@@ -36,7 +36,10 @@ def row(
     contents = contents_of(explanation)
     top = explanation.top(row, k, by)
     i = contents.row(row)
-    labels = (f"{name} = {cell_text(value)}" for name, value in top.value.items())
+    labels = (
+        f"{contents.title(contents.position(name))} = {cell_text(value)}"
+        for name, value in top.value.items()
+    )
     has_effects = contents.effects is not None
     ax = style.list_axes(ax, labels, 8.6 if has_effects else 6.4, margin=1.9)
     colours = [style.BLUE if value >= 0 else style.ORANGE for value in top.importance]
@@ -50,7 +53,9 @@ def row(
     title = ax.set_title("\n".join(style.text(line, 72) for line in heading), loc="left")
     title.set_fontsize(11)
     last = _draw_effects(ax, contents, i, top, colours) if has_effects else ax
-    shown = style.share_of(len(top), len(contents.names), "features")
+    shown = style.share_of(
+        len(top), len(contents.names), "pairs" if contents.are_pairs else "features"
+    )
     remarks = "\n".join(filter(None, [shown, "± one standard error" * ("stderr" in top)]))
     if contents.settings["labelled"]:
         handles = [Patch(color=style.BLUE), Patch(color=style.ORANGE)]

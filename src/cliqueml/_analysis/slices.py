@@ -1,0 +1,108 @@
+"""Slices: rules for the rows where some score is high, chosen on half of the rows and confirmed on the rest."""
+
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+from scipy import special
+
+from cliqueml._analysis.means import Design, mean_gap
+from cliqueml._analysis.regions import halves, too_few
+from cliqueml._analysis.rules import Rule
+from cliqueml._analysis.search import Search
+from cliqueml._data.column import Column
+from cliqueml._typing import Array
+
+#: The chance of any false slice in one search, shared among the rules that are tried.
+_ALPHA = 0.01
+_FEWEST_INSIDE = 8
+#: A further slice must have this share of its rows outside the earlier ones.
+_LEAST_NEW = 0.5
+
+
+@dataclass(frozen=True, eq=False)
+class Slice:
+    """`inside` covers all rows. `confirming` lists the rows that did not choose the rule."""
+
+    rule: Rule
+    inside: Array
+    confirming: Array
+    alternatives: tuple[Hashable, ...]
+
+
+def tamed(values: Array) -> Array:
+    """Pull in the farthest values, so that a few rows cannot choose a rule."""
+    return np.asarray(np.clip(values, *np.quantile(values, [0.01, 0.99])))
+
+
+def find_slices(
+    score: Array,
+    names: Sequence[Hashable],
+    column_of: Callable[[Hashable], Column],
+    design: Design,
+    matters: Callable[[Array, Array], bool],
+    most: int,
+) -> list[Slice]:
+    """Find one slice after another, each among the rows that the earlier ones leave.
+
+    `matters` judges whether a sure difference is large enough, from the confirming rows inside and outside.
+    """
+    search_rows, confirm_rows = halves(design)
+    column_of = cache(column_of)
+    is_left = np.ones(len(score), dtype=bool)
+    found: list[Slice] = []
+    while len(found) < most:
+        searched = search_rows[is_left[search_rows]]
+        held = confirm_rows[is_left[confirm_rows]]
+        if too_few(searched, held):
+            break
+        search = Search(
+            {name: column_of(name).take(searched) for name in names}, design.weights[searched]
+        )
+        # Rows that either of two columns picks are two slices, each with its own cause.
+        rules = [
+            rule
+            for rule in search.rules(score[searched], [])
+            if rule.joint == "and" or len({one.column for one in rule.conditions}) == 1
+        ]
+        for rule in rules:
+            inside = rule.mask(column_of)
+            sides = (held[inside[held]], held[~inside[held]])
+            is_new = is_left[inside].sum() >= _LEAST_NEW * inside.sum()
+            if (
+                is_new
+                and _is_higher(score, *sides, design, _ALPHA / len(rules))
+                and matters(*sides)
+            ):
+                found.append(
+                    Slice(rule, inside, confirm_rows, search.near_copies(rule.conditions[0], []))
+                )
+                is_left &= ~inside
+                break
+        else:
+            break
+    return found
+
+
+def _is_higher(score: Array, inside: Array, outside: Array, design: Design, alpha: float) -> bool:
+    if min(len(inside), len(outside)) < _FEWEST_INSIDE:
+        return False
+    gap, error, degrees = mean_gap(score, outside, inside, design)
+    return bool(degrees >= 2 and special.stdtr(degrees, -gap / max(error, 1e-300)) < alpha)
+
+
+def rule_columns(found: Slice) -> dict[str, object]:
+    """Give the columns that describe a rule, as `regions` has them."""
+    first, *more = found.rule.conditions
+    n_inside = int(found.inside.sum())
+    return {
+        "by": first.column,
+        "threshold": first.threshold,
+        "rule": str(found.rule),
+        "n_inside": n_inside,
+        "n_outside": len(found.inside) - n_inside,
+        "by2": more[0].column if more else None,
+        "threshold2": more[0].threshold if more else np.nan,
+        "alternatives": found.alternatives,
+    }

@@ -1,0 +1,178 @@
+"""Where the model fails: slices of high loss, what kind of failure each is, and what misleads it there."""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+import pandas as pd
+
+from cliqueml._analysis.contrasts import size_ratio
+from cliqueml._analysis.means import mean_interval
+from cliqueml._analysis.regions import format_ratio
+from cliqueml._analysis.significance import mean_test
+from cliqueml._analysis.slices import Slice, find_slices, rule_columns, tamed
+from cliqueml._result import pushes
+from cliqueml._result.contents import Contents
+from cliqueml._result.figures import joined
+from cliqueml._typing import Array
+
+_MOST = 3
+_LEAST_RATIO = 1.6
+#: A model is biased in a slice if the mean residual makes this share of its squared error there.
+_BIAS_SHARE = 0.15
+#: A classifier knew its risk if its Brier loss is under this multiple of what it expected.
+_EXPECTED = 1.3
+_COLUMNS = [
+    "by", "threshold", "rule", "ratio", "ci_low", "ci_high", "n_inside", "n_outside", "loss_inside",
+    "loss_outside", "by2", "threshold2", "alternatives", "kind", "bias", "misleading", "sentence",
+]  # fmt: skip
+
+
+@dataclass(frozen=True, eq=False)
+class Failure:
+    """The ratio, its interval and the two losses come from the confirming rows."""
+
+    slice: Slice
+    ratio: float
+    interval: tuple[float, float]
+    loss_inside: float
+    loss_outside: float
+    kind: str | None
+    bias: float
+    misleading: tuple[Hashable, ...]
+
+
+def find_failures(contents: Contents) -> list[Failure]:
+    if not contents.settings["labelled"]:
+        raise ValueError("Without y there are no errors to find. Explain labelled rows.")
+    rows = contents.scored
+    if not len(rows):
+        return []
+    design = contents.design.take(rows)
+    loss = contents.baseline_loss[rows]
+    loss = loss - min(0.0, loss.min())  # A custom loss may be negative.
+
+    def matters(inside: Array, outside: Array) -> bool:
+        high, low = (
+            np.average(loss[side], weights=design.weights[side]) for side in (inside, outside)
+        )
+        return bool(high >= _LEAST_RATIO * low)
+
+    search = partial(
+        find_slices,
+        names=contents.rule_names,
+        column_of=partial(contents.column, rows=rows),
+        design=design,
+        matters=matters,
+    )
+    slices = []
+    if (brier := _brier(contents, rows)) is not None:  # First, where it is worse than it expects.
+        slices = search(brier[0] - brier[1], most=_MOST - 1)
+    for one in search(np.sqrt(tamed(loss)), most=_MOST):
+        if all((one.inside & other.inside).sum() < one.inside.sum() / 2 for other in slices):
+            slices.append(one)
+    failures = [_describe(contents, loss, one) for one in slices[:_MOST]]
+    return sorted(failures, key=lambda one: (one.kind == "boundary", -one.ratio))
+
+
+def _brier(contents: Contents, rows: Array) -> tuple[Array, Array] | None:
+    """Give each row's Brier loss, and the one that the model's own probabilities expect."""
+    if not contents.task.has_classes or contents.settings.get("scale") != "probability":
+        return None
+    chances = np.asarray(contents.predictions)[rows]
+    truth = contents.true_classes[rows, None] == np.arange(chances.shape[1])
+    return np.square(chances - truth).mean(axis=1), (chances * (1 - chances)).mean(axis=1)
+
+
+def _describe(contents: Contents, loss: Array, found: Slice) -> Failure:
+    design = contents.design.take(contents.scored)
+    held = found.confirming
+    inside = found.inside[held]
+    ratio, low, high = size_ratio(loss[held], inside, ~inside, design.take(held))
+    own = contents.baseline_loss[contents.scored][held]
+    a, b = (float(np.average(own[s], weights=design.weights[held][s])) for s in (inside, ~inside))
+    kind, bias = _kind(contents, contents.scored[held[inside]], contents.scored[held[~inside]])
+    return Failure(
+        found,
+        ratio,
+        (low, high),
+        a,
+        b,
+        kind,
+        bias,
+        _misleading(contents, contents.scored[found.inside]),
+    )
+
+
+def _kind(contents: Contents, rows: Array, others: Array) -> tuple[str | None, float]:
+    """Give the kind of failure in these rows, and the mean prediction less the truth."""
+    design = contents.design.take(rows)
+    residuals = contents.residuals
+    bias = np.nan
+    if residuals is not None and contents.settings["loss"] != "pinball":
+        mean, low, high = (float(one[0]) for one in mean_interval(-residuals[rows, None], design))
+        bias = mean
+        squares = np.average(np.square(residuals[rows]), weights=design.weights)
+        if low * high > 0 and mean**2 >= _BIAS_SHARE * squares:
+            return "biased", bias
+    if (brier := _brier(contents, rows)) is not None:
+        actual, expected = np.average(brier, axis=1, weights=design.weights)
+        return "boundary" if actual < _EXPECTED * expected else "overconfident", bias
+    if contents.task.has_classes and contents.settings.get("scale") == "margin":
+        lead = np.diff(np.sort(np.asarray(contents.predictions), axis=1)[:, -2:])[:, 0]
+        return "boundary" if lead[rows].mean() < 0.7 * lead[others].mean() else "noisy", bias
+    return None if np.isnan(bias) else "noisy", bias
+
+
+def _misleading(contents: Contents, rows: Array) -> tuple[Hashable, ...]:
+    """Name the features whose other values would surely lower the loss in these rows."""
+    design = contents.design.take(rows)
+    if design.n_units() < 3:
+        return ()
+    harm, p_values = mean_test(-contents.values[rows], design, 1.0)
+    loss = np.average(contents.baseline_loss[rows], weights=design.weights)
+    is_clear = (p_values < 0.05 / len(harm)) & (harm > 0.02 * abs(loss))
+    return tuple(contents.names[[f for f in np.argsort(-harm) if is_clear[f]][:3]])
+
+
+def sentence(contents: Contents, failure: Failure) -> str:
+    rule = failure.slice.rule
+    text = f"The loss is {format_ratio(failure.ratio)} higher where {rule}"
+    parts = [f"All of the loss lies where {rule}" if np.isinf(failure.ratio) else text]
+    if failure.kind == "biased":
+        size = pushes.amount(contents, failure.bias)
+        parts.append(
+            f"there, {pushes.output_name(contents)} is too {'high' if failure.bias > 0 else 'low'} by {size} on average"
+        )
+    elif failure.kind is not None:
+        parts.append(_KINDS[failure.kind])
+    if failure.misleading:
+        parts.append(
+            f"{joined(failure.misleading)} mislead{'s' * (len(failure.misleading) == 1)} it there"
+        )
+    return "; ".join(parts)
+
+
+_KINDS = {
+    "noisy": "there, the model is noisy rather than biased",
+    "boundary": "these rows just lie near the decision boundary, where the model expects to err",
+    "overconfident": "there, the model is surer than it should be",
+}
+
+
+def error_table(contents: Contents, failures: list[Failure]) -> pd.DataFrame:
+    lines = [
+        rule_columns(one.slice)
+        | {
+            name: getattr(one, name)
+            for name in ("ratio", "loss_inside", "loss_outside", "kind", "bias", "misleading")
+        }
+        | {
+            "ci_low": one.interval[0],
+            "ci_high": one.interval[1],
+            "sentence": sentence(contents, one),
+        }
+        for one in failures
+    ]
+    return pd.DataFrame(lines, columns=_COLUMNS)

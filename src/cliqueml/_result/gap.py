@@ -1,0 +1,134 @@
+"""The numbers of a comparison: the gap between two runs, who carries it, and where it lies."""
+
+from dataclasses import dataclass
+from functools import cached_property, partial
+
+import numpy as np
+import pandas as pd
+
+from cliqueml._analysis.means import Design, mean_interval, two_sample_interval
+from cliqueml._analysis.slices import Slice, find_slices, rule_columns, tamed
+from cliqueml._result.contents import Contents
+from cliqueml._typing import Array
+
+_MOST_REGIONS = 2
+#: In a region, the winner's loss is at most this share of the loser's.
+_CLEAR_WIN = 0.85
+REGION_COLUMNS = [
+    "higher", "by", "threshold", "rule", "a", "b", "difference", "ci_low", "ci_high", "n_inside",
+    "n_outside", "by2", "threshold2", "alternatives",
+]  # fmt: skip
+
+
+@dataclass(frozen=True, eq=False)
+class Gap:
+    """The runs' `totals` are their losses or, without labels, their predictions."""
+
+    a: Contents
+    b: Contents
+    paired: bool
+
+    @property
+    def labelled(self) -> bool:
+        return self.a.settings["labelled"]
+
+    @cached_property
+    def rows(self) -> tuple[Array, Array]:
+        if not self.paired:
+            return self.a.scored, self.b.scored
+        both = np.intersect1d(self.a.scored, self.b.scored)
+        if not self.a.design.weights[both].any():
+            raise ValueError("No row was held out in both runs. Give both the same cv.")
+        return both, both
+
+    @cached_property
+    def designs(self) -> tuple[Design, Design]:
+        first = self.a.design.take(self.rows[0])
+        second = self.b.design.take(self.rows[1])
+        if not self.paired:
+            return first, second
+        grouped = second if first.groups is None else first
+        return grouped, grouped
+
+    @cached_property
+    def totals(self) -> list[Array]:
+        return [
+            (one.baseline_loss if self.labelled else one.followed_prediction)[rows]
+            for one, rows in zip((self.a, self.b), self.rows, strict=True)
+        ]
+
+    def _means(self, first: Array, second: Array) -> Array:
+        """Give, for each column: a's mean, b's mean, their difference and its interval."""
+        a, b = (
+            np.average(x, axis=0, weights=d.weights)
+            for x, d in zip((first, second), self.designs, strict=True)
+        )
+        if self.paired:
+            return np.column_stack([a, b, *mean_interval(second - first, self.designs[0])])
+        return np.column_stack([a, b, *two_sample_interval(first, second, *self.designs)])
+
+    @cached_property
+    def overall(self) -> pd.Series:
+        means = self._means(*(total[:, None] for total in self.totals))[0]
+        return pd.Series(means, ["a", "b", "difference", "ci_low", "ci_high"])
+
+    @property
+    def is_clear(self) -> bool:
+        is_rounding = abs(self.overall.difference) <= 1e-9 * abs(self.overall.a)
+        return bool(self.overall.ci_low * self.overall.ci_high > 0 and not is_rounding)
+
+    @cached_property
+    def table(self) -> pd.DataFrame:
+        what = "values" if self.labelled else "effects"
+        first = self.a.matrix(what)[self.rows[0]]
+        second = self.b.matrix(what)[self.rows[1]][
+            :, [self.b.position(name) for name in self.a.names]
+        ]
+        by_size = (
+            self.paired and not self.labelled
+        )  # Over its own grid, a feature's effects cancel.
+        means = (
+            self._means(np.abs(first), np.abs(second)) if by_size else self._means(first, second)
+        )
+        table = pd.DataFrame(means, self.a.names, self.overall.index)
+        table["share_of_gap"] = np.nan
+        if not self.is_clear or by_size:
+            return table.sort_values("difference", key=np.abs, ascending=False, kind="stable")
+        sign = -1 if self.labelled else 1
+        table["share_of_gap"] = sign * table.difference / self.overall.difference + 0.0
+        return table.sort_values("share_of_gap", ascending=False, kind="stable")
+
+    @cached_property
+    def regions(self) -> pd.DataFrame:
+        """Give the slices where one run's total is higher than the other's, and more so than elsewhere."""
+        rows = self.rows[0]
+        names = [name for name in self.a.rule_names if self.b.table.has(name)]
+        column_of = partial(self.a.column, rows=rows)
+        lines = []
+        for higher, (low, high) in (("a", self.totals[::-1]), ("b", self.totals)):
+            matters = partial(self._is_clearly_higher, low, high)
+            found = find_slices(
+                tamed(high - low), names, column_of, self.designs[0], matters, _MOST_REGIONS
+            )
+            lines += [{"higher": higher} | self._region_line(one) for one in found]
+        table = pd.DataFrame(lines, columns=REGION_COLUMNS)
+        return table.sort_values("difference", key=np.abs, ascending=False, ignore_index=True)
+
+    def _is_clearly_higher(self, low: Array, high: Array, inside: Array, outside: Array) -> bool:
+        design = self.designs[0].take(inside)
+        (mean,), (bound,), _ = mean_interval((high - low)[inside, None], design)
+        size = np.average(high[inside], weights=design.weights) if self.labelled else high.std()
+        return bool(bound > 0 and mean >= (1 - _CLEAR_WIN) * abs(size))
+
+    def _region_line(self, found: Slice) -> dict[str, object]:
+        rows = found.confirming[found.inside[found.confirming]]
+        design = self.designs[0].take(rows)
+        a, b = (total[rows] for total in self.totals)
+        difference, low, high = (one[0] for one in mean_interval((b - a)[:, None], design))
+        means = {
+            "a": np.average(a, weights=design.weights),
+            "b": np.average(b, weights=design.weights),
+        }
+        return (
+            rule_columns(found) | means | {"difference": difference, "ci_low": low, "ci_high": high}
+        )

@@ -1,0 +1,119 @@
+"""A comparison in words."""
+
+from typing import Any
+
+import pandas as pd
+
+from cliqueml._method.replacements import GRIDS
+from cliqueml._result import pushes, words
+from cliqueml._result.comparable import SAME_REFERENCE
+from cliqueml._result.figures import joined, numbers
+from cliqueml._result.gap import Gap
+
+_SHOWN = 8
+_LEAST_SHARE = 0.1
+
+
+def heading(gap: Gap) -> str:
+    first, second = (one.settings["model"] for one in (gap.a, gap.b))
+    if gap.paired:
+        return f"Two models on the same {len(gap.rows[0]):,} rows: a is {first}, and b is {second}."
+    sizes = f"a has {len(gap.rows[0]):,} and b has {len(gap.rows[1]):,}"
+    return f"Two sets of rows: {sizes}." + f" The models differ too: {first} and {second}." * (
+        first != second
+    )
+
+
+def measure(gap: Gap) -> str:
+    """Name the total that is compared."""
+    if gap.labelled:
+        return f"the {words.loss_title(gap.a.settings)}"
+    return pushes.output_name(gap.a)
+
+
+def verdict(gap: Gap) -> str:
+    a, b, difference, low, high = numbers(gap.overall)
+    figures = f"{a} in a and {b} in b, a difference of {difference} (95% interval {low} to {high})"
+    if not gap.is_clear:
+        return f"There is no clear difference: on average, {measure(gap)} is {figures}."
+    if not gap.labelled:
+        return f"The predictions moved: on average, {measure(gap)} is {figures}."
+    better = "a" if gap.overall.difference > 0 else "b"
+    lead = f"Model {better} is better" if gap.paired else f"The model does better on {better}"
+    return f"{lead}: on average, {measure(gap)} is {figures}."
+
+
+def carriers(gap: Gap) -> str | None:
+    """Name the features with a sure, positive share of the gap."""
+    table = gap.table
+    if table.share_of_gap.isna().all():
+        return None
+    clear = table[(table.share_of_gap >= _LEAST_SHARE) & (table.ci_low * table.ci_high > 0)].head(3)
+    if not len(clear):
+        return "No single feature clearly carries the difference."
+    names = joined([f"{name} ({share:.0%})" for name, share in clear.share_of_gap.items()])
+    text = f"The difference is carried by {names}."
+    if gap.labelled and not gap.paired:
+        text += " A feature that breaks loses importance, since its own values no longer help."
+    return text
+
+
+def region_sentence(gap: Gap, region: Any) -> str:
+    a, b = numbers([region.a, region.b])
+    if gap.labelled:
+        winner = "b" if region.higher == "a" else "a"
+        return f"Model {winner} wins where {region.rule}: there, {measure(gap)} is {a} for a and {b} for b"
+    return f"Model {region.higher} predicts more where {region.rule}: there, {measure(gap)} is {a} for a and {b} for b"
+
+
+def notes(gap: Gap) -> list[str]:
+    found = []
+    grid = GRIDS.get(gap.a.settings["grid"])
+    if gap.paired and grid and grid.has_extremes and (gap.table.share_of_gap < -0.25).any():
+        found.append(
+            "Some shares are negative, as they are when only one model extrapolates to the grid's "
+            "extremes. Explain both with grid='midpoint'."
+        )
+    if not gap.paired and not all("grid_digest" in one.settings for one in (gap.a, gap.b)):
+        found.append(
+            f"A file from cliqueml 1.0.0 does not record its grid, and the shares hold only "
+            f"if both are the same. {SAME_REFERENCE}"
+        )
+    for name, one in (("a", gap.a), ("b", gap.b)):
+        found += [f"In {name}: {note}" for note in one.notes]
+    return [words.reworded(note) for note in found]
+
+
+def feature_title(gap: Gap) -> str:
+    if gap.labelled:
+        return f"Mean importance ({words.loss_label(gap.a.settings)})"
+    return f"Mean {'size of the ' * gap.paired}effect on {pushes.output_name(gap.a)}"
+
+
+def feature_table(gap: Gap, most: int = _SHOWN) -> pd.DataFrame:
+    top = gap.table.head(most)
+    texts = iter(numbers(top[["a", "b", "difference", "ci_low", "ci_high"]].to_numpy().ravel()))
+    lines = [
+        [next(texts), next(texts), next(texts), f"{next(texts)} to {next(texts)}"]
+        for _ in top.index
+    ]
+    table = pd.DataFrame(lines, top.index.rename(None), ["a", "b", "b - a", "95% interval"])
+    if top.share_of_gap.notna().any():
+        table["share of gap"] = top.share_of_gap.map("{:.0%}".format)
+    return table
+
+
+def as_text(gap: Gap) -> str:
+    lines = [
+        heading(gap),
+        verdict(gap),
+        carriers(gap),
+        "",
+        f"{feature_title(gap)}:",
+        feature_table(gap).to_string(),
+    ]
+    lines += [f"... and {len(gap.table) - _SHOWN:,} more features"] * (len(gap.table) > _SHOWN)
+    if gap.paired and len(gap.regions):
+        lines += ["", *(f"{region_sentence(gap, region)}." for region in gap.regions.itertuples())]
+    lines += [f"\nNote: {note}" for note in notes(gap)]
+    return "\n".join(line for line in lines if line is not None)
