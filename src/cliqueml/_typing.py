@@ -85,6 +85,9 @@ class Settings(SweepSettings, Assessment):
     unused_columns: list[Hashable]
     #: Equal for two runs whose grids hold the same values.
     grid_digest: NotRequired[str]
+    #: The file that the command read, and its rows without a target.
+    source: NotRequired[str]
+    rows_left_out: NotRequired[int]
     outputs: NotRequired[list[Any]]
     output: NotRequired[Any]
     scale: NotRequired[Scale]

@@ -132,3 +132,18 @@ def test_phate_gives_an_embedding(exp):
 def test_bad_arguments_are_named(exp, call, message):
     with pytest.raises((ValueError, TypeError), match=message):
         call(exp)
+
+
+@pytest.mark.filterwarnings("error:Glyph")
+def test_a_name_gets_any_installed_font_that_has_its_letters():
+    X, y = cq.datasets.interaction(60)
+    name = "\N{HIRAGANA LETTER NO}"  # Of matplotlib's own fonts, only STIX has it.
+    exp = cq.explain("linear", X.rename(columns={"v1": name}), y)
+    for ax in (cq.plot.ranking(exp), cq.plot.effects(exp, name), cq.plot.row(exp, 0)):
+        ax.figure.canvas.draw()
+
+
+def test_a_row_s_position_and_label_are_told_apart():
+    X, y = cq.datasets.interaction(60)
+    exp = cq.explain("linear", X[::-1], y[::-1])
+    assert cq.plot.row(exp, 5).get_title("left").startswith("Row at position 5, labelled 54")

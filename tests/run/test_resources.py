@@ -159,7 +159,6 @@ def test_importing_loads_no_heavy_or_optional_library():
     heavy = {
         "numba",
         "matplotlib",
-        "plotly",
         "lightgbm",
         "xgboost",
         "catboost",

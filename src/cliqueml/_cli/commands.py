@@ -97,6 +97,8 @@ def explain(
             exp = runs.cross_validated(frame, labels, fit, sweep)
         else:
             exp = runs.fitted(model, frame, labels, fit, trained, reading, sweep)
+        if found is not None:
+            exp = runs.with_source(exp, path, found)
         writers[outputs.IMPORTANCE] = lambda path: path.write_bytes(tables.importance_csv(exp))
         writers[outputs.EFFECTS] = lambda path: path.write_bytes(tables.effects_csv(exp))
     writers[outputs.RESULT] = exp.save

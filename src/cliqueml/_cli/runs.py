@@ -11,7 +11,7 @@ import pandas as pd
 
 import cliqueml as cq
 from cliqueml._cli.flags import FileFlags, FitFlags, ModelFlags, SweepFlags
-from cliqueml._files.tables import check_names, read_table
+from cliqueml._files.tables import Reading, check_names, read_table
 from cliqueml._method.pairs import IfCheap
 from cliqueml._models.columns import trained_names
 from cliqueml._models.presets import Preset
@@ -79,6 +79,15 @@ def fitted(
     options |= {"groups": fit.groups, "sample_weight": fit.sample_weight}
     with _client(sweep) as client:
         return cq.explain_fitted(model, frame, target, client=client, **options)
+
+
+def with_source(explanation: cq.Explanation, path: Path, reading: Reading) -> cq.Explanation:
+    """Record the file, so that the report can name each row's line."""
+    contents = explanation._contents
+    settings = contents.settings.copy()
+    settings["source"] = path.name
+    settings["rows_left_out"] = reading.left_out
+    return cq.Explanation(replace(contents, settings=settings, lines=reading.lines))
 
 
 def streamed(

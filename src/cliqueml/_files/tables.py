@@ -21,6 +21,7 @@ from cliqueml._messages import first_line, listing, suggestion
 from cliqueml._stream.partitions import Expected
 from cliqueml._stream.reader import read_frame
 from cliqueml._stream.storage import locate
+from cliqueml._typing import Array
 
 _ID_NAME = re.compile(
     r"(?i:(^|[ _.-])(id|uuid))$|^(?i:id[ _].*|index|key|rownames?|row|nr|no\.?|#)$|[a-z](ID|Id)$"
@@ -38,6 +39,8 @@ class Reading:
     label: str | None
     left_out: int
     remarks: list[str]
+    #: The line on which each row stands, in a file that has lines.
+    lines: Array | None
 
     def kinds(self) -> dict[str, list[str]]:
         kinds: dict[str, list[str]] = {}
@@ -61,9 +64,11 @@ def read_table(path: Path, hints: Hints, expected: Expected | None = None) -> Re
         if path.is_dir() or data.startswith(b"PAR1"):
             frame = _read_parquet(path if path.is_dir() else io.BytesIO(data), hints, expected)
             n_read = len(frame)
+            lines = None
             facts = ["Parquet"]
         else:
-            frame, n_read, facts = _read_cells(data, hints, remarks)
+            frame, lines, facts = _read_cells(data, hints, remarks)
+            n_read = len(lines)
     except MemoryError:
         raise ReadError(
             "The file does not fit in memory. Save it as Parquet, and pass --stream with a "
@@ -71,21 +76,24 @@ def read_table(path: Path, hints: Hints, expected: Expected | None = None) -> Re
         ) from None
     if hints.missing:
         frame = _without_missing(frame, hints)
+    lines = None if lines is None else lines[frame.index]
     frame, label = _take_label(frame, hints, remarks)
     if hints.target is not None:
-        frame = frame[frame[hints.target].notna()]
+        has_target = frame[hints.target].notna().to_numpy()
+        frame = frame[has_target]
+        lines = None if lines is None else lines[has_target]
     remarks += _case_remarks(frame)
     if not len(frame):
         raise ReadError(
             "No row has a value of the target." if n_read else "The file has no rows of data."
         )
-    return Reading(frame, ", ".join(facts), label, n_read - len(frame), remarks)
+    return Reading(frame, ", ".join(facts), label, n_read - len(frame), remarks, lines)
 
 
 def _read_cells(
     data: bytes, hints: Hints, remarks: list[str]
-) -> tuple[pd.DataFrame, int, list[str]]:
-    """Give the rows that have a target, the number of all rows, and the format in words."""
+) -> tuple[pd.DataFrame, Array, list[str]]:
+    """Give the rows that have a target, the lines of all rows, and the format in words."""
     is_workbook = data.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0"))
     sheet = read_workbook(data, hints) if is_workbook else read_text(data, hints)
     body, named, header_line = layout.cut_table(sheet, hints, remarks)
@@ -104,7 +112,7 @@ def _read_cells(
                 advice = f"If it means missing, pass --missing {word!r}."
                 remarks.append(f"The target {word!r} counts as a class. {advice}")
     header = f"header on line {header_line}" if header_line else "no header"
-    return frame, len(rows), [sheet.description, header, *conventions]
+    return frame, body.lines, [sheet.description, header, *conventions]
 
 
 def _without_missing(frame: pd.DataFrame, hints: Hints) -> pd.DataFrame:

@@ -1,85 +1,193 @@
-"""The sample of rows that the report's explorer draws, as JSON-ready data."""
+"""The rows that the report's script draws, as JSON. Numbers travel as base64 arrays."""
 
+import base64
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from cliqueml._data.column import column_from_series
+from cliqueml._method.effects import leading_class
+from cliqueml._method.tasks import SURVIVAL
+from cliqueml._result import pushes
 from cliqueml._result.contents import Contents
+from cliqueml._result.errors import Failure
 from cliqueml._result.figures import cell_text
 from cliqueml._typing import Array
 
-#: Together these keep the data under about 8 MB, and the drawing quick.
-_MOST_ROWS = 4000
-_MOST_CELLS = 200_000
+#: Together these keep the file under about 9 MB, and the page quick.
+_MOST_ROWS = 20_000
+_MOST_BYTES = 8_200_000
+_MOST_FEATURES = 200
+_MOST_PAIRS = 15
 _MOST_COLUMNS = 300
 _LONGEST_TEXT = 200
+_WORST = 12
 
 
-def _numbers(values: Array, digits: int) -> list[float | None]:
-    return [float(f"{value:.{digits}g}") if np.isfinite(value) else None for value in values]
+def _packed(values: Array, dtype: str = "<f8") -> dict[str, str]:
+    """Use the narrowest type that holds the numbers exactly, or else `dtype`."""
+    cast = values.astype("<f8")
+    with np.errstate(all="ignore"):
+        if np.array_equal(values.astype("u1"), values):
+            cast = values.astype("u1")
+        elif np.array_equal(values.astype("<f4"), values, equal_nan=True):
+            cast = values.astype("<f4")
+        elif 1e-30 < np.nanmax(np.abs(values)) < 1e30:
+            cast = values.astype(dtype)
+    return {
+        "type": cast.dtype.name.capitalize(),
+        "bytes": base64.b64encode(cast.tobytes()).decode(),
+    }
 
 
 def _variable(name: Any, series: pd.Series) -> dict[str, Any]:
     column = column_from_series(series, name)
-    if column.kind == "level":
+    if column.kind == "level" or column.keys.dtype.kind == "m":
         codes, levels = pd.factorize(series, sort=True)
         names = [cell_text(level)[:_LONGEST_TEXT] for level in levels]
+        return _levels(name, names, np.where(codes < 0, np.nan, codes))
+    if column.kind == "date":
+        local = (
+            series.dt.tz_localize(None) if isinstance(series.dtype, pd.DatetimeTZDtype) else series
+        )
         return {
             "name": str(name),
-            "kind": "level",
-            "levels": names,
-            "values": [None if c < 0 else int(c) for c in codes],
+            "kind": "date",
+            "values": _packed(1000 * column_from_series(local, name).floats()),
         }
-    if column.keys.dtype.kind == "M":
-        return {"name": str(name), "kind": "date", "values": _numbers(1000 * column.floats(), 15)}
-    infinite = {
-        int(i): cell_text(series.iloc[i]) for i in np.flatnonzero(np.isinf(column.floats()))
-    }
-    return {
-        "name": str(name),
-        "kind": "number",
-        "values": _numbers(column.floats(), 10),
-        "infinite": infinite,
-    }
+    found = {"name": str(name), "kind": "number", "values": _packed(column.floats())}
+    if column.keys.dtype == np.float32 or (
+        column.keys.dtype.kind in "iu" and np.abs(column.floats()).max() > 2**53
+    ):
+        return found | {"digits": 7 if column.keys.dtype == np.float32 else 15}
+    return found
 
 
-def row_data(contents: Contents, features: list[Any]) -> dict[str, Any]:
-    """`features` are the leading ones, in order."""
-    needed = [contents.columns[name][0] for name in features]
-    columns = list(dict.fromkeys([*needed, *contents.table.names]))[:_MOST_COLUMNS]
-    n = min(len(contents.scored), _MOST_ROWS, _MOST_CELLS // len(columns))
-    picks = np.sort(np.random.default_rng(0).choice(len(contents.scored), n, replace=False))
-    rows = contents.scored[picks]
+def _levels(name: Any, levels: list[str], codes: Array) -> dict[str, Any]:
+    return {"name": str(name), "kind": "level", "levels": levels, "values": _packed(codes)}
+
+
+def _choose_rows(contents: Contents, columns: list[Any], n_answers: int) -> tuple[Array, int]:
+    """Give all rows if they fit; else a sample, and after it the worst rows that it lacks."""
+    scored = contents.scored
+    probe = contents.data.iloc[scored[:: max(1, len(scored) // 200)]]
+    texts = [
+        probe.index,
+        *(
+            probe[name]
+            for name in columns
+            if probe[name].dtype.kind == "O" and probe[name].nunique() > len(probe) / 2
+        ),
+    ]
+    text_bytes = sum(
+        np.mean([len(ascii(str(one)[:_LONGEST_TEXT])) + 2 for one in part]) for part in texts
+    )
+    row_bytes = (8 * len(columns) + 4 * n_answers + 48) * 4 / 3 + text_bytes
+    most = min(_MOST_ROWS, int(_MOST_BYTES / row_bytes))
+    if len(scored) <= most:
+        return scored, len(scored)
+    sample = np.sort(np.random.default_rng(0).choice(scored, most, replace=False))
+    worst = scored[np.argsort(-contents.baseline_loss[scored], kind="stable")[:_WORST]]
+    return np.append(sample, np.setdiff1d(worst, sample)), most
+
+
+def row_data(contents: Contents, failures: list[Failure], side: int | None) -> dict[str, Any]:
+    names = list(contents.ranking.index[: None if side else _MOST_FEATURES])
+    pairs = contents.pairs
+    pair_names = [] if pairs is None else list(pairs.ranking.index[:_MOST_PAIRS])
+    needed = [contents.columns[name][0] for name in names]
+    needed += [own[0] for own in (contents if pairs is None else pairs).members.values()]
+    columns = list(
+        dict.fromkeys([*needed, *contents.table.names[: max(0, _MOST_COLUMNS - len(names))]])
+    )
+    per_feature = 1 + (contents.effects is not None) + (contents.stderr is not None)
+    rows, n_sampled = _choose_rows(contents, columns, per_feature * (len(names) + len(pair_names)))
+    places = np.searchsorted(contents.scored, rows)
     variables = [_variable(name, contents.variable(name, "report").iloc[rows]) for name in columns]
-    target = None
-    if isinstance(contents.target, pd.Series):
-        series = contents.target.iloc[rows]
-        series = series.astype("category") if contents.task.has_classes else series
-        target = len(variables)
-        variables.append(_variable("target" if series.name is None else series.name, series))
+    outcome = _outcome(contents, rows, variables)
+    for failure in failures:
+        levels = [str(failure.slice.rule), "Elsewhere"]
+        variables.append(_levels(f"High error: {levels[0]}", levels, ~failure.slice.inside[places]))
     regions = {region.feature: region for region in contents.regions()}
 
-    def feature(name: Any) -> dict[str, Any]:
-        f = contents.position(name)
-        region = regions.get(name)
+    def feature(owner: Contents, name: Any) -> dict[str, Any]:
+        f = owner.position(name)
+        members = [owner.members[one] for one in name] if owner.are_pairs else [owner.columns[name]]
+        region = regions.get(name) if owner is contents else None
+        answers = {key: getattr(owner, key) for key in ("values", "effects", "stderr")}
         return {
-            "name": str(name),
-            "variable": columns.index(contents.columns[name][0]),
-            "isGroup": len(contents.columns[name]) > 1,
-            "values": _numbers(contents.values[rows, f], 4),
-            "stderr": None if contents.stderr is None else _numbers(contents.stderr[rows, f], 2),
-            "region": region and {
-                "name": "Region", "kind": "level", "levels": [str(region.rule), "Elsewhere"],
-                "values": (~region.inside[picks]).astype(int).tolist(), "sentence": region.sentence,
-            },
-        }  # fmt: skip
+            key: _packed(matrix[rows, f], "<f4")
+            for key, matrix in answers.items()
+            if matrix is not None
+        } | {
+            "name": owner.title(f),
+            "place": f,
+            "isPair": owner is not contents,
+            "variables": [columns.index(own[0]) for own in members],
+            "isGroup": any(len(own) > 1 for own in members),
+            "output": None if owner.effects is None else pushes.output_name(owner),
+            "inPoints": owner.effects is not None and pushes.is_in_points(owner),
+            "region": region
+            and _levels("Region", [str(region.rule), "Elsewhere"], ~region.inside[places]),
+        }
 
+    index = contents.data.index[rows]
+    is_positions = index.dtype.kind in "iu" and np.array_equal(index, rows)
     return {
-        "labels": [str(label)[:_LONGEST_TEXT] for label in contents.data.index[rows]],
-        "loss": _numbers(contents.baseline_loss[rows], 4),
+        "n": len(rows),
+        "nSampled": n_sampled,
+        "positions": _packed(rows),
+        "weights": None if contents.weights is None else _packed(contents.weights[rows], "<f4"),
+        "lines": None if contents.lines is None else _packed(contents.lines[rows]),
+        "labels": None if is_positions else [str(label)[:_LONGEST_TEXT] for label in index],
         "variables": variables,
-        "target": target,
-        "features": [feature(name) for name in features],
+        "features": [feature(contents, name) for name in names]
+        + [feature(pairs, name) for name in pair_names if pairs],
+        "side": side,
+        "nWorst": _WORST,
+        **outcome,
     }
+
+
+def _outcome(contents: Contents, rows: Array, variables: list[dict[str, Any]]) -> dict[str, Any]:
+    """Add the truth, the prediction and the error to `variables`, and give their places."""
+    found: dict[str, Any] = {
+        "truth": [],
+        "isSurvival": contents.task is SURVIVAL and contents.target is not None,
+    }
+
+    def add(variable: dict[str, Any]) -> int:
+        variables.append(variable)
+        return len(variables) - 1
+
+    if found["isSurvival"]:
+        time, event = contents.outcomes[rows].T
+        found["truth"] = [
+            add(_variable("Time", pd.Series(time))),
+            add(_levels("Outcome", ["censored", "event"], event)),
+        ]
+    elif contents.target is not None:
+        target = contents.target
+        parts = (
+            [(target.name, target)] if isinstance(target, pd.Series) else list(target.items())[:10]
+        )
+        for name, series in parts:
+            series = series.astype("category") if contents.task.has_classes else series
+            found["truth"].append(
+                add(_variable("The target" if name is None else name, series.iloc[rows]))
+            )
+    if contents.predictions is not None:
+        found["prediction"] = add(
+            _variable("The prediction", pd.Series(contents.followed_prediction[rows]))
+        )
+        found["inPoints"] = contents.settings["scale"] in ("probability", "label")
+        found["output"] = pushes.prediction_name(contents)
+        if contents.task.has_classes:
+            labels = [cell_text(label) for label in contents.settings["outputs"]]
+            found["chosen"] = add(
+                _levels("The likeliest class", labels, leading_class(contents.predictions[rows]))
+            )
+    if contents.settings["labelled"]:
+        found["loss"] = add(_variable("The error", pd.Series(contents.baseline_loss[rows])))
+    return found

@@ -29,6 +29,7 @@ ROW_ARRAYS = (
     "predictions",
     "centres",
     "adjusted",
+    "lines",
     "baseline_loss",
     "fold",
     "stderr",
@@ -61,6 +62,8 @@ class Contents:
     predictions: Array | None = None
     #: On a conditional grid, the typical value ``(rows, features)`` in rows like each.
     centres: Array | None = None
+    #: The line of the file on which each row stands, if the command read one.
+    lines: Array | None = None
     pairs: Contents | None = None
     #: Of pairs: the columns of each member, and the values that remain beyond main effects.
     members: dict[Hashable, list[Hashable]] = field(default_factory=dict)

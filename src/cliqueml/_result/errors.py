@@ -136,10 +136,10 @@ def _misleading(contents: Contents, rows: Array) -> tuple[Hashable, ...]:
     return tuple(contents.names[[f for f in np.argsort(-harm) if is_clear[f]][:3]])
 
 
-def sentence(contents: Contents, failure: Failure) -> str:
+def sentence(contents: Contents, failure: Failure, loss: str = "loss") -> str:
     rule = failure.slice.rule
-    text = f"The loss is {format_ratio(failure.ratio)} higher where {rule}"
-    parts = [f"All of the loss lies where {rule}" if np.isinf(failure.ratio) else text]
+    text = f"The {loss} is {format_ratio(failure.ratio)} higher where {rule}"
+    parts = [f"All of the {loss} lies where {rule}" if np.isinf(failure.ratio) else text]
     if failure.kind == "biased":
         size = pushes.amount(contents, failure.bias)
         parts.append(

@@ -36,7 +36,7 @@ def cell_text(value: Any) -> str:
         return f"({', '.join(map(cell_text, value[:4]))}{', …' * (len(value) > 4)})"
     if pd.isna(value):
         return "missing"
-    return f"{value:.5g}" if pd.api.types.is_float(value) else format_value(value)
+    return str(value).removesuffix(".0") if pd.api.types.is_float(value) else format_value(value)
 
 
 def joined(items: Iterable[Any]) -> str:

@@ -27,7 +27,7 @@ _MOST_MANIFEST_BYTES = 2**27
 _MATRICES = ("values", "stderr", "effects", "predictions", "centres", "adjusted")
 #: What pairs have of their own, besides their names and settings.
 _OF_PAIRS = ("values", "stderr", "effects", "adjusted")
-_PER_ROW = {"baseline_loss": "f8", "fold": "i8", "weights": "f8", "groups": "i8"}
+_PER_ROW = {"baseline_loss": "f8", "fold": "i8", "weights": "f8", "groups": "i8", "lines": "i8"}
 
 
 class _RefusedError(ValueError):

@@ -117,10 +117,23 @@ def output_name(contents: Contents, k: int | None = None) -> str:
     return f"{lead[settings['scale']] if additive == 'output' else f'the {additive} of'} {subject}"
 
 
+def prediction_name(contents: Contents, k: int | None = None) -> str:
+    """Name the prediction itself. The effects of pairs are on another scale."""
+    if not contents.are_pairs:
+        return output_name(contents, k)
+    settings = contents.settings.copy()
+    settings["additive_scale"] = "output"
+    return output_name(replace(contents, settings=settings), k)
+
+
+def is_in_points(contents: Contents) -> bool:
+    has_link = contents.settings.get("additive_scale", "output") != "output"
+    return not has_link and contents.settings["scale"] in ("probability", "label")
+
+
 def amount(contents: Contents, change: float) -> str:
     """Write the size of a change in the prediction's own units."""
-    has_link = contents.settings.get("additive_scale", "output") != "output"
-    if has_link or contents.settings["scale"] not in ("probability", "label"):
+    if not is_in_points(contents):
         return number(abs(change))
     points = f"{float(f'{100 * abs(change):.2g}'):g}"
     return f"{points} point{'s' * (points != '1')}"

@@ -14,8 +14,8 @@ from cliqueml._method.effects import leading_class
 from cliqueml._method.losses import LOSSES
 from cliqueml._method.tasks import TASKS
 from cliqueml._result.contents import Contents
-from cliqueml._result.figures import cell_text, number, numbers
-from cliqueml._result.pushes import output_name
+from cliqueml._result.figures import cell_text, joined, number, numbers
+from cliqueml._result.pushes import output_name, prediction_name
 from cliqueml._typing import Score, Settings
 
 _SHOWN = 8
@@ -117,7 +117,9 @@ def leaders_sentence(summary: pd.DataFrame) -> str:
         return "No feature clearly matters to the model."
     if len(names) == 1:
         return f"The model relies mainly on {names[0]}."
-    return f"The model relies most on {', '.join(names[:-1])} and {names[-1]}, in that order."
+    leaders = clear.head(len(names))
+    are_apart = (leaders.ci_low.to_numpy()[:-1] > leaders.ci_high.to_numpy()[1:]).all()
+    return f"The model relies most on {joined(names)}{', in that order' * bool(are_apart)}."
 
 
 def row_title(contents: Contents, i: int) -> str:
@@ -131,7 +133,7 @@ def outcome_sentence(contents: Contents, i: int) -> str:
     outcome = contents.outcome(i)
     value = outcome["prediction"]
     is_share = contents.settings["scale"] in ("probability", "label")
-    name = output_name(contents, contents.followed[i])
+    name = prediction_name(contents, contents.followed[i])
     parts = [f"{name[0].upper()}{name[1:]} is {f'{value:.1%}' if is_share else number(value)}"]
     if contents.settings["output"] is None and contents.predictions is not None:
         chosen = int(leading_class(contents.predictions[[i]])[0])

@@ -7,8 +7,10 @@ from cliqueml._messages import check_integer
 from cliqueml._result import gap_words
 from cliqueml._result.comparison import Comparison
 from cliqueml.plot import _style as style
+from cliqueml.plot._fonts import with_fonts
 
 
+@with_fonts
 def comparison(comparison: Comparison, *, k: int = 12, ax: Axes | None = None) -> Axes:
     """Draw the `k` features that carry most of the difference, each from its mean in a to that in b.
 

@@ -10,10 +10,12 @@ from cliqueml._data.column import column_from_series
 from cliqueml._messages import listing, show
 from cliqueml._result.curves import Curves
 from cliqueml.plot import _style as style
+from cliqueml.plot._fonts import with_fonts
 
 _MOST_ICE_LINES = 150
 
 
+@with_fonts
 def curves(result: Curves, *, output: Any = None, ice: bool = True, ax: Axes | None = None) -> Axes:
     """Draw partial dependence, over the ICE curves of single rows.
 

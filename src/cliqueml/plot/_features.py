@@ -9,8 +9,10 @@ from cliqueml._messages import check_integer
 from cliqueml._result.explanation import Explanation, contents_of
 from cliqueml._typing import Array
 from cliqueml.plot import _style as style
+from cliqueml.plot._fonts import with_fonts
 
 
+@with_fonts
 def ranking(explanation: Explanation, *, k: int = 15, ax: Axes | None = None) -> Axes:
     """Draw the `k` leading features' mean importance, with 95% intervals."""
     contents = contents_of(explanation)
@@ -23,6 +25,7 @@ def ranking(explanation: Explanation, *, k: int = 15, ax: Axes | None = None) ->
     return ax
 
 
+@with_fonts
 def beeswarm(
     explanation: Explanation, *, k: int = 12, what: str = "values", ax: Axes | None = None
 ) -> Axes:

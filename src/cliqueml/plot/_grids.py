@@ -18,6 +18,7 @@ from cliqueml._result.explanation import Explanation, contents_of
 from cliqueml._result.words import row_title
 from cliqueml._typing import Array
 from cliqueml.plot import _style as style
+from cliqueml.plot._fonts import with_fonts
 
 _MOST_COHORTS = 24
 
@@ -51,6 +52,7 @@ def _signed_tiles(ax: Axes, tiles: Array, label: str, **options: Any) -> None:
     bar.ax.set_ylim(min(0, np.nanmin(tiles)), max(np.nanmax(tiles), 1e-3 * reach))
 
 
+@with_fonts
 def heatmap(
     explanation: Explanation,
     *,
@@ -80,6 +82,7 @@ def heatmap(
     return ax
 
 
+@with_fonts
 def region_map(explanation: Explanation, *, k: int = 12, ax: Axes | None = None) -> Axes:
     """Draw which column governs which feature, for the `k` strongest regions."""
     contents = contents_of(explanation)
@@ -124,6 +127,7 @@ def region_map(explanation: Explanation, *, k: int = 12, ax: Axes | None = None)
     return ax
 
 
+@with_fonts
 def pixels(
     explanation: Explanation,
     *,

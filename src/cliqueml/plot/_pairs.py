@@ -10,10 +10,12 @@ from cliqueml._result.contents import Contents
 from cliqueml._result.explanation import Explanation, contents_of
 from cliqueml._result.figures import numbers
 from cliqueml.plot import _style as style
+from cliqueml.plot._fonts import with_fonts
 from cliqueml.plot._grids import column_labels
 from cliqueml.plot._rows import positions
 
 
+@with_fonts
 def pairs(
     explanation: Explanation, pair: Any = None, *, k: int = 15, ax: Axes | None = None
 ) -> Axes:

@@ -12,8 +12,10 @@ from cliqueml._result.explanation import Explanation, contents_of
 from cliqueml._result.figures import cell_text
 from cliqueml._result.words import outcome_sentence, row_title
 from cliqueml.plot import _style as style
+from cliqueml.plot._fonts import with_fonts
 
 
+@with_fonts
 def row(
     explanation: Explanation, row: int, *, k: int = 8, by: str = "size", ax: Axes | None = None
 ) -> Axes:
@@ -37,7 +39,7 @@ def row(
     top = explanation.top(row, k, by)
     i = contents.row(row)
     labels = (
-        f"{contents.title(contents.position(name))} = {cell_text(value)}"
+        f"{contents.title(contents.position(name))} = {_short(value)}"
         for name, value in top.value.items()
     )
     has_effects = contents.effects is not None
@@ -89,3 +91,11 @@ def _draw_effects(ax: Axes, contents: Contents, i: int, top: pd.DataFrame, colou
     name = pushes.output_name(contents, contents.followed[i])
     beside.set_xlabel(style.text(f"Effect on {name}", 36))
     return beside
+
+
+def _short(value: Any) -> str:
+    """Write a cell as it is in the data or, where that is long, say that it is rounded."""
+    if isinstance(value, tuple):
+        return cell_text(tuple(map(_short, value)))
+    text = cell_text(value)
+    return f"≈{value:.5g}" if pd.api.types.is_float(value) and len(text) > 12 else text

@@ -15,6 +15,7 @@ from cliqueml._result.contents import Contents
 from cliqueml._result.explanation import Explanation, contents_of
 from cliqueml._typing import Array
 from cliqueml.plot import _style as style
+from cliqueml.plot._fonts import with_fonts
 
 
 def _is_auto(argument: Any, contents: Contents) -> bool:
@@ -32,6 +33,7 @@ def _region_sides(contents: Contents, f: int) -> pd.Series | None:
     return None
 
 
+@with_fonts
 def scatter(
     explanation: Explanation, feature: Any, *, color: Any = "auto", ax: Axes | None = None
 ) -> Axes:
@@ -49,6 +51,7 @@ def scatter(
     return _against_value(contents_of(explanation), feature, "values", color, ax)
 
 
+@with_fonts
 def effects(
     explanation: Explanation, feature: Any, *, color: Any = "auto", ax: Axes | None = None
 ) -> Axes:
@@ -107,6 +110,7 @@ def positions(axis: Axis, series: pd.Series) -> tuple[Array, Array]:
     return column.floats(), np.isfinite(column.floats())
 
 
+@with_fonts
 def box(
     explanation: Explanation,
     feature: Any,
@@ -171,6 +175,7 @@ def box(
     return ax
 
 
+@with_fonts
 def embedding(
     explanation: Explanation, feature: Any, *, coordinates: Any = "pca", ax: Axes | None = None
 ) -> Axes:
