@@ -190,7 +190,7 @@ def test_every_kind_of_column_can_be_explored(open_report):
 
 def test_each_class_has_its_leaders_and_pixels_are_pictures(open_report, wide):
     images, digits = cq.datasets.digits()
-    exp = cq.explain("forest", images[:500], digits[:500], cv="oob")
+    exp = cq.explain("forest", images, digits, cv="oob")
     page = open_report(exp)
     for digit, card in enumerate(page.locator("#classes article").all()):
         assert exp.summary(by="target").loc[digit].index[0] in card.inner_text()

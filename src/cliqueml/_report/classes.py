@@ -41,11 +41,9 @@ def picture_side(contents: Contents) -> int | None:
         first = images[:, : side - down, : side - across]
         return float((first * images[:, down:, across:]).mean() / (np.square(images).mean() or 1))
 
-    return (
-        side
-        if min(likeness(1, 0), likeness(0, 1)) > abs(likeness(side // 2, side // 2)) + 0.25
-        else None
-    )
+    near = sorted([likeness(1, 0), likeness(0, 1)])
+    far = abs(likeness(side // 2, side // 2))
+    return side if near[0] > far + 0.1 and near[1] > far + 0.25 else None
 
 
 def picture(values: Array, side: int, reach: float | None = None, colour: Array = _BLUE) -> str:
@@ -111,5 +109,5 @@ def _card(contents: Contents, k: int, rows: Array, side: int | None) -> dict[str
 def _arrow(contents: Contents, f: int, rows: Array) -> str:
     (direction,) = pushes.by_output(contents, f, rows).values()
     if direction.kind == "level":
-        return f" ↑ {cell_text(direction.label)}"
+        return f" ↑ if {cell_text(direction.label)}"
     return {"up": " ↑", "down": " ↓"}.get(direction.kind, "")

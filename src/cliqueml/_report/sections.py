@@ -45,7 +45,7 @@ def ranking(
             "sizes": sizes[k],
             "figure": figures[k][0],
             "interval": figures[k][1],
-            "direction": names[direction] if direction in names else f"↑ {cell_text(direction)}",
+            "direction": names[direction] if direction in names else f"↑ if {cell_text(direction)}",
             "real": "no" if name not in selected else "in doubt" if name in doubtful else "yes",
         }
         for k, (name, direction) in enumerate(summary.get("direction", pd.Series()).items())

@@ -107,9 +107,8 @@ class Gap:
         lines = []
         for higher, (low, high) in (("a", self.totals[::-1]), ("b", self.totals)):
             matters = partial(self._is_clearly_higher, low, high)
-            found = find_slices(
-                tamed(high - low), names, column_of, self.designs[0], matters, _MOST_REGIONS
-            )
+            lead = np.maximum(tamed(high - low), 0)  # The other's lead must not choose the rule.
+            found = find_slices(lead, names, column_of, self.designs[0], matters, _MOST_REGIONS)
             lines += [{"higher": higher} | self._region_line(one) for one in found]
         table = pd.DataFrame(lines, columns=REGION_COLUMNS)
         return table.sort_values("difference", key=np.abs, ascending=False, ignore_index=True)
