@@ -21,7 +21,7 @@ coverage: $(VENV)/.installed-$(EXTRAS)
 	NUMBA_DISABLE_JIT=1 $(PYTEST) --cov --cov-append -k "$(KERNEL_TESTS)"
 
 docs: $(VENV)/.installed-$(EXTRAS)
-	NO_MKDOCS_2_WARNING=1 $(BIN)/mkdocs build --strict
+	$(BIN)/zensical build --strict
 
 lint: $(VENV)/.installed-$(EXTRAS)
 	$(BIN)/ruff check .
@@ -29,7 +29,7 @@ lint: $(VENV)/.installed-$(EXTRAS)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 
-benchmark: $(VENV)/.installed-test-models,compare,dask
+benchmark: $(VENV)/.installed-benchmark
 	$(BIN)/python -m benchmarks
 
 reproduce: $(VENV)/.installed-compare,embed

@@ -1,30 +1,15 @@
 site_name: cliqueml
 site_description: Which variables matter for which rows
 theme:
-  name: material
   font: false
   features: [content.code.copy]
 nav:
   - index.md
-  - reading.md
-  - effects.md
-  - regions.md
-  - significance.md
-  - pairs.md
-  - audit.md
-  - counts.md
-  - survival.md
-  - gallery.md
-  - inputs.md
-  - command-line.md
-  - scaling.md
-  - method.md
   - migrating.md
-  - performance.md
-  - paper.md
-  - api.md
-  - file-format.md
-  - architecture.md
+  - Questions: [reading.md, effects.md, significance.md, regions.md, pairs.md, audit.md]
+  - Showing it: [report.md, gallery.md]
+  - Your data: [inputs.md, counts.md, survival.md, command-line.md, scaling.md]
+  - Reference: [method.md, performance.md, paper.md, api.md, file-format.md, architecture.md]
 validation:
   anchors: warn
   omitted_files: warn

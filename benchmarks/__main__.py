@@ -16,6 +16,7 @@ NAMES = (
     "significance",
     "pairs",
     "audit",
+    "report",
     "notes",
     "streaming",
     "reading",

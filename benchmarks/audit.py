@@ -111,7 +111,7 @@ def main() -> None:
         [
             "A slice is reported when the noise is even",
             f"{slices[2]:.0%}",
-            f"sliceline, which has no test: {slices[3]:.0%}",
+            f"sliceline: {slices[3]:.0%}",
         ],
         [
             f"A feature rescaled, zeroed or shuffled in a third of 400 rows is named first "

@@ -1,9 +1,14 @@
 """Draw every plot, and write docs/gallery.md with the code of each."""
 
+import shutil
+import tempfile
 from pathlib import Path
 
 import matplotlib.pyplot as plt
+from sklearn.datasets import load_diabetes
 from sklearn.ensemble import RandomForestClassifier
+
+import cliqueml as cq
 
 DOCS = Path(__file__).resolve().parent.parent / "docs"
 SETUP = """\
@@ -11,7 +16,7 @@ import cliqueml as cq
 
 X, y = cq.datasets.interaction()  # y is v1 where v3 > 0, and v2 elsewhere
 folds = cq.cross_fit("forest", X, y, repeats=3)
-exp = cq.explain(folds, X, y)
+exp = cq.explain(folds, X, y, pairs=6)
 digits = cq.explain("forest", *cq.datasets.digits(), cv="oob")
 """
 PLOTS = {
@@ -30,6 +35,12 @@ PLOTS = {
         'cq.plot.box(digits, "x4y6", by="target")',
     ),
     "row": ("What matters for one row?", "cq.plot.row(exp, 0)"),
+    "pairs": ("Which features work together?", "cq.plot.pairs(exp)"),
+    "pair": ("How do two of them?", 'cq.plot.pairs(exp, ("v1", "v3"))'),
+    "comparison": (
+        "How do two models differ?",
+        'cq.plot.comparison(cq.compare(cq.explain("linear", X, y), exp))',
+    ),
     "heatmap": ("What matters for each class?", "cq.plot.heatmap(digits, k=12)"),
     "region-map": ("Which column governs which feature?", "cq.plot.region_map(digits, k=8)"),
     "curves": (
@@ -51,8 +62,6 @@ Every function in `cliqueml.plot` takes `ax=` and returns the axes. Save one wit
 def effects_beside_shap() -> None:
     import shap
 
-    import cliqueml as cq
-
     model = cq.cross_fit(
         RandomForestClassifier(max_features=2), *cq.datasets.and_gate(), refit=True
     ).final_model
@@ -73,8 +82,26 @@ def effects_beside_shap() -> None:
     figure.savefig(DOCS / "images" / "effects-and-shap.png", dpi=90)
 
 
+def tutorial() -> None:
+    from playwright.sync_api import sync_playwright
+
+    patients = load_diabetes(scaled=False, as_frame=True).frame
+    exp = cq.explain(
+        "forest", patients.rename(columns={"target": "progression"}), "progression", pairs=5
+    )
+    cq.plot.effects(exp, "bmi").figure.savefig(DOCS / "images" / "tutorial-effects.png", dpi=90)
+    worst = cq.plot.row(exp, int(exp.baseline_loss.argmax()))
+    worst.figure.savefig(DOCS / "images" / "tutorial-row.png", dpi=90)
+    with tempfile.TemporaryDirectory() as folder, sync_playwright() as playwright:
+        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        page = browser.new_page(viewport={"width": 980, "height": 900})
+        page.goto(cq.report(exp, Path(folder, "report.html")).as_uri())
+        page.screenshot(path=DOCS / "images" / "report.png")
+
+
 if __name__ == "__main__":
     effects_beside_shap()
+    tutorial()
     scope: dict[str, object] = {}
     exec(SETUP, scope)
     page = [INTRODUCTION, f"```python\n{SETUP}```\n"]

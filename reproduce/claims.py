@@ -44,7 +44,7 @@ def near(text: str, paper: float, values: Sequence[float]) -> Claim:
     return Claim(text, f"{paper:g}", spread(values), verdict)
 
 
-def by_seed(text: str, held: Sequence[bool]) -> Claim:
+def by_seed(text: str, held: Sequence[bool], unit: str = "seeds") -> Claim:
     share = np.mean(held)
     verdict = "yes" if share >= 0.8 else "partly" if share else "no"
-    return Claim(text, "", f"{sum(held)} of {len(held)} seeds", verdict)
+    return Claim(text, "", f"{sum(held)} of {len(held)} {unit}", verdict)

@@ -16,7 +16,9 @@ FILES = ("lichen.csv",)
 SETUP = (
     "6 seeds, 200 trees, `max_features=10`. SHAP runs on two seeds, and LIME on 200 rows of one. "
     "Data: Lichen Air Quality surveys; Cutler et al., Ecology 88(11), 2007. The ACONIF ratio "
-    "depends on the grid, as the table shows; why it differs from the paper's is not established."
+    "depends on the grid, as the table shows. The authors' published R code does not give the "
+    "paper's 11.25 either: with their settings it gives 20.7, or 24.4 when one model supplies both "
+    "terms of the difference, as ours does."
 )
 
 

@@ -34,6 +34,23 @@ Our figure is the mean over seeds, with the range. Every verdict is computed: a 
 {CLOSE:.0%} of the paper's, and a statement holds in 80% of the seeds. "Ours" marks our own studies.
 """
 
+PARITY = """
+## Parity with the authors' code
+
+On one fitted forest, for lichen and for concrete, the authors' Python port (commit 323116a) and
+`explain_fitted(..., reference=X_train)` agree to 2e-8 with the options below. That comparison was made
+once, and `make reproduce` does not repeat it.
+
+| In the port | Here |
+| --- | --- |
+| `quantile_grid=False` | `grid="uniform"` |
+| `quantile_grid=True` | A mapping from each column to its distinct interpolated quantiles |
+| The default loss | `"absolute_error"`, or `"zero_one"` for classes |
+| `class_loss=True` | `"absolute_error"`, or `"brier"` where its `loss_function` squares |
+
+A quantile that occurs twice counts once in the port, but twice in their R code and here. So on columns
+with ties, `grid="interpolated"` differs from the port: by 3% on lichen, and by 20% on concrete."""
+
 
 def _save(figure: Any, path: Path) -> None:
     """Save with a small palette, which makes the file about a third of the size."""
@@ -55,6 +72,7 @@ def write_page(
     lines.append(f"\nThe experiments took {seconds / 60:.0f} minutes in all.")
     if absent:
         lines.append(f"\nNot run: {', '.join(absent)}.")
+    lines.append(PARITY)
     for experiment, results in finished.items():
         lines += [f"\n## {experiment.__doc__.rstrip('.')}\n", experiment.SETUP]
         for number, caption, figure in sorted(

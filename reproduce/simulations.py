@@ -98,7 +98,8 @@ def claims(results: dict[str, Any]) -> Iterator[Claim]:
     rougher = [
         _roughness(r, "CLIP", f, rule) > _roughness(r, "CLIQUE", f, rule) for r, f, rule in every
     ]
-    yield by_seed("CLIP varies more between neighbouring rows (all four cases)", rougher)
+    unit = f"({len(every) // len(CASES)} seeds of {len(CASES)} regions)"
+    yield by_seed("CLIP varies more between neighbouring rows", rougher, unit)
     fits = []
     for r in results["interaction"]:
         active = r["exp"].data.query("v3 > 0").v1

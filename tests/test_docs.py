@@ -32,15 +32,25 @@ def test_the_python_runs(page):
     assert any(isinstance(value, cq.Explanation | Path) for value in scope.values())
 
 
-@pytest.mark.parametrize("page", ["README.md", "command-line.md"])
+@pytest.mark.parametrize(
+    "page", sorted(name for name, text in PAGES.items() if "\ncliqueml " in text)
+)
 def test_the_commands_run(page):
     X, y = cq.datasets.interaction(150)
     X = X.set_axis(["heat", "rain", "slope", "shade"], axis=1)
     X.assign(site=X.index // 5, cover=y).to_csv("survey.csv", index=False)
+    if "diabetes.csv" in PAGES[page]:
+        exec(re.findall(r"```python\n(.*?)```", PAGES[page], re.DOTALL)[0], {})
     if "model.txt" in PAGES[page]:
         needs("lightgbm").LGBMRegressor(verbose=-1).fit(X, y).booster_.save_model("model.txt")
-    lines = re.findall(r"^cliqueml ((?:explain|show|report) .*)", PAGES[page], re.MULTILINE)
+    lines = re.findall(r"^cliqueml ((?:explain|show|compare|report) .*)", PAGES[page], re.MULTILINE)
     assert {main(shlex.split(line, comments=True)) for line in lines} == {0}
+
+
+def test_the_readme_prints_what_it_quotes(capsys):
+    exec(re.findall(r"```python\n(.*?)```", PAGES["README.md"], re.DOTALL)[0], {})
+    (quote,) = re.findall(r"```text\n(.*?) by ", PAGES["README.md"])
+    assert quote in capsys.readouterr().out
 
 
 def test_each_figure_in_the_readme_stands_on_the_page_that_it_links():

@@ -15,7 +15,7 @@ from cliqueml._method.losses import LOSSES
 from cliqueml._method.tasks import TASKS
 from cliqueml._result.contents import Contents
 from cliqueml._result.figures import cell_text, joined, number, numbers
-from cliqueml._result.pushes import output_name, prediction_name
+from cliqueml._result.pushes import feature_sentences, output_name, prediction_name
 from cliqueml._typing import Score, Settings
 
 _SHOWN = 8
@@ -188,6 +188,7 @@ def _lines(contents: Contents, summary: pd.DataFrame) -> tuple[list[str], list[s
         direction_key(contents),
     ]
     below = [f"... and {len(summary) - _SHOWN:,} more features"] * (len(summary) > _SHOWN)
+    below += feature_sentences(contents, summary.index[:3])
     return [line for line in above if line], below + [f"Note: {note}" for note in contents.notes]
 
 
