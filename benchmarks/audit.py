@@ -16,7 +16,7 @@ from sliceline import Slicefinder
 import cliqueml as cq
 from benchmarks.measure import machine, publish, table
 
-FIRST_SEED, SEEDS = 1000, 100
+FIRST_SEED, SEEDS = 2000, 100
 SLOPES = np.array([1.0, -0.8, 0.6, 0.5, -0.4, 0, 0, 0, 0, 0])
 
 

@@ -69,7 +69,7 @@ def find_failures(contents: Contents) -> list[Failure]:
     slices = []
     if (brier := _brier(contents, rows)) is not None:  # First, where it is worse than it expects.
         slices = search(brier[0] - brier[1], most=_MOST - 1)
-    for one in search(np.sqrt(tamed(loss)), most=_MOST):
+    for one in search(tamed(loss), most=_MOST):
         if all((one.inside & other.inside).sum() < one.inside.sum() / 2 for other in slices):
             slices.append(one)
     failures = [_describe(contents, loss, one) for one in slices[:_MOST]]
