@@ -7,6 +7,7 @@ import warnings
 
 NAMES = (
     "rivals",
+    "engines",
     "survival",
     "growth",
     "overhead",

@@ -16,6 +16,10 @@ class Unsupported(Exception):
     """An engine cannot run this model, and the message says why. Only this leads to a fallback."""
 
 
+class OtherKind(Unsupported):
+    """The model is not of the kind that an engine is for, which says little about the model."""
+
+
 class Mismatch(Unsupported):
     """An engine's outputs are not the model's own."""
 

@@ -175,7 +175,7 @@ class SweepFlags:
     output
         The class that the effects follow; by default the second of two, or else each row's own.
     engine
-        Whether to walk the model's trees or call its predict.
+        The exact engine for a kind of model, or predict for any; auto takes the fastest.
     n_jobs
         The number of threads; by default, all cores.
     max_memory

@@ -2,12 +2,13 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
-from cliqueml._engines import trees
+from cliqueml._engines import exact, trees
 from cliqueml._engines.base import Engine, Setup
 from cliqueml._engines.predict import PredictEngine
-from cliqueml._messages import Unsupported
+from cliqueml._messages import OtherKind, Unsupported
 
 
 @dataclass(frozen=True)
@@ -24,8 +25,18 @@ class EngineKind:
 
 ENGINES = {
     "trees": EngineKind(trees.build, trees.check),
+    **{
+        name: EngineKind(partial(exact.build, name), partial(exact.check, name))
+        for name in exact.FAMILIES
+    },
     "predict": EngineKind(PredictEngine, calls_model=True),
 }
+
+
+def nearest_reason(name: str, failed: dict[str, Unsupported]) -> Unsupported | None:
+    """Say why `name` ran and no faster engine, in the words of the one that came nearest."""
+    near = [reason for reason in failed.values() if not isinstance(reason, OtherKind)]
+    return next(iter(near or (failed.values() if ENGINES[name].calls_model else [])), None)
 
 
 def first_engine(model: Any, requested: str, failed: dict[str, Unsupported]) -> str:

@@ -9,6 +9,7 @@ from cliqueml._data.dataset import Dataset
 from cliqueml._data.features import resolve_features
 from cliqueml._data.inputs import match_reference
 from cliqueml._data.table import Table, evenly_spaced
+from cliqueml._engines.exact import FAMILIES
 from cliqueml._engines.registry import first_engine
 from cliqueml._machine import machine_memory
 from cliqueml._method.grids import Grid
@@ -20,6 +21,8 @@ from cliqueml._typing import Array
 
 #: With grid="all", the most rows that are sent to a model's predict.
 MOST_PREDICTIONS = 2_000_000_000
+#: The engines whose work grows with every grid value.
+_PAY_PER_VALUE = (*FAMILIES, "predict")
 
 
 def check_result_size(n_rows: int, n_features: int, repeats: int, n_draws: int) -> None:
@@ -64,7 +67,7 @@ def draws_per_row(options: SweepOptions) -> int:
 def check_exact_cost(
     engine: str, options: SweepOptions, n_rows: int, grids: Sequence[Grid]
 ) -> None:
-    if engine == "predict" and options.grid_name == "all":
+    if engine in _PAY_PER_VALUE and options.grid_name == "all":
         _check_predictions(n_rows, sum(len(grid.weights) for grid in grids))
 
 
@@ -75,7 +78,7 @@ def check_exact_cost_early(
 
     `table` is `data` as the model takes it.
     """
-    if options.grid_name != "all" or first_engine(model, options.engine, {}) != "predict":
+    if options.grid_name != "all" or first_engine(model, options.engine, {}) not in _PAY_PER_VALUE:
         return
     source = table if reference is None else match_reference(reference, table, data.table)
     if table.n_rows * source.n_rows * len(table.names) <= MOST_PREDICTIONS:

@@ -8,7 +8,7 @@ import numpy as np
 from cliqueml._engines.base import Block, Engine, Setup
 from cliqueml._engines.check import Sample, check_answers
 from cliqueml._engines.job import FoldJob, explain_rows
-from cliqueml._engines.registry import ENGINES, first_engine
+from cliqueml._engines.registry import ENGINES, first_engine, nearest_reason
 from cliqueml._messages import Unsupported
 from cliqueml._method.reducers import REDUCERS
 from cliqueml._models.held_out import Fold
@@ -31,7 +31,7 @@ class Engines:
 
     @property
     def fallback(self) -> Unsupported | None:
-        return next(iter(self.failed.values()), None)
+        return nearest_reason(self.name, self.failed)
 
 
 @dataclass(frozen=True)

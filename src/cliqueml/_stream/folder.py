@@ -66,6 +66,9 @@ class Folder:
 
 def _same(earlier: Any, value: Any) -> bool:
     """Compare a list of floats up to the rounding that differs between machines."""
+    if isinstance(earlier, dict) and isinstance(value, dict):
+        # Why a faster engine did not run changes between releases, and changes no value.
+        return earlier | {"fallback": None} == value | {"fallback": None}
     if not (isinstance(value, list) and value and isinstance(value[0], float)):
         return bool(earlier == value)
     return np.shape(earlier) == np.shape(value) and bool(

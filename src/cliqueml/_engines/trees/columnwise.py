@@ -1,7 +1,7 @@
 """Trace each output column of a fitted transformer back to the one input column it comes from.
 
 When that is possible, a changed feature changes only its own encoded columns, so the grid is
-transformed once and the pipeline stays on the tree engine. Only exact, known classes qualify.
+transformed once and the pipeline stays on a fast engine. Only exact, known classes qualify.
 """
 
 from collections.abc import Callable
@@ -11,6 +11,7 @@ import numpy as np
 from sklearn import compose, feature_selection, impute, pipeline, preprocessing
 
 from cliqueml._messages import Unsupported
+from cliqueml._method.grids import Grid
 from cliqueml._models.anatomy import package_of
 from cliqueml._models.encoder import TableEncoder
 from cliqueml._models.ensemble import check_known
@@ -42,6 +43,7 @@ _PARAMETERS = (
     "threshold", "transform_input", "transformer_list", "transformer_weights", "transformers",
     "unit_variance", "unknown_value", "validate", "verbose", "verbose_feature_names_out",
     "with_centering", "with_mean", "with_scaling", "with_std",
+    "degree", "extrapolation", "handle_missing", "include_bias", "knots", "n_knots", "order",
 )  # fmt: skip
 
 
@@ -81,6 +83,9 @@ _RULES: dict[type, Rule] = {
     preprocessing.KBinsDiscretizer: lambda step, inputs: np.repeat(
         inputs, 1 if step.encode == "ordinal" else step.n_bins_
     ),
+    preprocessing.SplineTransformer: lambda step, inputs: np.repeat(
+        inputs, step.n_features_out_ // len(inputs)
+    ),
     TableEncoder: lambda step, inputs: inputs[step.sources()],
 }
 
@@ -119,3 +124,15 @@ def check_step(step: Any) -> None:
 def trace(step: Any, inputs: Array) -> Array:
     """Give the source of each output column, from the source of each input column."""
     return _rule(step)(step, inputs)
+
+
+def layers_of(grids: list[Grid]) -> list[list[int]]:
+    """Sort features into layers within which no two share a column."""
+    layers: list[tuple[list[int], set[int]]] = []
+    for f, grid in enumerate(grids):
+        layer = next((one for one in layers if one[1].isdisjoint(grid.feature.columns)), None)
+        if layer is None:
+            layers.append(layer := ([], set()))
+        layer[0].append(f)
+        layer[1].update(grid.feature.columns)
+    return [features for features, _ in layers]

@@ -12,11 +12,11 @@ from cliqueml._engines.base import Block, Setup
 from cliqueml._engines.predict import PredictEngine
 from cliqueml._engines.trees import kernel, totals
 from cliqueml._engines.trees import pairs as pair_kernel
+from cliqueml._engines.trees.columnwise import layers_of
 from cliqueml._engines.trees.model import read_model
 from cliqueml._engines.trees.nodes import pack_nodes, to_keys
 from cliqueml._engines.trees.slots import plan_slots
 from cliqueml._messages import Unsupported
-from cliqueml._method.grids import Grid
 from cliqueml._method.reducers import Changes, Outputs, Quadratic
 from cliqueml._typing import Array
 
@@ -45,7 +45,7 @@ class TreeEngine:
             raise Unsupported(f"there are over {kernel.MOST_FEATURES - 1:,} features")
         self.nodes, self.used = pack_nodes(self.ensemble.trees, self.ensemble.n_columns)
         sample = setup.fold.test_rows[evenly_spaced(len(setup.fold.test_rows), _CARRIER_ROWS)]
-        layers = [self._encode_layer(setup.table, sample, layer) for layer in _layers(grids)]
+        layers = [self._encode_layer(setup.table, sample, layer) for layer in layers_of(grids)]
         self.slots = plan_slots(self.nodes, layers, [grid.weights for grid in grids])
         self.n_layers = len(layers)
         self._lay_out_lines()
@@ -230,15 +230,3 @@ class TreeEngine:
                 runs = (first_slot[:n], stop_slot[:n], out.weights[:n])
                 yield Changes(slice(first, stop), cells[:n], rows, *runs, outputs, decision)
             first = stop
-
-
-def _layers(grids: list[Grid]) -> list[list[int]]:
-    """Sort features into layers within which no two share a column."""
-    layers: list[tuple[list[int], set[int]]] = []
-    for f, grid in enumerate(grids):
-        layer = next((one for one in layers if one[1].isdisjoint(grid.feature.columns)), None)
-        if layer is None:
-            layers.append(layer := ([], set()))
-        layer[0].append(f)
-        layer[1].update(grid.feature.columns)
-    return [features for features, _ in layers]

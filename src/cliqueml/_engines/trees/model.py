@@ -8,7 +8,7 @@ import numpy as np
 
 from cliqueml._engines.base import model_may_refuse
 from cliqueml._engines.trees.columnwise import check_step, trace
-from cliqueml._messages import Unsupported
+from cliqueml._messages import OtherKind, Unsupported
 from cliqueml._method import links
 from cliqueml._models.anatomy import name_of
 from cliqueml._models.ensemble import Ensemble
@@ -40,11 +40,11 @@ def check(model: Any) -> None:
         if {"predict", "predict_proba"} & set(getattr(part, "__dict__", ())):
             raise Unsupported(f"this {name_of(part)} has its predict replaced")
         if inspect.ismethod(part):
-            raise Unsupported(f"{name_of(part)} is not a known tree model")
+            raise OtherKind(f"{name_of(part)} is not a known tree model")
     steps, final = unwrap(model)
     library = library_of(final)
     if not library.defines(final) or name_of(final) not in library.tree_models:
-        raise Unsupported(f"{name_of(final)} is not a known tree model")
+        raise OtherKind(f"{name_of(final)} is not a known tree model")
     library.check_trees(final)
     for step in steps:
         check_step(step)

@@ -1,0 +1,249 @@
+"""Evaluate a block of rows by updating a model's raw scores, one feature at a time."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from cliqueml._data.table import Swaps
+from cliqueml._engines.base import Block, Setup, model_may_refuse
+from cliqueml._engines.exact.formula import Formula, Limits, Move, Scores, dense
+from cliqueml._engines.exact.inputs import Inputs
+from cliqueml._engines.exact.known import take_apart
+from cliqueml._engines.exact.linear import Linear
+from cliqueml._engines.predict import batch_rows
+from cliqueml._messages import Unsupported
+from cliqueml._method import links
+from cliqueml._method.reducers import Changes, Outputs, Quadratic
+from cliqueml._models.survival import SurvivalPredictor
+from cliqueml._typing import Array
+
+#: Slots evaluated together, if memory allows.
+_SLOTS = 32
+#: Rounding errors that may pile up in one sum.
+_PILED = 64
+_TOLERANCE = 1e-9
+
+
+@dataclass(frozen=True)
+class _Part:
+    """Some `rows` of a block, with their encoded `matrix`, the formula's `state` and `own` outputs."""
+
+    block: Block
+    rows: Array
+    matrix: Array
+    state: Any
+    own: Array
+
+
+class ExactEngine:
+    """Raw scores go through `link`, and then through `spread`, which adds the first of two classes."""
+
+    def __init__(self, setup: Setup, family: str, read: Callable[[Any, Limits], Formula]) -> None:
+        self.predictor = setup.fold.predictor
+        self.replacement = setup.replacement
+        self.scale = setup.scale
+        self.with_labels = setup.with_labels
+        parts = take_apart(family, self.predictor.model)
+        if self.predictor.own_classes is not None and len(self.predictor.own_classes) < 2:
+            raise Unsupported("the model saw only one class")
+        self.inputs = Inputs(parts.steps, setup)
+        with model_may_refuse(AttributeError):
+            self.formula = read(parts.final, Limits(setup.task_bytes, self.inputs.precision))
+        self.grids = self.inputs.encode_grids(setup, self.formula.used)
+        self.tolerance = max(_TOLERANCE, _PILED * self.inputs.precision)
+        self.noise = 8 * self.inputs.precision * self.formula.bulk
+        self.link = self._link(parts.scaler)
+        self.spread = self._spread()
+        self.batch_rows = batch_rows(setup.table, self.predictor, setup.task_bytes)
+        self._share_memory(setup)
+
+    def _link(self, scaler: Any) -> links.Link:
+        head = self.formula.head
+        if self.scale == "label":
+            return links.IDENTITY
+        link = head.margin if self.scale == "margin" else head.output
+        if link is None:
+            raise Unsupported(f"its {self.scale} has no known formula")
+        if scaler is not None:
+            link = link.followed_by(partial(_unscaled, scaler))
+            self.noise *= 1 if scaler.scale_ is None else float(scaler.scale_.max())
+        if isinstance(self.predictor, SurvivalPredictor):
+            if self.predictor.curves_of is None or not self.predictor.has_risk_score:
+                raise Unsupported("its survival curves come from no risk score")
+            link = link.followed_by(self.predictor.curves_of)
+        return link
+
+    def _spread(self) -> links.Link:
+        width = self.link(np.zeros((1, self.formula.n_scores))).shape[1]
+        if self.predictor.classes is None or width > 1:
+            return links.IDENTITY
+        return links.TWO_MARGINS if self.scale == "margin" else links.IDENTITY.with_first_class()
+
+    def _share_memory(self, setup: Setup) -> None:
+        """Give a third each to the task's encoded rows, a part's state, and a step of slots."""
+        formula = self.formula
+        share = setup.task_bytes // 3
+        width = len(formula.used)
+        widest = max(len(columns) for columns, _ in self.grids)
+        outputs = formula.n_scores + self.predictor.n_outputs
+        slot_bytes = 8 * (formula.slot_size + 2 * widest + 8 * outputs + 8)
+        row_bytes = 8 * (formula.row_size + 2 * width + 8 * outputs)
+        fitting = share // max(row_bytes, _SLOTS * slot_bytes)
+        self.part_rows = max(1, min(formula.best_rows, fitting))
+        self.step = max(1, min(_SLOTS, share // (self.part_rows * slot_bytes)))
+        row_bytes = 3 * setup.table.row_bytes() + 16 * width + 32 * len(self.grids)
+        self.most_task_rows = max(1, share // row_bytes)
+
+    def rows_per_task(self, n_rows: int, n_workers: int) -> int:
+        # Ignoring n_workers keeps the matrix products, and so their rounding, the same for all.
+        wanted = int(np.clip(-(-n_rows // 8), self.part_rows, 8 * self.part_rows))
+        return min(wanted, self.most_task_rows)
+
+    def rounding(self, outputs: Array) -> float:
+        return self.tolerance * float(np.abs(outputs).max()) + self.noise
+
+    def digest(self) -> None:
+        return None
+
+    def evaluate(self, block: Block) -> Iterator[Outputs]:
+        encoded = self.inputs.encode(block.table)
+        n_rows = len(block.rows)
+        can_sum = self.predictor.is_aligned and not self.with_labels and self.scale != "label"
+        for rows in np.array_split(np.arange(n_rows), -(-n_rows // self.part_rows)):
+            span = slice(int(rows[0]), int(rows[-1]) + 1)
+            matrix = dense(encoded[span])
+            scores, state = self.formula.start(matrix)
+            with_labels = self.with_labels or self.predictor.decides
+            own, decision, unsure = self._outputs(scores, with_labels)
+            self._settle(block, rows, None, unsure, own, decision)
+            part = _Part(block, rows, matrix, state, own)
+            shortcut = partial(self._sum_quadratics, part) if can_sum else None
+            yield Outputs(span, own, self._changes(part), shortcut, decision)
+
+    def _linked(self, scores: Scores) -> tuple[Array, Array]:
+        """Give the scores ``(entries, scores)`` through the link, and the unsure entries."""
+        raw, unsure = scores
+        unsure = np.zeros(len(raw), dtype=bool) if unsure is None else unsure
+        if self.scale == "margin" and self.formula.head.jumps:
+            unsure = unsure | self._rank(raw)[1]
+        with np.errstate(all="ignore"):
+            linked = self.link(raw)
+        if not np.isfinite(linked.sum()):
+            raise Unsupported("some of its outputs are not finite")
+        return linked, unsure
+
+    def _rank(self, raw: Array) -> tuple[Array, Array]:
+        tolerance = self.rounding(raw) + self.tolerance
+        if self.predictor.classes is None:  # Each label has a score of its own.
+            return (raw > 0).astype(np.float64), (np.abs(raw) <= tolerance).any(axis=1)
+        return self.formula.head.rank(raw, tolerance)
+
+    def _outputs(self, scores: Scores, with_labels: bool) -> tuple[Array, Array | None, Array]:
+        """Give the outputs on the run's scale, any decision, and the unsure entries."""
+        linked, unsure = self._linked(scores)
+        decision = None
+        if with_labels or self.scale == "label":
+            merits, tied = self._rank(scores.raw)
+            decision = self.predictor.align(merits, as_labels=True)
+            unsure = unsure | tied
+            if self.scale == "label":
+                return decision, decision if with_labels else None, unsure
+        outputs = self.spread(linked)
+        if self.scale == "margin":
+            return self.predictor.align_margins(outputs, len(outputs)), decision, unsure
+        return self.predictor.align(outputs, as_labels=False), decision, unsure
+
+    def _settle(
+        self,
+        block: Block,
+        rows: Array,
+        replaced: tuple[int, Array] | None,
+        unsure: Array,
+        outputs: Array,
+        decision: Array | None,
+    ) -> None:
+        """Overwrite the unsure entries with the model's own. `replaced` is a feature and its slots."""
+        entries = np.flatnonzero(unsure)
+        for first in range(0, len(entries), self.batch_rows):
+            at = entries[first : first + self.batch_rows]
+            swaps: Swaps = {}
+            if replaced is not None:
+                swaps = self.replacement.grids[replaced[0]].swaps(replaced[1][at])
+            build = partial(block.table.batch, rows[at], swaps)
+            with model_may_refuse(Exception):
+                found, chosen = self.predictor.respond(
+                    build, block.rows[rows[at]], self.scale, decision is not None
+                )
+            outputs[at] = found[:, -outputs.shape[1] :]
+            if decision is not None:
+                decision[at] = chosen
+
+    def _moves(self, part: _Part, f: int) -> Iterator[tuple[Move, Array, Array]]:
+        """Give a few slots at a time, with their weights and where ``(M, rows)`` they change a row."""
+        columns, values = self.grids[f]
+        if not len(columns):
+            return
+        old = part.matrix[:, columns]
+        draws = part.block.draws
+        slots, weights = self.replacement.choose(f, None if draws is None else draws[part.rows])
+        for first in range(0, len(weights), self.step):
+            chosen = slice(first, first + self.step)
+            move = Move(columns, old, values, slots[:, chosen].T)
+            yield move, weights[chosen], (move.new != old).any(axis=2)
+
+    def _changes(self, part: _Part) -> Iterator[Changes]:
+        for f in range(len(self.grids)):
+            for move, weights, differs in self._moves(part, f):
+                if not differs.any():
+                    continue
+                raw, unsure = self.formula.moved(part.state, move)
+                picks, rows = np.nonzero(differs)
+                slots = np.broadcast_to(move.slots, differs.shape)[differs]
+                kept = raw.reshape(differs.size, -1).take(np.flatnonzero(differs), axis=0)
+                scores = Scores(kept, None if unsure is None else unsure[differs])
+                outputs, decision, unsure = self._outputs(scores, self.with_labels)
+                self._settle(part.block, part.rows[rows], (f, slots), unsure, outputs, decision)
+                runs = (slots, slots + 1, weights[picks])
+                yield Changes(slice(f, f + 1), rows, rows, *runs, outputs, decision)
+
+    def _sum_quadratics(self, part: _Part, forms: list[Quadratic]) -> Array:
+        slopes = np.array(self.spread.slopes)
+        n_rows = len(part.rows)
+        shape = (len(forms), n_rows, -1, len(slopes))
+        square = np.reshape([form.square for form in forms], shape) @ np.square(slopes)
+        linear = np.reshape([form.linear for form in forms], shape) @ slopes
+        sums = np.zeros((len(forms), len(self.grids), n_rows))
+        own = np.ascontiguousarray(part.own[:, -square.shape[2] :])
+        for f in range(len(self.grids)):
+            for mean, mean_square in self._moments(part, f, own):
+                sums[:, f] += (square * mean_square + linear * mean).sum(axis=2)
+        return sums.transpose(0, 2, 1)
+
+    def _moments(self, part: _Part, f: int, own: Array) -> Iterator[tuple[Array, Array]]:
+        """Give shares of the weighted sums ``(rows, outputs)`` of the change and of its square."""
+        is_plain = self.link is links.IDENTITY and not self.formula.head.jumps
+        if isinstance(self.formula, Linear) and is_plain and not self.replacement.per_row:
+            columns, values = self.grids[f]
+            weights = self.replacement.grids[f].weights
+            yield self.formula.moments(columns, part.matrix[:, columns], values, weights)
+            return
+        for move, weights, differs in self._moves(part, f):
+            raw, unsure = self.formula.moved(part.state, move)
+            flat = Scores(raw.reshape(differs.size, -1), None if unsure is None else unsure.ravel())
+            linked, unsure = self._linked(flat)
+            if unsure.any():
+                rows = np.tile(part.rows, len(weights))
+                slots = np.broadcast_to(move.slots, differs.shape).ravel()
+                self._settle(part.block, rows, (f, slots), unsure & differs.ravel(), linked, None)
+            change = linked.reshape(*differs.shape, -1) - own
+            change[~differs] = 0
+            change = change.reshape(len(weights), -1)
+            yield (weights @ change).reshape(own.shape), (weights @ change**2).reshape(own.shape)
+
+
+def _unscaled(scaler: Any, outputs: Array) -> Array:
+    outputs = outputs * scaler.scale_ if scaler.with_std else outputs
+    return outputs + scaler.mean_ if scaler.with_mean else outputs

@@ -1,0 +1,83 @@
+"""Send rows and grids through the column-wise steps in front of a model."""
+
+from typing import Any
+
+import numpy as np
+from sklearn.utils import check_array
+
+from cliqueml._data.table import Table, evenly_spaced
+from cliqueml._engines.base import Setup, model_may_refuse
+from cliqueml._engines.exact.formula import dense
+from cliqueml._engines.trees.columnwise import layers_of, trace
+from cliqueml._messages import Unsupported
+from cliqueml._method.grids import Grid
+from cliqueml._models.steps import transformed
+from cliqueml._typing import Array
+
+#: Rows that lend their other columns while the grids are encoded.
+_CARRIER_ROWS = 24
+#: Encoded grids may always take this many numbers for each slot, whatever the memory limit.
+_FREE_WIDTH = 32
+
+
+class Inputs:
+    """`sources` gives the column of X behind each column that the model takes."""
+
+    def __init__(self, steps: list[Any], setup: Setup) -> None:
+        self.steps = steps
+        self.sources = np.arange(len(setup.table.names))
+        for step in steps:
+            self.sources = trace(step, self.sources)
+        self.precision = float(np.finfo(self._checked(_carriers(setup), None, {}).dtype).eps)
+
+    def _checked(self, table: Table, rows: Array | None, swaps: Any) -> Any:
+        # A step may work in place, so it gets a copy.
+        if rows is None and not self.steps:
+            batch = table.native
+        else:
+            batch = table.batch(np.arange(table.n_rows) if rows is None else rows, swaps)
+        with model_may_refuse(ValueError, TypeError, KeyError):
+            output = transformed(self.steps, batch)
+            matrix = check_array(output, accept_sparse="csr", dtype=[np.float64, np.float32])
+        if matrix.shape[1] != len(self.sources):
+            raise Unsupported(f"its steps give {matrix.shape[1]} columns, not {len(self.sources)}")
+        return matrix
+
+    def encode(self, table: Table) -> Any:
+        """Give finite numbers ``(rows, columns)``, which may be sparse."""
+        return self._checked(table, None, {})
+
+    def encode_grids(self, setup: Setup, used: Array) -> list[tuple[Array, Array]]:
+        """Give each feature's columns among those `used`, and their values ``(slots, columns)``."""
+        if len(used) != len(self.sources):
+            raise Unsupported(f"the model takes {len(used)} columns, not {len(self.sources)}")
+        grids = setup.replacement.grids
+        fed: list[list[int]] = [[] for _ in setup.table.names]
+        for column in np.flatnonzero(used).tolist():
+            fed[self.sources[column]].append(column)
+        columns = [np.array([c for j in g.feature.columns for c in fed[j]], np.intp) for g in grids]
+        sizes = np.array([len(grid.weights) for grid in grids])
+        n_cells = sizes @ [len(own) for own in columns]
+        if n_cells > max(setup.task_bytes // 8, _FREE_WIDTH * sizes.sum()):
+            raise Unsupported("its encoded grids would exceed max_memory")
+        values = [np.empty((size, len(own))) for size, own in zip(sizes, columns, strict=True)]
+        carriers = _carriers(setup)
+        step = max(1, setup.task_bytes // (3 * carriers.row_bytes() + 24 * len(used)))
+        for layer in layers_of(grids):
+            n_slots = sizes[layer].max()
+            for first in range(0, n_slots, step):
+                slots = np.arange(first, min(first + step, n_slots))
+                matrix = self._at_slots(carriers, [grids[f] for f in layer], slots)
+                for f in layer:
+                    part = values[f][first : first + step]
+                    part[:] = matrix[: len(part), columns[f]]
+        return list(zip(columns, values, strict=True))
+
+    def _at_slots(self, carriers: Table, grids: list[Grid], slots: Array) -> Array:
+        swaps = {j: s for grid in grids for j, s in grid.swaps(slots % len(grid.weights)).items()}
+        return dense(self._checked(carriers, slots % carriers.n_rows, swaps))
+
+
+def _carriers(setup: Setup) -> Table:
+    rows = setup.fold.test_rows
+    return setup.table.take(rows[evenly_spaced(len(rows), _CARRIER_ROWS)])

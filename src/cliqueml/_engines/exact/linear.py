@@ -1,0 +1,106 @@
+"""Linear models: a score moves by the feature's own term."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+from scipy import special
+
+from cliqueml._engines.exact.formula import Formula, Head, Limits, Move, Scores, dense, times
+from cliqueml._engines.exact.known import SUPPORT_VECTOR_MACHINES, members_of
+from cliqueml._engines.exact.machines import read_machine
+from cliqueml._messages import Unsupported
+from cliqueml._method import links
+from cliqueml._models.anatomy import name_of
+from cliqueml._typing import Array
+
+_GLM_LINKS = {"IdentityLink": links.IDENTITY, "LogLink": links.EXP}
+
+
+class Linear(Formula):
+    """`weights` is ``(columns, scores)``."""
+
+    def __init__(self, weights: Array, intercept: Any, head: Head) -> None:
+        self.weights = weights
+        self.n_scores = weights.shape[1]
+        self.intercept = np.broadcast_to(np.ravel(intercept).astype(np.float64), self.n_scores)
+        self.head = head
+        self.used = weights.any(axis=1)
+        self.bulk = float(np.abs(self.intercept).max())
+        self.best_rows = max(256, 4096 // self.n_scores)
+
+    def start(self, matrix: Array) -> tuple[Scores, Array]:
+        raw = matrix @ self.weights + self.intercept
+        return Scores(raw.copy()), raw
+
+    def moved(self, state: Array, move: Move) -> Scores:
+        return Scores(state + times(move.new - move.old, self.weights[move.columns]))
+
+    def moments(
+        self, columns: Array, old: Array, values: Array, shares: Array
+    ) -> tuple[Array, Array]:
+        """Give the mean change ``(rows, scores)`` over a grid, and its mean square, in closed form."""
+        weights = self.weights[columns]
+        # Measuring from one slot keeps a constant column at exactly zero.
+        terms = times(values - values[0], weights)
+        centre = shares @ terms
+        mean = centre - times(old - values[0], weights)
+        return mean, mean**2 + shares @ (terms - centre) ** 2
+
+
+def read(model: Any, limits: Limits) -> Linear:
+    members = [_read_one(member) for member in members_of(model)]
+    if not name_of(model).startswith("MultiOutput"):
+        return members[0]
+    if any(member.n_scores > 1 or member.head.rank is not Head.rank for member in members):
+        raise Unsupported("its outputs do not each have one plain linear score")
+    if any(list(getattr(one, "classes_", [0, 1])) != [0, 1] for one in model.estimators_):
+        raise Unsupported("some of its labels are not 0 and 1")
+    weights = np.hstack([member.weights for member in members])
+    intercept = [member.intercept for member in members]
+    return Linear(weights, intercept, replace(members[0].head, margin=None))
+
+
+def _read_one(model: Any) -> Linear:
+    name = name_of(model)
+    if name in SUPPORT_VECTOR_MACHINES:
+        dual, intercept, head = read_machine(model)
+        return Linear(dense(model.support_vectors_.T @ dual), intercept, head)
+    if name == "KernelRidge":
+        dual = dense(model.dual_coef_)
+        return Linear(dense(model.X_fit_.T @ dual.reshape(len(dual), -1)), 0, Head())
+    if name == "CoxnetSurvivalAnalysis":
+        weights, offset = model._get_coef(None)
+        return Linear(dense(weights)[:, None], -offset, Head())
+    weights = np.ascontiguousarray(np.atleast_2d(dense(model.coef_)).T)
+    intercept = 0 if name == "CoxPHSurvivalAnalysis" else model.intercept_
+    if hasattr(model, "classes_"):
+        head = Head(_probabilities(model, weights.shape[1] == 1), links.IDENTITY)
+    elif name in ("GammaRegressor", "PoissonRegressor", "TweedieRegressor"):
+        head = Head(_GLM_LINKS.get(name_of(model._base_loss.link)))
+    else:
+        head = Head()
+    return Linear(weights, intercept, head)
+
+
+def _probabilities(model: Any, is_binary: bool) -> links.Link | None:
+    if not hasattr(model, "predict_proba"):
+        return None
+    if name_of(model) == "SGDClassifier":
+        if model.loss != "log_loss":
+            return links.Link(_clipped) if is_binary and model.loss == "modified_huber" else None
+        return links.SIGMOID if is_binary else links.Link(_one_against_rest)
+    scheme = getattr(model, "multi_class", "auto")  # Until scikit-learn 1.8.
+    if is_binary:
+        return links.sigmoid(2) if scheme == "multinomial" else links.SIGMOID
+    against_rest = scheme == "ovr" or model.solver == "liblinear"
+    return links.Link(_one_against_rest) if against_rest else links.SOFTMAX
+
+
+def _clipped(raw: Array) -> Array:
+    return np.asarray((np.clip(raw, -1, 1) + 1) / 2)
+
+
+def _one_against_rest(raw: Array) -> Array:
+    shares = special.expit(raw)
+    return np.asarray(shares / shares.sum(axis=1, keepdims=True))

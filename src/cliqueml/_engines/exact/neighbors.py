@@ -1,0 +1,104 @@
+"""Nearest neighbours: each distance moves by the feature's own term."""
+
+from typing import Any
+
+import numpy as np
+from scipy.spatial.distance import cdist
+
+from cliqueml._engines.exact import nearest
+from cliqueml._engines.exact.formula import Formula, Head, Limits, Move, Scores, dense, highest
+from cliqueml._engines.exact.known import name_or_text
+from cliqueml._messages import Unsupported, show
+from cliqueml._typing import Array
+
+_POWERS = {"euclidean": 2, "l2": 2, "manhattan": 1, "cityblock": 1, "l1": 1}
+#: A row's own nearest points, beyond its neighbours, that are tried first to set a tight bound.
+_SEEDS = 16
+#: Rounding errors that may pile up in one distance.
+_PILED = 64
+#: A distance below this share of its terms has too few digits to serve as a weight.
+_TOUCHING = 1e-6
+
+
+class Neighbors(Formula):
+    """Distances are sums of powers, without the root. `targets` is ``(points, scores)``."""
+
+    def __init__(
+        self, points: Array, targets: Array, rule: nearest.Rule, precision: float, head: Head
+    ) -> None:
+        self.points = np.ascontiguousarray(points)
+        self.targets = np.ascontiguousarray(targets)
+        self.rule = rule
+        self.precision = precision
+        self.head = head
+        self.used = np.ones(points.shape[1], dtype=bool)
+        self.n_scores = targets.shape[1]
+        self.row_size = 2 * len(points)
+        self.best_rows = int(np.clip(2**20 // len(points), 64, 1024))
+        self.largest = self._size(points).max()
+
+    def _size(self, values: Array) -> Array:
+        """Give the distance from the origin, in proportion to which the model's own are rounded."""
+        return np.asarray((np.square(values) if self.rule.squared else np.abs(values)).sum(axis=-1))
+
+    def start(self, matrix: Array) -> tuple[Scores, Any]:
+        distances = cdist(matrix, self.points, "sqeuclidean" if self.rule.squared else "cityblock")
+        if not np.isfinite(distances.max()):
+            raise Unsupported("some distances overflow")
+        n_seeds = min(self.rule.k + _SEEDS, len(self.points))
+        seeds = np.argpartition(distances, n_seeds - 1, axis=1)[:, :n_seeds].copy()
+        state = distances, seeds, self._size(matrix) + self.largest
+        nothing = Move(np.empty(0, np.intp), matrix[:, :0], np.empty((1, 0)), np.zeros((1, 1), int))
+        raw, unsure = self.moved(state, nothing)
+        assert unsure is not None
+        return Scores(raw[0], unsure[0]), state
+
+    def moved(self, state: Any, move: Move) -> Scores:
+        distances, seeds, size = state
+        new = move.new
+        size = size + self._size(new)
+        raw = np.zeros((len(distances), len(new), self.n_scores))
+        gap, closest = np.empty((2, *raw.shape[:2]))
+        nearest.search(
+            self.rule,
+            distances,
+            seeds,
+            np.ascontiguousarray(self.points[:, move.columns].T),
+            np.ascontiguousarray(move.old),
+            np.ascontiguousarray(new.transpose(1, 2, 0)),
+            self.targets,
+            raw,
+            gap,
+            closest,
+        )
+        # The search gives up a distance's last bits to the point's number.
+        blur = _PILED * self.precision + 16 * len(self.points) * np.finfo(np.float64).eps
+        unsure = ~(gap.T > blur * size)
+        if self.rule.weighted:
+            unsure |= closest.T <= _TOUCHING * size
+        return Scores(np.ascontiguousarray(raw.transpose(1, 0, 2)), unsure)
+
+
+def _by_count(raw: Array, tolerance: float) -> tuple[Array, Array]:
+    """Counts are exact, and the model takes the first of equals."""
+    return raw, np.zeros(len(raw), dtype=bool)
+
+
+def read(model: Any, limits: Limits) -> Neighbors:
+    metric = name_or_text(model.effective_metric_)
+    if callable(model.effective_metric_) or metric not in _POWERS or model.metric_params:
+        raise Unsupported(f"its metric is {show(metric)}, not plain Euclidean or Manhattan")
+    if model.weights not in (None, "uniform", "distance"):
+        raise Unsupported("its weights are a function")
+    if model.n_neighbors > model.n_samples_fit_:
+        raise Unsupported("it has fewer training rows than neighbours")
+    rule = nearest.Rule(int(model.n_neighbors), _POWERS[metric] == 2, model.weights == "distance")
+    points = dense(model._fit_X, limits)
+    if not hasattr(model, "classes_"):
+        targets = dense(model._y).reshape(len(points), -1)
+    elif model.outputs_2d_:
+        raise Unsupported("it has several labels for each row")
+    else:
+        targets = (model._y[:, None] == np.arange(len(model.classes_))).astype(np.float64)
+    head = Head(rank=highest if rule.weighted else _by_count)
+    return Neighbors(points, targets, rule, limits.precision, head)
