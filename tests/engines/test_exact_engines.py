@@ -155,7 +155,7 @@ def test_pipelines_gaps_and_overlapping_groups(engine, grid):
         options = {"grid": grid, "features": features}
         assert_engines_agree(
             engine, lambda engine: cq.explain(folds, X, y, engine=engine, **options)
-        )  # noqa: B023
+        )
 
 
 @each_family
@@ -183,7 +183,7 @@ def test_memory_stays_within_the_limit(engine):
 def test_curves_and_pairs(engine):
     X, y = numbers()
     model = clone(FAMILIES[engine]).fit(*numbers(seed=1))
-    fast, plain = (cq.curves(model, X, 0, engine=name) for name in (engine, "predict"))
+    fast, plain = (cq.curves(one, X, 0) for one in (model, lambda rows: model.predict(rows)))
     assert_close(fast.ice, plain.ice)
     fast, plain = (
         cq.explain_fitted(model, X, y, engine=name, pairs=2, n_grid=4)
@@ -269,7 +269,9 @@ def test_an_offset():
 def test_cox_models(name):
     X, time = numbers("positive")
     y = needs("sksurv.util").Surv.from_arrays(X[:, 3] < 0.8, time)
-    assert_fitted_agree("linear", getattr(needs("sksurv.linear_model"), name)().fit(X, y), X, y)
+    options = {"fit_baseline_model": True} if "net" in name else {}
+    model = getattr(needs("sksurv.linear_model"), name)(**options)
+    assert_fitted_agree("linear", model.fit(X, y), X, y)
 
 
 class Doubled(lm.Ridge):

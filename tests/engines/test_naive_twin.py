@@ -96,11 +96,12 @@ def test_every_loss_equals_the_twin_with_and_without_labels(task):
     ("task", "model"), [("multi-output", Ridge()), ("multi-class", LogisticRegression())]
 )
 @pytest.mark.parametrize("max_memory", ["1GB", 40_000])
-def test_other_models_equal_the_twin_at_any_batch_size(task, model, max_memory):
+@pytest.mark.parametrize("engine", ["linear", "predict"])
+def test_other_models_equal_the_twin_at_any_batch_size(task, model, max_memory, engine):
     X, y = numbers(task, n=30)
     folds = cq.cross_fit(model, X, y, cv=2)
-    exp = cq.explain(folds, X, y, max_memory=max_memory, n_grid=8)
-    assert exp.engine == "predict"
+    exp = cq.explain(folds, X, y, max_memory=max_memory, n_grid=8, engine=engine)
+    assert exp.engine == engine
     assert_close(exp.values, naive.out_of_fold(folds, X, y, n_grid=8))
 
 
@@ -133,7 +134,8 @@ def test_pandas_polars_and_arrow_equal_the_twin_in_any_column_order(
     for frame in (X, X[columns[::-1]], pl.from_pandas(X), pl.from_pandas(X).to_arrow()):
         for engine in ("auto", "predict"):
             exp = cq.explain_fitted(model, frame, labels, engine=engine, **options)
-            assert exp.engine == ("trees" if engine == "auto" and preset != "linear" else "predict")
+            fast = "linear" if preset == "linear" else "trees"
+            assert exp.engine == (fast if engine == "auto" else "predict")
             assert_close(exp.values, expected[exp.feature_names])
 
 

@@ -238,8 +238,8 @@ class ExactEngine:
                 rows = np.tile(part.rows, len(weights))
                 slots = np.broadcast_to(move.slots, differs.shape).ravel()
                 self._settle(part.block, rows, (f, slots), unsure & differs.ravel(), linked, None)
-            change = linked.reshape(*differs.shape, -1) - own
-            change[~differs] = 0
+            change = np.ascontiguousarray(linked).reshape(*differs.shape, -1) - own
+            change.reshape(differs.size, -1)[np.flatnonzero(~differs)] = 0
             change = change.reshape(len(weights), -1)
             yield (weights @ change).reshape(own.shape), (weights @ change**2).reshape(own.shape)
 

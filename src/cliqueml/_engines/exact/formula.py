@@ -96,6 +96,15 @@ def dense(matrix: Any, limits: Limits | None = None) -> Array:
     return np.asarray(matrix, dtype=np.float64)
 
 
+def logistic(values: Array, out: Array | None = None) -> Array:
+    """NumPy's exponential takes several numbers at once, which SciPy's `expit` does not."""
+    out = np.negative(values, out=out)
+    with np.errstate(over="ignore"):
+        np.exp(out, out=out)
+    out += 1
+    return np.asarray(np.reciprocal(out, out=out))
+
+
 def times(values: Array, weights: Array) -> Array:
     """Give ``values @ weights``. For a single column, BLAS is slower than broadcasting."""
     return np.asarray(values * weights[0] if len(weights) == 1 else values @ weights)

@@ -4,9 +4,17 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from scipy import special
 
-from cliqueml._engines.exact.formula import Formula, Head, Limits, Move, Scores, dense, times
+from cliqueml._engines.exact.formula import (
+    Formula,
+    Head,
+    Limits,
+    Move,
+    Scores,
+    dense,
+    logistic,
+    times,
+)
 from cliqueml._engines.exact.known import SUPPORT_VECTOR_MACHINES, members_of
 from cliqueml._engines.exact.machines import read_machine
 from cliqueml._messages import Unsupported
@@ -27,7 +35,7 @@ class Linear(Formula):
         self.head = head
         self.used = weights.any(axis=1)
         self.bulk = float(np.abs(self.intercept).max())
-        self.best_rows = max(256, 4096 // self.n_scores)
+        self.best_rows = max(256, 8192 // self.n_scores)
 
     def start(self, matrix: Array) -> tuple[Scores, Array]:
         raw = matrix @ self.weights + self.intercept
@@ -89,10 +97,10 @@ def _probabilities(model: Any, is_binary: bool) -> links.Link | None:
     if name_of(model) == "SGDClassifier":
         if model.loss != "log_loss":
             return links.Link(_clipped) if is_binary and model.loss == "modified_huber" else None
-        return links.SIGMOID if is_binary else links.Link(_one_against_rest)
+        return links.Link(logistic) if is_binary else links.Link(_one_against_rest)
     scheme = getattr(model, "multi_class", "auto")  # Until scikit-learn 1.8.
     if is_binary:
-        return links.sigmoid(2) if scheme == "multinomial" else links.SIGMOID
+        return links.sigmoid(2) if scheme == "multinomial" else links.Link(logistic)
     against_rest = scheme == "ovr" or model.solver == "liblinear"
     return links.Link(_one_against_rest) if against_rest else links.SOFTMAX
 
@@ -102,5 +110,5 @@ def _clipped(raw: Array) -> Array:
 
 
 def _one_against_rest(raw: Array) -> Array:
-    shares = special.expit(raw)
+    shares = logistic(raw)
     return np.asarray(shares / shares.sum(axis=1, keepdims=True))

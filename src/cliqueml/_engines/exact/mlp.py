@@ -3,9 +3,17 @@
 from typing import Any
 
 import numpy as np
-from scipy import special
 
-from cliqueml._engines.exact.formula import Formula, Head, Limits, Move, Scores, dense, times
+from cliqueml._engines.exact.formula import (
+    Formula,
+    Head,
+    Limits,
+    Move,
+    Scores,
+    dense,
+    logistic,
+    times,
+)
 from cliqueml._messages import Unsupported, show
 from cliqueml._method import links
 from cliqueml._typing import Array
@@ -17,14 +25,14 @@ def _relu(values: Array, out: Array) -> Array:
 
 _ACTIVATIONS: dict[str, Any] = {
     "identity": np.positive,
-    "logistic": special.expit,
+    "logistic": logistic,
     "relu": _relu,
     "tanh": np.tanh,
 }
 _OUTPUTS = {
     "exp": links.EXP,
     "identity": links.IDENTITY,
-    "logistic": links.SIGMOID,
+    "logistic": links.Link(logistic),
     "softmax": links.SOFTMAX,
 }
 
@@ -40,7 +48,7 @@ class Network(Formula):
         self.n_scores = len(layers[-1][1])
         widest = max(len(biases) for _, biases in layers)
         self.row_size = 6 * widest
-        self.best_rows = int(np.clip(2**15 // widest, 64, 1024))
+        self.best_rows = int(np.clip(2**16 // widest, 64, 1024))
 
     def _finish(self, sums: Array, first: int) -> Array:
         """Go from the sums that enter layer `first`, which are overwritten, to the raw scores."""
@@ -67,7 +75,8 @@ class Network(Formula):
         terms = times(move.new[:, 0], weights)
         following, biases = self.layers[1]
         for m, (floor, shift) in enumerate(zip(-terms, terms @ following + biases, strict=True)):
-            raw[m] = self._finish(np.maximum(rest, floor, out=space) @ following + shift, 2)
+            space[:] = floor  # A maximum is slower when it broadcasts.
+            raw[m] = self._finish(np.maximum(rest, space, out=space) @ following + shift, 2)
         return Scores(raw)
 
 

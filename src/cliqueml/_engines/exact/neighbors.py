@@ -73,9 +73,9 @@ class Neighbors(Formula):
         )
         # The search gives up a distance's last bits to the point's number.
         blur = _PILED * self.precision + 16 * len(self.points) * np.finfo(np.float64).eps
-        unsure = ~(gap.T > blur * size)
+        unsure = ~(blur * size < gap.T)
         if self.rule.weighted:
-            unsure |= closest.T <= _TOUCHING * size
+            unsure |= _TOUCHING * size >= closest.T
         return Scores(np.ascontiguousarray(raw.transpose(1, 0, 2)), unsure)
 
 
