@@ -1,6 +1,7 @@
 """The linear, kernel, MLP and neighbour engines give what the plain formula gives."""
 
 import tracemalloc
+from functools import partial
 
 import numpy as np
 import pytest
@@ -152,10 +153,7 @@ def test_pipelines_gaps_and_overlapping_groups(engine, grid):
     folds = cq.cross_fit(encoded(FAMILIES[engine]), X, y, cv=2)
     groups = {"a": ["size", "town"], "b": ["size", "count"], "c": ["maybe"], "d": ["grade"]}
     for features in (None,) if grid == "conditional" else (None, groups):
-        options = {"grid": grid, "features": features}
-        assert_engines_agree(
-            engine, lambda engine: cq.explain(folds, X, y, engine=engine, **options)
-        )
+        assert_engines_agree(engine, partial(cq.explain, folds, X, y, grid=grid, features=features))
 
 
 @each_family

@@ -138,7 +138,7 @@ class ExactEngine:
     def _rank(self, raw: Array) -> tuple[Array, Array]:
         tolerance = self.rounding(raw) + self.tolerance
         if self.predictor.classes is None:  # Each label has a score of its own.
-            return (raw > 0).astype(np.float64), (np.abs(raw) <= tolerance).any(axis=1)
+            return (raw > 0).astype(np.float64), np.abs(raw).min(axis=1) <= tolerance
         return self.formula.head.rank(raw, tolerance)
 
     def _outputs(self, scores: Scores, with_labels: bool) -> tuple[Array, Array | None, Array]:

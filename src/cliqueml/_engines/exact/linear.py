@@ -33,7 +33,7 @@ class Linear(Formula):
         self.n_scores = weights.shape[1]
         self.intercept = np.broadcast_to(np.ravel(intercept).astype(np.float64), self.n_scores)
         self.head = head
-        self.used = weights.any(axis=1)
+        self.used = np.asarray(weights.any(axis=1))
         self.bulk = float(np.abs(self.intercept).max())
         self.best_rows = max(256, 8192 // self.n_scores)
 
@@ -72,8 +72,8 @@ def read(model: Any, limits: Limits) -> Linear:
 def _read_one(model: Any) -> Linear:
     name = name_of(model)
     if name in SUPPORT_VECTOR_MACHINES:
-        dual, intercept, head = read_machine(model)
-        return Linear(dense(model.support_vectors_.T @ dual), intercept, head)
+        dual, intercepts, head = read_machine(model)
+        return Linear(dense(model.support_vectors_.T @ dual), intercepts, head)
     if name == "KernelRidge":
         dual = dense(model.dual_coef_)
         return Linear(dense(model.X_fit_.T @ dual.reshape(len(dual), -1)), 0, Head())
@@ -81,7 +81,7 @@ def _read_one(model: Any) -> Linear:
         weights, offset = model._get_coef(None)
         return Linear(dense(weights)[:, None], -offset, Head())
     weights = np.ascontiguousarray(np.atleast_2d(dense(model.coef_)).T)
-    intercept = 0 if name == "CoxPHSurvivalAnalysis" else model.intercept_
+    intercept: Any = 0 if name == "CoxPHSurvivalAnalysis" else model.intercept_
     if hasattr(model, "classes_"):
         head = Head(_probabilities(model, weights.shape[1] == 1), links.IDENTITY)
     elif name in ("GammaRegressor", "PoissonRegressor", "TweedieRegressor"):

@@ -58,7 +58,7 @@ def _margins(pairs: Array, raw: Array) -> Array:
 
 
 def _rank(pairs: Array, by_margins: bool, raw: Array, tolerance: float) -> tuple[Array, Array]:
-    unsure = (np.abs(raw) <= tolerance).any(axis=1)
+    unsure = np.abs(raw).min(axis=1) <= tolerance
     if not by_margins:
         return _votes(pairs, raw), unsure
     margins = _margins(pairs, raw)

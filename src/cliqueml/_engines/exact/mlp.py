@@ -44,7 +44,7 @@ class Network(Formula):
         self.layers = layers
         self.activation = activation
         self.head = head
-        self.used = layers[0][0].any(axis=1)
+        self.used = np.asarray(layers[0][0].any(axis=1))
         self.n_scores = len(layers[-1][1])
         widest = max(len(biases) for _, biases in layers)
         self.row_size = 6 * widest
