@@ -4,6 +4,7 @@ import tracemalloc
 from functools import partial
 
 import numpy as np
+import pandas as pd
 import pytest
 import scipy.sparse
 from sklearn import linear_model as lm
@@ -23,6 +24,7 @@ from sklearn.preprocessing import SplineTransformer, StandardScaler
 
 import cliqueml as cq
 from cliqueml._engines.exact import known, linear
+from cliqueml._engines.registry import ENGINES
 from tests import naive
 from tests.samples import assert_close, donors_for, encoded, mixed, needs, numbers
 
@@ -314,3 +316,22 @@ def test_the_run_time_check_catches_a_wrong_formula(monkeypatch):
     assert exp.engine == "predict"
     assert "disagreed" in exp.settings["fallback"]
     assert_close(exp.values, naive.importance(model, X, y))
+
+
+def test_a_stream_begun_by_predict_resumes_on_an_exact_engine(tmp_path, monkeypatch):
+    X, y = numbers()
+    X = pd.DataFrame(X, columns=list("abcd"))
+    X.assign(y=y).to_parquet(tmp_path / "rows.parquet")
+    model = svm.SVR().fit(X, y)
+    out = tmp_path / "out"
+    run = partial(cq.explain_dataset, model, tmp_path / "rows.parquet", out, target="y")
+    with monkeypatch.context() as earlier:
+        earlier.setitem(ENGINES, "kernel", ENGINES["trees"])
+        run()
+    assert "not a known tree model" in (out / "_recipe.json").read_text()
+    before = pd.read_parquet(out)
+    for lost in ("part-00000000.parquet", "_summary.csv", "_sample.clique"):
+        (out / lost).unlink()
+    run()
+    assert cq.load(out / "_sample.clique").engine == "kernel"
+    assert_close(pd.read_parquet(out)[list("abcd")], before[list("abcd")])
