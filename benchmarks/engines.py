@@ -21,7 +21,7 @@ from benchmarks.measure import machine, publish, seconds, table
 N_FEATURES = 50
 #: A call that would take longer than about this many seconds is timed on fewer rows.
 PATIENCE = 1.0
-ROUNDS = 3
+ROUNDS = 2
 BACKGROUND_ROWS = 25
 #: Name, engine, model, training rows and explained rows.
 CASES = [
