@@ -8,6 +8,7 @@ import warnings
 NAMES = (
     "rivals",
     "survival",
+    "wrappers",
     "growth",
     "overhead",
     "gpu",

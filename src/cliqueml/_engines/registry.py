@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
-from cliqueml._engines import trees
+from cliqueml._engines import composite, trees
 from cliqueml._engines.base import Engine, Setup
 from cliqueml._engines.predict import PredictEngine
 from cliqueml._messages import Unsupported
@@ -22,8 +22,11 @@ class EngineKind:
     calls_model: bool = False
 
 
-ENGINES = {
+ENGINES: dict[str, EngineKind] = {
     "trees": EngineKind(trees.build, trees.check),
+    "composite": EngineKind(
+        lambda setup: composite.build(setup, ENGINES), lambda model: composite.check(model, ENGINES)
+    ),
     "predict": EngineKind(PredictEngine, calls_model=True),
 }
 

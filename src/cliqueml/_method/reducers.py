@@ -37,6 +37,7 @@ class Changes:
     Entry ``e`` says that row ``rows[e]`` gives ``outputs[e]`` at the slots from ``first_slot[e]`` up
     to ``stop_slot[e]``, which together weigh ``weights[e]``. ``cells[e]`` also names the feature: it
     is ``(feature - features.start) * n_rows + row``. `decision` is there if the loss uses labels.
+    With `in_places`, each row has slots of its own, and the runs count along them in ascending order.
     """
 
     features: slice
@@ -47,6 +48,7 @@ class Changes:
     weights: Array
     outputs: Array
     decision: Array | None = None
+    in_places: bool = False
 
     @property
     def judged(self) -> Array:

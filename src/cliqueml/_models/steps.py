@@ -3,9 +3,11 @@
 import inspect
 from typing import Any
 
+from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
-from cliqueml._models.anatomy import is_search, package_of
+from cliqueml._messages import Unsupported
+from cliqueml._models.anatomy import is_search, name_of, package_of
 from cliqueml._models.labels import NumberedClasses
 
 
@@ -17,13 +19,22 @@ def wrappers(model: Any) -> list[Any]:
             model = model.__self__
         elif type(model) is Pipeline:
             model = model.steps[-1][1]
-        elif type(model) is NumberedClasses:
+        elif type(model) in (NumberedClasses, FrozenEstimator):
             model = model.estimator
         elif is_search(model) and package_of(model) == "sklearn":
             model = getattr(model, "best_estimator_", model.estimator)
         else:
             return chain
         chain.append(model)
+
+
+def check_unpatched(model: Any) -> None:
+    """Refuse a model that may not predict as its class does."""
+    for part in wrappers(model):
+        if {"predict", "predict_proba"} & set(getattr(part, "__dict__", ())):
+            raise Unsupported(f"this {name_of(part)} has its predict replaced")
+        if inspect.ismethod(part):
+            raise Unsupported(f"{name_of(part)} is not a known tree model")
 
 
 def unwrap(model: Any) -> tuple[list[Any], Any]:

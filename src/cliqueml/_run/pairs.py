@@ -49,6 +49,14 @@ class PairResult:
     fallback: Unsupported | None
 
 
+def _walks_pairs(engines: Engines) -> bool:
+    """Trees behind a calibrator or a target transform do not add up on the scale of the pairs."""
+    return all(
+        isinstance(engine, Interactions) and getattr(engine, "adds_up", True)
+        for engine in engines.per_fold
+    )
+
+
 def why_skipped(plan: Plan, result: SweepResult) -> str | None:
     """Give the reason, if pairs were wanted only where they are cheap and these are not."""
     wanted = plan.options.pairs
@@ -58,7 +66,7 @@ def why_skipped(plan: Plan, result: SweepResult) -> str | None:
         return "they need a grid that all rows share"
     if not len(all_pairs(range(min(len(plan.grids), 50)), plan.grids)):
         return "there is only one feature"
-    if result.engines and isinstance(result.engines.per_fold[0], Interactions):
+    if result.engines and _walks_pairs(result.engines):
         return None
     slots = sorted(len(grid.weights) for grid in plan.grids)
     n_predictions = wanted.count * slots[-1] * slots[-2] * plan.held_out.table.n_rows
@@ -70,7 +78,7 @@ def explain_pairs(plan: Plan, result: SweepResult, weights: Array | None) -> Pai
     assert result.engines is not None
     weights = np.ones(len(result.fold)) if weights is None else weights
     fallback = None
-    if isinstance(result.engines.per_fold[0], Interactions):
+    if _walks_pairs(result.engines):
         try:
             return _PairRun(plan, result, result.engines, weights, by_predict=False).explain()
         except Unsupported as reason:

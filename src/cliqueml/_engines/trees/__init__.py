@@ -1,12 +1,16 @@
 """The engine for tree models: a compiled walk that gives all features and grid values at once."""
 
 from cliqueml._engines.base import Engine, Setup
-from cliqueml._engines.trees.model import check
+from cliqueml._engines.trees.model import check, has_counters
 
 __all__ = ["build", "check"]
 
 
 def build(setup: Setup) -> Engine:
+    if has_counters(setup.fold.predictor.model):
+        from cliqueml._engines.counters.engine import CounterEngine
+
+        return CounterEngine(setup)
     from cliqueml._engines.trees.engine import TreeEngine  # Loads Numba.
 
     return TreeEngine(setup)

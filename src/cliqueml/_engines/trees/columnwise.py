@@ -14,6 +14,7 @@ from cliqueml._messages import Unsupported
 from cliqueml._models.anatomy import package_of
 from cliqueml._models.encoder import TableEncoder
 from cliqueml._models.ensemble import check_known
+from cliqueml._models.parts import ColumnPicker
 from cliqueml._typing import Array
 
 Rule = Callable[[Any, Array], Array]
@@ -81,6 +82,7 @@ _RULES: dict[type, Rule] = {
     preprocessing.KBinsDiscretizer: lambda step, inputs: np.repeat(
         inputs, 1 if step.encode == "ordinal" else step.n_bins_
     ),
+    ColumnPicker: lambda step, inputs: inputs[step.columns],
     TableEncoder: lambda step, inputs: inputs[step.sources()],
 }
 

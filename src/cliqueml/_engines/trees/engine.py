@@ -38,6 +38,7 @@ class TreeEngine:
         self.tie_breaker = PredictEngine(setup)
         self.model = read_model(self.predictor, len(setup.table.names), setup.scale)
         self.ensemble = self.model.ensemble
+        self.adds_up = self.model.adds_up
         if setup.scale == "margin" and setup.with_labels:
             raise Unsupported("the model has no probabilities to take its labels from")
         grids = self.replacement.grids
@@ -66,7 +67,8 @@ class TreeEngine:
         if per_row := self.replacement.per_row:  # A line is then one of the row's own picks.
             slot_at = per_row * np.arange(len(sizes) + 1)
             weights = np.full(slot_at[-1], 1 / per_row)
-            grid_slot = np.zeros(slot_at[-1], dtype=np.int64)
+            grid_slot = np.tile(np.arange(per_row), len(sizes))
+            sizes = np.full(len(sizes), per_row)
         self.start = slot_at + np.arange(len(slot_at))
         self.weights = np.insert(weights, slot_at[1:], 0)
         self.grid_slot = np.insert(grid_slot, slot_at[1:], sizes)
@@ -228,7 +230,8 @@ class TreeEngine:
                 outputs, decision, is_tied = self._outputs(out.raw[:n])
                 tied[rows[is_tied]] = True
                 runs = (first_slot[:n], stop_slot[:n], out.weights[:n])
-                yield Changes(slice(first, stop), cells[:n], rows, *runs, outputs, decision)
+                answers = (outputs, decision, bool(self.replacement.per_row))
+                yield Changes(slice(first, stop), cells[:n], rows, *runs, *answers)
             first = stop
 
 

@@ -1,6 +1,5 @@
 """Find the trees in a model, behind any column-wise steps, and have their library read them."""
 
-import inspect
 from dataclasses import dataclass, replace
 from typing import Any
 
@@ -8,24 +7,33 @@ import numpy as np
 
 from cliqueml._engines.base import model_may_refuse
 from cliqueml._engines.trees.columnwise import check_step, trace
+from cliqueml._engines.trees.joined import join
 from cliqueml._messages import Unsupported
 from cliqueml._method import links
 from cliqueml._models.anatomy import name_of
 from cliqueml._models.ensemble import Ensemble
 from cliqueml._models.libraries import library_of
+from cliqueml._models.libraries import scikit_learn_wrappers as wrappers
+from cliqueml._models.libraries.scikit_learn import bags_single_trees, single_tree_votes
+from cliqueml._models.parts import Part
 from cliqueml._models.predictor import Predictor
-from cliqueml._models.steps import transformed, unwrap, wrappers
+from cliqueml._models.steps import check_unpatched, transformed, unwrap
 from cliqueml._models.survival import SurvivalPredictor
+from cliqueml._models.wrapped import part_predictor, read_recipe
 from cliqueml._typing import Array, Scale
 
 
 @dataclass(frozen=True)
 class TreeModel:
-    """Trees behind column-wise steps. `sources` gives the column of X behind each tree column."""
+    """Trees behind column-wise steps. `sources` gives the column of X behind each tree column.
+
+    Unless the model `adds_up`, its raw scores are not the scale on which pairs are measured.
+    """
 
     steps: list[Any]
     ensemble: Ensemble
     sources: Array
+    adds_up: bool = True
 
     def encode(self, batch: Any, columns: Array) -> Array:
         """Give these tree columns of a batch, as ``(rows, columns)`` numbers."""
@@ -36,18 +44,31 @@ class TreeModel:
 
 def check(model: Any) -> None:
     """Refuse a model, fitted or not, that cannot be walked."""
-    for part in wrappers(model):
-        if {"predict", "predict_proba"} & set(getattr(part, "__dict__", ())):
-            raise Unsupported(f"this {name_of(part)} has its predict replaced")
-        if inspect.ismethod(part):
-            raise Unsupported(f"{name_of(part)} is not a known tree model")
+    check_unpatched(model)
     steps, final = unwrap(model)
-    library = library_of(final)
-    if not library.defines(final) or name_of(final) not in library.tree_models:
-        raise Unsupported(f"{name_of(final)} is not a known tree model")
-    library.check_trees(final)
+    if _is_wrapped(final):
+        wrappers.check_wrapper(final)
+        if wrappers.has_steps(final):
+            raise Unsupported(f"this {name_of(final)} may have steps, which magnify rounding")
+        for part in wrappers.declared_parts(final):
+            check(part)
+    else:
+        library = library_of(final)
+        if not library.defines(final) or name_of(final) not in library.tree_models:
+            raise Unsupported(f"{name_of(final)} is not a known tree model")
+        library.check_trees(final)
     for step in steps:
         check_step(step)
+
+
+def has_counters(model: Any) -> bool:
+    final = unwrap(model)[1]
+    return library_of(final).has_counters(final)
+
+
+def _is_wrapped(final: Any) -> bool:
+    """Bagged single trees are read as a forest is."""
+    return wrappers.is_wrapper(final) and not bags_single_trees(final)
 
 
 def read_model(predictor: Predictor, n_columns: int, scale: Scale) -> TreeModel:
@@ -56,6 +77,10 @@ def read_model(predictor: Predictor, n_columns: int, scale: Scale) -> TreeModel:
     sources = np.arange(n_columns)
     for step in steps:
         sources = trace(step, sources)
+    if _is_wrapped(final):
+        recipe = read_recipe(predictor, scale)
+        ensemble = join(recipe, [_read_part(p, predictor, len(sources)) for p in recipe.parts])
+        return TreeModel(steps, ensemble, sources[ensemble.sources], bool(ensemble.link.slopes))
     library = library_of(final)
     if isinstance(predictor, SurvivalPredictor) and predictor.curves_of is None:
         ensemble = library.read_curves(final, predictor.horizon.times)
@@ -65,18 +90,29 @@ def read_model(predictor: Predictor, n_columns: int, scale: Scale) -> TreeModel:
         raise Unsupported(f"the trees take {ensemble.n_columns} columns, not {len(sources)}")
     if ensemble.sources is not None:
         sources = sources[ensemble.sources]
-    return TreeModel(steps, replace(ensemble, link=_link(ensemble, predictor, scale)), sources)
+    link = link_to(scale, predictor, ensemble.link, len(ensemble.base), ensemble.average)
+    return TreeModel(steps, replace(ensemble, link=link), sources)
 
 
-def _link(ensemble: Ensemble, predictor: Predictor, scale: Scale) -> links.Link:
+def _read_part(part: Part, whole: Predictor, n_columns: int) -> TreeModel:
+    predictor = part_predictor(part, [], whole)
+    if part.scale != "label":
+        return read_model(predictor, n_columns, part.scale)
+    votes = single_tree_votes(unwrap(part.model)[1])
+    model = read_model(predictor, n_columns, "probability")
+    trees = replace(model.ensemble.trees, values=votes)
+    return replace(model, ensemble=replace(model.ensemble, trees=trees))
+
+
+def link_to(scale: Scale, predictor: Predictor, link: links.Link, n_scores: int, average: bool) -> links.Link:
     """Give the link to the predictor's own outputs on this scale."""
-    is_binary = predictor.classes is not None and len(ensemble.base) == 1
-    if scale == "margin" and not ensemble.average:
+    is_binary = predictor.classes is not None and n_scores == 1
+    if scale == "margin" and not average:
         return links.TWO_MARGINS if is_binary else links.IDENTITY
-    if scale in ("margin", "label") or ensemble.link is links.SIGN:
+    if scale in ("margin", "label") or link is links.SIGN:
         raise Unsupported("its outputs are labels, as with a hinge objective")
     if isinstance(predictor, SurvivalPredictor) and predictor.curves_of is not None:
-        return ensemble.link.followed_by(predictor.curves_of)
+        return link.followed_by(predictor.curves_of)
     if predictor.own_classes is not None and len(predictor.own_classes) == 1:
         return links.CERTAIN
-    return ensemble.link.with_first_class() if is_binary else ensemble.link
+    return link.with_first_class() if is_binary else link

@@ -153,6 +153,10 @@ class Library:
     def check_trees(self, model: Any) -> None:
         """Raise `Unsupported` for one of `tree_models`, fitted or not, that cannot be read."""
 
+    def has_counters(self, model: Any) -> bool:
+        """Say whether its trees split on statistics of categories, which `Ensemble` cannot hold."""
+        return False
+
     def read_trees(self, model: Any) -> Ensemble:
         raise NotImplementedError
 

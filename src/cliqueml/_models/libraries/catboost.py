@@ -1,9 +1,8 @@
-"""CatBoost. Trees on numeric features are read from its JSON export."""
+"""CatBoost: its objectives, settings and files."""
 
 import json
-import tempfile
 from collections.abc import Mapping
-from functools import cache, partial
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -17,12 +16,12 @@ from cliqueml._method.tasks import CLASSIFICATION, MULTILABEL, REGRESSION, Task
 from cliqueml._models.anatomy import final_step, inherits
 from cliqueml._models.boosters import (
     BoosterPredictor,
-    as_numbers,
     known_objective,
     real_names,
 )
-from cliqueml._models.ensemble import Ensemble, check_known, join_trees
+from cliqueml._models.ensemble import Ensemble
 from cliqueml._models.libraries.base import Library
+from cliqueml._models.libraries.catboost_trees import read_trees
 from cliqueml._models.objective import CUSTOM, Objective, Predicts, as_parameter
 from cliqueml._models.predictor import Predictor
 from cliqueml._typing import Array
@@ -70,13 +69,6 @@ _PREDICTS: dict[str, Predicts] = {
     "Cox": "risk",
     "SurvivalAft": "time",
 }  # fmt: skip
-#: Every key of the JSON export, outside "model_info".
-_KEYS = (
-    "model_info", "features_info", "oblivious_trees", "trees", "scale_and_bias", "float_features",
-    "borders", "feature_id", "feature_index", "flat_feature_index", "has_nans", "nan_value_treatment",
-    "leaf_values", "leaf_weights", "splits", "split", "left", "right", "value", "weight",
-    "border", "float_feature_index", "split_index", "split_type",
-)  # fmt: skip
 #: Parameters with one number for each feature. They take a list or its text, but no tuple.
 _PER_FEATURE = (
     "monotone_constraints",
@@ -84,8 +76,6 @@ _PER_FEATURE = (
     "first_feature_use_penalties",
     "per_object_feature_penalties",
 )
-#: Per node: float feature, the number of its border among all borders, left child, right child, leaf values.
-_Nodes = tuple[Array, Array, Array, Array, Array]
 
 
 class _Booster(BoosterPredictor):
@@ -176,18 +166,16 @@ class CatBoost(Library):
         return False, _objective(model) == "Cox"
 
     def check_trees(self, model: Any) -> None:
-        for kind in ("cat", "text", "embedding"):
-            declared = model.get_params().get(f"{kind}_features")
-            found = (
-                getattr(model, f"get_{kind}_feature_indices")() if model.is_fitted() else declared
-            )
-            if found is not None and len(found):
-                raise Unsupported(
-                    "CatBoost splits categories and text on statistics, not on their values"
-                )
+        if _has_features(model, "text") or _has_features(model, "embedding"):
+            raise Unsupported("CatBoost splits text and embeddings on statistics of its own")
+
+    def has_counters(self, model: Any) -> bool:
+        return _has_features(model, "cat")
 
     def read_trees(self, model: Any) -> Ensemble:
-        return _read(model)
+        if self.has_counters(model):
+            raise Unsupported("CatBoost's counters of categories cannot join other trees")
+        return read_trees(model, output_link(model))
 
     def load(self, path: Path, head: bytes) -> Any:
         is_json = head.lstrip().startswith(b"{")
@@ -231,46 +219,15 @@ def _default_loss(model: Any) -> str:
     return "Logloss" if inherits(model, "catboost", "CatBoostClassifier") else "RMSE"
 
 
-def _read(model: Any) -> Ensemble:
-    link = _link(model)
+def _has_features(model: Any, kind: str) -> bool:
+    declared = model.get_params().get(f"{kind}_features")
+    found = getattr(model, f"get_{kind}_feature_indices")() if model.is_fitted() else declared
+    return found is not None and len(found) > 0
+
+
+def output_link(model: Any) -> links.Link:
     if "binclass_probability_threshold" in model.get_metadata():
         raise Unsupported("it has its own probability threshold")
-    borders = [np.array(own, dtype="<f4") for _, own in sorted(model.get_borders().items())]
-    export = _export(model, borders)
-    check_known("model field", [*export, *export["features_info"]], _KEYS)
-    scale, bias = export["scale_and_bias"]
-    if "oblivious_trees" in export:
-        members = [_symmetric(member, len(bias)) for member in export["oblivious_trees"]]
-    else:
-        members = [_nested(member, len(bias)) for member in export["trees"]]
-    if not members:
-        raise Unsupported("the model has no trees")
-    feature, split, left, right, values = map(np.concatenate, zip(*members, strict=True))
-    known = sorted(export["features_info"]["float_features"], key=lambda one: one["feature_index"])
-    check_known("feature field", set().union(*known), _KEYS)
-    treatments = [one["nan_value_treatment"] for one in known]
-    check_known("treatment of NaN", treatments, ("AsIs", "AsFalse", "AsTrue"))
-    border = np.concatenate([*borders, [0]])[split]
-    border[np.isnan(border)] = np.inf  # No value is above either.
-    trees = join_trees(
-        [len(member[0]) for member in members],
-        column=np.array([one["flat_feature_index"] for one in known])[feature],
-        threshold=border,
-        left=left,
-        right=right,
-        missing_left=(np.array(treatments) != "AsTrue")[feature] | (border == np.inf),
-        values=values * scale,
-    )
-    return Ensemble(
-        trees,
-        np.array(bias, float),
-        link,
-        partial(as_numbers, dtype=np.float32),
-        len(known),
-    )
-
-
-def _link(model: Any) -> links.Link:
     if _loss_function(model) is None:  # A sum of models with different objectives.
         return links.IDENTITY
     link: links.Link = known_objective(_objective(model), _LINKS)
@@ -289,58 +246,3 @@ def _with_unseen_classes(link: links.Link, seen: Array, n_classes: int, raw: Arr
     return shares
 
 
-def _export(model: Any, borders: list[Array]) -> Any:
-    """Give the JSON export. CatBoost cannot write infinite borders, so a copy has finite ones."""
-    if infinite := [own for own in borders if not np.isfinite(own).all()]:
-        blob = model._serialize_model()
-        for own in infinite:
-            length = len(own).to_bytes(4, "little")
-            blob = blob.replace(length + own.tobytes(), length + np.nan_to_num(own).tobytes())
-        model = type(model)().load_model(blob=blob)
-    with tempfile.TemporaryDirectory() as folder:
-        path = Path(folder) / "model.json"
-        model.save_model(str(path), format="json")
-        return json.loads(path.read_bytes())
-
-
-def _check_nodes(nodes: list[dict[str, Any]], splits: list[dict[str, Any]]) -> None:
-    check_known("split kind", [split["split_type"] for split in splits], ["FloatFeature"])
-    check_known("node field", set().union(*nodes, *splits), _KEYS)
-
-
-@cache
-def _full_tree(depth: int) -> tuple[Array, Array, Array]:
-    """Give the level and the children of each node of a full tree, listed level by level."""
-    level = np.repeat(np.arange(depth + 1), 2 ** np.arange(depth + 1))
-    left = np.where(level < depth, 2 * np.arange(len(level)) + 1, -1)
-    return level, left, left + 1
-
-
-def _symmetric(member: dict[str, Any], width: int) -> _Nodes:
-    """Split ``j`` sets bit ``j`` of the leaf's number, so the last split becomes the root."""
-    splits = (member["splits"] or [])[::-1]
-    _check_nodes([member], splits)
-    level, left, right = _full_tree(len(splits))
-    values = np.zeros((len(level), width))
-    values[len(level) // 2 :] = np.reshape(member["leaf_values"], (-1, width))
-    feature = np.array([*(split["float_feature_index"] for split in splits), 0])
-    number = np.array([*(split["split_index"] for split in splits), 0])
-    return feature[level], number[level], left, right, values
-
-
-def _nested(root: dict[str, Any], width: int) -> _Nodes:
-    nodes = [root]
-    rows = []
-    for node in nodes:  # The list grows as children are found.
-        if "split" in node:
-            split = node["split"]
-            at = len(nodes)
-            rows.append(
-                (split["float_feature_index"], split["split_index"], at, at + 1, np.zeros(width))
-            )
-            nodes += [node["left"], node["right"]]
-        else:
-            rows.append((0, 0, -1, -1, np.resize(node["value"], width)))
-    _check_nodes(nodes, [node["split"] for node in nodes if "split" in node])
-    feature, number, left, right, values = map(np.array, zip(*rows, strict=True))
-    return feature, number, left, right, values

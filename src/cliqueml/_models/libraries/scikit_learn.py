@@ -82,8 +82,6 @@ class ScikitLearn(Library):
         return not isinstance(model, _SINGLE + FORESTS)
 
     def check_trees(self, model: Any) -> None:
-        if type(model) in BAGGING and type(model.estimator) not in (NoneType, *_SINGLE):
-            raise Unsupported(f"it bags {type(model.estimator).__name__}, not single trees")
         member = model.estimator if type(model) in BAGGING else None
         if getattr(member, "categorical_features", None) is not None:
             raise Unsupported("each bagged tree numbers its categories in its own way")
@@ -101,6 +99,18 @@ class ScikitLearn(Library):
 
 
 LIBRARY = ScikitLearn()
+
+
+def bags_single_trees(model: Any) -> bool:
+    return type(model) in BAGGING and type(model.estimator) in (NoneType, *_SINGLE)
+
+
+def single_tree_votes(model: Any) -> Array:
+    """Give each node's choice of class, one-hot, in place of its class shares."""
+    if type(model) not in _SINGLE:
+        raise Unsupported(f"it counts the votes of {type(model).__name__}, not of single trees")
+    votes = np.eye(len(model.classes_))[model.tree_.value[:, 0].argmax(axis=1)]
+    return np.ascontiguousarray(votes[:, 1:] if len(model.classes_) == 2 else votes)
 
 
 def _read_exact(model: Any) -> Ensemble:

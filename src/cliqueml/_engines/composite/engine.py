@@ -1,0 +1,147 @@
+"""Evaluate a block of rows by combining what the engines of a wrapper's parts give."""
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from cliqueml._engines.base import Block, Engine, Setup, model_may_refuse
+from cliqueml._engines.composite.merge import list_outputs, merge
+from cliqueml._engines.predict import PredictEngine
+from cliqueml._engines.runs import Lines, near_ties, settle, settle_rows
+from cliqueml._messages import Unsupported
+from cliqueml._method.reducers import Outputs
+from cliqueml._models.libraries.scikit_learn_wrappers import check_wrapper, declared_parts
+from cliqueml._models.parts import Part, Recipe
+from cliqueml._models.steps import check_unpatched, unwrap
+from cliqueml._models.wrapped import part_predictor, read_recipe
+from cliqueml._typing import Array
+
+#: How much a wrapper may magnify its parts' rounding before its own predict is asked.
+_GAIN = 128
+_LEAST_TOLERANCE = 1e-9
+_NO_FAST_PART = "none of its parts has a faster engine than predict"
+
+
+def check_parts(model: Any, is_fast: Callable[[Any], bool]) -> None:
+    check_unpatched(model)
+    steps, final = unwrap(model)
+    check_wrapper(final)
+    parts = [Part(part, "prediction").behind(steps) for part in declared_parts(final)]
+    if parts and not any(map(is_fast, parts)):
+        raise Unsupported(_NO_FAST_PART)
+
+
+class CompositeEngine:
+    def __init__(self, setup: Setup, engine_for: Callable[[Setup], Engine]) -> None:
+        self.setup = setup
+        self.predictor = setup.fold.predictor
+        self.recipe = read_recipe(self.predictor, setup.scale)
+        self.labels = read_recipe(self.predictor, "label") if setup.with_labels else None
+        wanted = [*self.recipe.parts, *(self.labels.parts if self.labels else [])]
+        self.parts = list({_key(part): part for part in wanted}.values())
+        setups = [self._setup_of(part) for part in self.parts]
+        self.engines = [engine_for(one) for one in setups]
+        if all(isinstance(engine, PredictEngine) for engine in self.engines):
+            raise Unsupported(_NO_FAST_PART)
+        large = np.full((1, 1), 2.0**64)  # Beside it, only relative rounding counts.
+        relative = [engine.rounding(large) / large.item() for engine in self.engines]
+        self.tolerance = max(_LEAST_TOLERANCE, *relative)
+        per_row = setup.replacement.per_row
+        n_slots = sum(per_row or len(grid.weights) for grid in setup.replacement.grids)
+        slot_bytes = 96 + sum(56 + 24 * one.fold.predictor.n_outputs for one in setups)
+        self.most_task_rows = setup.task_bytes // (n_slots * slot_bytes)
+
+    def _setup_of(self, part: Part) -> Setup:
+        """Engines take labels from probabilities or margins, where a model has them."""
+        predictor = part_predictor(part, unwrap(self.predictor.model)[0], self.predictor)
+        scale = part.scale
+        if scale == "label" and predictor.has_probabilities:
+            scale = "probability"
+        elif scale == "label" and hasattr(part.model, "decision_function"):
+            is_by_pairs = getattr(unwrap(part.model)[1], "decision_function_shape", "") == "ovo"
+            scale = "label" if is_by_pairs else "margin"
+        fold = replace(self.setup.fold, predictor=predictor)
+        return replace(self.setup, fold=fold, scale=scale, with_labels=part.scale == "label")
+
+    def rows_per_task(self, n_rows: int, n_workers: int) -> int:
+        wanted = min(engine.rows_per_task(n_rows, n_workers) for engine in self.engines)
+        return max(1, min(wanted, self.most_task_rows))
+
+    def rounding(self, outputs: Array) -> float:
+        return _GAIN * self.tolerance * float(np.abs(outputs).max())
+
+    def digest(self) -> None:
+        return None
+
+    def evaluate(self, block: Block) -> Iterator[Outputs]:
+        lines = Lines(self.setup.replacement, block)
+        listings = [
+            list_outputs(engine, lines, as_labels=part.scale == "label")
+            for engine, part in zip(self.engines, self.parts, strict=True)
+        ]
+        own = [listing.outputs[: lines.n_rows] for listing in listings]
+        prediction, decision, unsure = self._respond(own)
+        settle_rows(self.setup, block, np.flatnonzero(unsure), prediction, decision)
+        if decision is None and self.predictor.decides:
+            batch = block.table.batch(np.arange(lines.n_rows), {})
+            with model_may_refuse(Exception):
+                decision = self.predictor.predict(batch, block.rows, as_labels=True)
+        runs, changed = merge(listings, lines)
+        listed = []
+        if len(runs.rows):
+            outputs, decided, unsure = self._respond(changed)
+            listed.append(lines.changes(runs, outputs, decided))
+            settle(self.setup, block, listed[0], np.flatnonzero(unsure))
+        rarity = sum(listing.rarity for listing in listings)
+        yield Outputs(slice(None), prediction, iter(listed), decision=decision, rarity=rarity)
+
+    def _respond(self, outputs: Sequence[Array]) -> tuple[Array, Array | None, Array]:
+        """Give the outputs, any decision, and the rows that only the model can settle."""
+        by_part = dict(zip(map(_key, self.parts), outputs, strict=True))
+        if self.setup.scale == "label":
+            decision, unsure = self._decide(self.recipe, by_part)
+            return decision, decision.copy() if self.labels else None, unsure
+        scores, unsure = self._combine(self.recipe, by_part)
+        if self.setup.scale == "margin":
+            scores = self.predictor.align_margins(scores, len(scores))
+        else:
+            scores = self.predictor.align(scores, as_labels=False)
+        if self.labels is None:
+            return scores, None, unsure
+        decision, tied = self._decide(self.labels, by_part)
+        return scores, decision, unsure | tied
+
+    def _decide(self, recipe: Recipe, by_part: dict[Any, Array]) -> tuple[Array, Array]:
+        scores, unsure = self._combine(recipe, by_part)
+        # Whole votes are counted exactly, and the first class wins a tie, as in the wrapper.
+        is_exact = recipe.then is None and all(part.scale == "label" for part in recipe.parts)
+        if not is_exact:
+            unsure |= near_ties(self.predictor, scores, self.rounding(scores))
+        return self.predictor.align(scores, as_labels=True), unsure
+
+    def _combine(self, recipe: Recipe, by_part: dict[Any, Array]) -> tuple[Array, Array]:
+        """Where a wrapper has steps, nudge its parts both ways to find the rows that sit on one."""
+        inputs = [by_part[_key(part)] for part in recipe.parts]
+        with model_may_refuse(Exception):
+            scores = recipe.combine(inputs)
+            is_odd = ~np.isfinite(scores)
+            scores[is_odd] = 0
+            if recipe.has_steps:
+                low, high = (recipe.combine(self._nudged(recipe, inputs, s)) for s in (-1, 1))
+                is_odd |= ~(np.abs(high - low) <= self.rounding(scores))
+                if self.predictor.task.categorical:  # The log loss tells 0 from nearly 0.
+                    is_odd |= (low == 0) != (high == 0)
+        return scores, is_odd @ np.ones(scores.shape[1], dtype=bool)
+
+    def _nudged(self, recipe: Recipe, inputs: list[Array], sign: int) -> list[Array]:
+        nudged = []
+        for part, output in zip(recipe.parts, inputs, strict=True):
+            step = 0 if part.scale == "label" else sign * self.tolerance * np.abs(output).max()
+            nudged.append(output + step)
+        return nudged
+
+
+def _key(part: Part) -> tuple[int, str, bytes]:
+    return id(part.model), part.scale, b"" if part.columns is None else part.columns.tobytes()

@@ -1,0 +1,147 @@
+"""Evaluate a block of rows for a CatBoost model with categories."""
+
+import hashlib
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import scipy.sparse
+
+from cliqueml._data.inputs import as_table
+from cliqueml._data.table import evenly_spaced
+from cliqueml._engines.base import Block, Setup, model_may_refuse
+from cliqueml._engines.counters import kernel
+from cliqueml._engines.runs import near_ties, settle, settle_rows
+from cliqueml._engines.trees.columnwise import trace
+from cliqueml._engines.trees.model import link_to
+from cliqueml._messages import Unsupported
+from cliqueml._method.reducers import Changes, Outputs
+from cliqueml._models.libraries.catboost import output_link
+from cliqueml._models.libraries.catboost_counters import level_hashes, level_text, read_counters
+from cliqueml._models.steps import transformed, unwrap
+from cliqueml._typing import Array
+
+_TOLERANCE = 1e-9
+#: A shift this small beside the largest leaf is what rounding leaves of a row's own value.
+_NOISE = 1e-12
+#: More rows spread the cost of fetching each lookup table; fewer keep the bits in cache.
+_WALK_ROWS = 1000
+_CARRIER_ROWS = 24
+
+
+class CounterEngine:
+    def __init__(self, setup: Setup) -> None:
+        self.setup = setup
+        self.predictor = setup.fold.predictor
+        if setup.scale == "margin" and setup.with_labels:
+            raise Unsupported("the model has no probabilities to take its labels from")
+        self.steps, final = unwrap(self.predictor.model)
+        link = output_link(final)
+        model = read_counters(final)
+        self.link = link_to(setup.scale, self.predictor, link, len(model.base), average=False)
+        self.base = model.base
+        self.nan_is_high = model.nan_is_high
+        self.packed = kernel.pack(model)
+        self.noise = _NOISE * np.abs(model.leaves).max()
+        self.hashes: dict[str, int] = {}
+        sources = np.arange(len(setup.table.names))
+        for step in self.steps:
+            sources = trace(step, sources)
+        if len(sources) != len(model.is_level):
+            raise Unsupported(f"the trees take {len(model.is_level)} columns, not {len(sources)}")
+        grids = setup.replacement.grids
+        self.owned = [np.flatnonzero(np.isin(sources, grid.feature.columns)) for grid in grids]
+        columns = [j for grid in grids for j in grid.feature.columns]
+        everyone = list(range(len(grids)))
+        layers = [everyone] if len(set(columns)) == len(columns) else [[f] for f in everyone]
+        self.values = [values for layer in layers for values in self._encode_grids(layer)]
+
+    def _encode_grids(self, layer: list[int]) -> list[Array]:
+        """Give ``(columns, slots)`` for each of some features that share no column."""
+        grids = [self.setup.replacement.grids[f] for f in layer]
+        test_rows = self.setup.fold.test_rows
+        rows = test_rows[evenly_spaced(len(test_rows), _CARRIER_ROWS)]
+        slots = np.arange(max(len(grid.weights) for grid in grids))
+        swaps = {j: s for grid in grids for j, s in grid.swaps(slots % len(grid.weights)).items()}
+        encoded = self._encode(self.setup.table.batch(rows[slots % len(rows)], swaps))
+        return [encoded[self.owned[f]] for f in layer]
+
+    def _encode(self, batch: Any) -> Array:
+        """Give ``(columns, rows)``: numbers as CatBoost rounds them, and levels as their hashes."""
+        with model_may_refuse(ValueError, TypeError, KeyError):
+            batch = transformed(self.steps, batch)
+            if scipy.sparse.issparse(batch):
+                raise Unsupported("its categories come in a sparse matrix")
+            table = as_table(batch)
+            columns = np.empty((len(self.nan_is_high), table.n_rows))
+            texts = {}
+            for j, is_level in enumerate(self.packed.is_level):
+                if is_level:
+                    codes, levels = pd.factorize(table.series(j), use_na_sentinel=False)
+                    texts[j] = codes, [level_text(level) for level in levels]
+                else:
+                    with np.errstate(over="ignore"):
+                        columns[j] = table.series(j).to_numpy(np.float32, na_value=np.nan)
+        columns[self.nan_is_high[:, None] & np.isnan(columns)] = np.inf
+        if new := {text for _, own in texts.values() for text in own if text not in self.hashes}:
+            self.hashes.update(level_hashes(sorted(new)))
+        for j, (codes, own) in texts.items():
+            columns[j] = np.array([self.hashes[text] for text in own])[codes]
+        return columns
+
+    def rows_per_task(self, n_rows: int, n_workers: int) -> int:
+        row_bytes = 3 * self.setup.table.row_bytes() + 16 * len(self.nan_is_high)
+        most = min(self.setup.task_bytes // (2 * row_bytes), 4 * _WALK_ROWS)
+        return max(1, min(-(-n_rows // n_workers), most))
+
+    def rounding(self, outputs: Array) -> float:
+        start = self.link(self.base[None])
+        return _TOLERANCE * float(max(np.abs(outputs).max(), np.abs(start).max()))
+
+    def digest(self) -> str:
+        return hashlib.sha256(self.packed.leaves.tobytes() + self.packed.cut.tobytes()).hexdigest()
+
+    def evaluate(self, block: Block) -> Iterator[Outputs]:
+        everyone = np.arange(len(block.rows))
+        columns = self._encode(block.table.batch(everyone, {}))
+        replacement = self.setup.replacement
+        n_slots = replacement.per_row or max(len(grid.weights) for grid in replacement.grids)
+        row_bytes = 2 * len(self.packed.side_at) + 4 * len(self.packed.leaf_at)
+        row_bytes += n_slots * (64 + 48 * self.predictor.n_outputs)
+        step = int(np.clip(self.setup.task_bytes // (2 * row_bytes), 1, _WALK_ROWS))
+        for rows in np.array_split(everyone, -(-len(everyone) // step)):
+            part = block.take(rows)
+            own = kernel.own_state(self.packed, columns[:, rows])
+            prediction, decision, tied = self._outputs(self.base + own.scores.T)
+            settle_rows(self.setup, part, tied, prediction, decision)
+            yield Outputs(rows, prediction, self._changes(part, own), decision=decision)
+
+    def _changes(self, block: Block, own: kernel.State) -> Iterator[Changes]:
+        n_rows = len(block.rows)
+        raw = self.base + own.scores.T
+        for f, (owned, values) in enumerate(zip(self.owned, self.values, strict=True)):
+            slots, weights = self.setup.replacement.choose(f, block.draws)
+            if len(slots) > 1:  # A row's own picks weigh the same. In order, they cross less.
+                slots = np.sort(slots, axis=1)
+            shifts = kernel.shifts(self.packed, own, owned, values[:, slots].transpose(2, 0, 1))
+            places, rows = np.nonzero((np.abs(shifts) > self.noise).any(axis=1))
+            if len(rows):
+                outputs, decision, tied = self._outputs(raw[rows] + shifts[places, :, rows])
+                first = np.broadcast_to(slots, (n_rows, len(weights)))[rows, places]
+                runs = (first, first + 1, weights[places])
+                changes = Changes(slice(f, f + 1), rows, rows, *runs, outputs, decision)
+                settle(self.setup, block, changes, tied)
+                yield changes
+
+    def _outputs(self, raw: Array) -> tuple[Array, Array | None, Array]:
+        """Give the outputs, any decision, and the positions whose label the model must settle."""
+        scores = self.link(raw)
+        if self.setup.scale == "margin":
+            outputs = self.predictor.align_margins(scores, len(raw))
+        else:
+            outputs = self.predictor.align(scores, as_labels=False)
+        if not self.setup.with_labels:
+            return outputs, None, np.zeros(0, dtype=np.intp)
+        tied = np.flatnonzero(near_ties(self.predictor, scores, _TOLERANCE))
+        return outputs, self.predictor.align(scores, as_labels=True), tied

@@ -1,0 +1,123 @@
+"""Runs of slots over which a row's outputs stay the same, and near-ties settled by the model."""
+
+from dataclasses import dataclass
+from functools import cached_property, partial
+
+import numpy as np
+
+from cliqueml._data.table import Swaps
+from cliqueml._engines.base import Block, Setup, model_may_refuse
+from cliqueml._engines.predict import batch_rows
+from cliqueml._method.reducers import Changes
+from cliqueml._method.replacements import Replacement
+from cliqueml._models.predictor import Predictor
+from cliqueml._typing import Array
+
+
+@dataclass(frozen=True)
+class Runs:
+    """Run ``r`` gives row ``rows[r]`` the `features[r]` slots from `first[r]` up to `stop[r]`."""
+
+    features: Array
+    rows: Array
+    first: Array
+    stop: Array
+
+
+class Lines:
+    """The slots that each row of a block takes. Where rows differ, a row's are in ascending order.
+
+    A *place* counts along such a line, so that on a shared grid it is the slot itself.
+    """
+
+    def __init__(self, replacement: Replacement, block: Block) -> None:
+        self.replacement = replacement
+        self.block = block
+        self.n_rows = len(block.rows)
+        self.per_row = replacement.per_row
+        self.sizes = np.array([self.per_row or len(grid.weights) for grid in replacement.grids])
+
+    @cached_property
+    def picks(self) -> Array:
+        """Give ``(features, rows, M)`` slots, where each row has its own."""
+        chosen = [self.replacement.choose(f, self.block.draws)[0] for f in range(len(self.sizes))]
+        return np.sort(chosen, axis=2)
+
+    @cached_property
+    def _keys(self) -> Array:
+        """Put all picks in one ascending order, with their line in the upper bits."""
+        lines = self.picks.reshape(-1, self.picks.shape[2])
+        return np.asarray(lines + (np.arange(len(lines)) << 32)[:, None]).ravel()
+
+    def places(self, runs: Runs) -> Array:
+        """Give the first and the stop of runs of slots as ``(2, runs)`` places among the picks."""
+        line = runs.features * self.n_rows + runs.rows
+        found = self._keys.searchsorted((line << 32) + np.array([runs.first, runs.stop]))
+        return np.asarray(found - line * self.picks.shape[2])
+
+    def changes(self, places: Runs, outputs: Array, decision: Array | None) -> Changes:
+        features, rows, first, stop = places.features, places.rows, places.first, places.stop
+        if self.per_row:
+            weights = (stop - first) / self.per_row
+            first = self.picks[features, rows, first]
+            stop = self.picks[features, rows, stop - 1] + 1
+        else:
+            grids = self.replacement.grids
+            below = np.concatenate([np.append(0, grid.weights.cumsum()) for grid in grids])
+            origin = (np.cumsum(self.sizes + 1) - self.sizes - 1)[features]
+            weights = below[origin + stop] - below[origin + first]
+        cells = features * self.n_rows + rows
+        everything = slice(0, len(self.sizes))
+        return Changes(everything, cells, rows, first, stop, weights, outputs, decision)
+
+
+def near_ties(predictor: Predictor, scores: Array, tolerance: float) -> Array:
+    """Mark the rows whose label, as `Predictor.align` reads it off the scores, rounding may change."""
+    if predictor.classes is None:
+        return np.asarray((np.abs(scores - 0.5) <= tolerance).any(axis=1))
+    if scores.shape[1] == 2:
+        return np.asarray(np.abs(scores[:, 0] - scores[:, 1]) <= tolerance)
+    return np.asarray((scores >= scores.max(axis=1, keepdims=True) - tolerance).sum(axis=1) > 1)
+
+
+def settle(setup: Setup, block: Block, changes: Changes, entries: Array) -> None:
+    """Overwrite these entries with the model's own answers."""
+    entries = entries[np.argsort(changes.cells[entries], kind="stable")]
+    predictor = setup.fold.predictor
+    step = batch_rows(block.table, predictor, setup.task_bytes)
+    for start in range(0, len(entries), step):
+        chosen = entries[start : start + step]
+        features = changes.features.start + changes.cells[chosen] // len(block.rows)
+        groups = np.split(chosen, np.flatnonzero(np.diff(features)) + 1)
+        requests: list[tuple[Array, Swaps]] = [
+            (changes.rows[group], setup.replacement.grids[f].swaps(changes.first_slot[group]))
+            for f, group in zip(np.unique(features), groups, strict=True)
+        ]
+        builders = [partial(block.table.batch, *request) for request in requests]
+        batches = [build() for build in builders]
+        if block.table.stack(batches) is not None:  # A forest's predict has a high fixed cost.
+            groups = [chosen]
+            builders = [partial(block.table.stack, batches)]
+        for group, build in zip(groups, builders, strict=True):
+            rows = block.rows[changes.rows[group]]
+            with model_may_refuse(Exception):
+                outputs, decision = predictor.respond(build, rows, setup.scale, setup.with_labels)
+            changes.outputs[group] = outputs
+            if changes.decision is not None:
+                changes.decision[group] = decision
+
+
+def settle_rows(
+    setup: Setup, block: Block, rows: Array, prediction: Array, decision: Array | None
+) -> None:
+    """Overwrite these rows' own outputs with the model's."""
+    if not len(rows):
+        return
+    build = partial(block.table.batch, rows, {})
+    respond = setup.fold.predictor.respond
+    with model_may_refuse(Exception):
+        prediction[rows], decided = respond(
+            build, block.rows[rows], setup.scale, decision is not None
+        )
+    if decision is not None:
+        decision[rows] = decided

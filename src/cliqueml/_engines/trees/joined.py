@@ -1,0 +1,118 @@
+"""Join the trees of a wrapper's parts into one ensemble, whose link combines the parts."""
+
+import copy
+from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
+from typing import Any, Protocol
+
+import numpy as np
+
+from cliqueml._engines.base import model_may_refuse
+from cliqueml._messages import Unsupported
+from cliqueml._method import links
+from cliqueml._models.ensemble import Ensemble, Trees
+from cliqueml._models.parts import Recipe
+from cliqueml._typing import Array
+
+#: How much a smooth combination, such as a sigmoid calibrator, may magnify its parts' rounding.
+_GAIN = 16
+
+
+class Member(Protocol):
+    """The trees of one part."""
+
+    @property
+    def steps(self) -> list[Any]: ...
+
+    @property
+    def ensemble(self) -> Ensemble: ...
+
+    @property
+    def sources(self) -> Array: ...
+
+    def encode(self, batch: Any, columns: Array) -> Array: ...
+
+
+def join(recipe: Recipe, members: Sequence[Member]) -> Ensemble:
+    """Parts that are linear in their leaves share raw scores. Others keep theirs side by side."""
+    ensembles = [member.ensemble for member in members]
+    if len({one.trees.values.shape[1] for one in ensembles}) > 1:
+        raise Unsupported("the leaves of its parts differ in their number of outputs")
+    shapes = {(one.link.slopes, len(one.base)) for one in ensembles}
+    is_linear = len(shapes) == 1 and ensembles[0].link.slopes is not None
+    if is_linear and recipe.weights is not None:
+        weights = recipe.weights
+        starts = np.zeros(len(members), dtype=np.int32)
+        base = weights @ np.array([one.base for one in ensembles])
+        link = ensembles[0].link
+        link = link if recipe.then is None else link.followed_by(recipe.then)
+    else:
+        weights = np.ones(len(members))
+        starts = np.cumsum([0, *(len(one.base) for one in ensembles[:-1])], dtype=np.int32)
+        base = np.concatenate([one.base for one in ensembles])
+        link = links.Link(partial(_combined, recipe, [one.link for one in ensembles], starts))
+        link = links.IDENTITY if is_linear and recipe.combine is np.hstack else link
+    used = [_tested_columns(one) for one in ensembles]
+    sources = [member.sources[columns] for member, columns in zip(members, used, strict=True)]
+    return Ensemble(
+        _end_to_end(ensembles, used, weights, starts),
+        base,
+        link,
+        partial(_encode, members, used),
+        sum(map(len, used)),
+        sources=np.concatenate(sources),
+        tolerance=max(one.tolerance for one in ensembles) * (1 if link.slopes else _GAIN),
+    )
+
+
+def _tested_columns(ensemble: Ensemble) -> Array:
+    counts = np.bincount(ensemble.trees.column + 1, minlength=ensemble.n_columns + 1)
+    return np.flatnonzero(counts[1:])
+
+
+def _combined(recipe: Recipe, own_links: list[links.Link], starts: Array, raw: Array) -> Array:
+    pairs = zip(own_links, np.split(raw, starts[1:], axis=1), strict=True)
+    with model_may_refuse(Exception):
+        outputs = recipe.combine([link(scores) for link, scores in pairs])
+    if not np.isfinite(outputs).all():
+        raise Unsupported("it gives NaN or infinity")
+    return outputs
+
+
+def _encode(members: Sequence[Member], used: list[Array], batch: Any) -> Array:
+    """A part's steps may work in place, so they get a copy."""
+    pairs = zip(members, used, strict=True)
+    return np.hstack([m.encode(copy.deepcopy(batch) if m.steps else batch, c) for m, c in pairs])
+
+
+def _end_to_end(
+    ensembles: list[Ensemble], used: list[Array], weights: Array, starts: Array
+) -> Trees:
+    """Give each part its own nodes and columns, and its scores from `starts` on."""
+    moved = []
+    n_nodes = 0
+    n_columns = 0
+    for ensemble, columns, weight, start in zip(ensembles, used, weights, starts, strict=True):
+        trees = ensemble.trees
+        renumbered = np.full(ensemble.n_columns + 1, -1, dtype=np.int32)
+        renumbered[columns] = n_columns + np.arange(len(columns))
+        moved.append(
+            replace(
+                trees,
+                roots=trees.roots + n_nodes,
+                column=renumbered[trees.column],
+                left=trees.left + n_nodes,
+                right=trees.right + n_nodes,
+                values=trees.values * (weight / len(trees.roots) if ensemble.average else weight),
+                first_output=trees.first_output + start,
+                level_sets={node + n_nodes: sides for node, sides in trees.level_sets.items()},
+            )
+        )
+        n_nodes += len(trees.column)
+        n_columns += len(columns)
+    arrays = [name for name in vars(moved[0]) if name != "level_sets"]
+    return Trees(
+        **{name: np.concatenate([vars(trees)[name] for trees in moved]) for name in arrays},
+        level_sets={node: sides for trees in moved for node, sides in trees.level_sets.items()},
+    )

@@ -1,0 +1,34 @@
+"""Take a wrapped model apart, so that engines can serve each part as a model of its own."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from cliqueml._messages import Unsupported
+from cliqueml._method.tasks import CLASSIFICATION, REGRESSION
+from cliqueml._models.estimators import EstimatorPredictor
+from cliqueml._models.libraries.scikit_learn_wrappers import recipe_of
+from cliqueml._models.parts import Part, Recipe
+from cliqueml._models.predictor import Predictor
+from cliqueml._models.steps import unwrap
+from cliqueml._typing import Scale
+
+
+def read_recipe(predictor: Predictor, scale: Scale) -> Recipe:
+    if predictor.votes is not None:
+        raise Unsupported("out of bag, only single trees can be left out row by row")
+    if type(predictor) is not EstimatorPredictor:
+        raise Unsupported("its outputs are not those of the wrapper's own predict")
+    return recipe_of(unwrap(predictor.model)[1], scale)
+
+
+def part_predictor(part: Part, steps: Sequence[Any], whole: Predictor) -> Predictor:
+    """Give the predictor of a part of `whole`, behind these steps."""
+    model = part.behind(steps)
+    if part.scale == "prediction":
+        return EstimatorPredictor(model, REGRESSION, whole.n_outputs if part.is_whole else 1, None)
+    classes = np.asarray(part.model.classes_)
+    if classes.ndim != 1:
+        raise Unsupported("a part predicts several labels")
+    return EstimatorPredictor(model, CLASSIFICATION, len(classes), classes)
