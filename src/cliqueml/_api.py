@@ -111,7 +111,7 @@ def explain(
     output : class label, name of a column of `y` or position, optional
         What ``effects`` follows. By default, the first output of a regressor, the second of two
         classes, and with more classes each row's own.
-    engine : {"auto", "trees", "predict"}, default="auto"
+    engine : {"auto", "trees", "composite", "predict"}, default="auto"
         ``"auto"`` walks the model's trees where it can, and otherwise calls ``predict``.
     n_jobs : int, optional
         The number of threads for everything. By default, all cores.

@@ -71,7 +71,7 @@ def test_values_and_effects_equal_the_twin(model, grid):
     [
         {"nan_mode": "Max"},
         {"one_hot_max_size": 255},
-        {"simple_ctr": ["Counter:Prior=3/2"], "combinations_ctr": ["Counter:Prior=20"]},
+        {"simple_ctr": ["Counter:Prior=3"], "combinations_ctr": ["Counter:Prior=20"]},
         {"simple_ctr": ["Borders:TargetBorderCount=3", "Buckets:TargetBorderCount=2"]},
     ],
     ids=str,
@@ -105,17 +105,19 @@ def test_classifiers_equal_the_twin(cuts):
 )
 def test_other_options_equal_predict(model, options):
     X, y = shops(60, 1)
-    fast, plain = (cq.explain_fitted(model, X, y, engine=e, **options) for e in ("trees", "predict"))
+    fast, plain = (
+        cq.explain_fitted(model, X, y, engine=e, **options) for e in ("trees", "predict")
+    )
     assert_close(fast.values, plain.values)
     if "pairs" in options:
         assert_close(fast.pairs.values, plain.pairs.values)
 
 
 def test_curves_equal_the_model(model):
-    X, y = shops(30, 1)
+    X, _ = shops(30, 1)
     curves = cq.curves(model, X, "town")
-    expected = [model.predict(naive.replaced(X, "town", level)) for level in curves.columns]
-    assert_close(curves.to_numpy(), np.transpose(expected))
+    expected = [model.predict(naive.replaced(X, "town", level)) for level in curves.grid]
+    assert_close(curves.ice[0], np.transpose(expected))
 
 
 def test_it_is_walked_behind_a_pipeline_and_inside_a_wrapper():

@@ -49,7 +49,11 @@ CASES = {
     "isotonic classes": ("multi-class", Calibrated(VOTER, cv=2, method="isotonic"), "composite"),
     "threshold": ("binary", Fixed(VOTER, threshold=0.7), "composite"),
     "first class": ("binary", Fixed(VOTER, threshold=0.3, pos_label=0), "composite"),
-    "margin threshold": ("binary", Fixed(BOOSTED, response_method="decision_function"), "composite"),
+    "margin threshold": (
+        "binary",
+        Fixed(BOOSTED, response_method="decision_function"),
+        "composite",
+    ),
     "tuned": ("binary", Tuned(VOTER, cv=2, random_state=0), "composite"),
     "mean": ("regression", en.VotingRegressor(REGRESSORS, weights=[1, 5, 2]), "trees"),
     "soft vote": ("binary", en.VotingClassifier(CLASSIFIERS, voting="soft"), "trees"),
@@ -77,7 +81,11 @@ CASES = {
     "each label": ("multi-label", OneVsRestClassifier(VOTER), "trees"),
     "each output": ("multi-output", MultiOutputRegressor(BOOSTER), "trees"),
     "each classifier": ("multi-label", MultiOutputClassifier(BOOSTED), "trees"),
-    "each threshold": ("multi-label", MultiOutputClassifier(Fixed(VOTER, threshold=0.7)), "composite"),
+    "each threshold": (
+        "multi-label",
+        MultiOutputClassifier(Fixed(VOTER, threshold=0.7)),
+        "composite",
+    ),
     "nested trees": ("positive", en.VotingRegressor([("a", LOGGED), ("b", BOOSTER)]), "trees"),
     "nested steps": (
         "binary",
@@ -105,7 +113,9 @@ def test_a_wrapper_equals_the_twin(name):
             exp = cq.explain_fitted(model, X, y, **options)
             assert exp.engine == engine, exp.settings["fallback"]
             assert_close(exp.values, expected)
-            assert_close(cq.explain_fitted(model, X, y, engine="composite", **options).values, expected)
+            assert_close(
+                cq.explain_fitted(model, X, y, engine="composite", **options).values, expected
+            )
     if y.ndim == 1 and name != "hard vote":
         exp = cq.explain_fitted(model, X, y, n_grid=7)
         assert_close(exp.effects, naive.importance(model, X, y, n_grid=7, what="effects"))
@@ -128,13 +138,22 @@ def test_curves_equal_the_model(name):
     model, X, _, _ = fitted(name)
     curves = cq.curves(model, X, 0)
     predict = getattr(model, "predict_proba", model.predict)
-    changed = [np.column_stack([np.full(len(X), value), X[:, 1:]]) for value in curves.columns]
+    changed = [np.column_stack([np.full(len(X), value), X[:, 1:]]) for value in curves.grid]
     expected = [predict(one).reshape(len(X), -1)[:, -1] for one in changed]
-    assert_close(curves.to_numpy(), np.transpose(expected))
+    assert_close(curves.ice[-1], np.transpose(expected))
 
 
 @pytest.mark.parametrize(
-    "name", ["log target", "mean", "sigmoid", "adaboost classes", "bagged forests", "each output", "median"]
+    "name",
+    [
+        "log target",
+        "mean",
+        "sigmoid",
+        "adaboost classes",
+        "bagged forests",
+        "each output",
+        "median",
+    ],
 )
 def test_pairs_equal_those_of_predict(name):
     model, X, y, engine = fitted(name)

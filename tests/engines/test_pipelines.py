@@ -4,13 +4,12 @@ import numpy as np
 import pandas as pd
 import pytest
 from sklearn import preprocessing as pre
-from sklearn.calibration import CalibratedClassifierCV
-from sklearn.compose import TransformedTargetRegressor, make_column_transformer
+from sklearn.compose import make_column_transformer
 from sklearn.decomposition import PCA
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 from sklearn.feature_selection import SelectKBest, f_regression
 from sklearn.impute import KNNImputer, SimpleImputer
-from sklearn.model_selection import FixedThresholdClassifier, GridSearchCV
+from sklearn.model_selection import GridSearchCV
 from sklearn.pipeline import make_pipeline, make_union
 
 import cliqueml as cq
@@ -98,13 +97,6 @@ class Clipped(RandomForestRegressor):
 @pytest.mark.parametrize(
     ("task", "model", "loss"),
     [
-        (
-            "positive",
-            TransformedTargetRegressor(forest(), func=np.log, inverse_func=np.exp),
-            "auto",
-        ),
-        ("binary", CalibratedClassifierCV(RandomForestClassifier(3), cv=2), "auto"),
-        ("binary", FixedThresholdClassifier(RandomForestClassifier(9), threshold=0.8), "zero_one"),
         ("regression", Clipped(5), "auto"),
         ("regression", make_pipeline(PCA(2), forest()), "auto"),
         ("regression", make_pipeline(KNNImputer(), forest()), "auto"),

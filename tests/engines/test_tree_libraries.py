@@ -6,7 +6,7 @@ import pytest
 import scipy.sparse
 from hypothesis import given, settings
 from hypothesis import strategies as st
-from sklearn import ensemble, tree
+from sklearn import tree
 
 import cliqueml as cq
 from cliqueml._models.libraries import library_of
@@ -239,18 +239,11 @@ def test_sparse_matrices_equal_the_twin(library, name, params, task, layout):
 @pytest.mark.parametrize(
     ("library", "name", "params", "reason"),
     [
-        (SK, "AdaBoostRegressor", GB, "not a known tree model"),
         (
             SK,
             "GradientBoostingRegressor",
             GB | {"init": tree.DecisionTreeRegressor(max_depth=1)},
             "init",
-        ),
-        (
-            SK,
-            "BaggingRegressor",
-            GB | {"estimator": ensemble.AdaBoostRegressor(n_estimators=2)},
-            "bags",
         ),
         ("lightgbm", "LGBMRegressor", LGB | {"linear_tree": True}, "linear"),
         ("xgboost", "XGBRegressor", {"booster": "gblinear", "n_estimators": 5}, "no trees"),
@@ -303,5 +296,5 @@ def test_catboost_with_cat_features_gets_a_fresh_model_per_fold():
     folds = cq.cross_fit(model, X, y, cv=2)
     assert not np.allclose(folds.models[0].predict(X), model.predict(X))
     exp = cq.explain(folds, X, y)
-    assert "statistics" in exp.settings["fallback"]
+    assert exp.engine == "trees"
     assert_close(exp.values, naive.out_of_fold(folds, X, y))

@@ -123,7 +123,7 @@ class Explanation:
 
     @property
     def engine(self) -> str:
-        """What ran: ``"trees"`` or ``"predict"``."""
+        """What ran: ``"trees"``, ``"composite"`` or ``"predict"``."""
         return self._contents.engine
 
     @property

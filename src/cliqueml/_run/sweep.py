@@ -9,7 +9,7 @@ from cliqueml._engines.base import Block, Engine, Setup
 from cliqueml._engines.check import Sample, check_answers
 from cliqueml._engines.job import FoldJob, explain_rows
 from cliqueml._engines.registry import ENGINES, first_engine
-from cliqueml._messages import Unsupported
+from cliqueml._messages import Mismatch, Unsupported
 from cliqueml._method.reducers import REDUCERS
 from cliqueml._models.held_out import Fold
 from cliqueml._run import limits
@@ -31,7 +31,9 @@ class Engines:
 
     @property
     def fallback(self) -> Unsupported | None:
-        return next(iter(self.failed.values()), None)
+        """Give the first reason, unless a later engine failed the run-time check."""
+        reasons = sorted(self.failed.values(), key=lambda one: not isinstance(one, Mismatch))
+        return next(iter(reasons), None)
 
 
 @dataclass(frozen=True)

@@ -150,7 +150,9 @@ def _update(model: Packed, state: State, is_changed: Array) -> None:
     for bit in range(len(model.column)):
         c = model.column[bit]
         if is_changed[c]:
-            flipped[bit] = _test(state.columns[c], model.cut[bit], model.is_level[c], state.bits[bit])
+            flipped[bit] = _test(
+                state.columns[c], model.cut[bit], model.is_level[c], state.bits[bit]
+            )
     for c in range(len(model.shift)):
         if not (_any(is_changed, model.hashed, c) or _any(flipped, model.joined, c)):
             continue

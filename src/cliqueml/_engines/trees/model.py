@@ -104,7 +104,9 @@ def _read_part(part: Part, whole: Predictor, n_columns: int) -> TreeModel:
     return replace(model, ensemble=replace(model.ensemble, trees=trees))
 
 
-def link_to(scale: Scale, predictor: Predictor, link: links.Link, n_scores: int, average: bool) -> links.Link:
+def link_to(
+    scale: Scale, predictor: Predictor, link: links.Link, n_scores: int, average: bool
+) -> links.Link:
     """Give the link to the predictor's own outputs on this scale."""
     is_binary = predictor.classes is not None and n_scores == 1
     if scale == "margin" and not average:

@@ -244,5 +244,3 @@ def _with_unseen_classes(link: links.Link, seen: Array, n_classes: int, raw: Arr
     shares = np.zeros((len(raw), n_classes))
     shares[:, seen] = link(raw)
     return shares
-
-

@@ -172,7 +172,7 @@ def level_text(level: Any) -> str:
     """Give the text that CatBoost hashes."""
     if not isinstance(level, str | int | np.integer | np.bool_):
         raise Unsupported(f"CatBoost takes text or integers as levels, not {level!r}")
-    return str(level)
+    return str(level if isinstance(level, str) else int(level))
 
 
 def level_hashes(texts: Sequence[str]) -> dict[str, int]:

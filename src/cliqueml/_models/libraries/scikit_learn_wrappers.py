@@ -127,7 +127,9 @@ def _calibrate(members: list[Any], parts: list[Part], outputs: Sequence[Array]) 
         else:
             shares = np.zeros_like(total)
             places = class_positions(np.asarray(part.model.classes_), np.sort(member.classes))
-            for place, column, calibrator in zip(places, scores.T, member.calibrators, strict=False):
+            for place, column, calibrator in zip(
+                places, scores.T, member.calibrators, strict=False
+            ):
                 shares[:, place] = calibrator.predict(column)
             total += _shares_of_total(shares, 1 / n_classes)
     return np.asarray(np.minimum(total / len(members), 1))
