@@ -23,7 +23,7 @@ N_ROWS = 1000
 N_FEATURES = 20
 
 
-def least_time(call, rounds: int = 3) -> float:
+def least_time(call, rounds: int = 2) -> float:
     times = []
     for _ in range(rounds):
         start = time.process_time()
@@ -105,7 +105,7 @@ def catboost_rows() -> list[list[str]]:
     model = CatBoostRegressor(cat_features=[f"c{k}" for k in range(6)], **settings)
     model.fit(*with_levels(2000, 0))
     rows = []
-    for n_rows in (1000, 10_000):
+    for n_rows in (1000, 4000):
         run = partial(cq.explain_fitted, model, *with_levels(n_rows, 1), n_jobs=1)
         ours = least_time(partial(run, engine="trees"), rounds=2)
         plain = least_time(partial(run, engine="predict"), rounds=1)

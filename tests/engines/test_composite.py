@@ -190,6 +190,15 @@ def test_a_frozen_float32_booster_is_calibrated(method, engine):
     assert_close(exp.values, naive.importance(model, X, y), 1e-4)
 
 
+@pytest.mark.parametrize("grid", ["quantile", "permutation"])
+def test_little_memory_changes_nothing(grid):
+    model, _, _, _ = fitted("nested steps")
+    X, y = numbers("binary", n=300)
+    options = {"grid": grid, "loss": "zero_one"}
+    exp = cq.explain_fitted(model, X, y, engine="composite", max_memory="1MB", **options)
+    assert_close(exp.values, cq.explain_fitted(model, X, y, engine="predict", **options).values)
+
+
 def test_a_median_of_equal_weights_is_left_to_the_model():
     model, X, y, _ = fitted("median")
     model.estimator_weights_[:] = 0.1

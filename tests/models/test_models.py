@@ -283,9 +283,7 @@ def test_presets_learn_from_an_ordinary_frame(preset, task):
     assert exp.settings["task"] == task.replace("multi-output", "regression")
     assert exp.settings["score"]["skill"] > 0.1
     assert set(exp.summary().index[:4]) >= {"count", "flag"}
-    assert (exp.engine == "trees") == (
-        preset == "forest" or (preset == "boosting" and len(targets) == 1)
-    )
+    assert (exp.engine == "trees") == (preset in ("forest", "boosting"))
 
 
 @pytest.mark.parametrize("preset", ["forest", "boosting", "linear"])

@@ -9,7 +9,7 @@ import numpy as np
 from cliqueml._engines.base import Block, Engine, Setup, model_may_refuse
 from cliqueml._engines.composite.merge import list_outputs, merge
 from cliqueml._engines.predict import PredictEngine
-from cliqueml._engines.runs import Lines, near_ties, settle, settle_rows
+from cliqueml._engines.runs import Lines, Runs, near_ties, settle, settle_rows
 from cliqueml._messages import Unsupported
 from cliqueml._method.reducers import Outputs
 from cliqueml._models.libraries.scikit_learn_wrappers import check_wrapper, declared_parts
@@ -22,6 +22,7 @@ from cliqueml._typing import Array
 _GAIN = 128
 _LEAST_TOLERANCE = 1e-9
 _NO_FAST_PART = "none of its parts has a faster engine than predict"
+_Answers = tuple[Array, Array | None, Array]
 
 
 def check_parts(model: Any, is_fast: Callable[[Any], bool]) -> None:
@@ -38,7 +39,12 @@ class CompositeEngine:
         self.setup = setup
         self.predictor = setup.fold.predictor
         self.recipe = read_recipe(self.predictor, setup.scale)
-        self.labels = read_recipe(self.predictor, "label") if setup.with_labels else None
+        self.labels = (
+            read_recipe(self.predictor, "label") if self.predictor.task.categorical else None
+        )
+        if self.labels and not setup.with_labels:  # Only the own rows' labels count then.
+            is_free = set(map(_key, self.labels.parts)) <= set(map(_key, self.recipe.parts))
+            self.labels = self.labels if is_free and self.predictor.decides else None
         wanted = [*self.recipe.parts, *(self.labels.parts if self.labels else [])]
         self.parts = list({_key(part): part for part in wanted}.values())
         setups = [self._setup_of(part) for part in self.parts]
@@ -50,8 +56,10 @@ class CompositeEngine:
         self.tolerance = max(_LEAST_TOLERANCE, *relative)
         per_row = setup.replacement.per_row
         n_slots = sum(per_row or len(grid.weights) for grid in setup.replacement.grids)
-        slot_bytes = 96 + sum(56 + 24 * one.fold.predictor.n_outputs for one in setups)
-        self.most_task_rows = setup.task_bytes // (n_slots * slot_bytes)
+        # A task keeps its combined runs, and the parts' runs for only some of its rows at a time.
+        self.run_bytes = 96 + sum(56 + 24 * one.fold.predictor.n_outputs for one in setups)
+        self.first_rows = max(1, setup.task_bytes // (2 * n_slots * self.run_bytes))
+        self.most_task_rows = setup.task_bytes // (n_slots * (64 + 24 * self.predictor.n_outputs))
 
     def _setup_of(self, part: Part) -> Setup:
         """Engines take labels from probabilities or margins, where a model has them."""
@@ -76,41 +84,67 @@ class CompositeEngine:
         return None
 
     def evaluate(self, block: Block) -> Iterator[Outputs]:
-        lines = Lines(self.setup.replacement, block)
-        listings = [
-            list_outputs(engine, lines, as_labels=part.scale == "label")
-            for engine, part in zip(self.engines, self.parts, strict=True)
-        ]
-        own = [listing.outputs[: lines.n_rows] for listing in listings]
-        prediction, decision, unsure = self._respond(own)
+        """The wrapper's own predict has a high fixed cost, so all near-ties are settled together."""
+        pieces = zip(*self._pieces(block), strict=True)
+        own, rarity, runs, changed = (list(piece) for piece in pieces)
+        prediction, decision, unsure = _stacked(own)
         settle_rows(self.setup, block, np.flatnonzero(unsure), prediction, decision)
         if decision is None and self.predictor.decides:
-            batch = block.table.batch(np.arange(lines.n_rows), {})
+            batch = block.table.batch(np.arange(len(block.rows)), {})
             with model_may_refuse(Exception):
                 decision = self.predictor.predict(batch, block.rows, as_labels=True)
-        runs, changed = merge(listings, lines)
         listed = []
-        if len(runs.rows):
-            outputs, decided, unsure = self._respond(changed)
-            listed.append(lines.changes(runs, outputs, decided))
+        if changed := [answers for answers in changed if answers]:
+            outputs, decided, unsure = _stacked(changed)
+            lines = Lines(self.setup.replacement, block)
+            listed.append(lines.changes(Runs(*np.hstack(runs)), outputs, decided))
             settle(self.setup, block, listed[0], np.flatnonzero(unsure))
-        rarity = sum(listing.rarity for listing in listings)
-        yield Outputs(slice(None), prediction, iter(listed), decision=decision, rarity=rarity)
+        yield Outputs(slice(None), prediction, iter(listed), None, decision, np.concatenate(rarity))
 
-    def _respond(self, outputs: Sequence[Array]) -> tuple[Array, Array | None, Array]:
+    def _pieces(self, block: Block) -> Iterator[tuple[Any, ...]]:
+        """Give, for some rows at a time: their answers and rarity, and their runs with theirs.
+
+        The first piece has room for a run at every slot. Later ones go by the runs found so far.
+        """
+        first = 0
+        step = self.first_rows
+        n_runs = 1
+        while first < len(block.rows):
+            rows = np.arange(first, min(first + step, len(block.rows)))
+            lines = Lines(self.setup.replacement, block.take(rows))
+            listings = [
+                list_outputs(engine, lines, as_labels=part.scale == "label")
+                for engine, part in zip(self.engines, self.parts, strict=True)
+            ]
+            own = [listing.outputs[: len(rows)] for listing in listings]
+            runs, changed = merge(listings, lines)
+            yield (
+                self._respond(own, self.labels),
+                sum(listing.rarity for listing in listings),
+                np.array([runs.features, runs.rows + first, runs.first, runs.stop]),
+                self._respond(changed, self.labels if self.setup.with_labels else None)
+                if len(runs.rows)
+                else None,
+            )
+            first += len(rows)
+            n_runs += len(runs.rows)
+            fitting = self.setup.task_bytes * first // (2 * n_runs * self.run_bytes)
+            step = max(self.first_rows, min(fitting, 16 * first))
+
+    def _respond(self, outputs: Sequence[Array], labels: Recipe | None) -> _Answers:
         """Give the outputs, any decision, and the rows that only the model can settle."""
         by_part = dict(zip(map(_key, self.parts), outputs, strict=True))
         if self.setup.scale == "label":
             decision, unsure = self._decide(self.recipe, by_part)
-            return decision, decision.copy() if self.labels else None, unsure
+            return decision, decision.copy() if labels else None, unsure
         scores, unsure = self._combine(self.recipe, by_part)
         if self.setup.scale == "margin":
             scores = self.predictor.align_margins(scores, len(scores))
         else:
             scores = self.predictor.align(scores, as_labels=False)
-        if self.labels is None:
+        if labels is None:
             return scores, None, unsure
-        decision, tied = self._decide(self.labels, by_part)
+        decision, tied = self._decide(labels, by_part)
         return scores, decision, unsure | tied
 
     def _decide(self, recipe: Recipe, by_part: dict[Any, Array]) -> tuple[Array, Array]:
@@ -141,6 +175,12 @@ class CompositeEngine:
             step = 0 if part.scale == "label" else sign * self.tolerance * np.abs(output).max()
             nudged.append(output + step)
         return nudged
+
+
+def _stacked(pieces: list[_Answers]) -> _Answers:
+    outputs, decisions, unsure = zip(*pieces, strict=True)
+    decision = None if decisions[0] is None else np.vstack(decisions)
+    return np.vstack(outputs), decision, np.concatenate(unsure)
 
 
 def _key(part: Part) -> tuple[int, str, bytes]:
