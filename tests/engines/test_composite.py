@@ -73,6 +73,7 @@ CASES = {
         "trees",
     ),
     "bagged forests": ("multi-class", en.BaggingClassifier(VOTER, **SEEDED), "trees"),
+    "small bags": ("multi-class", en.BaggingClassifier(VOTER, max_samples=4, **SEEDED), "trees"),
     "adaboost": ("binary", en.AdaBoostClassifier(**SEEDED), "trees"),
     "adaboost classes": ("multi-class", en.AdaBoostClassifier(TREE, **SEEDED), "trees"),
     "adaboost of boosters": ("binary", en.AdaBoostClassifier(BOOSTED, **SEEDED), "composite"),

@@ -204,8 +204,9 @@ def _bagging(model: Any, scale: Scale) -> Recipe:
         return Recipe.mean(parts)
     if scale == "margin":
         raise Unsupported("a bagged member saw too few of the classes")
-    spreads = [np.eye(model.n_classes_)[part.model.classes_.astype(int)] for part in parts]
-    return Recipe(parts, lambda outputs: sum(map(np.matmul, outputs, spreads)) / len(parts))
+    seen = np.concatenate([part.model.classes_ for part in parts]).astype(int)
+    spread = np.eye(model.n_classes_)[seen] / len(parts)
+    return Recipe(parts, lambda outputs: np.hstack(outputs) @ spread)
 
 
 def _boosted_votes(model: Any, scale: Scale) -> Recipe:
