@@ -9,6 +9,7 @@ NAMES = (
     "rivals",
     "engines",
     "survival",
+    "wrappers",
     "growth",
     "overhead",
     "gpu",

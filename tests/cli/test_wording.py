@@ -56,7 +56,8 @@ def test_any_option_in_a_note_becomes_its_flag(note, expected):
 def test_a_column_of_numbers_has_one_format(scale):
     X, y = numbers(n=200)
     exp = cq.explain("linear", X, scale * y)
-    page = cq.report(exp, "report.html", include_rows=False).read_text()
+    changes = cq.explain_fitted(lambda rows: scale * rows @ [1, 0.1, 0.01, 0.001], X)
+    page = cq.report(changes, "report.html", include_rows=False).read_text()
     for text in (repr(exp), page):
         table = re.sub(r"quartile \(.*?\)", "", text)
         ends = re.findall(r"(\d[\d,.e+-]*) to (-?\d[\d,.e+-]*)", table)

@@ -299,3 +299,8 @@ def test_events_may_be_yes_and_no():
     exp = cq.explain("linear", X, y, task="survival", n_grid=3)
     assert_close(exp.values, cq.explain("linear", X, Y, n_grid=3).values)
     assert "censored" in cq.plot.row(exp, int(EVENT.argmin())).get_title("left")
+
+
+def test_a_fitted_model_without_its_own_baseline_gets_one():
+    exp = cq.explain_fitted(linear.CoxnetSurvivalAnalysis().fit(*TRAIN), X, Y)
+    assert exp.settings["loss_score"]["skill"] > 0.1

@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from cliqueml._engines import exact, trees
+from cliqueml._engines import composite, exact, trees
 from cliqueml._engines.base import Engine, Setup
 from cliqueml._engines.predict import PredictEngine
-from cliqueml._messages import OtherKind, Unsupported
+from cliqueml._messages import Mismatch, OtherKind, Unsupported
 
 
 @dataclass(frozen=True)
@@ -23,12 +23,15 @@ class EngineKind:
     calls_model: bool = False
 
 
-ENGINES = {
+ENGINES: dict[str, EngineKind] = {
     "trees": EngineKind(trees.build, trees.check),
     **{
         name: EngineKind(partial(exact.build, name), partial(exact.check, name))
         for name in exact.FAMILIES
     },
+    "composite": EngineKind(
+        lambda setup: composite.build(setup, ENGINES), lambda model: composite.check(model, ENGINES)
+    ),
     "predict": EngineKind(PredictEngine, calls_model=True),
 }
 
@@ -36,6 +39,7 @@ ENGINES = {
 def nearest_reason(name: str, failed: dict[str, Unsupported]) -> Unsupported | None:
     """Say why `name` ran and no faster engine, in the words of the one that came nearest."""
     near = [reason for reason in failed.values() if not isinstance(reason, OtherKind)]
+    near.sort(key=lambda reason: not isinstance(reason, Mismatch))
     return next(iter(near or (failed.values() if ENGINES[name].calls_model else [])), None)
 
 

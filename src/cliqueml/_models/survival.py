@@ -86,7 +86,11 @@ def horizon_for(models: list[Any], outcomes: Array | None, loss: LossLike) -> Ho
     """The follow-up of `models` bounds the times, or without outcomes, supplies them."""
     times = loss_parameter(loss) if loss_name(loss) == "integrated_brier" else None
     finals = [unwrap(model)[1] for model in models]
-    known = [final.unique_times_ for final in finals if hasattr(final, "unique_times_")]
+    known = [
+        final.unique_times_
+        for final in finals
+        if library_of(final).gives_curves(final) and hasattr(final, "unique_times_")
+    ]
     if outcomes is not None:
         return survival.make_horizon(
             outcomes, times, min((own[-1] for own in known), default=np.inf)

@@ -14,6 +14,7 @@ SUMMARY = "_summary.csv"
 SAMPLE = "_sample.clique"
 EFFECTS = "_effects"
 VERSION = "version of the format"
+TREES = "set of trees"
 _RECIPE = "_recipe.json"
 _DRAFTS = (".part-*.tmp", "._*.tmp")
 
@@ -51,7 +52,9 @@ class Folder:
             (self.location / _RECIPE).write_bytes(text.encode())
             return
         for key, value in json.loads(text).items():
-            if not _same(earlier.get(key), value):
+            # An earlier release may not have read this model's trees. Its outputs identify it too.
+            is_unrecorded = key == TREES and earlier.get(key) is None
+            if not is_unrecorded and not _same(earlier.get(key), value):
                 raise self.refusal(key)
         for name in self.location.names(recursive=True):
             if any(PurePosixPath(name).match(pattern) for pattern in _DRAFTS):

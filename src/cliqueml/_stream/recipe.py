@@ -9,6 +9,7 @@ from cliqueml._method.replacements import Replacement
 from cliqueml._run import diagnostics
 from cliqueml._run.plan import Plan
 from cliqueml._run.sweep import Engines
+from cliqueml._stream.folder import TREES
 from cliqueml._stream.source import Part, digest, files_of
 from cliqueml._workers import Workers
 
@@ -34,7 +35,7 @@ def method(plan: Plan, engines: Engines, on_reference: bool) -> dict[str, Any]:
         "setting": diagnostics.describe(plan, engines.fallback),
         "grid or reference": _grid_digest(plan.replacement),
         **_behaviour(plan, on_reference),
-        "set of trees": engines.per_fold[0].digest(),
+        TREES: engines.per_fold[0].digest(),
     }
 
 

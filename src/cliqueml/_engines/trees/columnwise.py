@@ -15,6 +15,7 @@ from cliqueml._method.grids import Grid
 from cliqueml._models.anatomy import package_of
 from cliqueml._models.encoder import TableEncoder
 from cliqueml._models.ensemble import check_known
+from cliqueml._models.parts import ColumnPicker
 from cliqueml._typing import Array
 
 Rule = Callable[[Any, Array], Array]
@@ -86,6 +87,7 @@ _RULES: dict[type, Rule] = {
     preprocessing.SplineTransformer: lambda step, inputs: np.repeat(
         inputs, step.n_features_out_ // len(inputs)
     ),
+    ColumnPicker: lambda step, inputs: inputs[step.columns],
     TableEncoder: lambda step, inputs: inputs[step.sources()],
 }
 
