@@ -1,26 +1,27 @@
-"""The command line."""
+"""The command line. Help and usage errors must not wait for NumPy, pandas or scikit-learn to load."""
 
 import os
 import sys
 import warnings
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from inspect import BoundArguments
 from typing import Any
 
 import cyclopts
 
 import cliqueml
 from cliqueml._cli import commands
-from cliqueml._cli.findings import printable
-from cliqueml._cli.wording import in_flags
-from cliqueml._result.words import notes_reworded
+from cliqueml._cli.wording import in_flags, printable
 
 app = cyclopts.App(
     name="cliqueml",
     help="Find out which variables matter for which rows.",
     version=cliqueml.__version__,
+    help_format="plaintext",  # Loading a Markdown parser would slow the help by a quarter.
     default_parameter=cyclopts.Parameter(negative=()),
 )
-for command in (commands.explain, commands.show, commands.compare, commands.report):
+_COMMANDS = (commands.explain, commands.show, commands.compare, commands.report)
+for command in _COMMANDS:
     app.command(command)
 
 
@@ -33,15 +34,24 @@ def _show_warning(message: Any, *_: Any, **__: Any) -> None:
     print(f"Warning: {printable(str(message).strip().partition(chr(10))[0])}", file=sys.stderr)
 
 
+def _run(command: Callable[..., None], bound: BoundArguments) -> None:
+    from cliqueml._result.words import notes_reworded
+
+    with warnings.catch_warnings(), notes_reworded(in_flags):
+        warnings.simplefilter("ignore", cliqueml.CliqueWarning)  # They are among the findings.
+        warnings.showwarning = _show_warning
+        command(*bound.args, **bound.kwargs)
+
+
 def main(arguments: Sequence[str] | None = None) -> int:
     """Run a command, and give its exit code. CLIQUEML_TRACEBACK=1 shows errors in full."""
     if hasattr(sys.stdout, "reconfigure"):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:
         command, bound, _ = app.parse_args(arguments, print_error=False, exit_on_error=False)
-        with warnings.catch_warnings(), notes_reworded(in_flags):
-            warnings.simplefilter("ignore", cliqueml.CliqueWarning)  # They are among the findings.
-            warnings.showwarning = _show_warning
+        if command in _COMMANDS:
+            _run(command, bound)
+        else:  # --help or --version
             command(*bound.args, **bound.kwargs)
     except cyclopts.CycloptsError as error:
         return _fail(f"{error} See --help.", 2)

@@ -1,18 +1,19 @@
-"""The commands. Their docstrings are their help."""
+"""The commands. Their docstrings are their help.
+
+Each imports what it needs when it runs, so that the help appears at once.
+"""
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal
 
-import pandas as pd
 from cyclopts import Parameter
 
 import cliqueml as cq
-from cliqueml._cli import findings, outputs, runs, tables
 from cliqueml._cli.flags import FileFlags, FitFlags, ModelFlags, SweepFlags
-from cliqueml._files.models import load_model
-from cliqueml._files.tables import Reading, read_table
-from cliqueml._stream.storage import locate
+
+if TYPE_CHECKING:
+    from cliqueml._files.tables import Reading
 
 IncludeRows = Annotated[
     bool, Parameter(negative="--no-rows", help="With --no-rows, the report holds summaries only.")
@@ -54,6 +55,13 @@ def explain(
     json
         Print the findings as JSON.
     """
+    import pandas as pd
+
+    from cliqueml._cli import findings, outputs, runs, tables
+    from cliqueml._files.models import load_model
+    from cliqueml._files.tables import read_table
+    from cliqueml._stream.storage import locate
+
     fit = fit or FitFlags()
     trained = trained or ModelFlags()
     reading = reading or FileFlags()
@@ -167,6 +175,8 @@ def report(
     overwrite
         Replace an earlier report.
     """
+    from cliqueml._cli import outputs
+
     source = _result_file(result)
     path = source.parent if out is None else out
     path = path / outputs.REPORT if path.is_dir() or not path.suffix else path
@@ -178,14 +188,18 @@ def report(
 
 
 def _print(
-    exp: cq.Explanation, files: list[str], json: bool, reading: Reading | None = None
+    exp: "cq.Explanation", files: list[str], json: bool, reading: "Reading | None" = None
 ) -> None:
+    from cliqueml._cli import findings
+
     print(
         findings.as_json(exp, files, reading) if json else findings.as_text(exp, files), flush=True
     )
 
 
 def _result_file(path: Path) -> Path:
+    from cliqueml._cli import outputs
+
     return path / outputs.RESULT if path.is_dir() else path
 
 

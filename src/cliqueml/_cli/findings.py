@@ -1,7 +1,6 @@
 """What the commands print."""
 
 import json
-import re
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -9,6 +8,7 @@ from typing import Any
 import pandas as pd
 
 from cliqueml._analysis.regions import format_ratio, region_table
+from cliqueml._cli.wording import printable
 from cliqueml._files.tables import Reading
 from cliqueml._messages import listing
 from cliqueml._result import evidence, pushes, words
@@ -18,11 +18,6 @@ from cliqueml._result.findings import pair_findings
 
 _SHOWN_REGIONS = 8
 _SHOWN_DIRECTIONS = 5
-
-
-def printable(text: str) -> str:
-    """Spell out control characters, so that a name cannot steer the terminal."""
-    return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", lambda found: repr(found[0])[1:-1], text)
 
 
 def describe_reading(path: Path, reading: Reading) -> str:

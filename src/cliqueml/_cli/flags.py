@@ -7,20 +7,29 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 from cyclopts import Group, Parameter
 
-from cliqueml._engines.registry import ENGINES
-from cliqueml._files.sheet import Hints
-from cliqueml._method.losses import LOSSES
-from cliqueml._method.pairs import IfCheap
-from cliqueml._method.replacements import GRIDS
-
 if TYPE_CHECKING:
-    LossName = str
-    GridName = str
-    EngineName = str
-else:  # The choices are those of the registries.
-    LossName = Literal["auto", "objective", *LOSSES]
-    GridName = Literal[*GRIDS]
-    EngineName = Literal["auto", *ENGINES]
+    from cliqueml._files.sheet import Hints
+
+# The names in the registries, which are too slow to import for --help. A test keeps them equal.
+LossName = Literal[
+    "auto",
+    "objective",
+    "squared_error",
+    "absolute_error",
+    "brier",
+    "log_loss",
+    "zero_one",
+    "hinge",
+    "poisson",
+    "gamma",
+    "tweedie",
+    "pinball",
+    "integrated_brier",
+]
+GridName = Literal[
+    "quantile", "interpolated", "midpoint", "uniform", "all", "permutation", "conditional"
+]
+EngineName = Literal["auto", "trees", "predict"]
 
 
 @Parameter(name="*", group=Group("Reading the file", sort_key=3))
@@ -68,7 +77,9 @@ class FileFlags:
     skip_line: Annotated[list[int], Parameter(show_default=False)] = field(default_factory=list)
     sheet: str | None = None
 
-    def hints(self, target: str | None, wanted: list[str]) -> Hints:
+    def hints(self, target: str | None, wanted: list[str]) -> "Hints":
+        from cliqueml._files.sheet import Hints
+
         same = {k: v for k, v in vars(self).items() if k not in ("id", "skip_line")}
         return Hints(target=target, wanted=wanted, label=self.id, skip_lines=self.skip_line, **same)
 
@@ -217,6 +228,8 @@ class SweepFlags:
 
     def options(self, columns: list[str]) -> dict[str, Any]:
         """`columns` are the feature columns. Those in no group are explained on their own."""
+        from cliqueml._method.pairs import IfCheap
+
         groups = self.groups()
         grouped = {column for group in groups.values() for column in group}
         alone = self.features or [column for column in columns if column not in grouped]

@@ -35,6 +35,11 @@ _PARTS = re.compile(
 )
 
 
+def printable(text: str) -> str:
+    """Spell out control characters, so that a name cannot steer the terminal."""
+    return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", lambda found: repr(found[0])[1:-1], text)
+
+
 def in_flags(note: str) -> str:
     return _PARTS.sub(_reword, note)
 

@@ -1,0 +1,50 @@
+"""The package and its help load no numerical library, and lose nothing by that."""
+
+import pickle
+import subprocess
+import sys
+from typing import get_args
+
+import pytest
+
+import cliqueml as cq
+from cliqueml._cli import flags
+from cliqueml._engines.registry import ENGINES
+from cliqueml._method.losses import LOSSES
+from cliqueml._method.replacements import GRIDS
+
+HEAVY = {"matplotlib", "numba", "numpy", "pandas", "pyarrow", "scipy", "sklearn"}
+
+
+def output_of(code):
+    return subprocess.check_output([sys.executable, "-c", code], text=True)
+
+
+@pytest.mark.parametrize("arguments", ["--help", "explain --help", "--version", "explain --nope"])
+def test_help_and_usage_errors_load_no_numerical_library(arguments):
+    code = (
+        f"import sys, cliqueml._cli as c; c.main({arguments.split()}); print(); print(*sys.modules)"
+    )
+    loaded = set(output_of(code).splitlines()[-1].split())
+    assert "cliqueml" in loaded
+    assert not HEAVY & loaded
+
+
+def test_names_are_listed_before_they_are_loaded():
+    assert set(cq.__all__) <= set(output_of("import cliqueml; print(*dir(cliqueml))").split())
+    assert sorted(cq._HOMES) == sorted(cq.__all__)
+    with pytest.raises(AttributeError, match="no attribute 'explian'"):
+        _ = cq.explian
+
+
+def test_a_new_process_unpickles_the_public_names(tmp_path):
+    names = [name for name in cq.__all__ if callable(getattr(cq, name))]
+    (tmp_path / "names").write_bytes(pickle.dumps([getattr(cq, name) for name in names]))
+    code = "import pickle; print(*(one.__name__ for one in pickle.load(open('names', 'rb'))))"
+    assert output_of(code).split() == names
+
+
+def test_the_choices_of_the_flags_are_those_of_the_registries():
+    assert get_args(flags.LossName) == ("auto", "objective", *LOSSES)
+    assert get_args(flags.GridName) == tuple(GRIDS)
+    assert set(get_args(flags.EngineName)) == {"auto", *ENGINES}
