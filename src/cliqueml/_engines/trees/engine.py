@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property, partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ import numpy as np
 from cliqueml._data.table import Table, evenly_spaced
 from cliqueml._engines.base import Block, Setup
 from cliqueml._engines.predict import PredictEngine
-from cliqueml._engines.trees import kernel, totals
+from cliqueml._engines.trees import bitsets, kernel, totals
 from cliqueml._engines.trees import pairs as pair_kernel
 from cliqueml._engines.trees.columnwise import layers_of
 from cliqueml._engines.trees.model import read_model
@@ -23,10 +24,18 @@ from cliqueml._typing import Array
 #: Rows walked together. More spread each node's cost; fewer keep the sums in cache.
 _WALK_ROWS = 1024
 _WALK_BYTES = 16 * 2**20
+#: Up to this many nodes in the average tree, sets of bits are faster than lists of rows.
+_SMALL_TREE = 400
+#: With sets of bits: the rows walked together, and the sums that are in memory at a time.
+_BITSET_ROWS = 2048
+_CHUNK_BYTES = 2**20
 #: Rows that lend their other columns while the grids are encoded.
 _CARRIER_ROWS = 24
 #: Row-tree pairs per task, which keeps a task under about a second.
 _TASK_WORK = 1_000_000
+
+#: The differences of consecutive features, each part with the number of its first feature.
+_Chunks = Iterator[tuple[int, totals.Differences]]
 
 
 class TreeEngine:
@@ -49,9 +58,7 @@ class TreeEngine:
         self.slots = plan_slots(self.nodes, layers, [grid.weights for grid in grids])
         self.n_layers = len(layers)
         self._lay_out_lines()
-        row_bytes = 8 * len(self.weights) * len(self.ensemble.base)
-        in_cache = int(np.clip(_WALK_BYTES // row_bytes, 64, _WALK_ROWS))
-        self.walk_rows = max(1, min(in_cache, setup.task_bytes // (2 * row_bytes)))
+        self._size_walks(setup.task_bytes)
         row_bytes = 3 * setup.table.row_bytes() + 16 * self.ensemble.n_columns + 32 * len(grids)
         self.most_task_rows = setup.task_bytes // (2 * row_bytes)
 
@@ -70,6 +77,28 @@ class TreeEngine:
         self.start = slot_at + np.arange(len(slot_at))
         self.weights = np.insert(weights, slot_at[1:], 0)
         self.grid_slot = np.insert(grid_slot, slot_at[1:], sizes)
+
+    def _size_walks(self, task_bytes: int) -> None:
+        """Choose the walk, its rows, and the `chunks` of features whose sums it holds at a time."""
+        n_nodes = len(self.nodes.column)
+        n_trees = len(self.nodes.roots)
+        line_bytes = 8 * len(self.ensemble.base)
+        widest = line_bytes * int(np.diff(self.start).max())
+        row_bytes = n_nodes // 8 + 5 * n_trees + 16 * self.nodes.n_columns + widest
+        n_words = min(min(_WALK_BYTES, task_bytes // 2) // row_bytes, _BITSET_ROWS) // bitsets.WORD
+        self.with_bitsets = (
+            n_nodes <= _SMALL_TREE * n_trees
+            and n_words >= 4
+            and not len(self.nodes.levels)
+            and not self.replacement.per_row
+        )
+        if self.with_bitsets:
+            self.walk_rows = n_words * bitsets.WORD
+            self.chunk_lines = min(_CHUNK_BYTES, task_bytes // 4) // line_bytes
+        else:
+            row_bytes = line_bytes * len(self.weights)
+            in_cache = int(np.clip(_WALK_BYTES // row_bytes, 64, _WALK_ROWS))
+            self.walk_rows = max(1, min(in_cache, task_bytes // (2 * row_bytes)))
 
     def _grid_batch(self, table: Table, rows: Array, layer: list[int], slots: Array) -> Any:
         """Build rows in which all features of a layer take these slots at once."""
@@ -113,18 +142,24 @@ class TreeEngine:
         tied = np.zeros(n_rows, dtype=bool)
         step = -(-n_rows // -(-n_rows // self.walk_rows))
         step += step % 64 == 0 and n_rows > step  # Lines a power of two apart collide in the cache.
-        space = np.zeros(len(self.weights) * n_scores * step)
+        with_bitsets = self.with_bitsets
+        cuts = self._cut_features(step) if with_bitsets else [0, len(self.start) - 1]
+        space = np.zeros(int(np.diff(self.start[cuts]).max()) * n_scores * step)
         seen = np.zeros(len(self.nodes.column), dtype=bool)
         for first in range(0, n_rows, step):
             part = slice(first, first + step)
             rows = block.rows[part]
             steps = space[: len(space) // step * len(rows)].reshape(-1, n_scores, len(rows))
-            draws = None if block.draws is None else block.draws[part]
+            keys = to_keys(matrix[part])
             cover = kernel.Cover(seen, np.zeros(len(rows)))
-            walked = self._walk(to_keys(matrix[part]), rows, draws, steps, cover)
-            own, decision, tied[part] = self._outputs(walked.own)
-            shortcut = partial(self._sum_quadratics, walked) if is_linear else None
-            changes = self._changes(walked, tied[part])
+            if with_bitsets:
+                raw, chunks = self._walk_bitsets(keys, rows, cuts, steps, cover)
+            else:
+                draws = None if block.draws is None else block.draws[part]
+                raw, chunks = self._walk(keys, rows, draws, steps, cover)
+            own, decision, tied[part] = self._outputs(raw)
+            shortcut = partial(self._sum_quadratics, chunks, raw.shape) if is_linear else None
+            changes = self._changes(chunks, raw.shape, tied[part])
             yield Outputs(part, own, changes, shortcut, decision, cover.rarity)
         unsure = np.flatnonzero(tied)
         step = self.tie_breaker.rows_per_task(len(unsure), 1)
@@ -135,8 +170,8 @@ class TreeEngine:
 
     def _walk(
         self, keys: Array, rows: Array, draws: Array | None, steps: Array, cover: kernel.Cover
-    ) -> totals.Differences:
-        """Walk the rows, and fill `steps` and `cover`."""
+    ) -> tuple[Array, _Chunks]:
+        """Give the rows' raw scores and their differences, and fill `cover`."""
         votes = self._votes(rows)
         picks = np.zeros((0, 0, 0), np.int32) if draws is None else self._picks(draws)
         for one in self.slots.passes:
@@ -144,7 +179,40 @@ class TreeEngine:
             kernel.walk(self.nodes, one, keys, votes, picks, self.start, sums, steps.ravel(), cover)
         count = self._count(votes, len(rows))
         own = np.ascontiguousarray(self.ensemble.base + (sums / count).T)
-        return totals.Differences(steps, self.start, self.weights, self.grid_slot, 1 / count, own)
+        walked = totals.Differences(steps, self.start, self.weights, self.grid_slot, 1 / count, own)
+        return own, iter([(0, walked)])
+
+    def _cut_features(self, n_rows: int) -> list[int]:
+        """Give the bounds of runs of features whose sums fit the processor's cache."""
+        chunk = self.start[:-1] // max(1, self.chunk_lines // n_rows)
+        return [0, *(np.flatnonzero(np.diff(chunk)) + 1).tolist(), len(chunk)]
+
+    @cached_property
+    def _tops(self) -> list[bitsets.Tops]:
+        return [bitsets.find_tops(self.nodes, one) for one in self.slots.passes]
+
+    def _walk_bitsets(
+        self, keys: Array, rows: Array, cuts: list[int], steps: Array, cover: kernel.Cover
+    ) -> tuple[Array, _Chunks]:
+        """Do as `_walk`. Each chunk is walked when it is asked for, into the same `steps`."""
+        votes = self._votes(rows)
+        sums = np.zeros((len(self.ensemble.base), len(rows)))
+        routes = bitsets.route(self.nodes, keys, votes, sums, cover)
+        count = self._count(votes, len(rows))
+        own = np.ascontiguousarray(self.ensemble.base + (sums / count).T)
+        scale = 1 / count
+
+        def chunks() -> _Chunks:
+            for first, stop in pairwise(cuts):
+                lines = slice(self.start[first], self.start[stop])
+                start = self.start[first : stop + 1] - lines.start
+                part = steps[: start[-1]]
+                for one, tops in zip(self.slots.passes, self._tops, strict=True):
+                    bitsets.add_changes(self.nodes, one, tops, routes, first, start, part)
+                described = (self.weights[lines], self.grid_slot[lines], scale, own)
+                yield first, totals.Differences(part, start, *described)
+
+        return own, chunks()
 
     def _votes(self, rows: Array) -> Array:
         votes = self.predictor.votes
@@ -202,31 +270,36 @@ class TreeEngine:
             tied = (scores >= scores.max(axis=1, keepdims=True) - tolerance).sum(axis=1) > 1
         return outputs, self.predictor.align(scores, as_labels=True), np.asarray(tied)
 
-    def _sum_quadratics(self, walked: totals.Differences, forms: list[Quadratic]) -> Array:
+    def _sum_quadratics(
+        self, chunks: _Chunks, size: tuple[int, ...], forms: list[Quadratic]
+    ) -> Array:
         slopes = np.array(self.ensemble.link.slopes)
-        shape = (len(forms), *walked.own.shape, -1)
+        shape = (len(forms), *size, -1)
         square = np.reshape([form.square for form in forms], shape) @ np.square(slopes)
         linear = np.reshape([form.linear for form in forms], shape) @ slopes
         square, linear = (np.ascontiguousarray(one.transpose(0, 2, 1)) for one in (square, linear))
-        sums = np.zeros((len(forms), len(self.replacement.grids), len(walked.own)))
-        totals.sum_quadratics(walked, square, linear, sums)
+        sums = np.zeros((len(forms), len(self.replacement.grids), size[0]))
+        for first, walked in chunks:
+            totals.sum_quadratics(walked, square, linear, sums, first)
         return sums.transpose(0, 2, 1)
 
-    def _changes(self, walked: totals.Differences, tied: Array) -> Iterator[Changes]:
+    def _changes(self, chunks: _Chunks, size: tuple[int, ...], tied: Array) -> Iterator[Changes]:
         """List the changed outputs, and mark in `tied` the rows that have a near-tie."""
-        n_rows, n_scores = walked.own.shape
+        n_rows, n_scores = size
         room = max(int(np.diff(self.start).max()) * n_rows, 32_768 // n_scores)
         cells, first_slot, stop_slot = np.empty((3, room), np.int64)
         out = totals.Entries(
             cells, first_slot, stop_slot, np.empty(room), np.empty((room, n_scores))
         )
-        first = 0
-        while first < len(self.replacement.grids):
-            stop, n = totals.list_changes(walked, first, out)
-            if n:
-                rows = cells[:n] % n_rows
-                outputs, decision, is_tied = self._outputs(out.raw[:n])
-                tied[rows[is_tied]] = True
-                runs = (first_slot[:n], stop_slot[:n], out.weights[:n])
-                yield Changes(slice(first, stop), cells[:n], rows, *runs, outputs, decision)
-            first = stop
+        for offset, walked in chunks:
+            first = 0
+            while first < len(walked.start) - 1:
+                stop, n = totals.list_changes(walked, first, out)
+                if n:
+                    rows = cells[:n] % n_rows
+                    outputs, decision, is_tied = self._outputs(out.raw[:n])
+                    tied[rows[is_tied]] = True
+                    runs = (first_slot[:n], stop_slot[:n], out.weights[:n])
+                    features = slice(offset + first, offset + stop)
+                    yield Changes(features, cells[:n], rows, *runs, outputs, decision)
+                first = stop

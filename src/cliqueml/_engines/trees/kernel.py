@@ -179,7 +179,7 @@ def _own_walk(nodes: Nodes, block: _Block, root: _Visit, output: Int) -> None:
             continue
         if not block.seen[node]:
             block.seen[node] = True
-            _raise_rarity(block.rarity, block.order[u(visit.start) : u(visit.stop)])
+            raise_rarity(block.rarity, block.order[u(visit.start) : u(visit.stop)])
         value = nodes.leaf_key[node]
         for i in range(visit.start, visit.stop):
             row = block.order[u(i)]
@@ -193,7 +193,7 @@ def _own_walk(nodes: Nodes, block: _Block, root: _Visit, output: Int) -> None:
 
 
 @subroutine
-def _raise_rarity(rarity: Array, rows: Array) -> None:
+def raise_rarity(rarity: Array, rows: Array) -> None:
     """Let the rarest of a leaf's rows stand for it, so that few rows cover all leaves."""
     rarest = rows[0]
     for row in rows:

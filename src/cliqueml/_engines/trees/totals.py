@@ -36,10 +36,11 @@ class Entries(NamedTuple):
 
 
 @compiled
-def sum_quadratics(walked: Differences, square: Array, linear: Array, out: Array) -> None:
+def sum_quadratics(walked: Differences, square: Array, linear: Array, out: Array, first: int) -> None:
     """Add the weighted sum of ``square · shift² + linear · shift`` over each feature's slots.
 
     `square` and `linear` are ``(forms, scores, rows)``, and `out` ``(forms, features, rows)``.
+    The walk's features are those of `out` from `first` on.
     """
     _, n_scores, n_rows = walked.steps.shape
     scale = walked.scale
@@ -60,7 +61,7 @@ def sum_quadratics(walked: Differences, square: Array, linear: Array, out: Array
                     mean[row] += weight * shift
                     mean_square[row] += weight * shift * shift
             for form in range(len(square)):
-                total = out[form, f]
+                total = out[form, first + f]
                 curvature = square[form, k]
                 slope = linear[form, k]
                 for row in range(n_rows):
