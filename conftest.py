@@ -29,6 +29,8 @@ def _fresh_start(tmp_path, monkeypatch):
     from tests.samples import Spy  # Importing the package any earlier would hide it from coverage.
 
     monkeypatch.chdir(tmp_path)
+    # Which code a test runs must not depend on the tests before it.
+    monkeypatch.setattr("cliqueml._engines.trees.allowance._seconds_left", 0.0)
     Spy.fits.clear()
     Spy.scored.clear()
 

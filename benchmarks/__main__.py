@@ -13,6 +13,7 @@ NAMES = (
     "overhead",
     "gpu",
     "check",
+    "startup",
     "calibration",
     "significance",
     "pairs",

@@ -16,6 +16,7 @@ from sklearn.model_selection import train_test_split
 
 import cliqueml as cq
 from benchmarks.measure import data_file, once
+from cliqueml._engines.trees import allowance
 
 FRIEDMAN_MODELS = ("forest", "LightGBM", "XGBoost")
 
@@ -37,6 +38,11 @@ class Case:
         return getattr(self.model, "predict_proba", self.model.predict)(rows)
 
 
+def use_kernels() -> None:
+    """Skip the NumPy stand-ins with which a process starts. `startup` measures those."""
+    allowance._seconds_left = 0.0
+
+
 def _case(name: str, model: Any, X: Any, y: Any, held_out: float) -> Case:
     train, test, y_train, y_test = train_test_split(X, y, test_size=held_out, random_state=0)
     return Case(name, model, test, y_test, once(lambda: model.fit(train, y_train)))
@@ -51,7 +57,10 @@ def friedman(kind: str, n_features: int = 50) -> Case:
         "XGBoost": xgboost.XGBRegressor(n_estimators=200, n_jobs=1),
     }[kind]
     X, y = make_friedman1(8000, n_features, noise=1.0, random_state=0)
-    return _case(f"Friedman, {kind}", model, X, y, 0.5)
+    model.set_params(n_jobs=1 if n_features == 50 else 2)  # Only the narrow fit's time is shown.
+    case = _case(f"Friedman, {kind}", model, X, y, 0.5)
+    model.set_params(n_jobs=1)
+    return case
 
 
 def headline_cases() -> Iterator[Case]:

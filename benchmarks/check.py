@@ -2,7 +2,7 @@
 
 from unittest.mock import patch
 
-from benchmarks.cases import Case, headline_cases
+from benchmarks.cases import Case, headline_cases, use_kernels
 from benchmarks.measure import best_times, publish
 
 
@@ -12,8 +12,9 @@ def unchecked(case: Case) -> None:
 
 
 def main() -> None:
+    use_kernels()
     shares = []
     for case in headline_cases():
-        checked, bare = best_times(case.explain, lambda case=case: unchecked(case), rounds=25)
+        checked, bare = best_times(case.explain, lambda case=case: unchecked(case), rounds=15)
         shares.append(f"**{1 - bare / checked:.0%}** ({case.name})")
     publish("performance.md", "check", f"The run-time check takes {', '.join(shares)} of a call.")

@@ -1,11 +1,7 @@
-"""How the tree engine's time grows, what whole jobs cost, and the first call's compile time."""
+"""How the tree engine's time grows, and what whole jobs cost."""
 
 from __future__ import annotations
 
-import os
-import subprocess
-import sys
-import tempfile
 from dataclasses import replace
 from functools import partial
 
@@ -15,19 +11,10 @@ from sklearn.datasets import make_friedman1
 from sklearn.ensemble import RandomForestRegressor
 
 import cliqueml as cq
-from benchmarks.cases import FRIEDMAN_MODELS, Case, friedman
+from benchmarks.cases import FRIEDMAN_MODELS, Case, friedman, use_kernels
 from benchmarks.measure import DOCS, best_times, data_file, publish, seconds, table
 
-WIDTHS, LENGTHS = (50, 150, 500), (4000, 12_000, 40_000)
-FIRST_CALL = """
-import time, cliqueml as cq, sklearn.tree
-X, y = cq.datasets.interaction()
-model = sklearn.tree.DecisionTreeRegressor().fit(X, y)
-for _ in range(2):
-    start = time.perf_counter()
-    cq.explain_fitted(model, X, y, engine="trees")
-    print(time.perf_counter() - start)
-"""
+WIDTHS, LENGTHS = (50, 500), (4000, 12_000, 40_000)
 
 
 def with_rows(case: Case, n_rows: int) -> Case:
@@ -42,7 +29,7 @@ def scaling() -> None:
         by_width = best_times(*(friedman(kind, p).explain for p in WIDTHS))
         longer = [with_rows(friedman(kind), n) for n in LENGTHS]
         *by_length, two = best_times(
-            *(case.explain for case in longer), partial(longer[-1].explain, n_jobs=2), rounds=11
+            *(case.explain for case in longer), partial(longer[-1].explain, n_jobs=2), rounds=5
         )
         wide.plot(WIDTHS, by_width, "o-", color=colour, label=kind)
         long.plot(LENGTHS, by_length, "o-", color=colour)
@@ -101,23 +88,8 @@ def one_curve() -> None:
     publish("performance.md", "curves", text)
 
 
-def first_calls() -> None:
-    with tempfile.TemporaryDirectory() as cache:
-        env, extra = os.environ | {"NUMBA_CACHE_DIR": cache}, []
-        for _ in range(4):
-            first, second = map(
-                float, subprocess.check_output([sys.executable, "-c", FIRST_CALL], env=env).split()
-            )
-            extra.append(first - second)
-    text = (
-        f"The first call in a process takes **{seconds(extra[0])}** extra with an empty compile "
-        f"cache, and **{seconds(min(extra[1:]))}** extra with a warm one."
-    )
-    publish("performance.md", "first-call", text)
-
-
 def main() -> None:
+    use_kernels()
     scaling()
     whole_jobs()
     one_curve()
-    first_calls()

@@ -8,7 +8,7 @@ import sys
 import numpy as np
 import pytest
 
-from cliqueml._engines.trees import compiler, kernel
+from cliqueml._engines.trees import allowance, compiler, kernel
 from cliqueml._engines.trees.nodes import to_keys
 from tests.engines.test_slots import NAN, build, goes_left, plan_for, stumps
 
@@ -31,6 +31,11 @@ LEAVES = {
     "vector": lambda rng: list(rng.integers(-1, 3, 3)),
     "pure": lambda rng: list(np.eye(3)[rng.integers(3)]),
 }
+
+
+@pytest.fixture(autouse=True, params=[0.0, np.inf], ids=["compiled", "uncompiled"])
+def _either_walk(request, monkeypatch, _fresh_start):
+    monkeypatch.setattr(allowance, "_seconds_left", request.param)
 
 
 def random_tree(rng, leaf, depth):

@@ -34,10 +34,9 @@ def walked(seed, n_scores):
 @pytest.mark.parametrize(("seed", "n_scores"), [(0, 1), (1, 3)])
 def test_quadratic_forms_equal_their_definition(seed, n_scores):
     differences, features = walked(seed, n_scores)
-    square = np.array([0.5, 0.0])
-    linear = np.random.default_rng(seed).normal(size=(2, n_scores, N_ROWS))
+    square, linear = np.random.default_rng(seed).normal(size=(2, 2, n_scores, N_ROWS))
     sums = np.zeros((2, len(SIZES), N_ROWS))
-    totals.sum_quadratics(differences, square, linear, sums)
+    totals.sum_quadratics(differences, square, linear, sums, 0)
     for form in range(2):
         for f, (shifts, weights) in enumerate(features):
             terms = square[form] * shifts**2 + linear[form] * shifts

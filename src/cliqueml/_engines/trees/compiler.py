@@ -38,6 +38,13 @@ def compiled(function: Function) -> Function:
     return cast(Function, kernel)
 
 
+def is_cached(kernel: Any) -> bool:
+    """Say whether any kernel of this one's folder has been compiled to disk."""
+    folder = None if numba.config.DISABLE_JIT else kernel.stats.cache_path
+    digest = kernel.__qualname__.rpartition("_")[2]
+    return folder is not None and any(Path(folder).glob(f"*{digest}*.nbi"))
+
+
 #: For the helpers of kernels. They count no references, so they cannot allocate arrays.
 _HELPER = {"_nrt": False, "error_model": "numpy"}
 inlined: Callable[[Function], Function] = register_jitable(forceinline=True, **_HELPER)

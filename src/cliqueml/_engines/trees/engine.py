@@ -11,7 +11,7 @@ import numpy as np
 from cliqueml._data.table import Table, evenly_spaced
 from cliqueml._engines.base import Block, Setup
 from cliqueml._engines.predict import PredictEngine
-from cliqueml._engines.trees import bitsets, kernel, totals
+from cliqueml._engines.trees import allowance, bitsets, kernel, totals, uncompiled
 from cliqueml._engines.trees import pairs as pair_kernel
 from cliqueml._engines.trees.columnwise import layers_of
 from cliqueml._engines.trees.model import read_model
@@ -52,6 +52,8 @@ class TreeEngine:
         grids = self.replacement.grids
         if len(grids) >= kernel.MOST_FEATURES:
             raise Unsupported(f"there are over {kernel.MOST_FEATURES - 1:,} features")
+        n_slots = max(len(grid.weights) for grid in grids)
+        self._announce(len(self.ensemble.trees.column) * (8 + n_slots / 4))
         self.nodes, self.used = pack_nodes(self.ensemble.trees, self.ensemble.n_columns)
         sample = setup.fold.test_rows[evenly_spaced(len(setup.fold.test_rows), _CARRIER_ROWS)]
         layers = [self._encode_layer(setup.table, sample, layer) for layer in layers_of(grids)]
@@ -61,6 +63,17 @@ class TreeEngine:
         self._size_walks(setup.task_bytes)
         row_bytes = 3 * setup.table.row_bytes() + 16 * self.ensemble.n_columns + 32 * len(grids)
         self.most_task_rows = setup.task_bytes // (2 * row_bytes)
+
+    def _announce(self, n_steps: float) -> None:
+        allowance.spend(n_steps, totals.sum_quadratics)
+
+    def _steps_of_walk(self, n_rows: int, n_misses: int) -> float:
+        """Estimate NumPy's steps, where a row may leave its own path on `n_misses` features."""
+        n_nodes, width = self.ensemble.trees.values.shape
+        n_trees = len(self.nodes.roots)
+        depth = (np.log2(n_nodes / n_trees) + self.nodes.depth) / 2
+        n_leaves = min(depth**n_misses, n_nodes / n_trees / 2)
+        return float(4 * n_nodes + n_rows * n_trees * (1 + n_leaves) * (depth / 2 + width))
 
     def _lay_out_lines(self) -> None:
         """Set the `start`, `weights` and `grid_slot` that `Differences` describes."""
@@ -92,13 +105,11 @@ class TreeEngine:
             and not len(self.nodes.levels)
             and not self.replacement.per_row
         )
-        if self.with_bitsets:
-            self.walk_rows = n_words * bitsets.WORD
-            self.chunk_lines = min(_CHUNK_BYTES, task_bytes // 4) // line_bytes
-        else:
-            row_bytes = line_bytes * len(self.weights)
-            in_cache = int(np.clip(_WALK_BYTES // row_bytes, 64, _WALK_ROWS))
-            self.walk_rows = max(1, min(in_cache, task_bytes // (2 * row_bytes)))
+        self.chunk_lines = min(_CHUNK_BYTES, task_bytes // 4) // line_bytes
+        row_bytes = line_bytes * len(self.weights)
+        in_cache = int(np.clip(_WALK_BYTES // row_bytes, 64, _WALK_ROWS))
+        self.list_rows = max(1, min(in_cache, task_bytes // (2 * row_bytes)))
+        self.walk_rows = n_words * bitsets.WORD if self.with_bitsets else self.list_rows
 
     def _grid_batch(self, table: Table, rows: Array, layer: list[int], slots: Array) -> Any:
         """Build rows in which all features of a layer take these slots at once."""
@@ -142,7 +153,12 @@ class TreeEngine:
         tied = np.zeros(n_rows, dtype=bool)
         step = -(-n_rows // -(-n_rows // self.walk_rows))
         step += step % 64 == 0 and n_rows > step  # Lines a power of two apart collide in the cache.
-        with_bitsets = self.with_bitsets
+        n_walks = len(self.slots.passes) * -(-n_rows // step)
+        n_sums = (n_rows * n_scores + 100) * len(self.weights)
+        self._announce(n_walks * self._steps_of_walk(step, 1) + n_sums)
+        with_bitsets = self.with_bitsets and allowance.is_spent()
+        if self.with_bitsets and not with_bitsets:  # The stand-in holds the sums of all features.
+            step = min(step, self.list_rows)
         cuts = self._cut_features(step) if with_bitsets else [0, len(self.start) - 1]
         space = np.zeros(int(np.diff(self.start[cuts]).max()) * n_scores * step)
         seen = np.zeros(len(self.nodes.column), dtype=bool)
@@ -237,6 +253,8 @@ class TreeEngine:
         matrix = self.model.encode(block.table.batch(np.arange(len(block.rows)), {}), self.used)
         votes = self._votes(block.rows)
         n_scores = len(self.ensemble.base)
+        n_weights = len(self.nodes.column) * len(np.unique(pairs))
+        self._announce(self._steps_of_walk(len(block.rows), 2) + n_weights)
         sums = pair_kernel.walk_pairs(
             self.nodes, self._paths, to_keys(matrix), votes, pairs, n_scores
         )
@@ -279,8 +297,9 @@ class TreeEngine:
         linear = np.reshape([form.linear for form in forms], shape) @ slopes
         square, linear = (np.ascontiguousarray(one.transpose(0, 2, 1)) for one in (square, linear))
         sums = np.zeros((len(forms), len(self.replacement.grids), size[0]))
+        add = allowance.either(totals.sum_quadratics, uncompiled.sum_quadratics)
         for first, walked in chunks:
-            totals.sum_quadratics(walked, square, linear, sums, first)
+            add(walked, square, linear, sums, first)
         return sums.transpose(0, 2, 1)
 
     def _changes(self, chunks: _Chunks, size: tuple[int, ...], tied: Array) -> Iterator[Changes]:
@@ -291,10 +310,11 @@ class TreeEngine:
         out = totals.Entries(
             cells, first_slot, stop_slot, np.empty(room), np.empty((room, n_scores))
         )
+        list_changes = allowance.either(totals.list_changes, uncompiled.list_changes)
         for offset, walked in chunks:
             first = 0
             while first < len(walked.start) - 1:
-                stop, n = totals.list_changes(walked, first, out)
+                stop, n = list_changes(walked, first, out)
                 if n:
                     rows = cells[:n] % n_rows
                     outputs, decision, is_tied = self._outputs(out.raw[:n])

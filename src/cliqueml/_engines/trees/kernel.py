@@ -19,6 +19,8 @@ import numpy as np
 from numpy import int64 as i64
 from numpy import uint64 as u
 
+from cliqueml._engines.trees import uncompiled
+from cliqueml._engines.trees.allowance import either
 from cliqueml._engines.trees.compiler import Int, compiled, inlined, subroutine
 from cliqueml._engines.trees.nodes import Nodes, check_array, level_side
 from cliqueml._engines.trees.slots import Pass, first_run, split_slots
@@ -145,7 +147,7 @@ def walk(
         stack=np.empty((2 * nodes.depth + 1, len(_Visit._fields)), np.int64),
     )
     block.reach["slots"] = plan.full
-    _walk_trees(nodes, plan, block, votes)
+    either(_walk_trees, uncompiled.walk_trees)(nodes, plan, block, votes)
 
 
 @compiled

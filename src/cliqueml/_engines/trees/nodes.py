@@ -8,6 +8,8 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cliqueml._engines.trees import uncompiled
+from cliqueml._engines.trees.allowance import either
 from cliqueml._engines.trees.compiler import Int, compiled, inlined
 from cliqueml._messages import Unsupported
 from cliqueml._models.ensemble import Trees
@@ -76,7 +78,9 @@ def pack_nodes(trees: Trees, n_columns: int) -> tuple[Nodes, Array]:
         size += 2 + len(goes_left)
     scalar = trees.values.shape[1] == 1
     vector_nodes = trees.column[: 0 if scalar else None]
-    entry_at, entry_output, entry_value, sole = _leaf_entries(trees.values, vector_nodes)
+    entry_at, entry_output, entry_value, sole = either(_leaf_entries, uncompiled.leaf_entries)(
+        trees.values, vector_nodes
+    )
     nodes = Nodes(
         roots=trees.roots,
         first_output=trees.first_output,
@@ -105,7 +109,7 @@ def to_keys(matrix: Array) -> Array:
     floats[:-1] = matrix.T
     floats[-1] = 0
     keys = floats.view(np.int64)
-    _order_bits(keys.reshape(-1))
+    either(_order_bits, uncompiled.order_bits)(keys.reshape(-1))
     return keys
 
 

@@ -16,6 +16,8 @@ import numpy as np
 from numpy import int64 as i64
 from numpy import uint64 as u
 
+from cliqueml._engines.trees import uncompiled
+from cliqueml._engines.trees.allowance import either
 from cliqueml._engines.trees.compiler import Int, compiled, inlined, subroutine
 from cliqueml._engines.trees.kernel import ROW_BITS, goes_right, node_test
 from cliqueml._engines.trees.nodes import Nodes, check_array
@@ -58,7 +60,9 @@ def read_paths(nodes: Nodes, slots: SlotPlan, values: Array) -> Paths:
     )
     below = np.append(0, np.cumsum(slots.weights))
     for one in slots.passes:
-        _add_weights(nodes, one, below, slots.slot_at, paths, np.zeros(len(feature), np.int64))
+        either(_add_weights, uncompiled.add_weights)(
+            nodes, one, below, slots.slot_at, paths, np.zeros(len(feature), np.int64)
+        )
     return paths
 
 
@@ -126,7 +130,9 @@ def walk_pairs(
         weight=np.full(len(wanted) + 1, -1.0),
         stack=np.empty((nodes.depth + 2, 3), np.int64),
     )
-    _walk_trees(nodes, paths._replace(feature=number[paths.feature]), work, votes)
+    either(_walk_trees, uncompiled.walk_pairs)(
+        nodes, paths._replace(feature=number[paths.feature]), work, votes
+    )
     return work.out[:-1]
 
 

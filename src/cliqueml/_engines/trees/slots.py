@@ -13,6 +13,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy import uint64 as u
 
+from cliqueml._engines.trees import uncompiled
+from cliqueml._engines.trees.allowance import either
 from cliqueml._engines.trees.compiler import Int, compiled, inlined
 from cliqueml._engines.trees.nodes import MOST_ITEMS, NAN_KEY, Nodes, check_array, level_side
 from cliqueml._typing import Array
@@ -80,7 +82,7 @@ def plan_slots(
             raise ValueError(f"keys must be at least {(len(owner), n_slots)}, not {keys.shape}")
         n_ascending = _count_ascending(keys[: len(owner)]) * ~is_level
         np.minimum.at(ascending, owner[owner >= 0], n_ascending[owner >= 0])
-        _mark_cuts(nodes, owner, keys, ascending, grid_at, starts_run)
+        either(_mark_cuts, uncompiled.mark_cuts)(nodes, owner, keys, ascending, grid_at, starts_run)
     feature = np.repeat(np.arange(len(sizes)), sizes)
     position = np.arange(grid_at[-1]) - grid_at[feature]
     starts_run |= position >= ascending[feature]
@@ -102,7 +104,7 @@ def plan_slots(
             test = np.zeros(len(nodes.column), np.int64)
             one_run_each = bool((is_interval | (size < 3)).all())
             passes.append(Pass(owner, first, first + size, full, is_interval, test, one_run_each))
-            _fill_tests(nodes, passes[-1], keys, example, slot_at)
+            either(_fill_tests, uncompiled.fill_tests)(nodes, passes[-1], keys, example, slot_at)
             first = first + size
     summed = np.bincount(merged, np.concatenate(weights))
     return SlotPlan(passes, merged - slot_at[feature], grid_at, summed, slot_at)

@@ -36,7 +36,9 @@ class Entries(NamedTuple):
 
 
 @compiled
-def sum_quadratics(walked: Differences, square: Array, linear: Array, out: Array, first: int) -> None:
+def sum_quadratics(
+    walked: Differences, square: Array, linear: Array, out: Array, first: int
+) -> None:
     """Add the weighted sum of ``square · shift² + linear · shift`` over each feature's slots.
 
     `square` and `linear` are ``(forms, scores, rows)``, and `out` ``(forms, features, rows)``.

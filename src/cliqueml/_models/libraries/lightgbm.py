@@ -1,6 +1,6 @@
 """LightGBM. Trees are read from its text export, which stops at the best iteration as `predict` does."""
 
-import re
+from collections import defaultdict
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -208,13 +208,14 @@ def _read(booster: Any) -> Ensemble:
     head = dict(line.partition("=")[::2] for line in header.splitlines())
     check_known("format version", [head.get("version")], ("v3", "v4"))
     check_known("model field", head, _HEADER_KEYS)
-    check_known("tree field", re.findall(r"\n(\w+)", text), _TREE_KEYS)
-
-    def lines(key: str) -> list[str]:
-        return re.findall(f"\n{key}=(.*)", text)
+    fields: defaultdict[str, list[str]] = defaultdict(list)
+    for line in filter(None, text.split("\n")[1:]):
+        key, _, value = line.partition("=")
+        fields[key].append(value)
+    check_known("tree field", fields, _TREE_KEYS)
 
     def numbers(key: str, dtype: Any) -> Array:
-        return np.fromstring(" ".join(lines(key)).strip(), dtype=dtype, sep=" ")
+        return np.fromstring(" ".join(fields[key]).strip(), dtype=dtype, sep=" ")
 
     # Each tree's splits come first, then its leaves. A child -c stands for leaf c - 1.
     n_splits = numbers("num_leaves", np.int64) - 1
@@ -244,7 +245,7 @@ def _read(booster: Any) -> Ensemble:
     stored = {
         t: (np.array(bounds.split(), dtype=np.int64), np.array(words.split(), dtype="<u4"))
         for t, bounds, words in zip(
-            with_levels, lines("cat_boundaries"), lines("cat_threshold"), strict=True
+            with_levels, fields["cat_boundaries"], fields["cat_threshold"], strict=True
         )
     }
     for node, index in zip(splits[is_level], threshold[is_level].astype(int), strict=True):

@@ -1,0 +1,95 @@
+"""Lists of rows, sets of bits and the NumPy stand-ins give the same bits, and the twin's values."""
+
+import os
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from sklearn import ensemble
+
+import cliqueml as cq
+from cliqueml._engines.trees import allowance, bitsets, engine
+from tests import naive
+from tests.samples import assert_close, numbers
+
+WALKS = {"lists": (0.0, 0), "bits": (0.0, 10**6), "numpy": (np.inf, 0)}
+OPTIONS = {
+    "plain": {"pairs": 3},
+    "listed changes": {"loss": "absolute_error"},
+    "several passes": {"grid": "all", "features": {"a": [0, 1], "b": [2], "c": [3]}, "pairs": 1},
+    "shared columns": {"features": {"a": [0, 1], "b": [1, 2]}},
+    "out of bag": {"cv": "oob", "pairs": 2},
+    "picks": {"grid": "permutation", "n_grid": 4},
+}
+
+
+def by_each_walk(monkeypatch, explain):
+    monkeypatch.setattr(engine, "_CHUNK_BYTES", 50_000)
+    for seconds, small_tree in WALKS.values():
+        monkeypatch.setattr(allowance, "_seconds_left", seconds)
+        monkeypatch.setattr(engine, "_SMALL_TREE", small_tree)
+        yield explain()
+
+
+def assert_same_bits(first, *others):
+    for other in others:
+        np.testing.assert_array_equal(other.values, first.values)
+        np.testing.assert_array_equal(other.effects, first.effects)
+        if first.pairs is not None:
+            np.testing.assert_array_equal(other.pairs.values, first.pairs.values)
+
+
+def forest(task):
+    regresses = task in ("regression", "multi-output")
+    kind = ensemble.RandomForestRegressor if regresses else ensemble.RandomForestClassifier
+    return kind(12, min_samples_leaf=2, random_state=0)
+
+
+@pytest.mark.parametrize("case", OPTIONS)
+@pytest.mark.parametrize("task", ["regression", "multi-output", "binary", "multi-class"])
+def test_all_walks_give_the_same_bits(task, case, monkeypatch):
+    X, y = numbers(task, 150, 0, True)
+    options = {"cv": 2, "engine": "trees", "n_jobs": 1} | OPTIONS[case]
+    assert_same_bits(*by_each_walk(monkeypatch, lambda: cq.explain(forest(task), X, y, **options)))
+
+
+@pytest.mark.parametrize("categories", [None, [3]])
+def test_all_walks_agree_on_boosted_classes_over_several_blocks(categories, monkeypatch):
+    X, y = numbers("multi-class", 600, 1, True)
+    X[:, 3] = np.where(np.arange(600) % 9, y + np.arange(600) % 3, np.nan)
+    model = ensemble.HistGradientBoostingClassifier(max_iter=4, categorical_features=categories)
+    model.fit(X, y)
+    monkeypatch.setattr(engine, "_BITSET_ROWS", 256)
+    options = {"engine": "trees", "n_jobs": 1, "pairs": 3}
+    assert_same_bits(*by_each_walk(monkeypatch, lambda: cq.explain_fitted(model, X, y, **options)))
+
+
+@pytest.mark.parametrize("task", ["regression", "multi-class"])
+def test_each_walk_equals_the_twin(task, monkeypatch):
+    X, y = numbers(task, 70, 2, True)
+    model = forest(task).fit(X, y)
+    expected = naive.importance(model, X, y)
+    routed = []
+    route = bitsets.route
+    monkeypatch.setattr(bitsets, "route", lambda *given: routed.append(1) or route(*given))
+    for found in by_each_walk(monkeypatch, lambda: cq.explain_fitted(model, X, y, n_jobs=1)):
+        assert found.engine == "trees"
+        assert_close(found.values, expected)
+    assert routed
+
+
+def test_enough_work_changes_over_to_the_kernels(monkeypatch):
+    X, y = numbers("regression", 70, 2, True)
+    monkeypatch.setattr(allowance, "_seconds_left", 1e-4)
+    assert not allowance.is_spent()
+    cq.explain_fitted(forest("regression").fit(X, y), X, y)
+    assert allowance.is_spent()
+
+
+def test_the_first_example_compiles_nothing(tmp_path):
+    env = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache"), "NUMBA_DISABLE_JIT": "0"}
+    command = [sys.executable, "-m", "cliqueml", "explain", "--example", "and_gate"]
+    subprocess.run(command, env=env, check=True, capture_output=True)
+    assert not list(tmp_path.rglob("*.nbi"))
+    assert cq.load(tmp_path / "cliqueml-results" / "explanation.clique").engine == "trees"
