@@ -230,7 +230,8 @@ def _follow(
             if n_words:
                 _add_leaf(nodes, plan, routes, f, tree, node, slots, n_words, lines)
         elif plan.owner[u(column)] == f:
-            to_left, to_right = split_slots(slots, plan.test[u(node)], plan.is_interval[f])
+            is_interval = bool(plan.is_interval[f])
+            to_left, to_right = split_slots(slots, plan.test[u(node)], is_interval)
             if to_right:
                 top = _push(routes.stack, top, nodes.right[u(node)], level, -1, to_right)
             if to_left:

@@ -156,8 +156,8 @@ class TreeEngine:
         n_walks = len(self.slots.passes) * -(-n_rows // step)
         n_sums = (n_rows * n_scores + 100) * len(self.weights)
         self._announce(n_walks * self._steps_of_walk(step, 1) + n_sums)
-        with_bitsets = self.with_bitsets and allowance.is_spent()
-        if self.with_bitsets and not with_bitsets:  # The stand-in holds the sums of all features.
+        with_bitsets = self.with_bitsets and n_rows >= bitsets.WORD and allowance.is_spent()
+        if self.with_bitsets and not with_bitsets:  # Other walks hold the sums of all features.
             step = min(step, self.list_rows)
         cuts = self._cut_features(step) if with_bitsets else [0, len(self.start) - 1]
         space = np.zeros(int(np.diff(self.start[cuts]).max()) * n_scores * step)
