@@ -11,6 +11,7 @@ from cyclopts import Parameter
 
 import cliqueml as cq
 from cliqueml._cli.flags import FileFlags, FitFlags, ModelFlags, SweepFlags
+from cliqueml._cli.wording import printable
 
 if TYPE_CHECKING:
     from cliqueml._files.tables import Reading
@@ -146,14 +147,14 @@ def compare(
     overwrite
         Replace an earlier report.
     """
-    from cliqueml._cli import comparing
+    from cliqueml._cli import comparing, outputs
 
     if out is not None and out.exists() and not overwrite:
         raise outputs.already_exists(out)
     comparison = cq.compare(_result_file(a), _result_file(b))
     files = [] if out is None else [str(cq.report(comparison, out))]
     text = "\n".join([repr(comparison), *(f"\nWrote {path}" for path in files)])
-    print(comparing.as_json(comparison, files) if json else findings.printable(text))
+    print(comparing.as_json(comparison, files) if json else printable(text))
 
 
 def report(
