@@ -20,6 +20,8 @@ from tests.samples import Spy, numbered, numbers
 JOB = """
 import numpy as np, cliqueml as cq
 from sklearn.ensemble import RandomForestRegressor
+from cliqueml._engines.trees import allowance
+allowance._seconds_left = 0  # Use the compiled kernels.
 X, y = cq.datasets.interaction(100)
 def job():
     return cq.explain(RandomForestRegressor(5), X, y, engine="trees", n_jobs=2).values
@@ -115,7 +117,6 @@ def test_run_fork_and_run_again():
 def test_it_works_where_no_cache_can_be_written():
     deny = "import numba.core.caching as c\ndef deny(self): raise PermissionError\n"
     deny += "c._CacheLocator.ensure_cache_path = deny\n"
-    deny += "from cliqueml._engines.trees import allowance\nallowance._seconds_left = 0\n"
     check = "print(job().shape)\n"
     check += "from cliqueml._engines.trees.kernel import _walk_trees as k\nprint(type(k._cache).__name__)"
     assert run(deny + JOB + check, HOME="/nonexistent", NUMBA_DISABLE_JIT="0").stdout.split("\n")[
