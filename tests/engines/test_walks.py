@@ -82,9 +82,10 @@ def test_each_walk_equals_the_twin(task, monkeypatch):
 def test_enough_work_changes_over_to_the_kernels(monkeypatch):
     X, y = numbers("regression", 70, 2, True)
     monkeypatch.setattr(allowance, "_seconds_left", 1e-4)
-    assert not allowance.is_spent()
+    monkeypatch.setattr(allowance, "is_cached", lambda kernel: False)
+    assert not bitsets.is_ready()
     cq.explain_fitted(forest("regression").fit(X, y), X, y)
-    assert allowance.is_spent()
+    assert bitsets.is_ready()
 
 
 def test_the_first_example_compiles_nothing(tmp_path):

@@ -1,10 +1,9 @@
 """When to run the stand-ins in `uncompiled.py`, and when the compiled kernels.
 
-A process starts with the stand-ins, and changes over for good once its work would take them longer
-than an allowance. Both give the same bits, so the change may come at any moment, on any thread.
+A process starts with the stand-ins, and changes over to a kernel once its work would take them
+longer than an allowance. Both give the same bits, so the change may come at any moment, on any thread.
 """
 
-from collections.abc import Callable
 from typing import Any
 
 from cliqueml._engines.trees.compiler import Function, is_cached
@@ -15,20 +14,19 @@ _IF_NOT_CACHED = 3.0
 #: About what NumPy takes to move one row past one node, or to add one term.
 _SECONDS_A_STEP = 5e-8
 
-_seconds_left: float | None = None
+_seconds_left = _IF_NOT_CACHED
 
 
-def spend(n_steps: float, kernel: Callable[..., Any]) -> None:
-    """Announce work. `kernel` shows whether an earlier process has left compiled code."""
+def spend(n_steps: float) -> None:
     global _seconds_left
-    if _seconds_left is None:
-        _seconds_left = _IF_CACHED if is_cached(kernel) else _IF_NOT_CACHED
     _seconds_left -= n_steps * _SECONDS_A_STEP
 
 
-def is_spent() -> bool:
-    return _seconds_left is not None and _seconds_left <= 0
+def prefers(kernel: Any) -> bool:
+    """Each kernel is judged alone, since an earlier process may have compiled only some."""
+    is_worth_loading = _seconds_left <= _IF_NOT_CACHED - _IF_CACHED
+    return _seconds_left <= 0 or (is_worth_loading and is_cached(kernel))
 
 
 def either(kernel: Function, stand_in: Function) -> Function:
-    return kernel if is_spent() else stand_in
+    return kernel if prefers(kernel) else stand_in

@@ -17,6 +17,7 @@ import numpy as np
 from numpy import int64 as i64
 from numpy import uint64 as u
 
+from cliqueml._engines.trees import allowance
 from cliqueml._engines.trees.compiler import Int, compiled, inlined, lowest_bit, subroutine
 from cliqueml._engines.trees.kernel import Cover, raise_rarity
 from cliqueml._engines.trees.nodes import Nodes, check_array
@@ -49,6 +50,11 @@ class Routes(NamedTuple):
     first_rows: Array  # and the row of each one's bit 0.
     rows: Array  # The rows of the set that was last listed.
     stack: Array
+
+
+def is_ready() -> bool:
+    """Say whether to run these kernels, which have no stand-ins."""
+    return all(map(allowance.prefers, (_list_tops, _route_trees, _add_features)))
 
 
 def find_tops(nodes: Nodes, plan: Pass) -> Tops:

@@ -7,6 +7,7 @@ fork or from two threads. There is no ``fastmath``, because thresholds can be in
 import hashlib
 from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeAlias, TypeVar, cast
 
@@ -38,11 +39,12 @@ def compiled(function: Function) -> Function:
     return cast(Function, kernel)
 
 
+@cache
 def is_cached(kernel: Any) -> bool:
-    """Say whether any kernel of this one's folder has been compiled to disk."""
+    """Say whether this kernel's code was on disk when first asked."""
     folder = None if numba.config.DISABLE_JIT else kernel.stats.cache_path
-    digest = kernel.__qualname__.rpartition("_")[2]
-    return folder is not None and any(Path(folder).glob(f"*{digest}*.nbi"))
+    name = f"{kernel.__module__.rpartition('.')[2]}.{kernel.__qualname__}"
+    return folder is not None and any(Path(folder).glob(f"{name}-*.nbi"))
 
 
 #: For the helpers of kernels. They count no references, so they cannot allocate arrays.

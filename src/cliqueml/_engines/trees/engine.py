@@ -53,7 +53,7 @@ class TreeEngine:
         if len(grids) >= kernel.MOST_FEATURES:
             raise Unsupported(f"there are over {kernel.MOST_FEATURES - 1:,} features")
         n_slots = max(len(grid.weights) for grid in grids)
-        self._announce(len(self.ensemble.trees.column) * (8 + n_slots / 4))
+        allowance.spend(len(self.ensemble.trees.column) * (8 + n_slots / 4))
         self.nodes, self.used = pack_nodes(self.ensemble.trees, self.ensemble.n_columns)
         sample = setup.fold.test_rows[evenly_spaced(len(setup.fold.test_rows), _CARRIER_ROWS)]
         layers = [self._encode_layer(setup.table, sample, layer) for layer in layers_of(grids)]
@@ -63,9 +63,6 @@ class TreeEngine:
         self._size_walks(setup.task_bytes)
         row_bytes = 3 * setup.table.row_bytes() + 16 * self.ensemble.n_columns + 32 * len(grids)
         self.most_task_rows = setup.task_bytes // (2 * row_bytes)
-
-    def _announce(self, n_steps: float) -> None:
-        allowance.spend(n_steps, totals.sum_quadratics)
 
     def _steps_of_walk(self, n_rows: int, n_misses: int) -> float:
         """Estimate NumPy's steps, where a row may leave its own path on `n_misses` features."""
@@ -155,8 +152,8 @@ class TreeEngine:
         step += step % 64 == 0 and n_rows > step  # Lines a power of two apart collide in the cache.
         n_walks = len(self.slots.passes) * -(-n_rows // step)
         n_sums = (n_rows * n_scores + 100) * len(self.weights)
-        self._announce(n_walks * self._steps_of_walk(step, 1) + n_sums)
-        with_bitsets = self.with_bitsets and n_rows >= bitsets.WORD and allowance.is_spent()
+        allowance.spend(n_walks * self._steps_of_walk(step, 1) + n_sums)
+        with_bitsets = self.with_bitsets and n_rows >= bitsets.WORD and bitsets.is_ready()
         if self.with_bitsets and not with_bitsets:  # Other walks hold the sums of all features.
             step = min(step, self.list_rows)
         cuts = self._cut_features(step) if with_bitsets else [0, len(self.start) - 1]
@@ -254,7 +251,7 @@ class TreeEngine:
         votes = self._votes(block.rows)
         n_scores = len(self.ensemble.base)
         n_weights = len(self.nodes.column) * len(np.unique(pairs))
-        self._announce(self._steps_of_walk(len(block.rows), 2) + n_weights)
+        allowance.spend(self._steps_of_walk(len(block.rows), 2) + n_weights)
         sums = pair_kernel.walk_pairs(
             self.nodes, self._paths, to_keys(matrix), votes, pairs, n_scores
         )
