@@ -29,7 +29,7 @@ LossName = Literal[
 GridName = Literal[
     "quantile", "interpolated", "midpoint", "uniform", "all", "permutation", "conditional"
 ]
-EngineName = Literal["auto", "trees", "predict"]
+EngineName = Literal["auto", "trees", "linear", "kernel", "mlp", "neighbors", "predict"]
 
 
 @Parameter(name="*", group=Group("Reading the file", sort_key=3))
