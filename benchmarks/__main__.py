@@ -14,6 +14,7 @@ NAMES = (
     "overhead",
     "gpu",
     "check",
+    "startup",
     "calibration",
     "significance",
     "pairs",

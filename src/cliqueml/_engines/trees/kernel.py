@@ -19,6 +19,8 @@ import numpy as np
 from numpy import int64 as i64
 from numpy import uint64 as u
 
+from cliqueml._engines.trees import uncompiled
+from cliqueml._engines.trees.allowance import either
 from cliqueml._engines.trees.compiler import Int, compiled, inlined, subroutine
 from cliqueml._engines.trees.nodes import Nodes, check_array, level_side
 from cliqueml._engines.trees.slots import Pass, first_run, split_slots
@@ -145,7 +147,7 @@ def walk(
         stack=np.empty((2 * nodes.depth + 1, len(_Visit._fields)), np.int64),
     )
     block.reach["slots"] = plan.full
-    _walk_trees(nodes, plan, block, votes)
+    either(_walk_trees, uncompiled.walk_trees)(nodes, plan, block, votes)
 
 
 @compiled
@@ -179,7 +181,7 @@ def _own_walk(nodes: Nodes, block: _Block, root: _Visit, output: Int) -> None:
             continue
         if not block.seen[node]:
             block.seen[node] = True
-            _raise_rarity(block.rarity, block.order[u(visit.start) : u(visit.stop)])
+            raise_rarity(block.rarity, block.order[u(visit.start) : u(visit.stop)])
         value = nodes.leaf_key[node]
         for i in range(visit.start, visit.stop):
             row = block.order[u(i)]
@@ -193,7 +195,7 @@ def _own_walk(nodes: Nodes, block: _Block, root: _Visit, output: Int) -> None:
 
 
 @subroutine
-def _raise_rarity(rarity: Array, rows: Array) -> None:
+def raise_rarity(rarity: Array, rows: Array) -> None:
     """Let the rarest of a leaf's rows stand for it, so that few rows cover all leaves."""
     rarest = rows[0]
     for row in rows:
