@@ -11,12 +11,14 @@ import numpy as np
 import pandas as pd
 import shap
 import xgboost
+from interpret.glassbox import ExplainableBoostingRegressor
 from interpret.utils import measure_interactions
 from joblib import Parallel, delayed
 from sklearn.ensemble import RandomForestRegressor
 from sklearn.metrics import average_precision_score
 
 import cliqueml as cq
+from benchmarks.cases import use_kernels
 from benchmarks.measure import best_times, machine, once, publish, seconds, table
 from benchmarks.significance import FIRST_SEED, MODELS, SEEDS
 
@@ -107,7 +109,8 @@ def ranking_trial(seed: int, name: str) -> list[float]:
     pairs = list(combinations(range(15), 2))
     ours = cq.explain_fitted(model, X, y, pairs=pairs, n_jobs=1).pairs.values.mean(axis=0)
     shapley = np.abs(shap.TreeExplainer(model).shap_interaction_values(X[:100])).mean(axis=0)
-    fast = dict(measure_interactions(*train, objective="rmse"))
+    additive = ExplainableBoostingRegressor(interactions=0, outer_bags=1, n_jobs=1).fit(*train)
+    fast = dict(measure_interactions(*train, objective="rmse", init_score=additive))
     scores = [
         ours,
         [shapley[p] for p in pairs],
@@ -143,6 +146,7 @@ def false_trial(seed: int, correlation: float, has_pair: bool) -> list[bool]:
 
 
 def speed() -> None:
+    use_kernels()
     lines = [speed_line(name, n) for name in ("LightGBM", "forest", "XGBoost") for n in (30, 100)]
     header = ["Model", "Features", "cliqueml", "`shap_interaction_values`", "Fastest other"]
     text = (

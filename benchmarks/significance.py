@@ -14,6 +14,7 @@ from sklearn.metrics import log_loss
 from sklearn.model_selection import KFold
 
 import cliqueml as cq
+from benchmarks.cases import use_kernels
 from benchmarks.measure import best_times, machine, once, publish, seconds, table
 from cliqueml._models.presets import Preset
 
@@ -175,6 +176,7 @@ def twins() -> None:
 
 
 def speed() -> None:
+    use_kernels()
     rng = np.random.default_rng(0)
     X = np.sqrt(0.5) * (rng.normal(size=(5000, 1)) + rng.normal(size=(5000, 50)))
     y = X[:, :5].sum(axis=1) + X[:, 0] * X[:, 1] + rng.normal(size=5000)

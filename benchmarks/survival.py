@@ -12,6 +12,7 @@ from sksurv.util import Surv
 from survshap import PredictSurvSHAP, SurvivalModelExplainer
 
 import cliqueml as cq
+from benchmarks.cases import use_kernels
 from benchmarks.measure import best_times, machine, once, publish, seconds, table
 
 N_ROWS = 2000
@@ -26,6 +27,7 @@ def patients(seed: int) -> tuple[pd.DataFrame, np.ndarray]:
 
 
 def main() -> None:
+    use_kernels()
     model = RandomSurvivalForest(min_samples_leaf=15, random_state=0).fit(*patients(0))
     X, y = patients(1)
     (ours,) = best_times(lambda: cq.explain_fitted(model, X, y, engine="trees", n_jobs=1), rounds=3)

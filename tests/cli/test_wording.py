@@ -63,3 +63,8 @@ def test_a_column_of_numbers_has_one_format(scale):
         ends = re.findall(r"(\d[\d,.e+-]*) to (-?\d[\d,.e+-]*)", table)
         assert len(ends) >= 4
         assert len({"e" in end for pair in ends[:4] for end in pair}) == 1
+
+
+def test_errors_name_flags_too(capsys):
+    assert main(["explain", "--example", "interaction", "--loss", "brier"]) == 1
+    assert "--loss brier is for classifiers" in capsys.readouterr().err

@@ -65,5 +65,5 @@ def main(arguments: Sequence[str] | None = None) -> int:
         if isinstance(error, OSError) and error.strerror:
             return _fail(error.strerror + (f": {error.filename}" if error.filename else ""), 1)
         expected = isinstance(error, ValueError | TypeError | ImportError | OSError)
-        return _fail(str(error) if expected else f"{type(error).__name__}: {error}", 1)
+        return _fail(in_flags(str(error)) if expected else f"{type(error).__name__}: {error}", 1)
     return 0

@@ -26,6 +26,7 @@ _WALKED = (300, 2000)
 _PREDICTED = (12, 250)
 _SCREENING_SLOTS = 5
 _ADJUSTING_FEATURES = 20
+_ADJUSTING_COLUMNS = 10
 #: Weaker pairs keep an adjusted value of zero, and so a p-value of one.
 _MOST_TESTED = 200
 _MOST_TASK_ROWS = 1000
@@ -84,11 +85,22 @@ def explain_pairs(plan: Plan, result: SweepResult, weights: Array | None) -> Pai
         except Unsupported as reason:
             if plan.options.engine != "auto":
                 raise ValueError(
-                    f"engine={plan.options.engine!r} cannot find pairs for this model: {reason}. Use engine='auto'."
+                    f"engine={plan.options.engine!r} cannot find pairs for this model: {reason}. "
+                    "Use engine='auto'."
                 ) from None
             fallback = reason
     found = _PairRun(plan, result, result.engines, weights, by_predict=True).explain()
     return replace(found, fallback=fallback)
+
+
+@dataclass(frozen=True)
+class _Piece:
+    """One model's `scores` ``(rows, scores)`` and `interactions` ``(rows, pairs, scores)``."""
+
+    job: PairJob
+    rows: Array
+    scores: Array
+    interactions: Array
 
 
 class _PairRun:
@@ -101,10 +113,8 @@ class _PairRun:
         self.by_predict = by_predict
         self.engine = "predict" if by_predict else engines.name
         self.workers = plan.workers()
-        self.first_fold = result.fold
         self.scored = np.flatnonzero(result.fold >= 0)
-        importance = weights[self.scored] @ result.answers["values"][self.scored]
-        self.leading = np.argsort(-importance, kind="stable")
+        self.leading = self._by_importance(result.answers["values"])
         self.everything = Block(
             held_out.table, np.arange(len(weights)), held_out.target, None, held_out.offset
         )
@@ -127,6 +137,10 @@ class _PairRun:
             )
             self.jobs.append(PairJob(job, scale, source, plain))
 
+    def _by_importance(self, values: Array) -> Array:
+        totals = self.weights[self.scored] @ values[self.scored]
+        return np.argsort(-totals, kind="stable")
+
     def explain(self) -> PairResult:
         wanted = self.plan.options.pairs
         wanted = resolve_pairs(
@@ -138,13 +152,11 @@ class _PairRun:
                 stack.enter_context(fold.predictor.running())
             pairs = self._screen(wanted) if isinstance(wanted, int) else wanted
             limits.check_pair_size(self.plan.held_out, self.plan.grids, pairs, self.by_predict)
-            answers, stderr = self._all_rows(pairs)
-        order = np.argsort(
-            -(self.weights[self.scored] @ answers["values"][self.scored]), kind="stable"
-        )
-        answers["adjusted"] = self._adjusted(
-            answers.pop("scores"), answers.pop("interactions"), order
-        )
+            answers, stderr, pieces = self._all_rows(pairs)
+            if not self.by_predict:
+                self._check(pieces, pairs)
+        order = self._by_importance(answers["values"])
+        answers["adjusted"] = self._adjusted(pieces, order)
         if isinstance(wanted, int):
             pairs = pairs[order]
             answers = {name: answer[:, order] for name, answer in answers.items()}
@@ -185,77 +197,61 @@ class _PairRun:
         totals = np.zeros(len(pairs)) + sum(self.workers.map(pair_totals, calls))
         return pairs[np.argsort(-totals, kind="stable")[:count]]
 
-    def _all_rows(self, pairs: Array) -> tuple[dict[str, Array], Array | None]:
-        """Average the values and effects. Scores and interactions are those of each row's first model."""
+    def _all_rows(self, pairs: Array) -> tuple[dict[str, Array], Array | None, list[_Piece]]:
+        """Give the mean values and effects, the values' error, and each row's first interactions."""
         folds = self.plan.held_out.folds
         n_rows = len(self.weights)
         tasks = list(self._tasks(self.jobs, [fold.test_rows for fold in folds], len(pairs)))
-        means = {
-            name: RowMeans(n_rows, with_stderr=name == "values") for name in ("values", "effects")
-        }
-        self.model_of_row = np.full(n_rows, -1)
-        width = self.plan.held_out.predictor.n_outputs
-        first: dict[str, Array] = {}
-        largest = (0.0, 0, 0, 0)
+        calls = ((job, self.shared, rows, pairs) for _, job, rows in tasks)
+        values = RowMeans(n_rows, with_stderr=True)
+        effects = RowMeans(n_rows, with_stderr=False)
+        is_new = np.ones(n_rows, dtype=bool)
+        pieces = []
         repeat = 0
         total = sum(len(rows) for _, _, rows in tasks)
         with progress_bar(self.plan.resources.progress, "Pairs", total, "row") as advance:
-            results = self.workers.map(
-                pair_answers, ((job, self.shared, rows, pairs) for _, job, rows in tasks)
-            )
-            for (k, _, rows), answers in zip(tasks, results, strict=True):
-                for name, mean in means.items():
-                    if folds[k].repeat != repeat:
-                        mean.end_repeat()
-                    mean.add(rows, answers[name])
-                repeat = folds[k].repeat
-                is_new = self.model_of_row[rows] < 0
-                self.model_of_row[rows[is_new]] = k
-                for name in ("scores", "interactions"):
-                    part = answers[name]
-                    if name not in first:
-                        is_whole = all(job.fold.predictor.is_aligned for job in self.jobs)
-                        first[name] = np.zeros(
-                            (n_rows, *part.shape[1:-1], part.shape[-1] if is_whole else width)
-                        )
-                    first[name][rows[is_new], ..., : part.shape[-1]] = part[is_new]
-                row, pair = np.unravel_index(
-                    np.abs(answers["effects"]).argmax(), (len(rows), len(pairs))
-                )
-                largest = max(
-                    largest, (abs(answers["effects"][row, pair]), k, int(rows[row]), int(pair))
-                )
+            for (k, _, rows), found in zip(
+                tasks, self.workers.map(pair_answers, calls), strict=True
+            ):
+                if folds[k].repeat != repeat:
+                    values.end_repeat()
+                    effects.end_repeat()
+                    repeat = folds[k].repeat
+                values.add(rows, found["values"])
+                effects.add(rows, found["effects"])
+                if (new := is_new[rows]).any():
+                    kept = (found["scores"][new], found["interactions"][new])
+                    pieces.append(_Piece(self.jobs[k], rows[new], *kept))
+                is_new[rows] = False
                 advance(len(rows))
-        if not self.by_predict and largest[0]:
-            _, k, row_checked, pair_checked = largest
-            list(
-                self.workers.map(
-                    check_pair, [(self.jobs[k], self.shared, row_checked, pairs[pair_checked])]
-                )
-            )
-        return {name: mean.mean() for name, mean in means.items()} | first, means["values"].stderr()
+        return {"values": values.mean(), "effects": effects.mean()}, values.stderr(), pieces
 
-    def _adjusted(self, scores: Array, interactions: Array, order: Array) -> Array:
+    def _check(self, pieces: list[_Piece], pairs: Array) -> None:
+        """Compare the largest interaction with the model's own predictions."""
+        piece = max(pieces, key=lambda one: one.interactions.max())
+        row, pair, _ = np.unravel_index(piece.interactions.argmax(), piece.interactions.shape)
+        task = (piece.job, self.shared, int(piece.rows[row]), pairs[pair])
+        list(self.workers.map(check_pair, [task]))
+
+    def _adjusted(self, pieces: list[_Piece], order: Array) -> Array:
         """Give the values of what remains of the interactions. `order` lists the strongest first."""
-        order = order[:_MOST_TESTED]
-        table = self.plan.held_out.table
+        adjusted = np.full((len(self.weights), len(order)), np.nan)
+        adjusted[self.scored] = 0
+        tested = order[:_MOST_TESTED]
         grids = [self.plan.grids[f] for f in self.leading[:_ADJUSTING_FEATURES]]
+        table = self.plan.held_out.table
         columns = [
-            table.column(j).take(self.scored) for grid in grids for j in grid.feature.columns[:10]
+            table.column(j) for grid in grids for j in grid.feature.columns[:_ADJUSTING_COLUMNS]
         ]
-        left = beyond_main_effects(interactions[self.scored][:, order], columns)
-        adjusted = np.zeros(interactions.shape[:2])
-        adjusted[self.first_fold < 0] = np.nan
-        for k, job in enumerate(self.jobs):
-            places = np.flatnonzero(self.model_of_row[self.scored] == k)
-            if len(places):
-                rows = self.scored[places]
-                block = self.everything.take(rows)
-                width = (
-                    job.own_scores(block.take(np.arange(1))).shape[1]
-                    if not job.fold.predictor.is_aligned
-                    else scores.shape[1]
-                )
-                part = left[places, :, :width].transpose(1, 2, 0)
-                adjusted[np.ix_(rows, order)] = job.values(block, scores[rows, :width], part)
+        # A model that never saw some class has fewer scores.
+        for width in {piece.scores.shape[1] for piece in pieces}:
+            alike = [piece for piece in pieces if piece.scores.shape[1] == width]
+            rows = np.concatenate([piece.rows for piece in alike])
+            interactions = np.concatenate([piece.interactions[:, tested] for piece in alike])
+            left = beyond_main_effects(interactions, [column.take(rows) for column in columns])
+            ends = np.cumsum([len(piece.rows) for piece in alike])
+            for piece, part in zip(alike, np.split(left, ends[:-1]), strict=True):
+                block = self.everything.take(piece.rows)
+                values = piece.job.values(block, piece.scores, part.transpose(1, 2, 0))
+                adjusted[np.ix_(piece.rows, tested)] = values
         return adjusted
