@@ -59,7 +59,7 @@ def test_a_column_of_numbers_has_one_format(scale):
     changes = cq.explain_fitted(lambda rows: scale * rows @ [1, 0.1, 0.01, 0.001], X)
     page = cq.report(changes, "report.html", include_rows=False).read_text()
     for text in (repr(exp), page):
-        table = re.sub(r"quartile \(.*?\)", "", text)
+        table = re.sub(r"going from .*? (raises|lowers)", "", text)
         ends = re.findall(r"(\d[\d,.e+-]*) to (-?\d[\d,.e+-]*)", table)
         assert len(ends) >= 4
         assert len({"e" in end for pair in ends[:4] for end in pair}) == 1

@@ -128,6 +128,20 @@ def test_a_version_1_file_opens_whole():
     assert "<h2>Findings" in cq.report(exp, "report.html").read_text(encoding="utf-8")
 
 
+def test_version_2_files_open_whole():
+    """Never write these again either. The sums are those of the results before they were saved."""
+    exp = cq.load(VERSION_1.with_name("version-2-conditional.clique"))
+    sums = [array.sum() for array in (exp.values, exp.effects, exp.stderr, exp.predictions)]
+    assert sums == pytest.approx([44.622715212, -1.54243934, 15.447072904, 8.5239465])
+    assert list(exp.data.soil.cat.categories) == ["clay", "sand"]
+    assert list(exp.summary().direction) == ["up", "mixed", "mixed"]
+    assert list(exp.significance().selected) == [True, True, False]
+
+    pairs = cq.load(VERSION_1.with_name("version-2-pairs.clique")).pairs
+    assert [pairs.values.sum(), pairs.effects.sum()] == pytest.approx([5.811842096, -0.701864594])
+    assert pairs.significance().p_value.iloc[0] == pytest.approx(0.031208, abs=1e-6)
+
+
 def rewritten(**changes):
     with zipfile.ZipFile(VERSION_1) as old, zipfile.ZipFile("new.clique", "w") as new:
         for name in old.namelist():
