@@ -7,13 +7,17 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Protocol
 
-from cliqueml._data.table import Table
+import numpy as np
+
+from cliqueml._data.table import Table, evenly_spaced
 from cliqueml._messages import Unsupported, first_line
 from cliqueml._method.reducers import Outputs
 from cliqueml._method.replacements import Replacement
 from cliqueml._method.tasks import Target
 from cliqueml._models.held_out import Fold
 from cliqueml._typing import Array, Scale
+
+_CARRIER_ROWS = 24
 
 
 @dataclass(frozen=True)
@@ -26,6 +30,12 @@ class Setup:
     scale: Scale
     with_labels: bool
     task_bytes: int
+
+    @property
+    def carrier_rows(self) -> Array:
+        """Rows that lend their other columns while the grids are encoded."""
+        rows = self.fold.test_rows
+        return np.asarray(rows[evenly_spaced(len(rows), _CARRIER_ROWS)])
 
 
 @dataclass(frozen=True)

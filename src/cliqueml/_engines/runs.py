@@ -11,7 +11,7 @@ from cliqueml._engines.predict import batch_rows
 from cliqueml._method.reducers import Changes
 from cliqueml._method.replacements import Replacement
 from cliqueml._models.predictor import Predictor
-from cliqueml._typing import Array
+from cliqueml._typing import Array, Scale
 
 
 @dataclass(frozen=True)
@@ -78,6 +78,19 @@ def near_ties(predictor: Predictor, scores: Array, tolerance: float) -> Array:
     if scores.shape[1] == 2:
         return np.asarray(np.abs(scores[:, 0] - scores[:, 1]) <= tolerance)
     return np.asarray((scores >= scores.max(axis=1, keepdims=True) - tolerance).sum(axis=1) > 1)
+
+
+def laid_out(
+    predictor: Predictor, scores: Array, scale: Scale, with_labels: bool, tolerance: float
+) -> tuple[Array, Array | None, Array]:
+    """Give the outputs, any decision, and a mask of the rows that only the model can settle."""
+    if scale == "margin":
+        outputs = predictor.align_margins(scores, len(scores))
+    else:
+        outputs = predictor.align(scores, as_labels=False)
+    if not with_labels:
+        return outputs, None, np.zeros(len(scores), dtype=bool)
+    return outputs, predictor.align(scores, as_labels=True), near_ties(predictor, scores, tolerance)
 
 
 def settle(setup: Setup, block: Block, changes: Changes, entries: Array) -> None:

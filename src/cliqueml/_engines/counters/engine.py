@@ -9,11 +9,10 @@ import pandas as pd
 import scipy.sparse
 
 from cliqueml._data.inputs import as_table
-from cliqueml._data.table import evenly_spaced
 from cliqueml._engines.base import Block, Setup, model_may_refuse
 from cliqueml._engines.counters import kernel
-from cliqueml._engines.runs import near_ties, settle, settle_rows
-from cliqueml._engines.trees.columnwise import trace
+from cliqueml._engines.runs import laid_out, settle, settle_rows
+from cliqueml._engines.trees.columnwise import layers_of, trace
 from cliqueml._engines.trees.model import link_to
 from cliqueml._messages import Unsupported
 from cliqueml._method.reducers import Changes, Outputs
@@ -27,7 +26,6 @@ _TOLERANCE = 1e-9
 _NOISE = 1e-12
 #: More rows spread the cost of fetching each lookup table; fewer keep the bits in cache.
 _WALK_ROWS = 1000
-_CARRIER_ROWS = 24
 
 
 class CounterEngine:
@@ -52,16 +50,14 @@ class CounterEngine:
             raise Unsupported(f"the trees take {len(model.is_level)} columns, not {len(sources)}")
         grids = setup.replacement.grids
         self.owned = [np.flatnonzero(np.isin(sources, grid.feature.columns)) for grid in grids]
-        columns = [j for grid in grids for j in grid.feature.columns]
-        everyone = list(range(len(grids)))
-        layers = [everyone] if len(set(columns)) == len(columns) else [[f] for f in everyone]
-        self.values = [values for layer in layers for values in self._encode_grids(layer)]
+        self.values: dict[int, Array] = {}
+        for layer in layers_of(grids):
+            self.values.update(zip(layer, self._encode_grids(layer), strict=True))
 
     def _encode_grids(self, layer: list[int]) -> list[Array]:
         """Give ``(columns, slots)`` for each of some features that share no column."""
         grids = [self.setup.replacement.grids[f] for f in layer]
-        test_rows = self.setup.fold.test_rows
-        rows = test_rows[evenly_spaced(len(test_rows), _CARRIER_ROWS)]
+        rows = self.setup.carrier_rows
         slots = np.arange(max(len(grid.weights) for grid in grids))
         swaps = {j: s for grid in grids for j, s in grid.swaps(slots % len(grid.weights)).items()}
         encoded = self._encode(self.setup.table.batch(rows[slots % len(rows)], swaps))
@@ -120,7 +116,8 @@ class CounterEngine:
     def _changes(self, block: Block, own: kernel.State) -> Iterator[Changes]:
         n_rows = len(block.rows)
         raw = self.base + own.scores.T
-        for f, (owned, values) in enumerate(zip(self.owned, self.values, strict=True)):
+        for f, owned in enumerate(self.owned):
+            values = self.values[f]
             slots, weights = self.setup.replacement.choose(f, block.draws)
             if len(slots) > 1:  # A row's own picks weigh the same. In order, they cross less.
                 slots = np.sort(slots, axis=1)
@@ -136,12 +133,7 @@ class CounterEngine:
 
     def _outputs(self, raw: Array) -> tuple[Array, Array | None, Array]:
         """Give the outputs, any decision, and the positions whose label the model must settle."""
-        scores = self.link(raw)
-        if self.setup.scale == "margin":
-            outputs = self.predictor.align_margins(scores, len(raw))
-        else:
-            outputs = self.predictor.align(scores, as_labels=False)
-        if not self.setup.with_labels:
-            return outputs, None, np.zeros(0, dtype=np.intp)
-        tied = np.flatnonzero(near_ties(self.predictor, scores, _TOLERANCE))
-        return outputs, self.predictor.align(scores, as_labels=True), tied
+        outputs, decision, tied = laid_out(
+            self.predictor, self.link(raw), self.setup.scale, self.setup.with_labels, _TOLERANCE
+        )
+        return outputs, decision, np.flatnonzero(tied)

@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 from sklearn.utils import check_array
 
-from cliqueml._data.table import Table, evenly_spaced
+from cliqueml._data.table import Table
 from cliqueml._engines.base import Setup, model_may_refuse
 from cliqueml._engines.exact.formula import dense
 from cliqueml._engines.trees.columnwise import layers_of, trace
@@ -14,8 +14,6 @@ from cliqueml._method.grids import Grid
 from cliqueml._models.steps import transformed
 from cliqueml._typing import Array
 
-#: Rows that lend their other columns while the grids are encoded.
-_CARRIER_ROWS = 24
 #: Encoded grids may always take this many numbers for each slot, whatever the memory limit.
 _FREE_WIDTH = 32
 
@@ -79,5 +77,4 @@ class Inputs:
 
 
 def _carriers(setup: Setup) -> Table:
-    rows = setup.fold.test_rows
-    return setup.table.take(rows[evenly_spaced(len(rows), _CARRIER_ROWS)])
+    return setup.table.take(setup.carrier_rows)

@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
-from cliqueml._data.table import Table, evenly_spaced
+from cliqueml._data.table import Table
 from cliqueml._engines.base import Block, Setup
 from cliqueml._engines.predict import PredictEngine
+from cliqueml._engines.runs import laid_out
 from cliqueml._engines.trees import allowance, bitsets, kernel, totals, uncompiled
 from cliqueml._engines.trees import pairs as pair_kernel
 from cliqueml._engines.trees.columnwise import layers_of
@@ -29,8 +30,6 @@ _SMALL_TREE = 400
 #: With sets of bits: the rows walked together, and the sums that are in memory at a time.
 _BITSET_ROWS = 2048
 _CHUNK_BYTES = 2**20
-#: Rows that lend their other columns while the grids are encoded.
-_CARRIER_ROWS = 24
 #: Row-tree pairs per task, which keeps a task under about a second.
 _TASK_WORK = 1_000_000
 
@@ -56,7 +55,7 @@ class TreeEngine:
         n_slots = max(len(grid.weights) for grid in grids)
         allowance.spend(len(self.ensemble.trees.column) * (8 + n_slots / 4))
         self.nodes, self.used = pack_nodes(self.ensemble.trees, self.ensemble.n_columns)
-        sample = setup.fold.test_rows[evenly_spaced(len(setup.fold.test_rows), _CARRIER_ROWS)]
+        sample = setup.carrier_rows
         layers = [self._encode_layer(setup.table, sample, layer) for layer in layers_of(grids)]
         self.slots = plan_slots(self.nodes, layers, [grid.weights for grid in grids])
         self.n_layers = len(layers)
@@ -272,20 +271,9 @@ class TreeEngine:
         return picks
 
     def _outputs(self, raw: Array) -> tuple[Array, Array | None, Array]:
-        """Give the outputs, any decision, and the rows whose label only the model can settle."""
         scores = self.ensemble.link(raw)
-        if self.scale == "margin":
-            outputs = self.predictor.align_margins(scores, len(raw))
-        else:
-            outputs = self.predictor.align(scores, as_labels=False)
-        if not self.with_labels:
-            return outputs, None, np.zeros(len(raw), dtype=bool)
         tolerance = self.ensemble.tolerance
-        if self.predictor.classes is None:
-            tied = (np.abs(scores - 0.5) <= tolerance).any(axis=1)
-        else:
-            tied = (scores >= scores.max(axis=1, keepdims=True) - tolerance).sum(axis=1) > 1
-        return outputs, self.predictor.align(scores, as_labels=True), np.asarray(tied)
+        return laid_out(self.predictor, scores, self.scale, self.with_labels, tolerance)
 
     def _sum_quadratics(
         self, chunks: _Chunks, size: tuple[int, ...], forms: list[Quadratic]
