@@ -27,7 +27,7 @@ def surface():
                     if dataclasses.is_dataclass(item)
                     else []
                 )
-                for member in sorted(m for m in [*vars(item), *fields] if not m.startswith("_")):
+                for member in sorted(m for m in {*vars(item), *fields} if not m.startswith("_")):
                     value = getattr(item, member, None)
                     yield f"{path}.{member}{signature(value) if callable(value) else ''}"
     yield from (f"cliqueml.FoldModels.{name}" for name in vars(FOLDS) if name[0] != "_")

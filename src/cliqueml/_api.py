@@ -350,4 +350,6 @@ def curves(
     limits.check_curve_size(data.table.n_rows, len(values), held_out.predictor.n_outputs)
     ice = sweep(replace(plan, answers=("curve",))).answers["curve"].transpose(2, 0, 1)
     classes = held_out.predictor.classes
-    return Curves(values.name, values, ice, None if classes is None else classes.tolist())
+    horizon = held_out.predictor.horizon
+    times = None if horizon is None else horizon.times.tolist()
+    return Curves(values.name, values, ice, None if classes is None else classes.tolist(), times)

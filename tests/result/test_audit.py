@@ -8,6 +8,7 @@ import pandas as pd
 import polars as pl
 import pytest
 from scipy import special, stats
+from sklearn.linear_model import LogisticRegression
 
 import cliqueml as cq
 from cliqueml._cli import main
@@ -159,3 +160,76 @@ def test_the_command_compares_saved_results(capsys):
     )
     assert "carried by b" in Path("drift.html").read_text()
     assert main(["compare", "a.clique", "b.clique", "--out", "drift.html"]) == 1
+
+
+def test_the_same_rows_in_another_order_are_paired():
+    rows = X.assign(kind=np.resize(["u", None, "v"], len(X)), c=X.c.mask(X.c > 2.9))
+    order = np.random.default_rng(0).permutation(len(X))
+    first = explained(rows, reference=rows[:200])
+    rival = {"function": lambda X: 2 * X["a"] + 2, "reference": rows[:200]}
+    plain = cq.compare(first, explained(rows, **rival))
+    shuffled = rows.iloc[order].reset_index(drop=True)
+    found = cq.compare(first, explained(shuffled, Y.to_numpy()[order], **rival))
+    assert found.paired
+    assert_close(found.loss_interval, plain.loss_interval)
+    pd.testing.assert_frame_equal(found.table, plain.table)
+
+
+def test_a_comparison_that_would_mislead_is_refused_or_noted(tmp_path):
+    exp = explained()
+    with pytest.raises(ValueError, match="at least two rows"):
+        cq.compare(exp[:1], exp[1:])
+    with pytest.raises(IsADirectoryError, match=r"\.clique file"):
+        cq.compare(tmp_path, exp)
+    with pytest.raises(ValueError, match="1 and 2 target columns"):
+        cq.compare(exp, explained(y=np.c_[Y, Y], function=lambda X: np.c_[model(X), model(X)]))
+    assert "other targets" in repr(cq.compare(exp, explained(y=np.log(Y))))
+
+
+def test_unlabelled_classes_are_compared_one_at_a_time():
+    fitted = LogisticRegression().fit(X, pd.qcut(Y, 3, labels=False))
+    sides = (X[X.a < 1.5], X[X.a > 2.5])
+    with pytest.raises(ValueError, match="output="):
+        cq.compare(*(explained(rows, None, fitted) for rows in sides))
+    found = cq.compare(*(explained(rows, None, fitted, output=2) for rows in sides))
+    assert found.table.index[0] == "a"
+
+
+def test_rounding_error_is_no_finding():
+    exact = 3.1 * X.a + 100
+    exp = explained(y=exact, function=lambda X: 3.1 * X.a + 100 + 1e-13 * (X.b > 2))
+    assert exp.significance().query("selected").index.tolist() == ["a"]
+    assert exp.errors().empty
+    assert exp.summary().direction["b"] == "none"
+    found = cq.compare(exp, explained(y=exact, function=lambda X: 3.1 * X.a + 100))
+    assert "no clear difference" in repr(found)
+    assert found.regions().empty
+
+
+def test_rounding_error_in_a_noisy_model_is_not_significant():
+    exp = explained(y=Y + 1, function=lambda X: model(X) + 1 + 1e-15 * X.c)
+    assert exp.significance().p_value["c"] >= 0.5
+
+
+def test_a_loss_below_zero_has_no_ratio():
+    found = explained(y=Y + 2 * (X.c > 2), loss=lambda y, p: (y - p) ** 2 - 1).errors().iloc[0]
+    assert np.isnan(found.ratio)
+    assert found.loss_inside - found.loss_outside == pytest.approx(4, abs=0.3)
+    assert "higher by" in found.sentence
+
+
+def test_too_few_rows_are_not_taken_for_even_errors(tmp_path):
+    few = explained()[:30]
+    with pytest.warns(cq.CliqueWarning, match="too few"):
+        assert few.errors().empty
+    assert "no clear pattern" not in cq.report(few, tmp_path / "few.html").read_text("utf-8")
+
+
+def test_a_selection_does_not_claim_the_score_of_the_whole_run(tmp_path):
+    exp = explained(pairs=1)
+    few = cq.load(exp[:300][:100].save(tmp_path / "few.clique"))
+    page = cq.report(few, tmp_path / "few.html").read_text("utf-8")
+    for text in (repr(few), repr(few.pairs), page):
+        assert "Over all 1,500 rows of the run" in text
+        assert "On these rows" not in text
+    assert "On these rows" in repr(exp[::-1])

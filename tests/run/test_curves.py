@@ -1,9 +1,12 @@
 import numpy as np
 import pandas as pd
 import pytest
+from matplotlib.figure import Figure
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.inspection import partial_dependence
 from sklearn.linear_model import LogisticRegression
+from sksurv.linear_model import CoxPHSurvivalAnalysis
+from sksurv.util import Surv
 
 import cliqueml as cq
 from cliqueml._engines.predict import PredictEngine
@@ -59,3 +62,17 @@ def test_walked_curves_equal_predict_at_each_value(task, grid, monkeypatch):
 
 def test_a_single_row_has_a_curve():
     assert cq.curves(lambda rows: 2 * rows[:, 0], [[1.0]], 0, grid=[1, 3]).pdp.tolist() == [[2, 6]]
+
+
+def test_survival_curves_are_named_by_their_times():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(120, 2)), columns=["a", "b"])
+    y = Surv.from_arrays(rng.random(120) < 0.8, 50 * np.exp(X.a + rng.normal(size=120)))
+    folds = cq.cross_fit(CoxPHSurvivalAnalysis(), X, y, cv=2)
+    result = cq.curves(folds, X, "a", n_grid=4)
+    assert result.times == cq.explain(folds, X, y, n_grid=3).settings["times"]
+    assert result.to_frame().columns.tolist() == result.times
+    legend = cq.plot.curves(result, ax=Figure().subplots()).get_legend()
+    shown = [float(text.get_text().replace(",", "")) for text in legend.get_texts()]
+    assert legend.get_title().get_text() == "Time"
+    assert [shown[0], shown[-1]] == pytest.approx([result.times[0], result.times[-1]], rel=0.01)

@@ -11,7 +11,7 @@ from cliqueml._analysis.regions import format_ratio, region_table
 from cliqueml._cli.wording import printable
 from cliqueml._files.tables import Reading
 from cliqueml._messages import listing
-from cliqueml._result import evidence, pushes, words
+from cliqueml._result import errors, evidence, pushes, words
 from cliqueml._result.contents import Contents
 from cliqueml._result.explanation import Explanation
 from cliqueml._result.findings import pair_findings
@@ -73,13 +73,17 @@ def as_text(explanation: Explanation, files: list[str]) -> str:
         lines += [f"  {pushes.region_sentence(contents, region)}", f"    ({'; '.join(facts)})"]
     lines += [f"  ... and {len(regions) - _SHOWN_REGIONS} more"] * (len(regions) > _SHOWN_REGIONS)
     lines += _pair_lines(contents)
-    if contents.settings["labelled"] and len(failures := explanation.errors()):
+    if contents.settings["labelled"] and len(failures := _failures(contents)):
         lines += ["", "Where the model fails:"]
         lines += [f"  {one.sentence} ({one.n_inside:,} rows)." for one in failures.itertuples()]
     lines += [f"\nNote: {note}" for note in words.shown_notes(contents)]
     if files:
         lines += ["", *(f"Wrote {path}" for path in files)]
     return printable("\n".join(lines))
+
+
+def _failures(contents: Contents) -> pd.DataFrame:
+    return errors.error_table(contents, errors.find_failures(contents))
 
 
 def _pair_lines(contents: Contents) -> list[str]:
@@ -144,7 +148,7 @@ def as_json(explanation: Explanation, files: list[str], reading: Reading | None 
         },
         "directions": _directions(explanation),
         "pairs": _pairs(explanation),
-        "errors": records(explanation.errors()) if settings["labelled"] else None,
+        "errors": records(_failures(contents)) if settings["labelled"] else None,
         "regions": records(region_table(regions, partial(pushes.region_sentence, contents))),
         "why_no_regions": None if regions else contents.why_no_regions(),
         "notes": words.shown_notes(contents),

@@ -21,8 +21,9 @@ class Scale:
     """Places values along a strip, in per cent, with zero in view."""
 
     def __init__(self, values: Any) -> None:
-        self.low = float(np.nanmin(values, initial=0))
-        self.high = float(np.nanmax(values, initial=0))
+        known = np.nan_to_num(np.asarray(values, dtype=float))
+        self.low = float(known.min(initial=0))
+        self.high = float(known.max(initial=0))
 
     def at(self, value: float) -> float:
         return round(100 * (value - self.low) / (self.high - self.low or 1), 2)

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from cliqueml._method.tasks import SURVIVAL
-from cliqueml._result import evidence, words
+from cliqueml._result import errors, evidence, words
 from cliqueml._result.contents import Contents
 from cliqueml._result.figures import joined, number
 from cliqueml._typing import Settings
@@ -64,9 +64,10 @@ def findings(
     labelled = contents.settings["labelled"]
     regions = [card["short"] for card in cards["regions"][:2]] or [
         "No rule clearly says where one matters more."
+        + " The rows or groups are too few to tell." * bool(contents.why_no_regions())
     ]
     failures = [card["sentence"] for card in cards["failures"][:2]] or [
-        "Its errors show no clear pattern."
+        errors.why_no_failures(contents) or "Its errors show no clear pattern."
     ]
     found = [
         Finding("How good is the model?", _quality(contents), "errors" if labelled else "reading"),
@@ -100,6 +101,7 @@ def _quality(contents: Contents) -> list[str]:
     if score is None:
         return []
     lead = "On these rows" if settings["cv"] is None else "On rows that it had not seen"
+    lead = words.whole_run(settings) or lead
     value = score["value"]
     if score["metric"] == "accuracy":
         return [
@@ -120,7 +122,9 @@ def _quality(contents: Contents) -> list[str]:
     if contents.residuals is not None and settings["loss"] != "pinball":
         rows = contents.scored
         miss = np.average(np.abs(contents.residuals[rows]), weights=contents.design.weights[rows])
-        text.append(f"A prediction is off by {number(miss)} on average.")
+        text.append(
+            f"{'Here, a' if 'selected_from' in settings else 'A'} prediction is off by {number(miss)} on average."
+        )
     return text
 
 
@@ -134,9 +138,12 @@ def _leaders(contents: Contents) -> list[str]:
             if first.relative >= 1
             else f"rise by {share(first.relative)}"
         )
-        text.append(
-            f"If {ranking.index[0]} were swapped for other rows' values, its error would {rise}."
-        )
+        change = "were swapped for other rows' values"
+        if contents.are_pairs:
+            change = "merely added up"
+        elif evidence.is_conditional(contents):
+            change = "were swapped for the values of similar rows"
+        text.append(f"If {ranking.index[0]} {change}, its error would {rise}.")
     return text
 
 
@@ -146,8 +153,9 @@ def share(value: float) -> str:
 
 def _significant(contents: Contents, tests: pd.DataFrame) -> list[str]:
     names = [contents.title(contents.position(name)) for name in tests.index[tests.selected]]
+    unit = "pair" if contents.are_pairs else "feature"
     if not names:
-        return ["No feature stands out from chance."]
+        return [f"No {unit} stands out from chance."]
     listed = joined(names if len(names) <= 5 else [*names[:4], f"{len(names) - 4:,} more"])
     does = (
         "add something that the other features do not"
@@ -155,7 +163,7 @@ def _significant(contents: Contents, tests: pd.DataFrame) -> list[str]:
         else "help the model"
     )
     text = [
-        f"{len(names):,} of {len(tests):,} features {does} by more than chance would explain: {listed}."
+        f"{len(names):,} of {len(tests):,} {unit}s {does} by more than chance would explain: {listed}."
     ]
     if evidence.caution(contents, tests):
         doubt = (

@@ -1,5 +1,6 @@
 """Whether two runs can be compared, and whether they explain the same rows."""
 
+from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
@@ -7,8 +8,11 @@ import pandas as pd
 
 from cliqueml._data.column import column_from_series
 from cliqueml._messages import listing, show
+from cliqueml._method.tasks import SURVIVAL
 from cliqueml._result.contents import Contents
+from cliqueml._typing import Array
 
+_MOST_SORTED = 200
 _SAME_GRID = "Give both the same grid and n_grid."
 #: Each setting that must agree, with the fix.
 _SETTINGS = {
@@ -31,6 +35,11 @@ def check_comparable(a: Contents, b: Contents) -> None:
     if set(a.settings["classes"] or []) != set(b.settings["classes"] or []):
         classes = " and ".join(listing(one.settings["classes"] or []) for one in (a, b))
         raise ValueError(f"The runs have different classes: {classes}. Give both the same labels.")
+    widths = [pd.DataFrame(one.target).shape[1] for one in (a, b)]
+    if widths[0] != widths[1] and a.task is not SURVIVAL:
+        raise ValueError(
+            f"The runs have {widths[0]} and {widths[1]} target columns. Give both the same targets."
+        )
     odd = [
         name
         for name in {**a.columns, **b.columns}
@@ -47,6 +56,12 @@ def check_comparable(a: Contents, b: Contents) -> None:
     if not a.settings["labelled"]:
         a.matrix("effects")
         b.matrix("effects")
+        if a.settings["output"] is None or b.settings["output"] is None:
+            raise ValueError(
+                "Without y, each row follows its own predicted class, which would hide a shift from "
+                "one class to another. Explain both with output= set to one of "
+                f"{listing(a.settings['outputs'])}."
+            )
         if (a.settings["output"], a.settings["scale"]) != (
             b.settings["output"],
             b.settings["scale"],
@@ -56,12 +71,34 @@ def check_comparable(a: Contents, b: Contents) -> None:
             )
 
 
-def have_same_rows(a: Contents, b: Contents) -> bool:
+def in_order_of(a: Contents, b: Contents) -> Contents:
+    """Give b in the order of a's rows if it holds the same ones, and otherwise as it is."""
+    if len(a.fold) != len(b.fold) or have_same_data(a, b):
+        return b
+    shared = [name for name in a.table.names if b.table.has(name)]
+    first, second = (_sorted_rows(one, shared) for one in (a, b))
+    ordered = b.take(second[np.argsort(first)])
+    return ordered if have_same_data(a, ordered) else b
+
+
+def _sorted_rows(contents: Contents, names: list[Hashable]) -> Array:
+    rows = np.arange(len(contents.fold))
+    columns = [contents.column(name, rows) for name in names[:_MOST_SORTED]]
+    columns += [column_from_series(y, name) for name, y in pd.DataFrame(contents.target).items()]
+    keys = [one.keys.astype(str) if one.kind == "level" else one.floats() for one in columns]
+    return np.lexsort([contents.design.weights, *keys[::-1]])
+
+
+def have_same_data(a: Contents, b: Contents) -> bool:
     """Compare the values, since a frame's library and dtypes may differ between two models."""
     shared = [name for name in a.table.names if b.table.has(name)]
-    if len(a.fold) != len(b.fold) or not all(
+    return len(a.fold) == len(b.fold) and all(
         _equal(a.variable(n, "data"), b.variable(n, "data")) for n in shared
-    ):
+    )
+
+
+def have_same_rows(a: Contents, b: Contents) -> bool:
+    if not have_same_data(a, b):
         return False
     if a.target is not None and b.target is not None:
         first, second = (pd.DataFrame(one.target) for one in (a, b))

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from cliqueml._result import gap_words
-from cliqueml._result.comparable import check_comparable, have_same_rows
+from cliqueml._result.comparable import check_comparable, have_same_rows, in_order_of
 from cliqueml._result.explanation import Explanation, contents_of, load
 from cliqueml._result.gap import Gap
 
@@ -104,4 +104,11 @@ def compare(
         contents_of(load(one) if isinstance(one, str | os.PathLike) else one) for one in (a, b)
     )
     check_comparable(first, second)
-    return Comparison(Gap(first, second, have_same_rows(first, second)))
+    second = in_order_of(first, second)
+    gap = Gap(first, second, have_same_rows(first, second))
+    if np.isnan(gap.overall.ci_low):
+        raise ValueError(
+            "A comparison needs at least two rows, or two groups, with values and weight in each "
+            "run. Select more rows."
+        )
+    return Comparison(gap)

@@ -83,6 +83,15 @@ class Contents:
         pairs = None if self.pairs is None else self.pairs.take(rows)
         return replace(self, data=self.data.iloc[rows], target=target, pairs=pairs, **arrays)
 
+    def select(self, rows: Array) -> Contents:
+        """Take rows, and record that the model's score is still that of the whole run."""
+        taken = self.take(rows)
+        if np.array_equal(np.sort(rows), np.arange(len(self.fold))):
+            return taken
+        settings = self.settings.copy()
+        settings.setdefault("selected_from", len(self.fold))
+        return replace(taken, settings=settings, pairs=self.pairs and self.pairs.select(rows))
+
     @property
     def are_pairs(self) -> bool:
         return bool(self.members)
@@ -125,6 +134,19 @@ class Contents:
     @cached_property
     def ranking(self) -> pd.DataFrame:
         return self.summarise(self.scored)
+
+    @cached_property
+    def rounding(self) -> float:
+        """The size up to which a mean loss or value is only rounding error.
+
+        It follows the loss, unless the model is exact and its loss is itself rounding error.
+        """
+        if not len(self.scored):
+            return 0.0
+        score = self.settings["score"]
+        if score is not None and score["metric"] == "R²" and score["value"] > 1 - 1e-14:
+            return 1e-12 * float(np.abs(self.scored_values).mean(axis=0).max())
+        return 1e-13 * float(np.median(np.abs(self.baseline_loss[self.scored])))
 
     @cached_property
     def _found(self) -> dict[int | None, list[Region]]:

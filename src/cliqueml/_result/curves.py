@@ -24,12 +24,15 @@ class Curves:
         Each row's prediction or class probability. NaN in rows that no split held out.
     classes : list or None
         The class of each output, for classifiers.
+    times : list or None
+        The time of each output, for survival curves.
     """
 
     feature: Hashable
     grid: pd.Index
     ice: Array
     classes: list[Any] | None
+    times: list[float] | None = None
 
     @property
     def pdp(self) -> Array:
@@ -37,8 +40,8 @@ class Curves:
         return np.asarray(np.nanmean(self.ice, axis=1))
 
     def to_frame(self) -> pd.DataFrame:
-        """Give `pdp` with one line per grid value, and one column per class or output."""
-        return pd.DataFrame(self.pdp.T, self.grid, self.classes)
+        """Give `pdp` with one line per grid value, and one column per class, time or output."""
+        return pd.DataFrame(self.pdp.T, self.grid, self.classes or self.times)
 
     def __repr__(self) -> str:
         return f"Curves over {self.ice.shape[1]:,} rows. Partial dependence:\n{self.to_frame()}"

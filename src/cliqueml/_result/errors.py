@@ -14,7 +14,7 @@ from cliqueml._analysis.significance import mean_test
 from cliqueml._analysis.slices import Slice, find_slices, rule_columns, tamed
 from cliqueml._result import pushes
 from cliqueml._result.contents import Contents
-from cliqueml._result.figures import joined
+from cliqueml._result.figures import joined, number
 from cliqueml._typing import Array
 
 _MOST = 3
@@ -47,7 +47,7 @@ def find_failures(contents: Contents) -> list[Failure]:
     if not contents.settings["labelled"]:
         raise ValueError("Without y there are no errors to find. Explain labelled rows.")
     rows = contents.scored
-    if not len(rows):
+    if not len(rows) or np.abs(contents.baseline_loss[rows]).max() <= contents.rounding:
         return []
     design = contents.design.take(rows)
     loss = contents.baseline_loss[rows]
@@ -73,7 +73,18 @@ def find_failures(contents: Contents) -> list[Failure]:
         if all((one.inside & other.inside).sum() < one.inside.sum() / 2 for other in slices):
             slices.append(one)
     failures = [_describe(contents, loss, one) for one in slices[:_MOST]]
-    return sorted(failures, key=lambda one: (one.kind == "boundary", -one.ratio))
+    return sorted(failures, key=lambda one: (one.kind == "boundary", -_severity(one)))
+
+
+def _severity(failure: Failure) -> float:
+    return failure.loss_inside if np.isnan(failure.ratio) else failure.ratio
+
+
+def why_no_failures(contents: Contents) -> str | None:
+    """Say why a search may have found nothing, if the rows or groups are too few."""
+    if contents.why_no_regions() is None:
+        return None
+    return f"The {'rows' if contents.groups is None else 'rows or groups'} are too few to confirm a pattern in the errors."
 
 
 def _brier(contents: Contents, rows: Array) -> tuple[Array, Array] | None:
@@ -92,6 +103,8 @@ def _describe(contents: Contents, loss: Array, found: Slice) -> Failure:
     ratio, low, high = size_ratio(loss[held], inside, ~inside, design.take(held))
     own = contents.baseline_loss[contents.scored][held]
     a, b = (float(np.average(own[s], weights=design.weights[held][s])) for s in (inside, ~inside))
+    if contents.baseline_loss[contents.scored].min() < 0:  # A ratio needs a true zero.
+        ratio = low = high = np.nan
     kind, bias = _kind(contents, contents.scored[held[inside]], contents.scored[held[~inside]])
     return Failure(
         found,
@@ -138,8 +151,13 @@ def _misleading(contents: Contents, rows: Array) -> tuple[Hashable, ...]:
 
 def sentence(contents: Contents, failure: Failure, loss: str = "loss") -> str:
     rule = failure.slice.rule
-    text = f"The {loss} is {format_ratio(failure.ratio)} higher where {rule}"
-    parts = [f"All of the {loss} lies where {rule}" if np.isinf(failure.ratio) else text]
+    if np.isinf(failure.ratio):
+        parts = [f"All of the {loss} lies where {rule}"]
+    elif np.isnan(failure.ratio):
+        excess = number(failure.loss_inside - failure.loss_outside)
+        parts = [f"The {loss} is higher by {excess} where {rule}"]
+    else:
+        parts = [f"The {loss} is {format_ratio(failure.ratio)} higher where {rule}"]
     if failure.kind == "biased":
         size = pushes.amount(contents, failure.bias)
         parts.append(

@@ -41,6 +41,7 @@ def significance(contents: Contents, fdr: float) -> pd.DataFrame:
     mean, p_values = mean_test(contents.scored_values, design, inflation(contents))
     if contents.adjusted is not None:
         _, p_values = mean_test(contents.adjusted[contents.scored], design, inflation(contents))
+    p_values = np.where(np.abs(mean) > contents.rounding, p_values, np.maximum(p_values, 0.5))
     return discoveries(mean, p_values, contents.names, fdr, contents.settings.get("pairs_tried", 0))
 
 

@@ -160,7 +160,7 @@ class Explanation:
             positions = np.arange(len(self))[rows]
         except IndexError as error:
             raise RowError(f"The explanation has {len(self):,} rows: {error}.") from None
-        return Explanation(self._contents.take(positions))
+        return Explanation(self._contents.select(positions))
 
     def to_frame(self, what: str = "values") -> Any:
         """Give the ``"values"`` or ``"effects"`` in the caller's frame type, with its index.
@@ -363,6 +363,7 @@ class Explanation:
         """Find rules for the rows where the loss is high, and say why.
 
         As in `regions`, each is chosen on half of the rows and confirmed on the rest.
+        If nothing is found and the rows or `groups` are too few, a `CliqueWarning` says so.
 
         Returns
         -------
@@ -370,6 +371,7 @@ class Explanation:
             Up to three rules, with the rule's columns as in `regions`, and:
 
             - ``ratio``, ``ci_low``, ``ci_high``: ``loss_inside`` over ``loss_outside``.
+              NaN for a custom loss that goes below zero.
             - ``kind``: ``"biased"`` or ``"noisy"``. For classes, also ``"overconfident"``, or
               ``"boundary"`` where the model expects its errors. None where it cannot be told.
             - ``bias``: the mean prediction less the truth there.
@@ -384,7 +386,10 @@ class Explanation:
         >>> cq.explain("linear", X, y).errors().by[0]
         'v4'
         """
-        return errors.error_table(self._contents, errors.find_failures(self._contents))
+        found = errors.find_failures(self._contents)
+        if not found and (reason := errors.why_no_failures(self._contents)):
+            warnings.warn(reason, CliqueWarning, stacklevel=2)
+        return errors.error_table(self._contents, found)
 
     def save(self, path: str | os.PathLike[str]) -> Path:
         """Write everything to one ``.clique`` file, which `load` reads in any later release.
@@ -416,6 +421,10 @@ def load(path: str | os.PathLike[str]) -> Explanation:
     ValueError
         If the file is damaged, too large for this machine, or from a newer release.
     """
+    if Path(path).is_dir():
+        raise IsADirectoryError(
+            f"{path} is a folder. Name the .clique file in it: _sample.clique, for a streamed run."
+        )
     return Explanation(file.read(Path(path)))
 
 

@@ -74,7 +74,8 @@ class Gap:
 
     @property
     def is_clear(self) -> bool:
-        is_rounding = abs(self.overall.difference) <= 1e-9 * abs(self.overall.a)
+        rounding = max(self.a.rounding, self.b.rounding) * self.labelled
+        is_rounding = abs(self.overall.difference) <= max(rounding, 1e-9 * abs(self.overall.a))
         return bool(self.overall.ci_low * self.overall.ci_high > 0 and not is_rounding)
 
     @cached_property
@@ -117,7 +118,8 @@ class Gap:
         design = self.designs[0].take(inside)
         (mean,), (bound,), _ = mean_interval((high - low)[inside, None], design)
         size = np.average(high[inside], weights=design.weights) if self.labelled else high.std()
-        return bool(bound > 0 and mean >= (1 - _CLEAR_WIN) * abs(size))
+        rounding = max(self.a.rounding, self.b.rounding, 1e-9 * abs(self.overall.a))
+        return bool(bound > rounding and mean >= (1 - _CLEAR_WIN) * abs(size))
 
     def _region_line(self, found: Slice) -> dict[str, object]:
         rows = found.confirming[found.inside[found.confirming]]

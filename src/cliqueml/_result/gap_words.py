@@ -6,7 +6,7 @@ import pandas as pd
 
 from cliqueml._method.replacements import GRIDS
 from cliqueml._result import pushes, words
-from cliqueml._result.comparable import SAME_REFERENCE
+from cliqueml._result.comparable import SAME_REFERENCE, have_same_data
 from cliqueml._result.figures import joined, numbers
 from cliqueml._result.gap import Gap
 
@@ -24,6 +24,10 @@ def heading(gap: Gap) -> str:
     )
 
 
+def _is_one_model(gap: Gap) -> bool:
+    return not gap.paired and gap.a.settings["model"] == gap.b.settings["model"]
+
+
 def measure(gap: Gap) -> str:
     """Name the total that is compared."""
     if gap.labelled:
@@ -39,7 +43,9 @@ def verdict(gap: Gap) -> str:
     if not gap.labelled:
         return f"The predictions moved: on average, {measure(gap)} is {figures}."
     better = "a" if gap.overall.difference > 0 else "b"
-    lead = f"Model {better} is better" if gap.paired else f"The model does better on {better}"
+    lead = f"Model {better} is better" if gap.paired else f"Run {better} has the lower loss"
+    if _is_one_model(gap):
+        lead = f"The model does better on {better}"
     return f"{lead}: on average, {measure(gap)} is {figures}."
 
 
@@ -53,7 +59,7 @@ def carriers(gap: Gap) -> str | None:
         return "No single feature clearly carries the difference."
     names = joined([f"{name} ({share:.0%})" for name, share in clear.share_of_gap.items()])
     text = f"The difference is carried by {names}."
-    if gap.labelled and not gap.paired:
+    if gap.labelled and _is_one_model(gap):
         text += " A feature that breaks loses importance, since its own values no longer help."
     return text
 
@@ -79,8 +85,14 @@ def notes(gap: Gap) -> list[str]:
             f"A file from cliqueml 1.0.0 does not record its grid, and the shares hold only "
             f"if both are the same. {SAME_REFERENCE}"
         )
-    for name, one in (("a", gap.a), ("b", gap.b)):
-        found += [f"In {name}: {note}" for note in one.notes]
+    if not gap.paired and have_same_data(gap.a, gap.b):
+        found.append(
+            "The rows have the same features but other targets, so they are not paired. If one "
+            "target is in other units, or is a log, the losses cannot be compared."
+        )
+    found += [f"In both: {note}" for note in gap.a.notes if note in gap.b.notes]
+    for name, one, other in (("a", gap.a, gap.b), ("b", gap.b, gap.a)):
+        found += [f"In {name}: {note}" for note in one.notes if note not in other.notes]
     return [words.reworded(note) for note in found]
 
 
@@ -99,7 +111,7 @@ def feature_table(gap: Gap, most: int = _SHOWN) -> pd.DataFrame:
     ]
     table = pd.DataFrame(lines, top.index.rename(None), ["a", "b", "b - a", "95% interval"])
     if top.share_of_gap.notna().any():
-        table["share of gap"] = top.share_of_gap.map("{:.0%}".format)
+        table["share of gap"] = top.share_of_gap.map("{:z.0%}".format)
     return table
 
 

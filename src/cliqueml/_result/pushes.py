@@ -59,7 +59,7 @@ def _is_negligible(contents: Contents, f: int, rows: Array) -> bool:
     if design.weights @ np.abs(effects) >= _LEAST_SIZE * (design.weights @ spread):
         return False
     _, low, _ = mean_interval(contents.values[rows, f, None], design)
-    return not low[0] > 0
+    return not low[0] > contents.rounding
 
 
 def _direction(contents: Contents, f: int, rows: Array) -> Direction:

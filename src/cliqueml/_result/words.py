@@ -74,10 +74,20 @@ def run_sentence(contents: Contents) -> str:
     )
 
 
+def whole_run(settings: Settings) -> str | None:
+    """Name the rows that the scores cover, if these rows are only a selection of them."""
+    n_rows = settings.get("selected_from")
+    return (
+        None if n_rows is None else f"Over all {n_rows:,} rows of the run, not just this selection"
+    )
+
+
 def score_sentence(settings: Settings) -> str | None:
     score = settings["score"]
     leads: dict[Any, str] = {None: "On these rows,", "oob": "Out-of-bag"}
     lead = leads.get(settings["cv"], "Cross-validated")
+    if whole := whole_run(settings):
+        lead = f"{whole}," if settings["cv"] is None else f"{whole}, {lead.lower()}"
     own = settings.get("loss_score")
     if score is not None and score["metric"] == "accuracy":
         accuracy = (
@@ -184,7 +194,9 @@ def _lines(contents: Contents, summary: pd.DataFrame) -> tuple[list[str], list[s
     above = [
         f"Explanation: {run_sentence(contents)}",
         score_sentence(contents.settings),
-        f"Importance is the {loss_label(contents.settings)}.",
+        f"Importance is the {loss_label(contents.settings)}"
+        + ", against the values of similar rows" * (contents.settings["grid"] == "conditional")
+        + ".",
         direction_key(contents),
     ]
     below = [f"... and {len(summary) - _SHOWN:,} more features"] * (len(summary) > _SHOWN)

@@ -9,10 +9,12 @@ from matplotlib.axes import Axes
 from cliqueml._data.column import column_from_series
 from cliqueml._messages import listing, show
 from cliqueml._result.curves import Curves
+from cliqueml._result.figures import number
 from cliqueml.plot import _style as style
 from cliqueml.plot._fonts import with_fonts
 
 _MOST_ICE_LINES = 150
+_MOST_TIMES = 5
 
 
 @with_fonts
@@ -25,7 +27,7 @@ def curves(result: Curves, *, output: Any = None, ice: bool = True, ax: Axes | N
         What `cliqueml.curves` returned.
     output : class label or output position, optional
         By default, the second of two classes, or else the partial dependence of each of the
-        ten outputs that move most.
+        ten outputs that move most. Survival curves are drawn at five of their ``times``.
     ice : bool, default=True
         Whether to draw single rows, when there is one output to draw.
     ax : Axes, optional
@@ -37,6 +39,8 @@ def curves(result: Curves, *, output: Any = None, ice: bool = True, ax: Axes | N
     if output is not None and output not in names:
         raise ValueError(f"output must be one of {listing(names)}; got {show(output)}.")
     chosen = sorted(np.argsort(-np.ptp(pdp, axis=1))[: len(style.PALETTE)])
+    if result.times:  # Times from first to last, since those that move most are neighbours.
+        chosen = sorted(set(np.linspace(0, len(names) - 1, _MOST_TIMES).round().astype(int)))
     if output is not None or (result.classes and len(names) == 2):
         chosen = [1 if output is None else names.index(output)]
     ax = style.axes(ax)
@@ -64,12 +68,18 @@ def curves(result: Curves, *, output: Any = None, ice: bool = True, ax: Axes | N
         for k, colour in zip(chosen, style.PALETTE, strict=False)
     ]
     label = "Probability" if result.classes else "Prediction"
-    if len(chosen) > 1:
+    if result.times and len(chosen) > 1:
+        label = "Chance of surviving"
+        style.legend(ax, lines, [number(result.times[k]) for k in chosen], "Time")
+    elif result.times:
+        label = f"Chance of surviving to time {number(result.times[chosen[0]])}"
+    elif len(chosen) > 1:
         style.legend(ax, lines, [names[k] for k in chosen], "Class" if result.classes else "Output")
     elif len(names) > 1:
         label += f" of {'class' if result.classes else 'output'} {names[chosen[0]]}"
     ax.set(xlabel=style.text(result.feature, 70), ylabel=style.text(label))
+    unit = "times" if result.times else "outputs"
     style.remark(
-        ax, sampled, style.share_of(len(chosen), len(names), "outputs") if len(chosen) > 1 else None
+        ax, sampled, style.share_of(len(chosen), len(names), unit) if len(chosen) > 1 else None
     )
     return ax
