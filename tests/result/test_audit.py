@@ -233,3 +233,8 @@ def test_a_selection_does_not_claim_the_score_of_the_whole_run(tmp_path):
         assert "Over all 1,500 rows of the run" in text
         assert "On these rows" not in text
     assert "On these rows" in repr(exp[::-1])
+
+
+def test_a_heatmap_of_unlabelled_rows_asks_for_cohorts():
+    with pytest.raises(ValueError, match="no target to group by"):
+        cq.plot.heatmap(explained(y=None))

@@ -5,13 +5,11 @@ from matplotlib.figure import Figure
 from sklearn.ensemble import RandomForestClassifier
 from sklearn.inspection import partial_dependence
 from sklearn.linear_model import LogisticRegression
-from sksurv.linear_model import CoxPHSurvivalAnalysis
-from sksurv.util import Surv
 
 import cliqueml as cq
 from cliqueml._engines.predict import PredictEngine
 from tests import naive
-from tests.samples import Spy, assert_close, mixed, numbered, numbers
+from tests.samples import Spy, assert_close, mixed, needs, numbered, numbers
 
 
 def test_curves_equal_scikit_learn_s_for_each_class():
@@ -67,8 +65,8 @@ def test_a_single_row_has_a_curve():
 def test_survival_curves_are_named_by_their_times():
     rng = np.random.default_rng(0)
     X = pd.DataFrame(rng.normal(size=(120, 2)), columns=["a", "b"])
-    y = Surv.from_arrays(rng.random(120) < 0.8, 50 * np.exp(X.a + rng.normal(size=120)))
-    folds = cq.cross_fit(CoxPHSurvivalAnalysis(), X, y, cv=2)
+    y = needs("sksurv.util").Surv.from_arrays(rng.random(120) < 0.8, 50 * np.exp(X.a + rng.normal(size=120)))
+    folds = cq.cross_fit(needs("sksurv.linear_model").CoxPHSurvivalAnalysis(), X, y, cv=2)
     result = cq.curves(folds, X, "a", n_grid=4)
     assert result.times == cq.explain(folds, X, y, n_grid=3).settings["times"]
     assert result.to_frame().columns.tolist() == result.times

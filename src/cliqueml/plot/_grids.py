@@ -66,7 +66,10 @@ def heatmap(
     A numeric target is cut into quarters.
     """
     contents = contents_of(explanation)
-    if isinstance(by, str) and by == "target" and contents.task is REGRESSION:
+    is_target = isinstance(by, str) and by == "target"
+    if is_target and contents.target is None and not contents.table.has(by):
+        raise ValueError("These rows have no target to group by. Pass by= a column or cohorts.")
+    if is_target and contents.task is REGRESSION:
         by = pd.qcut(contents.variable(by, "by"), 4, duplicates="drop").array
     means, cohorts, name = _cohort_means(contents, what, by)
     top = np.argsort(-np.nanmax(np.abs(means), axis=0), kind="stable")[: check_integer("k", k, 1)]
