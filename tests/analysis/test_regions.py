@@ -10,7 +10,7 @@ from sklearn.ensemble import RandomForestRegressor
 
 import cliqueml as cq
 from cliqueml._analysis.means import Design
-from cliqueml._analysis.regions import Evidence, _halves, find_regions
+from cliqueml._analysis.regions import Evidence, find_regions, halves
 from cliqueml._cli.findings import as_json, as_text
 from cliqueml._data.column import column_from_series
 from cliqueml._report.page import render
@@ -103,7 +103,7 @@ def test_a_rule_is_not_built_on_the_feature_s_own_group_or_an_unused_column():
 
 def test_the_two_parts_keep_groups_together():
     groups = np.arange(500) // 7
-    search, confirm = _halves(Design(np.ones(500), groups))
+    search, confirm = halves(Design(np.ones(500), groups))
     assert not set(groups[search]) & set(groups[confirm])
     assert len(search) + len(confirm) == 500
     assert abs(len(search) - 250) < 8

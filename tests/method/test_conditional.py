@@ -111,7 +111,7 @@ def test_an_echo_is_relied_on_but_adds_nothing():
     assert exp.summary().direction["real"] == "up"
     again = cq.load(exp[50:].save("a.clique"))
     pd.testing.assert_frame_equal(again.summary(), exp[50:].summary())
-    assert again.settings == exp.settings
+    assert again.settings == exp.settings | {"selected_from": len(exp)}
 
 
 def test_the_test_doubles_the_variance_and_counts_groups_once():

@@ -65,7 +65,9 @@ def test_a_single_row_has_a_curve():
 def test_survival_curves_are_named_by_their_times():
     rng = np.random.default_rng(0)
     X = pd.DataFrame(rng.normal(size=(120, 2)), columns=["a", "b"])
-    y = needs("sksurv.util").Surv.from_arrays(rng.random(120) < 0.8, 50 * np.exp(X.a + rng.normal(size=120)))
+    y = needs("sksurv.util").Surv.from_arrays(
+        rng.random(120) < 0.8, 50 * np.exp(X.a + rng.normal(size=120))
+    )
     folds = cq.cross_fit(needs("sksurv.linear_model").CoxPHSurvivalAnalysis(), X, y, cv=2)
     result = cq.curves(folds, X, "a", n_grid=4)
     assert result.times == cq.explain(folds, X, y, n_grid=3).settings["times"]

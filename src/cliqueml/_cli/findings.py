@@ -13,6 +13,7 @@ from cliqueml._files.tables import Reading
 from cliqueml._messages import listing
 from cliqueml._result import errors, evidence, pushes, words
 from cliqueml._result.contents import Contents
+from cliqueml._result.directions import by_output
 from cliqueml._result.explanation import Explanation
 from cliqueml._result.findings import pair_findings
 
@@ -119,7 +120,7 @@ def _directions(explanation: Explanation) -> Any:
     lines = [
         (name, outputs[k], one.label, one.change, one.start, one.end)
         for name in contents.ranking.index
-        for k, one in pushes.by_output(contents, contents.position(name), contents.scored).items()
+        for k, one in by_output(contents, contents.position(name), contents.scored).items()
     ]
     columns = ["feature", "output", "direction", "change", "from", "to"]
     return records(pd.DataFrame(lines, columns=columns, dtype=object))

@@ -9,8 +9,8 @@ import numpy as np
 
 from cliqueml._data.table import evenly_spaced
 from cliqueml._report import charts
-from cliqueml._result import pushes
 from cliqueml._result.contents import Contents
+from cliqueml._result.directions import by_output
 from cliqueml._result.figures import cell_text, numbers
 from cliqueml._typing import Array
 
@@ -107,7 +107,7 @@ def _card(contents: Contents, k: int, rows: Array, side: int | None) -> dict[str
 
 
 def _arrow(contents: Contents, f: int, rows: Array) -> str:
-    (direction,) = pushes.by_output(contents, f, rows).values()
+    (direction,) = by_output(contents, f, rows).values()
     if direction.kind == "level":
         return f" ↑ if {cell_text(direction.label)}"
     return {"up": " ↑", "down": " ↓"}.get(direction.kind, "")

@@ -84,7 +84,8 @@ def why_no_failures(contents: Contents) -> str | None:
     """Say why a search may have found nothing, if the rows or groups are too few."""
     if contents.why_no_regions() is None:
         return None
-    return f"The {'rows' if contents.groups is None else 'rows or groups'} are too few to confirm a pattern in the errors."
+    units = "rows" if contents.groups is None else "rows or groups"
+    return f"The {units} are too few to confirm a pattern in the errors."
 
 
 def _brier(contents: Contents, rows: Array) -> tuple[Array, Array] | None:

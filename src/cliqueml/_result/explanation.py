@@ -20,6 +20,7 @@ from cliqueml._analysis.regions import region_table
 from cliqueml._messages import CliqueWarning, check_choice, check_integer, show
 from cliqueml._result import errors, evidence, file, pushes, words
 from cliqueml._result.contents import Contents, RowError
+from cliqueml._result.directions import direction_labels
 from cliqueml._typing import Array, Settings
 
 #: From pandas 3, a shallow copy is enough to keep a caller's edits away from the original.
@@ -202,7 +203,7 @@ class Explanation:
 
         def over(rows: Array) -> pd.DataFrame:
             table = contents.summarise(rows)
-            directions = pushes.labels(contents, rows)
+            directions = direction_labels(contents, rows)
             table["direction"] = pd.Series(directions, contents.names, object)
             return table
 

@@ -1,4 +1,4 @@
-"""The directions of a result's features, and their wording."""
+"""Which way a result's features push, in words."""
 
 from dataclasses import replace
 from typing import Any
@@ -6,81 +6,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cliqueml._analysis.directions import MIXED, NONE, Direction, find_direction
-from cliqueml._analysis.means import mean_interval
+from cliqueml._analysis.directions import Direction
 from cliqueml._analysis.regions import Region
 from cliqueml._analysis.saturation import is_saturation
 from cliqueml._result.contents import Contents
+from cliqueml._result.directions import by_output, sampled
 from cliqueml._result.figures import cell_text, number
-from cliqueml._result.pair_directions import pair_direction
 from cliqueml._typing import Array
 
-_MOST_ROWS = 20_000
-#: A feature that does not clearly help has a direction only if its effects reach this share of
-#: the spread of the predictions.
-_LEAST_SIZE = 0.1
 _CLASSES_IN_SENTENCE = 2
 _SATURATION = "; this is no interaction, since elsewhere the chance is just nearer to 0 or 1"
-
-
-def by_output(contents: Contents, f: int, rows: Array) -> dict[int, Direction]:
-    """Give a feature's direction for each output that these rows follow, strongest first."""
-    rows = _sample(contents, rows)
-    followed = contents.followed[rows]
-    found = {int(k): _direction(contents, f, rows[followed == k]) for k in np.unique(followed)}
-    return dict(sorted(found.items(), key=lambda item: -abs(np.nan_to_num(item[1].change))))
-
-
-def labels(contents: Contents, rows: Array) -> list[Any]:
-    """Give every feature's direction in a word. Classes are never pooled: together they are mixed."""
-    rows = _sample(contents, rows)
-    if contents.effects is None or not len(rows):
-        return [None] * len(contents.names)
-    if len(np.unique(contents.followed[rows])) == 1:
-        return [_direction(contents, f, rows).label for f in range(len(contents.names))]
-    negligible = [_is_negligible(contents, f, rows) for f in range(len(contents.names))]
-    return ["none" if one else "mixed" for one in negligible]
-
-
-def _sample(contents: Contents, rows: Array) -> Array:
-    rows = rows[contents.design.weights[rows] > 0]
-    if len(rows) <= _MOST_ROWS:
-        return rows
-    return np.sort(np.random.default_rng(0).choice(rows, _MOST_ROWS, replace=False))
-
-
-def _is_negligible(contents: Contents, f: int, rows: Array) -> bool:
-    effects = contents.matrix("effects")[rows, f]
-    if not effects.any():
-        return True
-    design = contents.design.take(rows)
-    predictions = contents.followed_prediction[rows]
-    spread = np.abs(predictions - np.average(predictions, weights=design.weights))
-    if design.weights @ np.abs(effects) >= _LEAST_SIZE * (design.weights @ spread):
-        return False
-    _, low, _ = mean_interval(contents.values[rows, f, None], design)
-    return not low[0] > contents.rounding
-
-
-def _direction(contents: Contents, f: int, rows: Array) -> Direction:
-    if contents.are_pairs:
-        return pair_direction(contents, f, rows)
-    if _is_negligible(contents, f, rows):
-        return NONE
-    first, *others = contents.columns[contents.names[f]]
-    if others:  # A group's values have no order.
-        return MIXED
-    deviation = contents.deviation(f, rows)
-    column = deviation or contents.column(first, rows)
-    bounded = contents.settings["scale"] in ("probability", "label")
-    effects = contents.matrix("effects")[rows, f]
-    found = find_direction(effects, column, contents.design.weights[rows], bounded)
-    if deviation is None or found.kind not in ("up", "down"):
-        return found
-    span = found.end - found.start
-    if contents.column(first, rows[:1]).kind == "date":
-        span = pd.Timedelta(seconds=round(span))
-    return replace(found, start=None, end=span, quartiles=False, against_similar=True)
 
 
 def output_name(contents: Contents, k: int | None = None) -> str:
@@ -230,7 +165,7 @@ def _saturates(contents: Contents, f: int, region: Region) -> bool:
     is_binary = contents.task.has_classes and len(contents.settings["classes"] or []) == 2
     if not is_binary or contents.settings.get("scale") != "probability" or others:
         return False
-    rows = _sample(contents, contents.scored)
+    rows = sampled(contents, contents.scored)
     own = contents.deviation(f, rows) or contents.column(first, rows)
     inside = region.inside[np.searchsorted(contents.scored, rows)]
     effects = contents.matrix("effects")[rows, f]
