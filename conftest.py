@@ -1,6 +1,7 @@
 """Settings for all tests, those in docstrings included."""
 
 import os
+import sys
 from pathlib import Path
 
 import pytest
@@ -33,6 +34,8 @@ def _fresh_start(tmp_path, monkeypatch):
     monkeypatch.setattr("cliqueml._engines.trees.allowance._seconds_left", 0.0)
     Spy.fits.clear()
     Spy.scored.clear()
+    if pyplot := sys.modules.get("matplotlib.pyplot"):
+        pyplot.close("all")
 
 
 @pytest.hookimpl(wrapper=True)
