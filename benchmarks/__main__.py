@@ -33,7 +33,7 @@ if __name__ == "__main__":
         parser.error(f"there is no benchmark {unknown.pop()!r}")
     # Set before any library loads, so that every contender gets one thread.
     os.environ.update(OMP_NUM_THREADS="1", OPENBLAS_NUM_THREADS="1", MPLBACKEND="Agg")
-    os.environ["PYTHONWARNINGS"] = "ignore"
+    os.environ.update(PYTHONWARNINGS="ignore", TQDM_DISABLE="1")
     warnings.simplefilter("ignore")
     for name in names:
         importlib.import_module(f"benchmarks.{name}").main()

@@ -8,6 +8,7 @@ from sklearn.datasets import make_friedman1
 from sklearn.ensemble import GradientBoostingRegressor, RandomForestClassifier
 
 import cliqueml as cq
+from cliqueml._engines.check import Sample
 from cliqueml._engines.predict import PredictEngine
 from cliqueml._engines.registry import ENGINES, EngineKind
 from cliqueml._engines.trees import engine as tree_engine
@@ -118,3 +119,15 @@ def test_float32_rounding_is_no_mismatch(task, loss, labelled):
     y = y if labelled else None
     exp = cq.explain_fitted(model, X, y, loss=loss, engine="trees")
     assert_close(exp.values, naive.importance(model, X, y, loss=loss), 1e-4)
+
+
+@pytest.mark.parametrize("n_tasks", [1, 7, 60])
+def test_the_sample_keeps_the_rarest_rows_with_their_own_answers(n_tasks):
+    rng = np.random.default_rng(n_tasks)
+    rarity = rng.random(2000)
+    values = rng.normal(size=(2000, 3))
+    sample = Sample(2000)
+    for rows in np.array_split(rng.permutation(2000), n_tasks):
+        sample.offer(rows, rarity[rows], {"values": values[rows]})
+    assert sorted(sample.rows) == sorted(np.argsort(-rarity)[:200])
+    np.testing.assert_array_equal(sample.answers["values"], values[sample.rows])

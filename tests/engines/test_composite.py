@@ -18,6 +18,7 @@ from sklearn.preprocessing import QuantileTransformer, StandardScaler
 from sklearn.tree import DecisionTreeClassifier, DecisionTreeRegressor
 
 import cliqueml as cq
+from cliqueml._engines import runs
 from tests import naive
 from tests.samples import assert_close, donors_for, encoded, mixed, needs, numbers
 
@@ -106,7 +107,7 @@ def fitted(name):
 def test_a_wrapper_equals_the_twin(name):
     model, X, y, engine = fitted(name)
     losses = ["zero_one"] if hasattr(model, "classes_") else ["squared_error"]
-    losses += ["log_loss"] if hasattr(model, "predict_proba") else []
+    losses += ["brier", "log_loss"] if hasattr(model, "predict_proba") else []
     for loss in losses:
         for grid, donors in (("quantile", None), ("permutation", donors_for(len(X), 7))):
             options = {"loss": loss, "grid": grid, "n_grid": 7}
@@ -179,6 +180,26 @@ def test_wrappers_behind_a_pipeline_equal_the_twin(name):
     exp = cq.explain(folds, X, y, n_grid=5)
     assert exp.engine == CASES[name][2]
     assert_close(exp.values, naive.out_of_fold(folds, X, y, n_grid=5))
+
+
+def test_only_the_log_loss_asks_the_model_about_rows_on_an_isotonic_knot(monkeypatch):
+    X, _ = numbers("binary", n=300, seed=1)
+    forest = en.RandomForestClassifier(10, random_state=0)
+    model = Calibrated(forest, cv=2, method="isotonic").fit(X, X[:, 0] > 0)
+    X, _ = numbers("binary", n=60)
+    y = X[:, 0] > 0
+    settled = []
+
+    def settle(setup, block, changes, entries):
+        settled.append(len(entries))
+        runs.settle(setup, block, changes, entries)
+
+    monkeypatch.setattr("cliqueml._engines.composite.engine.settle", settle)
+    for loss, asks in (("brier", False), ("log_loss", True)):
+        settled.clear()
+        exp = cq.explain_fitted(model, X, y, loss=loss)
+        assert (exp.engine, any(settled)) == ("composite", asks)
+        assert_close(exp.values, naive.importance(model, X, y, loss=loss))
 
 
 @pytest.mark.parametrize(("method", "engine"), [("sigmoid", "trees"), ("isotonic", "composite")])

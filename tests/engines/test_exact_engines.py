@@ -25,6 +25,7 @@ from sklearn.preprocessing import SplineTransformer, StandardScaler
 import cliqueml as cq
 from cliqueml._engines.exact import known, linear
 from cliqueml._engines.registry import ENGINES
+from cliqueml._engines.trees import allowance
 from tests import naive
 from tests.samples import assert_close, donors_for, encoded, mixed, needs, numbers
 
@@ -135,6 +136,20 @@ def test_each_model_equals_the_twin_for_every_loss(engine, model, task, grid):
         assert_close(exp.values, naive.importance(model, X, y, donors=donors, **options))
         effects = naive.importance(model, X, y, donors=donors, what="effects", **options)
         assert_close(exp.effects, effects)
+
+
+@pytest.mark.parametrize("n_units", [3, 8, 11])
+@pytest.mark.parametrize("features", [None, {"a": [0, 1], "b": [1, 2]}], ids=str)
+def test_a_rectified_layer_gives_the_same_bits_compiled_or_not(n_units, features, monkeypatch):
+    model = network(MLPRegressor, n_units).fit(*numbers("regression", seed=1))
+    X, y = numbers("regression", n=70)
+    monkeypatch.setattr(allowance, "is_cached", lambda kernel: False)
+    found = []
+    for seconds in (np.inf, 0):
+        monkeypatch.setattr(allowance, "_seconds_left", seconds)
+        found.append(cq.explain_fitted(model, X, y, features=features, engine="mlp").values)
+    np.testing.assert_array_equal(*found)
+    assert_fitted_agree("mlp", model, X, y, features=features)
 
 
 @pytest.mark.parametrize("name", [name for name in known._LINEAR if hasattr(lm, name)])

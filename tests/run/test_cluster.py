@@ -2,6 +2,7 @@
 
 import os
 import threading
+import time
 from pathlib import Path
 
 import numpy as np
@@ -64,14 +65,18 @@ def test_the_model_reaches_each_worker_once_and_both_take_part(client, tmp_path)
     def model(rows, token=[]):  # noqa: B006
         import threadpoolctl
 
-        if "calls" not in token:  # Each copy of the function logs its first call.
-            token.append("calls")
+        # Each copy logs its first call. One worker may copy the function after another called it.
+        if os.getpid() not in token:
+            token.append(os.getpid())
             with log.open("a") as file:
                 print(
                     os.getpid(),
                     max(p["num_threads"] for p in threadpoolctl.threadpool_info()),
                     file=file,
                 )
+            deadline = time.monotonic() + 60  # Else a quick worker could take all the tasks.
+            while log.read_text().count("\n") < 2 and time.monotonic() < deadline:
+                time.sleep(0.01)
         return rows[:, 0]
 
     home = os.getpid()

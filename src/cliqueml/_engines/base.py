@@ -22,7 +22,10 @@ _CARRIER_ROWS = 24
 
 @dataclass(frozen=True)
 class Setup:
-    """What an engine is built from. Its outputs are on `scale`; `with_labels` asks for decisions too."""
+    """What an engine is built from. Its outputs are on `scale`; `with_labels` asks for decisions too.
+
+    With `exact_zeros`, the loss may tell a probability of 0 from nearly 0, as the log loss does.
+    """
 
     fold: Fold
     table: Table
@@ -30,6 +33,7 @@ class Setup:
     scale: Scale
     with_labels: bool
     task_bytes: int
+    exact_zeros: bool
 
     @property
     def carrier_rows(self) -> Array:

@@ -5,7 +5,7 @@ whole cells for a few features: the leading ones, one of each kind, and a spread
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import partial
 from itertools import pairwise
 
@@ -27,24 +27,39 @@ _LEADING_FEATURES = 2
 _OTHER_FEATURES = 2
 
 
-@dataclass(frozen=True)
 class Sample:
-    """Some `rows` of X, rarest first, with each of their `answers` ``(rows, ...)``."""
+    """The rarest `rows` of a fold of `n_rows`, with each of their `answers` ``(rows, ...)``.
 
-    rows: Array
-    answers: dict[str, Array]
+    It holds as many as the check can afford, and is complete once all the fold's rows were offered.
+    """
 
-    @classmethod
-    def of(cls, rows: Array, answers: dict[str, Array], n_rows: int) -> "Sample":
-        """Keep as many of these rows as the check of a fold of `n_rows` can afford."""
-        size = int(np.clip(n_rows // 10, _FEWEST_ROWS, _MOST_ROWS))
-        scattered = rows * 0.6180339887 % 1  # Spreads the rows that are equally rare.
-        kept = np.lexsort((scattered, -answers["rarity"]))[:size]
-        return cls(rows[kept], {name: answer[kept] for name, answer in answers.items()})
+    def __init__(self, n_rows: int) -> None:
+        self.size = min(n_rows, int(np.clip(n_rows // 10, _FEWEST_ROWS, _MOST_ROWS)))
+        self.rows: Array = np.empty(0, np.intp)
+        self.rarity: Array = np.empty(0)
+        self.answers: dict[str, Array] = {}
 
-    def merge(self, other: "Sample", n_rows: int) -> "Sample":
-        answers = {k: np.concatenate([v, other.answers[k]]) for k, v in self.answers.items()}
-        return self.of(np.concatenate([self.rows, other.rows]), answers, n_rows)
+    def offer(self, rows: Array, rarity: Array, answers: dict[str, Array]) -> None:
+        """Let rarer rows take the places of others, so that only their answers are copied."""
+        n_held = len(self.rows)
+        rows = np.concatenate([self.rows, rows])
+        rarity = np.concatenate([self.rarity, rarity])
+        chosen = _rarest_first(rows, rarity)[: self.size]
+        newcomers = chosen[chosen >= n_held]
+        kept = np.arange(len(chosen))
+        places = np.delete(kept, chosen[chosen < n_held])
+        kept[places] = newcomers
+        self.rows = rows[kept]
+        self.rarity = rarity[kept]
+        for name, answer in answers.items():
+            if name not in self.answers:
+                self.answers[name] = np.empty((self.size, *answer.shape[1:]))
+            self.answers[name][places] = answer[newcomers - n_held]
+
+
+def _rarest_first(rows: Array, rarity: Array) -> Array:
+    scattered = rows * 0.6180339887 % 1  # Spreads the rows that are equally rare.
+    return np.lexsort((scattered, -rarity))
 
 
 def check_answers(job: FoldJob, everything: Block, sample: Sample) -> None:
@@ -91,6 +106,7 @@ def _choose_cells(job: FoldJob, sample: Sample) -> dict[int, Array]:
     leader_of_kind = {_kind(job.grids[f]): f for f in reversed(order)}
     others = [order[k] for k in evenly_spaced(len(order), _OTHER_FEATURES + 1)]
     features = list(dict.fromkeys([*order[:_LEADING_FEATURES], *leader_of_kind.values(), *others]))
+    rarest = _rarest_first(sample.rows, sample.rarity)
     cells: dict[int, Array] = {}
     room = _CHANGED_ROWS
     for k, f in enumerate(features):
@@ -98,7 +114,7 @@ def _choose_cells(job: FoldJob, sample: Sample) -> dict[int, Array]:
         if cells and n_slots > room:
             continue
         n_rare = max(0, room // (len(features) - k) // n_slots - 1)
-        rare = np.arange(k * n_rare, (k + 1) * n_rare) % n_rows
+        rare = rarest[np.arange(k * n_rare, (k + 1) * n_rare) % n_rows]
         cells[f] = np.union1d(rare, size[:, f].argmax())
         room -= len(cells[f]) * n_slots
     return cells

@@ -55,8 +55,8 @@ class Recipe:
     """`combine` gives the wrapper's outputs, or NaN where only the wrapper itself can settle them.
 
     For labels it gives scores: the largest wins or, with several labels, each one above 0.5.
-    `has_steps` says that it may jump, and so magnify its parts' rounding. If there are `weights`,
-    it is their weighted sum of the parts, followed by `then`.
+    `has_steps` says that it may jump, and so magnify its parts' rounding, by up to `gain` times. If
+    there are `weights`, it is their weighted sum of the parts, followed by `then`.
     """
 
     parts: list[Part]
@@ -64,6 +64,7 @@ class Recipe:
     has_steps: bool = False
     weights: Array | None = None
     then: Callable[[Array], Array] | None = None
+    gain: float = np.inf
 
     @classmethod
     def mean(cls, parts: list[Part], weights: Any = None, then: Any = None) -> "Recipe":

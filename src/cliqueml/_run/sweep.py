@@ -58,6 +58,7 @@ def choose_engines(plan: Plan, failed: dict[str, Unsupported]) -> Engines:
         plan.followed.scale,
         plan.loss.uses_labels,
         plan.options.task_bytes,
+        not plan.loss.is_squared,
     )
     setups = [(Setup(fold, *shared),) for fold in held_out.folds]
     threads = plan.threads() if len(setups) > 1 else Threads(1)
@@ -107,12 +108,10 @@ def _sweep_with(plan: Plan, engines: Engines, workers: Workers) -> SweepResult:
         )
         results = workers.map(explain_rows, ((job, everything, rows) for _, job, rows in tasks))
         for (fold, job, rows), answers in zip(tasks, results, strict=True):
+            rarity = answers.pop("rarity")
             if not ENGINES[engines.name].calls_model:
-                sample = Sample.of(rows, answers, len(fold.test_rows))
-                if id(fold) in samples:
-                    sample = sample.merge(samples[id(fold)][1], len(fold.test_rows))
-                samples[id(fold)] = (job, sample)
-            del answers["rarity"]
+                _, sample = samples.setdefault(id(fold), (job, Sample(len(fold.test_rows))))
+                sample.offer(rows, rarity, answers)
             for name, answer in answers.items():
                 means[name] = means.get(name) or RowMeans(n_rows, with_stderr=name == "values")
                 if fold.repeat != repeat and name in REDUCERS and REDUCERS[name].by_repeat:
@@ -121,6 +120,8 @@ def _sweep_with(plan: Plan, engines: Engines, workers: Workers) -> SweepResult:
             repeat = fold.repeat
             first_fold[rows[first_fold[rows] < 0]] = fold.number
             advance(len(rows))
+    if isinstance(workers, Threads) and len(samples) == 1:  # A pool would only add its polling.
+        workers = Threads(1, workers.limit)
     list(workers.map(check_answers, ((job, everything, s) for job, s in samples.values())))
     answers = {name: mean.mean() for name, mean in means.items()}
     stderr = means["values"].stderr() if "values" in means else None

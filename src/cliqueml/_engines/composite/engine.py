@@ -162,12 +162,18 @@ class CompositeEngine:
             scores = recipe.combine(inputs)
             is_odd = ~np.isfinite(scores)
             scores[is_odd] = 0
-            if recipe.has_steps:
+            zeros_count = self.predictor.task.categorical and self.setup.exact_zeros
+            if recipe.has_steps and (zeros_count or self._may_jump(recipe, inputs, scores)):
                 low, high = (recipe.combine(self._nudged(recipe, inputs, s)) for s in (-1, 1))
                 is_odd |= ~(np.abs(high - low) <= self.rounding(scores))
-                if self.predictor.task.categorical:  # The log loss tells 0 from nearly 0.
+                if zeros_count:
                     is_odd |= (low == 0) != (high == 0)
         return scores, is_odd @ np.ones(scores.shape[1], dtype=bool)
+
+    def _may_jump(self, recipe: Recipe, inputs: list[Array], scores: Array) -> bool:
+        """Say whether nudging the parts could move a score by more than is put down to rounding."""
+        widest = 2 * self.tolerance * max(float(np.abs(output).max()) for output in inputs)
+        return not recipe.gain * widest <= self.rounding(scores)
 
     def _nudged(self, recipe: Recipe, inputs: list[Array], sign: int) -> list[Array]:
         nudged = []

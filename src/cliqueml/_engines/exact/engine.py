@@ -12,7 +12,7 @@ from cliqueml._engines.base import Block, Setup, model_may_refuse
 from cliqueml._engines.exact.formula import Formula, Limits, Move, Scores, dense
 from cliqueml._engines.exact.inputs import Inputs
 from cliqueml._engines.exact.known import take_apart
-from cliqueml._engines.exact.linear import Linear
+from cliqueml._engines.exact.linear import ClosedForm, Linear
 from cliqueml._engines.predict import batch_rows
 from cliqueml._messages import Unsupported
 from cliqueml._method import links
@@ -57,6 +57,7 @@ class ExactEngine:
         self.noise = 8 * self.inputs.precision * self.formula.bulk
         self.link = self._link(parts.scaler)
         self.spread = self._spread()
+        self.closed_form = self._closed_form()
         self.batch_rows = batch_rows(setup.table, self.predictor, setup.task_bytes)
         self._share_memory(setup)
 
@@ -82,6 +83,13 @@ class ExactEngine:
             return links.IDENTITY
         return links.TWO_MARGINS if self.scale == "margin" else links.IDENTITY.with_first_class()
 
+    def _closed_form(self) -> ClosedForm | None:
+        is_plain = self.link is links.IDENTITY and not self.formula.head.jumps
+        if not (isinstance(self.formula, Linear) and is_plain) or self.replacement.per_row:
+            return None
+        shares = [grid.weights for grid in self.replacement.grids]
+        return ClosedForm(self.formula.weights, self.grids, shares)
+
     def _share_memory(self, setup: Setup) -> None:
         """Give a third each to the task's encoded rows, a part's state, and a step of slots."""
         formula = self.formula
@@ -91,6 +99,8 @@ class ExactEngine:
         outputs = formula.n_scores + self.predictor.n_outputs
         slot_bytes = 8 * (formula.slot_size + 2 * widest + 8 * outputs + 8)
         row_bytes = 8 * (formula.row_size + 2 * width + 8 * outputs)
+        if self.closed_form is not None:
+            row_bytes += 8 * (len(self.closed_form.columns) + 4 * len(self.grids))
         fitting = share // max(row_bytes, _SLOTS * slot_bytes)
         self.part_rows = max(1, min(formula.best_rows, fitting))
         self.step = max(1, min(_SLOTS, share // (self.part_rows * slot_bytes)))
@@ -216,6 +226,9 @@ class ExactEngine:
         square = np.reshape([form.square for form in forms], shape) @ np.square(slopes)
         linear = np.reshape([form.linear for form in forms], shape) @ slopes
         sums = np.zeros((len(forms), len(self.grids), n_rows))
+        if self.closed_form is not None:
+            self.closed_form.add_quadratics(part.matrix, square, linear, sums)
+            return sums.transpose(0, 2, 1)
         own = np.ascontiguousarray(part.own[:, -square.shape[2] :])
         for f in range(len(self.grids)):
             for mean, mean_square in self._moments(part, f, own):
@@ -224,12 +237,6 @@ class ExactEngine:
 
     def _moments(self, part: _Part, f: int, own: Array) -> Iterator[tuple[Array, Array]]:
         """Give shares of the weighted sums ``(rows, outputs)`` of the change and of its square."""
-        is_plain = self.link is links.IDENTITY and not self.formula.head.jumps
-        if isinstance(self.formula, Linear) and is_plain and not self.replacement.per_row:
-            columns, values = self.grids[f]
-            weights = self.replacement.grids[f].weights
-            yield self.formula.moments(columns, part.matrix[:, columns], values, weights)
-            return
         for move, weights, differs in self._moves(part, f):
             raw, unsure = self.formula.moved(part.state, move)
             flat = Scores(raw.reshape(differs.size, -1), None if unsure is None else unsure.ravel())
@@ -241,7 +248,9 @@ class ExactEngine:
             change = np.ascontiguousarray(linked).reshape(*differs.shape, -1) - own
             change.reshape(differs.size, -1)[np.flatnonzero(~differs)] = 0
             change = change.reshape(len(weights), -1)
-            yield (weights @ change).reshape(own.shape), (weights @ change**2).reshape(own.shape)
+            mean = weights @ change
+            mean_square = weights @ np.square(change, out=change)
+            yield mean.reshape(own.shape), mean_square.reshape(own.shape)
 
 
 def _unscaled(scaler: Any, outputs: Array) -> Array:

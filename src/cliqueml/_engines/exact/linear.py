@@ -4,6 +4,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import scipy.sparse
 
 from cliqueml._engines.exact.formula import (
     Formula,
@@ -44,16 +45,47 @@ class Linear(Formula):
     def moved(self, state: Array, move: Move) -> Scores:
         return Scores(state + times(move.new - move.old, self.weights[move.columns]))
 
-    def moments(
-        self, columns: Array, old: Array, values: Array, shares: Array
-    ) -> tuple[Array, Array]:
-        """Give the mean change ``(rows, scores)`` over a grid, and its mean square, in closed form."""
-        weights = self.weights[columns]
-        # Measuring from one slot keeps a constant column at exactly zero.
-        terms = times(values - values[0], weights)
-        centre = shares @ terms
-        mean = centre - times(old - values[0], weights)
-        return mean, mean**2 + shares @ (terms - centre) ** 2
+
+class ClosedForm:
+    """The mean and the variance of a linear score's change, over each feature's shared grid.
+
+    `grids` holds each feature's columns and their values ``(slots, columns)``, and `shares` the
+    slots' weights. All is measured from the first slot, which keeps a constant column at exactly zero.
+    """
+
+    def __init__(
+        self, weights: Array, grids: list[tuple[Array, Array]], shares: list[Array]
+    ) -> None:
+        self.columns = np.concatenate([columns for columns, _ in grids])
+        self.origins = np.concatenate([values[0] for _, values in grids])
+        self.centres = np.empty((weights.shape[1], len(grids), 1))
+        self.variances = np.empty_like(self.centres)
+        for f, (columns, values) in enumerate(grids):
+            terms = times(values - values[0], weights[columns])
+            centre = shares[f] @ terms
+            self.centres[:, f, 0] = centre
+            self.variances[:, f, 0] = shares[f] @ (terms - centre) ** 2
+        starts = np.cumsum([0, *(len(columns) for columns, _ in grids)])
+        places = np.arange(len(self.columns))
+        #: For each score, ``(features, columns)``: a feature's own weights.
+        self.slopes = [
+            scipy.sparse.csr_array((own, places, starts), shape=(len(grids), len(places)))
+            for own in np.ascontiguousarray(weights[self.columns].T)
+        ]
+
+    def add_quadratics(self, matrix: Array, square: Array, linear: Array, out: Array) -> None:
+        """Add the mean of ``square · d² + linear · d`` to `out` ``(forms, features, rows)``.
+
+        `square` and `linear` are ``(forms, rows, scores)``, and ``d`` is the change in a score.
+        """
+        offsets = matrix.T[self.columns]
+        offsets -= self.origins[:, None]
+        for k, slopes in enumerate(self.slopes):
+            mean = self.centres[k] - slopes @ offsets
+            for form, total in enumerate(out):
+                if square[form, :, k].any():
+                    total += (mean**2 + self.variances[k]) * square[form, :, k].copy()
+                total += mean * linear[form, :, k].copy()
 
 
 def read(model: Any, limits: Limits) -> Linear:

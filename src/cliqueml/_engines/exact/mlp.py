@@ -14,6 +14,7 @@ from cliqueml._engines.exact.formula import (
     logistic,
     times,
 )
+from cliqueml._engines.exact.rectified import sum_maxima
 from cliqueml._messages import Unsupported, show
 from cliqueml._method import links
 from cliqueml._typing import Array
@@ -49,6 +50,8 @@ class Network(Formula):
         widest = max(len(biases) for _, biases in layers)
         self.row_size = 6 * widest
         self.best_rows = int(np.clip(2**16 // widest, 64, 1024))
+        #: With more units after the first layer, a matrix product beats the compiled sum.
+        self.is_shallow = activation == "relu" and len(layers) == 2 and self.n_scores == 1
 
     def _finish(self, sums: Array, first: int) -> Array:
         """Go from the sums that enter layer `first`, which are overwritten, to the raw scores."""
@@ -60,24 +63,38 @@ class Network(Formula):
     def start(self, matrix: Array) -> tuple[Scores, Array]:
         weights, biases = self.layers[0]
         sums = matrix @ weights + biases
-        return Scores(self._finish(sums.copy(), 1)), sums
+        state = np.asfortranarray(sums) if self.is_shallow else sums
+        return Scores(self._finish(sums.copy(), 1)), state
 
     def moved(self, state: Array, move: Move) -> Scores:
         weights = self.layers[0][0][move.columns]
-        rest = state - times(move.old, weights)
+        if self.activation == "relu" and len(self.layers) > 1 and move.slots.shape[1] == 1:
+            return Scores(self._rectified(state, move.old, move.new[:, 0], weights))
+        rest = np.subtract(state, times(move.old, weights), order="C")
         space = np.empty_like(rest)
         raw = np.empty((len(move.slots), len(rest), self.n_scores))
-        if self.activation != "relu" or len(self.layers) == 1 or move.slots.shape[1] > 1:
-            for m, new in enumerate(move.new):
-                raw[m] = self._finish(np.add(rest, times(new, weights), out=space), 1)
-            return Scores(raw)
-        # relu(rest + term) = max(rest, -term) + term, and the last term joins the next biases.
-        terms = times(move.new[:, 0], weights)
+        for m, new in enumerate(move.new):
+            raw[m] = self._finish(np.add(rest, times(new, weights), out=space), 1)
+        return Scores(raw)
+
+    def _rectified(self, state: Array, old: Array, new: Array, weights: Array) -> Array:
+        """Move all rows to each of the `new` values ``(M, columns)``.
+
+        ``relu(rest + term) = max(rest, -term) + term``, and the last term joins the next biases.
+        """
+        terms = times(new, weights)
         following, biases = self.layers[1]
-        for m, (floor, shift) in enumerate(zip(-terms, terms @ following + biases, strict=True)):
+        shifts = terms @ following + biases
+        if self.is_shallow:
+            rest = state.T - times(weights.T, old.T)
+            return np.asarray((sum_maxima(rest, -terms, following[:, 0]) + shifts)[..., None])
+        rest = state - times(old, weights)
+        space = np.empty_like(rest)
+        raw = np.empty((len(new), len(rest), self.n_scores))
+        for m, (floor, shift) in enumerate(zip(-terms, shifts, strict=True)):
             space[:] = floor  # A maximum is slower when it broadcasts.
             raw[m] = self._finish(np.maximum(rest, space, out=space) @ following + shift, 2)
-        return Scores(raw)
+        return raw
 
 
 def read(model: Any, limits: Limits) -> Network:

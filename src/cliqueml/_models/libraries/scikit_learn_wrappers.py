@@ -110,7 +110,17 @@ def _calibrated(model: Any, scale: Scale) -> Recipe:
     parts = [Part(one.estimator, _first_scale(one.estimator, methods)) for one in members]
     if any(len(part.model.classes_) < min(3, len(model.classes_)) for part in parts):
         raise Unsupported("a calibrated part saw too few of the classes")
-    return Recipe(parts, partial(_calibrate, members, parts), has_steps(model))
+    combine = partial(_calibrate, members, parts)
+    if len(model.classes_) == 2 and all(one.method == "isotonic" for one in members):
+        gain = max(_steepest(one.calibrators[0]) for one in members)
+        return Recipe(parts, combine, has_steps=True, gain=gain)
+    return Recipe(parts, combine, has_steps(model))
+
+
+def _steepest(isotonic: Any) -> float:
+    """Give the largest slope of the lines that join an isotonic fit's knots."""
+    slopes = np.diff(isotonic.y_thresholds_) / np.diff(isotonic.X_thresholds_)
+    return float(np.abs(slopes).max(initial=0))
 
 
 def _calibrate(members: list[Any], parts: list[Part], outputs: Sequence[Array]) -> Array:
