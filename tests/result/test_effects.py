@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
+from matplotlib.figure import Figure
 from sklearn import ensemble, linear_model, svm
 from sklearn.model_selection import cross_val_predict
 
@@ -248,6 +249,18 @@ def test_plots_draw_the_effects():
     assert f"{exp.predictions[5]:.3g}" in importance.get_title("left")
     tiles = cq.plot.pixels(exp, row=5, what="effects").images[0].get_array()
     np.testing.assert_array_equal(tiles.compressed(), exp.effects[5])
+
+
+@pytest.mark.parametrize(("inches", "n_panels"), [(4, 1), (6.4, 1), (10, 2)])
+def test_a_row_shows_its_effects_in_the_room_that_it_is_given(inches, n_panels):
+    exp = cq.explain("linear", *cq.datasets.interaction())
+    figure = Figure((inches, 4))
+    cq.plot.row(exp, 5, ax=figure.subplots())
+    assert len(figure.axes) == n_panels
+    written = [
+        float(text.get_text().replace("\N{MINUS SIGN}", "-")) for text in figure.axes[-1].texts
+    ]
+    np.testing.assert_allclose(written, exp.top(5, by="size").effect, rtol=0.01)
 
 
 def test_the_command_writes_effects_and_directions(capsys):

@@ -14,6 +14,11 @@ from cliqueml._result.words import outcome_sentence, row_title
 from cliqueml.plot import _style as style
 from cliqueml.plot._fonts import with_fonts
 
+#: Inches. In a caller's axes that are narrower, the labels of two panels would run together.
+_ROOM_FOR_TWO = 6.0
+#: Characters of the title that fit in an inch.
+_TITLE_DENSITY = 12
+
 
 @with_fonts
 def row(
@@ -33,7 +38,8 @@ def row(
     by : {"size", "effect", "importance"}, default="size"
         Their order, as in `Explanation.top`.
     ax : Axes, optional
-        It holds the importance, and gives half of its room to the effects.
+        It holds the importance, and gives half of its room to the effects. If it is narrow, they
+        are written beside the bars instead.
     """
     contents = contents_of(explanation)
     top = explanation.top(row, k, by)
@@ -43,18 +49,27 @@ def row(
         for name, value in top.value.items()
     )
     has_effects = contents.effects is not None
+    inches = None if ax is None else ax.bbox.width / ax.figure.dpi
+    is_narrow = inches is not None and inches < _ROOM_FOR_TWO
     ax = style.list_axes(ax, labels, 8.6 if has_effects else 6.4, margin=1.9)
     colours = [style.BLUE if value >= 0 else style.ORANGE for value in top.importance]
-    ax.barh(range(len(top)), top.importance, height=0.7, color=colours, xerr=top.get("stderr"))
+    bars = ax.barh(
+        range(len(top)), top.importance, height=0.7, color=colours, xerr=top.get("stderr")
+    )
     style.zero_line(ax, vertical=True)
     ax.set_xlabel(style.text(style.importance_label(contents), 36))
     ax.locator_params(axis="x", nbins=4)
     heading = [row_title(contents, i)]
     if has_effects:
         heading.append(outcome_sentence(contents, i))
-    title = ax.set_title("\n".join(style.text(line, 72) for line in heading), loc="left")
+    width = max(24, int(_TITLE_DENSITY * inches)) if inches and is_narrow else 72
+    title = ax.set_title("\n".join(style.text(line, width) for line in heading), loc="left")
     title.set_fontsize(11)
-    last = _draw_effects(ax, contents, i, top, colours) if has_effects else ax
+    last = ax
+    if has_effects and is_narrow:
+        _write_effects(ax, bars, contents, i, top)
+    elif has_effects:
+        last = _draw_effects(ax, contents, i, top, colours)
     shown = style.share_of(
         len(top), len(contents.names), "pairs" if contents.are_pairs else "features"
     )
@@ -65,6 +80,17 @@ def row(
     elif remarks:
         style.legend(last, [], [], remarks)
     return ax
+
+
+def _write_effects(ax: Axes, bars: Any, contents: Contents, i: int, top: pd.DataFrame) -> None:
+    texts = [pushes.signed_amount(contents, effect) for effect in top.effect]
+    ax.bar_label(bars, texts, padding=3, fontsize=8)
+    low, high = ax.get_xlim()
+    room = 0.5 * (high - low)  # For the labels.
+    ax.set_xlim(low - room * (top.importance < 0).any(), high + room * (top.importance >= 0).any())
+    ax.locator_params(axis="x", nbins=3)
+    name = pushes.output_name(contents, contents.followed[i])
+    ax.set_xlabel(f"{ax.get_xlabel()}\n{style.text(f'Labels: effect on {name}', 42)}")
 
 
 def _draw_effects(ax: Axes, contents: Contents, i: int, top: pd.DataFrame, colours: Any) -> Axes:
