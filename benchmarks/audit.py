@@ -17,6 +17,8 @@ import cliqueml as cq
 from benchmarks.measure import machine, publish, table
 
 FIRST_SEED, SEEDS = 2000, 100
+#: A rate near 5% needs more seeds to be told from one of 8%.
+NULL_SEEDS = 1000
 SLOPES = np.array([1.0, -0.8, 0.6, 0.5, -0.4, 0, 0, 0, 0, 0])
 
 
@@ -71,7 +73,7 @@ def slice_trial(seed: int) -> list[bool]:
 
 
 def drift_trial(seed: int) -> list[float]:
-    """Give whether we and shap name the broken feature (NaN if the loss did not rise), and a false claim."""
+    """Give whether we and shap name the broken feature, or NaN if the loss did not rise."""
     warnings.simplefilter("ignore")
     rng = np.random.default_rng([seed, 1])
     model, train = fitted(rng, False, 0.5)
@@ -79,28 +81,40 @@ def drift_trial(seed: int) -> list[float]:
     name = f"x{rng.integers(5)}"
     damage = [new[name] * 2.5, 0.0, rng.permutation(new[name])][seed % 3]
     broken = new.assign(**{name: new[name].mask(rng.random(400) < 1 / 3, damage)})
-    before, same, after = (
+    before, after = (
         cq.explain_fitted(model, rows, labels, reference=train, n_jobs=1)
-        for rows, labels in ((X, y), (new, new_y), (broken, new_y))
+        for rows, labels in ((X, y), (broken, new_y))
     )
-    is_claimed = np.prod(cq.compare(before, same).loss_interval) > 0
     drift = cq.compare(before, after)
     if drift.loss_interval[0] <= 0:
-        return [np.nan, np.nan, is_claimed]
+        return [np.nan, np.nan]
     explainer = shap.TreeExplainer(
         model, train[:20], model_output="log_loss", feature_perturbation="interventional"
     )
     change = explainer.shap_values(broken, new_y).mean(axis=0) - explainer.shap_values(X, y).mean(
         axis=0
     )
-    return [drift.table.index[0] == name, X.columns[change.argmax()] == name, is_claimed]
+    return [drift.table.index[0] == name, X.columns[change.argmax()] == name]
+
+
+def null_trial(seed: int) -> bool:
+    """Say whether a difference is claimed between two samples of the same data."""
+    warnings.simplefilter("ignore")
+    rng = np.random.default_rng([seed, 1])
+    model, train = fitted(rng, False, 0.5)
+    first, second = (
+        cq.explain_fitted(model, X, signal + 0.5 * error, reference=train, n_jobs=1)
+        for X, signal, error in (draw(rng, 400) for _ in range(2))
+    )
+    return bool(np.prod(cq.compare(first, second).loss_interval) > 0)
 
 
 def main() -> None:
     seeds = range(FIRST_SEED, FIRST_SEED + SEEDS)
     slices = np.mean(Parallel(-1)(delayed(slice_trial)(seed) for seed in seeds), axis=0)
     drifts = np.array(Parallel(-1)(delayed(drift_trial)(seed) for seed in seeds), dtype=float)
-    ours, theirs, claimed = np.nanmean(drifts, axis=0)
+    ours, theirs = np.nanmean(drifts, axis=0)
+    claimed = np.mean(Parallel(-1)(delayed(null_trial)(FIRST_SEED + k) for k in range(NULL_SEEDS)))
     n_rose = np.isfinite(drifts[:, 0]).sum()
     lines = [
         [
@@ -119,7 +133,11 @@ def main() -> None:
             f"{ours:.0%}",
             f"shap's loss mode: {theirs:.0%}",
         ],
-        ["A difference is claimed between two samples of the same data", f"{claimed:.0%}", ""],
+        [
+            f"A difference is claimed between two samples of the same data ({NULL_SEEDS:,} seeds)",
+            f"{claimed:.1%}",
+            "",
+        ],
     ]
     publish(
         "audit.md",
