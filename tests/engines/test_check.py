@@ -131,3 +131,14 @@ def test_the_sample_keeps_the_rarest_rows_with_their_own_answers(n_tasks):
         sample.offer(rows, rarity[rows], {"values": values[rows]})
     assert sorted(sample.rows) == sorted(np.argsort(-rarity)[:200])
     np.testing.assert_array_equal(sample.answers["values"], values[sample.rows])
+
+
+@pytest.mark.parametrize("value", [np.nan, np.inf])
+def test_a_leaf_that_is_not_finite_is_blamed_on_the_model(value):
+    model, X, y = boosted(0)
+    tree = model.estimators_[0, 0].tree_
+    tree.value[tree.children_left < 0] = value
+    with pytest.raises(ValueError, match="The model returned NaN or infinity"):
+        cq.explain_fitted(model, X, y)
+    with pytest.raises(ValueError, match="leaves hold NaN or infinity"):
+        cq.explain_fitted(model, X, y, engine="trees")

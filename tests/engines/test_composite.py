@@ -2,6 +2,7 @@
 
 import numpy as np
 import pytest
+from sklearn import calibration
 from sklearn import ensemble as en
 from sklearn.base import clone
 from sklearn.calibration import CalibratedClassifierCV as Calibrated
@@ -74,7 +75,11 @@ CASES = {
         "trees",
     ),
     "bagged forests": ("multi-class", en.BaggingClassifier(VOTER, **SEEDED), "trees"),
-    "small bags": ("multi-class", en.BaggingClassifier(VOTER, max_samples=4, **SEEDED), "trees"),
+    "small bags": (
+        "multi-class",
+        en.BaggingClassifier(en.ExtraTreesClassifier(10), max_samples=4, **SEEDED),
+        "trees",
+    ),
     "adaboost": ("binary", en.AdaBoostClassifier(**SEEDED), "trees"),
     "adaboost classes": ("multi-class", en.AdaBoostClassifier(TREE, **SEEDED), "trees"),
     "adaboost of boosters": ("binary", en.AdaBoostClassifier(BOOSTED, **SEEDED), "composite"),
@@ -210,6 +215,29 @@ def test_a_frozen_float32_booster_is_calibrated(method, engine):
     exp = cq.explain_fitted(model, X, y)
     assert exp.engine == engine
     assert_close(exp.values, naive.importance(model, X, y), 1e-4)
+
+
+@pytest.mark.parametrize("method", ["sigmoid", "isotonic", "temperature"])
+@pytest.mark.parametrize("task", ["binary", "multi-class"])
+@pytest.mark.parametrize("library", ["sklearn", "lightgbm", "xgboost"])
+def test_calibration_of_saturated_probabilities_equals_the_twin(library, task, method):
+    if method == "temperature" and not hasattr(calibration, "_TemperatureScaling"):
+        method = "sigmoid"  # Before scikit-learn 1.8.
+    steep = {"n_estimators": 30, "learning_rate": 1.0, "min_child_weight": 1e-9, "n_jobs": 1}
+    if library == "lightgbm":
+        inner = needs(library).LGBMClassifier(min_child_samples=3, verbose=-1, **steep)
+    elif library == "xgboost":
+        inner = needs(library).XGBClassifier(reg_lambda=1e-6, **steep)
+    else:
+        inner = en.RandomForestClassifier(3, random_state=0)
+    inner.fit(*numbers(task, n=150, seed=1))
+    X, y = numbers(task, n=60)
+    assert inner.predict_proba(X).min() < 1e-7
+    model = Calibrated(FrozenEstimator(inner), method=method).fit(X, y)
+    exp = cq.explain_fitted(model, X, y, n_grid=7)
+    assert exp.engine != "predict", exp.settings["fallback"]
+    tolerance = 1e-4 if library == "xgboost" else 1e-7
+    assert_close(exp.values, naive.importance(model, X, y, n_grid=7), tolerance)
 
 
 @pytest.mark.parametrize("grid", ["quantile", "permutation"])

@@ -64,6 +64,9 @@ def pack_nodes(trees: Trees, n_columns: int) -> tuple[Nodes, Array]:
         raise Unsupported(f"the trees hold over {MOST_ITEMS:,} node values or category levels")
     if trees.column.min() < -1 or trees.column.max() >= n_columns:
         raise Unsupported(f"the trees test a column outside 0 to {n_columns - 1}")
+    is_finite = np.isfinite(trees.values)
+    if not (is_finite.all() or is_finite[trees.column < 0].all()):
+        raise Unsupported("some of its leaves hold NaN or infinity")
     tested = np.zeros(n_columns + 1, dtype=bool)
     tested[trees.column] = True
     used = np.flatnonzero(tested[:-1])

@@ -31,6 +31,9 @@ _JUDGED_ROWS = 2000
 _ROWS_PER_POOL = 120
 _MOST_POOLS = 10
 
+#: scikit-learn 1.10 deprecates C for alpha, its inverse.
+_WEAK_PENALTY = {"alpha": 0.01} if hasattr(LogisticRegression(), "alpha") else {"C": 100}
+
 
 class Distribution(ABC):
     #: The parameters ``(rows, ...)`` of the rows that it was fitted on, none from the row itself.
@@ -90,7 +93,7 @@ class Levels(Distribution):
         chances = np.empty((len(codes), len(self.levels)))
         models = []
         for k in range(N_FOLDS):
-            model = LogisticRegression(C=100, max_iter=300, tol=1e-3)
+            model = LogisticRegression(max_iter=300, tol=1e-3, **_WEAK_PENALTY)
             models.append(model.fit(scores[fold != k], codes[fold != k]))
             chances[fold == k] = self._chances(model, scores[fold == k])
         return models, chances

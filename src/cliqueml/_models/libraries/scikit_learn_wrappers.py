@@ -15,9 +15,10 @@ from cliqueml._messages import OtherKind, Unsupported
 from cliqueml._models.anatomy import name_of, package_of
 from cliqueml._models.ensemble import check_known
 from cliqueml._models.parts import Part, Recipe
+from cliqueml._models.steps import unwrap
 from cliqueml._typing import Array, Scale
 
-#: Every parameter of these wrappers, from scikit-learn 1.6 to 1.9.
+#: Every parameter of these wrappers, from scikit-learn 1.6 to 1.10.
 _PARAMETERS = (
     "algorithm", "bootstrap", "bootstrap_features", "check_inverse", "cv", "ensemble", "estimator",
     "estimators", "final_estimator", "flatten_transform", "func", "inverse_func", "learning_rate",
@@ -35,6 +36,16 @@ _SMOOTH_TRANSFORMERS = (
     pre.StandardScaler,
 )
 _SMOOTH_INVERSES = (None, np.exp, np.exp2, np.expm1, np.square, np.sinh, special.expit)
+#: From scikit-learn 1.10, calibration prefers probabilities to margins, and takes their logits.
+_CALIBRATES_LOGITS = hasattr(calibration, "_get_calibration_logits")
+#: Modules whose classifiers give probabilities in double precision, whatever their input.
+_IN_DOUBLE = (
+    "catboost.",
+    "lightgbm.",
+    "sklearn.ensemble._forest",
+    "sklearn.ensemble._hist_gradient_boosting",
+    "sklearn.tree",
+)
 _THRESHOLDS = (model_selection.FixedThresholdClassifier, model_selection.TunedThresholdClassifierCV)
 
 
@@ -106,7 +117,9 @@ def _shares_of_total(shares: Array, if_none: float) -> Array:
 
 def _calibrated(model: Any, scale: Scale) -> Recipe:
     members = model.calibrated_classifiers_
-    methods = ("decision_function", "predict_proba")
+    methods = ["decision_function", "predict_proba"]
+    if _CALIBRATES_LOGITS:
+        methods.reverse()
     parts = [Part(one.estimator, _first_scale(one.estimator, methods)) for one in members]
     if any(len(part.model.classes_) < min(3, len(model.classes_)) for part in parts):
         raise Unsupported("a calibrated part saw too few of the classes")
@@ -123,13 +136,31 @@ def _steepest(isotonic: Any) -> float:
     return float(np.abs(slopes).max(initial=0))
 
 
+def _calibrator_input(method: str, part: Part, output: Array) -> Array:
+    """The logit of a probability near 0 or 1 depends on the precision that the part holds it in.
+
+    Where that is not known, it is NaN, so that the wrapper settles it.
+    """
+    if part.scale == "margin" or method == "isotonic":
+        return output
+    if method == "sigmoid" and not _CALIBRATES_LOGITS:
+        return output
+    if not type(unwrap(part.model)[1]).__module__.startswith(_IN_DOUBLE):
+        output = np.where((output < 1e-6) | (output > 1 - 1e-3), np.nan, output)
+    if not _CALIBRATES_LOGITS:
+        return np.log(output + 1e-12)
+    eps = np.finfo(np.float64).eps
+    clipped = np.clip(output, eps, 1 - eps)
+    return np.asarray(np.log(clipped) if method == "temperature" else special.logit(clipped))
+
+
 def _calibrate(members: list[Any], parts: list[Part], outputs: Sequence[Array]) -> Array:
     n_classes = len(members[0].classes)
     total = np.zeros((n_classes, len(outputs[0]))).T
-    for member, part, scores in zip(members, parts, outputs, strict=True):
+    for member, part, output in zip(members, parts, outputs, strict=True):
+        scores = _calibrator_input(member.method, part, output)
         if member.method == "temperature":
-            logits = scores if part.scale == "margin" else np.log(scores + 1e-12)
-            total += special.softmax(float(member.calibrators[0].beta_) * logits, axis=1)
+            total += special.softmax(float(member.calibrators[0].beta_) * scores, axis=1)
         elif n_classes == 2:
             second = member.calibrators[0].predict(scores[:, 1])
             total[:, 0] += 1 - second
