@@ -131,8 +131,7 @@ def error_rates() -> None:
     publish("regions.md", "found", table(header, found))
 
 
-def main() -> None:
-    error_rates()
+def coverage_and_time() -> None:
     publish(
         "regions.md", "coverage", table(["Interval", "Coverage", "Intervals checked"], coverage())
     )
@@ -145,3 +144,8 @@ def main() -> None:
         f"**{searching / explaining:.2f}** of the time of the `boosting` run that it searches."
     )
     publish("regions.md", "time", text)
+
+
+def main() -> None:
+    error_rates()
+    coverage_and_time()

@@ -16,6 +16,7 @@ from sklearn.neural_network import MLPRegressor
 from sklearn.svm import SVR
 
 import cliqueml as cq
+from benchmarks.cases import use_kernels
 from benchmarks.measure import machine, publish, seconds, table
 
 N_FEATURES = 50
@@ -78,6 +79,7 @@ def contenders(engine: str, model: Any, X: np.ndarray, y: np.ndarray) -> list[An
 
 
 def main() -> None:
+    use_kernels()
     logging.getLogger("shap").setLevel(logging.ERROR)
     rng = np.random.default_rng(0)
     lines = []

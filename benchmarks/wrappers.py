@@ -17,6 +17,7 @@ from sklearn.multiclass import OneVsRestClassifier
 from sklearn.multioutput import MultiOutputRegressor
 
 import cliqueml as cq
+from benchmarks.cases import use_kernels
 from benchmarks.measure import machine, publish, seconds, table
 
 N_ROWS = 1000
@@ -114,6 +115,7 @@ def catboost_rows() -> list[list[str]]:
 
 
 def main() -> None:
+    use_kernels()
     header = ["Model", "Engine", "Time", "Of its bare parts' summed time", "Faster than `predict`"]
     wrapped = table(header, wrapped_rows())
     counters = table(["CatBoost: rows", "Walked", "Batched `predict`", "Faster"], catboost_rows())
