@@ -59,7 +59,7 @@ def main() -> None:
         rows.append([name, "{:,} × {}".format(*data.shape), seconds(total), f"**{outside:.1%}**"])
     model = MLPRegressor(max_iter=3).fit(X[:1000], y[:1000])
     tracemalloc.start()
-    exp = cq.explain_fitted(model, X, y, max_memory="50MB", n_jobs=2)
+    exp = cq.explain_fitted(model, X, y, engine="predict", max_memory="50MB", n_jobs=2)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     allowed = 50e6 + X.nbytes + exp.values.nbytes + exp.effects.nbytes

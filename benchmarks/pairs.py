@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import io
 import warnings
+from contextlib import redirect_stdout
 from itertools import combinations
 from typing import Any
 
@@ -51,11 +53,9 @@ def woodelf_time(model: Any, X: np.ndarray) -> float:
         X, columns=getattr(model, "feature_name_", None) or [f"f{j}" for j in range(X.shape[1])]
     )
     explainer = WoodelfExplainer(model, feature_perturbation="tree_path_dependent")
-    return once(
-        lambda: explainer.shap_interaction_values(
-            rows, as_df=True, exclude_zero_contribution_features=True
-        )
-    )
+    options = {"as_df": True, "exclude_zero_contribution_features": True}
+    with redirect_stdout(io.StringIO()):  # It prints its own timings.
+        return once(lambda: explainer.shap_interaction_values(rows, **options))
 
 
 def shapiq_time(model: Any, X: np.ndarray) -> float:
@@ -79,7 +79,8 @@ def speed_line(name: str, n_features: int) -> list[str]:
         )
     if name != "forest":  # Its tables grow exponentially with depth.
         times["woodelf"] = woodelf_time(model, X)
-    times["shapiq"] = shapiq_time(model, X)
+    if name != "XGBoost":  # shapiq 1.4 fails to read it under pandas 3.
+        times["shapiq"] = shapiq_time(model, X)
     other = min((one for one in times if one != "shap"), key=times.__getitem__)
     cells = [
         f"{'~' * (one != 'woodelf')}{seconds(times[one])} (**{times[one] / ours:,.0f}×**)"

@@ -151,7 +151,7 @@ def draw(runs: list[dict[str, Any]]) -> Iterator[tuple[str, str, Any]]:
     central = (
         KMeans(2, n_init=10, random_state=0).fit_transform(found["phate"][ones]).argmin(axis=0)
     )
-    figure, axes = figures.panels(2, 2, 7, 2.5, width_ratios=[1, 2])
+    figure, axes = figures.panels(2, 2, 8, 3.2, width_ratios=[1, 2])
     for (left, right), row in zip(axes.reshape(2, 2), ones[central], strict=True):
         _image(left, exp.data.iloc[row], "")
         cq.plot.row(exp, int(row), ax=right)

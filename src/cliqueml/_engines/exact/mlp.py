@@ -14,7 +14,6 @@ from cliqueml._engines.exact.formula import (
     logistic,
     times,
 )
-from cliqueml._engines.exact.rectified import sum_maxima
 from cliqueml._messages import Unsupported, show
 from cliqueml._method import links
 from cliqueml._typing import Array
@@ -86,6 +85,8 @@ class Network(Formula):
         following, biases = self.layers[1]
         shifts = terms @ following + biases
         if self.is_shallow:
+            from cliqueml._engines.exact.rectified import sum_maxima  # Loads Numba.
+
             rest = state.T - times(weights.T, old.T)
             return np.asarray((sum_maxima(rest, -terms, following[:, 0]) + shifts)[..., None])
         rest = state - times(old, weights)
