@@ -18,7 +18,10 @@ PAGES = {
 }
 
 
-@pytest.mark.filterwarnings("error::UserWarning", "ignore::cliqueml.CliqueWarning")
+# Dask warns if some other cluster on this machine has taken its port.
+@pytest.mark.filterwarnings(
+    "error::UserWarning", "ignore::cliqueml.CliqueWarning", "ignore:Port 8787 is already in use"
+)
 @pytest.mark.parametrize(
     "page", sorted(name for name, text in PAGES.items() if "```python\n" in text)
 )

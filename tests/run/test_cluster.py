@@ -17,6 +17,7 @@ from cliqueml._cli import main
 from tests.samples import assert_close, encoded, mixed, needs, numbers
 
 distributed = needs("distributed")
+Cluster = needs("cliqueml._workers.cluster").Cluster
 pytestmark = pytest.mark.xdist_group("cluster")
 
 
@@ -26,7 +27,7 @@ def client():
         "n_workers": 2,
         "threads_per_worker": 1,
         "host": "127.0.0.1",
-        "dashboard_address": None,
+        "dashboard_address": "127.0.0.1:0",
     }
     with distributed.LocalCluster(**options) as cluster, distributed.Client(cluster) as client:
         yield client
@@ -98,6 +99,14 @@ def test_an_error_in_the_model_comes_home(client):
         )
 
 
+def test_a_timeout_inside_a_task_is_not_taken_for_a_slow_task(client):
+    def fail():
+        raise TimeoutError("the store did not answer")
+
+    with pytest.raises(TimeoutError, match="the store did not answer"):
+        list(Cluster(client).map(fail, [()]))
+
+
 def test_the_command_takes_a_scheduler(client):
     line = "explain --example interaction --preset linear --out out --scheduler"
     with distributed.get_task_stream(client) as stream:
@@ -127,13 +136,15 @@ def test_killing_a_worker_mid_run_loses_nothing(client, tmp_path):
 
 def own_cluster(n_workers):
     return distributed.LocalCluster(
-        n_workers=n_workers, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
+        n_workers=n_workers, threads_per_worker=1, host="127.0.0.1", dashboard_address="127.0.0.1:0"
     )
 
 
 def test_a_stream_whose_workers_are_all_gone_stops_and_then_resumes(tmp_path, monkeypatch):
     """A worker that is slow to restart, as on a busy machine, is dropped by its cluster."""
     monkeypatch.setattr("cliqueml._workers.cluster._PATIENCE", 0.2)
+    # The worker may end between finishing a task and handing over its result.
+    monkeypatch.setattr(distributed.Future, "done", lambda future: True)
     X, _ = numbers(n=600)
     rows = pd.DataFrame(X).add_prefix("x")
     rows.assign(third=np.arange(600) // 200).to_parquet("in", partition_cols=["third"])

@@ -126,7 +126,7 @@ cq.explain_dataset(joblib.load("model"), *sys.argv[1:], target="y", n_grid=4, n_
 
 def test_dask_workers_need_no_shared_disk(bucket):
     distributed = needs("distributed")
-    options = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": None}
+    options = {"n_workers": 2, "threads_per_worker": 1, "dashboard_address": "127.0.0.1:0"}
     with (
         distributed.LocalCluster(host="127.0.0.1", **options) as cluster,
         distributed.Client(cluster) as client,

@@ -54,8 +54,9 @@ class Cluster:
                     )
                 if not futures:
                     return
-                self._wait_for(futures[0])
-                yield futures.popleft().result()
+                result = self._result_of(futures[0])
+                futures.popleft()
+                yield result
         except KilledWorker as error:
             raise RuntimeError(
                 "A task ended every worker that tried it, most often for lack of memory. Give the "
@@ -65,13 +66,21 @@ class Cluster:
             if futures:
                 self.client.cancel(list(futures))
 
-    def _wait_for(self, future: Any) -> None:
-        """Dask waits without a word for workers, even for those that will never come back."""
+    def _result_of(self, future: Any) -> Any:
+        """Dask waits without a word for workers, even for those that will never come back.
+
+        It does so for a finished task too, if its worker ends before the result is fetched.
+        """
         warned = False
-        while not future.done():
+        patience = _PATIENCE
+        while True:
             with suppress(TimeoutError):
-                future.exception(timeout=_PATIENCE)
-            if future.done() or self.client.nthreads():
+                return future.result(timeout=patience)
+            if future.status == "error":  # The task itself may have raised a TimeoutError.
+                return future.result()
+            if self.client.nthreads():
+                if future.done():  # A large result may need longer to arrive.
+                    patience *= 2
                 continue
             cluster = self.client.cluster
             is_fixed = isinstance(cluster, LocalCluster) and not getattr(cluster, "_adaptive", None)
