@@ -187,7 +187,7 @@ def test_wrappers_behind_a_pipeline_equal_the_twin(name):
     assert_close(exp.values, naive.out_of_fold(folds, X, y, n_grid=5))
 
 
-def test_only_the_log_loss_asks_the_model_about_rows_on_an_isotonic_knot(monkeypatch):
+def test_rows_on_an_isotonic_knot_go_to_the_model_for_log_loss_but_not_brier(monkeypatch):
     X, _ = numbers("binary", n=300, seed=1)
     forest = en.RandomForestClassifier(10, random_state=0)
     model = Calibrated(forest, cv=2, method="isotonic").fit(X, X[:, 0] > 0)

@@ -110,7 +110,9 @@ def _sweep_with(plan: Plan, engines: Engines, workers: Workers) -> SweepResult:
         for (fold, job, rows), answers in zip(tasks, results, strict=True):
             rarity = answers.pop("rarity")
             if not ENGINES[engines.name].calls_model:
-                _, sample = samples.setdefault(id(fold), (job, Sample(len(fold.test_rows))))
+                if id(fold) not in samples:
+                    samples[id(fold)] = (job, Sample(len(fold.test_rows)))
+                _, sample = samples[id(fold)]
                 sample.offer(rows, rarity, answers)
             for name, answer in answers.items():
                 means[name] = means.get(name) or RowMeans(n_rows, with_stderr=name == "values")

@@ -47,7 +47,7 @@ class Threads:
         # scikit-learn swaps the warning filters from each thread, and can leave the wrong ones.
         with warnings.catch_warnings(), one_native_thread() if self.limit else nullcontext():
             warnings.filterwarnings("ignore", r"\d+ tasks .* (successfully executed|still being)")
-            # It takes filters that another thread has just emptied for a misuse of its helpers.
+            # scikit-learn warns of misuse if another thread has just emptied the filters.
             warnings.filterwarnings("ignore", "`sklearn.utils.parallel.delayed` should be used")
             yield from pool(
                 joblib.delayed(run_task)(config, self.limit, function, *t) for t in tasks

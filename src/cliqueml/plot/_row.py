@@ -1,5 +1,6 @@
 """One row, explained."""
 
+import math
 from typing import Any
 
 import pandas as pd
@@ -49,8 +50,8 @@ def row(
         for name, value in top.value.items()
     )
     has_effects = contents.effects is not None
-    inches = None if ax is None else ax.bbox.width / ax.figure.dpi
-    is_narrow = inches is not None and inches < _ROOM_FOR_TWO
+    inches = math.inf if ax is None else ax.bbox.width / ax.figure.dpi
+    is_narrow = inches < _ROOM_FOR_TWO
     ax = style.list_axes(ax, labels, 8.6 if has_effects else 6.4, margin=1.9)
     colours = [style.BLUE if value >= 0 else style.ORANGE for value in top.importance]
     bars = ax.barh(
@@ -62,7 +63,7 @@ def row(
     heading = [row_title(contents, i)]
     if has_effects:
         heading.append(outcome_sentence(contents, i))
-    width = max(24, int(_TITLE_DENSITY * inches)) if inches and is_narrow else 72
+    width = max(24, int(_TITLE_DENSITY * inches)) if is_narrow else 72
     title = ax.set_title("\n".join(style.text(line, width) for line in heading), loc="left")
     title.set_fontsize(11)
     last = ax
@@ -83,8 +84,7 @@ def row(
 
 
 def _write_effects(ax: Axes, bars: Any, contents: Contents, i: int, top: pd.DataFrame) -> None:
-    texts = [pushes.signed_amount(contents, effect) for effect in top.effect]
-    ax.bar_label(bars, texts, padding=3, fontsize=8)
+    _label_with_effects(ax, bars, contents, top)
     low, high = ax.get_xlim()
     room = 0.5 * (high - low)  # For the labels.
     ax.set_xlim(low - room * (top.importance < 0).any(), high + room * (top.importance >= 0).any())
@@ -106,8 +106,7 @@ def _draw_effects(ax: Axes, contents: Contents, i: int, top: pd.DataFrame, colou
     style.axes(beside).spines["left"].set_visible(False)
     beside.tick_params(axis="y", length=0, labelleft=False)
     bars = beside.barh(range(len(top)), top.effect, height=0.7, color=colours)
-    texts = [pushes.signed_amount(contents, effect) for effect in top.effect]
-    beside.bar_label(bars, texts, padding=3, fontsize=8)
+    _label_with_effects(beside, bars, contents, top)
     reach = top.effect.abs().max() or 1
     room = 0.7 * reach  # For the labels.
     low = top.effect.min() - room if (top.effect < 0).any() else 0
@@ -117,6 +116,11 @@ def _draw_effects(ax: Axes, contents: Contents, i: int, top: pd.DataFrame, colou
     name = pushes.output_name(contents, contents.followed[i])
     beside.set_xlabel(style.text(f"Effect on {name}", 36))
     return beside
+
+
+def _label_with_effects(ax: Axes, bars: Any, contents: Contents, top: pd.DataFrame) -> None:
+    texts = [pushes.signed_amount(contents, effect) for effect in top.effect]
+    ax.bar_label(bars, texts, padding=3, fontsize=8)
 
 
 def _short(value: Any) -> str:

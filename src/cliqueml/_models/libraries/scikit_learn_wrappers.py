@@ -123,11 +123,10 @@ def _calibrated(model: Any, scale: Scale) -> Recipe:
     parts = [Part(one.estimator, _first_scale(one.estimator, methods)) for one in members]
     if any(len(part.model.classes_) < min(3, len(model.classes_)) for part in parts):
         raise Unsupported("a calibrated part saw too few of the classes")
-    combine = partial(_calibrate, members, parts)
+    gain = np.inf
     if len(model.classes_) == 2 and all(one.method == "isotonic" for one in members):
         gain = max(_steepest(one.calibrators[0]) for one in members)
-        return Recipe(parts, combine, has_steps=True, gain=gain)
-    return Recipe(parts, combine, has_steps(model))
+    return Recipe(parts, partial(_calibrate, members, parts), has_steps(model), gain=gain)
 
 
 def _steepest(isotonic: Any) -> float:
