@@ -16,7 +16,7 @@ from sklearn.model_selection import KFold
 import cliqueml as cq
 from benchmarks.cases import use_kernels
 from benchmarks.measure import best_times, machine, once, publish, seconds, table
-from cliqueml._models.presets import Preset
+from cliqueml._models.fitting.presets import Preset
 
 FIRST_SEED, SEEDS, ROWS = 1000, 100, 400
 #: The presets, with fewer trees so that a hundred seeds finish in minutes.

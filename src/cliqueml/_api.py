@@ -9,9 +9,9 @@ import pandas as pd
 from cliqueml._data.dataset import gather
 from cliqueml._explained import explained
 from cliqueml._messages import check_integer, show
+from cliqueml._models.fitting.presets import Preset
 from cliqueml._models.fold_models import FoldModels
 from cliqueml._models.held_out import hold_out_all, hold_out_folds
-from cliqueml._models.presets import Preset
 from cliqueml._result.curves import Curves
 from cliqueml._result.explanation import Explanation
 from cliqueml._run import limits

@@ -8,7 +8,9 @@ import sys
 import numpy as np
 import pytest
 
-from cliqueml._engines.trees import allowance, compiler, kernel
+from cliqueml._engines import compiler
+from cliqueml._engines.trees import allowance
+from cliqueml._engines.trees import walk as kernel
 from cliqueml._engines.trees.nodes import to_keys
 from tests.engines.test_slots import NAN, build, goes_left, plan_for, stumps
 

@@ -8,7 +8,7 @@ import pytest
 from cliqueml._engines.trees.nodes import pack_nodes, to_keys
 from cliqueml._engines.trees.slots import first_run, plan_slots, split_slots
 from cliqueml._messages import Unsupported
-from cliqueml._models.ensemble import Trees
+from cliqueml._models.reading.ensemble import Trees
 
 NAN = np.nan
 

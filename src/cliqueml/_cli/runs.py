@@ -13,8 +13,8 @@ import cliqueml as cq
 from cliqueml._cli.flags import FileFlags, FitFlags, ModelFlags, SweepFlags
 from cliqueml._files.tables import Reading, check_names, read_table
 from cliqueml._method.pairs import IfCheap
-from cliqueml._models.columns import trained_names
-from cliqueml._models.presets import Preset
+from cliqueml._models.calling.columns import trained_names
+from cliqueml._models.fitting.presets import Preset
 from cliqueml._stream.folder import SAMPLE
 from cliqueml._stream.partitions import Expected
 from cliqueml._stream.reader import first_row, to_frame

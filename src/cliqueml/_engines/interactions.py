@@ -9,8 +9,8 @@ import numpy as np
 from cliqueml._data.table import Swaps
 from cliqueml._engines.base import Block
 from cliqueml._method.grids import Grid
-from cliqueml._models.additive import AdditiveScale
-from cliqueml._models.predictor import Predictor
+from cliqueml._models.calling.additive import AdditiveScale
+from cliqueml._models.calling.predictor import Predictor
 from cliqueml._typing import Array
 
 

@@ -11,7 +11,7 @@ from cliqueml._method.losses import Loss
 from cliqueml._method.offsets import Shift
 from cliqueml._method.reducers import Outputs, reduce_outputs
 from cliqueml._method.replacements import Replacement
-from cliqueml._models.predictor import Predictor
+from cliqueml._models.calling.predictor import Predictor
 from cliqueml._typing import Array
 
 

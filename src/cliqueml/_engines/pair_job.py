@@ -11,7 +11,7 @@ from cliqueml._engines.job import FoldJob
 from cliqueml._messages import Mismatch
 from cliqueml._method.losses import DEVIANCES
 from cliqueml._method.reducers import Changes, Outputs
-from cliqueml._models.additive import AdditiveScale
+from cliqueml._models.calling.additive import AdditiveScale
 from cliqueml._typing import Array
 
 #: An interaction this small beside the scores is what rounding leaves of a true zero.

@@ -7,9 +7,9 @@ import numpy as np
 
 from cliqueml._data.table import Swaps, Table
 from cliqueml._engines.base import Block, Setup
-from cliqueml._engines.blame import Predict, blame_grid, blame_rows
+from cliqueml._engines.failures import Predict, error_in_grid, error_in_rows
 from cliqueml._method.reducers import Changes, Outputs
-from cliqueml._models.predictor import Predictor
+from cliqueml._models.calling.predictor import Predictor
 from cliqueml._typing import Array
 
 #: Larger batches fall out of the processor's cache, and gain nothing.
@@ -60,7 +60,9 @@ class PredictEngine:
                 batch = staged.batch(everyone, {})
                 decision = self.predictor.predict(batch, block.rows, as_labels=True)
         except Exception as error:
-            raise blame_rows(self.where, self.replacement.grids, block, predict, error) from error
+            raise error_in_rows(
+                self.where, self.replacement.grids, block, predict, error
+            ) from error
         yield Outputs(everyone, own, self._changes(block, predict), decision=decision)
 
     def _changes(self, block: Block, predict: Predict) -> Iterator[Changes]:
@@ -82,5 +84,5 @@ class PredictEngine:
                 try:
                     outputs = predict(rows, grid.swaps(slots))
                 except Exception as error:
-                    raise blame_grid(self.where, grid, rows, slots, predict, error) from error
+                    raise error_in_grid(self.where, grid, rows, slots, predict, error) from error
                 yield Changes(slice(f, f + 1), rows, rows, slots, slots + 1, weights, *outputs)

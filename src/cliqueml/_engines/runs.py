@@ -10,7 +10,7 @@ from cliqueml._engines.base import Block, Setup, model_may_refuse
 from cliqueml._engines.predict import batch_rows
 from cliqueml._method.reducers import Changes
 from cliqueml._method.replacements import Replacement
-from cliqueml._models.predictor import Predictor
+from cliqueml._models.calling.predictor import Predictor
 from cliqueml._typing import Array, Scale
 
 

@@ -13,7 +13,7 @@ import pandas as pd
 from cliqueml._data.table import Table
 from cliqueml._method.folds import Split, check_splits
 from cliqueml._method.tasks import Task
-from cliqueml._models.adapt import check_fitted, ready_to_predict
+from cliqueml._models.calling.adapt import check_fitted, ready_to_predict
 from cliqueml._typing import Array, FitSettings
 
 

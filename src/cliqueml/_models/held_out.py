@@ -13,24 +13,24 @@ from cliqueml._method.folds import check_splits
 from cliqueml._method.losses import loss_parameter
 from cliqueml._method.offsets import Shift
 from cliqueml._method.tasks import Target, make_target, stated_task
-from cliqueml._models.adapt import adapt_fitted, check_fitted, ready_to_predict
-from cliqueml._models.anatomy import final_step, name_of
-from cliqueml._models.columns import match_columns
-from cliqueml._models.estimators import EstimatorPredictor
-from cliqueml._models.fold_models import FitRecord, FoldModels, column_fingerprints, fingerprint
-from cliqueml._models.libraries import library_of
-from cliqueml._models.offsets import shift_of
-from cliqueml._models.out_of_bag import OutOfBagPredictor
-from cliqueml._models.own_loss import several_quantiles
-from cliqueml._models.predictor import Predictor
-from cliqueml._models.steps import unwrap
-from cliqueml._models.survival import (
+from cliqueml._models.calling.adapt import adapt_fitted, check_fitted, ready_to_predict
+from cliqueml._models.calling.columns import match_columns
+from cliqueml._models.calling.estimators import EstimatorPredictor
+from cliqueml._models.calling.offsets import shift_of
+from cliqueml._models.calling.out_of_bag import OutOfBagPredictor
+from cliqueml._models.calling.own_loss import several_quantiles
+from cliqueml._models.calling.predictor import Predictor
+from cliqueml._models.calling.survival import (
     BaselineRows,
     SurvivalPredictor,
     horizon_for,
     is_survival,
     outcomes_of,
 )
+from cliqueml._models.fold_models import FitRecord, FoldModels, column_fingerprints, fingerprint
+from cliqueml._models.libraries import library_of
+from cliqueml._models.nesting import final_step, name_of
+from cliqueml._models.steps import unwrap
 from cliqueml._typing import Array, FitSettings, LossLike
 
 _OTHER_ROWS = (
@@ -117,7 +117,7 @@ def _shift(predictor: Predictor, data: Dataset, loss: LossLike) -> Shift | None:
     if data.offset is not None:
         return shift_of(predictor, loss, data.offset)
     final = unwrap(predictor.model)[1]
-    if data.y is not None and library_of(final).needs_offset(final):
+    if data.y is not None and library_of(final).objectives.needs_offset(final):
         raise ValueError(
             "This model was fitted with an offset or exposure, which its predict leaves out for "
             "new rows. Pass offset=, with the logarithm of any exposure."

@@ -7,8 +7,8 @@ from sklearn.frozen import FrozenEstimator
 from sklearn.pipeline import Pipeline
 
 from cliqueml._messages import OtherKind, Unsupported
-from cliqueml._models.anatomy import is_search, name_of, package_of
 from cliqueml._models.labels import NumberedClasses
+from cliqueml._models.nesting import is_search, name_of, package_of
 
 
 def wrappers(model: Any) -> list[Any]:

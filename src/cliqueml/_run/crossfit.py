@@ -22,18 +22,25 @@ from cliqueml._method.tasks import (
     make_target,
     stated_task,
 )
-from cliqueml._models import fitting
-from cliqueml._models.adapt import estimator_task
-from cliqueml._models.anatomy import final_step, is_search
-from cliqueml._models.cloning import check_estimator, check_suits_data, fresh
-from cliqueml._models.fit_arguments import fit_arguments
+from cliqueml._models.calling.adapt import estimator_task
+from cliqueml._models.calling.offsets import NEEDS_LOSS, link_of
+from cliqueml._models.calling.out_of_bag import check_out_of_bag, out_of_bag_votes
+from cliqueml._models.calling.own_loss import several_quantiles, task_of_loss
+from cliqueml._models.calling.survival import check_trainable, horizon_for, is_survival, outcomes_of
+from cliqueml._models.fitting.arguments import fit_arguments
+from cliqueml._models.fitting.cloning import check_estimator, check_suits_data, fresh
+from cliqueml._models.fitting.offsets import offset_in_fit, take_offset, take_weights
+from cliqueml._models.fitting.presets import (
+    PRESETS,
+    Preset,
+    coarse_times,
+    make_preset,
+    scale_penalty,
+)
+from cliqueml._models.fitting.training import Training, fit_model, tune
 from cliqueml._models.fold_models import FitRecord, FoldModels, column_fingerprints, fingerprint
 from cliqueml._models.libraries import library_of
-from cliqueml._models.offsets import NEEDS_LOSS, link_of, offset_in_fit, take_offset, take_weights
-from cliqueml._models.out_of_bag import check_out_of_bag, out_of_bag_votes
-from cliqueml._models.own_loss import several_quantiles, task_of_loss
-from cliqueml._models.presets import PRESETS, Preset, coarse_times, make_preset, scale_penalty
-from cliqueml._models.survival import check_trainable, horizon_for, is_survival, outcomes_of
+from cliqueml._models.nesting import final_step, is_search
 from cliqueml._run.options import Resources
 from cliqueml._typing import Array, CrossValidation, FitSettings, LossLike
 from cliqueml._workers import choose_workers
@@ -49,7 +56,7 @@ class FitPlan:
 
     data: Dataset
     estimator: Any
-    training: fitting.Training
+    training: Training
     target: Target
     splits: list[list[Split]]
     out_of_bag: bool
@@ -132,7 +139,7 @@ def plan_fit(
     }
     if preset and preset.params:
         settings["params"] = {key: _plain(value) for key, value in preset.params.items()}
-    training = fitting.Training(table, fitted_labels, target.task, arguments)
+    training = Training(table, fitted_labels, target.task, arguments)
     return FitPlan(data, estimator, training, target, splits, out_of_bag, settings)
 
 
@@ -168,7 +175,7 @@ def _labels(estimator: Any, data: Dataset, y: Labels, target: Target, coarse: bo
         return labels
     if labels.dtype.kind not in "iuf":
         labels = target.values.reshape(labels.shape)
-    keeps_column = data.y_is_column and library_of(final_step(estimator)[1]).keeps_y_column
+    keeps_column = data.y_is_column and library_of(final_step(estimator)[1]).fitting.keeps_y_column
     return labels[:, None] if keeps_column else labels
 
 
@@ -177,16 +184,16 @@ def _name(cv: Any) -> str:
 
 
 def _fit_task(
-    where: str, estimator: Any, training: fitting.Training, rows: Array, seed: int, n_threads: int
+    where: str, estimator: Any, training: Training, rows: Array, seed: int, n_threads: int
 ) -> Any:
     try:
-        return fitting.fit_model(estimator, training, rows, seed, n_threads)
+        return fit_model(estimator, training, rows, seed, n_threads)
     except (TypeError, ValueError) as error:
         cause = first_line(error).rstrip(".")
         raise ValueError(f"Fitting {where} failed: {cause}.{_hint(cause, training)}") from error
 
 
-def _hint(cause: str, training: fitting.Training) -> str:
+def _hint(cause: str, training: Training) -> str:
     table = training.table
     if "NaN" in cause:
         return " Add an imputer to the pipeline, or use a preset such as 'forest'."
@@ -208,7 +215,7 @@ def fit_folds(plan: FitPlan, resources: Resources, refit: bool = False) -> FoldM
     if is_search(estimator):
         (seed,) = resources.seeds("search", 1)
         task = (estimator, training, data.groups, seed, workers.threads_per_fit(1))
-        (best_params,) = workers.map(fitting.tune, [task])
+        (best_params,) = workers.map(tune, [task])
         estimator = fresh(fresh(plan.inner).set_params(**best_params))
     splits = [split for repeat in plan.splits for split in repeat]
     jobs = [(f"fold {k}", train) for repeat in plan.splits for k, (train, _) in enumerate(repeat)]

@@ -11,8 +11,8 @@ import numpy as np
 from cliqueml._data.table import evenly_spaced
 from cliqueml._messages import Mismatch, Unsupported, listing
 from cliqueml._method.grids import Grid
+from cliqueml._models.calling.predictor import to_matrix
 from cliqueml._models.held_out import Fold, HeldOut
-from cliqueml._models.predictor import to_matrix
 from cliqueml._typing import Array, ConditionalFit, Score
 
 #: Below this many rows, a poor score or a high correlation is no surprise.

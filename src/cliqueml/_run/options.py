@@ -14,7 +14,7 @@ from cliqueml._messages import check_choice, check_integer, show
 from cliqueml._method.losses import loss_name
 from cliqueml._method.pairs import IfCheap
 from cliqueml._method.replacements import GRIDS, Replacement, grid_kind
-from cliqueml._models.anatomy import inherits
+from cliqueml._models.nesting import inherits
 from cliqueml._typing import FeatureGroups, Features, GridLike, LossLike, Seed
 
 MAX_N_GRID = 10_000

@@ -13,7 +13,7 @@ from cliqueml._engines.pair_job import PairJob, check_pair, pair_answers, pair_t
 from cliqueml._engines.predict import batch_rows
 from cliqueml._messages import Unsupported
 from cliqueml._method.pairs import IfCheap, all_pairs, beyond_main_effects, coarse, resolve_pairs
-from cliqueml._models.additive import additive_scale
+from cliqueml._models.calling.additive import additive_scale
 from cliqueml._run import limits
 from cliqueml._run.averages import RowMeans
 from cliqueml._run.plan import Plan

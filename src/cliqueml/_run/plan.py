@@ -17,11 +17,11 @@ from cliqueml._method.losses import Loss, survival_loss
 from cliqueml._method.pairs import IfCheap, resolve_pairs
 from cliqueml._method.replacements import Replacement, build_replacement
 from cliqueml._method.tasks import Target
-from cliqueml._models.cloning import will_give_probabilities
+from cliqueml._models.calling.own_loss import choose_loss, several_quantiles
+from cliqueml._models.calling.predictor import Predictor
+from cliqueml._models.calling.scales import choose_scale
+from cliqueml._models.fitting.cloning import will_give_probabilities
 from cliqueml._models.held_out import HeldOut, hold_out_folds
-from cliqueml._models.own_loss import choose_loss, several_quantiles
-from cliqueml._models.predictor import Predictor
-from cliqueml._models.scales import choose_scale
 from cliqueml._run import limits
 from cliqueml._run.crossfit import FitPlan, fit_folds
 from cliqueml._run.options import Resources, SweepOptions

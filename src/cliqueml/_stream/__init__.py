@@ -17,10 +17,10 @@ from cliqueml._explained import explained
 from cliqueml._messages import Unsupported, listing, show, suggestion
 from cliqueml._method.reducers import FIT_MEASURES
 from cliqueml._method.tasks import stated_task
-from cliqueml._models.adapt import check_fitted
-from cliqueml._models.columns import trained_names
+from cliqueml._models.calling.adapt import check_fitted
+from cliqueml._models.calling.columns import trained_names
+from cliqueml._models.calling.survival import is_survival
 from cliqueml._models.held_out import hold_out_all, with_other_rows
-from cliqueml._models.survival import is_survival
 from cliqueml._result.csv import csv_bytes
 from cliqueml._result.explanation import Explanation
 from cliqueml._run import limits

@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from cliqueml._data.dataset import Dataset
 from cliqueml._data.inputs import as_table, match_reference
-from cliqueml._models.columns import match_columns, trained_levels, trained_names
+from cliqueml._models.calling.columns import match_columns, trained_levels, trained_names
 from cliqueml._models.held_out import HeldOut, hold_out_all, with_other_rows
 from cliqueml._models.libraries import estimator_type
 from cliqueml._run.options import Resources

@@ -13,9 +13,9 @@ from cliqueml._engines.runs import Lines, Runs, near_ties, settle, settle_rows
 from cliqueml._messages import Unsupported
 from cliqueml._method.reducers import Outputs
 from cliqueml._models.libraries.scikit_learn_wrappers import check_wrapper, declared_parts
-from cliqueml._models.parts import Part, Recipe
+from cliqueml._models.reading.combination import Combination, Component
+from cliqueml._models.reading.wrapped import part_predictor, read_combination
 from cliqueml._models.steps import check_unpatched, unwrap
-from cliqueml._models.wrapped import part_predictor, read_recipe
 from cliqueml._typing import Array
 
 #: How much a wrapper may magnify its parts' rounding before its own predict is asked.
@@ -29,7 +29,7 @@ def check_parts(model: Any, is_fast: Callable[[Any], bool]) -> None:
     check_unpatched(model)
     steps, final = unwrap(model)
     check_wrapper(final)
-    parts = [Part(part, "prediction").behind(steps) for part in declared_parts(final)]
+    parts = [Component(part, "prediction").behind(steps) for part in declared_parts(final)]
     if parts and not any(map(is_fast, parts)):
         raise Unsupported(_NO_FAST_PART)
 
@@ -38,14 +38,14 @@ class CompositeEngine:
     def __init__(self, setup: Setup, engine_for: Callable[[Setup], Engine]) -> None:
         self.setup = setup
         self.predictor = setup.fold.predictor
-        self.recipe = read_recipe(self.predictor, setup.scale)
+        self.combination = read_combination(self.predictor, setup.scale)
         self.labels = (
-            read_recipe(self.predictor, "label") if self.predictor.task.categorical else None
+            read_combination(self.predictor, "label") if self.predictor.task.categorical else None
         )
         if self.labels and not setup.with_labels:  # Only the own rows' labels count then.
-            is_free = set(map(_key, self.labels.parts)) <= set(map(_key, self.recipe.parts))
+            is_free = set(map(_key, self.labels.parts)) <= set(map(_key, self.combination.parts))
             self.labels = self.labels if is_free and self.predictor.decides else None
-        wanted = [*self.recipe.parts, *(self.labels.parts if self.labels else [])]
+        wanted = [*self.combination.parts, *(self.labels.parts if self.labels else [])]
         self.parts = list({_key(part): part for part in wanted}.values())
         setups = [self._setup_of(part) for part in self.parts]
         self.engines = [engine_for(one) for one in setups]
@@ -61,7 +61,7 @@ class CompositeEngine:
         self.first_rows = max(1, setup.task_bytes // (2 * n_slots * self.run_bytes))
         self.most_task_rows = setup.task_bytes // (n_slots * (64 + 24 * self.predictor.n_outputs))
 
-    def _setup_of(self, part: Part) -> Setup:
+    def _setup_of(self, part: Component) -> Setup:
         """Engines take labels from probabilities or margins, where a model has them."""
         predictor = part_predictor(part, unwrap(self.predictor.model)[0], self.predictor)
         scale = part.scale
@@ -131,13 +131,13 @@ class CompositeEngine:
             fitting = self.setup.task_bytes * first // (2 * n_runs * self.run_bytes)
             step = max(self.first_rows, min(fitting, 16 * first))
 
-    def _respond(self, outputs: Sequence[Array], labels: Recipe | None) -> _Answers:
+    def _respond(self, outputs: Sequence[Array], labels: Combination | None) -> _Answers:
         """Give the outputs, any decision, and the rows that only the model can settle."""
         by_part = dict(zip(map(_key, self.parts), outputs, strict=True))
         if self.setup.scale == "label":
-            decision, unsure = self._decide(self.recipe, by_part)
+            decision, unsure = self._decide(self.combination, by_part)
             return decision, decision.copy() if labels else None, unsure
-        scores, unsure = self._combine(self.recipe, by_part)
+        scores, unsure = self._combine(self.combination, by_part)
         if self.setup.scale == "margin":
             scores = self.predictor.align_margins(scores, len(scores))
         else:
@@ -147,37 +147,43 @@ class CompositeEngine:
         decision, tied = self._decide(labels, by_part)
         return scores, decision, unsure | tied
 
-    def _decide(self, recipe: Recipe, by_part: dict[Any, Array]) -> tuple[Array, Array]:
-        scores, unsure = self._combine(recipe, by_part)
+    def _decide(self, combination: Combination, by_part: dict[Any, Array]) -> tuple[Array, Array]:
+        scores, unsure = self._combine(combination, by_part)
         # Whole votes are counted exactly, and the first class wins a tie, as in the wrapper.
-        is_exact = recipe.then is None and all(part.scale == "label" for part in recipe.parts)
+        is_exact = combination.then is None and all(
+            part.scale == "label" for part in combination.parts
+        )
         if not is_exact:
             unsure |= near_ties(self.predictor, scores, self.rounding(scores))
         return self.predictor.align(scores, as_labels=True), unsure
 
-    def _combine(self, recipe: Recipe, by_part: dict[Any, Array]) -> tuple[Array, Array]:
+    def _combine(self, combination: Combination, by_part: dict[Any, Array]) -> tuple[Array, Array]:
         """Where a wrapper has steps, nudge its parts both ways to find the rows that sit on one."""
-        inputs = [by_part[_key(part)] for part in recipe.parts]
+        inputs = [by_part[_key(part)] for part in combination.parts]
         with model_may_refuse(Exception):
-            scores = recipe.combine(inputs)
+            scores = combination.combine(inputs)
             is_odd = ~np.isfinite(scores)
             scores[is_odd] = 0
             zeros_count = self.predictor.task.categorical and self.setup.exact_zeros
-            if recipe.has_steps and (zeros_count or self._may_jump(recipe, inputs, scores)):
-                low, high = (recipe.combine(self._nudged(recipe, inputs, s)) for s in (-1, 1))
+            if combination.has_steps and (
+                zeros_count or self._may_jump(combination, inputs, scores)
+            ):
+                low, high = (
+                    combination.combine(self._nudged(combination, inputs, s)) for s in (-1, 1)
+                )
                 is_odd |= ~(np.abs(high - low) <= self.rounding(scores))
                 if zeros_count:
                     is_odd |= (low == 0) != (high == 0)
         return scores, is_odd @ np.ones(scores.shape[1], dtype=bool)
 
-    def _may_jump(self, recipe: Recipe, inputs: list[Array], scores: Array) -> bool:
+    def _may_jump(self, combination: Combination, inputs: list[Array], scores: Array) -> bool:
         """Say whether nudging the parts could move a score by more than is put down to rounding."""
         widest = 2 * self.tolerance * max(float(np.abs(output).max()) for output in inputs)
-        return not recipe.gain * widest <= self.rounding(scores)
+        return not combination.gain * widest <= self.rounding(scores)
 
-    def _nudged(self, recipe: Recipe, inputs: list[Array], sign: int) -> list[Array]:
+    def _nudged(self, combination: Combination, inputs: list[Array], sign: int) -> list[Array]:
         nudged = []
-        for part, output in zip(recipe.parts, inputs, strict=True):
+        for part, output in zip(combination.parts, inputs, strict=True):
             step = 0 if part.scale == "label" else sign * self.tolerance * np.abs(output).max()
             nudged.append(output + step)
         return nudged
@@ -189,5 +195,5 @@ def _stacked(pieces: list[_Answers]) -> _Answers:
     return np.vstack(outputs), decision, np.concatenate(unsure)
 
 
-def _key(part: Part) -> tuple[int, str, bytes]:
+def _key(part: Component) -> tuple[int, str, bytes]:
     return id(part.model), part.scale, b"" if part.columns is None else part.columns.tobytes()

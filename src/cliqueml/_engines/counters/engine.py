@@ -10,9 +10,9 @@ import scipy.sparse
 
 from cliqueml._data.inputs import as_table
 from cliqueml._engines.base import Block, Setup, model_may_refuse
-from cliqueml._engines.counters import kernel
+from cliqueml._engines.columnwise import layers_of, trace
+from cliqueml._engines.counters import update
 from cliqueml._engines.runs import laid_out, settle, settle_rows
-from cliqueml._engines.trees.columnwise import layers_of, trace
 from cliqueml._engines.trees.model import link_to
 from cliqueml._messages import Unsupported
 from cliqueml._method.reducers import Changes, Outputs
@@ -40,7 +40,7 @@ class CounterEngine:
         self.link = link_to(setup.scale, self.predictor, link, len(model.base), average=False)
         self.base = model.base
         self.nan_is_high = model.nan_is_high
-        self.packed = kernel.pack(model)
+        self.packed = update.pack(model)
         self.noise = _NOISE * np.abs(model.leaves).max()
         self.hashes: dict[str, int] = {}
         sources = np.arange(len(setup.table.names))
@@ -108,12 +108,12 @@ class CounterEngine:
         step = int(np.clip(self.setup.task_bytes // (2 * row_bytes), 1, _WALK_ROWS))
         for rows in np.array_split(everyone, -(-len(everyone) // step)):
             part = block.take(rows)
-            own = kernel.own_state(self.packed, columns[:, rows])
+            own = update.own_state(self.packed, columns[:, rows])
             prediction, decision, tied = self._outputs(self.base + own.scores.T)
             settle_rows(self.setup, part, tied, prediction, decision)
             yield Outputs(rows, prediction, self._changes(part, own), decision=decision)
 
-    def _changes(self, block: Block, own: kernel.State) -> Iterator[Changes]:
+    def _changes(self, block: Block, own: update.State) -> Iterator[Changes]:
         n_rows = len(block.rows)
         raw = self.base + own.scores.T
         for f, owned in enumerate(self.owned):
@@ -121,7 +121,7 @@ class CounterEngine:
             slots, weights = self.setup.replacement.choose(f, block.draws)
             if len(slots) > 1:  # A row's own picks weigh the same. In order, they cross less.
                 slots = np.sort(slots, axis=1)
-            shifts = kernel.shifts(self.packed, own, owned, values[:, slots].transpose(2, 0, 1))
+            shifts = update.shifts(self.packed, own, owned, values[:, slots].transpose(2, 0, 1))
             places, rows = np.nonzero((np.abs(shifts) > self.noise).any(axis=1))
             if len(rows):
                 outputs, decision, tied = self._outputs(raw[rows] + shifts[places, :, rows])

@@ -17,7 +17,7 @@ from cliqueml._engines.predict import batch_rows
 from cliqueml._messages import Unsupported
 from cliqueml._method import links
 from cliqueml._method.reducers import Changes, Outputs, Quadratic
-from cliqueml._models.survival import SurvivalPredictor
+from cliqueml._models.calling.survival import SurvivalPredictor
 from cliqueml._typing import Array
 
 #: Slots evaluated together, if memory allows.
@@ -28,7 +28,7 @@ _TOLERANCE = 1e-9
 
 
 @dataclass(frozen=True)
-class _Part:
+class _Encoded:
     """Some `rows` of a block, with their encoded `matrix`, the formula's `state` and `own` outputs."""
 
     block: Block
@@ -129,7 +129,7 @@ class ExactEngine:
             with_labels = self.with_labels or self.predictor.decides
             own, decision, unsure = self._outputs(scores, with_labels)
             self._settle(block, rows, None, unsure, own, decision)
-            part = _Part(block, rows, matrix, state, own)
+            part = _Encoded(block, rows, matrix, state, own)
             shortcut = partial(self._sum_quadratics, part) if can_sum else None
             yield Outputs(span, own, self._changes(part), shortcut, decision)
 
@@ -191,7 +191,7 @@ class ExactEngine:
             if decision is not None:
                 decision[at] = chosen
 
-    def _moves(self, part: _Part, f: int) -> Iterator[tuple[Move, Array, Array]]:
+    def _moves(self, part: _Encoded, f: int) -> Iterator[tuple[Move, Array, Array]]:
         """Give a few slots at a time, with their weights and where ``(M, rows)`` they change a row."""
         columns, values = self.grids[f]
         if not len(columns):
@@ -204,7 +204,7 @@ class ExactEngine:
             move = Move(columns, old, values, slots[:, chosen].T)
             yield move, weights[chosen], (move.new != old).any(axis=2)
 
-    def _changes(self, part: _Part) -> Iterator[Changes]:
+    def _changes(self, part: _Encoded) -> Iterator[Changes]:
         for f in range(len(self.grids)):
             for move, weights, differs in self._moves(part, f):
                 if not differs.any():
@@ -219,7 +219,7 @@ class ExactEngine:
                 runs = (slots, slots + 1, weights[picks])
                 yield Changes(slice(f, f + 1), rows, rows, *runs, outputs, decision)
 
-    def _sum_quadratics(self, part: _Part, forms: list[Quadratic]) -> Array:
+    def _sum_quadratics(self, part: _Encoded, forms: list[Quadratic]) -> Array:
         slopes = np.array(self.spread.slopes)
         n_rows = len(part.rows)
         shape = (len(forms), n_rows, -1, len(slopes))
@@ -235,7 +235,7 @@ class ExactEngine:
                 sums[:, f] += (square * mean_square + linear * mean).sum(axis=2)
         return sums.transpose(0, 2, 1)
 
-    def _moments(self, part: _Part, f: int, own: Array) -> Iterator[tuple[Array, Array]]:
+    def _moments(self, part: _Encoded, f: int, own: Array) -> Iterator[tuple[Array, Array]]:
         """Give shares of the weighted sums ``(rows, outputs)`` of the change and of its square."""
         for move, weights, differs in self._moves(part, f):
             raw, unsure = self.formula.moved(part.state, move)

@@ -7,8 +7,8 @@ from sklearn.utils import check_array
 
 from cliqueml._data.table import Table
 from cliqueml._engines.base import Setup, model_may_refuse
+from cliqueml._engines.columnwise import layers_of, trace
 from cliqueml._engines.exact.formula import dense
-from cliqueml._engines.trees.columnwise import layers_of, trace
 from cliqueml._messages import Unsupported
 from cliqueml._method.grids import Grid
 from cliqueml._models.steps import transformed

@@ -9,7 +9,7 @@ from cliqueml._engines.exact.formula import Formula, Head, Limits, Move, Scores,
 from cliqueml._engines.exact.known import SUPPORT_VECTOR_MACHINES
 from cliqueml._engines.exact.machines import read_machine
 from cliqueml._messages import Unsupported
-from cliqueml._models.anatomy import name_of, package_of
+from cliqueml._models.nesting import name_of, package_of
 from cliqueml._typing import Array
 
 #: Taking a larger term out of an exponent would leave too few of its digits.

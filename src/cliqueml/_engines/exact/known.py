@@ -4,10 +4,10 @@ import inspect
 from dataclasses import dataclass
 from typing import Any
 
-from cliqueml._engines.trees.columnwise import check_step
+from cliqueml._engines.columnwise import check_step
 from cliqueml._messages import OtherKind, Unsupported, show
-from cliqueml._models.anatomy import inherits, name_of, package_of
-from cliqueml._models.ensemble import check_known
+from cliqueml._models.nesting import inherits, name_of, package_of
+from cliqueml._models.reading.ensemble import check_known
 from cliqueml._models.steps import unwrap, wrappers
 
 SUPPORT_VECTOR_MACHINES = ("SVC", "NuSVC", "SVR", "NuSVR")
@@ -57,7 +57,7 @@ _METHODS = {"predict", "predict_proba", "decision_function"}
 
 
 @dataclass(frozen=True)
-class Parts:
+class Layout:
     """Column-wise `steps`, the `final` estimator, and the `scaler` of its target, if fitted."""
 
     steps: list[Any]
@@ -65,7 +65,7 @@ class Parts:
     scaler: Any
 
 
-def take_apart(family: str, model: Any) -> Parts:
+def take_apart(family: str, model: Any) -> Layout:
     """Refuse a model, fitted or not, that this family's engine cannot run."""
     steps, final = unwrap(model)
     chain = wrappers(model)
@@ -86,7 +86,7 @@ def take_apart(family: str, model: Any) -> Parts:
             raise Unsupported(f"this {name_of(part)} has its predict replaced")
     for step in steps:
         check_step(step)
-    return Parts(steps, final, scaler)
+    return Layout(steps, final, scaler)
 
 
 def members_of(final: Any) -> list[Any]:

@@ -20,7 +20,7 @@ from cliqueml._engines.exact.known import SUPPORT_VECTOR_MACHINES, members_of
 from cliqueml._engines.exact.machines import read_machine
 from cliqueml._messages import Unsupported
 from cliqueml._method import links
-from cliqueml._models.anatomy import name_of
+from cliqueml._models.nesting import name_of
 from cliqueml._typing import Array
 
 _GLM_LINKS = {"IdentityLink": links.IDENTITY, "LogLink": links.EXP}

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cliqueml._engines.trees.compiler import compiled, inlined
+from cliqueml._engines.compiler import compiled, inlined
 from cliqueml._typing import Array
 
 _FARTHEST = 1e300

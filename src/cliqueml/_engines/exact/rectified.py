@@ -2,8 +2,8 @@
 
 import numpy as np
 
+from cliqueml._engines.compiler import compiled
 from cliqueml._engines.trees import allowance
-from cliqueml._engines.trees.compiler import compiled
 from cliqueml._typing import Array
 
 #: NumPy takes this many terms in the time of one of `allowance`'s steps.

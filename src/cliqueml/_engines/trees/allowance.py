@@ -6,7 +6,7 @@ longer than an allowance. Both give the same bits, so the change may come at any
 
 from typing import Any
 
-from cliqueml._engines.trees.compiler import Function, is_cached
+from cliqueml._engines.compiler import Function, is_cached
 
 #: Seconds. Loading cached kernels takes about the first, and compiling many times the second.
 _IF_CACHED = 0.3

@@ -17,11 +17,11 @@ import numpy as np
 from numpy import int64 as i64
 from numpy import uint64 as u
 
+from cliqueml._engines.compiler import Int, compiled, inlined, lowest_bit, subroutine
 from cliqueml._engines.trees import allowance
-from cliqueml._engines.trees.compiler import Int, compiled, inlined, lowest_bit, subroutine
-from cliqueml._engines.trees.kernel import Cover, raise_rarity
 from cliqueml._engines.trees.nodes import Nodes, check_array
 from cliqueml._engines.trees.slots import Pass, first_run, split_slots
+from cliqueml._engines.trees.walk import Cover, raise_rarity
 from cliqueml._typing import Array
 
 WORD = 64

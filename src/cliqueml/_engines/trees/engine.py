@@ -10,11 +10,11 @@ import numpy as np
 
 from cliqueml._data.table import Table
 from cliqueml._engines.base import Block, Setup
+from cliqueml._engines.columnwise import layers_of
 from cliqueml._engines.predict import PredictEngine
 from cliqueml._engines.runs import laid_out
-from cliqueml._engines.trees import allowance, bitsets, kernel, totals, uncompiled
+from cliqueml._engines.trees import allowance, bitsets, totals, uncompiled, walk
 from cliqueml._engines.trees import pairs as pair_kernel
-from cliqueml._engines.trees.columnwise import layers_of
 from cliqueml._engines.trees.model import read_model
 from cliqueml._engines.trees.nodes import pack_nodes, to_keys
 from cliqueml._engines.trees.slots import plan_slots
@@ -50,8 +50,8 @@ class TreeEngine:
         if setup.scale == "margin" and setup.with_labels:
             raise Unsupported("the model has no probabilities to take its labels from")
         grids = self.replacement.grids
-        if len(grids) >= kernel.MOST_FEATURES:
-            raise Unsupported(f"there are over {kernel.MOST_FEATURES - 1:,} features")
+        if len(grids) >= walk.MOST_FEATURES:
+            raise Unsupported(f"there are over {walk.MOST_FEATURES - 1:,} features")
         n_slots = max(len(grid.weights) for grid in grids)
         allowance.spend(len(self.ensemble.trees.column) * (8 + n_slots / 4))
         self.nodes, self.used = pack_nodes(self.ensemble.trees, self.ensemble.n_columns)
@@ -165,7 +165,7 @@ class TreeEngine:
             rows = block.rows[part]
             steps = space[: len(space) // step * len(rows)].reshape(-1, n_scores, len(rows))
             keys = to_keys(matrix[part])
-            cover = kernel.Cover(seen, np.zeros(len(rows)))
+            cover = walk.Cover(seen, np.zeros(len(rows)))
             if with_bitsets:
                 raw, chunks = self._walk_bitsets(keys, rows, cuts, steps, cover)
             else:
@@ -183,14 +183,14 @@ class TreeEngine:
                 yield replace(outputs, rows=rows)
 
     def _walk(
-        self, keys: Array, rows: Array, draws: Array | None, steps: Array, cover: kernel.Cover
+        self, keys: Array, rows: Array, draws: Array | None, steps: Array, cover: walk.Cover
     ) -> tuple[Array, _Chunks]:
         """Give the rows' raw scores and their differences, and fill `cover`."""
         votes = self._votes(rows)
         picks = np.zeros((0, 0, 0), np.int32) if draws is None else self._picks(draws)
         for one in self.slots.passes:
             sums = np.zeros((len(self.ensemble.base), len(rows)))
-            kernel.walk(self.nodes, one, keys, votes, picks, self.start, sums, steps.ravel(), cover)
+            walk.walk(self.nodes, one, keys, votes, picks, self.start, sums, steps.ravel(), cover)
         count = self._count(votes, len(rows))
         own = np.ascontiguousarray(self.ensemble.base + (sums / count).T)
         walked = totals.Differences(steps, self.start, self.weights, self.grid_slot, 1 / count, own)
@@ -206,7 +206,7 @@ class TreeEngine:
         return [bitsets.find_tops(self.nodes, one) for one in self.slots.passes]
 
     def _walk_bitsets(
-        self, keys: Array, rows: Array, cuts: list[int], steps: Array, cover: kernel.Cover
+        self, keys: Array, rows: Array, cuts: list[int], steps: Array, cover: walk.Cover
     ) -> tuple[Array, _Chunks]:
         """Do as `_walk`. Each chunk is walked when it is asked for, into the same `steps`."""
         votes = self._votes(rows)

@@ -11,8 +11,8 @@ import numpy as np
 from cliqueml._engines.base import model_may_refuse
 from cliqueml._messages import Unsupported
 from cliqueml._method import links
-from cliqueml._models.ensemble import Ensemble, Trees
-from cliqueml._models.parts import Recipe
+from cliqueml._models.reading.combination import Combination
+from cliqueml._models.reading.ensemble import Ensemble, Trees
 from cliqueml._typing import Array
 
 #: How much a smooth combination, such as a sigmoid calibrator, may magnify its parts' rounding.
@@ -34,25 +34,25 @@ class Member(Protocol):
     def encode(self, batch: Any, columns: Array) -> Array: ...
 
 
-def join(recipe: Recipe, members: Sequence[Member]) -> Ensemble:
+def join(combination: Combination, members: Sequence[Member]) -> Ensemble:
     """Parts that are linear in their leaves share raw scores. Others keep theirs side by side."""
     ensembles = [member.ensemble for member in members]
     if len({one.trees.values.shape[1] for one in ensembles}) > 1:
         raise Unsupported("the leaves of its parts differ in their number of outputs")
     shapes = {(one.link.slopes, len(one.base)) for one in ensembles}
     is_linear = len(shapes) == 1 and ensembles[0].link.slopes is not None
-    if is_linear and recipe.weights is not None:
-        weights = recipe.weights
+    if is_linear and combination.weights is not None:
+        weights = combination.weights
         starts = np.zeros(len(members), dtype=np.int32)
         base = weights @ np.array([one.base for one in ensembles])
         link = ensembles[0].link
-        link = link if recipe.then is None else link.followed_by(recipe.then)
+        link = link if combination.then is None else link.followed_by(combination.then)
     else:
         weights = np.ones(len(members))
         starts = np.cumsum([0, *(len(one.base) for one in ensembles[:-1])], dtype=np.int32)
         base = np.concatenate([one.base for one in ensembles])
-        link = links.Link(partial(_combined, recipe, [one.link for one in ensembles], starts))
-        link = links.IDENTITY if is_linear and recipe.combine is np.hstack else link
+        link = links.Link(partial(_combined, combination, [one.link for one in ensembles], starts))
+        link = links.IDENTITY if is_linear and combination.combine is np.hstack else link
     used = [_tested_columns(one) for one in ensembles]
     sources = [member.sources[columns] for member, columns in zip(members, used, strict=True)]
     return Ensemble(
@@ -71,10 +71,12 @@ def _tested_columns(ensemble: Ensemble) -> Array:
     return np.flatnonzero(counts[1:])
 
 
-def _combined(recipe: Recipe, own_links: list[links.Link], starts: Array, raw: Array) -> Array:
+def _combined(
+    combination: Combination, own_links: list[links.Link], starts: Array, raw: Array
+) -> Array:
     pairs = zip(own_links, np.split(raw, starts[1:], axis=1), strict=True)
     with model_may_refuse(Exception):
-        outputs = recipe.combine([link(scores) for link, scores in pairs])
+        outputs = combination.combine([link(scores) for link, scores in pairs])
     if not np.isfinite(outputs).all():
         raise Unsupported("it gives NaN or infinity")
     return outputs

@@ -6,20 +6,20 @@ from typing import Any
 import numpy as np
 
 from cliqueml._engines.base import model_may_refuse
-from cliqueml._engines.trees.columnwise import check_step, trace
+from cliqueml._engines.columnwise import check_step, trace
 from cliqueml._engines.trees.joined import join
 from cliqueml._messages import OtherKind, Unsupported
 from cliqueml._method import links
-from cliqueml._models.anatomy import name_of
-from cliqueml._models.ensemble import Ensemble
+from cliqueml._models.calling.predictor import Predictor
+from cliqueml._models.calling.survival import SurvivalPredictor
 from cliqueml._models.libraries import library_of
 from cliqueml._models.libraries import scikit_learn_wrappers as wrappers
 from cliqueml._models.libraries.scikit_learn import bags_single_trees, single_tree_votes
-from cliqueml._models.parts import Part
-from cliqueml._models.predictor import Predictor
+from cliqueml._models.nesting import name_of
+from cliqueml._models.reading.combination import Component
+from cliqueml._models.reading.ensemble import Ensemble
+from cliqueml._models.reading.wrapped import part_predictor, read_combination
 from cliqueml._models.steps import check_unpatched, transformed, unwrap
-from cliqueml._models.survival import SurvivalPredictor
-from cliqueml._models.wrapped import part_predictor, read_recipe
 from cliqueml._typing import Array, Scale
 
 
@@ -54,16 +54,16 @@ def check(model: Any) -> None:
             check(part)
     else:
         library = library_of(final)
-        if not library.defines(final) or name_of(final) not in library.tree_models:
+        if not library.defines(final) or name_of(final) not in library.trees.tree_models:
             raise OtherKind(f"{name_of(final)} is not a known tree model")
-        library.check_trees(final)
+        library.trees.check_trees(final)
     for step in steps:
         check_step(step)
 
 
 def has_counters(model: Any) -> bool:
     final = unwrap(model)[1]
-    return library_of(final).has_counters(final)
+    return library_of(final).trees.has_counters(final)
 
 
 def _is_wrapped(final: Any) -> bool:
@@ -78,14 +78,16 @@ def read_model(predictor: Predictor, n_columns: int, scale: Scale) -> TreeModel:
     for step in steps:
         sources = trace(step, sources)
     if _is_wrapped(final):
-        recipe = read_recipe(predictor, scale)
-        ensemble = join(recipe, [_read_part(p, predictor, len(sources)) for p in recipe.parts])
+        combination = read_combination(predictor, scale)
+        ensemble = join(
+            combination, [_read_part(p, predictor, len(sources)) for p in combination.parts]
+        )
         return TreeModel(steps, ensemble, sources[ensemble.sources], bool(ensemble.link.slopes))
     library = library_of(final)
     if isinstance(predictor, SurvivalPredictor) and predictor.curves_of is None:
-        ensemble = library.read_curves(final, predictor.horizon.times)
+        ensemble = library.trees.read_curves(final, predictor.horizon.times)
     else:
-        ensemble = library.read_trees(final)
+        ensemble = library.trees.read_trees(final)
     if len(sources) != ensemble.n_columns:
         raise Unsupported(f"the trees take {ensemble.n_columns} columns, not {len(sources)}")
     if ensemble.sources is not None:
@@ -94,7 +96,7 @@ def read_model(predictor: Predictor, n_columns: int, scale: Scale) -> TreeModel:
     return TreeModel(steps, replace(ensemble, link=link), sources)
 
 
-def _read_part(part: Part, whole: Predictor, n_columns: int) -> TreeModel:
+def _read_part(part: Component, whole: Predictor, n_columns: int) -> TreeModel:
     predictor = part_predictor(part, [], whole)
     if part.scale != "label":
         return read_model(predictor, n_columns, part.scale)

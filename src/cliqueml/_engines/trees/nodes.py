@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from cliqueml._engines.compiler import Int, compiled, inlined
 from cliqueml._engines.trees import uncompiled
 from cliqueml._engines.trees.allowance import either
-from cliqueml._engines.trees.compiler import Int, compiled, inlined
 from cliqueml._messages import Unsupported
-from cliqueml._models.ensemble import Trees
+from cliqueml._models.reading.ensemble import Trees
 from cliqueml._typing import Array
 
 NAN_KEY = np.iinfo(np.int64).max

@@ -7,7 +7,7 @@ that does. So only leaves that the row misses on at most two features count. The
 up to zero over a tree, so `v` may be measured from the row's own leaf, which then drops out.
 
 An *entry* is a row with the features that it has missed so far. Entries are dealt down each tree in
-lists, as in `kernel.py`. Compiled code checks no bounds, so `walk_pairs` checks its arguments.
+lists, as in `walk.py`. Compiled code checks no bounds, so `walk_pairs` checks its arguments.
 """
 
 from typing import NamedTuple
@@ -16,12 +16,12 @@ import numpy as np
 from numpy import int64 as i64
 from numpy import uint64 as u
 
+from cliqueml._engines.compiler import Int, compiled, inlined, subroutine
 from cliqueml._engines.trees import uncompiled
 from cliqueml._engines.trees.allowance import either
-from cliqueml._engines.trees.compiler import Int, compiled, inlined, subroutine
-from cliqueml._engines.trees.kernel import ROW_BITS, goes_right, node_test
 from cliqueml._engines.trees.nodes import Nodes, check_array
 from cliqueml._engines.trees.slots import Pass, SlotPlan, first_run, split_slots
+from cliqueml._engines.trees.walk import ROW_BITS, goes_right, node_test
 from cliqueml._typing import Array
 
 #: An entry holds its row, then the first and the second missed feature. They count from 1.

@@ -13,9 +13,9 @@ from typing import NamedTuple
 import numpy as np
 from numpy import uint64 as u
 
+from cliqueml._engines.compiler import Int, compiled, inlined
 from cliqueml._engines.trees import uncompiled
 from cliqueml._engines.trees.allowance import either
-from cliqueml._engines.trees.compiler import Int, compiled, inlined
 from cliqueml._engines.trees.nodes import MOST_ITEMS, NAN_KEY, Nodes, check_array, level_side
 from cliqueml._typing import Array
 

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cliqueml._engines.trees.compiler import compiled
+from cliqueml._engines.compiler import compiled
 from cliqueml._typing import Array
 
 

@@ -13,17 +13,17 @@ from cliqueml._data.table import Table
 from cliqueml._messages import Unsupported
 from cliqueml._method import links
 from cliqueml._method.tasks import CLASSIFICATION, MULTILABEL, REGRESSION, Task
-from cliqueml._models.anatomy import final_step, inherits
-from cliqueml._models.boosters import (
+from cliqueml._models.calling.boosters import (
     BoosterPredictor,
     known_objective,
     real_names,
 )
-from cliqueml._models.ensemble import Ensemble
-from cliqueml._models.libraries.base import Library
+from cliqueml._models.calling.predictor import Predictor
+from cliqueml._models.libraries import jobs
 from cliqueml._models.libraries.catboost_trees import read_trees
+from cliqueml._models.nesting import final_step, inherits
 from cliqueml._models.objective import CUSTOM, Objective, Predicts, as_parameter
-from cliqueml._models.predictor import Predictor
+from cliqueml._models.reading.ensemble import Ensemble
 from cliqueml._typing import Array
 
 _LINKS = {
@@ -86,40 +86,12 @@ class _Booster(BoosterPredictor):
         return self.model.predict(batch, prediction_type=kind, thread_count=1)
 
     def margins(self, batch: Any) -> Any:
-        return LIBRARY.margins(self.model, batch)
+        return LIBRARY.calling.margins(self.model, batch)
 
 
-class CatBoost(Library):
-    package = "catboost"
-    thread_safe = True
-    thread_argument = "thread_count"
-    hides_names = True
+class _Fitting(jobs.Fitting):
     offset_argument = "baseline"
-    signs_times = True
     breaks_clone = True  # Its constructor copies lists.
-    tree_models = ("CatBoost", "CatBoostRegressor", "CatBoostClassifier")
-
-    def estimator_type(self, model: Any) -> str | None:
-        if not self.defines(model) or type(model).__name__ == "CatBoost":
-            return super().estimator_type(model)
-        return "classifier" if type(model).__name__ == "CatBoostClassifier" else "regressor"
-
-    def check_fitted(self, model: Any) -> None:
-        if not model.is_fitted():
-            raise NotFittedError
-
-    def trained_names(self, model: Any) -> Any:
-        return real_names(model.feature_names_, "{}")
-
-    def native_predictor(
-        self, model: Any, sample: Table, y: Any, task: Task | None, classes: Array | None
-    ) -> Predictor | None:
-        if not self.defines(model) or type(model).__name__ != "CatBoost":
-            return None
-        if classes is None and len(model.classes_):
-            classes = np.asarray(model.classes_)
-        booster = _Booster(model, _TASKS.get(_objective(model), REGRESSION), len(model.classes_))
-        return booster.complete(sample, y, task, classes)
 
     def rebuild(self, model: Any, params: dict[str, Any]) -> Any:
         params = {
@@ -134,6 +106,47 @@ class CatBoost(Library):
         seeded = {"random_seed", "random_state"} & set(params)
         return {"thread_count": 1} | ({} if seeded else {"random_seed": seed})
 
+
+class _Calling(jobs.Calling):
+    thread_safe = True
+    thread_argument = "thread_count"
+    hides_names = True
+
+    def estimator_type(self, model: Any) -> str | None:
+        if not LIBRARY.defines(model) or type(model).__name__ == "CatBoost":
+            return super().estimator_type(model)
+        return "classifier" if type(model).__name__ == "CatBoostClassifier" else "regressor"
+
+    def check_fitted(self, model: Any) -> None:
+        if not model.is_fitted():
+            raise NotFittedError
+
+    def trained_names(self, model: Any) -> Any:
+        return real_names(model.feature_names_, "{}")
+
+    def native_predictor(
+        self, model: Any, sample: Table, y: Any, task: Task | None, classes: Array | None
+    ) -> Predictor | None:
+        if not LIBRARY.defines(model) or type(model).__name__ != "CatBoost":
+            return None
+        if classes is None and len(model.classes_):
+            classes = np.asarray(model.classes_)
+        booster = _Booster(model, _TASKS.get(_objective(model), REGRESSION), len(model.classes_))
+        return booster.complete(sample, y, task, classes)
+
+    def margins(self, model: Any, batch: Any) -> Any:
+        return model.predict(batch, prediction_type="RawFormulaVal", thread_count=1)
+
+    def load(self, path: Path, head: bytes) -> Any:
+        is_json = head.lstrip().startswith(b"{")
+        if not (is_json or head.startswith(b"CBM1")):
+            return None
+        import catboost
+
+        return catboost.CatBoost().load_model(str(path), format="json" if is_json else "cbm")
+
+
+class _Objectives(jobs.Objectives):
     def objective(self, model: Any) -> Objective | None:
         description = _loss_function(model) if inherits(model, "catboost", "CatBoost") else None
         if description is None:
@@ -149,21 +162,26 @@ class CatBoost(Library):
     def link(self, model: Any) -> links.Link | None:
         return _LINKS.get(_objective(model))
 
-    def margins(self, model: Any, batch: Any) -> Any:
-        return model.predict(batch, prediction_type="RawFormulaVal", thread_count=1)
+
+class _Survival(jobs.Survival):
+    signs_times = True
 
     def fit_survival(self, model: Any, X: Any, y: Array, params: dict[str, Any]) -> None:
         labels = self.survival_labels(y)
-        objective = self.objective(final_step(model)[1])
+        objective = LIBRARY.objectives.objective(final_step(model)[1])
         if objective is not None and objective.predicts == "time":  # -1 is an open upper bound.
             labels = np.column_stack([y["time"], np.where(y["event"], y["time"], -1)])
         model.fit(X, labels, **params)
 
     def risk(self, model: Any, batch: Any) -> Any:
-        return self.margins(model, batch)
+        return LIBRARY.calling.margins(model, batch)
 
     def risk_scale(self, model: Any) -> tuple[bool, bool]:
         return False, _objective(model) == "Cox"
+
+
+class _TreeReader(jobs.TreeReader):
+    tree_models = ("CatBoost", "CatBoostRegressor", "CatBoostClassifier")
 
     def check_trees(self, model: Any) -> None:
         if _has_features(model, "text") or _has_features(model, "embedding"):
@@ -177,16 +195,15 @@ class CatBoost(Library):
             raise Unsupported("CatBoost's counters of categories cannot join other trees")
         return read_trees(model, output_link(model))
 
-    def load(self, path: Path, head: bytes) -> Any:
-        is_json = head.lstrip().startswith(b"{")
-        if not (is_json or head.startswith(b"CBM1")):
-            return None
-        import catboost
 
-        return catboost.CatBoost().load_model(str(path), format="json" if is_json else "cbm")
-
-
-LIBRARY = CatBoost()
+LIBRARY = jobs.Library(
+    "catboost",
+    fitting=_Fitting(),
+    calling=_Calling(),
+    objectives=_Objectives(),
+    survival=_Survival(),
+    trees=_TreeReader(),
+)
 
 
 def _frozen(key: str, items: list[Any]) -> Any:

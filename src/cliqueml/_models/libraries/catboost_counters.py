@@ -12,8 +12,8 @@ from typing import Any
 import numpy as np
 
 from cliqueml._messages import Unsupported
-from cliqueml._models.ensemble import check_known
 from cliqueml._models.libraries.catboost_trees import KEYS, borders_of, export_of
+from cliqueml._models.reading.ensemble import check_known
 from cliqueml._typing import Array
 
 #: What the export adds for categories.

@@ -12,18 +12,18 @@ from cliqueml._data.table import Table
 from cliqueml._messages import Unsupported
 from cliqueml._method import links
 from cliqueml._method.tasks import CLASSIFICATION, REGRESSION, Task
-from cliqueml._models.anatomy import inherits
-from cliqueml._models.boosters import (
+from cliqueml._models.calling.boosters import (
     BoosterPredictor,
     as_numbers,
     codes_in,
     known_objective,
     real_names,
 )
-from cliqueml._models.ensemble import Ensemble, check_known, join_trees
-from cliqueml._models.libraries.base import Library
+from cliqueml._models.calling.predictor import Predictor
+from cliqueml._models.libraries import jobs
+from cliqueml._models.nesting import inherits
 from cliqueml._models.objective import Objective, Predicts, as_parameter
-from cliqueml._models.predictor import Predictor
+from cliqueml._models.reading.ensemble import Ensemble, check_known, join_trees
 from cliqueml._typing import Array
 
 #: LightGBM reads magnitudes up to this as zero.
@@ -89,16 +89,25 @@ class _Booster(BoosterPredictor):
         return self.model.predict(batch, num_threads=1)
 
     def margins(self, batch: Any) -> Any:
-        return LIBRARY.margins(self.model, batch)
+        return LIBRARY.calling.margins(self.model, batch)
 
 
-class LightGBM(Library):
-    package = "lightgbm"
+class _Fitting(jobs.Fitting):
+    offset_argument = "init_score"
+
+    def check_takes_offset(self, model: Any) -> None:
+        params = model.get_params()
+        modes = {params.get(key) for key in ("boosting_type", "boosting", "boost")}
+        if modes & {"rf", "random_forest"} or params.get("reg_sqrt"):
+            raise ValueError(
+                "LightGBM takes no offset as a random forest, or with reg_sqrt. Use its defaults."
+            )
+
+
+class _Calling(jobs.Calling):
     thread_safe = True
     thread_argument = "num_threads"
     hides_names = True
-    offset_argument = "init_score"
-    tree_models = ("Booster", "LGBMRegressor", "LGBMClassifier", "LGBMRanker")
 
     def trained_names(self, model: Any) -> Any:
         return real_names(_booster(model).feature_name(), "Column_{}")
@@ -128,6 +137,21 @@ class LightGBM(Library):
         booster = _Booster(model, CLASSIFICATION if classifies else REGRESSION, header["num_class"])
         return booster.complete(sample, y, task, classes)
 
+    def margins(self, model: Any, batch: Any) -> Any:
+        return model.predict(batch, raw_score=True, num_threads=1)
+
+    def load(self, path: Path, head: bytes) -> Any:
+        if not head.startswith((b"tree\n", b"tree\r\n")):
+            return None
+        import lightgbm
+
+        text = path.read_text(encoding="utf-8")
+        if "end of trees" not in text:  # LightGBM would end the process.
+            raise ValueError("it is cut short")
+        return lightgbm.Booster(model_str=text)
+
+
+class _Objectives(jobs.Objectives):
     def objective(self, model: Any) -> Objective | None:
         booster = _booster(model)
         if inherits(booster, "lightgbm", "Booster"):
@@ -153,16 +177,9 @@ class LightGBM(Library):
         name = description.split()[0]
         return _link(description) if name in (*_LINKS, "binary") and name != "custom" else None
 
-    def check_takes_offset(self, model: Any) -> None:
-        params = model.get_params()
-        modes = {params.get(key) for key in ("boosting_type", "boosting", "boost")}
-        if modes & {"rf", "random_forest"} or params.get("reg_sqrt"):
-            raise ValueError(
-                "LightGBM takes no offset as a random forest, or with reg_sqrt. Use its defaults."
-            )
 
-    def margins(self, model: Any, batch: Any) -> Any:
-        return model.predict(batch, raw_score=True, num_threads=1)
+class _TreeReader(jobs.TreeReader):
+    tree_models = ("Booster", "LGBMRegressor", "LGBMClassifier", "LGBMRanker")
 
     def check_trees(self, model: Any) -> None:
         params = model.get_params() if hasattr(model, "get_params") else {}
@@ -176,18 +193,14 @@ class LightGBM(Library):
     def read_trees(self, model: Any) -> Ensemble:
         return _read(_booster(model))
 
-    def load(self, path: Path, head: bytes) -> Any:
-        if not head.startswith((b"tree\n", b"tree\r\n")):
-            return None
-        import lightgbm
 
-        text = path.read_text(encoding="utf-8")
-        if "end of trees" not in text:  # LightGBM would end the process.
-            raise ValueError("it is cut short")
-        return lightgbm.Booster(model_str=text)
-
-
-LIBRARY = LightGBM()
+LIBRARY = jobs.Library(
+    "lightgbm",
+    fitting=_Fitting(),
+    calling=_Calling(),
+    objectives=_Objectives(),
+    trees=_TreeReader(),
+)
 
 
 def _booster(model: Any) -> Any:

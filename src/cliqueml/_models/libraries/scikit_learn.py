@@ -13,11 +13,11 @@ from sklearn.utils import check_array, get_tags
 
 from cliqueml._messages import Unsupported
 from cliqueml._method import links
-from cliqueml._models.ensemble import Ensemble, Trees, check_known, join_trees
-from cliqueml._models.libraries.base import Library
+from cliqueml._models.calling.out_of_bag import BAGGING, FORESTS, has_categories
+from cliqueml._models.libraries import jobs
 from cliqueml._models.libraries.scikit_learn_objectives import link_of, objective_of
 from cliqueml._models.objective import Objective
-from cliqueml._models.out_of_bag import BAGGING, FORESTS, has_categories
+from cliqueml._models.reading.ensemble import Ensemble, Trees, check_known, join_trees
 from cliqueml._typing import Array
 
 _SINGLE = (
@@ -59,19 +59,19 @@ _LEAF, _NUMERIC, _BITSET, _HASHED = -1, 0, 1, 2
 _MOST_LISTED_LEVELS = 2**26
 
 
-class ScikitLearn(Library):
-    package = "sklearn"
-    thread_safe = True
-    tree_models = tuple(
-        kind.__name__ for kind in _SINGLE + FORESTS + BAGGING + _BOOSTED + _HISTOGRAM
-    )
-
+class _Fitting(jobs.Fitting):
     def fit_settings(self, params: Mapping[str, Any], seed: int, position: int) -> dict[str, Any]:
         changes = super().fit_settings(params, seed, position)
         if params.get("n_jobs") is None:  # Some models warn if it is set.
             changes.pop("n_jobs", None)
         return changes
 
+
+class _Calling(jobs.Calling):
+    thread_safe = True
+
+
+class _Objectives(jobs.Objectives):
     def objective(self, model: Any) -> Objective | None:
         return objective_of(model)
 
@@ -80,6 +80,12 @@ class ScikitLearn(Library):
 
     def adds_raw_scores(self, model: Any) -> bool:
         return not isinstance(model, _SINGLE + FORESTS)
+
+
+class _TreeReader(jobs.TreeReader):
+    tree_models = tuple(
+        kind.__name__ for kind in _SINGLE + FORESTS + BAGGING + _BOOSTED + _HISTOGRAM
+    )
 
     def check_trees(self, model: Any) -> None:
         member = model.estimator if type(model) in BAGGING else None
@@ -98,7 +104,9 @@ class ScikitLearn(Library):
         return _read_histogram(model) if type(model) in _HISTOGRAM else _read_exact(model)
 
 
-LIBRARY = ScikitLearn()
+LIBRARY = jobs.Library(
+    "sklearn", fitting=_Fitting(), calling=_Calling(), objectives=_Objectives(), trees=_TreeReader()
+)
 
 
 def bags_single_trees(model: Any) -> bool:

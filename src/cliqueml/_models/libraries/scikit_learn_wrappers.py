@@ -12,9 +12,9 @@ from sklearn.base import is_classifier
 
 from cliqueml._data.target import class_positions
 from cliqueml._messages import OtherKind, Unsupported
-from cliqueml._models.anatomy import name_of, package_of
-from cliqueml._models.ensemble import check_known
-from cliqueml._models.parts import Part, Recipe
+from cliqueml._models.nesting import name_of, package_of
+from cliqueml._models.reading.combination import Combination, Component
+from cliqueml._models.reading.ensemble import check_known
 from cliqueml._models.steps import unwrap
 from cliqueml._typing import Array, Scale
 
@@ -54,7 +54,7 @@ def is_wrapper(model: Any) -> bool:
 
 
 def check_wrapper(model: Any) -> None:
-    """Refuse a wrapper, fitted or not, that has no recipe."""
+    """Refuse a wrapper, fitted or not, that has no combination."""
     if not is_wrapper(model):
         raise OtherKind(f"{name_of(model)} is not a known wrapper")
     params = model.get_params(deep=False)
@@ -88,16 +88,16 @@ def declared_parts(model: Any) -> list[Any]:
     return [part for part in parts if part is not None and not isinstance(part, str)]
 
 
-def recipe_of(model: Any, scale: Scale) -> Recipe:
+def combination_of(model: Any, scale: Scale) -> Combination:
     check_wrapper(model)
     if scale == "margin" and not hasattr(model, "decision_function"):
         raise Unsupported(f"this {name_of(model)} has no decision function")
     return _RECIPES[type(model)](model, scale)
 
 
-def _transformed_target(model: Any, scale: Scale) -> Recipe:
-    part = Part(model.regressor_, scale, is_whole=True)
-    return Recipe([part], partial(_untransformed, model.transformer_), has_steps(model))
+def _transformed_target(model: Any, scale: Scale) -> Combination:
+    part = Component(model.regressor_, scale, is_whole=True)
+    return Combination([part], partial(_untransformed, model.transformer_), has_steps(model))
 
 
 def _untransformed(transformer: Any, outputs: Sequence[Array]) -> Array:
@@ -115,18 +115,18 @@ def _shares_of_total(shares: Array, if_none: float) -> Array:
     return np.asarray(np.divide(shares, total, out=np.full_like(shares, if_none), where=total != 0))
 
 
-def _calibrated(model: Any, scale: Scale) -> Recipe:
+def _calibrated(model: Any, scale: Scale) -> Combination:
     members = model.calibrated_classifiers_
     methods = ["decision_function", "predict_proba"]
     if _CALIBRATES_LOGITS:
         methods.reverse()
-    parts = [Part(one.estimator, _first_scale(one.estimator, methods)) for one in members]
+    parts = [Component(one.estimator, _first_scale(one.estimator, methods)) for one in members]
     if any(len(part.model.classes_) < min(3, len(model.classes_)) for part in parts):
         raise Unsupported("a calibrated part saw too few of the classes")
     gain = np.inf
     if len(model.classes_) == 2 and all(one.method == "isotonic" for one in members):
         gain = max(_steepest(one.calibrators[0]) for one in members)
-    return Recipe(parts, partial(_calibrate, members, parts), has_steps(model), gain=gain)
+    return Combination(parts, partial(_calibrate, members, parts), has_steps(model), gain=gain)
 
 
 def _steepest(isotonic: Any) -> float:
@@ -135,7 +135,7 @@ def _steepest(isotonic: Any) -> float:
     return float(np.abs(slopes).max(initial=0))
 
 
-def _calibrator_input(method: str, part: Part, output: Array) -> Array:
+def _calibrator_input(method: str, part: Component, output: Array) -> Array:
     """The logit of a probability near 0 or 1 depends on the precision that the part holds it in.
 
     Where that is not known, it is NaN, so that the wrapper settles it.
@@ -153,7 +153,7 @@ def _calibrator_input(method: str, part: Part, output: Array) -> Array:
     return np.asarray(np.log(clipped) if method == "temperature" else special.logit(clipped))
 
 
-def _calibrate(members: list[Any], parts: list[Part], outputs: Sequence[Array]) -> Array:
+def _calibrate(members: list[Any], parts: list[Component], outputs: Sequence[Array]) -> Array:
     n_classes = len(members[0].classes)
     total = np.zeros((n_classes, len(outputs[0]))).T
     for member, part, output in zip(members, parts, outputs, strict=True):
@@ -175,10 +175,10 @@ def _calibrate(members: list[Any], parts: list[Part], outputs: Sequence[Array]) 
     return np.asarray(np.minimum(total / len(members), 1))
 
 
-def _thresholded(model: Any, scale: Scale) -> Recipe:
+def _thresholded(model: Any, scale: Scale) -> Combination:
     inner = getattr(model, "estimator_", model.estimator)
     if scale != "label":
-        return Recipe.mean([Part(inner, scale)])
+        return Combination.mean([Component(inner, scale)])
     method = model.response_method
     read = _first_scale(inner, list(_SCALES) if method == "auto" else [method])
     if type(model) is model_selection.TunedThresholdClassifierCV:
@@ -190,16 +190,18 @@ def _thresholded(model: Any, scale: Scale) -> Recipe:
         label = model.pos_label
     positive = 1 if label is None else list(model.classes_).index(label)
     is_positive = np.arange(2) == positive
-    return Recipe([Part(inner, read)], lambda outputs: np.where(is_positive, outputs[0], threshold))
+    return Combination(
+        [Component(inner, read)], lambda outputs: np.where(is_positive, outputs[0], threshold)
+    )
 
 
-def _voting(model: Any, scale: Scale) -> Recipe:
+def _voting(model: Any, scale: Scale) -> Combination:
     read = "probability" if getattr(model, "voting", None) == "soft" else scale
-    parts = [Part(voter, read) for voter in model.estimators_]
-    return Recipe.mean(parts, model._weights_not_none)
+    parts = [Component(voter, read) for voter in model.estimators_]
+    return Combination.mean(parts, model._weights_not_none)
 
 
-def _stacking(model: Any, scale: Scale) -> Recipe:
+def _stacking(model: Any, scale: Scale) -> Combination:
     if isinstance(getattr(model, "classes_", None), list):
         raise Unsupported("it stacks several labels")
     if package_of(model.final_estimator_) not in ("sklearn", "lightgbm", "xgboost"):
@@ -208,14 +210,14 @@ def _stacking(model: Any, scale: Scale) -> Recipe:
     methods = [method for method in model.stack_method_ if method != "drop"]
     pairs = zip(model.estimators_, methods, strict=True)
     parts = [
-        Part(one, _SCALES.get(method, plain if is_classifier(one) else "prediction"))
+        Component(one, _SCALES.get(method, plain if is_classifier(one) else "prediction"))
         for one, method in pairs
     ]
     combine = partial(_stack, model.final_estimator_, parts, scale)
-    return Recipe(parts, combine, has_steps(model) or scale == "label")
+    return Combination(parts, combine, has_steps(model) or scale == "label")
 
 
-def _stack(final: Any, parts: list[Part], scale: Scale, outputs: Sequence[Array]) -> Array:
+def _stack(final: Any, parts: list[Component], scale: Scale, outputs: Sequence[Array]) -> Array:
     columns = []
     for part, output in zip(parts, outputs, strict=True):
         if part.scale == "label":
@@ -235,27 +237,27 @@ def _both_margins(margins: Array) -> Array:
     return np.hstack([-margins, margins]) if margins.shape[1] == 1 else margins
 
 
-def _bagging(model: Any, scale: Scale) -> Recipe:
+def _bagging(model: Any, scale: Scale) -> Combination:
     if scale in ("probability", "label"):
         scale = "probability" if hasattr(model.estimators_[0], "predict_proba") else "label"
     pairs = zip(model.estimators_, model.estimators_features_, strict=True)
-    parts = [Part(member, scale, columns) for member, columns in pairs]
+    parts = [Component(member, scale, columns) for member, columns in pairs]
     if scale == "prediction" or all(len(p.model.classes_) == model.n_classes_ for p in parts):
-        return Recipe.mean(parts)
+        return Combination.mean(parts)
     if scale == "margin":
         raise Unsupported("a bagged member saw too few of the classes")
     seen = np.concatenate([part.model.classes_ for part in parts]).astype(int)
     spread = np.eye(model.n_classes_)[seen] / len(parts)
-    return Recipe(parts, lambda outputs: np.hstack(outputs) @ spread)
+    return Combination(parts, lambda outputs: np.hstack(outputs) @ spread)
 
 
-def _boosted_votes(model: Any, scale: Scale) -> Recipe:
+def _boosted_votes(model: Any, scale: Scale) -> Combination:
     if model.n_classes_ < 2:
         raise Unsupported("it saw only one class")
     columns = np.arange(model.n_features_in_)
-    parts = [Part(member, "label", columns) for member in model.estimators_]
+    parts = [Component(member, "label", columns) for member in model.estimators_]
     weights = model.estimator_weights_[: len(parts)]
-    return Recipe.mean(parts, weights, partial(_of_vote_shares, scale))
+    return Combination.mean(parts, weights, partial(_of_vote_shares, scale))
 
 
 def _of_vote_shares(scale: Scale, shares: Array) -> Array:
@@ -267,10 +269,10 @@ def _of_vote_shares(scale: Scale, shares: Array) -> Array:
     return np.asarray(2 * margins if n_classes == 2 else margins)
 
 
-def _boosted_median(model: Any, scale: Scale) -> Recipe:
+def _boosted_median(model: Any, scale: Scale) -> Combination:
     columns = np.arange(model.n_features_in_)
-    parts = [Part(member, scale, columns) for member in model.estimators_]
-    return Recipe(parts, partial(_weighted_median, model.estimator_weights_))
+    parts = [Component(member, scale, columns) for member in model.estimators_]
+    return Combination(parts, partial(_weighted_median, model.estimator_weights_))
 
 
 def _weighted_median(weights: Array, outputs: Sequence[Array]) -> Array:
@@ -284,35 +286,35 @@ def _weighted_median(weights: Array, outputs: Sequence[Array]) -> Array:
     return np.asarray(np.where(surplus[rows, middle] > 1e-12, median, np.nan)[:, None])
 
 
-def _one_vs_rest(model: Any, scale: Scale) -> Recipe:
+def _one_vs_rest(model: Any, scale: Scale) -> Combination:
     members = model.estimators_
     if not all(is_classifier(member) for member in members):
         raise Unsupported("a class is constant, or its parts are not classifiers")
     read = scale
     if scale == "label":
         read = _first_scale(members[0], ("decision_function", "predict_proba"))
-    parts = [Part(member, read) for member in members]
+    parts = [Component(member, read) for member in members]
     if len(parts) == 1:
-        return Recipe.mean(parts)
+        return Combination.mean(parts)
     if scale == "probability" and not model.multilabel_:
-        return Recipe(parts, lambda outputs: _shares_of_total(_second_classes(outputs), 0))
+        return Combination(parts, lambda outputs: _shares_of_total(_second_classes(outputs), 0))
     shift = 0.5 if (scale, read) == ("label", "margin") else 0.0
-    return Recipe(parts, lambda outputs: _second_classes(outputs) + shift)
+    return Combination(parts, lambda outputs: _second_classes(outputs) + shift)
 
 
 def _second_classes(outputs: Sequence[Array]) -> Array:
     return np.column_stack([output[:, 1] for output in outputs])
 
 
-def _multi_output(model: Any, scale: Scale) -> Recipe:
-    parts = [Part(member, scale) for member in model.estimators_]
+def _multi_output(model: Any, scale: Scale) -> Combination:
+    parts = [Component(member, scale) for member in model.estimators_]
     if scale == "prediction":
-        return Recipe(parts, np.hstack)
+        return Combination(parts, np.hstack)
     ones = [np.asarray(part.model.classes_ == 1, dtype=np.float64) for part in parts]
-    return Recipe(parts, lambda outputs: np.column_stack(list(map(np.matmul, outputs, ones))))
+    return Combination(parts, lambda outputs: np.column_stack(list(map(np.matmul, outputs, ones))))
 
 
-_RECIPES: dict[type, Callable[[Any, Scale], Recipe]] = {
+_RECIPES: dict[type, Callable[[Any, Scale], Combination]] = {
     calibration.CalibratedClassifierCV: _calibrated,
     **dict.fromkeys(_THRESHOLDS, _thresholded),
     compose.TransformedTargetRegressor: _transformed_target,

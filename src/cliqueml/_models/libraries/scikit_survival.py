@@ -9,11 +9,10 @@ from sklearn.utils import get_tags
 
 from cliqueml._messages import Unsupported
 from cliqueml._method import links
-from cliqueml._models.anatomy import name_of
-from cliqueml._models.ensemble import Ensemble, check_known
-from cliqueml._models.libraries import scikit_learn
-from cliqueml._models.libraries.base import Library, steps_at
+from cliqueml._models.libraries import jobs, scikit_learn
+from cliqueml._models.nesting import name_of
 from cliqueml._models.objective import Objective
+from cliqueml._models.reading.ensemble import Ensemble, check_known
 from cliqueml._typing import Array
 
 _FORESTS = ("RandomSurvivalForest", "ExtraSurvivalTrees", "SurvivalTree", "ExtraSurvivalTree")
@@ -23,25 +22,27 @@ _COX = ("CoxPHSurvivalAnalysis", "CoxnetSurvivalAnalysis", _BOOSTED, f"Component
 _MOST_CELLS = 2**22
 
 
-class ScikitSurvival(Library):
-    package = "sksurv"
+class _Calling(jobs.Calling):
     thread_safe = True
-    tree_models = (*_FORESTS, _BOOSTED)
 
+
+class _Objectives(jobs.Objectives):
     def objective(self, model: Any) -> Objective | None:
         if not hasattr(model, "predict"):
             return None
         return Objective("survival", "integrated_brier", None, "risk")
 
+
+class _Survival(jobs.Survival):
     def _is_cox(self, model: Any) -> bool:
         return (
-            self.defines(model)
+            LIBRARY.defines(model)
             and name_of(model) in _COX
             and getattr(model, "loss", "coxph") == "coxph"
         )
 
     def gives_curves(self, model: Any) -> bool:
-        if self.defines(model) and name_of(model) in _COX:
+        if LIBRARY.defines(model) and name_of(model) in _COX:
             return self._is_cox(model) and getattr(model, "fit_baseline_model", True)
         return super().gives_curves(model) and not getattr(model, "low_memory", False)
 
@@ -55,19 +56,23 @@ class ScikitSurvival(Library):
         if not (self._is_cox(model) and self.gives_curves(model)):
             return None
         (hazard,) = model.predict_cumulative_hazard_function(row)
-        baseline = (hazard.a * hazard.y)[steps_at(hazard.x, times)]
+        baseline = (hazard.a * hazard.y)[jobs.steps_at(hazard.x, times)]
         return partial(_cox_curves, baseline, float(model.predict(row)[0]))
 
     def curves(self, model: Any, batch: Any, times: Array) -> Array:
         if name_of(model) not in _FORESTS:
             return super().curves(model, batch, times)
-        at = steps_at(model.unique_times_, times)
+        at = jobs.steps_at(model.unique_times_, times)
         step = max(1, _MOST_CELLS // len(model.unique_times_))
         parts = [
             model.predict_survival_function(batch[start : start + step], return_array=True)[:, at]
             for start in range(0, batch.shape[0], step)
         ]
         return np.concatenate(parts)
+
+
+class _TreeReader(jobs.TreeReader):
+    tree_models = (*_FORESTS, _BOOSTED)
 
     def check_trees(self, model: Any) -> None:
         known = (*scikit_learn.PARAMETERS, "low_memory", "dropout_rate")
@@ -89,7 +94,7 @@ class ScikitSurvival(Library):
 
     def read_curves(self, model: Any, times: Array) -> Ensemble:
         members = getattr(model, "estimators_", [model])
-        at = steps_at(model.unique_times_, times)
+        at = jobs.steps_at(model.unique_times_, times)
         values = np.concatenate([member.tree_.value[:, at, 1] for member in members])
         read_input = partial(scikit_learn.as_float32, model, get_tags(model).input_tags.allow_nan)
         trees = scikit_learn.join_members(model, members, values)
@@ -97,7 +102,13 @@ class ScikitSurvival(Library):
         return Ensemble(trees, base, links.IDENTITY, read_input, model.n_features_in_, average=True)
 
 
-LIBRARY = ScikitSurvival()
+LIBRARY = jobs.Library(
+    "sksurv",
+    calling=_Calling(),
+    objectives=_Objectives(),
+    survival=_Survival(),
+    trees=_TreeReader(),
+)
 
 
 def _cox_curves(hazard: Array, own_score: float, scores: Array) -> Array:

@@ -7,13 +7,12 @@ from typing import Any
 
 import torch
 
-from cliqueml._models.libraries.base import Library
+from cliqueml._models.libraries import jobs
 
 _SEED_LOCK = threading.Lock()
 
 
-class Skorch(Library):
-    package = "skorch"
+class _Fitting(jobs.Fitting):
     keeps_y_column = True  # torch would broadcast a flat y against a column of outputs.
 
     def check_refittable(self, model: Any) -> None:
@@ -33,4 +32,4 @@ class Skorch(Library):
             yield
 
 
-LIBRARY = Skorch()
+LIBRARY = jobs.Library("skorch", fitting=_Fitting())

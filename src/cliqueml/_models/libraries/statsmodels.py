@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from cliqueml._method import links
-from cliqueml._models.libraries.base import Library
+from cliqueml._models.libraries import jobs
 
 #: By the class of a GLM's link, or of any other model.
 _LINKS = {
@@ -18,9 +18,7 @@ _LINKS = {
 }
 
 
-class Statsmodels(Library):
-    package = "statsmodels"
-
+class _Calling(jobs.Calling):
     def trained_names(self, model: Any) -> Any:
         """A formula finds its own columns by name."""
         inner = getattr(model, "model", None)
@@ -28,6 +26,8 @@ class Statsmodels(Library):
         has_names = isinstance(columns, pd.DataFrame | pd.Series) and not hasattr(inner, "formula")
         return list(pd.DataFrame(columns).columns) if has_names else None
 
+
+class _Objectives(jobs.Objectives):
     def link(self, model: Any) -> links.Link | None:
         inner = getattr(model, "model", None)
         family = getattr(inner, "family", None)
@@ -38,4 +38,4 @@ class Statsmodels(Library):
         return any(np.any(getattr(inner, name, None)) for name in ("offset", "exposure"))
 
 
-LIBRARY = Statsmodels()
+LIBRARY = jobs.Library("statsmodels", calling=_Calling(), objectives=_Objectives())

@@ -14,9 +14,14 @@ from cliqueml._data.arrays import DenseTable
 from cliqueml._data.table import Swaps, Table
 from cliqueml._messages import listing
 from cliqueml._method.tasks import REGRESSION, Task, infer_task
-from cliqueml._models.functions import column_classes, guess_task, order_caution, sums_to_one
-from cliqueml._models.libraries.base import Library
-from cliqueml._models.predictor import BadOutputError, Predictor, in_unit_range, to_matrix
+from cliqueml._models.calling.functions import (
+    column_classes,
+    guess_task,
+    order_caution,
+    sums_to_one,
+)
+from cliqueml._models.calling.predictor import BadOutputError, Predictor, in_unit_range, to_matrix
+from cliqueml._models.libraries import jobs
 from cliqueml._typing import Array
 
 _MODES_LOCK = threading.Lock()
@@ -165,9 +170,7 @@ class TorchPredictor(Predictor):
                         part.training = training
 
 
-class Torch(Library):
-    package = "torch"
-
+class _Calling(jobs.Calling):
     def native_predictor(
         self, model: Any, sample: Table, y: Any, task: Task | None, classes: Array | None
     ) -> Predictor | None:
@@ -175,4 +178,4 @@ class Torch(Library):
         return TorchPredictor(model, sample, y, task, classes) if is_module else None
 
 
-LIBRARY = Torch()
+LIBRARY = jobs.Library("torch", calling=_Calling())

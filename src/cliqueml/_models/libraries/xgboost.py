@@ -16,18 +16,17 @@ from cliqueml._data.table import Table
 from cliqueml._messages import Unsupported
 from cliqueml._method import links
 from cliqueml._method.tasks import CLASSIFICATION, REGRESSION, Task
-from cliqueml._models.anatomy import final_step, inherits
-from cliqueml._models.boosters import (
+from cliqueml._models.calling.boosters import (
     BoosterPredictor,
     as_numbers,
     codes_in,
     known_objective,
 )
-from cliqueml._models.ensemble import Ensemble, Trees, check_known, join_trees
-from cliqueml._models.libraries import ubjson, xgboost_aft
-from cliqueml._models.libraries.base import Library
+from cliqueml._models.calling.predictor import Predictor
+from cliqueml._models.libraries import jobs, ubjson, xgboost_aft
+from cliqueml._models.nesting import final_step, inherits
 from cliqueml._models.objective import CUSTOM, Objective, Predicts, as_parameter
-from cliqueml._models.predictor import Predictor
+from cliqueml._models.reading.ensemble import Ensemble, Trees, check_known, join_trees
 from cliqueml._typing import Array
 
 #: Objective -> (link, the function that turns base_score into a raw output).
@@ -108,16 +107,14 @@ class _Booster(BoosterPredictor):
         return np.asarray(self.classes)[self.scores(batch, np.empty(0)).astype(int)]
 
 
-class XGBoost(Library):
-    package = "xgboost"
-    thread_safe = True
+class _Fitting(jobs.Fitting):
     numbers_classes = True
     offset_argument = "base_margin"
+
+
+class _Calling(jobs.Calling):
+    thread_safe = True
     precision = float(np.finfo(np.float32).eps)
-    signs_times = True
-    tree_models = (
-        "Booster", "XGBRegressor", "XGBClassifier", "XGBRFRegressor", "XGBRFClassifier", "XGBRanker"
-    )  # fmt: skip
 
     def trained_names(self, model: Any) -> Any:
         return getattr(model, "feature_names", None) or super().trained_names(model)
@@ -146,6 +143,20 @@ class XGBoost(Library):
         booster.has_probabilities = objective not in ("binary:hinge", "multi:softmax")
         return booster.complete(sample, y, task, classes)
 
+    def margins(self, model: Any, batch: Any) -> Any:
+        return _predict(model, batch, output_margin=True)
+
+    def load(self, path: Path, head: bytes) -> Any:
+        if not (head.lstrip().startswith(b"{") and b"learner" in head):
+            return None
+        import xgboost
+
+        booster = xgboost.Booster(model_file=bytearray(path.read_bytes()))
+        best = booster.attr("best_iteration")  # Use the trees that the saved wrapper would use.
+        return booster if best is None else booster[: int(best) + 1]
+
+
+class _Objectives(jobs.Objectives):
     def objective(self, model: Any) -> Objective | None:
         if callable(getattr(model, "objective", None)):
             return CUSTOM
@@ -178,8 +189,9 @@ class XGBoost(Library):
             raise ValueError("offset does not work with XGBoost's several outputs. Remove it.")
         return float(_OBJECTIVES[learner["objective"]["name"]][1](np.float64(base[0])))
 
-    def margins(self, model: Any, batch: Any) -> Any:
-        return _predict(model, batch, output_margin=True)
+
+class _Survival(jobs.Survival):
+    signs_times = True
 
     def fit_survival(self, model: Any, X: Any, y: Array, params: dict[str, Any]) -> None:
         prefix, final = final_step(model)
@@ -204,9 +216,15 @@ class XGBoost(Library):
     def curves_of_scores(
         self, model: Any, row: Any, times: Array
     ) -> Callable[[Array], Array] | None:
-        objective = self.objective(model)
+        objective = LIBRARY.objectives.objective(model)
         is_aft = objective is not None and objective.predicts == "time"
         return xgboost_aft.curves_of(_booster(model), times) if is_aft else None
+
+
+class _TreeReader(jobs.TreeReader):
+    tree_models = (
+        "Booster", "XGBRegressor", "XGBClassifier", "XGBRFRegressor", "XGBRFClassifier", "XGBRanker"
+    )  # fmt: skip
 
     def check_trees(self, model: Any) -> None:
         if getattr(model, "booster", None) == "gblinear":
@@ -215,17 +233,15 @@ class XGBoost(Library):
     def read_trees(self, model: Any) -> Ensemble:
         return _read(model)
 
-    def load(self, path: Path, head: bytes) -> Any:
-        if not (head.lstrip().startswith(b"{") and b"learner" in head):
-            return None
-        import xgboost
 
-        booster = xgboost.Booster(model_file=bytearray(path.read_bytes()))
-        best = booster.attr("best_iteration")  # Use the trees that the saved wrapper would use.
-        return booster if best is None else booster[: int(best) + 1]
-
-
-LIBRARY = XGBoost()
+LIBRARY = jobs.Library(
+    "xgboost",
+    fitting=_Fitting(),
+    calling=_Calling(),
+    objectives=_Objectives(),
+    survival=_Survival(),
+    trees=_TreeReader(),
+)
 
 
 def _booster(model: Any) -> Any:

@@ -9,14 +9,14 @@ from cliqueml._data.table import Swaps
 from cliqueml._engines.base import Block
 from cliqueml._messages import first_line, show
 from cliqueml._method.grids import Grid
-from cliqueml._models.predictor import BadOutputError
+from cliqueml._models.calling.predictor import BadOutputError
 from cliqueml._typing import Array
 
 Predict = Callable[[Array, Swaps], tuple[Array, Array | None]]
 _MOST_FEATURES_TRIED = 200
 
 
-def blame_rows(
+def error_in_rows(
     where: str, grids: list[Grid], block: Block, predict: Predict, error: Exception
 ) -> Exception:
     """Describe a failure on unchanged rows."""
@@ -29,7 +29,7 @@ def blame_rows(
     return ValueError(f"{where} failed on the rows as given. {_cause(error)}")
 
 
-def blame_grid(
+def error_in_grid(
     where: str, grid: Grid, rows: Array, slots: Array, predict: Predict, error: Exception
 ) -> Exception:
     """Describe a failure on rows in which one feature was replaced."""

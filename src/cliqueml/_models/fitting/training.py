@@ -12,12 +12,12 @@ from sklearn import model_selection
 
 from cliqueml._data.table import Table
 from cliqueml._method.tasks import SURVIVAL, Task
-from cliqueml._models.anatomy import inherits, parts_of
-from cliqueml._models.cloning import fresh
-from cliqueml._models.fit_arguments import FitArguments, splits_by_group
+from cliqueml._models.calling.out_of_bag import FORESTS
+from cliqueml._models.fitting.arguments import FitArguments, splits_by_group
+from cliqueml._models.fitting.cloning import fresh
 from cliqueml._models.labels import NumberedClasses
 from cliqueml._models.libraries import library_of, own_randomness
-from cliqueml._models.out_of_bag import FORESTS
+from cliqueml._models.nesting import inherits, parts_of
 from cliqueml._models.steps import unwrap
 from cliqueml._typing import Array
 
@@ -54,7 +54,7 @@ def _configure(estimator: Any, seed: int, n_threads: int) -> Any:
     model = fresh(estimator)
     for k, part in enumerate(parts_of(model)):
         params = part.get_params(deep=False) if hasattr(part, "get_params") else {}
-        changes = library_of(part).fit_settings(params, seed, k)
+        changes = library_of(part).fitting.fit_settings(params, seed, k)
         if isinstance(part, FORESTS):
             changes["n_jobs"] = n_threads
         if changes:
@@ -68,7 +68,7 @@ def _needs_numbered_classes(model: Any) -> bool:
         return False
     params = model.get_params(deep=False) if hasattr(model, "get_params") else {}
     inner = parts_of(params, deep=False)
-    return library_of(model).numbers_classes or any(map(_needs_numbered_classes, inner))
+    return library_of(model).fitting.numbers_classes or any(map(_needs_numbered_classes, inner))
 
 
 def fit_model(estimator: Any, training: Training, rows: Array, seed: int, n_threads: int) -> Any:
@@ -84,7 +84,7 @@ def fit_model(estimator: Any, training: Training, rows: Array, seed: int, n_thre
         params = training.arguments.of_rows(rows, training.table.n_rows)
         batch = training.table.batch(rows, {})
         if training.task is SURVIVAL:
-            library_of(unwrap(model)[1]).fit_survival(model, batch, y, params)
+            library_of(unwrap(model)[1]).survival.fit_survival(model, batch, y, params)
         else:
             model.fit(batch, y, **params)
     for forest in forests:
@@ -110,7 +110,7 @@ def tune(search: Any, training: Training, groups: Array | None, seed: int, n_thr
     if training.task.has_classes and _needs_numbered_classes(search):
         y = np.unique(y, return_inverse=True)[1]
     if training.task is SURVIVAL:
-        y = library_of(unwrap(search)[1]).survival_labels(y)
+        y = library_of(unwrap(search)[1]).survival.survival_labels(y)
     params = dict(training.arguments.params)
     if groups is not None and (splits_by_group(search) or not training.arguments.routed):
         params["groups"] = groups

@@ -19,9 +19,9 @@ import numpy as np
 from numpy import int64 as i64
 from numpy import uint64 as u
 
+from cliqueml._engines.compiler import Int, compiled, inlined, subroutine
 from cliqueml._engines.trees import uncompiled
 from cliqueml._engines.trees.allowance import either
-from cliqueml._engines.trees.compiler import Int, compiled, inlined, subroutine
 from cliqueml._engines.trees.nodes import Nodes, check_array, level_side
 from cliqueml._engines.trees.slots import Pass, first_run, split_slots
 from cliqueml._typing import Array

@@ -12,12 +12,12 @@ from cliqueml._data.table import Table, evenly_spaced
 from cliqueml._data.target import class_positions, sorted_classes
 from cliqueml._messages import listing
 from cliqueml._method.tasks import CLASSIFICATION, MULTILABEL, REGRESSION, Task, stated_task
-from cliqueml._models import functions
-from cliqueml._models.anatomy import final_step, inherits, name_of
-from cliqueml._models.estimators import EstimatorPredictor
+from cliqueml._models.calling import functions
+from cliqueml._models.calling.estimators import EstimatorPredictor
+from cliqueml._models.calling.own_loss import several_quantiles, task_of_loss
+from cliqueml._models.calling.predictor import Predictor, to_matrix
 from cliqueml._models.libraries import estimator_type, is_well_known, library_of
-from cliqueml._models.own_loss import several_quantiles, task_of_loss
-from cliqueml._models.predictor import Predictor, to_matrix
+from cliqueml._models.nesting import final_step, inherits, name_of
 from cliqueml._typing import Array, LossLike
 
 #: Rows on which a function or module is tried, to see what it returns.
@@ -70,7 +70,7 @@ def check_fitted(model: Any) -> None:
     final = final_step(model)[1]
     try:
         if hasattr(final, "fit") and is_well_known(final):
-            library_of(final).check_fitted(final)
+            library_of(final).calling.check_fitted(final)
     except NotFittedError:
         raise NotFittedError(
             f"This {name} is not fitted. Fit it first, or pass it to explain, which "
@@ -104,7 +104,7 @@ def _adapt(
 ) -> Predictor:
     classes = _check_classes(classes)
     sample = table.take(evenly_spaced(table.n_rows, _SAMPLE_ROWS))
-    if native := library_of(model).native_predictor(model, sample, y, stated, classes):
+    if native := library_of(model).calling.native_predictor(model, sample, y, stated, classes):
         return native
     kind = estimator_type(model)
     if kind is not None and (kind != "classifier" or hasattr(model, "classes_")):

@@ -11,9 +11,9 @@ from cliqueml._data.inputs import as_table
 from cliqueml._data.table import Table
 from cliqueml._messages import Unsupported
 from cliqueml._method.tasks import MULTILABEL, Task
-from cliqueml._models.ensemble import check_known
-from cliqueml._models.functions import column_classes, order_caution
-from cliqueml._models.predictor import Predictor, to_matrix
+from cliqueml._models.calling.functions import column_classes, order_caution
+from cliqueml._models.calling.predictor import Predictor, to_matrix
+from cliqueml._models.reading.ensemble import check_known
 from cliqueml._typing import Array
 
 #: (position, how many categorical columns come before it, the column) -> its codes, -1 if missing.

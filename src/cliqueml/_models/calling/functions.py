@@ -9,7 +9,12 @@ import pandas as pd
 from cliqueml._data.target import class_positions, labels_of, sorted_classes
 from cliqueml._messages import listing
 from cliqueml._method.tasks import CLASSIFICATION, MULTILABEL, REGRESSION, Task, infer_task
-from cliqueml._models.predictor import PROBABILITY_SLACK, BadOutputError, Predictor, in_unit_range
+from cliqueml._models.calling.predictor import (
+    PROBABILITY_SLACK,
+    BadOutputError,
+    Predictor,
+    in_unit_range,
+)
 from cliqueml._typing import Array
 
 

@@ -7,23 +7,23 @@ import numpy as np
 
 from cliqueml._messages import Unsupported
 from cliqueml._method.tasks import CLASSIFICATION, REGRESSION
-from cliqueml._models.estimators import EstimatorPredictor
-from cliqueml._models.libraries.scikit_learn_wrappers import recipe_of
-from cliqueml._models.parts import Part, Recipe
-from cliqueml._models.predictor import Predictor
+from cliqueml._models.calling.estimators import EstimatorPredictor
+from cliqueml._models.calling.predictor import Predictor
+from cliqueml._models.libraries.scikit_learn_wrappers import combination_of
+from cliqueml._models.reading.combination import Combination, Component
 from cliqueml._models.steps import unwrap
 from cliqueml._typing import Scale
 
 
-def read_recipe(predictor: Predictor, scale: Scale) -> Recipe:
+def read_combination(predictor: Predictor, scale: Scale) -> Combination:
     if predictor.votes is not None:
         raise Unsupported("out of bag, only single trees can be left out row by row")
     if type(predictor) is not EstimatorPredictor:
         raise Unsupported("its outputs are not those of the wrapper's own predict")
-    return recipe_of(unwrap(predictor.model)[1], scale)
+    return combination_of(unwrap(predictor.model)[1], scale)
 
 
-def part_predictor(part: Part, steps: Sequence[Any], whole: Predictor) -> Predictor:
+def part_predictor(part: Component, steps: Sequence[Any], whole: Predictor) -> Predictor:
     """Give the predictor of a part of `whole`, behind these steps."""
     model = part.behind(steps)
     if part.scale == "prediction":

@@ -13,9 +13,9 @@ from cliqueml._method import survival
 from cliqueml._method.losses import loss_name, loss_parameter
 from cliqueml._method.survival import Horizon, Steps
 from cliqueml._method.tasks import REGRESSION, SURVIVAL, Task, make_target
-from cliqueml._models.anatomy import inherits, is_search, name_of
+from cliqueml._models.calling.predictor import BadOutputError, Predictor, to_matrix
 from cliqueml._models.libraries import is_well_known, library_of, objective_of
-from cliqueml._models.predictor import BadOutputError, Predictor, to_matrix
+from cliqueml._models.nesting import inherits, is_search, name_of
 from cliqueml._models.steps import transformed, unwrap
 from cliqueml._typing import Array, LossLike
 
@@ -49,7 +49,9 @@ def outcomes_of(model: Any, data: Dataset) -> Array | None:
         )
     if data.y is None:
         return None
-    takes_signs = objective and objective.predicts == "risk" and library_of(final).signs_times
+    takes_signs = (
+        objective and objective.predicts == "risk" and library_of(final).survival.signs_times
+    )
     if data.y.ndim == 1 and not takes_signs:
         raise ValueError(
             "For survival, y needs the event as well as the time. Pass a scikit-survival array, "
@@ -75,7 +77,11 @@ def check_trainable(estimator: Any, outcomes: Array, training_rows: list[Array])
             "Give them a small positive time."
         )
     is_tuned_here = is_search(estimator) and not hasattr(estimator, "best_params_")
-    if is_tuned_here and library_of(final).signs_times and (models_time or not estimator.scoring):
+    if (
+        is_tuned_here
+        and library_of(final).survival.signs_times
+        and (models_time or not estimator.scoring)
+    ):
         raise ValueError(
             f"A search would score this {name_of(final)} as a regression on the times. Pass it "
             "with its parameters chosen or, for a Cox objective, give the search a scoring."
@@ -89,7 +95,7 @@ def horizon_for(models: list[Any], outcomes: Array | None, loss: LossLike) -> Ho
     known = [
         final.unique_times_
         for final in finals
-        if library_of(final).gives_curves(final) and hasattr(final, "unique_times_")
+        if library_of(final).survival.gives_curves(final) and hasattr(final, "unique_times_")
     ]
     if outcomes is not None:
         return survival.make_horizon(
@@ -157,12 +163,14 @@ class SurvivalPredictor(Predictor):
         row = baseline_rows.table.take(np.arange(1))
         self._module = None
         if inherits(model, "torch", "Module"):
-            self._module = self._library.native_predictor(model, row, None, REGRESSION, None)
+            self._module = self._library.calling.native_predictor(
+                model, row, None, REGRESSION, None
+            )
         first = self.stage(row).batch(np.arange(1), {})
-        self.curves_of = self._library.curves_of_scores(
+        self.curves_of = self._library.survival.curves_of_scores(
             self._final, transformed(self._steps, first), horizon.times
         )
-        if self.curves_of is None and not self._library.gives_curves(self._final):
+        if self.curves_of is None and not self._library.survival.gives_curves(self._final):
             with self.running():
                 width = self._risk(self.stage(row).batch(np.arange(1), {}), 1).shape[1]
                 self.curves_of = np.asarray if width > 1 else self._baseline(baseline_rows)
@@ -189,7 +197,7 @@ class SurvivalPredictor(Predictor):
         rows = np.flatnonzero(weights)
         outcomes = given.outcomes[rows]
         weights = weights[rows]
-        takes_log, is_log_risk = self._library.risk_scale(self._final)
+        takes_log, is_log_risk = self._library.survival.risk_scale(self._final)
         scores = self._risk(self.stage(given.table).batch(rows, {}), len(rows))
         scores = _on_log_scale(scores[:, 0], takes_log)
         centre = float(scores.mean())
@@ -206,7 +214,7 @@ class SurvivalPredictor(Predictor):
 
     def _risk(self, batch: Any, n: int) -> Array:
         if self._module is None:
-            output = self._library.risk(self._final, transformed(self._steps, batch))
+            output = self._library.survival.risk(self._final, transformed(self._steps, batch))
         else:
             output = self._module.scores(batch, np.empty(0))
         risk = to_matrix(output, n)
@@ -222,6 +230,6 @@ class SurvivalPredictor(Predictor):
     def scores(self, batch: Any, rows: Array) -> Array:
         if self.curves_of is not None:
             return self.curves_of(self._risk(batch, len(rows)))
-        return self._library.curves(
+        return self._library.survival.curves(
             self._final, transformed(self._steps, batch), self.horizon.times
         )

@@ -9,9 +9,9 @@ import numpy as np
 import sklearn
 
 from cliqueml._method.tasks import Task
-from cliqueml._models.anatomy import final_step, parts_of
+from cliqueml._models.calling.predictor import Predictor
 from cliqueml._models.libraries import is_well_known, library_of, own_randomness
-from cliqueml._models.predictor import Predictor
+from cliqueml._models.nesting import final_step, parts_of
 from cliqueml._models.steps import transformed, unwrap
 from cliqueml._typing import Array, Scale
 
@@ -33,7 +33,7 @@ class EstimatorPredictor(Predictor):
         self.has_probabilities = hasattr(model, "predict_proba")
         self.decides = task.has_classes and hasattr(model, "predict")
         final = final_step(model)[1]
-        argument = library_of(final).thread_argument
+        argument = library_of(final).calling.thread_argument
         self._options = {argument: 1} if argument and library_of(final).defines(final) else {}
         # An unknown model may keep state between calls, so its calls take turns.
         self._turns = None if is_well_known(model) else _Turns()
@@ -73,7 +73,7 @@ class EstimatorPredictor(Predictor):
         if hasattr(self.model, "decision_function"):
             return None if by_pairs else self.model.decision_function(batch)
         steps, final = unwrap(self.model)
-        return library_of(final).margins(final, transformed(steps, batch))
+        return library_of(final).calling.margins(final, transformed(steps, batch))
 
     def _call(self, method: str, batch: Any) -> Any:
         if not self._options:

@@ -9,7 +9,7 @@ import sklearn
 from sklearn.utils import _safe_indexing
 
 from cliqueml._messages import show
-from cliqueml._models.anatomy import final_step, inherits, is_search, parts_of
+from cliqueml._models.nesting import final_step, inherits, is_search, parts_of
 from cliqueml._typing import Array
 
 

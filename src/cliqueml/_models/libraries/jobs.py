@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Mapping
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -13,20 +14,16 @@ from cliqueml._data.table import Table
 from cliqueml._messages import Unsupported
 from cliqueml._method.links import Link
 from cliqueml._method.tasks import Task
-from cliqueml._models.anatomy import package_of
-from cliqueml._models.ensemble import Ensemble
+from cliqueml._models.calling.predictor import Predictor
+from cliqueml._models.nesting import package_of
 from cliqueml._models.objective import Objective
-from cliqueml._models.predictor import Predictor
+from cliqueml._models.reading.ensemble import Ensemble
 from cliqueml._typing import Array
 
 
-class Library:
-    package = ""
-    thread_safe = False
-    #: The argument that keeps `predict` to one thread.
-    thread_argument: str | None = None
-    #: Whether its models know column names that a wrapper around them does not pass on.
-    hides_names = False
+class Fitting:
+    """How to copy, seed and train its models."""
+
     #: Whether its classifiers train only on classes numbered from 0.
     numbers_classes = False
     #: Whether a regression target that came as a column must stay one.
@@ -35,16 +32,38 @@ class Library:
     breaks_clone = False
     #: The argument of `fit` that takes an offset.
     offset_argument: str | None = None
+
+    def check_takes_offset(self, model: Any) -> None:
+        """Refuse settings with which the library cannot fit an offset."""
+
+    def check_refittable(self, model: Any) -> None:
+        """Refuse a model whose copy would keep what it has learned."""
+
+    def rebuild(self, model: Any, params: dict[str, Any]) -> Any:
+        return type(model)(**params)
+
+    def fit_settings(self, params: Mapping[str, Any], seed: int, position: int) -> dict[str, Any]:
+        """Give the parameters that seed the part at `position`, and keep it to one thread."""
+        changes: dict[str, Any] = {"n_jobs": 1} if "n_jobs" in params else {}
+        if params.get("random_state", 0) is None and "seed" not in params:
+            changes["random_state"] = (seed + position) % 2**31
+        return changes
+
+    def own_randomness(self, seed: int | None) -> AbstractContextManager[Any]:
+        """Shield a global generator that the library draws from, and seed it for a fit."""
+        return nullcontext()
+
+
+class Calling:
+    """How to load its fitted models, which columns they take, and how to call them."""
+
+    thread_safe = False
+    #: The argument that keeps `predict` to one thread.
+    thread_argument: str | None = None
+    #: Whether its models know column names that a wrapper around them does not pass on.
+    hides_names = False
     #: The relative rounding of its predictions.
     precision = float(np.finfo(np.float64).eps)
-    #: Whether its Cox objective takes times whose sign marks censoring.
-    signs_times = False
-    #: The classes that `read_trees` reads.
-    tree_models: Collection[str] = ()
-
-    def defines(self, model: Any) -> bool:
-        """Say whether the model's class is the library's own, and not a subclass."""
-        return package_of(model) == self.package
 
     def estimator_type(self, model: Any) -> str | None:
         """Give "classifier", "regressor" or another type, or None if the model does not say."""
@@ -57,6 +76,35 @@ class Library:
 
     def check_fitted(self, model: Any) -> None:
         check_is_fitted(model)
+
+    def margins(self, model: Any, batch: Any) -> Any:
+        """Give the raw scores of a classifier without `decision_function`, if it has any."""
+        return None
+
+    def trained_names(self, model: Any) -> Any:
+        return getattr(model, "feature_names_in_", None)
+
+    def categorical_columns(self, model: Any) -> list[int] | None:
+        """Give the columns that must be pandas categories, or None if the library has no such need."""
+        return None
+
+    def trained_levels(self, model: Any) -> dict[str, Any]:
+        """Give the levels of the categorical columns, by name, where the model keeps them."""
+        return {}
+
+    def native_predictor(
+        self, model: Any, sample: Table, y: Any, task: Task | None, classes: Array | None
+    ) -> Predictor | None:
+        """Wrap a model that is no estimator, such as a native booster."""
+        return None
+
+    def load(self, path: Path, head: bytes) -> Any:
+        """Load the library's own model file, or give None if `head` does not start one."""
+        return None
+
+
+class Objectives:
+    """What its models minimise, and the link behind their outputs."""
 
     def objective(self, model: Any) -> Objective | None:
         """Say what the model, fitted or not, minimises, if that is known."""
@@ -74,16 +122,16 @@ class Library:
         """Give the part of a fitted model's raw score that an offset replaces."""
         return 0.0
 
-    def check_takes_offset(self, model: Any) -> None:
-        """Refuse settings with which the library cannot fit an offset."""
-
     def needs_offset(self, model: Any) -> bool:
         """Say whether the model is known to have been fitted with an offset."""
         return False
 
-    def margins(self, model: Any, batch: Any) -> Any:
-        """Give the raw scores of a classifier without `decision_function`, if it has any."""
-        return None
+
+class Survival:
+    """How its models are fitted to censored times, and give risks or curves."""
+
+    #: Whether its Cox objective takes times whose sign marks censoring.
+    signs_times = False
 
     def fit_survival(self, model: Any, X: Any, y: Array, params: dict[str, Any]) -> None:
         """Fit a model or pipeline that ends in this library. `y` is a scikit-survival array."""
@@ -116,39 +164,12 @@ class Library:
         """Say whether to take the logarithm of `risk`, and whether that gives a log hazard ratio."""
         return False, False
 
-    def trained_names(self, model: Any) -> Any:
-        return getattr(model, "feature_names_in_", None)
 
-    def categorical_columns(self, model: Any) -> list[int] | None:
-        """Give the columns that must be pandas categories, or None if the library has no such need."""
-        return None
+class TreeReader:
+    """How to read its trees."""
 
-    def trained_levels(self, model: Any) -> dict[str, Any]:
-        """Give the levels of the categorical columns, by name, where the model keeps them."""
-        return {}
-
-    def native_predictor(
-        self, model: Any, sample: Table, y: Any, task: Task | None, classes: Array | None
-    ) -> Predictor | None:
-        """Wrap a model that is no estimator, such as a native booster."""
-        return None
-
-    def check_refittable(self, model: Any) -> None:
-        """Refuse a model whose copy would keep what it has learned."""
-
-    def rebuild(self, model: Any, params: dict[str, Any]) -> Any:
-        return type(model)(**params)
-
-    def fit_settings(self, params: Mapping[str, Any], seed: int, position: int) -> dict[str, Any]:
-        """Give the parameters that seed the part at `position`, and keep it to one thread."""
-        changes: dict[str, Any] = {"n_jobs": 1} if "n_jobs" in params else {}
-        if params.get("random_state", 0) is None and "seed" not in params:
-            changes["random_state"] = (seed + position) % 2**31
-        return changes
-
-    def own_randomness(self, seed: int | None) -> AbstractContextManager[Any]:
-        """Shield a global generator that the library draws from, and seed it for a fit."""
-        return nullcontext()
+    #: The classes that `read_trees` reads.
+    tree_models: Collection[str] = ()
 
     def check_trees(self, model: Any) -> None:
         """Raise `Unsupported` for one of `tree_models`, fitted or not, that cannot be read."""
@@ -164,9 +185,21 @@ class Library:
         """Read trees whose leaves hold survival curves."""
         raise Unsupported("its leaves hold no survival curves")
 
-    def load(self, path: Path, head: bytes) -> Any:
-        """Load the library's own model file, or give None if `head` does not start one."""
-        return None
+
+@dataclass(frozen=True)
+class Library:
+    """A library overrides only the jobs in which it differs."""
+
+    package: str = ""
+    fitting: Fitting = field(default_factory=Fitting)
+    calling: Calling = field(default_factory=Calling)
+    objectives: Objectives = field(default_factory=Objectives)
+    survival: Survival = field(default_factory=Survival)
+    trees: TreeReader = field(default_factory=TreeReader)
+
+    def defines(self, model: Any) -> bool:
+        """Say whether the model's class is the library's own, and not a subclass."""
+        return package_of(model) == self.package
 
 
 def steps_at(step_times: Array, times: Array) -> Array:

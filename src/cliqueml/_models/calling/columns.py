@@ -12,10 +12,10 @@ from cliqueml._data.frames import PandasTable
 from cliqueml._data.inputs import plain_array
 from cliqueml._data.table import Table
 from cliqueml._messages import listing
-from cliqueml._models.anatomy import inherits, is_search, package_of, parts_of
 from cliqueml._models.encoder import TableEncoder
 from cliqueml._models.labels import NumberedClasses
 from cliqueml._models.libraries import is_well_known, library_of
+from cliqueml._models.nesting import inherits, is_search, package_of, parts_of
 
 #: Where scikit-learn keeps fitted parts that get some of the columns, and those that get all.
 _COLUMN_TAKERS = ("transformers_", "transformer_list", "_preprocessor")
@@ -30,7 +30,7 @@ def trained_names(model: Any) -> list[str] | None:
             model = getattr(model, "best_estimator_", None)
         else:
             model = next(step for _, step in model.steps if step not in (None, "passthrough"))
-    names = library_of(model).trained_names(model)
+    names = library_of(model).calling.trained_names(model)
     return None if names is None else [str(name) for name in names]
 
 
@@ -63,7 +63,7 @@ def _in_trained_order(model: Any, table: Table) -> Table:
     if names is not None and table.library == "numpy":
         frame = pd.DataFrame(table.native, columns=names, copy=False).infer_objects()
         return PandasTable(frame, names)
-    hides_names = any(library_of(part).hides_names for part in parts_of(model))
+    hides_names = any(library_of(part).calling.hides_names for part in parts_of(model))
     trained_on_array = names is None and expected and not hides_names
     if trained_on_array and table.named and all(isinstance(name, str) for name in table.names):
         return DenseTable(plain_array(table.to_pandas()), table.names)
@@ -80,7 +80,7 @@ def _with_booster_categories(model: Any, table: Table) -> Table:
         return table
     names = []
     for booster, sees_all in _fitted_parts(model):
-        coded = library_of(booster).categorical_columns(booster)
+        coded = library_of(booster).calling.categorical_columns(booster)
         if coded is not None and sees_all:
             dtypes = table.native.dtypes.items()
             names += [name for name, dtype in dtypes if pd.api.types.is_string_dtype(dtype)]
@@ -109,7 +109,7 @@ def _levels_in(part: Any) -> dict[str, Any]:
         steps = [step for _, step in part.steps if not inherits(step, "sklearn", "_BaseImputer")]
         if steps and inherits(steps[0], "sklearn", "_BaseEncoder"):
             return dict(zip(names, steps[0].categories_, strict=False))
-    return library_of(part).trained_levels(part)
+    return library_of(part).calling.trained_levels(part)
 
 
 def _is_named(column: Any, trained: str) -> bool:

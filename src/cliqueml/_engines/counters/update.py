@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy import uint64 as u
 
-from cliqueml._engines.trees.compiler import Int, compiled, inlined, subroutine
+from cliqueml._engines.compiler import Int, compiled, inlined, subroutine
 from cliqueml._models.libraries.catboost_counters import CounterModel
 from cliqueml._typing import Array
 

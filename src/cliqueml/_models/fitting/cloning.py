@@ -8,8 +8,8 @@ from typing import Any
 from sklearn.base import BaseEstimator, clone
 from sklearn.linear_model import LogisticRegression, RidgeCV
 
-from cliqueml._models.anatomy import final_step, inherits, is_search, name_of, parts_of
 from cliqueml._models.libraries import library_of
+from cliqueml._models.nesting import final_step, inherits, is_search, name_of, parts_of
 from cliqueml._typing import Array
 
 
@@ -25,7 +25,7 @@ def check_estimator(estimator: Any) -> None:
             f"{type(estimator).__name__}. For a trained model or a function, use explain_fitted."
         )
     for part in parts_of(estimator):
-        library_of(part).check_refittable(part)
+        library_of(part).fitting.check_refittable(part)
     for part in parts_of(fresh(estimator)):
         if kept := _kept_fit(part):
             raise TypeError(
@@ -89,10 +89,10 @@ def _clone(value: Any) -> Any:
         return type(value)(_clone(item) for item in value)
     if type(value) is dict:
         return {key: _clone(item) for key, item in value.items()}
-    if not any(library_of(part).breaks_clone for part in parts_of(value)):
+    if not any(library_of(part).fitting.breaks_clone for part in parts_of(value)):
         return clone(value, safe=False)
     params = {key: _clone(item) for key, item in value.get_params(deep=False).items()}
-    copied = library_of(value).rebuild(value, params)
+    copied = library_of(value).fitting.rebuild(value, params)
     for setting in ("_metadata_request", "_sklearn_output_config"):
         if hasattr(value, setting):
             setattr(copied, setting, copy.deepcopy(getattr(value, setting)))

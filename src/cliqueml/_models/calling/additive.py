@@ -9,10 +9,10 @@ import numpy as np
 
 from cliqueml._data.table import Table
 from cliqueml._method import links
+from cliqueml._models.calling.predictor import BadOutputError, Predictor, to_matrix
+from cliqueml._models.calling.survival import SurvivalPredictor
 from cliqueml._models.libraries import library_of
-from cliqueml._models.predictor import BadOutputError, Predictor, to_matrix
 from cliqueml._models.steps import unwrap
-from cliqueml._models.survival import SurvivalPredictor
 from cliqueml._typing import Array, Scale
 
 _TRIED_ROWS = 32
@@ -35,15 +35,15 @@ def additive_scale(predictor: Predictor, scale: Scale, table: Table, rows: Array
     final = unwrap(predictor.model)[1]
     library = library_of(final)
     if isinstance(predictor, SurvivalPredictor) and predictor.has_risk_score:
-        link = links.EXP if library.risk_scale(final)[0] else links.IDENTITY
+        link = links.EXP if library.survival.risk_scale(final)[0] else links.IDENTITY
         assert predictor.curves_of is not None
         scores = partial(_inverted, link, predictor.risk)
         return AdditiveScale("risk score", scores, partial(_then, link, predictor.curves_of))
     plain = partial(_outputs, predictor, scale)
     if (
         scale == "prediction"
-        and library.link(final) is links.EXP
-        and library.adds_raw_scores(final)
+        and library.objectives.link(final) is links.EXP
+        and library.objectives.adds_raw_scores(final)
     ):
         return AdditiveScale("log", partial(_inverted, links.EXP, plain), np.exp)
     if scale == "probability":
@@ -69,7 +69,7 @@ def _log_odds(predictor: Predictor, build: Callable[[], Any], rows: Array) -> Ad
             probabilities = predictor.predict(build(), rows)
     except (BadOutputError, AttributeError):
         return None
-    for link in (library_of(final).link(final), links.SOFTMAX, links.SIGMOID):
+    for link in (library_of(final).objectives.link(final), links.SOFTMAX, links.SIGMOID):
         if link is None or (link is links.SOFTMAX and margins.shape[1] == 1):
             continue
         own = link.with_first_class() if margins.shape[1] == 1 else link

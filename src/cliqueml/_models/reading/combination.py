@@ -30,7 +30,7 @@ class ColumnPicker(BaseEstimator):  # type: ignore[misc]
 
 
 @dataclass(frozen=True)
-class Part:
+class Component:
     """A fitted model, and the scale on which its wrapper reads it.
 
     Its outputs are laid out as a `Predictor` does: ``(rows, classes)`` for probabilities, margins and
@@ -51,7 +51,7 @@ class Part:
 
 
 @dataclass(frozen=True)
-class Recipe:
+class Combination:
     """`combine` gives the wrapper's outputs, or NaN where only the wrapper itself can settle them.
 
     For labels it gives scores: the largest wins or, with several labels, each one above 0.5.
@@ -59,7 +59,7 @@ class Recipe:
     there are `weights`, it is their weighted sum of the parts, followed by `then`.
     """
 
-    parts: list[Part]
+    parts: list[Component]
     combine: Combine
     has_steps: bool = False
     weights: Array | None = None
@@ -67,7 +67,7 @@ class Recipe:
     gain: float = np.inf
 
     @classmethod
-    def mean(cls, parts: list[Part], weights: Any = None, then: Any = None) -> "Recipe":
+    def mean(cls, parts: list[Component], weights: Any = None, then: Any = None) -> "Combination":
         shares = np.ones(len(parts)) if weights is None else np.asarray(weights, dtype=np.float64)
         combine = partial(_weighted_mean, shares, then)
         return cls(parts, combine, weights=shares / shares.sum(), then=then)

@@ -12,10 +12,10 @@ from sklearn import compose, feature_selection, impute, pipeline, preprocessing
 
 from cliqueml._messages import Unsupported
 from cliqueml._method.grids import Grid
-from cliqueml._models.anatomy import package_of
 from cliqueml._models.encoder import TableEncoder
-from cliqueml._models.ensemble import check_known
-from cliqueml._models.parts import ColumnPicker
+from cliqueml._models.nesting import package_of
+from cliqueml._models.reading.combination import ColumnPicker
+from cliqueml._models.reading.ensemble import check_known
 from cliqueml._typing import Array
 
 Rule = Callable[[Any, Array], Array]

@@ -6,8 +6,8 @@ import numpy as np
 
 from cliqueml._method.losses import LOSSES, Loss, loss_name, loss_parameter, resolve_loss
 from cliqueml._method.tasks import REGRESSION, Task
-from cliqueml._models.anatomy import final_step, name_of
 from cliqueml._models.libraries import objective_of
+from cliqueml._models.nesting import final_step, name_of
 from cliqueml._models.objective import Objective
 from cliqueml._typing import LossLike
 
