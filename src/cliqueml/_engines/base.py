@@ -7,39 +7,33 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Protocol
 
-import numpy as np
-
-from cliqueml._data.table import Table, evenly_spaced
+from cliqueml._data.table import Table
 from cliqueml._messages import Unsupported, first_line
 from cliqueml._method.reducers import Outputs
 from cliqueml._method.replacements import Replacement
 from cliqueml._method.tasks import Target
-from cliqueml._models.held_out import Fold
+from cliqueml._models.calling.predictor import Predictor
 from cliqueml._typing import Array, Scale
-
-_CARRIER_ROWS = 24
 
 
 @dataclass(frozen=True)
 class Setup:
     """What an engine is built from. Its outputs are on `scale`; `with_labels` asks for decisions too.
 
-    With `exact_zeros`, the loss may tell a probability of 0 from nearly 0, as the log loss does.
+    `where` names the model in errors. The few `carriers` lend their other columns while the grids
+    are encoded. With `exact_zeros`, the loss may tell a probability of 0 from nearly 0, as the log
+    loss does. `n_rows` is the size of the whole job over all its models, and infinite for a service.
     """
 
-    fold: Fold
-    table: Table
+    predictor: Predictor
+    where: str
+    carriers: Table
     replacement: Replacement
     scale: Scale
     with_labels: bool
     task_bytes: int
     exact_zeros: bool
-
-    @property
-    def carrier_rows(self) -> Array:
-        """Rows that lend their other columns while the grids are encoded."""
-        rows = self.fold.test_rows
-        return np.asarray(rows[evenly_spaced(len(rows), _CARRIER_ROWS)])
+    n_rows: float
 
 
 @dataclass(frozen=True)

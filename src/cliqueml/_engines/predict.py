@@ -28,12 +28,12 @@ def batch_rows(table: Table, predictor: Predictor, task_bytes: int) -> int:
 
 class PredictEngine:
     def __init__(self, setup: Setup) -> None:
-        self.predictor = setup.fold.predictor
-        self.where = setup.fold.where
+        self.predictor = setup.predictor
+        self.where = setup.where
         self.replacement = setup.replacement
         self.scale = setup.scale
         self.with_labels = setup.with_labels
-        self.batch_rows = batch_rows(setup.table, self.predictor, setup.task_bytes)
+        self.batch_rows = batch_rows(setup.carriers, self.predictor, setup.task_bytes)
 
     def rows_per_task(self, n_rows: int, n_workers: int) -> int:
         # Ignoring n_workers keeps the batches, and so the model's rounding, the same for all.

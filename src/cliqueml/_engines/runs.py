@@ -96,7 +96,7 @@ def laid_out(
 def settle(setup: Setup, block: Block, changes: Changes, entries: Array) -> None:
     """Overwrite these entries with the model's own answers."""
     entries = entries[np.argsort(changes.cells[entries], kind="stable")]
-    predictor = setup.fold.predictor
+    predictor = setup.predictor
     step = batch_rows(block.table, predictor, setup.task_bytes)
     for start in range(0, len(entries), step):
         chosen = entries[start : start + step]
@@ -127,7 +127,7 @@ def settle_rows(
     if not len(rows):
         return
     build = partial(block.table.batch, rows, {})
-    respond = setup.fold.predictor.respond
+    respond = setup.predictor.respond
     with model_may_refuse(Exception):
         prediction[rows], decided = respond(
             build, block.rows[rows], setup.scale, decision is not None

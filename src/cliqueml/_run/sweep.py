@@ -5,6 +5,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from cliqueml._data.table import evenly_spaced
 from cliqueml._engines.base import Block, Engine, Setup
 from cliqueml._engines.check import Sample, check_answers
 from cliqueml._engines.job import FoldJob, explain_rows
@@ -53,14 +54,17 @@ def choose_engines(plan: Plan, failed: dict[str, Unsupported]) -> Engines:
     """Give every fold the first engine that can run them all."""
     held_out = plan.held_out
     shared = (
-        held_out.table,
         plan.replacement,
         plan.followed.scale,
         plan.loss.uses_labels,
         plan.options.task_bytes,
         not plan.loss.is_squared,
+        sum(len(fold.test_rows) for fold in held_out.folds),
     )
-    setups = [(Setup(fold, *shared),) for fold in held_out.folds]
+    setups = []
+    for fold in held_out.folds:
+        carriers = held_out.table.take(fold.test_rows[evenly_spaced(len(fold.test_rows), 24)])
+        setups.append((Setup(fold.predictor, fold.where, carriers, *shared),))
     threads = plan.threads() if len(setups) > 1 else Threads(1)
     failed = dict(failed)
     while True:

@@ -44,7 +44,7 @@ def _accepts(kind: Kind, model: Any) -> bool:
 def _first_engine(setup: Setup, kinds: Mapping[str, Kind]) -> Engine:
     for kind in kinds.values():
         try:
-            kind.check(setup.fold.predictor.model)
+            kind.check(setup.predictor.model)
             engine: Engine = kind.build(setup)
         except Unsupported:
             continue

@@ -37,7 +37,7 @@ def check_parts(model: Any, is_fast: Callable[[Any], bool]) -> None:
 class CompositeEngine:
     def __init__(self, setup: Setup, engine_for: Callable[[Setup], Engine]) -> None:
         self.setup = setup
-        self.predictor = setup.fold.predictor
+        self.predictor = setup.predictor
         self.combination = read_combination(self.predictor, setup.scale)
         self.labels = (
             read_combination(self.predictor, "label") if self.predictor.task.categorical else None
@@ -57,7 +57,7 @@ class CompositeEngine:
         per_row = setup.replacement.per_row
         n_slots = sum(per_row or len(grid.weights) for grid in setup.replacement.grids)
         # A task keeps its combined runs, and the parts' runs for only some of its rows at a time.
-        self.run_bytes = 96 + sum(56 + 24 * one.fold.predictor.n_outputs for one in setups)
+        self.run_bytes = 96 + sum(56 + 24 * one.predictor.n_outputs for one in setups)
         self.first_rows = max(1, setup.task_bytes // (2 * n_slots * self.run_bytes))
         self.most_task_rows = setup.task_bytes // (n_slots * (64 + 24 * self.predictor.n_outputs))
 
@@ -70,8 +70,7 @@ class CompositeEngine:
         elif scale == "label" and hasattr(part.model, "decision_function"):
             is_by_pairs = getattr(unwrap(part.model)[1], "decision_function_shape", "") == "ovo"
             scale = "label" if is_by_pairs else "margin"
-        fold = replace(self.setup.fold, predictor=predictor)
-        return replace(self.setup, fold=fold, scale=scale, with_labels=part.scale == "label")
+        return replace(self.setup, predictor=predictor, scale=scale, with_labels=part.scale == "label")
 
     def rows_per_task(self, n_rows: int, n_workers: int) -> int:
         wanted = min(engine.rows_per_task(n_rows, n_workers) for engine in self.engines)

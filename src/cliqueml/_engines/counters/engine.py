@@ -31,7 +31,7 @@ _WALK_ROWS = 1000
 class CounterEngine:
     def __init__(self, setup: Setup) -> None:
         self.setup = setup
-        self.predictor = setup.fold.predictor
+        self.predictor = setup.predictor
         if setup.scale == "margin" and setup.with_labels:
             raise Unsupported("the model has no probabilities to take its labels from")
         self.steps, final = unwrap(self.predictor.model)
@@ -43,7 +43,7 @@ class CounterEngine:
         self.packed = update.pack(model)
         self.noise = _NOISE * np.abs(model.leaves).max()
         self.hashes: dict[str, int] = {}
-        sources = np.arange(len(setup.table.names))
+        sources = np.arange(len(setup.carriers.names))
         for step in self.steps:
             sources = trace(step, sources)
         if len(sources) != len(model.is_level):
@@ -57,10 +57,10 @@ class CounterEngine:
     def _encode_grids(self, layer: list[int]) -> list[Array]:
         """Give ``(columns, slots)`` for each of some features that share no column."""
         grids = [self.setup.replacement.grids[f] for f in layer]
-        rows = self.setup.carrier_rows
+        carriers = self.setup.carriers
         slots = np.arange(max(len(grid.weights) for grid in grids))
         swaps = {j: s for grid in grids for j, s in grid.swaps(slots % len(grid.weights)).items()}
-        encoded = self._encode(self.setup.table.batch(rows[slots % len(rows)], swaps))
+        encoded = self._encode(carriers.batch(slots % carriers.n_rows, swaps))
         return [encoded[self.owned[f]] for f in layer]
 
     def _encode(self, batch: Any) -> Array:
@@ -87,7 +87,7 @@ class CounterEngine:
         return columns
 
     def rows_per_task(self, n_rows: int, n_workers: int) -> int:
-        row_bytes = 3 * self.setup.table.row_bytes() + 16 * len(self.nan_is_high)
+        row_bytes = 3 * self.setup.carriers.row_bytes() + 16 * len(self.nan_is_high)
         most = min(self.setup.task_bytes // (2 * row_bytes), 4 * _WALK_ROWS)
         return max(1, min(-(-n_rows // n_workers), most))
 

@@ -42,7 +42,7 @@ class ExactEngine:
     """Raw scores go through `link`, and then through `spread`, which adds the first of two classes."""
 
     def __init__(self, setup: Setup, family: str, read: Callable[[Any, Limits], Formula]) -> None:
-        self.predictor = setup.fold.predictor
+        self.predictor = setup.predictor
         self.replacement = setup.replacement
         self.scale = setup.scale
         self.with_labels = setup.with_labels
@@ -58,7 +58,7 @@ class ExactEngine:
         self.link = self._link(parts.scaler)
         self.spread = self._spread()
         self.closed_form = self._closed_form()
-        self.batch_rows = batch_rows(setup.table, self.predictor, setup.task_bytes)
+        self.batch_rows = batch_rows(setup.carriers, self.predictor, setup.task_bytes)
         self._share_memory(setup)
 
     def _link(self, scaler: Any) -> links.Link:
@@ -104,7 +104,7 @@ class ExactEngine:
         fitting = share // max(row_bytes, _SLOTS * slot_bytes)
         self.part_rows = max(1, min(formula.best_rows, fitting))
         self.step = max(1, min(_SLOTS, share // (self.part_rows * slot_bytes)))
-        row_bytes = 3 * setup.table.row_bytes() + 16 * width + 32 * len(self.grids)
+        row_bytes = 3 * setup.carriers.row_bytes() + 16 * width + 32 * len(self.grids)
         self.most_task_rows = max(1, share // row_bytes)
 
     def rows_per_task(self, n_rows: int, n_workers: int) -> int:

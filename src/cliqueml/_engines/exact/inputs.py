@@ -23,10 +23,10 @@ class Inputs:
 
     def __init__(self, steps: list[Any], setup: Setup) -> None:
         self.steps = steps
-        self.sources = np.arange(len(setup.table.names))
+        self.sources = np.arange(len(setup.carriers.names))
         for step in steps:
             self.sources = trace(step, self.sources)
-        self.precision = float(np.finfo(self._checked(_carriers(setup), None, {}).dtype).eps)
+        self.precision = float(np.finfo(self._checked(setup.carriers, None, {}).dtype).eps)
 
     def _checked(self, table: Table, rows: Array | None, swaps: Any) -> Any:
         # A step may work in place, so it gets a copy.
@@ -50,7 +50,7 @@ class Inputs:
         if len(used) != len(self.sources):
             raise Unsupported(f"the model takes {len(used)} columns, not {len(self.sources)}")
         grids = setup.replacement.grids
-        fed: list[list[int]] = [[] for _ in setup.table.names]
+        fed: list[list[int]] = [[] for _ in setup.carriers.names]
         for column in np.flatnonzero(used).tolist():
             fed[self.sources[column]].append(column)
         columns = [np.array([c for j in g.feature.columns for c in fed[j]], np.intp) for g in grids]
@@ -59,7 +59,7 @@ class Inputs:
         if n_cells > max(setup.task_bytes // 8, _FREE_WIDTH * sizes.sum()):
             raise Unsupported("its encoded grids would exceed max_memory")
         values = [np.empty((size, len(own))) for size, own in zip(sizes, columns, strict=True)]
-        carriers = _carriers(setup)
+        carriers = setup.carriers
         step = max(1, setup.task_bytes // (3 * carriers.row_bytes() + 24 * len(used)))
         for layer in layers_of(grids):
             n_slots = sizes[layer].max()
@@ -74,7 +74,3 @@ class Inputs:
     def _at_slots(self, carriers: Table, grids: list[Grid], slots: Array) -> Array:
         swaps = {j: s for grid in grids for j, s in grid.swaps(slots % len(grid.weights)).items()}
         return dense(self._checked(carriers, slots % carriers.n_rows, swaps))
-
-
-def _carriers(setup: Setup) -> Table:
-    return setup.table.take(setup.carrier_rows)

@@ -7,7 +7,7 @@ __all__ = ["build", "check"]
 
 
 def build(setup: Setup) -> Engine:
-    if has_counters(setup.fold.predictor.model):
+    if has_counters(setup.predictor.model):
         from cliqueml._engines.counters.engine import CounterEngine
 
         return CounterEngine(setup)

@@ -39,12 +39,12 @@ _Chunks = Iterator[tuple[int, totals.Differences]]
 
 class TreeEngine:
     def __init__(self, setup: Setup) -> None:
-        self.predictor = setup.fold.predictor
+        self.predictor = setup.predictor
         self.replacement = setup.replacement
         self.with_labels = setup.with_labels
         self.scale = setup.scale
         self.tie_breaker = PredictEngine(setup)
-        self.model = read_model(self.predictor, len(setup.table.names), setup.scale)
+        self.model = read_model(self.predictor, len(setup.carriers.names), setup.scale)
         self.ensemble = self.model.ensemble
         self.adds_up = self.model.adds_up
         if setup.scale == "margin" and setup.with_labels:
@@ -55,13 +55,12 @@ class TreeEngine:
         n_slots = max(len(grid.weights) for grid in grids)
         allowance.spend(len(self.ensemble.trees.column) * (8 + n_slots / 4))
         self.nodes, self.used = pack_nodes(self.ensemble.trees, self.ensemble.n_columns)
-        sample = setup.carrier_rows
-        layers = [self._encode_layer(setup.table, sample, layer) for layer in layers_of(grids)]
+        layers = [self._encode_layer(setup.carriers, layer) for layer in layers_of(grids)]
         self.slots = plan_slots(self.nodes, layers, [grid.weights for grid in grids])
         self.n_layers = len(layers)
         self._lay_out_lines()
         self._size_walks(setup.task_bytes)
-        row_bytes = 3 * setup.table.row_bytes() + 16 * self.ensemble.n_columns + 32 * len(grids)
+        row_bytes = 3 * setup.carriers.row_bytes() + 16 * self.ensemble.n_columns + 32 * len(grids)
         self.most_task_rows = setup.task_bytes // (2 * row_bytes)
 
     def _steps_of_walk(self, n_rows: int, n_misses: int) -> float:
@@ -109,15 +108,15 @@ class TreeEngine:
         self.list_rows = max(1, min(in_cache, task_bytes // (2 * row_bytes)))
         self.walk_rows = n_words * bitsets.WORD if self.with_bitsets else self.list_rows
 
-    def _grid_batch(self, table: Table, rows: Array, layer: list[int], slots: Array) -> Any:
+    def _grid_batch(self, table: Table, layer: list[int], slots: Array) -> Any:
         """Build rows in which all features of a layer take these slots at once."""
         swaps: dict[int, tuple[Any, Array]] = {}
         for f in layer:
             grid = self.replacement.grids[f]
             swaps.update(grid.swaps(slots % len(grid.weights)))
-        return table.batch(rows[slots % len(rows)], swaps)
+        return table.batch(slots % table.n_rows, swaps)
 
-    def _encode_layer(self, table: Table, rows: Array, layer: list[int]) -> tuple[Array, Array]:
+    def _encode_layer(self, table: Table, layer: list[int]) -> tuple[Array, Array]:
         """Send the grids through the pipeline once, and say which feature owns each column."""
         grids = self.replacement.grids
         owner = np.full(len(table.names), -1, dtype=np.int32)
@@ -125,7 +124,7 @@ class TreeEngine:
             for j in grids[f].feature.columns:
                 owner[j] = f
         slots = np.arange(max(len(grids[f].weights) for f in layer))
-        encoded = self.model.encode(self._grid_batch(table, rows, layer, slots), self.used)
+        encoded = self.model.encode(self._grid_batch(table, layer, slots), self.used)
         return owner[self.model.sources[self.used]], to_keys(encoded)
 
     def rounding(self, outputs: Array) -> float:
