@@ -168,8 +168,8 @@ def explain(
             task=task,
             loss=loss,
         )
-        plan = fit_and_plan(fit, options, resources)
-    return Explanation(explained(data, plan, sweep(plan)))
+        held_out, plan = fit_and_plan(fit, options, resources)
+    return Explanation(explained(data, plan, sweep(plan, held_out)))
 
 
 def explain_fitted(
@@ -250,7 +250,7 @@ def explain_fitted(
         held_out.predictor.model, options, data, held_out.table, reference
     )
     plan = plan_fitted(held_out, data, options, resources, reference)
-    return Explanation(explained(data, plan, sweep(plan)))
+    return Explanation(explained(data, plan, sweep(plan, held_out)))
 
 
 def cross_fit(
@@ -348,7 +348,7 @@ def curves(
         raise ValueError("Curves need one grid for all rows. Use grid='quantile' or 'uniform'.")
     values = plan.grids[0].as_index(held_out.table)
     limits.check_curve_size(data.table.n_rows, len(values), held_out.predictor.n_outputs)
-    ice = sweep(replace(plan, answers=("curve",))).answers["curve"].transpose(2, 0, 1)
+    ice = sweep(replace(plan, answers=("curve",)), held_out).answers["curve"].transpose(2, 0, 1)
     classes = held_out.predictor.classes
     horizon = held_out.predictor.horizon
     times = None if horizon is None else horizon.times.tolist()

@@ -11,6 +11,7 @@ from cliqueml._data.dataset import Dataset
 from cliqueml._messages import CliqueWarning
 from cliqueml._method.grids import Grid
 from cliqueml._method.replacements import Conditional
+from cliqueml._models.held_out import HeldOut
 from cliqueml._result.contents import Contents
 from cliqueml._run import diagnostics
 from cliqueml._run.pairs import PairResult, explain_pairs, why_skipped
@@ -21,11 +22,10 @@ from cliqueml._typing import Array
 
 def explained(data: Dataset, plan: Plan, result: SweepResult) -> Contents:
     """Join a sweep to the caller's data. Each note is a warning to the entry point's caller."""
-    names = plan.held_out.table.names
+    held_out = result.held_out
+    names = held_out.table.names
     columns = {grid.feature.name: [names[j] for j in grid.feature.columns] for grid in plan.grids}
-    table = (
-        data.table if data.table.named else plan.held_out.table
-    )  # An array takes the model's names.
+    table = data.table if data.table.named else held_out.table  # An array takes the model's names.
     if table.library == "sparse":  # Keep only what was explained, since it becomes dense.
         table = table.select(sorted({j for grid in plan.grids for j in grid.feature.columns}))
     assessment, notes = diagnostics.assess(plan, result, data.weights)
@@ -39,7 +39,7 @@ def explained(data: Dataset, plan: Plan, result: SweepResult) -> Contents:
         values=result.answers["values"],
         effects=result.answers.get("effects"),
         predictions=prediction,
-        centres=_centres(plan),
+        centres=_centres(plan, held_out),
         baseline_loss=result.answers["baseline_loss"],
         fold=result.fold,
         stderr=result.stderr,
@@ -51,13 +51,13 @@ def explained(data: Dataset, plan: Plan, result: SweepResult) -> Contents:
         library=data.table.library,
         engine=result.engine,
         settings={
-            **diagnostics.describe(plan, result.fallback),
+            **diagnostics.describe(plan, held_out, result.fallback),
             **assessment,  # type: ignore[typeddict-item]
             "grid_digest": _grid_digest(plan.grids),
             "outputs": plan.followed.labels,
             "output": plan.followed.label,
             "scale": plan.followed.scale,
-            "unused_columns": [name for name in table.names if not plan.held_out.table.has(name)],
+            "unused_columns": [name for name in table.names if not held_out.table.has(name)],
         },
         notes=notes,
     )
@@ -91,10 +91,10 @@ def _of_pairs(contents: Contents, found: PairResult) -> Contents:
     )
 
 
-def _centres(plan: Plan) -> Array | None:
+def _centres(plan: Plan, held_out: HeldOut) -> Array | None:
     if not isinstance(plan.replacement, Conditional):
         return None
-    return plan.replacement.centres(np.asarray(plan.draws()))
+    return plan.replacement.centres(np.asarray(plan.draws(held_out)))
 
 
 def _grid_digest(grids: list[Grid]) -> str:

@@ -13,7 +13,7 @@ import numpy as np
 
 from cliqueml._data.table import Swaps, evenly_spaced
 from cliqueml._engines.base import Block, model_may_refuse
-from cliqueml._engines.job import FoldJob
+from cliqueml._engines.prepared import Prepared
 from cliqueml._messages import Mismatch, show
 from cliqueml._method.grids import Grid
 from cliqueml._method.reducers import REDUCERS, Changes, Outputs
@@ -39,6 +39,11 @@ class Sample:
         self.rarity: Array = np.empty(0)
         self.answers: dict[str, Array] = {}
 
+    @property
+    def wanted(self) -> list[str]:
+        """The names of the answers that come from reducers."""
+        return [name for name in self.answers if name in REDUCERS]
+
     def offer(self, rows: Array, rarity: Array, answers: dict[str, Array]) -> None:
         """Let rarer rows take the places of others, so that only their answers are copied."""
         n_held = len(self.rows)
@@ -62,55 +67,59 @@ def _rarest_first(rows: Array, rarity: Array) -> Array:
     return np.lexsort((scattered, -rarity))
 
 
-def check_answers(job: FoldJob, everything: Block, sample: Sample) -> None:
+def check_answers(prepared: Prepared, everything: Block, sample: Sample) -> None:
     """Raise `Mismatch` unless the sample's answers are those of the model itself."""
     block = everything.take(sample.rows)
-    cells = _choose_cells(job, sample)
-    with job.predictor.running(), model_may_refuse(Exception):
-        own, changes = _predict_cells(job, block, cells)
-    rounding = job.engine.rounding(own.prediction)
-    expected = job.reduce(replace(own, changes=iter(changes)), block)
-    shifted_rounding = max(rounding, job.engine.rounding(expected["prediction"]))
+    cells = _choose_cells(prepared, sample)
+    with prepared.predictor.running(), model_may_refuse(Exception):
+        own, changes = _predict_cells(prepared, block, cells)
+    rounding = prepared.engine.rounding(own.prediction)
+    expected = prepared.reduce(replace(own, changes=iter(changes)), block, sample.wanted)
+    shifted_rounding = max(rounding, prepared.engine.rounding(expected["prediction"]))
     gaps = np.abs(expected["prediction"] - sample.answers["prediction"])
     agrees = (gaps <= shifted_rounding).all()
-    if job.loss.uses_labels:
+    if prepared.loss.uses_labels:
         agrees &= np.array_equal(expected["squared_error"], sample.answers["squared_error"])
     if not agrees:
         raise Mismatch("the model, as read, does not give its own predictions")
-    for name in job.answers:
+    for name in sample.wanted:
         errors = np.abs(sample.answers[name] - expected[name])
         slack = np.full_like(errors, 1e-9 * np.abs(sample.answers[name]).max())
         places = {f: REDUCERS[name].cells(rows, f) for f, rows in cells.items()}
-        if job.loss.uses_margins:  # No margin's rounding counts more than once in a hinge.
+        if prepared.loss.uses_margins:  # No margin's rounding counts more than once in a hinge.
             slack += 4 * rounding
         elif REDUCERS[name].in_output_units:
             slack += (
                 2
                 * shifted_rounding
-                * (1 if job.followed.blend is None else job.followed.blend.sum())
+                * (1 if prepared.followed.blend is None else prepared.followed.blend.sum())
             )
         elif any((errors[at] > slack[at]).any() for at in places.values()):
-            for answers in _rounded_answers(job, block, own, changes, rounding):
-                slack += np.abs(answers[name] - expected[name])
+            for answer in _rounded_answers(prepared, block, own, changes, rounding, name):
+                slack += np.abs(answer - expected[name])
         for f, at in places.items():
             if (errors[at] > slack[at]).any():
-                feature = show(job.grids[f].feature.name)
+                feature = show(prepared.grids[f].feature.name)
                 raise Mismatch(f"the faster one disagreed with the model's predict on {feature}")
 
 
-def _choose_cells(job: FoldJob, sample: Sample) -> dict[int, Array]:
+def _choose_cells(prepared: Prepared, sample: Sample) -> dict[int, Array]:
     """Give some features, each with positions in the sample: its largest cell, then rare rows."""
     n_rows = len(sample.rows)
-    size = np.abs(sample.answers[job.answers[0]]).reshape(n_rows, len(job.grids), -1).max(axis=2)
+    size = (
+        np.abs(sample.answers[sample.wanted[0]])
+        .reshape(n_rows, len(prepared.grids), -1)
+        .max(axis=2)
+    )
     order = np.argsort(-size.sum(axis=0), kind="stable").tolist()
-    leader_of_kind = {_kind(job.grids[f]): f for f in reversed(order)}
+    leader_of_kind = {_kind(prepared.grids[f]): f for f in reversed(order)}
     others = [order[k] for k in evenly_spaced(len(order), _OTHER_FEATURES + 1)]
     features = list(dict.fromkeys([*order[:_LEADING_FEATURES], *leader_of_kind.values(), *others]))
     rarest = _rarest_first(sample.rows, sample.rarity)
     cells: dict[int, Array] = {}
     room = _CHANGED_ROWS
     for k, f in enumerate(features):
-        n_slots = job.replacement.per_row or len(job.grids[f].weights)
+        n_slots = prepared.replacement.per_row or len(prepared.grids[f].weights)
         if cells and n_slots > room:
             continue
         n_rare = max(0, room // (len(features) - k) // n_slots - 1)
@@ -127,22 +136,24 @@ def _kind(grid: Grid) -> tuple[str, bool, bool]:
 
 
 def _predict_cells(
-    job: FoldJob, block: Block, cells: dict[int, Array]
+    prepared: Prepared, block: Block, cells: dict[int, Array]
 ) -> tuple[Outputs, list[Changes]]:
     """Predict the block as it is, and each cell's row at every slot."""
     requests: list[tuple[Array, Swaps]] = [(np.arange(len(block.rows)), {})]
     changes = []
     for f, chosen in cells.items():
         draws = None if block.draws is None else block.draws[chosen]
-        slots, weights = np.broadcast_arrays(*job.replacement.choose(f, draws), chosen[:, None])[:2]
+        slots, weights = np.broadcast_arrays(
+            *prepared.replacement.choose(f, draws), chosen[:, None]
+        )[:2]
         rows = np.repeat(chosen, slots.shape[1])
         slots = slots.ravel()
-        requests.append((rows, job.grids[f].swaps(slots)))
+        requests.append((rows, prepared.grids[f].swaps(slots)))
         unknown = np.empty(0)
         changes.append(
             Changes(slice(f, f + 1), rows, rows, slots, slots + 1, weights.ravel(), unknown)
         )
-    (prediction, decision), *responses = _predict_all(job, block, requests)
+    (prediction, decision), *responses = _predict_all(prepared, block, requests)
     own = Outputs(slice(None), prediction, iter(()), decision=decision)
     return own, [
         replace(one, outputs=outputs, decision=decision)
@@ -151,11 +162,13 @@ def _predict_cells(
 
 
 def _predict_all(
-    job: FoldJob, block: Block, requests: list[tuple[Array, Swaps]]
+    prepared: Prepared, block: Block, requests: list[tuple[Array, Swaps]]
 ) -> list[tuple[Array, Array | None]]:
     """Use one call where the batches can be joined: a forest's predict has a high fixed cost."""
     respond = partial(
-        job.predictor.respond, scale=job.followed.scale, with_labels=job.loss.uses_labels
+        prepared.predictor.respond,
+        scale=prepared.followed.scale,
+        with_labels=prepared.loss.uses_labels,
     )
     builders = [partial(block.table.batch, rows, swaps) for rows, swaps in requests]
     positions = [block.rows[rows] for rows, _ in requests]
@@ -169,25 +182,29 @@ def _predict_all(
 
 
 def _rounded_answers(
-    job: FoldJob, block: Block, own: Outputs, changes: list[Changes], rounding: float
-) -> Iterator[dict[str, Array]]:
-    """Give the answers again, with the own outputs or the changed ones off by rounding.
+    prepared: Prepared,
+    block: Block,
+    own: Outputs,
+    changes: list[Changes],
+    rounding: float,
+    name: str,
+) -> Iterator[Array]:
+    """Give an answer again, with the own outputs or the changed ones off by rounding.
 
     Outputs move away from the truth, so that the steps cannot cancel in a loss. They stay on their
     side of 0, and probabilities below 1, so that any loss accepts them.
     """
     truth = own.prediction if block.target is None else block.target.truth()
-    if terms := job.loss.squared_terms(truth):
+    if terms := prepared.loss.squared_terms(truth):
         truth = terms[1]
 
     def moved(outputs: Array, away_from: Array) -> Array:
         lowest = np.where(outputs >= 0, outputs / 16, -np.inf)
-        highest = 1 - (1 - outputs) / 16 if job.followed.scale == "probability" else np.inf
+        highest = 1 - (1 - outputs) / 16 if prepared.followed.scale == "probability" else np.inf
         step = np.where(outputs < away_from, -rounding, rounding)
         return np.asarray(np.clip(outputs + step, lowest, highest))
 
     shifted = [replace(c, outputs=moved(c.outputs, truth[c.rows])) for c in changes]
-    yield job.reduce(
-        replace(own, prediction=moved(own.prediction, truth), changes=iter(changes)), block
-    )
-    yield job.reduce(replace(own, changes=iter(shifted)), block)
+    own_moved = replace(own, prediction=moved(own.prediction, truth), changes=iter(changes))
+    for outputs in (own_moved, replace(own, changes=iter(shifted))):
+        yield prepared.reduce(outputs, block, [name])[name]

@@ -7,7 +7,7 @@ import numpy as np
 from cliqueml._data.target import class_positions
 from cliqueml._engines.base import Block, model_may_refuse
 from cliqueml._engines.interactions import Interactions, PredictedInteractions
-from cliqueml._engines.job import FoldJob
+from cliqueml._engines.prepared import Prepared
 from cliqueml._messages import Mismatch
 from cliqueml._method.losses import DEVIANCES
 from cliqueml._method.reducers import Changes, Outputs
@@ -23,13 +23,13 @@ _CHECKED_PREDICTIONS = 5000
 class PairJob:
     """`source` gives the interactions. `by_predict` is the plain way, which checks any other."""
 
-    fold: FoldJob
+    prepared: Prepared
     scale: AdditiveScale
     source: Interactions
     by_predict: PredictedInteractions
 
     def own_scores(self, block: Block) -> Array:
-        staged = self.fold.predictor.stage(block.table)
+        staged = self.prepared.predictor.stage(block.table)
         return self.scale.scores(staged.batch(np.arange(len(block.rows)), {}), block.rows)
 
     def interactions(self, block: Block, own: Array, pairs: Array) -> Array:
@@ -49,7 +49,7 @@ class PairJob:
         pair, rows = np.divmod(cells, n_rows)
         prediction = self.scale.outputs(own)
         changed = self.scale.outputs(own[rows] - interactions[pair, :, rows])
-        if self.fold.loss.name in DEVIANCES and self.scale.name == "output":
+        if self.prepared.loss.name in DEVIANCES and self.scale.name == "output":
             changed = np.maximum(changed, prediction[rows] / 100)
         no_slots = np.empty(0, np.intp)
         changes = Changes(
@@ -68,21 +68,21 @@ class PairJob:
             iter([changes] if len(cells) else []),
             decision=self._decision(prediction),
         )
-        return self.fold.reduce(outputs, block, n_pairs)["values"]
+        return self.prepared.reduce(outputs, block, ["values"], n_pairs)["values"]
 
     def _decision(self, outputs: Array) -> Array | None:
-        if not self.fold.loss.uses_labels:
+        if not self.prepared.loss.uses_labels:
             return None
-        if not self.fold.followed.has_classes:
-            return (outputs > (0 if self.fold.followed.scale == "margin" else 0.5)).astype(
+        if not self.prepared.followed.has_classes:
+            return (outputs > (0 if self.prepared.followed.scale == "margin" else 0.5)).astype(
                 np.float64
             )
         return np.asarray(np.eye(outputs.shape[1])[outputs.argmax(axis=1)])
 
     def effects(self, block: Block, own: Array, interactions: Array) -> Array:
         """Give the interactions ``(rows, pairs)`` in the score that the run's effects follow."""
-        followed = self.fold.followed
-        predictor = self.fold.predictor
+        followed = self.prepared.followed
+        predictor = self.prepared.predictor
         if followed.blend is not None and self.scale.name == "output":
             return np.asarray(np.einsum("psr,s->rp", interactions, followed.blend))
         columns = followed.columns(
@@ -107,7 +107,7 @@ def pair_totals(
 ) -> Array:
     """Give each pair's weighted sum of values over these rows."""
     block = everything.take(rows)
-    with job.fold.predictor.running():
+    with job.prepared.predictor.running():
         own = job.own_scores(block)
         return np.asarray(weights @ job.values(block, own, job.interactions(block, own, pairs)))
 
@@ -115,7 +115,7 @@ def pair_totals(
 def pair_answers(job: PairJob, everything: Block, rows: Array, pairs: Array) -> dict[str, Array]:
     """Give each answer as ``(rows, ...)``."""
     block = everything.take(rows)
-    with job.fold.predictor.running():
+    with job.prepared.predictor.running():
         own = job.own_scores(block)
         found = job.interactions(block, own, pairs)
     return {
@@ -128,13 +128,13 @@ def pair_answers(job: PairJob, everything: Block, rows: Array, pairs: Array) -> 
 
 def check_pair(job: PairJob, everything: Block, row: int, pair: Array) -> None:
     """Raise `Mismatch` unless the model's own predictions give this row's interaction."""
-    if np.prod([len(job.fold.grids[f].weights) for f in pair]) > _CHECKED_PREDICTIONS:
+    if np.prod([len(job.prepared.grids[f].weights) for f in pair]) > _CHECKED_PREDICTIONS:
         return
     block = everything.take(np.array([row]))
-    with job.fold.predictor.running(), model_may_refuse(Exception):
+    with job.prepared.predictor.running(), model_may_refuse(Exception):
         expected = job.by_predict.interactions(block, pair[None])
         own = job.own_scores(block)
     found = job.source.interactions(block, pair[None])
     size = np.array([[1.0, np.abs(own).max(), np.abs(expected).max()]])
-    if np.abs(found - expected).max() > 4 * job.fold.engine.rounding(size):
+    if np.abs(found - expected).max() > 4 * job.prepared.engine.rounding(size):
         raise Mismatch("the faster one disagreed with the model's predict on a pair")

@@ -57,13 +57,17 @@ class Fold:
 
 @dataclass(frozen=True)
 class HeldOut:
-    """The folds of a run, and the table and target as their models take them."""
+    """The folds of a run, and the table and target as their models take them.
+
+    `first_row` places a batch of a streamed source.
+    """
 
     folds: list[Fold]
     table: Table
     target: Target | None
     settings: FitSettings
     offset: Array | None = None
+    first_row: int = 0
 
     @property
     def predictor(self) -> Predictor:
@@ -125,12 +129,13 @@ def _shift(predictor: Predictor, data: Dataset, loss: LossLike) -> Shift | None:
     return None
 
 
-def with_other_rows(held_out: HeldOut, data: Dataset) -> HeldOut:
+def with_other_rows(held_out: HeldOut, data: Dataset, first_row: int = 0) -> HeldOut:
     """Give the same fitted model other rows to explain."""
     predictor = held_out.predictor
     table = match_columns(predictor.model, data.table)
     fold = replace(held_out.folds[0], test_rows=np.arange(table.n_rows))
-    return HeldOut([fold], table, _target_for(data, predictor), held_out.settings, data.offset)
+    target = _target_for(data, predictor)
+    return HeldOut([fold], table, target, held_out.settings, data.offset, first_row)
 
 
 def hold_out_folds(

@@ -9,6 +9,7 @@ from cliqueml._messages import Unsupported
 from cliqueml._method.replacements import Conditional, build_replacement, grid_kind
 from cliqueml._method.skill import score_in_loss, score_with_offset
 from cliqueml._method.tasks import Errors
+from cliqueml._models.held_out import HeldOut
 from cliqueml._run import data_notes, notes
 from cliqueml._run.outside import outside_reference
 from cliqueml._run.plan import Plan
@@ -19,13 +20,13 @@ _RECHECKED_ROWS = 75
 _FINE_GRID = 100
 
 
-def describe(plan: Plan, fallback: Unsupported | None) -> SweepSettings:
-    predictor = plan.held_out.predictor
+def describe(plan: Plan, held_out: HeldOut, fallback: Unsupported | None) -> SweepSettings:
+    predictor = held_out.predictor
     settings: SweepSettings = {
-        **plan.held_out.settings,  # type: ignore[typeddict-item]
+        **held_out.settings,  # type: ignore[typeddict-item]
         "task": predictor.task.name,
         "classes": None if predictor.classes is None else predictor.classes.tolist(),
-        "labelled": plan.held_out.target is not None,
+        "labelled": held_out.target is not None,
         "loss": plan.loss.name,
         "grid": plan.options.grid_name,
         "n_grid": plan.options.n_grid,
@@ -37,7 +38,7 @@ def describe(plan: Plan, fallback: Unsupported | None) -> SweepSettings:
         settings["loss_parameter"] = np.asarray(plan.loss.parameter).tolist()
     if predictor.horizon is not None:
         settings["times"] = predictor.horizon.times.tolist()
-    if shift := plan.held_out.folds[0].shift:
+    if shift := held_out.folds[0].shift:
         settings["offset"] = shift.link.name
     return settings
 
@@ -59,16 +60,16 @@ def assess(
             )
             for grid, one in zip(plan.grids, plan.replacement.fitted.distributions, strict=True)
         ]
-    if sets := data_notes.collinear_sets(plan.reference, plan.grids, size):
+    if sets := data_notes.collinear_sets(plan.reference.table, plan.grids, size):
         found["collinear_sets"] = sets
     return found, _collect_notes(plan, result, found, scored, size)
 
 
 def _scores(plan: Plan, result: SweepResult, rows: Array, weights: Array | None) -> Assessment:
     weights = np.ones(len(rows)) if weights is None else weights[rows]
-    if plan.held_out.target is None or not weights.any():
+    if result.held_out.target is None or not weights.any():
         return {"score": None}
-    target = plan.held_out.target.take(rows)
+    target = result.held_out.target.take(rows)
     loss = plan.loss
     errors = Errors(
         squared=float(np.average(result.answers["squared_error"][rows], weights=weights)),
@@ -78,12 +79,12 @@ def _scores(plan: Plan, result: SweepResult, rows: Array, weights: Array | None)
     )
     found: Assessment = {"score": target.task.score(target, weights, errors)}
     row_losses = result.answers["baseline_loss"][rows]
-    shift = plan.held_out.folds[0].shift
-    if shift is not None and plan.held_out.offset is not None:
-        offset = plan.held_out.offset[rows]
+    shift = result.held_out.folds[0].shift
+    if shift is not None and result.held_out.offset is not None:
+        offset = result.held_out.offset[rows]
         found["loss_score"] = score_with_offset(loss, target, weights, row_losses, shift, offset)
     elif not (loss.is_squared or (loss.name == "zero_one" and target.task.has_classes)):
-        n_outputs = plan.held_out.predictor.n_outputs
+        n_outputs = result.held_out.predictor.n_outputs
         found["loss_score"] = score_in_loss(loss, target, weights, row_losses, n_outputs)
     return found
 
@@ -92,7 +93,7 @@ def _collect_notes(
     plan: Plan, result: SweepResult, assessment: Assessment, scored: Array, size: Array
 ) -> tuple[str, ...]:
     """`size` is each feature's mean absolute value."""
-    held_out = plan.held_out
+    held_out = result.held_out
     score = assessment.get("loss_score", assessment["score"])
     guess = held_out.predictor.task.constant_guess
     if "loss_score" in assessment and not held_out.predictor.horizon:
@@ -107,8 +108,8 @@ def _collect_notes(
         notes.few_trees(held_out.folds),
         notes.no_skill(score, guess, len(scored)),
         notes.coarse_outputs(held_out, result.answers["squared_error"][scored]),
-        data_notes.training_rows(held_out.table, plan.reference),
-        outside_reference(held_out.table, plan.reference),
+        data_notes.training_rows(held_out.table, plan.reference.table),
+        outside_reference(held_out.table, plan.reference.table),
         data_notes.duplicate_rows(held_out),
         data_notes.leaked_target(held_out, plan.grids, size, score),
     ]
@@ -118,15 +119,15 @@ def _collect_notes(
     else:
         found.append(data_notes.collinear_features(assessment.get("collinear_sets", [])))
     if grid_kind(plan.options.grid).has_extremes:
-        excess = partial(_share_of_extremes, plan, result.answers["values"], size)
+        excess = partial(_share_of_extremes, plan, result, size)
         found.append(notes.extreme_grid_values(plan.grids, size, excess))
     return tuple(note for note in found if note)
 
 
-def _share_of_extremes(plan: Plan, values: Array, size: Array, chosen: list[int]) -> Array:
+def _share_of_extremes(plan: Plan, result: SweepResult, size: Array, chosen: list[int]) -> Array:
     """Explain a few rows again on a fine midpoint grid, and give the share of importance lost."""
     features = [plan.grids[f].feature for f in chosen]
-    folds = [fold for fold in plan.held_out.folds if fold.repeat == 0]
+    folds = [fold for fold in result.held_out.folds if fold.repeat == 0]
     few = [
         replace(fold, test_rows=fold.test_rows[:: max(1, len(fold.test_rows) // _RECHECKED_ROWS)])
         for fold in folds[: -(-_RECHECKED_ROWS // len(folds[0].test_rows))]
@@ -134,12 +135,12 @@ def _share_of_extremes(plan: Plan, values: Array, size: Array, chosen: list[int]
     n_grid = max(plan.options.n_grid, _FINE_GRID)
     small = replace(
         plan,
-        held_out=replace(plan.held_out, folds=few),
-        replacement=build_replacement(plan.reference, features, "midpoint", n_grid, 0),
+        replacement=build_replacement(plan.reference.table, features, "midpoint", n_grid, 0),
         resources=replace(plan.resources, client=None, progress=False),
         answers=("values",),
     )
-    again = sweep(small)
+    again = sweep(small, replace(result.held_out, folds=few))
+    values = result.answers["values"]
     rows = again.fold >= 0
     excess = (values[rows][:, chosen] - again.answers["values"][rows]).mean(axis=0)
     # A mean near zero may be what is left of large values of both signs.

@@ -8,7 +8,6 @@ import numpy as np
 
 from cliqueml._engines.base import Block
 from cliqueml._engines.interactions import Interactions, PredictedInteractions
-from cliqueml._engines.job import FoldJob
 from cliqueml._engines.pair_job import PairJob, check_pair, pair_answers, pair_totals
 from cliqueml._engines.predict import batch_rows
 from cliqueml._messages import Unsupported
@@ -17,7 +16,7 @@ from cliqueml._models.calling.additive import additive_scale
 from cliqueml._run import limits
 from cliqueml._run.averages import RowMeans
 from cliqueml._run.plan import Plan
-from cliqueml._run.sweep import Engines, SweepResult
+from cliqueml._run.sweep import SweepResult
 from cliqueml._typing import Array
 from cliqueml._workers.progress import progress_bar
 
@@ -50,11 +49,11 @@ class PairResult:
     fallback: Unsupported | None
 
 
-def _walks_pairs(engines: Engines) -> bool:
+def _walks_pairs(result: SweepResult) -> bool:
     """Trees behind a calibrator or a target transform do not add up on the scale of the pairs."""
     return all(
-        isinstance(engine, Interactions) and getattr(engine, "adds_up", True)
-        for engine in engines.per_fold
+        isinstance(one.engine, Interactions) and getattr(one.engine, "adds_up", True)
+        for one in result.prepared
     )
 
 
@@ -67,21 +66,20 @@ def why_skipped(plan: Plan, result: SweepResult) -> str | None:
         return "they need a grid that all rows share"
     if not len(all_pairs(range(min(len(plan.grids), 50)), plan.grids)):
         return "there is only one feature"
-    if result.engines and _walks_pairs(result.engines):
+    if _walks_pairs(result):
         return None
     slots = sorted(len(grid.weights) for grid in plan.grids)
-    n_predictions = wanted.count * slots[-1] * slots[-2] * plan.held_out.table.n_rows
-    is_cheap = n_predictions * plan.held_out.settings["repeats"] <= _CHEAP_PREDICTIONS
+    n_predictions = wanted.count * slots[-1] * slots[-2] * result.held_out.table.n_rows
+    is_cheap = n_predictions * result.held_out.settings["repeats"] <= _CHEAP_PREDICTIONS
     return None if is_cheap else "this model would be slow; pass pairs=10 to find them anyway"
 
 
 def explain_pairs(plan: Plan, result: SweepResult, weights: Array | None) -> PairResult:
-    assert result.engines is not None
     weights = np.ones(len(result.fold)) if weights is None else weights
     fallback = None
-    if _walks_pairs(result.engines):
+    if _walks_pairs(result):
         try:
-            return _PairRun(plan, result, result.engines, weights, by_predict=False).explain()
+            return _PairRun(plan, result, weights, by_predict=False).explain()
         except Unsupported as reason:
             if plan.options.engine != "auto":
                 raise ValueError(
@@ -89,7 +87,7 @@ def explain_pairs(plan: Plan, result: SweepResult, weights: Array | None) -> Pai
                     "Use engine='auto'."
                 ) from None
             fallback = reason
-    found = _PairRun(plan, result, result.engines, weights, by_predict=True).explain()
+    found = _PairRun(plan, result, weights, by_predict=True).explain()
     return replace(found, fallback=fallback)
 
 
@@ -104,15 +102,14 @@ class _Piece:
 
 
 class _PairRun:
-    def __init__(
-        self, plan: Plan, result: SweepResult, engines: Engines, weights: Array, by_predict: bool
-    ) -> None:
-        held_out = plan.held_out
+    def __init__(self, plan: Plan, result: SweepResult, weights: Array, by_predict: bool) -> None:
+        held_out = result.held_out
+        self.held_out = held_out
         self.plan = plan
         self.weights = weights
         self.by_predict = by_predict
-        self.engine = "predict" if by_predict else engines.name
-        self.workers = plan.workers()
+        self.engine = "predict" if by_predict else result.engine
+        self.workers = plan.workers(held_out.predictor)
         self.scored = np.flatnonzero(result.fold >= 0)
         self.leading = self._by_importance(result.answers["values"])
         self.everything = Block(
@@ -120,22 +117,14 @@ class _PairRun:
         )
         self.shared = self.workers.share(self.everything)
         self.jobs = []
-        for fold, engine in zip(held_out.folds, engines.per_fold, strict=True):
+        for fold, prepared in zip(held_out.folds, result.prepared, strict=True):
             predictor = fold.predictor
             scale = additive_scale(predictor, plan.followed.scale, held_out.table, fold.test_rows)
             n_rows = batch_rows(held_out.table, predictor, plan.options.task_bytes)
             plain = PredictedInteractions(predictor, scale, plan.grids, n_rows)
+            engine = prepared.engine
             source = engine if isinstance(engine, Interactions) and not by_predict else plain
-            job = FoldJob(
-                predictor,
-                engine,
-                plan.replacement,
-                plan.loss,
-                plan.followed,
-                ("values",),
-                fold.shift,
-            )
-            self.jobs.append(PairJob(job, scale, source, plain))
+            self.jobs.append(PairJob(prepared, scale, source, plain))
 
     def _by_importance(self, values: Array) -> Array:
         totals = self.weights[self.scored] @ values[self.scored]
@@ -148,10 +137,10 @@ class _PairRun:
         )
         n_features = len(self.plan.grids)
         with ExitStack() as stack:
-            for fold in self.plan.held_out.folds:
+            for fold in self.held_out.folds:
                 stack.enter_context(fold.predictor.running())
             pairs = self._screen(wanted) if isinstance(wanted, int) else wanted
-            limits.check_pair_size(self.plan.held_out, self.plan.grids, pairs, self.by_predict)
+            limits.check_pair_size(self.held_out, self.plan.grids, pairs, self.by_predict)
             answers, stderr, pieces = self._all_rows(pairs)
             if not self.by_predict:
                 self._check(pieces, pairs)
@@ -170,7 +159,7 @@ class _PairRun:
         self, jobs: list[PairJob], chosen: list[Array], n_pairs: int
     ) -> Iterator[tuple[int, PairJob, Array]]:
         """Cut each fold's chosen rows into tasks that fit in memory."""
-        row_bytes = 40 * n_pairs * self.plan.held_out.predictor.n_outputs
+        row_bytes = 40 * n_pairs * self.held_out.predictor.n_outputs
         step = int(np.clip(self.plan.options.task_bytes // row_bytes, 1, _MOST_TASK_ROWS))
         for k, (job, rows) in enumerate(zip(jobs, chosen, strict=False)):
             shared = self.workers.share(job)
@@ -189,7 +178,7 @@ class _PairRun:
             jobs = [replace(job, source=replace(job.by_predict, grids=grids)) for job in jobs]
         weighted = self.scored[self.weights[self.scored] > 0]
         sample = np.random.default_rng(0).permutation(weighted)[:n_rows]
-        folds = [fold for fold in self.plan.held_out.folds if fold.repeat == 0]
+        folds = [fold for fold in self.held_out.folds if fold.repeat == 0]
         tasks = self._tasks(
             jobs, [np.intersect1d(fold.test_rows, sample) for fold in folds], len(pairs)
         )
@@ -199,7 +188,7 @@ class _PairRun:
 
     def _all_rows(self, pairs: Array) -> tuple[dict[str, Array], Array | None, list[_Piece]]:
         """Give the mean values and effects, the values' error, and each row's first interactions."""
-        folds = self.plan.held_out.folds
+        folds = self.held_out.folds
         n_rows = len(self.weights)
         tasks = list(self._tasks(self.jobs, [fold.test_rows for fold in folds], len(pairs)))
         calls = ((job, self.shared, rows, pairs) for _, job, rows in tasks)
@@ -239,7 +228,7 @@ class _PairRun:
         adjusted[self.scored] = 0
         tested = order[:_MOST_TESTED]
         grids = [self.plan.grids[f] for f in self.leading[:_ADJUSTING_FEATURES]]
-        table = self.plan.held_out.table
+        table = self.held_out.table
         columns = [
             table.column(j) for grid in grids for j in grid.feature.columns[:_ADJUSTING_COLUMNS]
         ]

@@ -1,4 +1,4 @@
-"""The plan of a sweep: the models and their rows, and what to compute from them."""
+"""The plan of a sweep: the grids, the loss, and the output that effects follow."""
 
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -25,6 +25,7 @@ from cliqueml._models.held_out import HeldOut, hold_out_folds
 from cliqueml._run import limits
 from cliqueml._run.crossfit import FitPlan, fit_folds
 from cliqueml._run.options import Resources, SweepOptions
+from cliqueml._run.reference import Reference
 from cliqueml._typing import Array, LossLike
 from cliqueml._workers import Workers, choose_workers
 from cliqueml._workers.threads import Threads
@@ -32,34 +33,32 @@ from cliqueml._workers.threads import Threads
 
 @dataclass(frozen=True)
 class Plan:
-    """`answers` names the reducers. `first_row` places a batch of a streamed source."""
+    """What to compute, for any rows. `answers` names the reducers."""
 
-    held_out: HeldOut
-    reference: Table
+    reference: Reference
     replacement: Replacement
     loss: Loss
     followed: Followed
     options: SweepOptions
     resources: Resources
     answers: tuple[str, ...] = ("values", "effects")
-    first_row: int = 0
 
     @property
     def grids(self) -> list[Grid]:
         return self.replacement.grids
 
-    def draws(self) -> Array | None:
-        table = self.held_out.table
-        return self.replacement.draw(table, self.first_row, table is self.reference)
+    def draws(self, held_out: HeldOut) -> Array | None:
+        table = held_out.table
+        return self.replacement.draw(table, held_out.first_row, self.reference.holds(table))
 
-    def threads(self) -> Threads:
-        if self.resources.n_jobs is None and not self.held_out.predictor.threads_by_default:
+    def threads(self, predictor: Predictor) -> Threads:
+        if self.resources.n_jobs is None and not predictor.threads_by_default:
             return Threads(1, limit=False)
         affordable = self.options.max_memory // self.options.task_bytes
         return Threads(max(1, min(self.resources.n_threads, affordable)))
 
-    def workers(self) -> Workers:
-        return choose_workers(self.resources.client, self.threads())
+    def workers(self, predictor: Predictor) -> Workers:
+        return choose_workers(self.resources.client, self.threads(predictor))
 
 
 def plan_fitted(
@@ -78,10 +77,10 @@ def plan_fitted(
     if source is not table:
         _check_kinds(table, replacement.grids)
     followed = _followed(held_out, data, loss, options)
-    return Plan(held_out, source, replacement, loss, followed, options, resources)
+    return Plan(Reference(source), replacement, loss, followed, options, resources)
 
 
-def fit_and_plan(fit: FitPlan, options: SweepOptions, resources: Resources) -> Plan:
+def fit_and_plan(fit: FitPlan, options: SweepOptions, resources: Resources) -> tuple[HeldOut, Plan]:
     """Check all that needs no fitted model, and only then fit the folds."""
     table = fit.data.table
     repeats = len(fit.splits)
@@ -102,7 +101,7 @@ def fit_and_plan(fit: FitPlan, options: SweepOptions, resources: Resources) -> P
     held_out = hold_out_folds(fit_folds(fit, resources), fit.data, loss=options.loss)
     loss = _loss_of(held_out, options.loss, has_probabilities)  # A search may change the model.
     followed = _followed(held_out, fit.data, loss, options)
-    return Plan(held_out, table, replacement, loss, followed, options, resources)
+    return held_out, Plan(Reference(table), replacement, loss, followed, options, resources)
 
 
 def _followed(held_out: HeldOut, data: Dataset, loss: Loss, options: SweepOptions) -> Followed:

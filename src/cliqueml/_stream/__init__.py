@@ -13,6 +13,7 @@ import pyarrow as pa
 
 from cliqueml._analysis.means import summarise_blocks
 from cliqueml._data.dataset import gather
+from cliqueml._engines.prepared import Prepared
 from cliqueml._explained import explained
 from cliqueml._messages import Unsupported, listing, show, suggestion
 from cliqueml._method.reducers import FIT_MEASURES
@@ -20,13 +21,14 @@ from cliqueml._method.tasks import stated_task
 from cliqueml._models.calling.adapt import check_fitted
 from cliqueml._models.calling.columns import trained_names
 from cliqueml._models.calling.survival import is_survival
-from cliqueml._models.held_out import hold_out_all, with_other_rows
+from cliqueml._models.held_out import HeldOut, hold_out_all, with_other_rows
 from cliqueml._result.csv import csv_bytes
 from cliqueml._result.explanation import Explanation
 from cliqueml._run import limits
 from cliqueml._run.options import Resources, check_resources, check_sweep
 from cliqueml._run.plan import plan_fitted
-from cliqueml._run.sweep import Engines, SweepResult, choose_engines
+from cliqueml._run.reference import Reference
+from cliqueml._run.sweep import SweepResult, prepare
 from cliqueml._stream import recipe
 from cliqueml._stream.folder import SAMPLE, SUMMARY, VERSION, Folder
 from cliqueml._stream.parts import finished_in, read_totals, totals_name, unpack
@@ -168,8 +170,8 @@ def explain_dataset(
         raise ValueError(
             f"The output would have two columns named {listing(repeated)}. Rename one with features={{new: [old]}}."
         )
-    engines = choose_engines(plan, {})
-    limits.check_exact_cost(engines.name, options, n_rows, plan.grids)
+    (prepared,) = prepare(plan, held_out, n_rows=n_rows)
+    limits.check_exact_cost(prepared.engine_name, options, n_rows, plan.grids)
     results.claim(
         {
             VERSION: version,
@@ -179,23 +181,24 @@ def explain_dataset(
             "choice of ids": list(id_types),
             "output": None if version == 1 else plan.followed.column,
             "offset": offset,
-            **recipe.method(plan, engines, on_reference=sample is None),
+            **recipe.method(plan, held_out, prepared, on_reference=sample is None),
         }
     )
     # Workers bring their own rows, so the sample stays here.
     few = with_other_rows(held_out, one_row)
     quiet = replace(resources, client=None, progress=False)
-    light = replace(plan, held_out=few, reference=few.table, resources=quiet)
-    job = Job(light, engines, results, columns, target, id_types, offset)
+    light = replace(plan, reference=Reference(few.table), resources=quiet)
+    job = Job(light, few, prepared, results, columns, target, id_types, offset)
     missing = _missing(results, parts, readers, version)
-    _run(job, missing, sampled, plan.workers(), resources)
+    _run(job, missing, sampled, plan.workers(held_out.predictor), resources)
     totals = _read_all_totals(results, parts, resources)
     if sample is None:
         data = dataset_of(
             join([unpack(one.pop("rows")) for one in totals]), columns, target, offset
         )
-        plan = plan_fitted(with_other_rows(held_out, data), data, options, resources, reference)
-    contents = explained(data, plan, _sampled_result(totals, engines))
+        held_out = with_other_rows(held_out, data)
+        plan = plan_fitted(held_out, data, options, resources, reference)
+    contents = explained(data, plan, _sampled_result(totals, held_out, prepared))
     index = pd.Index(sampled, name="row")
     truth = None if contents.target is None else contents.target.set_axis(index)
     contents.settings["sampled_from"] = n_rows
@@ -279,13 +282,16 @@ def _read_all_totals(
         ) from None
 
 
-def _sampled_result(totals: list[dict[str, Array]], engines: Engines) -> SweepResult:
+def _sampled_result(
+    totals: list[dict[str, Array]], held_out: HeldOut, prepared: Prepared
+) -> SweepResult:
     values, fit = (np.concatenate([one[key] for one in totals]) for key in ("values", "fit"))
     answers = {"values": values, **dict(zip(FIT_MEASURES, fit.T.copy(), strict=True))}
     for name in {"effects", "prediction"} & set(totals[0]):
         answers[name] = np.concatenate([one[name] for one in totals])
+    fold = np.zeros(len(fit), np.int64)
     result = SweepResult(
-        answers, np.zeros(len(fit), np.int64), None, engines.name, engines.fallback
+        held_out, [prepared], answers, fold, None, prepared.engine_name, prepared.fallback
     )
     for one in totals:
         for engine, reason in one.get("fallbacks", []):

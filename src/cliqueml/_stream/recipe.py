@@ -5,10 +5,11 @@ from typing import Any
 
 import numpy as np
 
+from cliqueml._engines.prepared import Prepared
 from cliqueml._method.replacements import Replacement
+from cliqueml._models.held_out import HeldOut
 from cliqueml._run import diagnostics
 from cliqueml._run.plan import Plan
-from cliqueml._run.sweep import Engines
 from cliqueml._stream.folder import TREES
 from cliqueml._stream.source import Part, digest, files_of
 from cliqueml._workers import Workers
@@ -29,25 +30,24 @@ def source_identity(parts: list[Part], workers: Workers, version: int) -> list[l
     ]
 
 
-def method(plan: Plan, engines: Engines, on_reference: bool) -> dict[str, Any]:
+def method(plan: Plan, held_out: HeldOut, prepared: Prepared, on_reference: bool) -> dict[str, Any]:
     return {
         "choice of features": [[str(one.feature.name), one.feature.columns] for one in plan.grids],
-        "setting": diagnostics.describe(plan, engines.fallback),
+        "setting": diagnostics.describe(plan, held_out, prepared.fallback),
         "grid or reference": _grid_digest(plan.replacement),
-        **_behaviour(plan, on_reference),
-        TREES: engines.per_fold[0].digest(),
+        **_behaviour(plan, held_out, on_reference),
+        TREES: prepared.engine.digest(),
     }
 
 
-def _behaviour(plan: Plan, on_reference: bool) -> dict[str, Any]:
+def _behaviour(plan: Plan, data: HeldOut, on_reference: bool) -> dict[str, Any]:
     """Identify the model and the loss by their outputs, since pickles differ between runs.
 
     The probes are rows of the sample or the reference, and the same rows with every feature at a
     random grid value.
     """
-    data = plan.held_out
     predictor = data.predictor
-    table = plan.reference if on_reference else data.table
+    table = plan.reference.table if on_reference else data.table
     rng = np.random.default_rng(0)
     rows = rng.permutation(table.n_rows)[:_PROBES]
     swaps = {

@@ -1,7 +1,7 @@
 """Explain some parts of the source and write them. This runs on a thread or on a Dask worker."""
 
 from collections import defaultdict
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -9,10 +9,11 @@ import pyarrow as pa
 
 from cliqueml._analysis.means import moments
 from cliqueml._data.dataset import Dataset, gather
+from cliqueml._engines.prepared import Prepared
 from cliqueml._method.reducers import FIT_MEASURES
-from cliqueml._models.held_out import with_other_rows
+from cliqueml._models.held_out import HeldOut, with_other_rows
 from cliqueml._run.plan import Plan
-from cliqueml._run.sweep import Engines, SweepResult, sweep
+from cliqueml._run.sweep import SweepResult, sweep
 from cliqueml._stream.folder import EFFECTS, Folder
 from cliqueml._stream.parts import pack, writing_part
 from cliqueml._stream.reader import Reader, open_run, to_frame, within
@@ -26,7 +27,8 @@ class Job:
     """What all parts share. `columns` are the features, the target and the offset, in order."""
 
     plan: Plan
-    engines: Engines
+    held_out: HeldOut
+    prepared: Prepared
     folder: Folder
     columns: list[Any]
     target: Any
@@ -73,7 +75,7 @@ def _explain_part(job: Job, reader: Reader, part: Part, sampled: Array) -> None:
             totals["moments"].append(moments(values)[None])
             totals["values"].append(values[kept])
             totals["fit"].append(np.column_stack([result.answers[m][kept] for m in FIT_MEASURES]))
-            if result.engine != job.engines.name:
+            if result.engine != job.prepared.engine_name:
                 totals["fallbacks"].append(
                     [[result.engine, f"from row {first:,}, {result.fallback}"]]
                 )
@@ -83,8 +85,6 @@ def _explain_part(job: Job, reader: Reader, part: Part, sampled: Array) -> None:
 
 
 def _explain_batch(job: Job, first: int, table: pa.Table) -> SweepResult:
-    held_out = with_other_rows(
-        job.plan.held_out, dataset_of(table, job.columns, job.target, job.offset)
-    )
-    plan = replace(job.plan, held_out=held_out, first_row=first)
-    return sweep(plan, job.engines, Threads(1, limit=False))
+    data = dataset_of(table, job.columns, job.target, job.offset)
+    held_out = with_other_rows(job.held_out, data, first)
+    return sweep(job.plan, held_out, [job.prepared], Threads(1, limit=False))

@@ -1,0 +1,76 @@
+"""A fitted model that is ready to explain any rows. It runs on a thread or on a Dask worker."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from cliqueml._engines.base import Block, Engine
+from cliqueml._engines.registry import ENGINES, nearest_reason
+from cliqueml._messages import Unsupported
+from cliqueml._method.effects import Followed
+from cliqueml._method.grids import Grid
+from cliqueml._method.losses import Loss
+from cliqueml._method.offsets import Shift
+from cliqueml._method.reducers import Outputs, reduce_outputs
+from cliqueml._method.replacements import Replacement
+from cliqueml._models.calling.predictor import Predictor
+from cliqueml._typing import Array
+
+
+@dataclass(frozen=True)
+class Prepared:
+    """One model with its grids and its engine. It holds none of the rows that it explains.
+
+    `failed` says why the engines before `engine_name` in the registry cannot run the model.
+    """
+
+    predictor: Predictor
+    replacement: Replacement
+    loss: Loss
+    followed: Followed
+    shift: Shift | None
+    engine: Engine
+    engine_name: str
+    failed: dict[str, Unsupported]
+
+    @property
+    def grids(self) -> list[Grid]:
+        return self.replacement.grids
+
+    @property
+    def fallback(self) -> Unsupported | None:
+        return nearest_reason(self.engine_name, self.failed)
+
+    @property
+    def calls_model(self) -> bool:
+        """Whether every output is the model's own, so that there is nothing to check."""
+        return ENGINES[self.engine_name].calls_model
+
+    def reduce(
+        self, outputs: Outputs, block: Block, answers: Sequence[str], width: int | None = None
+    ) -> dict[str, Array]:
+        """`answers` names the reducers. `width` is their columns, if those are not the features."""
+        truth = None if block.target is None else block.target.take(outputs.rows).truth()
+        if self.shift is not None and block.offset is not None:
+            outputs = self.shift.of_outputs(outputs, block.offset[outputs.rows])
+        grids = self.grids if width is None else self.grids[:1] * width
+        return reduce_outputs(outputs, truth, grids, self.loss, self.followed, answers)
+
+
+def explain_rows(
+    prepared: Prepared, everything: Block, rows: Array, wanted: Sequence[str]
+) -> dict[str, Array]:
+    """Evaluate some rows, and give each answer as ``(rows, ...)``, with the rows' "rarity"."""
+    block = everything.take(rows)
+    answers = {"rarity": np.zeros(len(rows))}
+    with prepared.predictor.running():
+        for outputs in prepared.engine.evaluate(block):
+            answers["rarity"][outputs.rows] += outputs.rarity
+            for name, part in prepared.reduce(outputs, block, wanted).items():
+                if name not in answers:
+                    answers[name] = np.empty((len(rows), *part.shape[1:]))
+                answers[name][outputs.rows] = part
+    if not all(np.isfinite(answers[name]).all() for name in wanted):
+        raise ValueError("The loss overflowed. Rescale the target, or check the model's outputs.")
+    return answers
