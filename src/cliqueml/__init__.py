@@ -10,6 +10,7 @@ __all__ = [
     "Comparison",
     "Contrast",
     "Curves",
+    "Explainer",
     "Explanation",
     "FoldModels",
     "compare",
@@ -30,6 +31,7 @@ _HOMES = {
     "Comparison": "_result.comparison",
     "Contrast": "_analysis.contrasts",
     "Curves": "_result.curves",
+    "Explainer": "_serving.explainer",
     "Explanation": "_result.explanation",
     "FoldModels": "_models.fold_models",
     "compare": "_result.comparison",
@@ -54,6 +56,7 @@ if TYPE_CHECKING:
     from cliqueml._result.comparison import Comparison, compare
     from cliqueml._result.curves import Curves
     from cliqueml._result.explanation import Explanation, load
+    from cliqueml._serving.explainer import Explainer
     from cliqueml._stream import explain_dataset
 else:
 

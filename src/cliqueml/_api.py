@@ -6,7 +6,8 @@ from typing import Any
 
 import pandas as pd
 
-from cliqueml._data.dataset import gather
+from cliqueml._curves import curves_of
+from cliqueml._data.dataset import Dataset, gather
 from cliqueml._explained import explained
 from cliqueml._messages import check_integer, show
 from cliqueml._models.fitting.presets import Preset
@@ -240,11 +241,7 @@ def explain_fitted(
     )
     resources = check_resources(n_jobs, client, progress, random_state)
     data = gather(X, y, sample_weight, groups, offset)
-    if reference is None and data.table.n_rows == 1 and isinstance(grid, str):
-        raise ValueError(
-            "X has one row, so each grid would hold only that row's own value. "
-            "Pass reference=, such as the training rows."
-        )
+    _check_enough_rows(data, reference, grid)
     held_out = hold_out_all(model, data, task, classes, loss)
     limits.check_exact_cost_early(
         held_out.predictor.model, options, data, held_out.table, reference
@@ -304,6 +301,7 @@ def curves(
     X: Any,
     feature: Hashable,
     *,
+    reference: Any = None,
     grid: str | Iterable[Any] = "quantile",
     n_grid: int = 25,
 ) -> Curves:
@@ -317,6 +315,8 @@ def curves(
         With `FoldModels`, each row is predicted by the model that did not train on it.
     X : array, sparse matrix or frame of shape (n_rows, n_columns)
     feature : column name or position
+    reference : array, sparse matrix or frame, optional
+        The rows that the grid comes from. By default, `X`.
     grid : str or list of values, default="quantile"
         Any grid of `explain` but ``"permutation"``.
     n_grid : int, default=25
@@ -339,17 +339,18 @@ def curves(
         given = {feature: grid}
     options = check_sweep("auto", given, n_grid, [feature], "auto", "1GB")
     data = gather(X, None)
+    _check_enough_rows(data, reference, given)
     if isinstance(model_or_folds, FoldModels):
         held_out = hold_out_folds(model_or_folds, data)
     else:
         held_out = hold_out_all(model_or_folds, data, "auto", None)
-    plan = plan_fitted(held_out, data, options, check_resources(None, None, "auto", 0))
-    if plan.replacement.per_row:
-        raise ValueError("Curves need one grid for all rows. Use grid='quantile' or 'uniform'.")
-    values = plan.grids[0].as_index(held_out.table)
-    limits.check_curve_size(data.table.n_rows, len(values), held_out.predictor.n_outputs)
-    ice = sweep(replace(plan, answers=("curve",)), held_out).answers["curve"].transpose(2, 0, 1)
-    classes = held_out.predictor.classes
-    horizon = held_out.predictor.horizon
-    times = None if horizon is None else horizon.times.tolist()
-    return Curves(values.name, values, ice, None if classes is None else classes.tolist(), times)
+    resources = check_resources(None, None, "auto", 0)
+    return curves_of(plan_fitted(held_out, data, options, resources, reference), held_out, 0)
+
+
+def _check_enough_rows(data: Dataset, reference: Any, grid: GridLike) -> None:
+    if reference is None and data.table.n_rows == 1 and isinstance(grid, str):
+        raise ValueError(
+            "X has one row, so each grid would hold only that row's own value. "
+            "Pass reference=, such as the training rows."
+        )

@@ -1,10 +1,12 @@
-"""What this machine offers: its memory, and files that appear whole or not at all."""
+"""What this machine offers: its memory, locks, and files that appear whole or not at all."""
 
 import os
+import threading
 import uuid
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 
 def machine_memory() -> int | None:
@@ -17,6 +19,22 @@ def machine_memory() -> int | None:
         return min(total, int(Path("/sys/fs/cgroup/memory.max").read_text()))
     except (OSError, ValueError):
         return total
+
+
+class Turns:
+    """A lock that its holder may take again. It is free in another process, forked or not."""
+
+    def __init__(self) -> None:
+        self._locks: dict[int, Any] = {}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Turns, ()
+
+    def __enter__(self) -> None:
+        self._locks.setdefault(os.getpid(), threading.RLock()).acquire()
+
+    def __exit__(self, *error: object) -> None:
+        self._locks[os.getpid()].release()
 
 
 @contextmanager

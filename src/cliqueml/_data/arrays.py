@@ -28,6 +28,12 @@ class _Matrix(Table):
     def _batch_dtype(self, swaps: Swaps) -> Any:
         return np.result_type(self.native.dtype, *{values.dtype for values, _ in swaps.values()})
 
+    def takes_as_it_is(self, other: Table) -> bool:
+        """Zeros must become absent cells for a model of a sparse matrix."""
+        if other.library not in (self.library, "sparse"):
+            return False
+        return self.native.dtype.kind in "biuf" and other.native.dtype.kind in "biuf"
+
     def select(self, columns: Sequence[int]) -> Self:
         return type(self)(self.native[:, list(columns)], [self.names[j] for j in columns])
 
@@ -65,6 +71,11 @@ class DenseTable(_Matrix):
         for j, (values, slots) in swaps.items():
             out[:, j] = values[slots]
         return out
+
+    def of_columns(self, columns: Sequence[Any]) -> Self:
+        if self.native.dtype.kind not in "iuf":
+            return super().of_columns(columns)
+        return type(self)(np.column_stack(columns), self.names)
 
     def stack(self, batches: Sequence[Array]) -> Array | None:
         return np.vstack(batches) if len({batch.dtype for batch in batches}) == 1 else None

@@ -20,17 +20,28 @@ from cliqueml._typing import Array
 _MOST_SET_COLUMNS = 4
 
 
-def _storage(series: pd.Series) -> Any:
+def storage_of(series: pd.Series) -> Any:
     """Give the NumPy array behind a column, or its extension array."""
     return series.to_numpy() if isinstance(series.dtype, np.dtype) else series.array
 
 
+def _keeping_dtype(values: Any) -> Any:
+    """pandas would infer another dtype from a bare array of objects."""
+    is_bare = isinstance(values, np.ndarray) and values.dtype.kind == "O"
+    return pd.Series(values, dtype=object, copy=False) if is_bare else values
+
+
 def _picked(values: Any, slots: Array) -> Any:
-    picked = values.take(slots)
-    # pandas would infer another dtype from a bare array of objects.
-    return (
-        pd.Series(picked, dtype=object, copy=False) if picked.dtype == np.dtype(object) else picked
-    )
+    return _keeping_dtype(values.take(slots))
+
+
+def _is_like(own: Any, given: Any) -> bool:
+    """Plain numbers are all alike. Objects may be anything, and categories must keep their codes."""
+    if isinstance(own, np.dtype) and isinstance(given, np.dtype):
+        return (own.kind in "iuf" and given.kind in "iuf") or (own == given and own.kind != "O")
+    if own is given or not isinstance(own, pd.CategoricalDtype):
+        return own is given or bool(own == given)
+    return isinstance(given, pd.CategoricalDtype) and own.categories.equals(given.categories)
 
 
 class PandasTable(Table):
@@ -40,7 +51,7 @@ class PandasTable(Table):
     def _arrays(self) -> list[Any]:
         if len(set(self.native.dtypes)) == 1 and self.native.dtypes.iloc[0] == np.float64:
             return list(self.native.to_numpy().T)
-        return [_storage(series) for _, series in self.native.items()]
+        return [storage_of(series) for _, series in self.native.items()]
 
     def batch(self, rows: Array, swaps: Swaps) -> pd.DataFrame:
         if len(swaps) > _MOST_SET_COLUMNS:
@@ -53,6 +64,17 @@ class PandasTable(Table):
         for j, swap in swaps.items():
             out.isetitem(j, _picked(*swap))
         return out
+
+    def takes_as_it_is(self, other: Table) -> bool:
+        if not isinstance(other, PandasTable) or other.names != self.names:
+            return False
+        pairs = zip(self._arrays, other._arrays, strict=True)
+        return all(_is_like(own.dtype, given.dtype) for own, given in pairs)
+
+    def of_columns(self, columns: Sequence[Any]) -> Self:
+        frame = pd.DataFrame(dict(enumerate(map(_keeping_dtype, columns))), copy=False)
+        frame.columns = self.native.columns
+        return type(self)(frame, self.names)
 
     def stack(self, batches: Sequence[pd.DataFrame]) -> pd.DataFrame | None:
         dtypes = batches[0].dtypes
@@ -95,7 +117,7 @@ class PandasTable(Table):
         return self._arrays[j].take(rows)
 
     def convert(self, j: int, values: pd.Series) -> Any:
-        return _storage(values)
+        return storage_of(values)
 
     def row_bytes(self) -> int:
         return sum(8 if dtype.kind in "iufb" else 64 for dtype in self.native.dtypes) + 8
@@ -128,6 +150,9 @@ class ArrowTable(Table):
                 for j, (values, slots) in swaps.items()
             )
         return out.to_native()
+
+    def takes_as_it_is(self, other: Table) -> bool:
+        return other.library == self.library and bool(other.native.schema == self.native.schema)
 
     def select(self, columns: Sequence[int]) -> Self:
         return type(self)(

@@ -10,7 +10,7 @@ import pandas as pd
 import scipy.sparse
 
 from cliqueml._data.arrays import DenseTable, SparseTable
-from cliqueml._data.frames import ArrowTable, PandasTable, series_from_arrow
+from cliqueml._data.frames import ArrowTable, PandasTable, series_from_arrow, storage_of
 from cliqueml._data.table import Table
 from cliqueml._messages import listing
 from cliqueml._typing import Array
@@ -18,6 +18,8 @@ from cliqueml._typing import Array
 
 def as_table(X: Any, argument: str = "X") -> Table:
     """Wrap an array, sparse matrix or frame. Nothing is copied."""
+    if isinstance(X, Table):
+        return X
     table = _wrap(X, argument)
     if table.n_rows == 0 or not table.names:
         raise ValueError(
@@ -157,7 +159,7 @@ def match_reference(reference: Any, table: Table, given: Table) -> Table:
     frame = other.to_pandas()
     if not table.named:
         return DenseTable(plain_array(frame), table.names)
-    columns = {}
+    columns = []
     for j, name in enumerate(table.names):
         values = frame.iloc[:, j]
         own = table.series(j)
@@ -165,14 +167,12 @@ def match_reference(reference: Any, table: Table, given: Table) -> Table:
             known = own.cat.categories
             own = own.cat.add_categories([v for v in values.dropna().unique() if v not in known])
         try:
-            columns[j] = table.convert(j, cast_like(values, own))
+            columns.append(storage_of(cast_like(values, own)))
         except (TypeError, ValueError) as error:
             raise ValueError(
                 f"Column {name!r} of reference does not fit that of X: {error}."
             ) from error
-    rows = np.arange(other.n_rows)
-    swaps = {j: (values, rows) for j, values in columns.items()}
-    return type(table)(table.batch(np.zeros_like(rows), swaps), table.names)
+    return table.of_columns(columns)
 
 
 def plain_array(frame: pd.DataFrame) -> Array:

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from cliqueml._data.column import Column, column_from_series
-from cliqueml._messages import show, suggestion
+from cliqueml._messages import first_line, show, suggestion
 from cliqueml._typing import Array
 
 #: Column position -> (values in the table's own column type, which value each batch row takes).
@@ -65,6 +65,23 @@ class Table(ABC):
     def take(self, rows: Array) -> Self:
         return type(self)(self.batch(rows, {}), self.names)
 
+    def takes_as_it_is(self, other: "Table") -> bool:
+        """Say whether a model of this table can take the other, whose columns are in this order."""
+        return False
+
+    def of_columns(self, columns: Sequence[Any]) -> Self:
+        """Build a table like this one from a NumPy or pandas array for each column."""
+        rows = np.arange(len(columns[0]))
+        swaps = {}
+        for j, values in enumerate(columns):
+            try:
+                swaps[j] = (self.convert(j, pd.Series(values, dtype=values.dtype)), rows)
+            except Exception as error:  # Each library has errors of its own.
+                raise ValueError(
+                    f"Column {show(self.names[j])} does not fit its type: {first_line(error)}"
+                ) from error
+        return type(self)(self.batch(np.zeros_like(rows), swaps), self.names)
+
     def stack(self, batches: Sequence[Any]) -> Any:
         """Join batches, or give None where that could change a dtype."""
         return None
@@ -75,6 +92,10 @@ class Table(ABC):
     def holds_plain_numbers(self, j: int) -> bool:
         """Say whether the keys of column `j` can be swapped in as they are."""
         return False
+
+    def n_categories(self, j: int) -> int:
+        """Count the categories in the type of column `j`, if it has any."""
+        return len(getattr(self.series(j).dtype, "categories", ()))
 
     def to_pandas(self) -> pd.DataFrame:
         """Copy the table into a pandas frame."""

@@ -1,7 +1,8 @@
 """A fitted model that is ready to explain any rows. It runs on a thread or on a Dask worker."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any, Self
 
 import numpy as np
 
@@ -15,6 +16,7 @@ from cliqueml._method.offsets import Shift
 from cliqueml._method.reducers import Outputs, reduce_outputs
 from cliqueml._method.replacements import Replacement
 from cliqueml._models.calling.predictor import Predictor
+from cliqueml._models.held_out import Fold
 from cliqueml._typing import Array
 
 
@@ -47,6 +49,16 @@ class Prepared:
         """Whether every output is the model's own, so that there is nothing to check."""
         return ENGINES[self.engine_name].calls_model
 
+    def failed_with(self, reason: Unsupported) -> dict[str, Unsupported]:
+        return self.failed | {self.engine_name: reason}
+
+    def reused(self, fold: Fold, loss: Loss, followed: Followed) -> Self | None:
+        """Serve the same model with another loss or target, if the engine's outputs suit them."""
+        own = _outputs_of(self.predictor, self.loss, self.followed)
+        if fold.predictor.horizon or _outputs_of(fold.predictor, loss, followed) != own:
+            return None
+        return replace(self, loss=loss, followed=followed, shift=fold.shift)
+
     def reduce(
         self, outputs: Outputs, block: Block, answers: Sequence[str], width: int | None = None
     ) -> dict[str, Array]:
@@ -58,11 +70,18 @@ class Prepared:
         return reduce_outputs(outputs, truth, grids, self.loss, self.followed, answers)
 
 
+def _outputs_of(predictor: Predictor, loss: Loss, followed: Followed) -> tuple[Any, ...]:
+    """Give all that an engine's outputs depend on, besides the model and the grids."""
+    classes = None if predictor.classes is None else predictor.classes.tolist()
+    task = (predictor.task, predictor.n_outputs, predictor.has_probabilities, classes)
+    return *task, followed.scale, loss.uses_labels, loss.is_squared
+
+
 def explain_rows(
     prepared: Prepared, everything: Block, rows: Array, wanted: Sequence[str]
 ) -> dict[str, Array]:
-    """Evaluate some rows, and give each answer as ``(rows, ...)``, with the rows' "rarity"."""
-    block = everything.take(rows)
+    """Evaluate ascending rows, and give each answer as ``(rows, ...)``, with the rows' "rarity"."""
+    block = everything if len(rows) == len(everything.rows) else everything.take(rows)
     answers = {"rarity": np.zeros(len(rows))}
     with prepared.predictor.running():
         for outputs in prepared.engine.evaluate(block):

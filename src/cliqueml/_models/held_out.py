@@ -74,6 +74,11 @@ class HeldOut:
         """The first model, which has the task, outputs and classes of all."""
         return self.folds[0].predictor
 
+    def of_table(self, table: Table) -> "HeldOut":
+        """Give a fitted model other rows, which are already as it takes them, with no target."""
+        fold = replace(self.folds[0], test_rows=np.arange(table.n_rows))
+        return HeldOut([fold], table, None, self.settings)
+
 
 def _target_for(data: Dataset, predictor: Predictor) -> Target | None:
     if data.y is None:
@@ -93,15 +98,20 @@ def _settings(model: Any, predictor: Predictor, cv: str | None) -> FitSettings:
     return FitSettings(model=name, task_inferred=predictor.inferred, cv=cv, repeats=1)
 
 
-def hold_out_all(
-    model: Any, data: Dataset, task: str, classes: Any, loss: LossLike = "auto"
-) -> HeldOut:
-    """Give a fitted model one fold, of all rows."""
+def model_and_table(model: Any, given: Table, argument: str = "X") -> tuple[Any, Table]:
+    """Give a fitted model in the state to predict, and the table as it takes it."""
     if isinstance(model, FoldModels):
         raise TypeError("Pass FoldModels to explain, or its final_model to explain_fitted.")
     model = ready_to_predict(model)
     check_fitted(model)
-    table = match_columns(model, data.table)
+    return model, match_columns(model, given, argument)
+
+
+def hold_out_all(
+    model: Any, data: Dataset, task: str, classes: Any, loss: LossLike = "auto"
+) -> HeldOut:
+    """Give a fitted model one fold, of all rows."""
+    model, table = model_and_table(model, data.table)
     predictor: Predictor
     if is_survival(model, data, stated_task(task), loss):
         if classes is not None:
@@ -112,12 +122,12 @@ def hold_out_all(
         predictor = SurvivalPredictor(model, horizon, rows, loss_parameter(loss) is not None)
     else:
         predictor = adapt_fitted(model, table, data.y, task, classes, loss)
-    fold = Fold(predictor, np.arange(table.n_rows), shift=_shift(predictor, data, loss))
+    fold = Fold(predictor, np.arange(table.n_rows), shift=shift_for(predictor, data, loss))
     settings = _settings(model, predictor, None)
     return HeldOut([fold], table, _target_for(data, predictor), settings, data.offset)
 
 
-def _shift(predictor: Predictor, data: Dataset, loss: LossLike) -> Shift | None:
+def shift_for(predictor: Predictor, data: Dataset, loss: LossLike) -> Shift | None:
     if data.offset is not None:
         return shift_of(predictor, loss, data.offset)
     final = unwrap(predictor.model)[1]
@@ -132,10 +142,9 @@ def _shift(predictor: Predictor, data: Dataset, loss: LossLike) -> Shift | None:
 def with_other_rows(held_out: HeldOut, data: Dataset, first_row: int = 0) -> HeldOut:
     """Give the same fitted model other rows to explain."""
     predictor = held_out.predictor
-    table = match_columns(predictor.model, data.table)
-    fold = replace(held_out.folds[0], test_rows=np.arange(table.n_rows))
+    rows = held_out.of_table(match_columns(predictor.model, data.table))
     target = _target_for(data, predictor)
-    return HeldOut([fold], table, target, held_out.settings, data.offset, first_row)
+    return replace(rows, target=target, offset=data.offset, first_row=first_row)
 
 
 def hold_out_folds(
@@ -176,7 +185,7 @@ def hold_out_folds(
             train,
             repeats[k],
             k - repeats.index(repeats[k]),
-            _shift(predictors[k], data, loss),
+            shift_for(predictors[k], data, loss),
         )
         for k, (train, test) in enumerate(fitted.splits)
     ]

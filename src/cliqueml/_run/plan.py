@@ -33,7 +33,10 @@ from cliqueml._workers.threads import Threads
 
 @dataclass(frozen=True)
 class Plan:
-    """What to compute, for any rows. `answers` names the reducers."""
+    """What to compute, for any rows. `answers` names the reducers.
+
+    `n_rows` is the size of the job, if its rows come in several sweeps. It is infinite for a service.
+    """
 
     reference: Reference
     replacement: Replacement
@@ -42,6 +45,7 @@ class Plan:
     options: SweepOptions
     resources: Resources
     answers: tuple[str, ...] = ("values", "effects")
+    n_rows: float | None = None
 
     @property
     def grids(self) -> list[Grid]:
@@ -70,14 +74,27 @@ def plan_fitted(
 ) -> Plan:
     """Plan the sweep of models that are already fitted."""
     table = held_out.table
-    loss = _loss_of(held_out, options.loss)
+    _loss_of(held_out, options.loss)  # Refused before the grids are built.
     source = table if reference is None else match_reference(reference, table, data.table)
     repeats = held_out.settings["repeats"]
-    replacement = _replacement(data, table, source, repeats, options, resources)
+    replacement = replacement_for(data.table, table, source, options, resources, repeats)
     if source is not table:
         _check_kinds(table, replacement.grids)
+    return plan_with_grids(Reference(source), replacement, held_out, data, options, resources)
+
+
+def plan_with_grids(
+    reference: Reference,
+    replacement: Replacement,
+    held_out: HeldOut,
+    data: Dataset,
+    options: SweepOptions,
+    resources: Resources,
+) -> Plan:
+    """Plan a sweep on grids that are already built."""
+    loss = _loss_of(held_out, options.loss)
     followed = _followed(held_out, data, loss, options)
-    return Plan(Reference(source), replacement, loss, followed, options, resources)
+    return Plan(reference, replacement, loss, followed, options, resources)
 
 
 def fit_and_plan(fit: FitPlan, options: SweepOptions, resources: Resources) -> tuple[HeldOut, Plan]:
@@ -92,7 +109,7 @@ def fit_and_plan(fit: FitPlan, options: SweepOptions, resources: Resources) -> t
             options.loss, fit.inner, fit.target.task, has_probabilities, labelled=True
         )
     loss.check_target(fit.target.values)
-    replacement = _replacement(fit.data, table, table, repeats, options, resources)
+    replacement = replacement_for(table, table, table, options, resources, repeats)
     loss.try_out(fit.target.take(slice(100)).truth())
     quantiles = several_quantiles(fit.inner, options.loss)
     _output(fit.target, quantiles, fit.data, options)
@@ -133,15 +150,16 @@ def _loss_of(held_out: HeldOut, given: LossLike, use_probabilities: bool = True)
     return choose_loss(given, predictor.model, predictor.task, use_probabilities, labelled)
 
 
-def _replacement(
-    data: Dataset,
+def replacement_for(
+    given: Table,
     table: Table,
     reference: Table,
-    repeats: int,
     options: SweepOptions,
     resources: Resources,
+    repeats: int = 1,
 ) -> Replacement:
-    order = (data.table if data.table.named else table).names
+    """Build the grids. The model takes `table` for the rows that were `given`."""
+    order = (given if given.named else table).names
     features = resolve_features(options.features, table, order)
     if isinstance(options.feature_groups, Mapping):
         features = with_groups(features, options.feature_groups, table, order)

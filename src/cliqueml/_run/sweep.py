@@ -42,18 +42,12 @@ class SweepResult:
 
 
 def prepare(
-    plan: Plan,
-    held_out: HeldOut,
-    failed: dict[str, Unsupported] | None = None,
-    n_rows: float | None = None,
+    plan: Plan, held_out: HeldOut, failed: dict[str, Unsupported] | None = None
 ) -> list[Prepared]:
-    """Give every fold the first engine that can run them all, and has not `failed`.
-
-    `n_rows` is the size of the job, if more rows will follow those that are held out.
-    """
+    """Give every fold the first engine that can run them all, and has not `failed`."""
     folds = held_out.folds
     n_held_out = sum(len(fold.test_rows) for fold in folds)
-    setups = [(_setup(plan, held_out, fold, n_rows or n_held_out),) for fold in folds]
+    setups = [(_setup(plan, held_out, fold, plan.n_rows or n_held_out),) for fold in folds]
     threads = plan.threads(held_out.predictor) if len(folds) > 1 else Threads(1)
     failed = dict(failed or {})
     while True:
@@ -103,16 +97,16 @@ def sweep(
     workers = workers or plan.workers(held_out.predictor)
     while True:
         try:
-            return _sweep_with(plan, held_out, prepared, workers, check)
+            return sweep_once(plan, held_out, prepared, workers, check)
         except Unsupported as reason:
-            first = prepared[0]
-            prepared = prepare(plan, held_out, first.failed | {first.engine_name: reason})
+            prepared = prepare(plan, held_out, prepared[0].failed_with(reason))
             check = True
 
 
-def _sweep_with(
+def sweep_once(
     plan: Plan, held_out: HeldOut, prepared: list[Prepared], workers: Workers, check: bool
 ) -> SweepResult:
+    """Raise `Unsupported` if the engine gives up, or fails the check."""
     folds = held_out.folds
     n_rows = held_out.table.n_rows
     draws = plan.draws(held_out)

@@ -170,7 +170,8 @@ def explain_dataset(
         raise ValueError(
             f"The output would have two columns named {listing(repeated)}. Rename one with features={{new: [old]}}."
         )
-    (prepared,) = prepare(plan, held_out, n_rows=n_rows)
+    plan = replace(plan, n_rows=n_rows)
+    (prepared,) = prepare(plan, held_out)
     limits.check_exact_cost(prepared.engine_name, options, n_rows, plan.grids)
     results.claim(
         {

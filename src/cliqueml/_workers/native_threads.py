@@ -1,14 +1,14 @@
 """Keep BLAS and OpenMP to one thread each, so that our own threads are the whole budget."""
 
-import os
 import sys
-import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import lru_cache
 from typing import Any
 
 from threadpoolctl import ThreadpoolController
+
+from cliqueml._machine import Turns
 
 
 @lru_cache(maxsize=1)
@@ -24,13 +24,9 @@ def _limit(api: str) -> Any:
 class _Blas:
     """BLAS has one setting per process, so the last run to end restores it."""
 
-    lock = threading.Lock()
+    lock = Turns()
     users = 0
     limiter: Any = None
-
-
-if hasattr(os, "register_at_fork"):
-    os.register_at_fork(after_in_child=lambda: setattr(_Blas, "lock", threading.Lock()))
 
 
 @contextmanager

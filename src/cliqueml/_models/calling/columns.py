@@ -34,12 +34,12 @@ def trained_names(model: Any) -> list[str] | None:
     return None if names is None else [str(name) for name in names]
 
 
-def match_columns(model: Any, table: Table) -> Table:
+def match_columns(model: Any, table: Table, argument: str = "X") -> Table:
     """Give the model its columns by name, in the order and container it was trained on."""
-    return _with_booster_categories(model, _in_trained_order(model, table))
+    return _with_booster_categories(model, _in_trained_order(model, table, argument))
 
 
-def _in_trained_order(model: Any, table: Table) -> Table:
+def _in_trained_order(model: Any, table: Table, argument: str) -> Table:
     names = trained_names(model)
     if names is not None and table.named:
         # LightGBM stores spaces as underscores, and every booster stores labels as text.
@@ -48,8 +48,8 @@ def _in_trained_order(model: Any, table: Table) -> Table:
         absent = [name for name in names if name not in spelled]
         if absent:
             raise ValueError(
-                f"The model was trained on columns that X lacks: {listing(absent)}. "
-                f"X has {listing(table.names)}. Add or rename them."
+                f"The model was trained on columns that {argument} lacks: {listing(absent)}. "
+                f"{argument} has {listing(table.names)}. Add or rename them."
             )
         order = [spelled[name] for name in names]
         return table if order == list(range(len(table.names))) else table.select(order)
@@ -57,7 +57,7 @@ def _in_trained_order(model: Any, table: Table) -> Table:
     expected = len(names) if names else getattr(model, "n_features_in_", None) if known else None
     if expected and expected != len(table.names):
         raise ValueError(
-            f"The model was trained on {expected} columns, but X has {len(table.names)}. "
+            f"The model was trained on {expected} columns, but {argument} has {len(table.names)}. "
             "Pass the same columns, in the same order."
         )
     if names is not None and table.library == "numpy":

@@ -1,6 +1,5 @@
 """Fitted estimators that follow scikit-learn's protocol."""
 
-import threading
 from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
@@ -8,22 +7,13 @@ from typing import Any
 import numpy as np
 import sklearn
 
+from cliqueml._machine import Turns
 from cliqueml._method.tasks import Task
 from cliqueml._models.calling.predictor import Predictor
 from cliqueml._models.libraries import is_well_known, library_of, own_randomness
 from cliqueml._models.nesting import final_step, parts_of
 from cliqueml._models.steps import transformed, unwrap
 from cliqueml._typing import Array, Scale
-
-
-class _Turns:
-    """A lock that can be sent to another process."""
-
-    def __init__(self) -> None:
-        self.lock = threading.RLock()
-
-    def __reduce__(self) -> tuple[Any, ...]:
-        return _Turns, ()
 
 
 class EstimatorPredictor(Predictor):
@@ -36,23 +26,21 @@ class EstimatorPredictor(Predictor):
         argument = library_of(final).calling.thread_argument
         self._options = {argument: 1} if argument and library_of(final).defines(final) else {}
         # An unknown model may keep state between calls, so its calls take turns.
-        self._turns = None if is_well_known(model) else _Turns()
+        self._is_known = is_well_known(model)
+        self._turn: AbstractContextManager[Any] = nullcontext() if self._is_known else Turns()
 
     def predict(self, batch: Any, rows: Array, *, as_labels: bool = False) -> Array:
-        with self._turn():
+        with self._turn:
             return super().predict(batch, rows, as_labels=as_labels)
 
     def respond(
         self, build: Callable[[], Any], rows: Array, scale: Scale, with_labels: bool
     ) -> tuple[Array, Array | None]:
-        with self._turn():
+        with self._turn:
             return super().respond(build, rows, scale, with_labels)
 
-    def _turn(self) -> AbstractContextManager[Any]:
-        return nullcontext() if self._turns is None else self._turns.lock
-
     def running(self) -> AbstractContextManager[Any]:
-        return own_randomness(self.model, None) if self._turns else super().running()
+        return super().running() if self._is_known else own_randomness(self.model, None)
 
     def scores(self, batch: Any, rows: Array) -> Any:
         if not self.task.categorical:

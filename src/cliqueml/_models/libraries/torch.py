@@ -1,7 +1,6 @@
 """Fitted torch modules. This file is imported only when the caller passes one."""
 
 import itertools
-import threading
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import Any
@@ -12,6 +11,7 @@ import torch
 
 from cliqueml._data.arrays import DenseTable
 from cliqueml._data.table import Swaps, Table
+from cliqueml._machine import Turns
 from cliqueml._messages import listing
 from cliqueml._method.tasks import REGRESSION, Task, infer_task
 from cliqueml._models.calling.functions import (
@@ -24,7 +24,7 @@ from cliqueml._models.calling.predictor import BadOutputError, Predictor, in_uni
 from cliqueml._models.libraries import jobs
 from cliqueml._typing import Array
 
-_MODES_LOCK = threading.Lock()
+_MODES_LOCK = Turns()
 #: id of a module -> (runs that are using it, each submodule's mode before the first of them).
 _MODES: dict[int, tuple[int, list[tuple[torch.nn.Module, bool]]]] = {}
 

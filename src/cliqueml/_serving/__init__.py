@@ -1,0 +1,1 @@
+"""Prepare a model once, to explain rows as they come."""

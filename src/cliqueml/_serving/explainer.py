@@ -1,0 +1,294 @@
+"""The public `Explainer`. Users' pickles name this module, so the class must stay in it."""
+
+import math
+from collections.abc import Hashable
+from contextlib import AbstractContextManager, nullcontext
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cliqueml._curves import curves_of
+from cliqueml._data.dataset import Dataset, gather
+from cliqueml._data.features import Feature
+from cliqueml._data.frames import PandasTable
+from cliqueml._data.inputs import as_table
+from cliqueml._data.requests import Records, Schema, as_request, is_one_row
+from cliqueml._data.table import Table
+from cliqueml._engines.prepared import Prepared
+from cliqueml._explained import explained
+from cliqueml._machine import Turns
+from cliqueml._messages import show, suggestion
+from cliqueml._method.grids import quantile_grid
+from cliqueml._method.tasks import stated_task
+from cliqueml._models.calling.survival import is_survival
+from cliqueml._models.held_out import HeldOut, hold_out_all, model_and_table, shift_for
+from cliqueml._models.libraries import is_well_known
+from cliqueml._result.curves import Curves
+from cliqueml._result.explanation import Explanation
+from cliqueml._run.options import SweepOptions, check_resources, check_sweep
+from cliqueml._run.pairs import explain_pairs
+from cliqueml._run.plan import Plan, plan_with_grids, replacement_for
+from cliqueml._run.reference import Reference
+from cliqueml._run.sweep import SweepResult, sweep
+from cliqueml._serving.probes import checked, probe_rows
+from cliqueml._serving.state import State, from_plain, to_plain
+from cliqueml._typing import Array, FeatureGroups, Features, GridLike, LossLike, Pairs, Seed
+
+
+class Explainer:
+    """A trained model that is read, checked and compiled once, to explain rows as they come.
+
+    It is safe to share between threads, and to use after a fork. It pickles as its model, grids
+    and options, without the rows of the reference; loading builds and checks the engine again.
+
+    The options are those of `explain_fitted`.
+
+    Parameters
+    ----------
+    model : fitted estimator, native booster, torch module or function
+        It must not be changed or fitted again while the explainer is in use.
+    reference : array, sparse matrix or frame of shape (n_rows, n_columns)
+        The rows that the grids come from, usually the training rows. Requests take its types.
+    n_jobs : int, default=1
+        The number of threads for each request.
+
+    Attributes
+    ----------
+    feature_names : list
+        The features, in the order of the columns of `effects`.
+    engine : str
+        The engine that answers requests.
+
+    Examples
+    --------
+    >>> import cliqueml as cq
+    >>> X, y = cq.datasets.interaction()
+    >>> explainer = cq.Explainer(lambda rows: rows.v1.where(rows.v3 > 0, rows.v2), X)
+    >>> effects = explainer.effects({"v1": 0.9, "v2": 0.9, "v3": -0.5, "v4": 0})
+    >>> (effects != 0).tolist()
+    [[False, True, False, False]]
+    """
+
+    def __init__(
+        self,
+        model: Any,
+        reference: Any,
+        *,
+        task: str = "auto",
+        classes: Any = None,
+        loss: LossLike = "auto",
+        grid: GridLike = "quantile",
+        n_grid: int = 25,
+        features: Features = None,
+        feature_groups: FeatureGroups = None,
+        pairs: Pairs = None,
+        output: Hashable | None = None,
+        engine: str = "auto",
+        n_jobs: int | None = 1,
+        max_memory: int | str = "1GB",
+        progress: bool | str = "auto",
+        random_state: Seed = 0,
+    ) -> None:
+        options = check_sweep(
+            loss, grid, n_grid, features, engine, max_memory, output, feature_groups, pairs
+        )
+        resources = check_resources(n_jobs, None, progress, random_state)
+        given = as_table(reference, "reference")
+        if given.n_rows == 1 and isinstance(grid, str):
+            raise ValueError(
+                "reference has one row, so each grid would hold one value. Pass more rows, such "
+                "as the training rows."
+            )
+        table = model_and_table(model, given, "reference")[1]
+        replacement = replacement_for(given, table, table, options, resources)
+        covered = {j for one in replacement.grids for j in one.feature.columns}
+        spare = [
+            quantile_grid(table, Feature(name, (j,)), 25)
+            for j, name in enumerate(table.names)
+            if j not in covered
+        ]
+        summary = Reference(table)
+        summary.forget_rows(replacement.grids)
+        # The grids stand for the options that chose them.
+        arguments = vars(options) | {
+            "grid": grid if isinstance(grid, str) else {},
+            "features": None,
+            "feature_groups": None,
+            "task": task,
+            "classes": classes,
+            "n_jobs": n_jobs,
+            "progress": progress,
+            "random_state": resources.seed,
+        }
+        row = probe_rows(table, [*spare, *replacement.grids], 1)
+        order = (given if given.named else table).names
+        named = given.named or table.named
+        self._build(State(model, arguments, row, order, named, replacement, spare, summary))
+
+    def __getstate__(self) -> dict[str, Any]:
+        return to_plain(self._state)
+
+    def __setstate__(self, plain: dict[str, Any]) -> None:
+        self._build(from_plain(plain))
+
+    def __repr__(self) -> str:
+        model = self._held_out.settings["model"]
+        return f"<Explainer of {model}: {len(self.feature_names):,} features, {self.engine} engine>"
+
+    def _build(self, state: State) -> None:
+        self._state = state
+        arguments = dict(state.options)
+        self._task = arguments.pop("task")
+        self._classes = arguments.pop("classes")
+        n_jobs, progress, seed = map(arguments.pop, ("n_jobs", "progress", "random_state"))
+        self._options = check_sweep(**arguments)
+        self._resources = check_resources(n_jobs, None, progress, seed)
+        # A model that we do not know may keep state between calls, so its requests take turns.
+        is_safe = hasattr(state.model, "predict") and is_well_known(state.model)
+        self._turn: AbstractContextManager[Any] = nullcontext() if is_safe else Turns()
+        probes = probe_rows(state.row, [*state.spare_grids, *state.replacement.grids])
+        self._schema = Schema(probes, state.order, state.named)
+        data = gather(probes, None)
+        self._held_out, options = self._without_target(data)
+        self._plan = self._plan_for(self._held_out, data, options)
+        self._needs_target = options is not self._options
+        quiet = replace(self._plan, resources=replace(self._resources, progress=False))
+        self._prepared, self._doubts = checked(quiet, self._held_out, self._schema)
+        if options.pairs is not None:  # Pairs have kernels of their own.
+            few = self._held_out.of_table(probes.take(np.arange(2)))
+            explain_pairs(quiet, sweep(quiet, few, [self._prepared], check=False), None)
+
+    def _without_target(self, data: Dataset) -> tuple[HeldOut, SweepOptions]:
+        """A risk score has survival curves only once `y` is known, so the score is prepared."""
+        model = self._state.model
+        options = self._options
+        try:
+            return hold_out_all(model, data, self._task, self._classes, options.loss), options
+        except ValueError:
+            if not is_survival(model, data, stated_task(self._task), options.loss):
+                raise
+            return hold_out_all(model, data, "auto", None), replace(options, loss="auto")
+
+    def _plan_for(self, held_out: HeldOut, data: Dataset, options: SweepOptions) -> Plan:
+        state = self._state
+        plan = plan_with_grids(
+            state.reference, state.replacement, held_out, data, options, self._resources
+        )
+        return replace(plan, n_rows=math.inf)
+
+    @property
+    def feature_names(self) -> list[Hashable]:
+        return [grid.feature.name for grid in self._plan.grids]
+
+    @property
+    def engine(self) -> str:
+        return self._prepared.engine_name
+
+    def effects(self, X: Any, *, offset: Any = None) -> Array:
+        """Give only the effects: how far each feature moves each row's prediction.
+
+        Parameters
+        ----------
+        X : table, list of dicts, or one row as a dict, a Series or a 1-D array
+            Numbers, text and None take the types of the reference. Other columns are left out.
+        offset : array of shape (n_rows,), number or column name, optional
+            Added on the model's link scale, for a model that was trained with one.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_features)
+        """
+        data, table = self._read(X, None, None, None, offset)
+        with self._turn:
+            return self._sweep(data, table, ("effects",))[1].answers["effects"]
+
+    def explain(
+        self,
+        X: Any,
+        y: Any = None,
+        *,
+        sample_weight: Any = None,
+        groups: Any = None,
+        offset: Any = None,
+    ) -> Explanation:
+        """Give the explanation that `explain_fitted` gives with this reference and these options.
+
+        `X` is as in `effects`, and the other arguments are as in `explain_fitted`. For one row,
+        each may be a single value.
+
+        Returns
+        -------
+        Explanation
+        """
+        data, table = self._read(X, y, sample_weight, groups, offset)
+        if isinstance(data.table, Records) or not self._schema.has_names(data.table):
+            data = replace(data, table=self._shown(X, table))
+        with self._turn:
+            return Explanation(explained(data, *self._sweep(data, table, ("values", "effects"))))
+
+    def curves(self, X: Any, feature: Hashable) -> Curves:
+        """Give each row's predictions over the grid of one feature. `X` is as in `effects`.
+
+        Returns
+        -------
+        Curves
+        """
+        names = self.feature_names
+        if not pd.api.types.is_hashable(feature) or feature not in names:
+            if type(feature) is not int or not 0 <= feature < len(names):
+                raise ValueError(f"{show(feature)} is not a feature. {suggestion(feature, names)}")
+            feature = names[feature]
+        data, table = self._read(X, None, None, None, None)
+        with self._turn:
+            held_out = self._hold_out(data, table)
+            plan = self._plan_for(held_out, data, replace(self._options, loss="auto", output=None))
+            return curves_of(plan, held_out, names.index(feature))
+
+    def _read(self, X: Any, *per_row: Any) -> tuple[Dataset, Table]:
+        """Give the request as it came, and its rows as the model takes them."""
+        given = as_request(X)
+        if given.n_rows == 1:
+            per_row = tuple(_as_column(value, given, is_one_row(X)) for value in per_row)
+        data = gather(given, *per_row)
+        return data, self._schema.conform(data.table)
+
+    def _shown(self, X: Any, table: Table) -> Table:
+        """Give the rows that an explanation keeps. A Series is a row with a label."""
+        if not isinstance(X, pd.Series) or X.name is None:
+            return table
+        return PandasTable(table.to_pandas().set_axis([X.name]), table.names)
+
+    def _hold_out(self, data: Dataset, table: Table) -> HeldOut:
+        loss = self._options.loss
+        if data.y is not None or self._needs_target:  # A target can tell the task and the classes.
+            own = replace(data, table=table)
+            return hold_out_all(self._state.model, own, self._task, self._classes, loss)
+        held_out = self._held_out.of_table(table)
+        if data.offset is None:
+            return held_out
+        fold = replace(held_out.folds[0], shift=shift_for(held_out.predictor, data, loss))
+        return replace(held_out, folds=[fold], offset=data.offset)
+
+    def _sweep(
+        self, data: Dataset, table: Table, answers: tuple[str, ...]
+    ) -> tuple[Plan, SweepResult]:
+        held_out = self._hold_out(data, table)
+        plan = self._plan
+        prepared: Prepared | None = self._prepared
+        if data.y is not None or data.offset is not None:
+            plan = self._plan_for(held_out, data, self._options)
+            prepared = self._prepared.reused(held_out.folds[0], plan.loss, plan.followed)
+        plan = replace(plan, answers=answers)
+        if prepared is None:
+            return plan, sweep(plan, held_out)
+        return plan, sweep(plan, held_out, [prepared], check=self._doubts.arise_in(table))
+
+
+def _as_column(value: Any, row: Table, is_bare: bool) -> Any:
+    """Beside one row, a single value is its own unless it names a column."""
+    if value is None or not pd.api.types.is_scalar(value):
+        return value
+    names_column = row.has(value) or (isinstance(value, str | int) and not is_bare)
+    return value if names_column else [value]
