@@ -18,11 +18,12 @@ from cliqueml._typing import Array
 
 #: Setting more columns one by one is slower than building the frame anew.
 _MOST_SET_COLUMNS = 4
+_FLOAT = np.dtype(np.float64)
 
 
 def storage_of(series: pd.Series) -> Any:
     """Give the NumPy array behind a column, or its extension array."""
-    return series.to_numpy() if isinstance(series.dtype, np.dtype) else series.array
+    return series.values if isinstance(series.dtype, np.dtype) else series.array
 
 
 def _keeping_dtype(values: Any) -> Any:
@@ -48,14 +49,16 @@ class PandasTable(Table):
     library = "pandas"
 
     @cached_property
-    def _arrays(self) -> list[Any]:
-        if len(set(self.native.dtypes)) == 1 and self.native.dtypes.iloc[0] == np.float64:
+    def arrays(self) -> list[Any]:
+        """The NumPy or pandas array behind each column."""
+        dtypes = self.native.dtypes.tolist()
+        if all(dtype == _FLOAT for dtype in dtypes):
             return list(self.native.to_numpy().T)
         return [storage_of(series) for _, series in self.native.items()]
 
     def batch(self, rows: Array, swaps: Swaps) -> pd.DataFrame:
         if len(swaps) > _MOST_SET_COLUMNS:
-            every = {j: (values, rows) for j, values in enumerate(self._arrays)} | dict(swaps)
+            every = {j: (values, rows) for j, values in enumerate(self.arrays)} | dict(swaps)
             frame = pd.DataFrame({j: _picked(*swap) for j, swap in every.items()})
             return frame.set_axis(self.native.columns, axis=1)
         out: pd.DataFrame = self.native.take(rows)
@@ -68,13 +71,18 @@ class PandasTable(Table):
     def takes_as_it_is(self, other: Table) -> bool:
         if not isinstance(other, PandasTable) or other.names != self.names:
             return False
-        pairs = zip(self._arrays, other._arrays, strict=True)
+        pairs = zip(self.arrays, other.arrays, strict=True)
         return all(_is_like(own.dtype, given.dtype) for own, given in pairs)
 
     def of_columns(self, columns: Sequence[Any]) -> Self:
         frame = pd.DataFrame(dict(enumerate(map(_keeping_dtype, columns))), copy=False)
         frame.columns = self.native.columns
-        return type(self)(frame, self.names)
+        table = type(self)(frame, self.names)
+        table.arrays = list(columns)
+        return table
+
+    def n_categories(self, j: int) -> int:
+        return len(getattr(self.arrays[j].dtype, "categories", ()))
 
     def stack(self, batches: Sequence[pd.DataFrame]) -> pd.DataFrame | None:
         dtypes = batches[0].dtypes
@@ -101,20 +109,20 @@ class PandasTable(Table):
         return type(self)(frame, self.names)
 
     def series(self, j: int) -> pd.Series:
-        values = self._arrays[j]
+        values = self.arrays[j]
         return pd.Series(values, dtype=values.dtype, copy=False)
 
     def column(self, j: int) -> Column:
         if self.holds_plain_numbers(j):
-            return column_from_numbers(self._arrays[j])
+            return column_from_numbers(self.arrays[j])
         return super().column(j)
 
     def holds_plain_numbers(self, j: int) -> bool:
-        values = self._arrays[j]
+        values = self.arrays[j]
         return isinstance(values, np.ndarray) and values.dtype.kind in "iuf"
 
     def gather(self, j: int, rows: Array) -> Any:
-        return self._arrays[j].take(rows)
+        return self.arrays[j].take(rows)
 
     def convert(self, j: int, values: pd.Series) -> Any:
         return storage_of(values)

@@ -77,7 +77,8 @@ class Schema:
                 table = table.select(columns)
                 columns = list(range(len(columns)))
             if example.takes_as_it_is(table):
-                return type(table)(table.native, example.names)
+                is_alike = table.names == example.names
+                return table if is_alike else type(table)(table.native, example.names)
         if isinstance(table, Records):
             cells = as_cells(table.native).T
             cast = [own.cast(cells[j]) for own, j in zip(self.types, columns, strict=True)]

@@ -94,8 +94,8 @@ class Table(ABC):
         return False
 
     def n_categories(self, j: int) -> int:
-        """Count the categories in the type of column `j`, if it has any."""
-        return len(getattr(self.series(j).dtype, "categories", ()))
+        """Count the categories in the type of column `j`, where a model can see them."""
+        return 0
 
     def to_pandas(self) -> pd.DataFrame:
         """Copy the table into a pandas frame."""
@@ -124,3 +124,8 @@ class Table(ABC):
             f"{argument} names {show(name)}, which is not a feature column. "
             f"{suggestion(name, self.names)}"
         )
+
+
+def native_of(batch: Any) -> Any:
+    """Give a batch as a model takes it, whether or not it is wrapped."""
+    return batch.native if isinstance(batch, Table) else batch

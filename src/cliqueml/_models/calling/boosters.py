@@ -7,17 +7,19 @@ import numpy as np
 import pandas as pd
 import scipy.sparse
 
+from cliqueml._data.frames import PandasTable
 from cliqueml._data.inputs import as_table
-from cliqueml._data.table import Table
-from cliqueml._messages import Unsupported
+from cliqueml._data.table import Table, native_of
+from cliqueml._messages import Unsupported, show
 from cliqueml._method.tasks import MULTILABEL, Task
 from cliqueml._models.calling.functions import column_classes, order_caution
 from cliqueml._models.calling.predictor import Predictor, to_matrix
 from cliqueml._models.reading.ensemble import check_known
 from cliqueml._typing import Array
 
-#: (position, how many categorical columns come before it, the column) -> its codes, -1 if missing.
-Recode = Callable[[int, int, pd.Series], Array]
+#: (position, how many categorical columns come before it, the column) -> the model's code for each
+#: of its categories, and then for a gap.
+Recode = Callable[[int, int, pd.Categorical], Array]
 
 
 class BoosterPredictor(Predictor):
@@ -55,27 +57,46 @@ def known_objective(name: str, known: dict[str, Any]) -> Any:
 
 def as_numbers(batch: Any, dtype: Any, recode: Recode | None = None) -> Any:
     """Give an array or sparse matrix of `dtype`, with category codes from `recode`."""
-    if isinstance(batch, np.ndarray) or scipy.sparse.issparse(batch):
+    native = native_of(batch)
+    if isinstance(native, np.ndarray) or scipy.sparse.issparse(native):
         with np.errstate(over="ignore"):
-            return batch.astype(dtype, copy=False)
-    frame = batch if isinstance(batch, pd.DataFrame) else as_table(batch).to_pandas()
-    if all(isinstance(kind, np.dtype) and kind.kind in "biuf" for kind in set(frame.dtypes)):
-        return frame.to_numpy(dtype=dtype)
-    out = np.empty(frame.shape, dtype=dtype, order="F")
+            return native.astype(dtype, copy=False)
+    given = as_table(batch)
+    table = given if isinstance(given, PandasTable) else PandasTable(given.to_pandas(), given.names)
+    out = np.empty((len(table.names), table.n_rows), dtype=dtype)
     n_before = 0
-    for j, (name, series) in enumerate(frame.items()):
-        if isinstance(series.dtype, pd.CategoricalDtype):
-            if recode is None or frame is not batch:
-                raise Unsupported(f"the codes of the categorical column {name!r} are not known")
-            codes = recode(j, n_before, series)
-            out[:, j] = np.where(codes < 0, np.nan, codes)
-            n_before += 1
-        else:
-            out[:, j] = series.to_numpy(dtype=dtype, na_value=np.nan)
-    return out
+    with np.errstate(over="ignore"):
+        for j, values in enumerate(table.arrays):
+            if isinstance(values, np.ndarray) and values.dtype.kind in "biuf":
+                out[j] = values
+            elif isinstance(values, pd.Categorical):
+                if recode is None or table is not given:
+                    name = show(table.names[j])
+                    raise Unsupported(f"the codes of the categorical column {name} are not known")
+                out[j] = recode(j, n_before, values)[values.codes]
+                n_before += 1
+            else:
+                out[j] = table.series(j).to_numpy(dtype=dtype, na_value=np.nan)
+    return out.T
 
 
-def codes_in(levels: Any, series: pd.Series) -> Array:
-    """Give each value's position among the levels that the model was trained on, or -1."""
-    positions = pd.Index(levels).get_indexer(series.cat.categories)
-    return np.asarray(np.append(positions, -1)[series.cat.codes.to_numpy()])
+class TrainedLevels:
+    """The levels that a model knows of one column. Successive batches mostly share their categories."""
+
+    def __init__(self, levels: Any) -> None:
+        self._levels = pd.Index(levels)
+        self._last = (self._levels, np.append(np.arange(len(levels)), np.nan))
+
+    def codes_of(self, categories: pd.Index) -> Array:
+        """Give each category's position among the levels or NaN, and then NaN for a gap."""
+        seen, codes = self._last
+        if seen is not categories and not seen.equals(categories):
+            positions = np.append(self._levels.get_indexer(categories), -1)
+            codes = np.where(positions < 0, np.nan, positions)
+        self._last = (categories, codes)
+        return codes
+
+
+def own_codes(categories: pd.Index) -> Array:
+    """Do as `TrainedLevels.codes_of` for a model that keeps no levels."""
+    return np.append(np.arange(len(categories)), np.nan)

@@ -8,15 +8,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cliqueml._data.table import Table
+from cliqueml._data.table import Table, native_of
 from cliqueml._messages import Unsupported
 from cliqueml._method import links
 from cliqueml._method.tasks import CLASSIFICATION, REGRESSION, Task
 from cliqueml._models.calling.boosters import (
     BoosterPredictor,
+    TrainedLevels,
     as_numbers,
-    codes_in,
     known_objective,
+    own_codes,
     real_names,
 )
 from cliqueml._models.calling.predictor import Predictor
@@ -288,11 +289,12 @@ def _read(booster: Any) -> Ensemble:
     )
     zero_is_missing = np.zeros(n_columns, dtype=bool)
     zero_is_missing[column[(missing == 1) & ~is_level]] = True
+    levels = booster.pandas_categorical
     return Ensemble(
         trees,
         np.zeros(width),
         _link(head.get("objective", "custom")),
-        partial(_read_input, booster.pandas_categorical),
+        partial(_read_input, None if levels is None else list(map(TrainedLevels, levels))),
         n_columns,
         blank=partial(_zeros, zero_is_missing) if zero_is_missing.any() else None,
     )
@@ -312,9 +314,9 @@ def _zeros(zero_is_missing: Array, matrix: Array, columns: Array) -> Array:
     return np.asarray((np.abs(matrix) <= _ZERO) & zero_is_missing[columns])
 
 
-def _read_input(levels: list[list[Any]] | None, batch: Any) -> Any:
-    def recode(_: int, n_before: int, series: pd.Series) -> Array:
-        return series.cat.codes.to_numpy() if levels is None else codes_in(levels[n_before], series)
+def _read_input(levels: list[TrainedLevels] | None, batch: Any) -> Any:
+    def recode(_: int, n_before: int, values: pd.Categorical) -> Array:
+        return (own_codes if levels is None else levels[n_before].codes_of)(values.categories)
 
-    narrow = getattr(batch, "dtype", np.dtype(float)).kind in "biu"
+    narrow = getattr(native_of(batch), "dtype", np.dtype(float)).kind in "biu"
     return as_numbers(batch, np.float32 if narrow else np.float64, recode)

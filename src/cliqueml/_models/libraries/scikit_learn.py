@@ -11,6 +11,7 @@ from sklearn import dummy, ensemble, tree
 from sklearn.base import is_classifier
 from sklearn.utils import check_array, get_tags
 
+from cliqueml._data.table import native_of
 from cliqueml._messages import Unsupported
 from cliqueml._method import links
 from cliqueml._models.calling.out_of_bag import BAGGING, FORESTS, has_categories
@@ -139,10 +140,13 @@ def _read_exact(model: Any) -> Ensemble:
 
 
 def as_float32(model: Any, allow_nan: bool, batch: Any) -> Any:
-    if has_categories(model):
-        batch = model._preprocess_X(batch, reset=False)
+    batch = _preprocessed(model, batch) if has_categories(model) else native_of(batch)
     finite = "allow-nan" if allow_nan and not scipy.sparse.issparse(batch) else True
     return check_array(batch, accept_sparse="csr", dtype=np.float32, ensure_all_finite=finite)
+
+
+def _preprocessed(model: Any, batch: Any) -> Any:
+    return model._preprocess_X(native_of(batch), reset=False)
 
 
 def _link(model: Any) -> Any:
@@ -262,7 +266,7 @@ def _read_histogram(model: Any) -> Ensemble:
         trees,
         model._baseline_prediction.ravel(),
         _link(model),
-        partial(model._preprocess_X, reset=False),
+        partial(_preprocessed, model),
         model.n_features_in_,
         sources=None if levels is None else np.argsort(~levels, kind="stable"),
     )

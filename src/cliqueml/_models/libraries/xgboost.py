@@ -18,9 +18,10 @@ from cliqueml._method import links
 from cliqueml._method.tasks import CLASSIFICATION, REGRESSION, Task
 from cliqueml._models.calling.boosters import (
     BoosterPredictor,
+    TrainedLevels,
     as_numbers,
-    codes_in,
     known_objective,
+    own_codes,
 )
 from cliqueml._models.calling.predictor import Predictor
 from cliqueml._models.libraries import jobs, ubjson, xgboost_aft
@@ -292,7 +293,12 @@ def _read(model: Any) -> Ensemble:
         trees,
         np.resize(to_raw(base.astype(np.float64)), width),
         link,
-        partial(_read_input, levels, np.float32(np.nan if missing is None else missing), is_coded),
+        partial(
+            _read_input,
+            list(map(TrainedLevels, levels)),
+            np.float32(np.nan if missing is None else missing),
+            is_coded,
+        ),
         int(params["num_feature"]),
         absent_is_missing=True,
         tolerance=_TOLERANCE,
@@ -356,17 +362,19 @@ def _levels(column: dict[str, Any]) -> list[Any]:
     return [text[start:stop].decode() for start, stop in itertools.pairwise(column["offsets"])]
 
 
-def _read_input(levels: list[list[Any]], missing: np.float32, is_coded: Array, batch: Any) -> Any:
+def _read_input(
+    levels: list[TrainedLevels], missing: np.float32, is_coded: Array, batch: Any
+) -> Any:
     """Give float32 with NaN for `missing`. `is_coded` marks the columns that hold category codes."""
     recoded = []
 
-    def recode(j: int, _: int, series: pd.Series) -> Array:
-        if levels and not series.cat.categories.isin(levels[j]).all():
-            raise Unsupported(f"{series.name!r} has categories that the model never saw")
+    def recode(j: int, _: int, values: pd.Categorical) -> Array:
+        codes = (levels[j].codes_of if levels else own_codes)(values.categories)
+        if np.isnan(codes[:-1]).any():
+            raise Unsupported(f"column {j} has categories that the model never saw")
         recoded.append(j)
-        given = series.cat.codes.to_numpy()
         # XGBoost compares `missing` with the frame's own code, not with the code of training.
-        return np.where(given == missing, -1, codes_in(levels[j], series) if levels else given)
+        return np.where(np.arange(len(codes)) == missing, np.nan, codes)
 
     matrix = as_numbers(batch, np.float32, recode)
     if matrix.shape[1] != len(is_coded) or (np.isnan(missing) and not is_coded.any()):

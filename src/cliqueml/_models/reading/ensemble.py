@@ -79,8 +79,8 @@ def join_trees(
 class Ensemble:
     """A model as ``link(base + sum of leaves)``, or of their mean with `average`.
 
-    `read_input` turns what the model takes into a 2-D array or sparse matrix, cast as the
-    library casts it. `sources` gives the input column behind each of its columns, where they
+    `read_input` turns what the model takes, or a `Table` of it, into a 2-D array or sparse matrix,
+    cast as the library casts it. `sources` gives the input column behind each of its columns, where they
     differ. `blank` marks the further values that the library reads as missing, given a dense
     matrix and its column numbers. `tolerance` is the relative rounding error of the library's own prediction.
     """
