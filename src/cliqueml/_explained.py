@@ -1,6 +1,5 @@
 """From a finished sweep to the contents of an `Explanation`."""
 
-import hashlib
 import warnings
 from dataclasses import replace
 
@@ -9,7 +8,6 @@ import pandas as pd
 
 from cliqueml._data.dataset import Dataset
 from cliqueml._messages import CliqueWarning
-from cliqueml._method.grids import Grid
 from cliqueml._method.replacements import Conditional
 from cliqueml._models.held_out import HeldOut
 from cliqueml._result.contents import Contents
@@ -32,6 +30,7 @@ def explained(data: Dataset, plan: Plan, result: SweepResult) -> Contents:
     for note in notes:
         warnings.warn(note, CliqueWarning, stacklevel=3)
     frame = table.to_pandas()
+    used = set(names)
     prediction = result.answers.get("prediction")
     if prediction is not None and plan.followed.scale == "prediction" and prediction.shape[1] == 1:
         prediction = prediction[:, 0]
@@ -53,11 +52,11 @@ def explained(data: Dataset, plan: Plan, result: SweepResult) -> Contents:
         settings={
             **diagnostics.describe(plan, held_out, result.fallback),
             **assessment,  # type: ignore[typeddict-item]
-            "grid_digest": _grid_digest(plan.grids),
+            "grid_digest": plan.replacement.grid_digest,
             "outputs": plan.followed.labels,
             "output": plan.followed.label,
             "scale": plan.followed.scale,
-            "unused_columns": [name for name in table.names if not held_out.table.has(name)],
+            "unused_columns": [name for name in table.names if name not in used],
         },
         notes=notes,
     )
@@ -95,19 +94,3 @@ def _centres(plan: Plan, held_out: HeldOut) -> Array | None:
     if not isinstance(plan.replacement, Conditional):
         return None
     return plan.replacement.centres(np.asarray(plan.draws(held_out)))
-
-
-def _grid_digest(grids: list[Grid]) -> str:
-    """Leave out the order of the features and their dtypes, which differ between models."""
-    digest = hashlib.sha256()
-    for grid in sorted(grids, key=lambda one: str(one.feature.name)):
-        digest.update(grid.weights.astype(np.float32).tobytes())
-        with np.errstate(over="ignore"):
-            columns = [
-                repr(keys.keys.tolist()).encode()
-                if keys.kind == "level"
-                else keys.floats().astype(np.float32).tobytes()
-                for keys in grid.keys
-            ]
-        digest.update(b"".join(sorted(columns)))
-    return digest.hexdigest()[:16]

@@ -85,6 +85,14 @@ class PandasTable(Table):
     def column(self, j: int) -> Column:
         if self.holds_plain_numbers(j):
             return column_from_numbers(self._arrays[j])
+        values = self._arrays[j]
+        if isinstance(values, pd.Categorical):  # Going through a Series costs ten times as much.
+            levels = values.categories
+            missing = values.codes < 0
+            if levels.dtype.kind == "O" or (levels.dtype == np.int64 and not missing.any()):
+                keys = np.full(len(missing), None)
+                keys[~missing] = np.asarray(levels.array, dtype=object)[values.codes[~missing]]
+                return Column("level", keys, missing)
         return super().column(j)
 
     def holds_plain_numbers(self, j: int) -> bool:

@@ -1,7 +1,9 @@
 """Which values stand in for each feature in a block of rows, and with which weights."""
 
+import hashlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import starmap
 from typing import Any
 
@@ -48,6 +50,22 @@ class Replacement:
     def identity(self, f: int) -> bytes:
         """Give what the replacement of feature `f` depends on, besides its grid and the seed."""
         return b""
+
+    @cached_property
+    def grid_digest(self) -> str:
+        """A hash that leaves out the features' order and dtypes, which differ between models."""
+        digest = hashlib.sha256()
+        for grid in sorted(self.grids, key=lambda one: str(one.feature.name)):
+            digest.update(grid.weights.astype(np.float32).tobytes())
+            with np.errstate(over="ignore"):
+                columns = [
+                    repr(keys.keys.tolist()).encode()
+                    if keys.kind == "level"
+                    else keys.floats().astype(np.float32).tobytes()
+                    for keys in grid.keys
+                ]
+            digest.update(b"".join(sorted(columns)))
+        return digest.hexdigest()[:16]
 
 
 class Permutation(Replacement):

@@ -3,8 +3,6 @@
 from collections.abc import Hashable, Sequence
 
 import numpy as np
-import pandas as pd
-import scipy.sparse.csgraph
 
 from cliqueml._data.column import Column
 from cliqueml._data.table import Table, evenly_spaced
@@ -12,9 +10,16 @@ from cliqueml._messages import listing
 from cliqueml._method.grids import Grid
 from cliqueml._models.held_out import HeldOut
 from cliqueml._run.notes import FEWEST_ROWS
+from cliqueml._run.reference import (
+    FIRST_COLUMNS,
+    NEAR_COPY,
+    SAMPLED_ROWS,
+    Reference,
+    count_in,
+    hash_rows,
+)
 from cliqueml._typing import Array, Score
 
-_NEAR_COPY = 0.97
 _MOST_LEADING = 300
 _NAMED_SETS = 20
 _NAMED_COLUMNS = 10
@@ -55,30 +60,26 @@ def duplicate_rows(held_out: HeldOut) -> str | None:
     )
 
 
-def training_rows(table: Table, reference: Table) -> str | None:
+def training_rows(table: Table, reference: Reference) -> str | None:
     """Look for a sample of X's rows in `reference`, which usually holds the training rows.
 
     How often reference rows have a copy among themselves says how often rows agree by luck.
     """
-    if reference is table:
+    if reference.holds(table) or reference.first_hashes is None:
         return None
-    rows = evenly_spaced(table.n_rows, 300)
-    peers = evenly_spaced(reference.n_rows, 300)
-    sample = table.take(rows)
-    own = np.zeros(len(rows), np.uint64)
-    theirs = np.zeros(reference.n_rows, np.uint64)
-    for j in evenly_spaced(len(table.names), 100):
-        own = _hash_in(own, sample.column(j))
-        theirs = _hash_in(theirs, reference.column(j))
-        if j == 0 and pd.Index(own).isin(theirs).mean() < 0.1:
-            return None
-    ordered = np.sort(theirs)
-    probes = np.concatenate([own, theirs[peers]])
-    copies = np.searchsorted(ordered, probes, "right") - np.searchsorted(ordered, probes)
-    shared = np.mean(copies[: len(rows)] > 0)
-    luck = np.mean(copies[len(rows) :] > 1)
-    noise = np.sqrt(luck * (1 - luck) * (1 / len(rows) + 1 / len(peers)))
-    same_table = table.n_rows == reference.n_rows and (own == theirs[peers]).all()
+    sample = table
+    if table.n_rows > SAMPLED_ROWS:
+        sample = table.take(evenly_spaced(table.n_rows, SAMPLED_ROWS))
+    copies = count_in(reference.first_hashes, hash_rows(sample, FIRST_COLUMNS))
+    if np.count_nonzero(copies) < 0.1 * len(copies):
+        return None
+    theirs = reference.row_hashes
+    assert theirs is not None
+    own = hash_rows(sample)
+    shared = np.mean(count_in(theirs.ordered, own) > 0)
+    luck = theirs.share_repeated
+    noise = np.sqrt(luck * (1 - luck) * (1 / len(own) + 1 / len(theirs.sample)))
+    same_table = table.n_rows == reference.n_rows and (own == theirs.sample).all()
     if not same_table and shared - luck < 0.1 + 4 * noise:
         return None
     return (
@@ -86,12 +87,6 @@ def training_rows(table: Table, reference: Table) -> str | None:
         "reference=. If the model trained on them, they flatter it, and whatever it memorised "
         "looks important. Explain other rows, or use explain, which cross-validates."
     )
-
-
-def _hash_in(hashes: Array, column: Column) -> Array:
-    """Add one more column to each row's hash."""
-    keys = column.keys.astype(str).astype(object) if column.kind == "level" else column.floats()
-    return np.asarray(hashes * np.uint64(1_000_003) + pd.util.hash_array(keys))
 
 
 def leaked_target(
@@ -158,37 +153,20 @@ def _centred_ranks(x: Array) -> Array:
     return (np.searchsorted(ordered, x) + np.searchsorted(ordered, x, "right") - len(x)) / 2
 
 
-def collinear_sets(table: Table, grids: Sequence[Grid], size: Array) -> list[list[Hashable]]:
-    """Look for near-copies of the leading features, on a sample of rows."""
-    if table.n_rows < FEWEST_ROWS:
+def collinear_sets(reference: Reference, grids: Sequence[Grid], size: Array) -> list[list[int]]:
+    """Give the sets of columns that are linked as near-copies of the leading features."""
+    if reference.n_rows < FEWEST_ROWS:
         return []
-    leading = [f for f in np.argsort(-size)[:_MOST_LEADING] if size[f] > 0.02 * size.max()]
-    alone = [grids[f].feature.columns[0] for f in leading if len(grids[f].feature.columns) == 1]
-    # Columns that the caller has grouped are dealt with.
-    grouped = {j for grid in grids if len(grid.feature.columns) > 1 for j in grid.feature.columns}
-    sample = table.take(evenly_spaced(table.n_rows, 300))
-    others = [j for j in range(min(len(table.names), 5000)) if j not in grouped]
-    columns = {j: sample.column(j) for j in dict.fromkeys(alone + others) if j not in grouped}
-    numeric = [j for j, column in columns.items() if column.kind != "level"]
-    n_leading = len(set(numeric) & set(alone))
-    if not n_leading or len(numeric) < 2:
-        return []
-    x = np.array([columns[j].floats() for j in numeric])
-    known = np.isfinite(x)
-    x[~known] = 0
-    x = (x - (x.sum(axis=1) / np.maximum(known.sum(axis=1), 1))[:, None]) * known
-    x /= np.maximum(np.abs(x).max(axis=1), 1e-300)[:, None]
-    spread = np.square(x).sum(axis=1)
-    x /= np.where(spread > 3, np.sqrt(spread), np.inf)[:, None]  # Else a few rows would decide.
-    a, b = np.nonzero(np.abs(x[:n_leading] @ x.T) >= _NEAR_COPY)
-    if (a == b).all():
-        return []
-    links = scipy.sparse.coo_matrix((np.ones(len(a)), (a, b)), shape=(len(x), len(x)))
-    labels = scipy.sparse.csgraph.connected_components(links, directed=False)[1]
-    return [
-        [table.names[j] for j in sorted(numeric[i] for i in np.flatnonzero(labels == label))]
-        for label in np.flatnonzero(np.bincount(labels) > 1)
-    ]
+    order = np.argsort(-size)[:_MOST_LEADING]
+    leading = [grids[f].feature.columns[0] for f in order[size[order] > 0.02 * size.max()]]
+    copies = reference.near_copies(leading, grids)
+    linked = [j for j in leading if j in copies]
+    set_of: dict[int, frozenset[int]] = {}
+    for j in linked:
+        touched = {set_of.get(k, frozenset([k])) for k in [j, *copies[j]]}
+        joined = frozenset().union(*touched)
+        set_of.update(dict.fromkeys(joined, joined))
+    return [sorted(one) for one in dict.fromkeys(set_of[j] for j in linked)]
 
 
 def collinear_features(sets: list[list[Hashable]]) -> str | None:
@@ -198,7 +176,7 @@ def collinear_features(sets: list[list[Hashable]]) -> str | None:
     if len(sets) > _NAMED_SETS or max(map(len, sets)) > _NAMED_COLUMNS:
         named += f". For the whole list ({len(sets):,} in all), see settings['collinear_sets']"
     return (
-        f"Nearly collinear features (correlation over {_NEAR_COPY}) split their importance: "
+        f"Nearly collinear features (correlation over {NEAR_COPY}) split their importance: "
         f"{named}. To explain each set as one, pass feature_groups='correlated' or "
         "feature_groups={name: columns}. To see what each feature adds, pass grid='conditional'."
     )

@@ -1,12 +1,13 @@
 """Describe a finished sweep: its settings, the model's score, and any notes."""
 
+from collections.abc import Hashable
+from copy import copy
 from dataclasses import replace
-from functools import partial
 
 import numpy as np
 
 from cliqueml._messages import Unsupported
-from cliqueml._method.replacements import Conditional, build_replacement, grid_kind
+from cliqueml._method.replacements import Conditional, grid_kind
 from cliqueml._method.skill import score_in_loss, score_with_offset
 from cliqueml._method.tasks import Errors
 from cliqueml._models.held_out import HeldOut
@@ -17,7 +18,6 @@ from cliqueml._run.sweep import SweepResult, sweep
 from cliqueml._typing import Array, Assessment, ConditionalFit, SweepSettings
 
 _RECHECKED_ROWS = 75
-_FINE_GRID = 100
 
 
 def describe(plan: Plan, held_out: HeldOut, fallback: Unsupported | None) -> SweepSettings:
@@ -60,8 +60,9 @@ def assess(
             )
             for grid, one in zip(plan.grids, plan.replacement.fitted.distributions, strict=True)
         ]
-    if sets := data_notes.collinear_sets(plan.reference.table, plan.grids, size):
-        found["collinear_sets"] = sets
+    if sets := data_notes.collinear_sets(plan.reference, plan.grids, size):
+        names = result.held_out.table.names
+        found["collinear_sets"] = [[names[j] for j in columns] for columns in sets]
     return found, _collect_notes(plan, result, found, scored, size)
 
 
@@ -107,9 +108,11 @@ def _collect_notes(
         notes.absent_classes(held_out),
         notes.few_trees(held_out.folds),
         notes.no_skill(score, guess, len(scored)),
-        notes.coarse_outputs(held_out, result.answers["squared_error"][scored]),
-        data_notes.training_rows(held_out.table, plan.reference.table),
-        outside_reference(held_out.table, plan.reference.table),
+        notes.coarse_outputs(
+            held_out, result.answers["squared_error"][scored], result.answers.get("prediction")
+        ),
+        data_notes.training_rows(held_out.table, plan.reference),
+        outside_reference(held_out.table, plan.reference),
         data_notes.duplicate_rows(held_out),
         data_notes.leaked_target(held_out, plan.grids, size, score),
     ]
@@ -118,24 +121,31 @@ def _collect_notes(
         found.append(notes.poor_conditional_models(assessment["conditional"]))
     else:
         found.append(data_notes.collinear_features(assessment.get("collinear_sets", [])))
-    if grid_kind(plan.options.grid).has_extremes:
-        excess = partial(_share_of_extremes, plan, result, size)
-        found.append(notes.extreme_grid_values(plan.grids, size, excess))
+    if grid_kind(plan.options.grid).has_extremes and len(scored) >= notes.FEWEST_ROWS:
+        found.append(notes.extreme_grid_values(_share_of_extremes(plan, result, size)))
     return tuple(note for note in found if note)
 
 
-def _share_of_extremes(plan: Plan, result: SweepResult, size: Array, chosen: list[int]) -> Array:
-    """Explain a few rows again on a fine midpoint grid, and give the share of importance lost."""
-    features = [plan.grids[f].feature for f in chosen]
+def _share_of_extremes(plan: Plan, result: SweepResult, size: Array) -> dict[Hashable, float]:
+    """Explain a few rows again on fine midpoint grids, and give the share of importance lost.
+
+    This covers the leading features whose grids have a far-out end.
+    """
+    leading = [f for f in np.argsort(-size)[:30] if size[f] > 0.05 * size.max()]
+    fine = plan.reference.fine_grids([plan.grids[f] for f in leading], plan.options.n_grid)
+    if not fine:
+        return {}
+    chosen = [f for f in leading if plan.grids[f].feature in fine]
+    replacement = copy(plan.replacement)
+    replacement.grids = list(fine.values())
     folds = [fold for fold in result.held_out.folds if fold.repeat == 0]
     few = [
         replace(fold, test_rows=fold.test_rows[:: max(1, len(fold.test_rows) // _RECHECKED_ROWS)])
         for fold in folds[: -(-_RECHECKED_ROWS // len(folds[0].test_rows))]
     ]
-    n_grid = max(plan.options.n_grid, _FINE_GRID)
     small = replace(
         plan,
-        replacement=build_replacement(plan.reference.table, features, "midpoint", n_grid, 0),
+        replacement=replacement,
         resources=replace(plan.resources, client=None, progress=False),
         answers=("values",),
     )
@@ -145,4 +155,4 @@ def _share_of_extremes(plan: Plan, result: SweepResult, size: Array, chosen: lis
     excess = (values[rows][:, chosen] - again.answers["values"][rows]).mean(axis=0)
     # A mean near zero may be what is left of large values of both signs.
     importance = np.maximum(np.nanmean(values[:, chosen], axis=0), size[chosen] / 2)
-    return np.asarray(excess / importance)
+    return {one.name: share for one, share in zip(fine, excess / importance, strict=True)}

@@ -4,13 +4,12 @@ A note names an option as ``name=`` or ``name=value``, and quotes the user's own
 or `listing`. The command line relies on both to put it in terms of flags.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Hashable, Mapping, Sequence
 
 import numpy as np
 
 from cliqueml._data.table import evenly_spaced
 from cliqueml._messages import Mismatch, Unsupported, listing
-from cliqueml._method.grids import Grid
 from cliqueml._models.calling.predictor import to_matrix
 from cliqueml._models.held_out import Fold, HeldOut
 from cliqueml._typing import Array, ConditionalFit, Score
@@ -143,17 +142,19 @@ def no_skill(score: Score | None, guess: str, n_rows: int) -> str | None:
     )
 
 
-def coarse_outputs(held_out: HeldOut, squared_errors: Array) -> str | None:
+def coarse_outputs(
+    held_out: HeldOut, squared_errors: Array, predictions: Array | None
+) -> str | None:
     """Speak up when a regressor answers in float32, and its rounding rivals its residuals.
 
     Without a target, the rounding is compared with the spread of the outputs. The model is asked
-    for its dtype only if the target is that far from zero, or if the call is known to be safe.
+    only if the target or outputs are that far from zero and, without a target, the call is safe.
     """
     predictor = held_out.predictor
     if predictor.task.categorical or predictor.horizon:
         return None
     if held_out.target is None:
-        if not predictor.threads_by_default:
+        if not predictor.threads_by_default or not _may_be_coarse(held_out, predictions):
             return None
         outputs = values = _own_outputs(held_out)
         residual = values.std()
@@ -178,10 +179,24 @@ def coarse_outputs(held_out: HeldOut, squared_errors: Array) -> str | None:
     )
 
 
+def _may_be_coarse(held_out: HeldOut, predictions: Array | None) -> bool:
+    """Judge by the sweep's predictions, with room to spare, since an engine may round otherwise."""
+    if held_out.table.n_rows == 1:
+        return False
+    if predictions is None or held_out.offset is not None:
+        return True
+    outputs = predictions[_probed_rows(held_out.folds[0])]
+    return bool(np.abs(outputs).max() * 2**-23 > _COARSE * outputs.std() / 2)
+
+
+def _probed_rows(fold: Fold) -> Array:
+    return np.asarray(fold.test_rows[evenly_spaced(len(fold.test_rows), 50)])
+
+
 def _own_outputs(held_out: HeldOut) -> Array:
     """Predict a few rows, as ``(rows, outputs)`` in the model's own dtype."""
     fold = held_out.folds[0]
-    rows = fold.test_rows[evenly_spaced(len(fold.test_rows), 50)]
+    rows = _probed_rows(fold)
     with fold.predictor.running():
         batch = fold.predictor.stage(held_out.table.take(rows)).batch(np.arange(len(rows)), {})
         outputs = to_matrix(fold.predictor.scores(batch, rows), len(rows))
@@ -210,36 +225,12 @@ def poor_conditional_models(fits: Sequence[ConditionalFit]) -> str | None:
     )
 
 
-def extreme_grid_values(
-    grids: Sequence[Grid], size: Array, excess: Callable[[list[int]], Array]
-) -> str | None:
-    """Look for features whose importance rests on one far-out grid value.
-
-    `excess` measures, for some features, the share of their importance that is due to it.
-    """
-    suspects = [
-        int(f) for f in np.argsort(-size)[:30] if size[f] > 0.05 * size.max() and _far_out(grids[f])
-    ]
-    if not suspects:
-        return None
-    shares = zip(suspects, excess(suspects), strict=True)
-    inflated = [grids[f].feature.name for f, share in shares if share > _INFLATED]
+def extreme_grid_values(shares: Mapping[Hashable, float]) -> str | None:
+    """`shares` has the share of a feature's importance that is due to far-out grid values."""
+    inflated = [name for name, share in shares.items() if share > _INFLATED]
     if not inflated:
         return None
     return (
         f"One extreme value in the grid inflates the importance of {listing(inflated)}. "
         "Use grid='midpoint' or grid='all'."
     )
-
-
-def _far_out(grid: Grid) -> bool:
-    """Say whether an end of the grid lies far from the rest. In a skewed grid, less is enough."""
-    (keys, *more) = grid.keys
-    if keys.kind == "level" or more:
-        return False
-    x = keys.floats()
-    x = x[np.isfinite(x)]
-    if len(x) < 5:
-        return False
-    short, long = sorted([x[1] - x[0], x[-1] - x[-2]])
-    return bool(long > (x[-2] - x[1]) * (0.5 if long > 3 * short else 1))
