@@ -28,7 +28,7 @@ def explained(data: Dataset, plan: Plan, result: SweepResult) -> Contents:
         table = table.select(sorted({j for grid in plan.grids for j in grid.feature.columns}))
     assessment, notes = diagnostics.assess(plan, result, data.weights)
     for note in notes:
-        warnings.warn(note, CliqueWarning, stacklevel=3)
+        warnings.warn(str(note), CliqueWarning, stacklevel=3)
     frame = table.to_pandas()
     used = set(names)
     prediction = result.answers.get("prediction")

@@ -8,6 +8,9 @@ import pytest
 
 import cliqueml as cq
 from cliqueml._cli import main
+from cliqueml._cli.wording import for_command, in_flags
+from cliqueml._note import NAMED_GROUPS, Note, fill, option
+from cliqueml._result.words import skipped_pairs
 from tests.samples import numbers
 
 
@@ -47,8 +50,6 @@ def test_the_command_names_flags_and_the_file_keeps_python(capsys):
     ],
 )
 def test_any_option_in_a_note_becomes_its_flag(note, expected):
-    from cliqueml._cli.wording import in_flags
-
     assert in_flags(note) == expected
 
 
@@ -68,3 +69,47 @@ def test_a_column_of_numbers_has_one_format(scale):
 def test_errors_name_flags_too(capsys):
     assert main(["explain", "--example", "interaction", "--loss", "brier"]) == 1
     assert "--loss brier is for classifiers" in capsys.readouterr().err
+
+
+def test_a_note_is_worded_from_its_parts_and_never_by_pattern():
+    finding = fill("{} is not in {}.", "Column grid= {}", option("reference"))
+    note = Note("example", finding, fill("Pass {} or {}.", option("n_grid", 50), NAMED_GROUPS))
+    assert str(note) == (
+        "Column grid= {} is not in reference=. Pass n_grid=50 or feature_groups={name: columns}."
+    )
+    shown = for_command(note.after("In a: "))
+    assert shown.finding == "In a: Column grid= {} is not in --reference."
+    assert shown.advice == "Pass --n-grid 50 or --feature-group NAME=COLUMN,COLUMN."
+    assert [(one.option, one.value) for one in note.options] == [
+        ("n_grid", 50),
+        ("feature_groups", None),
+    ]
+
+
+def test_notes_read_the_same_from_a_run_and_from_its_file():
+    base = np.random.default_rng(0).normal(size=(100, 22))
+    reference = pd.DataFrame(np.hstack([base, base])).add_prefix("grid={}")
+    X = reference.copy()
+    X.iloc[:20, 0] += 100
+    exp = cq.explain_fitted(lambda rows: rows.sum(axis=1), X, reference=reference)
+    exp.save("result.clique")
+    saved = cq.load("result.clique")
+    own = exp._contents.notes
+    assert [note.kind for note in own] == [
+        "training_rows",
+        "outside_reference",
+        "collinear_features",
+    ]
+    assert own[1].features == ["grid={}0"]
+    assert saved.notes == exp.notes
+    shown = [str(for_command(note)) for note in own]
+    assert shown == [str(for_command(note)) for note in saved._contents.notes]
+    assert "outside --reference, in 'grid={}0' (20)" in shown[1]
+    assert repr(cq.compare(exp, saved)).count("Note: In both: ") == 3
+
+
+def test_skipped_pairs_name_the_flag_that_finds_them():
+    slow = {"pairs_skipped": "this model would be slow; pass pairs=10 to find them anyway"}
+    assert str(for_command(skipped_pairs(slow))) == (
+        "Pairs were skipped, because this model would be slow; pass --pairs 10 to find them anyway."
+    )

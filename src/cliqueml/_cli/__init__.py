@@ -11,7 +11,7 @@ import cyclopts
 
 import cliqueml
 from cliqueml._cli import commands
-from cliqueml._cli.wording import in_flags, printable
+from cliqueml._cli.wording import for_command, in_flags, printable
 
 app = cyclopts.App(
     name="cliqueml",
@@ -37,7 +37,7 @@ def _show_warning(message: Any, *_: Any, **__: Any) -> None:
 def _run(command: Callable[..., None], bound: BoundArguments) -> None:
     from cliqueml._result.words import notes_reworded
 
-    with warnings.catch_warnings(), notes_reworded(in_flags):
+    with warnings.catch_warnings(), notes_reworded(for_command):
         warnings.simplefilter("ignore", cliqueml.CliqueWarning)  # They are among the findings.
         warnings.showwarning = _show_warning
         command(*bound.args, **bound.kwargs)

@@ -19,7 +19,7 @@ def as_json(comparison: Comparison, files: list[str]) -> str:
         "features": records(gap.table.reset_index()),
         "regions": records(comparison.regions()) if gap.paired else None,
         "findings": [line for line in (gap_words.verdict(gap), gap_words.carriers(gap)) if line],
-        "notes": gap_words.notes(gap),
+        "notes": [str(note) for note in gap_words.notes(gap)],
         "files": files,
     }
     return json.dumps(found, indent=2, default=str, allow_nan=False)

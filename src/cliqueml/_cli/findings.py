@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from cliqueml._analysis.regions import format_ratio, region_table
-from cliqueml._cli.wording import printable
+from cliqueml._cli.wording import for_command, printable
 from cliqueml._files.tables import Reading
 from cliqueml._messages import listing
 from cliqueml._result import errors, evidence, pushes, words
@@ -54,10 +54,11 @@ def as_text(explanation: Explanation, files: list[str]) -> str:
         table = leading.to_string()
     lines += ["", f"Leading features, by the {words.loss_label(contents.settings)}:", table, ""]
     if tests is not None:
+        caution = evidence.caution(contents, tests)
         lines += [
             f"Significant: it {evidence.question(contents)} ({tests.selected.sum():,} of "
             f"{len(tests):,} features, at a false discovery rate of 5%).",
-            *map(words.reworded, filter(None, [evidence.caution(contents, tests)])),
+            *([str(for_command(caution))] if caution else []),
             "",
         ]
     if directions := pushes.feature_sentences(contents, summary.index[:_SHOWN_DIRECTIONS]):
@@ -77,7 +78,7 @@ def as_text(explanation: Explanation, files: list[str]) -> str:
     if contents.settings["labelled"] and len(failures := _failures(contents)):
         lines += ["", "Where the model fails:"]
         lines += [f"  {one.sentence} ({one.n_inside:,} rows)." for one in failures.itertuples()]
-    lines += [f"\nNote: {note}" for note in words.shown_notes(contents)]
+    lines += [f"\nNote: {for_command(note)}" for note in contents.notes]
     if files:
         lines += ["", *(f"Wrote {path}" for path in files)]
     return printable("\n".join(lines))
@@ -88,8 +89,8 @@ def _failures(contents: Contents) -> pd.DataFrame:
 
 
 def _pair_lines(contents: Contents) -> list[str]:
-    if reason := contents.settings.get("pairs_skipped"):
-        return ["", words.reworded(f"Pairs were skipped, because {reason}.")]
+    if skipped := words.skipped_pairs(contents.settings):
+        return ["", str(for_command(skipped))]
     if contents.pairs is None:
         return []
     return ["", "What works together:", *(f"  {one}" for one in pair_findings(contents.pairs))]
@@ -130,6 +131,7 @@ def as_json(explanation: Explanation, files: list[str], reading: Reading | None 
     settings = dict(explanation.settings)
     contents = explanation._contents
     tests = evidence.usual_tests(contents)
+    caution = None if tests is None else evidence.caution(contents, tests)
     regions = contents.regions()
     found = {
         "input": reading and {
@@ -144,7 +146,7 @@ def as_json(explanation: Explanation, files: list[str], reading: Reading | None 
         "features": records(explanation.summary().reset_index()),
         "significance": None if tests is None else {
             "question": evidence.question(explanation._contents),
-            "caution": evidence.caution(explanation._contents, tests),
+            "caution": caution and str(caution),
             "features": records(tests.reset_index()),
         },
         "directions": _directions(explanation),
@@ -152,7 +154,7 @@ def as_json(explanation: Explanation, files: list[str], reading: Reading | None 
         "errors": records(_failures(contents)) if settings["labelled"] else None,
         "regions": records(region_table(regions, partial(pushes.region_sentence, contents))),
         "why_no_regions": None if regions else contents.why_no_regions(),
-        "notes": words.shown_notes(contents),
+        "notes": [str(for_command(note)) for note in contents.notes],
         "settings": settings,
         "files": files,
     }  # fmt: skip

@@ -1,28 +1,23 @@
-"""Put a note, which is stored in Python's words, into those of the command line.
+"""Put notes and errors into the words of the command line.
 
-A note names an option as ``name=`` or ``name=value``, and quotes every name of the user's.
+Errors, and the notes in a saved file, are only text, which is rewritten by pattern. Such text
+names an option as ``name=`` or ``name=value``, and quotes every name of the user's.
 """
 
 import ast
 import re
-import shlex
-from dataclasses import fields
+from dataclasses import fields, replace
 
 from cliqueml._cli.flags import FitFlags, ModelFlags, SweepFlags
+from cliqueml._note import COLLINEAR_SETS, CROSS_VALIDATION, NAMED_GROUPS, SAVED, Note, option
 
-_FLAGS = {
-    field.name: f"--{field.name.replace('_', '-')}"
-    for flags in (FitFlags, ModelFlags, SweepFlags)
-    for field in fields(flags)
-}
-_GROUP = "--feature-group NAME=COLUMN,COLUMN"
+_FLAGS = [field.name for flags in (FitFlags, ModelFlags, SweepFlags) for field in fields(flags)]
 #: What no rule gives: forms without a flag of their name, and the notes in files of 1.0.0.
 _PHRASES = {
-    "features={name: columns}": _GROUP,
-    "feature_groups={name: columns}": _GROUP,
-    "settings['collinear_sets']": "collinear_sets, in the settings of --json",
-    "explain, which cross-validates": "a run without --model-file, which cross-validates",
-    "as a group in features.": f"as a group in {_GROUP}.",
+    **{term.python: term.command for term in (NAMED_GROUPS, COLLINEAR_SETS)},
+    "explain, which cross-validates": f"{CROSS_VALIDATION.command}, which cross-validates",
+    "features={name: columns}": NAMED_GROUPS.command,
+    "as a group in features.": f"as a group in {NAMED_GROUPS.command}.",
     "pass groups to keep": "pass --groups to keep",
     "set task to 'regression'": "pass --task regression",
     "grid='midpoint' or 'all'": "--grid midpoint or --grid all",
@@ -40,8 +35,14 @@ def printable(text: str) -> str:
     return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", lambda found: repr(found[0])[1:-1], text)
 
 
-def in_flags(note: str) -> str:
-    return _PARTS.sub(_reword, note)
+def for_command(note: Note) -> Note:
+    if note.kind == SAVED:
+        return replace(note, finding=in_flags(str(note)))
+    return note.worded(as_command=True)
+
+
+def in_flags(text: str) -> str:
+    return _PARTS.sub(_reword, text)
 
 
 def _reword(part: re.Match[str]) -> str:
@@ -49,10 +50,8 @@ def _reword(part: re.Match[str]) -> str:
         return _PHRASES[part["phrase"]]
     if not part["option"]:
         return part[0]
-    flag = _FLAGS[part["option"]]
-    if part["value"] is None:
-        return flag + " " * part.string.startswith(("(", "[", "{"), part.end())
-    if part["value"] == "True":
-        return flag
-    is_text = part["value"][0] in "'\""
-    return f"{flag} {shlex.quote(ast.literal_eval(part['value'])) if is_text else part['value']}"
+    value = part["value"]
+    if value is None:
+        space = " " * part.string.startswith(("(", "[", "{"), part.end())
+        return option(part["option"]).command + space
+    return option(part["option"], value if value[0].isdigit() else ast.literal_eval(value)).command

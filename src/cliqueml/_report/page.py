@@ -50,6 +50,7 @@ def render(explanation: Explanation, include_rows: bool) -> str:
     settings = contents.settings
     summary = explanation.summary()
     tests = evidence.usual_tests(contents)
+    caution = None if tests is None else evidence.caution(contents, tests)
     regions = words.by_effect(contents.regions())
     failures = find_failures(contents) if settings["labelled"] else []
     side = classes.picture_side(contents)
@@ -73,10 +74,10 @@ def render(explanation: Explanation, include_rows: bool) -> str:
         loss=words.loss_title(settings),
         loss_meaning=opening.loss_meaning(settings),
         output=None if contents.effects is None else pushes.output_name(contents),
-        notes=words.shown_notes(contents),
+        notes=[words.reworded(note) for note in contents.notes],
         ranking=sections.ranking(contents, summary.head(_RANKED), tests),
         question=None if tests is None else evidence.question(contents),
-        caution=None if tests is None else words.reworded(evidence.caution(contents, tests) or ""),
+        caution=caution and words.reworded(caution),
         is_conditional=evidence.is_conditional(contents),
         n_features=len(summary),
         n_rows=len(contents.scored),

@@ -116,11 +116,8 @@ def failure_cards(contents: Contents, failures: list[errors.Failure]) -> list[di
 
 
 def pair_section(contents: Contents) -> dict[str, Any] | None:
-    if reason := contents.settings.get("pairs_skipped"):
-        return {
-            "sentences": [words.reworded(f"Pairs were skipped, because {reason}.")],
-            "ranking": None,
-        }
+    if skipped := words.skipped_pairs(contents.settings):
+        return {"sentences": [str(words.reworded(skipped))], "ranking": None}
     pairs = contents.pairs
     if pairs is None:
         return None

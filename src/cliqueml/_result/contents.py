@@ -21,6 +21,7 @@ from cliqueml._messages import check_choice, show, suggestion
 from cliqueml._method.effects import leading_class
 from cliqueml._method.survival import check_outcomes, mean_survival
 from cliqueml._method.tasks import SURVIVAL, TASKS, Task
+from cliqueml._note import Note
 from cliqueml._typing import Array, Settings
 
 ROW_ARRAYS = (
@@ -57,7 +58,7 @@ class Contents:
     library: str
     engine: str
     settings: Settings
-    notes: tuple[str, ...]
+    notes: tuple[Note, ...]
     effects: Array | None = None
     predictions: Array | None = None
     #: On a conditional grid, the typical value ``(rows, features)`` in rows like each.

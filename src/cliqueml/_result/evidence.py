@@ -9,6 +9,7 @@ from cliqueml._analysis.significance import check_fdr, discoveries, mean_test
 from cliqueml._data.table import evenly_spaced
 from cliqueml._messages import listing
 from cliqueml._method.association import associations
+from cliqueml._note import Note, fill, option
 from cliqueml._result.contents import Contents
 
 #: From this association on, a useless feature borrows enough to test as significant.
@@ -74,24 +75,28 @@ def doubtful(contents: Contents) -> list[Hashable]:
     return [check["feature"] for check in checks if not check["reliable"]]
 
 
-def caution(contents: Contents, table: pd.DataFrame) -> str | None:
+def caution(contents: Contents, table: pd.DataFrame) -> Note | None:
     """Say why some selected features may add nothing of their own."""
     selected = list(table.index[table.selected])
     if is_conditional(contents):
         unsure = [name for name in selected if name in doubtful(contents)]
         if not unsure:
             return None
-        return (
+        return Note(
+            "doubtful_p_values",
             f"The p-values of {listing(unsure, 20)} may be too small: the other columns predict "
-            "them in a way that the conditional model only approximates."
+            "them in a way that the conditional model only approximates.",
+            features=unsure,
         )
     borrowing = [] if contents.are_pairs or not selected else _correlated(contents, selected)
     if not borrowing:
         return None
-    return (
-        f"These tests say that the model relies on a feature, not that it needs to: "
-        f"{listing(borrowing)} correlate with other columns. To test what each adds, pass "
-        "grid='conditional'."
+    return Note(
+        "borrowed_significance",
+        "These tests say that the model relies on a feature, not that it needs to: "
+        f"{listing(borrowing)} correlate with other columns.",
+        fill("To test what each adds, pass {}.", option("grid", "conditional")),
+        borrowing,
     )
 
 

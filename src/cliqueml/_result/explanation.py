@@ -135,7 +135,7 @@ class Explanation:
     @property
     def notes(self) -> tuple[str, ...]:
         """Cautions about this result, in plain language."""
-        return self._contents.notes
+        return tuple(map(str, self._contents.notes))
 
     def __len__(self) -> int:
         return len(self.values)
@@ -247,7 +247,7 @@ class Explanation:
         """
         table = evidence.significance(self._contents, fdr)
         if caution := evidence.caution(self._contents, table):
-            warnings.warn(caution, CliqueWarning, stacklevel=2)
+            warnings.warn(str(caution), CliqueWarning, stacklevel=2)
         return table
 
     def top(self, row: int, k: int = 8, by: str = "importance") -> pd.DataFrame:

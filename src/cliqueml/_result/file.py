@@ -16,6 +16,7 @@ import pyarrow.parquet as pq
 
 from cliqueml import _machine
 from cliqueml._messages import first_line
+from cliqueml._note import SAVED, Note
 from cliqueml._result import frames, tagged
 from cliqueml._result.contents import Contents
 from cliqueml._typing import Array, Settings
@@ -56,7 +57,7 @@ def write(contents: Contents, path: Path) -> None:
         "engine": contents.engine,
         "library": contents.library,
         "settings": {key: tagged.encode(value) for key, value in contents.settings.items()},
-        "notes": list(contents.notes),
+        "notes": [str(note) for note in contents.notes],
         "index": frames.put_index(tables, "index", contents.data.index),
         "data": frames.put_frame(tables, "data", contents.data),
         "target": None
@@ -184,7 +185,7 @@ def _contents(manifest: dict[str, Any], tables: frames.Tables) -> Contents:
         library=manifest["library"],
         engine=manifest["engine"],
         settings=settings,
-        notes=tuple(manifest["notes"]),
+        notes=tuple(Note(SAVED, text) for text in manifest["notes"]),
         members=tagged.decode(manifest["members"]) if "members" in manifest else {},
     )
     if "pairs" not in manifest:

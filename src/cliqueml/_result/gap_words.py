@@ -5,6 +5,7 @@ from typing import Any
 import pandas as pd
 
 from cliqueml._method.replacements import GRIDS
+from cliqueml._note import Note, fill, option
 from cliqueml._result import pushes, words
 from cliqueml._result.comparable import SAME_REFERENCE, have_same_data
 from cliqueml._result.figures import joined, numbers
@@ -12,6 +13,22 @@ from cliqueml._result.gap import Gap
 
 _SHOWN = 8
 _LEAST_SHARE = 0.1
+_NEGATIVE_SHARES = Note(
+    "negative_shares",
+    "Some shares are negative, as they are when only one model extrapolates to the grid's extremes.",
+    fill("Explain both with {}.", option("grid", "midpoint")),
+)
+_UNKNOWN_GRID = Note(
+    "unknown_grid",
+    "A file from cliqueml 1.0.0 does not record its grid, and the shares hold only if both are "
+    "the same.",
+    SAME_REFERENCE,
+)
+_OTHER_TARGETS = Note(
+    "other_targets",
+    "The rows have the same features but other targets, so they are not paired. If one target is "
+    "in other units, or is a log, the losses cannot be compared.",
+)
 
 
 def heading(gap: Gap) -> str:
@@ -72,27 +89,19 @@ def region_sentence(gap: Gap, region: Any) -> str:
     return f"Model {region.higher} predicts more where {region.rule}: there, {measure(gap)} is {a} for a and {b} for b"
 
 
-def notes(gap: Gap) -> list[str]:
+def notes(gap: Gap) -> list[Note]:
     found = []
     grid = GRIDS.get(gap.a.settings["grid"])
     if gap.paired and grid and grid.has_extremes and (gap.table.share_of_gap < -0.25).any():
-        found.append(
-            "Some shares are negative, as they are when only one model extrapolates to the grid's "
-            "extremes. Explain both with grid='midpoint'."
-        )
+        found.append(_NEGATIVE_SHARES)
     if not gap.paired and not all("grid_digest" in one.settings for one in (gap.a, gap.b)):
-        found.append(
-            f"A file from cliqueml 1.0.0 does not record its grid, and the shares hold only "
-            f"if both are the same. {SAME_REFERENCE}"
-        )
+        found.append(_UNKNOWN_GRID)
     if not gap.paired and have_same_data(gap.a, gap.b):
-        found.append(
-            "The rows have the same features but other targets, so they are not paired. If one "
-            "target is in other units, or is a log, the losses cannot be compared."
-        )
-    found += [f"In both: {note}" for note in gap.a.notes if note in gap.b.notes]
-    for name, one, other in (("a", gap.a, gap.b), ("b", gap.b, gap.a)):
-        found += [f"In {name}: {note}" for note in one.notes if note not in other.notes]
+        found.append(_OTHER_TARGETS)
+    a, b = ({str(note): note for note in one.notes} for one in (gap.a, gap.b))
+    found += [note.after("In both: ") for text, note in a.items() if text in b]
+    found += [note.after("In a: ") for text, note in a.items() if text not in b]
+    found += [note.after("In b: ") for text, note in b.items() if text not in a]
     return [words.reworded(note) for note in found]
 
 

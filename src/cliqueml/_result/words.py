@@ -13,17 +13,18 @@ from cliqueml._analysis.regions import Region
 from cliqueml._method.effects import leading_class
 from cliqueml._method.losses import LOSSES
 from cliqueml._method.tasks import TASKS
+from cliqueml._note import Note, fill, option
 from cliqueml._result.contents import Contents
 from cliqueml._result.figures import cell_text, joined, number, numbers
 from cliqueml._result.pushes import feature_sentences, output_name, prediction_name
 from cliqueml._typing import Score, Settings
 
 _SHOWN = 8
-_REWORD: ContextVar[Callable[[str], str]] = ContextVar("reword", default=str)
+_REWORD: ContextVar[Callable[[Note], Note]] = ContextVar("reword")
 
 
 @contextmanager
-def notes_reworded(reword: Callable[[str], str]) -> Iterator[None]:
+def notes_reworded(reword: Callable[[Note], Note]) -> Iterator[None]:
     """Show notes in the words of another interface. What is stored stays in Python's."""
     token = _REWORD.set(reword)
     try:
@@ -32,12 +33,21 @@ def notes_reworded(reword: Callable[[str], str]) -> Iterator[None]:
         _REWORD.reset(token)
 
 
-def shown_notes(contents: Contents) -> list[str]:
-    return [reworded(note) for note in contents.notes]
+def reworded(note: Note) -> Note:
+    """Give a note whose finding and advice are strings, in the current reader's words."""
+    reword = _REWORD.get(None)
+    return note.worded(as_command=False) if reword is None else reword(note)
 
 
-def reworded(note: str) -> str:
-    return _REWORD.get()(note)
+def skipped_pairs(settings: Settings) -> Note | None:
+    """The settings keep the reason as text, with advice after a semicolon if pairs can be had."""
+    if "pairs_skipped" not in settings:
+        return None
+    reason, _, advice = settings["pairs_skipped"].partition(";")
+    if not advice:
+        return Note("pairs_skipped", f"Pairs were skipped, because {reason}.")
+    anyway = fill("pass {} to find them anyway.", option("pairs", 10))
+    return Note("pairs_skipped", f"Pairs were skipped, because {reason};", anyway)
 
 
 def loss_title(settings: Settings) -> str:

@@ -9,6 +9,7 @@ from cliqueml._data.table import Table, evenly_spaced
 from cliqueml._messages import listing
 from cliqueml._method.grids import Grid
 from cliqueml._models.held_out import HeldOut
+from cliqueml._note import COLLINEAR_SETS, CROSS_VALIDATION, NAMED_GROUPS, Note, fill, option
 from cliqueml._run.notes import FEWEST_ROWS
 from cliqueml._run.reference import (
     FIRST_COLUMNS,
@@ -29,7 +30,7 @@ _SAME_ORDER = 0.9995
 _ROWS_PER_CLASS = 25
 
 
-def duplicate_rows(held_out: HeldOut) -> str | None:
+def duplicate_rows(held_out: HeldOut) -> Note | None:
     """Look for rows whose exact copy, target and all, trained their model."""
     table = held_out.table
     first = [fold for fold in held_out.folds if fold.repeat == 0]
@@ -53,14 +54,15 @@ def duplicate_rows(held_out: HeldOut) -> str | None:
         )
     if leaked.mean() < max(0.05, 10 * n * chance):
         return None
-    return (
+    return Note(
+        "duplicate_rows",
         f"{leaked.sum():,} of {n:,} rows have an exact duplicate among their model's training "
-        "rows, which makes even noise look important. Drop the copies, or pass groups= to keep "
-        "them in one fold."
+        "rows, which makes even noise look important.",
+        fill("Drop the copies, or pass {} to keep them in one fold.", option("groups")),
     )
 
 
-def training_rows(table: Table, reference: Reference) -> str | None:
+def training_rows(table: Table, reference: Reference) -> Note | None:
     """Look for a sample of X's rows in `reference`, which usually holds the training rows.
 
     How often reference rows have a copy among themselves says how often rows agree by luck.
@@ -82,16 +84,20 @@ def training_rows(table: Table, reference: Reference) -> str | None:
     same_table = table.n_rows == reference.n_rows and (own == theirs.sample).all()
     if not same_table and shared - luck < 0.1 + 4 * noise:
         return None
-    return (
-        f"{'All' if shared == 1 else f'About {shared:.0%}'} of the explained rows are also in "
-        "reference=. If the model trained on them, they flatter it, and whatever it memorised "
-        "looks important. Explain other rows, or use explain, which cross-validates."
+    finding = (
+        "{} of the explained rows are also in {}. If the model trained on them, they flatter it, "
+        "and whatever it memorised looks important."
+    )
+    return Note(
+        "training_rows",
+        fill(finding, "All" if shared == 1 else f"About {shared:.0%}", option("reference")),
+        fill("Explain other rows, or use {}, which cross-validates.", CROSS_VALIDATION),
     )
 
 
 def leaked_target(
     held_out: HeldOut, grids: Sequence[Grid], size: Array, score: Score | None
-) -> str | None:
+) -> Note | None:
     """Look for a column that gives the target away, on a sample of rows.
 
     The leading features are the suspects; if the model is nearly perfect, the other columns too.
@@ -114,11 +120,13 @@ def leaked_target(
     ]
     if not leaks:
         return None
-    return (
+    return Note(
+        "leaked_target",
         f"{listing(leaks)} {'alone' if len(leaks) == 1 else 'each'} "
         f"predict{'s' * (len(leaks) == 1)} the target almost perfectly, which suggests leakage "
-        "and hides the other features. Drop any column that is made from the target, or known "
-        "only after it."
+        "and hides the other features.",
+        "Drop any column that is made from the target, or known only after it.",
+        leaks,
     )
 
 
@@ -169,14 +177,21 @@ def collinear_sets(reference: Reference, grids: Sequence[Grid], size: Array) -> 
     return [sorted(one) for one in dict.fromkeys(set_of[j] for j in linked)]
 
 
-def collinear_features(sets: list[list[Hashable]]) -> str | None:
+def collinear_features(sets: list[list[Hashable]]) -> Note | None:
     if not sets:
         return None
     named = "; ".join(listing(names, _NAMED_COLUMNS) for names in sets[:_NAMED_SETS])
+    advice = fill(
+        "To explain each set as one, pass {} or {}. To see what each feature adds, pass {}.",
+        option("feature_groups", "correlated"),
+        NAMED_GROUPS,
+        option("grid", "conditional"),
+    )
     if len(sets) > _NAMED_SETS or max(map(len, sets)) > _NAMED_COLUMNS:
-        named += f". For the whole list ({len(sets):,} in all), see settings['collinear_sets']"
-    return (
-        f"Nearly collinear features (correlation over {NEAR_COPY}) split their importance: "
-        f"{named}. To explain each set as one, pass feature_groups='correlated' or "
-        "feature_groups={name: columns}. To see what each feature adds, pass grid='conditional'."
+        advice = (f"For the whole list ({len(sets):,} in all), see ", COLLINEAR_SETS, ". ", *advice)
+    return Note(
+        "collinear_features",
+        f"Nearly collinear features (correlation over {NEAR_COPY}) split their importance: {named}.",
+        advice,
+        [name for names in sets for name in names],
     )

@@ -11,6 +11,7 @@ from cliqueml._method.replacements import Conditional, grid_kind
 from cliqueml._method.skill import score_in_loss, score_with_offset
 from cliqueml._method.tasks import Errors
 from cliqueml._models.held_out import HeldOut
+from cliqueml._note import Note
 from cliqueml._run import data_notes, notes
 from cliqueml._run.outside import outside_reference
 from cliqueml._run.plan import Plan
@@ -45,7 +46,7 @@ def describe(plan: Plan, held_out: HeldOut, fallback: Unsupported | None) -> Swe
 
 def assess(
     plan: Plan, result: SweepResult, weights: Array | None
-) -> tuple[Assessment, tuple[str, ...]]:
+) -> tuple[Assessment, tuple[Note, ...]]:
     """Give what the settings record of the model and the data, and the notes."""
     scored = np.flatnonzero(result.fold >= 0)
     sample = result.answers["values"][scored[:: max(1, len(scored) // 500)]]
@@ -92,7 +93,7 @@ def _scores(plan: Plan, result: SweepResult, rows: Array, weights: Array | None)
 
 def _collect_notes(
     plan: Plan, result: SweepResult, assessment: Assessment, scored: Array, size: Array
-) -> tuple[str, ...]:
+) -> tuple[Note, ...]:
     """`size` is each feature's mean absolute value."""
     held_out = result.held_out
     score = assessment.get("loss_score", assessment["score"])

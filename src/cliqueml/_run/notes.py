@@ -1,8 +1,4 @@
-"""Cautions about results that could mislead. Each check gives one note or none.
-
-A note names an option as ``name=`` or ``name=value``, and quotes the user's own names with `show`
-or `listing`. The command line relies on both to put it in terms of flags.
-"""
+"""Cautions about results that could mislead. Each check gives one `Note` or none."""
 
 from collections.abc import Hashable, Mapping, Sequence
 
@@ -12,6 +8,7 @@ from cliqueml._data.table import evenly_spaced
 from cliqueml._messages import Mismatch, Unsupported, listing
 from cliqueml._models.calling.predictor import to_matrix
 from cliqueml._models.held_out import Fold, HeldOut
+from cliqueml._note import NAMED_GROUPS, Note, Text, fill, option
 from cliqueml._typing import Array, ConditionalFit, Score
 
 #: Below this many rows, a poor score or a high correlation is no surprise.
@@ -24,22 +21,25 @@ _COARSE = 0.005
 #: The share of a feature's importance that its extremes may add.
 _INFLATED = 0.23
 _DETERMINED = 0.95
+_REGRESSION = option("task", "regression")
 
 
-def engine_mismatch(engine: str, reason: Unsupported | None) -> str | None:
+def engine_mismatch(engine: str, reason: Unsupported | None) -> Note | None:
     if not isinstance(reason, Mismatch):
         return None
-    return f"The slower {engine} engine ran, because {reason}. The values are still right."
+    finding = f"The slower {engine} engine ran, because {reason}. The values are still right."
+    return Note("engine_mismatch", finding)
 
 
-def unscored_rows(fold: Array) -> str | None:
+def unscored_rows(fold: Array) -> Note | None:
     n = int((fold < 0).sum())
     if not n:
         return None
-    return f"{n:,} of {len(fold):,} rows were never held out, so they have no values (NaN)."
+    finding = f"{n:,} of {len(fold):,} rows were never held out, so they have no values (NaN)."
+    return Note("unscored_rows", finding)
 
 
-def absent_classes(held_out: HeldOut) -> str | None:
+def absent_classes(held_out: HeldOut) -> Note | None:
     target = held_out.target
     if target is None or target.classes is None:
         return None
@@ -51,27 +51,32 @@ def absent_classes(held_out: HeldOut) -> str | None:
             )
     if not absent:
         return None
-    advice = "Merge or drop rare classes."
+    advice: Text = "Merge or drop rare classes."
     if _may_be_numbers(held_out):
-        advice = "If the target is a quantity, pass task='regression'; if not, merge rare classes."
-    return (
+        advice = fill(
+            "If the target is a quantity, pass {}; if not, merge rare classes.", _REGRESSION
+        )
+    return Note(
+        "absent_classes",
         f"Class {listing(target.classes[sorted(absent)])} is absent from a fold's training rows, "
-        f"so that model gives it probability 0 and its rows' values say little. {advice}"
+        "so that model gives it probability 0 and its rows' values say little.",
+        advice,
     )
 
 
-def few_trees(folds: Sequence[Fold]) -> str | None:
+def few_trees(folds: Sequence[Fold]) -> Note | None:
     counts = [f.predictor.votes.sum(axis=0) for f in folds if f.predictor.votes is not None]
     n = int((np.sum(counts, axis=0) < _FEWEST_TREES).sum()) if counts else 0
     if not n:
         return None
-    return (
-        f"{n:,} rows are out of bag for fewer than {_FEWEST_TREES} trees, so their values are "
-        "noisy. Use more trees."
+    return Note(
+        "few_trees",
+        f"{n:,} rows are out of bag for fewer than {_FEWEST_TREES} trees, so their values are noisy.",
+        "Use more trees.",
     )
 
 
-def guessed_classes(held_out: HeldOut, leader: int) -> str | None:
+def guessed_classes(held_out: HeldOut, leader: int) -> Note | None:
     """Speak up when whole numbers that could be a quantity were read as classes.
 
     0, 1, 2, ... are the usual codes of classes, so they must also behave like a quantity.
@@ -83,13 +88,14 @@ def guessed_classes(held_out: HeldOut, leader: int) -> str | None:
     are_codes = classes.tolist() == list(range(len(classes)))
     if are_codes and not _behave_like_counts(held_out, leader):
         return None
-    return (
-        f"The target's {len(classes)} whole numbers were taken as classes (classification). "
-        "If they are a quantity, such as counts, pass task='regression'."
+    return Note(
+        "guessed_classes",
+        f"The target's {len(classes)} whole numbers were taken as classes (classification).",
+        fill("If they are a quantity, such as counts, pass {}.", _REGRESSION),
     )
 
 
-def guessed_outputs(held_out: HeldOut) -> str | None:
+def guessed_outputs(held_out: HeldOut) -> Note | None:
     """Speak up when two columns that look like times and events were read as quantities."""
     target = held_out.target
     if target is None or not held_out.settings["task_inferred"] or target.horizon is not None:
@@ -99,9 +105,11 @@ def guessed_outputs(held_out: HeldOut) -> str | None:
     time, event = target.values.T
     if time.min() < 0 or set(np.unique(event)) != {0, 1}:
         return None
-    return (
-        "The target's two columns were taken as quantities (regression). If they are a time and "
-        "an event, pass task='survival'; if not, pass task='regression' to confirm it."
+    advice = "If they are a time and an event, pass {}; if not, pass {} to confirm it."
+    return Note(
+        "guessed_outputs",
+        "The target's two columns were taken as quantities (regression).",
+        fill(advice, option("task", "survival"), _REGRESSION),
     )
 
 
@@ -132,19 +140,20 @@ def _behave_like_counts(held_out: HeldOut, leader: int) -> bool:
     return bool(abs(steps.sum()) > 0.8 * np.abs(steps).sum())
 
 
-def no_skill(score: Score | None, guess: str, n_rows: int) -> str | None:
+def no_skill(score: Score | None, guess: str, n_rows: int) -> Note | None:
     if score is None or n_rows < FEWEST_ROWS or score["skill"] > 0.02:
         return None
-    return (
+    return Note(
+        "no_skill",
         f"The model is no better than a baseline that always predicts {guess} (skill "
         f"{score['skill']:.2f}, where 0 is the baseline and 1 is perfect). Its values, zeros "
-        "included, say little about the data."
+        "included, say little about the data.",
     )
 
 
 def coarse_outputs(
     held_out: HeldOut, squared_errors: Array, predictions: Array | None
-) -> str | None:
+) -> Note | None:
     """Speak up when a regressor answers in float32, and its rounding rivals its residuals.
 
     Without a target, the rounding is compared with the spread of the outputs. The model is asked
@@ -172,10 +181,12 @@ def coarse_outputs(
         return None
     k = coarse.argmax()
     scale = "its outputs' spread" if held_out.target is None else "its typical error"
-    return (
+    return Note(
+        "coarse_outputs",
         f"The model predicts in float32, which near {level[k]:.3g} moves in steps of "
         f"{step[k]:.2g}. That is not small beside {scale} of {residual:.2g}, so the values hold "
-        "rounding noise, and differ between engines. Subtract the target's mean before training."
+        "rounding noise, and differ between engines.",
+        "Subtract the target's mean before training.",
     )
 
 
@@ -203,34 +214,41 @@ def _own_outputs(held_out: HeldOut) -> Array:
     return outputs if outputs.dtype.kind == "f" else outputs.astype(np.float64)
 
 
-def determined_features(fits: Sequence[ConditionalFit]) -> str | None:
+def determined_features(fits: Sequence[ConditionalFit]) -> Note | None:
     names = [fit["feature"] for fit in fits if fit["predictability"] >= _DETERMINED]
     if not names:
         return None
-    return (
+    correlated = option("feature_groups", "correlated")
+    return Note(
+        "determined_features",
         f"The other columns all but determine {listing(names, 10)}, so on this grid they can add "
-        "little and score about zero. That does not make them useless. To explain them together, "
-        "pass feature_groups='correlated' or feature_groups={name: columns}."
+        "little and score about zero. That does not make them useless.",
+        fill("To explain them together, pass {} or {}.", correlated, NAMED_GROUPS),
+        names,
     )
 
 
-def poor_conditional_models(fits: Sequence[ConditionalFit]) -> str | None:
+def poor_conditional_models(fits: Sequence[ConditionalFit]) -> Note | None:
     names = [fit["feature"] for fit in fits if not fit["reliable"]]
     if not names:
         return None
-    return (
+    return Note(
+        "poor_conditional_models",
         f"The conditional model of {listing(names, 20)} is only approximate, so their values may "
-        "be too high and their p-values too small. Group each with the columns that it is made "
-        "from, in feature_groups={name: columns}."
+        "be too high and their p-values too small.",
+        fill("Group each with the columns that it is made from, in {}.", NAMED_GROUPS),
+        names,
     )
 
 
-def extreme_grid_values(shares: Mapping[Hashable, float]) -> str | None:
+def extreme_grid_values(shares: Mapping[Hashable, float]) -> Note | None:
     """`shares` has the share of a feature's importance that is due to far-out grid values."""
     inflated = [name for name, share in shares.items() if share > _INFLATED]
     if not inflated:
         return None
-    return (
-        f"One extreme value in the grid inflates the importance of {listing(inflated)}. "
-        "Use grid='midpoint' or grid='all'."
+    return Note(
+        "extreme_grid_values",
+        f"One extreme value in the grid inflates the importance of {listing(inflated)}.",
+        fill("Use {} or {}.", option("grid", "midpoint"), option("grid", "all")),
+        inflated,
     )

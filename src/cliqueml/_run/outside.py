@@ -5,6 +5,7 @@ import numpy as np
 from cliqueml._data.column import Column
 from cliqueml._data.table import Table
 from cliqueml._messages import show
+from cliqueml._note import Note, fill, option
 from cliqueml._run.reference import Extent, Reference, column_blocks
 from cliqueml._typing import Array
 
@@ -14,7 +15,7 @@ _LEAST_SHARE = 0.01
 _NAMED = 8
 
 
-def outside_reference(table: Table, reference: Reference) -> str | None:
+def outside_reference(table: Table, reference: Reference) -> Note | None:
     if reference.holds(table):
         return None
     counts = {}
@@ -34,9 +35,13 @@ def outside_reference(table: Table, reference: Reference) -> str | None:
     names = sorted(counts, key=lambda name: -counts[name])
     listed = ", ".join(f"{show(name)} ({counts[name]:,})" for name in names[:_NAMED])
     more = f" and {len(names) - _NAMED:,} more columns" * (len(names) > _NAMED)
-    return (
-        f"{anywhere.sum():,} of {table.n_rows:,} rows lie well outside reference=, in {listed}{more}. "
-        "The model may be guessing there. Check those columns for changed units, new levels or gaps."
+    rows = f"{anywhere.sum():,} of {table.n_rows:,} rows"
+    finding = "{} lie well outside {}, in {}. The model may be guessing there."
+    return Note(
+        "outside_reference",
+        fill(finding, rows, option("reference"), listed + more),
+        "Check those columns for changed units, new levels or gaps.",
+        names,
     )
 
 

@@ -22,6 +22,7 @@ from cliqueml._models.calling.adapt import check_fitted
 from cliqueml._models.calling.columns import trained_names
 from cliqueml._models.calling.survival import is_survival
 from cliqueml._models.held_out import HeldOut, hold_out_all, with_other_rows
+from cliqueml._note import Note
 from cliqueml._result.csv import csv_bytes
 from cliqueml._result.explanation import Explanation
 from cliqueml._run import limits
@@ -49,7 +50,11 @@ from cliqueml._workers.progress import progress_bar
 from cliqueml._workers.threads import Threads
 
 SAMPLE_ROWS = 20_000
-_NO_EFFECTS = "This folder was begun by cliqueml 1.0.0, so it has no effects. Stream to a new folder to get them."
+_NO_EFFECTS = Note(
+    "no_effects",
+    "This folder was begun by cliqueml 1.0.0, so it has no effects.",
+    "Stream to a new folder to get them.",
+)
 
 
 def explain_dataset(

@@ -15,6 +15,7 @@ from cliqueml._models.calling.predictor import (
     Predictor,
     in_unit_range,
 )
+from cliqueml._note import Note, fill, option
 from cliqueml._typing import Array
 
 
@@ -94,7 +95,7 @@ def column_classes(n_classes: int, y: Any, classes: Array | None) -> Array:
     )
 
 
-def order_caution(classes: Array | None, y: Any) -> str | None:
+def order_caution(classes: Array | None, y: Any) -> Note | None:
     """Speak up where `y` leaves doubt about the order that `column_classes` chose."""
     if classes is None or not isinstance(y, pd.Series):
         return None
@@ -108,9 +109,11 @@ def order_caution(classes: Array | None, y: Any) -> str | None:
     )
     if not may_count_from_one and levels == [c for c in order if c in levels]:
         return None
-    return (
+    return Note(
+        "class_order",
         f"The model's columns were taken to be the classes {listing(order)}, in that order, which "
-        "y does not confirm. Pass classes= to be sure."
+        "y does not confirm.",
+        fill("Pass {} to be sure.", option("classes")),
     )
 
 

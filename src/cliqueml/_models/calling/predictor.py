@@ -14,6 +14,7 @@ from cliqueml._data.target import class_positions
 from cliqueml._messages import listing
 from cliqueml._method.survival import Horizon
 from cliqueml._method.tasks import Task
+from cliqueml._note import Note
 from cliqueml._typing import Array, Scale
 
 #: How far a probability may stray from [0, 1], or their sum from 1. Half precision needs this.
@@ -39,7 +40,7 @@ class Predictor(ABC):
     #: Whether the task was guessed from the data.
     inferred = False
     #: A guess about the outputs that the data could not confirm.
-    caution: str | None = None
+    caution: Note | None = None
     #: For out-of-bag scoring: ``(trees, rows)``, set where the tree may vote on the row.
     votes: Array | None = None
     #: For survival: the times of the outputs.

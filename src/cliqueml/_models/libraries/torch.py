@@ -22,11 +22,21 @@ from cliqueml._models.calling.functions import (
 )
 from cliqueml._models.calling.predictor import BadOutputError, Predictor, in_unit_range, to_matrix
 from cliqueml._models.libraries import jobs
+from cliqueml._note import Note, fill, option
 from cliqueml._typing import Array
 
 _MODES_LOCK = threading.Lock()
 #: id of a module -> (runs that are using it, each submodule's mode before the first of them).
 _MODES: dict[int, tuple[int, list[tuple[torch.nn.Module, bool]]]] = {}
+
+_READ_AS_LOGITS = Note(
+    "read_as_logits",
+    "y holds only 0 and 1, so the module's outputs were read as logits.",
+    fill(
+        "If they are not, pass {}; if they are, pass the task to confirm it.",
+        option("task", "regression"),
+    ),
+)
 
 
 class _DeviceTable(DenseTable):
@@ -101,10 +111,7 @@ class TorchPredictor(Predictor):
                 self.link = torch.sigmoid
                 # Logits of a useful classifier stray far from 0 and 1, and regression outputs do not.
                 if task is None and (np.abs(output - 0.5).max() < 1.5 or len(np.unique(y)) < 2):
-                    self.caution = (
-                        "y holds only 0 and 1, so the module's outputs were read as logits. If "
-                        "they are not, pass task='regression'; if they are, pass the task to confirm it."
-                    )
+                    self.caution = _READ_AS_LOGITS
         if self.task.has_classes:
             self.classes = self.own_classes = column_classes(max(2, self.n_outputs), y, classes)
             self.n_outputs = len(self.classes)

@@ -1,0 +1,79 @@
+"""A caution as data, so that the library, the command and the report can each word it."""
+
+import shlex
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, replace
+from typing import Any, Self, TypeAlias
+
+#: The kind of a note from a ``.clique`` file, which keeps only its text in Python's words.
+SAVED = "saved"
+
+
+@dataclass(frozen=True)
+class Term:
+    """Words that differ between Python and the command line. Most name an `option`."""
+
+    python: str
+    command: str
+    option: str | None = None
+    value: Any = None
+
+
+Text: TypeAlias = str | tuple[str | Term, ...]
+
+
+def option(name: str, value: Any = None) -> Term:
+    """Name an option and its value, or leave the value to the reader."""
+    flag = f"--{name.replace('_', '-')}"
+    if value is None:
+        return Term(f"{name}=", flag, name)
+    command = flag if value is True else f"{flag} {shlex.quote(str(value))}"
+    return Term(f"{name}={value!r}", command, name, value)
+
+
+NAMED_GROUPS = Term(
+    "feature_groups={name: columns}", "--feature-group NAME=COLUMN,COLUMN", "feature_groups"
+)
+COLLINEAR_SETS = Term("settings['collinear_sets']", "collinear_sets, in the settings of --json")
+CROSS_VALIDATION = Term("explain", "a run without --model-file")
+
+
+def fill(template: str, *parts: str | Term) -> tuple[str | Term, ...]:
+    """Put a part at each ``{}``. The user's names go in parts, since they may hold braces."""
+    first, *rest = template.split("{}")
+    return (first, *(one for pair in zip(parts, rest, strict=True) for one in pair))
+
+
+@dataclass(frozen=True)
+class Note:
+    """What happened, to which features or columns, and what mends it. ``str`` gives Python's words."""
+
+    kind: str
+    finding: Text
+    advice: Text = ""
+    features: Sequence[Hashable] = ()
+
+    def __str__(self) -> str:
+        return f"{_written(self.finding)} {_written(self.advice)}".rstrip()
+
+    @property
+    def options(self) -> list[Term]:
+        return [part for part in self.advice if isinstance(part, Term) and part.option]
+
+    def after(self, opening: str) -> Self:
+        parts = (self.finding,) if isinstance(self.finding, str) else self.finding
+        return replace(self, finding=(opening, *parts))
+
+    def worded(self, *, as_command: bool) -> Self:
+        """Give the finding and the advice each as one string."""
+        finding = _written(self.finding, as_command)
+        return replace(self, finding=finding, advice=_written(self.advice, as_command))
+
+
+def _written(text: Text, as_command: bool = False) -> str:
+    if isinstance(text, str):
+        return text
+    return "".join(
+        part if isinstance(part, str) else part.command if as_command else part.python
+        for part in text
+    )
