@@ -7,6 +7,7 @@ import warnings
 
 NAMES = (
     "rivals",
+    "serving",
     "engines",
     "survival",
     "wrappers",

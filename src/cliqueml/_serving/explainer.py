@@ -110,7 +110,7 @@ class Explainer:
             if j not in covered
         ]
         summary = Reference(table)
-        summary.forget_rows(replacement.grids)
+        summary.forget_rows(replacement.grids, n_grid)
         # The grids stand for the options that chose them.
         arguments = vars(options) | {
             "grid": grid if isinstance(grid, str) else {},
