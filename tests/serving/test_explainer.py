@@ -172,10 +172,8 @@ def test_an_offset_comes_with_each_request():
 def test_survival_takes_its_times_from_the_request(kind, task):
     X, time = numbers("positive", 120)
     y = needs("sksurv.util").Surv.from_arrays(np.arange(120) % 4 > 0, time)
-    if kind == "forest":
-        model = needs("sksurv.ensemble").RandomSurvivalForest(5, random_state=0).fit(X, y)
-    else:
-        model = chance
+    trees = needs("sksurv.ensemble").RandomSurvivalForest(5, random_state=0)
+    model = trees.fit(X, y) if kind == "forest" else chance
     expected = cq.explain_fitted(model, X[:60], y[:60], reference=X[60:], task=task)
     explainer = cq.Explainer(model, X[60:], task=task)
     assert_same(explainer.explain(X[:60], y[:60]), expected)

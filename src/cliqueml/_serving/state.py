@@ -39,7 +39,7 @@ class State:
 
 
 def to_plain(state: State) -> dict[str, Any]:
-    draws = {name: value for name, value in vars(state.replacement).items() if name != "grids"}
+    draws = {k: v for k, v in vars(state.replacement).items() if k not in ("grids", "grid_digest")}
     return {
         "version": VERSION,
         "model": state.model,
