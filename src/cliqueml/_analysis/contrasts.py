@@ -50,9 +50,8 @@ def size_ratio(size: Array, high: Array, low: Array, design: Design) -> tuple[fl
         return float(top / bottom), np.nan, np.nan
     terms = np.zeros(len(size))
     for sign, side, mean, n in zip((1, -1), (high, low), (top, bottom), units, strict=True):
-        terms[side] = (
-            sign * w[side] * (size[side] / mean - 1) / w[side].sum() * np.sqrt(n / (n - 1))
-        )
+        deviations = w[side] * (size[side] / mean - 1) / w[side].sum()
+        terms[side] = sign * deviations * np.sqrt(n / (n - 1))
     squares = np.square(design.per_unit(terms))
     # Where a few rows hold most of the spread, it is poorly known: Satterthwaite's degrees.
     degrees = 2 * squares.sum() ** 2 / np.square(squares).sum() if squares.any() else np.inf
@@ -81,9 +80,8 @@ def sides_of(by: pd.Series, at: Any) -> tuple[Array, list[Any]]:
     else:
         if at is None:  # The lower median, or the value before it if that is the largest.
             present = by.dropna().sort_values()
-            at = min(
-                present.iloc[(len(present) - 1) // 2], present[present < present.iloc[-1]].iloc[-1]
-            )
+            below_largest = present[present < present.iloc[-1]].iloc[-1]
+            at = min(present.iloc[(len(present) - 1) // 2], below_largest)
         try:
             if not pd.api.types.is_scalar(at):
                 raise TypeError

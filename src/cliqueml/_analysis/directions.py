@@ -57,10 +57,8 @@ def find_direction(effects: Array, column: Column, weights: Array, bounded: bool
     codes = column.codes()
     if not effects.any() or not codes.any():
         return NONE
-    if column.kind == "level":
-        return _between_levels(effects, column, codes, weights)
     present = ~column.missing
-    if not codes[present].any():
+    if column.kind == "level" or not codes[present].any():
         return _between_levels(effects, column, codes, weights)
     if (found := _by_presence(effects, present, weights)) is not None:
         return found

@@ -28,21 +28,25 @@ class Design:
         sums = pd.DataFrame(terms).groupby(self.groups, sort=False).sum().to_numpy()
         return sums.reshape(-1, *terms.shape[1:])
 
+    def mean_and_terms(self, values: Array) -> tuple[Array, Array]:
+        """Give each column's mean, and each unit's part in the error of that mean."""
+        shares = self.weights / self.weights.sum()
+        mean = shares @ values
+        return mean, self.per_unit((values - mean) * shares[:, None])
+
     def n_units(self) -> float:
         """Give the number of equally weighted independent units that would be as precise."""
         weights = self.per_unit(self.weights)
         return float(weights.sum() ** 2 / np.square(weights).sum()) if weights.any() else 0.0
 
 
-def t_quantile(degrees: float | Array, level: float = 0.95) -> Array:
-    return np.asarray(special.stdtrit(degrees, 0.5 + level / 2))
+def t_quantile(degrees: float | Array) -> Array:
+    return np.asarray(special.stdtrit(degrees, 0.975))  # For a 95% interval.
 
 
 def mean_interval(values: Array, design: Design) -> tuple[Array, Array, Array]:
     """Give each column's mean and 95% interval."""
-    shares = design.weights / design.weights.sum()
-    mean = shares @ values
-    terms = design.per_unit((values - mean) * shares[:, None])
+    mean, terms = design.mean_and_terms(values)
     squares = np.einsum("ij,ij->j", terms, terms)
     cubes = np.einsum("ij,ij,ij->j", terms, terms, terms)
     return skewed_interval(mean, squares, cubes, design.n_units())
@@ -63,11 +67,8 @@ def mean_gap(
         terms[rows] = sign * shares * (values[rows] - mean)
         gap += sign * mean
     n = min(design.take(first).n_units(), design.take(second).n_units())
-    return (
-        gap,
-        float(np.sqrt(np.square(design.per_unit(terms)).sum() * n / max(n - 1, 1e-9))),
-        n - 1,
-    )
+    variance = np.square(design.per_unit(terms)).sum() * n / max(n - 1, 1e-9)
+    return gap, float(np.sqrt(variance)), n - 1
 
 
 def two_sample_interval(
@@ -78,11 +79,10 @@ def two_sample_interval(
     variances = []
     degrees = []
     for values, design in ((first, first_design), (second, second_design)):
-        shares = design.weights / design.weights.sum()
-        means.append(shares @ values)
+        mean, terms = design.mean_and_terms(values)
+        means.append(mean)
         n = design.n_units()
         degrees.append(n - 1 if n > 2 - 1e-9 else np.nan)
-        terms = design.per_unit((values - means[-1]) * shares[:, None])
         variances.append(np.square(terms).sum(axis=0) * n / degrees[-1])
     total = variances[0] + variances[1]
     share = np.where(total > 0, variances[0] / np.maximum(total, 1e-300), 0.5)
@@ -106,9 +106,8 @@ def skewed_interval(
 
     def untransformed(quantile: Array) -> Array:
         tiny = np.abs(a) < 1e-8
-        return np.where(
-            tiny, quantile, (np.cbrt(1 + 3 * a * (quantile - a / 2)) - 1) / np.where(tiny, 1, a)
-        )
+        bent = (np.cbrt(1 + 3 * a * (quantile - a / 2)) - 1) / np.where(tiny, 1, a)
+        return np.where(tiny, quantile, bent)
 
     return mean, mean - error * untransformed(t), mean - error * untransformed(-t)
 
@@ -121,9 +120,8 @@ def summarise(values: Array, design: Design, names: pd.Index) -> pd.DataFrame:
         part = values[:, start : start + step]
         shares = design.weights / design.weights.sum()
         zeros = np.average(part == 0, axis=0, weights=design.weights)
-        table[start : start + step] = np.column_stack(
-            [*mean_interval(part, design), shares @ np.abs(part), zeros]
-        )
+        interval = mean_interval(part, design)
+        table[start : start + step] = np.column_stack([*interval, shares @ np.abs(part), zeros])
     return summary_table(table, names)
 
 
@@ -152,6 +150,5 @@ def summarise_blocks(blocks: Array, names: pd.Index) -> pd.DataFrame:
     cubes = (cubes + 3 * shift * squares + counts * shift**3).sum(axis=0)
     squares = (squares + counts * shift**2).sum(axis=0)
     interval = skewed_interval(mean, squares / n**2, cubes / n**3, n)
-    return summary_table(
-        np.column_stack([*interval, sizes.sum(axis=0) / n, zeros.sum(axis=0) / n]), names
-    )
+    table = np.column_stack([*interval, sizes.sum(axis=0) / n, zeros.sum(axis=0) / n])
+    return summary_table(table, names)

@@ -15,8 +15,7 @@ from scipy import special
 
 from cliqueml._analysis.contrasts import size_ratio
 from cliqueml._analysis.means import Design, mean_interval
-from cliqueml._analysis.rules import Rule
-from cliqueml._analysis.search import Search
+from cliqueml._analysis.rules import Rule, Search
 from cliqueml._data.column import Column
 from cliqueml._typing import Array
 
@@ -49,6 +48,9 @@ _FEWEST_ROWS = 60
 _FEW_GROUPS = 30
 _MOST_SEARCH_ROWS = 3000
 _MOST_FEATURES = 100
+_KNOTS = np.linspace(0, 1, 7)[:-1]
+#: Below this ratio of effects, among rows alike in value and prediction, no contrast is left.
+_SATURATED_RATIO = 1.2
 
 
 @dataclass(frozen=True, eq=False)
@@ -143,9 +145,8 @@ def find_regions(
                 ratio, low, high = size_ratio(sizes, inside, ~inside, confirming)
                 a, b = comparison.means(sizes, confirming.weights)
                 copies = search.near_copies(rule.conditions[0], own)
-                regions.append(
-                    Region(labels[f], rule, everywhere, ratio, (low, high), a, b, copies)
-                )
+                region = Region(labels[f], rule, everywhere, ratio, (low, high), a, b, copies)
+                regions.append(region)
                 break
     return sorted(regions, key=lambda region: (-region.ratio, -region.mean_inside))
 
@@ -327,19 +328,41 @@ def _borne_out(held: Evidence, sides: _Comparison, gates: list[Array]) -> bool:
 
 
 def region_table(regions: Sequence[Region], sentence: Callable[[Region], str]) -> pd.DataFrame:
-    def line(region: Region) -> list[object]:
-        first, *more = region.rule.conditions
-        second = (more[0].column, more[0].threshold) if more else (None, np.nan)
-        n_inside = int(region.inside.sum())
-        return [
-            region.feature, first.column, first.threshold, str(region.rule), region.ratio,
-            *region.interval, n_inside, len(region.inside) - n_inside, region.mean_inside,
-            region.mean_outside, *second, region.alternatives, sentence(region),
-        ]  # fmt: skip
-
+    lines = []
+    for region in regions:
+        low, high = region.interval
+        line = vars(region) | region.rule.table_columns(region.inside)
+        line |= {"mean_abs_inside": region.mean_inside, "mean_abs_outside": region.mean_outside}
+        lines.append(line | {"ci_low": low, "ci_high": high, "sentence": sentence(region)})
     columns = [
         "feature", "by", "threshold", "rule", "ratio", "ci_low", "ci_high", "n_inside",
         "n_outside", "mean_abs_inside", "mean_abs_outside", "by2", "threshold2", "alternatives",
         "sentence",
     ]  # fmt: skip
-    return pd.DataFrame([line(region) for region in regions], columns=columns)
+    return pd.DataFrame(lines, columns=columns)
+
+
+def is_saturation(
+    effects: Array, chances: Array, own: Column, inside: Array, weights: Array
+) -> bool:
+    """Say whether a region only reflects that probabilities move most near one half.
+
+    If the log-odds are additive, a row's effect follows from its own value and its probability.
+    So being inside the region then adds nothing to a smooth fit on those two. All are ``(rows,)``.
+    """
+    sizes = np.abs(effects)
+    codes = own.codes()
+    has_few_levels = own.kind == "level" and codes.max() < 12
+    by_value = np.eye(codes.max() + 1)[codes] if has_few_levels else _hinges(codes)
+    design = (by_value[:, :, None] * _hinges(chances)[:, None]).reshape(len(sizes), -1)
+    if design.shape[1] > len(sizes) / 2:
+        return False
+    root = np.sqrt(weights)[:, None]
+    targets = np.column_stack([np.log(sizes + 0.05 * sizes.mean()), inside]) * root
+    size, lean = (targets - design * root @ np.linalg.lstsq(design * root, targets)[0]).T
+    has_overlap = lean @ lean > 0.1 * np.cov(inside, aweights=weights) * weights.sum()
+    return bool(has_overlap and size @ lean < np.log(_SATURATED_RATIO) * (lean @ lean))
+
+
+def _hinges(values: Array) -> Array:
+    return np.column_stack([np.ones(len(values)), np.maximum(_ranks(values)[:, None] - _KNOTS, 0)])

@@ -22,9 +22,7 @@ def mean_test(values: Array, design: Design, inflation: float) -> tuple[Array, A
     n = design.n_units()
     if n < 2 - 1e-9:
         raise ValueError("A test needs at least two rows, or two groups, with values and weight.")
-    shares = design.weights / design.weights.sum()
-    mean = shares @ values
-    terms = design.per_unit((values - mean) * shares[:, None])
+    mean, terms = design.mean_and_terms(values)
     error = np.sqrt(inflation * np.einsum("ij,ij->j", terms, terms) * n / (n - 1))
     p_values = special.stdtr(n - 1, -mean / np.maximum(error, 1e-300))
     return mean, np.where(values.any(axis=0), p_values, 1.0)

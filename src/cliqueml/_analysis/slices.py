@@ -9,8 +9,7 @@ from scipy import special
 
 from cliqueml._analysis.means import Design, mean_gap
 from cliqueml._analysis.regions import halves, too_few
-from cliqueml._analysis.rules import Rule
-from cliqueml._analysis.search import Search
+from cliqueml._analysis.rules import Rule, Search
 from cliqueml._data.column import Column
 from cliqueml._typing import Array
 
@@ -29,6 +28,9 @@ class Slice:
     inside: Array
     confirming: Array
     alternatives: tuple[Hashable, ...]
+
+    def table_columns(self) -> dict[str, object]:
+        return self.rule.table_columns(self.inside) | {"alternatives": self.alternatives}
 
 
 def tamed(values: Array) -> Array:
@@ -57,9 +59,8 @@ def find_slices(
         held = confirm_rows[is_left[confirm_rows]]
         if too_few(searched, held):
             break
-        search = Search(
-            {name: column_of(name).take(searched) for name in names}, design.weights[searched]
-        )
+        columns = {name: column_of(name).take(searched) for name in names}
+        search = Search(columns, design.weights[searched])
         # Rows that either of two columns picks are two slices, each with its own cause.
         rules = [
             rule
@@ -70,14 +71,10 @@ def find_slices(
             inside = rule.mask(column_of)
             sides = (held[inside[held]], held[~inside[held]])
             is_new = is_left[inside].sum() >= _LEAST_NEW * inside.sum()
-            if (
-                is_new
-                and _is_higher(score, *sides, design, _ALPHA / len(rules))
-                and matters(*sides)
-            ):
-                found.append(
-                    Slice(rule, inside, confirm_rows, search.near_copies(rule.conditions[0], []))
-                )
+            alpha = _ALPHA / len(rules)
+            if is_new and _is_higher(score, *sides, design, alpha) and matters(*sides):
+                copies = search.near_copies(rule.conditions[0], [])
+                found.append(Slice(rule, inside, confirm_rows, copies))
                 is_left &= ~inside
                 break
         else:
@@ -90,19 +87,3 @@ def _is_higher(score: Array, inside: Array, outside: Array, design: Design, alph
         return False
     gap, error, degrees = mean_gap(score, outside, inside, design)
     return bool(degrees >= 2 and special.stdtr(degrees, -gap / max(error, 1e-300)) < alpha)
-
-
-def rule_columns(found: Slice) -> dict[str, object]:
-    """Give the columns that describe a rule, as `regions` has them."""
-    first, *more = found.rule.conditions
-    n_inside = int(found.inside.sum())
-    return {
-        "by": first.column,
-        "threshold": first.threshold,
-        "rule": str(found.rule),
-        "n_inside": n_inside,
-        "n_outside": len(found.inside) - n_inside,
-        "by2": more[0].column if more else None,
-        "threshold2": more[0].threshold if more else np.nan,
-        "alternatives": found.alternatives,
-    }

@@ -40,11 +40,8 @@ def check_comparable(a: Contents, b: Contents) -> None:
         raise ValueError(
             f"The runs have {widths[0]} and {widths[1]} target columns. Give both the same targets."
         )
-    odd = [
-        name
-        for name in {**a.columns, **b.columns}
-        if set(a.columns.get(name, [])) != set(b.columns.get(name, []))
-    ]
+    features = a.columns | b.columns
+    odd = [one for one in features if set(a.columns.get(one, [])) != set(b.columns.get(one, []))]
     if odd:
         raise ValueError(
             f"The runs explain different features: {listing(odd)} are not in both, or hold other "
@@ -62,10 +59,7 @@ def check_comparable(a: Contents, b: Contents) -> None:
                 "one class to another. Explain both with output= set to one of "
                 f"{listing(a.settings['outputs'])}."
             )
-        if (a.settings["output"], a.settings["scale"]) != (
-            b.settings["output"],
-            b.settings["scale"],
-        ):
+        if any(a.settings.get(key) != b.settings.get(key) for key in ("output", "scale")):
             raise ValueError(
                 "The runs' effects follow different outputs. Give both the same output."
             )
@@ -117,13 +111,6 @@ def _equal(first: Any, second: Any) -> bool:
     if not np.array_equal(x.missing, y.missing):
         return False
     if x.kind != "level" and x.kind == y.kind:
-        return bool(
-            np.allclose(
-                x.floats(),
-                y.floats(),
-                rtol=1e-6 if x.kind == "number" else 0,
-                atol=0,
-                equal_nan=True,
-            )
-        )
+        tolerance = 1e-6 if x.kind == "number" else 0
+        return bool(np.allclose(x.floats(), y.floats(), rtol=tolerance, atol=0, equal_nan=True))
     return bool((x.keys[~x.missing].astype(object) == y.keys[~x.missing].astype(object)).all())

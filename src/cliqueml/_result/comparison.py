@@ -32,12 +32,8 @@ class Comparison:
     @property
     def loss_interval(self) -> tuple[float, float]:
         """The 95% interval of `loss_difference`, for the models as they were fitted."""
-        overall = self._gap.overall
-        return (
-            (float(overall.ci_low), float(overall.ci_high))
-            if self._gap.labelled
-            else (np.nan, np.nan)
-        )
+        low, high = self._gap.overall[["ci_low", "ci_high"]]
+        return (float(low), float(high)) if self._gap.labelled else (np.nan, np.nan)
 
     @property
     def table(self) -> pd.DataFrame:

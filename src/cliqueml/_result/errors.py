@@ -11,7 +11,7 @@ from cliqueml._analysis.contrasts import size_ratio
 from cliqueml._analysis.means import mean_interval
 from cliqueml._analysis.regions import format_ratio
 from cliqueml._analysis.significance import mean_test
-from cliqueml._analysis.slices import Slice, find_slices, rule_columns, tamed
+from cliqueml._analysis.slices import Slice, find_slices, tamed
 from cliqueml._result import pushes
 from cliqueml._result.contents import Contents
 from cliqueml._result.figures import joined, number
@@ -54,18 +54,14 @@ def find_failures(contents: Contents) -> list[Failure]:
     loss = loss - min(0.0, loss.min())  # A custom loss may be negative.
 
     def matters(inside: Array, outside: Array) -> bool:
-        high, low = (
-            np.average(loss[side], weights=design.weights[side]) for side in (inside, outside)
-        )
+        high = np.average(loss[inside], weights=design.weights[inside])
+        low = np.average(loss[outside], weights=design.weights[outside])
         return bool(high >= _LEAST_RATIO * low)
 
-    search = partial(
-        find_slices,
-        names=contents.rule_names,
-        column_of=partial(contents.column, rows=rows),
-        design=design,
-        matters=matters,
-    )
+    def search(score: Array, most: int) -> list[Slice]:
+        column_of = partial(contents.column, rows=rows)
+        return find_slices(score, contents.rule_names, column_of, design, matters, most)
+
     slices = []
     if (brier := _brier(contents, rows)) is not None:  # First, where it is worse than it expects.
         slices = search(brier[0] - brier[1], most=_MOST - 1)
@@ -107,16 +103,8 @@ def _describe(contents: Contents, loss: Array, found: Slice) -> Failure:
     if contents.baseline_loss[contents.scored].min() < 0:  # A ratio needs a true zero.
         ratio = low = high = np.nan
     kind, bias = _kind(contents, contents.scored[held[inside]], contents.scored[held[~inside]])
-    return Failure(
-        found,
-        ratio,
-        (low, high),
-        a,
-        b,
-        kind,
-        bias,
-        _misleading(contents, contents.scored[found.inside]),
-    )
+    misleading = _misleading(contents, contents.scored[found.inside])
+    return Failure(found, ratio, (low, high), a, b, kind, bias, misleading)
 
 
 def _kind(contents: Contents, rows: Array, others: Array) -> tuple[str | None, float]:
@@ -125,10 +113,9 @@ def _kind(contents: Contents, rows: Array, others: Array) -> tuple[str | None, f
     residuals = contents.residuals
     bias = np.nan
     if residuals is not None and contents.settings["loss"] != "pinball":
-        mean, low, high = (float(one[0]) for one in mean_interval(-residuals[rows, None], design))
-        bias = mean
+        bias, low, high = (float(one[0]) for one in mean_interval(-residuals[rows, None], design))
         squares = np.average(np.square(residuals[rows]), weights=design.weights)
-        if low * high > 0 and mean**2 >= _BIAS_SHARE * squares:
+        if low * high > 0 and bias**2 >= _BIAS_SHARE * squares:
             return "biased", bias
     if (brier := _brier(contents, rows)) is not None:
         actual, expected = np.average(brier, axis=1, weights=design.weights)
@@ -161,15 +148,13 @@ def sentence(contents: Contents, failure: Failure, loss: str = "loss") -> str:
         parts = [f"The {loss} is {format_ratio(failure.ratio)} higher where {rule}"]
     if failure.kind == "biased":
         size = pushes.amount(contents, failure.bias)
-        parts.append(
-            f"there, {pushes.output_name(contents)} is too {'high' if failure.bias > 0 else 'low'} by {size} on average"
-        )
+        side = "high" if failure.bias > 0 else "low"
+        parts.append(f"there, {pushes.output_name(contents)} is too {side} by {size} on average")
     elif failure.kind is not None:
         parts.append(_KINDS[failure.kind])
     if failure.misleading:
-        parts.append(
-            f"{joined(failure.misleading)} mislead{'s' * (len(failure.misleading) == 1)} it there"
-        )
+        verb = "misleads" if len(failure.misleading) == 1 else "mislead"
+        parts.append(f"{joined(failure.misleading)} {verb} it there")
     return "; ".join(parts)
 
 
@@ -181,17 +166,9 @@ _KINDS = {
 
 
 def error_table(contents: Contents, failures: list[Failure]) -> pd.DataFrame:
-    lines = [
-        rule_columns(one.slice)
-        | {
-            name: getattr(one, name)
-            for name in ("ratio", "loss_inside", "loss_outside", "kind", "bias", "misleading")
-        }
-        | {
-            "ci_low": one.interval[0],
-            "ci_high": one.interval[1],
-            "sentence": sentence(contents, one),
-        }
-        for one in failures
-    ]
+    lines = []
+    for failure in failures:
+        low, high = failure.interval
+        more = {"ci_low": low, "ci_high": high, "sentence": sentence(contents, failure)}
+        lines.append(vars(failure) | failure.slice.table_columns() | more)
     return pd.DataFrame(lines, columns=_COLUMNS)

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from cliqueml._analysis.rules import format_value
+from cliqueml._data.column import Column
 
 
 def number(value: float) -> str:
@@ -28,6 +29,12 @@ def _plain(value: float) -> str:
     if abs(value) >= 999.5:
         return f"{value:,.0f}"
     return np.format_float_positional(round(value, 8) + 0.0, 3, fractional=False, trim="-")
+
+
+def axis_text(column: Column, value: float) -> str:
+    """Write a value on the scale of a column's `floats`, where dates are seconds."""
+    is_date = column.keys.dtype.kind == "M"
+    return str(pd.Timestamp(value, unit="s").date()) if is_date else number(value)
 
 
 def cell_text(value: Any) -> str:

@@ -14,11 +14,8 @@ def pair_findings(pairs: Contents) -> list[str]:
     if not sentences:
         return ["No pair of features clearly works together."]
     leaders = pairs.ranking.head(3)
-    unsure = [
-        pairs.title(pairs.position(name))
-        for name in leaders.index[leaders.ci_low > 0]
-        if name not in clear
-    ]
+    leading = leaders.index[leaders.ci_low > 0]
+    unsure = [pairs.title(pairs.position(name)) for name in leading if name not in clear]
     if unsure:
         sentences.append(
             f"The model also leans on {joined(unsure)}, but the test cannot tell that from the features' own effects."

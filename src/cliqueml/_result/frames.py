@@ -42,18 +42,15 @@ def get_index(tables: Tables, spec: dict[str, Any]) -> pd.Index:
     if "range" in spec:
         start, stop, step = spec["range"]
         return pd.RangeIndex(start, stop, step, name=names[0])
-    levels = [_as_index(_get(tables, level)) for level in spec["levels"]]
+    columns = [_get(tables, level) for level in spec["levels"]]
+    levels = [pd.Index(one, dtype=one.dtype, tupleize_cols=False) for one in columns]
     if spec["multi"]:
         return pd.MultiIndex.from_arrays(levels, names=names)
-    index = levels[0].set_names(names)
+    index: pd.Index = levels[0].set_names(names)
     if spec["freq"]:
         with suppress(ValueError):  # A name does not hold all of a custom frequency.
             index.freq = spec["freq"]  # type: ignore[attr-defined]
     return index
-
-
-def _as_index(series: pd.Series) -> pd.Index:
-    return pd.Index(series, dtype=series.dtype, tupleize_cols=False)
 
 
 def _put(tables: Tables, name: str, series: pd.Series) -> dict[str, Any]:
@@ -61,11 +58,8 @@ def _put(tables: Tables, name: str, series: pd.Series) -> dict[str, Any]:
     spec: dict[str, Any] = {"kind": "plain", "dtype": str(dtype)}
     values: Any = series
     if isinstance(dtype, pd.SparseDtype):
-        return {
-            "kind": "sparse",
-            "fill": tagged.encode(dtype.fill_value),
-            "dense": _put(tables, name, pd.Series(series.to_numpy())),
-        }
+        dense = _put(tables, name, pd.Series(series.to_numpy()))
+        return {"kind": "sparse", "fill": tagged.encode(dtype.fill_value), "dense": dense}
     if isinstance(dtype, pd.CategoricalDtype):
         levels = put_index(tables, f"levels_{len(tables)}", dtype.categories)
         spec = {"kind": "category", "levels": levels, "ordered": bool(dtype.ordered)}
@@ -88,37 +82,32 @@ def _put(tables: Tables, name: str, series: pd.Series) -> dict[str, Any]:
     return spec | {"table": name, "column": column}
 
 
-def _get(tables: Tables, spec: dict[str, Any]) -> pd.Series:
+def _get(tables: Tables, spec: dict[str, Any]) -> Any:
+    """Give a Series."""
     if spec["kind"] == "sparse":
         dense = _get(tables, spec["dense"])
         return dense.astype(pd.SparseDtype(dense.dtype, tagged.decode(spec["fill"])))
     values = tables[spec["table"]][spec["column"]]
-    series: pd.Series
     match spec["kind"]:
         case "category":
             levels = get_index(tables, spec["levels"])
-            series = pd.Series(
-                pd.Categorical.from_codes(values.to_numpy(), levels, spec["ordered"])
-            )
+            return pd.Series(pd.Categorical.from_codes(values.to_numpy(), levels, spec["ordered"]))
         case "arrow":
-            values = (
-                values.cast(pa.timestamp(spec["unit"], values.type.tz)) if spec["unit"] else values
-            )
-            series = pd.Series(pd.arrays.ArrowExtensionArray(values))
+            if spec["unit"]:
+                values = values.cast(pa.timestamp(spec["unit"], values.type.tz))
+            return pd.Series(pd.arrays.ArrowExtensionArray(values))
         case "string":
-            series = values.to_pandas().astype(_string_dtype(spec["storage"], spec["nullable"]))
+            return values.to_pandas().astype(_string_dtype(spec["storage"], spec["nullable"]))
         case "datetime":
-            series = values.to_pandas().dt.as_unit(spec["unit"])
+            return values.to_pandas().dt.as_unit(spec["unit"])
         case "json":
             cells = [tagged.decode(json.loads(cell)) for cell in values.to_pylist()]
-            series = pd.Series(cells, dtype=object).astype(spec["dtype"])
+            return pd.Series(cells, dtype=object).astype(spec["dtype"])
         case "plain":
             dtype = pd.api.types.pandas_dtype(spec["dtype"])
             mapper = None if isinstance(dtype, np.dtype) else lambda _: dtype
-            series = values.to_pandas(types_mapper=mapper).astype(dtype)
-        case other:
-            raise ValueError(f"unknown column kind {other!r}")
-    return series.rename(None)
+            return values.to_pandas(types_mapper=mapper).astype(dtype)
+    raise ValueError(f"unknown column kind {spec['kind']!r}")
 
 
 def _string_dtype(storage: Any, nullable: bool) -> Any:

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from cliqueml._analysis.means import Design, mean_interval, two_sample_interval
-from cliqueml._analysis.slices import Slice, find_slices, rule_columns, tamed
+from cliqueml._analysis.slices import Slice, find_slices, tamed
 from cliqueml._result.contents import Contents
 from cliqueml._typing import Array
 
@@ -59,10 +59,8 @@ class Gap:
 
     def _means(self, first: Array, second: Array) -> Array:
         """Give, for each column: a's mean, b's mean, their difference and its interval."""
-        a, b = (
-            np.average(x, axis=0, weights=d.weights)
-            for x, d in zip((first, second), self.designs, strict=True)
-        )
+        a = np.average(first, axis=0, weights=self.designs[0].weights)
+        b = np.average(second, axis=0, weights=self.designs[1].weights)
         if self.paired:
             return np.column_stack([a, b, *mean_interval(second - first, self.designs[0])])
         return np.column_stack([a, b, *two_sample_interval(first, second, *self.designs)])
@@ -82,16 +80,14 @@ class Gap:
     def table(self) -> pd.DataFrame:
         what = "values" if self.labelled else "effects"
         first = self.a.matrix(what)[self.rows[0]]
-        second = self.b.matrix(what)[self.rows[1]][
-            :, [self.b.position(name) for name in self.a.names]
-        ]
-        by_size = (
-            self.paired and not self.labelled
-        )  # Over its own grid, a feature's effects cancel.
-        means = (
-            self._means(np.abs(first), np.abs(second)) if by_size else self._means(first, second)
-        )
-        table = pd.DataFrame(means, self.a.names, self.overall.index)
+        order = [self.b.position(name) for name in self.a.names]
+        second = self.b.matrix(what)[self.rows[1]][:, order]
+        # Over its own grid, a feature's effects cancel.
+        by_size = self.paired and not self.labelled
+        if by_size:
+            first = np.abs(first)
+            second = np.abs(second)
+        table = pd.DataFrame(self._means(first, second), self.a.names, self.overall.index)
         table["share_of_gap"] = np.nan
         if not self.is_clear or by_size:
             return table.sort_values("difference", key=np.abs, ascending=False, kind="stable")
@@ -126,10 +122,6 @@ class Gap:
         design = self.designs[0].take(rows)
         a, b = (total[rows] for total in self.totals)
         difference, low, high = (one[0] for one in mean_interval((b - a)[:, None], design))
-        means = {
-            "a": np.average(a, weights=design.weights),
-            "b": np.average(b, weights=design.weights),
-        }
-        return (
-            rule_columns(found) | means | {"difference": difference, "ci_low": low, "ci_high": high}
-        )
+        means = {"a": np.average(a, 0, design.weights), "b": np.average(b, 0, design.weights)}
+        interval = {"difference": difference, "ci_low": low, "ci_high": high}
+        return found.table_columns() | means | interval

@@ -7,8 +7,7 @@ import numpy as np
 import pandas as pd
 
 from cliqueml._analysis.directions import Direction
-from cliqueml._analysis.regions import Region
-from cliqueml._analysis.saturation import is_saturation
+from cliqueml._analysis.regions import Region, is_saturation
 from cliqueml._result.contents import Contents
 from cliqueml._result.directions import by_output, sampled
 from cliqueml._result.figures import cell_text, number
@@ -75,9 +74,8 @@ def amount(contents: Contents, change: float) -> str:
 
 
 def signed_amount(contents: Contents, change: float) -> str:
-    return (
-        "0" if change == 0 else ("+" if change > 0 else "\N{MINUS SIGN}") + amount(contents, change)
-    )
+    sign = "+" if change > 0 else "\N{MINUS SIGN}"
+    return "0" if change == 0 else sign + amount(contents, change)
 
 
 def _clause(contents: Contents, direction: Direction, k: int) -> str:

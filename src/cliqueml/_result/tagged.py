@@ -29,11 +29,8 @@ def encode(value: Any) -> Any:
     """Keep what JSON holds as it is, and write anything else as ``{tag: content}``."""
     if isinstance(value, np.number | np.bool_ | np.str_):
         value = value.item()
-    if (
-        value is None
-        or isinstance(value, bool | int | str)
-        or (isinstance(value, float) and math.isfinite(value))
-    ):
+    is_finite = isinstance(value, float) and math.isfinite(value)
+    if is_finite or isinstance(value, bool | int | str | None):
         return value
     if value is pd.NA or value is pd.NaT:
         return {"missing": "NA" if value is pd.NA else "NaT"}
