@@ -8,7 +8,7 @@ import pandas as pd
 
 from cliqueml._result import pushes
 from cliqueml._result.contents import Contents
-from cliqueml._result.figures import cell_text, number, numbers
+from cliqueml._result.figures import axis_text, cell_text, number, numbers
 from cliqueml._typing import Array
 
 #: A mean of fewer rows would be noise, and could give those rows away.
@@ -52,52 +52,36 @@ def effect_chart(contents: Contents, f: int) -> dict[str, Any] | None:
     deviation = contents.deviation(f, rows)
     column = deviation or contents.column(first, rows)
     weights = contents.design.weights[rows]
-    table = pd.DataFrame(
-        {"weight": weights, "effect": weights * contents.matrix("effects")[rows, f]}
-    )
+    weighted = weights * contents.matrix("effects")[rows, f]
+    table = pd.DataFrame({"weight": weights, "effect": weighted})
     codes = column.codes()
     if column.kind == "level" or codes.max() < 2:
-        sums = (
-            table.groupby(codes)
-            .filter(lambda part: len(part) >= FEWEST_ROWS)
-            .groupby(pd.Series(codes))
-            .sum()
-        )
-        means = (sums.effect / sums.weight)[sums.weight.nlargest(_LEVELS).index].sort_values(
-            ascending=False
-        )
+        sums = _sums(table, codes)
+        commonest = sums.weight.nlargest(_LEVELS).index
+        means = (sums.effect / sums.weight)[commonest].sort_values(ascending=False)
         values = contents.variable(first, "report").iloc[rows]
-        entries = [
-            (cell_text(values.iloc[int((codes == code).argmax())]), mean)
-            for code, mean in means.items()
-        ]
+        levels = [cell_text(values.iloc[int((codes == code).argmax())]) for code in means.index]
+        entries = list(zip(levels, means, strict=True))
         return {"bars": bars(entries, [pushes.signed_amount(contents, mean) for mean in means])}
     x = column.floats()
     known = np.isfinite(x)
     ranks = pd.Series(x[known]).rank(pct=True).to_numpy()
-    by_band = (
-        table[known]
-        .assign(x=(weights * x)[known])
-        .groupby(np.minimum(ranks * _BANDS // 1, _BANDS - 1))
-    )
-    sums = by_band.sum()[by_band.size() >= FEWEST_ROWS]
+    bands = np.minimum(ranks * _BANDS // 1, _BANDS - 1)
+    sums = _sums(table.assign(x=weights * x)[known], bands)
     if len(sums) < 2:
         return None
     centres = (sums.x / sums.weight).to_numpy()
     effects = (sums.effect / sums.weight).to_numpy()
-    is_date = column.keys.dtype.kind == "M"
-    ends = [
-        str(pd.Timestamp(end, unit="s").date()) if is_date else number(end)
-        for end in centres[[0, -1]]
-    ]
+    ends = [axis_text(column, end) for end in centres[[0, -1]]]
     scale = Scale(effects)
-    return _line_chart(
-        centres,
-        [effects],
-        scale,
-        ends,
-        [pushes.signed_amount(contents, v) for v in (scale.low, scale.high)],
-    ) | {"across": f"{first}, against similar rows" if deviation else str(first)}
+    heights = [pushes.signed_amount(contents, height) for height in (scale.low, scale.high)]
+    across = f"{first}, against similar rows" if deviation else str(first)
+    return _line_chart(centres, [effects], scale, ends, heights) | {"across": across}
+
+
+def _sums(table: pd.DataFrame, groups: Array) -> pd.DataFrame:
+    grouped = table.groupby(groups)
+    return grouped.sum()[grouped.size() >= FEWEST_ROWS]
 
 
 def survival_chart(contents: Contents) -> dict[str, Any] | None:
@@ -106,10 +90,8 @@ def survival_chart(contents: Contents) -> dict[str, Any] | None:
     if len(rows) < 3 * FEWEST_ROWS:
         return None
     thirds = np.array_split(rows[np.argsort(-contents.followed_prediction[rows])], 3)
-    curves = [
-        np.average(np.asarray(contents.predictions)[one], 0, contents.design.weights[one])
-        for one in thirds
-    ]
+    predictions = np.asarray(contents.predictions)
+    curves = [np.average(predictions[one], 0, contents.design.weights[one]) for one in thirds]
     times = np.array(contents.settings["times"])
     ends = [number(time) for time in times[[0, -1]]]
     return _line_chart(times, curves, Scale([1.0]), ends, ["0%", "100%"]) | {"across": "time"}

@@ -11,7 +11,7 @@ from cliqueml._data.table import evenly_spaced
 from cliqueml._report import charts
 from cliqueml._result.contents import Contents
 from cliqueml._result.directions import by_output
-from cliqueml._result.figures import cell_text, numbers
+from cliqueml._result.figures import cell_text
 from cliqueml._typing import Array
 
 _MOST_CLASSES = 30
@@ -46,11 +46,11 @@ def picture_side(contents: Contents) -> int | None:
     return side if near[0] > far + 0.1 and near[1] > far + 0.25 else None
 
 
-def picture(values: Array, side: int, reach: float | None = None, colour: Array = _BLUE) -> str:
+def picture(values: Array, side: int, colour: Array = _BLUE) -> str:
     """Give a PNG as a data URL, from white at zero to `colour`, or to orange below zero."""
     from matplotlib.image import imsave
 
-    shades = (values / (reach or np.abs(values).max() or 1)).reshape(side, side, 1)
+    shades = (values / (np.abs(values).max() or 1)).reshape(side, side, 1)
     pixels = 255 + np.abs(shades) * (np.where(shades > 0, colour, _ORANGE) - 255)
     file = io.BytesIO()
     imsave(file, pixels.astype(np.uint8), format="png", metadata={"Software": "cliqueml"})
@@ -76,33 +76,19 @@ def _card(contents: Contents, k: int, rows: Array, side: int | None) -> dict[str
     means = np.average(contents.values[rows], axis=0, weights=weights)
     leaders = np.argsort(-means, kind="stable")[:_LEADERS].tolist()
     names = [contents.title(f) for f in leaders]
-    card: dict[str, Any] = {
-        "label": cell_text((contents.settings["classes"] or [])[k]),
-        "n_rows": len(rows),
-    }
-    card |= {"right": None, "pictures": None}
+    label = cell_text((contents.settings["classes"] or [])[k])
+    card: dict[str, Any] = {"label": label, "n_rows": len(rows), "right": None, "pictures": None}
     if contents.predictions is not None:
-        card["right"] = (
-            f"{np.average(contents.predictions[rows].argmax(axis=1) == k, weights=weights):.0%}"
-        )
+        is_right = contents.predictions[rows].argmax(axis=1) == k
+        card["right"] = f"{np.average(is_right, weights=weights):.0%}"
         if contents.settings["output"] is None and not contents.are_pairs:
-            names = [
-                name + _arrow(contents, f, rows) for name, f in zip(names, leaders, strict=True)
-            ]
-    card["bars"] = charts.bars(
-        list(zip(names, means[leaders], strict=True)), numbers(means[leaders])
-    )
+            names = [contents.title(f) + _arrow(contents, f, rows) for f in leaders]
+    card["bars"] = charts.bars(list(zip(names, means[leaders], strict=True)))
     if side:
-        typical = np.array(
-            [
-                np.average(contents.column(name, rows).floats(), weights=weights)
-                for (name,) in contents.columns.values()
-            ]
-        )
-        card["pictures"] = (
-            picture(typical - typical.min(), side, colour=_INK),
-            picture(means, side),
-        )
+        pixels = [contents.column(name, rows).floats() for (name,) in contents.columns.values()]
+        typical = np.array([np.average(pixel, weights=weights) for pixel in pixels])
+        mean_image = picture(typical - typical.min(), side, _INK)
+        card["pictures"] = (mean_image, picture(means, side))
     return card
 
 

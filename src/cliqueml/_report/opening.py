@@ -69,25 +69,21 @@ def findings(
     failures = [card["sentence"] for card in cards["failures"][:2]] or [
         errors.why_no_failures(contents) or "Its errors show no clear pattern."
     ]
+    directions = [card["sentence"] for card in cards["pushes"][:3]]
+    which_way = Finding("Which way?", directions, "directions")
+    has_many_classes = len(contents.settings["classes"] or []) > 2
+    if cards["classes"] and has_many_classes and contents.settings.get("output") is None:
+        which_way = Finding("Which way?", ["That differs from class to class."], "classes")
+    pairs = cards["pairs"]["sentences"][:2] if cards["pairs"] else []
     found = [
         Finding("How good is the model?", _quality(contents), "errors" if labelled else "reading"),
         Finding("What matters?", _leaders(contents), "ranking"),
-        Finding("Which way?", [card["sentence"] for card in cards["pushes"][:3]], "directions"),
+        which_way,
         Finding("Is it real?", [] if tests is None else _significant(contents, tests), "ranking"),
         Finding("Where does it matter?", regions, "regions"),
-        Finding(
-            "What works together?",
-            cards["pairs"]["sentences"][:2] if cards["pairs"] else [],
-            "pairs",
-        ),
+        Finding("What works together?", pairs, "pairs"),
         Finding("Where does the model fail?", failures if labelled else [], "errors"),
     ]
-    if (
-        cards["classes"]
-        and len(contents.settings["classes"] or []) > 2
-        and contents.settings.get("output") is None
-    ):
-        found[2] = Finding("Which way?", ["That differs from class to class."], "classes")
     return [finding for finding in found if finding.sentences]
 
 
@@ -122,9 +118,8 @@ def _quality(contents: Contents) -> list[str]:
     if contents.residuals is not None and settings["loss"] != "pinball":
         rows = contents.scored
         miss = np.average(np.abs(contents.residuals[rows]), weights=contents.design.weights[rows])
-        text.append(
-            f"{'Here, a' if 'selected_from' in settings else 'A'} prediction is off by {number(miss)} on average."
-        )
+        article = "Here, a" if "selected_from" in settings else "A"
+        text.append(f"{article} prediction is off by {number(miss)} on average.")
     return text
 
 
@@ -133,11 +128,9 @@ def _leaders(contents: Contents) -> list[str]:
     text = [words.leaders_sentence(ranking)]
     first = ranking.iloc[0]
     if first.ci_low > 0 and first.relative > 0:
-        rise = (
-            f"be {1 + first.relative:,.{int(first.relative < 9)}f} times as large"
-            if first.relative >= 1
-            else f"rise by {share(first.relative)}"
-        )
+        rise = f"rise by {share(first.relative)}"
+        if first.relative >= 1:
+            rise = f"be {1 + first.relative:,.{int(first.relative < 9)}f} times as large"
         change = "were swapped for other rows' values"
         if contents.are_pairs:
             change = "merely added up"
@@ -157,19 +150,11 @@ def _significant(contents: Contents, tests: pd.DataFrame) -> list[str]:
     if not names:
         return [f"No {unit} stands out from chance."]
     listed = joined(names if len(names) <= 5 else [*names[:4], f"{len(names) - 4:,} more"])
-    does = (
-        "add something that the other features do not"
-        if evidence.is_conditional(contents)
-        else "help the model"
-    )
-    text = [
-        f"{len(names):,} of {len(tests):,} {unit}s {does} by more than chance would explain: {listed}."
-    ]
-    if evidence.caution(contents, tests):
-        doubt = (
-            "Some of these tests are in doubt."
-            if evidence.is_conditional(contents)
-            else "Some may only stand in for a similar feature."
-        )
-        text.append(doubt)
-    return text
+    does = "help the model"
+    doubt = "Some may only stand in for a similar feature."
+    if evidence.is_conditional(contents):
+        does = "add something that the other features do not"
+        doubt = "Some of these tests are in doubt."
+    counted = f"{len(names):,} of {len(tests):,} {unit}s"
+    text = f"{counted} {does} by more than chance would explain: {listed}."
+    return [text, doubt] if evidence.caution(contents, tests) else [text]

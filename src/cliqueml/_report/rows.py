@@ -35,10 +35,8 @@ def _packed(values: Array, dtype: str = "<f8") -> dict[str, str]:
             cast = values.astype("<f4")
         elif 1e-30 < np.nanmax(np.abs(values)) < 1e30:
             cast = values.astype(dtype)
-    return {
-        "type": cast.dtype.name.capitalize(),
-        "bytes": base64.b64encode(cast.tobytes()).decode(),
-    }
+    encoded = base64.b64encode(cast.tobytes()).decode()
+    return {"type": cast.dtype.name.capitalize(), "bytes": encoded}
 
 
 def _variable(name: Any, series: pd.Series) -> dict[str, Any]:
@@ -48,20 +46,14 @@ def _variable(name: Any, series: pd.Series) -> dict[str, Any]:
         names = [cell_text(level)[:_LONGEST_TEXT] for level in levels]
         return _levels(name, names, np.where(codes < 0, np.nan, codes))
     if column.kind == "date":
-        local = (
-            series.dt.tz_localize(None) if isinstance(series.dtype, pd.DatetimeTZDtype) else series
-        )
-        return {
-            "name": str(name),
-            "kind": "date",
-            "values": _packed(1000 * column_from_series(local, name).floats()),
-        }
+        if isinstance(series.dtype, pd.DatetimeTZDtype):  # Show the local time.
+            column = column_from_series(series.dt.tz_localize(None), name)
+        return {"name": str(name), "kind": "date", "values": _packed(1000 * column.floats())}
     found = {"name": str(name), "kind": "number", "values": _packed(column.floats())}
-    if column.keys.dtype == np.float32 or (
-        column.keys.dtype.kind in "iu" and np.abs(column.floats()).max() > 2**53
-    ):
-        return found | {"digits": 7 if column.keys.dtype == np.float32 else 15}
-    return found
+    if column.keys.dtype == np.float32:
+        return found | {"digits": 7}
+    is_rounded = column.keys.dtype.kind in "iu" and np.abs(column.floats()).max() > 2**53
+    return found | {"digits": 15} if is_rounded else found
 
 
 def _levels(name: Any, levels: list[str], codes: Array) -> dict[str, Any]:
@@ -72,14 +64,8 @@ def _choose_rows(contents: Contents, columns: list[Any], n_answers: int) -> tupl
     """Give all rows if they fit; else a sample, and after it the worst rows that it lacks."""
     scored = contents.scored
     probe = contents.data.iloc[scored[:: max(1, len(scored) // 200)]]
-    texts = [
-        probe.index,
-        *(
-            probe[name]
-            for name in columns
-            if probe[name].dtype.kind == "O" and probe[name].nunique() > len(probe) / 2
-        ),
-    ]
+    objects = [probe[name] for name in columns if probe[name].dtype.kind == "O"]
+    texts = [probe.index, *(one for one in objects if one.nunique() > len(probe) / 2)]
     text_bytes = sum(
         np.mean([len(ascii(str(one)[:_LONGEST_TEXT])) + 2 for one in part]) for part in texts
     )
@@ -98,9 +84,8 @@ def row_data(contents: Contents, failures: list[Failure], side: int | None) -> d
     pair_names = [] if pairs is None else list(pairs.ranking.index[:_MOST_PAIRS])
     needed = [contents.columns[name][0] for name in names]
     needed += [own[0] for own in (contents if pairs is None else pairs).members.values()]
-    columns = list(
-        dict.fromkeys([*needed, *contents.table.names[: max(0, _MOST_COLUMNS - len(names))]])
-    )
+    others = contents.table.names[: max(0, _MOST_COLUMNS - len(names))]
+    columns = list(dict.fromkeys([*needed, *others]))
     per_feature = 1 + (contents.effects is not None) + (contents.stderr is not None)
     rows, n_sampled = _choose_rows(contents, columns, per_feature * (len(names) + len(pair_names)))
     places = np.searchsorted(contents.scored, rows)
@@ -116,11 +101,8 @@ def row_data(contents: Contents, failures: list[Failure], side: int | None) -> d
         members = [owner.members[one] for one in name] if owner.are_pairs else [owner.columns[name]]
         region = regions.get(name) if owner is contents else None
         answers = {key: getattr(owner, key) for key in ("values", "effects", "stderr")}
-        return {
-            key: _packed(matrix[rows, f], "<f4")
-            for key, matrix in answers.items()
-            if matrix is not None
-        } | {
+        packed = {key: _packed(x[rows, f], "<f4") for key, x in answers.items() if x is not None}
+        return packed | {
             "name": owner.title(f),
             "place": f,
             "isPair": owner is not contents,
@@ -152,16 +134,14 @@ def row_data(contents: Contents, failures: list[Failure], side: int | None) -> d
 
 def _outcome(contents: Contents, rows: Array, variables: list[dict[str, Any]]) -> dict[str, Any]:
     """Add the truth, the prediction and the error to `variables`, and give their places."""
-    found: dict[str, Any] = {
-        "truth": [],
-        "isSurvival": contents.task is SURVIVAL and contents.target is not None,
-    }
+    is_survival = contents.task is SURVIVAL and contents.target is not None
+    found: dict[str, Any] = {"truth": [], "isSurvival": is_survival}
 
     def add(variable: dict[str, Any]) -> int:
         variables.append(variable)
         return len(variables) - 1
 
-    if found["isSurvival"]:
+    if is_survival:
         time, event = contents.outcomes[rows].T
         found["truth"] = [
             add(_variable("Time", pd.Series(time))),
@@ -174,20 +154,17 @@ def _outcome(contents: Contents, rows: Array, variables: list[dict[str, Any]]) -
         )
         for name, series in parts:
             series = series.astype("category") if contents.task.has_classes else series
-            found["truth"].append(
-                add(_variable("The target" if name is None else name, series.iloc[rows]))
-            )
+            truth = _variable("The target" if name is None else name, series.iloc[rows])
+            found["truth"].append(add(truth))
     if contents.predictions is not None:
-        found["prediction"] = add(
-            _variable("The prediction", pd.Series(contents.followed_prediction[rows]))
-        )
+        predictions = pd.Series(contents.followed_prediction[rows])
+        found["prediction"] = add(_variable("The prediction", predictions))
         found["inPoints"] = contents.settings["scale"] in ("probability", "label")
         found["output"] = pushes.prediction_name(contents)
         if contents.task.has_classes:
             labels = [cell_text(label) for label in contents.settings["outputs"]]
-            found["chosen"] = add(
-                _levels("The likeliest class", labels, leading_class(contents.predictions[rows]))
-            )
+            likeliest = leading_class(contents.predictions[rows])
+            found["chosen"] = add(_levels("The likeliest class", labels, likeliest))
     if contents.settings["labelled"]:
         found["loss"] = add(_variable("The error", pd.Series(contents.baseline_loss[rows])))
     return found

@@ -13,6 +13,7 @@ from cliqueml._result.contents import Contents
 from cliqueml._result.directions import direction_labels
 from cliqueml._result.figures import cell_text
 from cliqueml._result.findings import pair_findings
+from cliqueml._typing import Array
 
 _PUSHES = 6
 _REGIONS = 12
@@ -29,9 +30,8 @@ def ranking(
     sizes = summary[["mean", "ci_low", "ci_high"]].to_numpy()
     if is_relative:
         rows = contents.scored
-        sizes = sizes / np.average(
-            contents.baseline_loss[rows], weights=contents.design.weights[rows]
-        )
+        loss = np.average(contents.baseline_loss[rows], weights=contents.design.weights[rows])
+        sizes = sizes / loss
         figures = [
             (f"{'+' * bool(a > 0)}{share(a)}", f"{share(b)} to {share(c)}") for a, b, c in sizes
         ]
@@ -69,13 +69,8 @@ def push_cards(contents: Contents) -> list[dict[str, Any]]:
         f = contents.position(name)
         if text := pushes.push(contents, f, contents.scored):
             title = contents.title(f)
-            cards.append(
-                {
-                    "name": title,
-                    "sentence": f"{title}: {text}.",
-                    "chart": charts.effect_chart(contents, f),
-                }
-            )
+            chart = charts.effect_chart(contents, f)
+            cards.append({"name": title, "sentence": f"{title}: {text}.", "chart": chart})
     return cards
 
 
@@ -85,15 +80,8 @@ def region_cards(contents: Contents, regions: list[Region]) -> list[dict[str, An
             "region": region,
             "name": contents.title(contents.position(region.feature)),
             "short": f"{region.sentence}.",
-            "more": _capital(
-                pushes.region_sentence(contents, region).removeprefix(region.sentence)[2:]
-            ),
-            "bars": charts.bars(
-                [
-                    (f"There ({region.inside.sum():,} rows)", region.mean_inside),
-                    (f"Elsewhere ({(~region.inside).sum():,} rows)", region.mean_outside),
-                ]
-            ),
+            "more": _more(contents, region),
+            "bars": _sides(region.inside, region.mean_inside, region.mean_outside),
         }
         for region in regions[:_REGIONS]
     ]
@@ -104,12 +92,7 @@ def failure_cards(contents: Contents, failures: list[errors.Failure]) -> list[di
         {
             "sentence": f"{errors.sentence(contents, one, 'error')}.",
             "interval": one.interval,
-            "bars": charts.bars(
-                [
-                    (f"There ({one.slice.inside.sum():,} rows)", one.loss_inside),
-                    (f"Elsewhere ({(~one.slice.inside).sum():,} rows)", one.loss_outside),
-                ]
-            ),
+            "bars": _sides(one.slice.inside, one.loss_inside, one.loss_outside),
         }
         for one in failures
     ]
@@ -117,10 +100,8 @@ def failure_cards(contents: Contents, failures: list[errors.Failure]) -> list[di
 
 def pair_section(contents: Contents) -> dict[str, Any] | None:
     if reason := contents.settings.get("pairs_skipped"):
-        return {
-            "sentences": [words.reworded(f"Pairs were skipped, because {reason}.")],
-            "ranking": None,
-        }
+        sentence = words.reworded(f"Pairs were skipped, because {reason}.")
+        return {"sentences": [sentence], "ranking": None}
     pairs = contents.pairs
     if pairs is None:
         return None
@@ -132,5 +113,13 @@ def pair_section(contents: Contents) -> dict[str, Any] | None:
     }
 
 
-def _capital(text: str) -> str:
+def _more(contents: Contents, region: Region) -> str:
+    """Give what a region's full sentence adds to its short one."""
+    text = pushes.region_sentence(contents, region).removeprefix(region.sentence)[2:]
     return f"{text[0].upper()}{text[1:]}." if text else ""
+
+
+def _sides(inside: Array, there: float, elsewhere: float) -> list[dict[str, Any]]:
+    first = (f"There ({inside.sum():,} rows)", there)
+    second = (f"Elsewhere ({(~inside).sum():,} rows)", elsewhere)
+    return charts.bars([first, second])

@@ -4,13 +4,10 @@ Each function draws on `ax`, or on a new figure, and returns the axes. None call
 Plots of single rows draw a labelled sample of large results; summaries use all rows.
 """
 
-from cliqueml.plot._comparison import comparison
 from cliqueml.plot._curves import curves
-from cliqueml.plot._features import beeswarm, ranking
-from cliqueml.plot._grids import heatmap, pixels, region_map
-from cliqueml.plot._pairs import pairs
-from cliqueml.plot._row import row
-from cliqueml.plot._rows import box, effects, embedding, scatter
+from cliqueml.plot._features import beeswarm, comparison, ranking
+from cliqueml.plot._grids import heatmap, pairs, pixels, region_map
+from cliqueml.plot._rows import box, effects, embedding, row, scatter
 
 __all__ = [
     "beeswarm",

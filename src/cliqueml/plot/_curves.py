@@ -11,13 +11,12 @@ from cliqueml._messages import listing, show
 from cliqueml._result.curves import Curves
 from cliqueml._result.figures import number
 from cliqueml.plot import _style as style
-from cliqueml.plot._fonts import with_fonts
 
 _MOST_ICE_LINES = 150
 _MOST_TIMES = 5
 
 
-@with_fonts
+@style.with_fonts
 def curves(result: Curves, *, output: Any = None, ice: bool = True, ax: Axes | None = None) -> Axes:
     """Draw partial dependence, over the ICE curves of single rows.
 
@@ -45,26 +44,23 @@ def curves(result: Curves, *, output: Any = None, ice: bool = True, ax: Axes | N
         chosen = [1 if output is None else names.index(output)]
     ax = style.axes(ax)
     column = column_from_series(pd.Series(result.grid), result.feature)
-    levels = column.kind == "level"
-    shown = np.arange(len(result.grid)) if levels else np.flatnonzero(np.isfinite(column.floats()))
-    x = (
-        shown
-        if levels
-        else (column.keys if column.keys.dtype.kind == "M" else column.floats())[shown]
-    )
-    if levels:
+    if column.kind == "level":
+        x = shown = np.arange(len(result.grid))
         labels = [style.text("missing" if pd.isna(level) else level, 24) for level in result.grid]
         ax.set_xticks(x, labels, rotation=35, ha="right")
+    else:
+        shown = np.flatnonzero(np.isfinite(column.floats()))
+        x = (column.keys if column.keys.dtype.kind == "M" else column.floats())[shown]
     scored = np.flatnonzero(~np.isnan(result.ice[0, :, 0]))
     sampled = None
     if ice and len(chosen) == 1:
         rows = style.sample(scored, _MOST_ICE_LINES)
-        ax.plot(
-            x, result.ice[chosen[0]][rows][:, shown].T, color=style.GREY, linewidth=0.6, alpha=0.3
-        )
+        own = result.ice[chosen[0]][rows][:, shown]
+        ax.plot(x, own.T, color=style.GREY, linewidth=0.6, alpha=0.3)
         sampled = style.share_of(len(rows), len(scored), "rows")
+    marks = "o-" if column.kind == "level" else "-"
     lines = [
-        ax.plot(x, pdp[k, shown], "o-" if levels else "-", color=colour, linewidth=2.2)[0]
+        ax.plot(x, pdp[k, shown], marks, color=colour, linewidth=2.2)[0]
         for k, colour in zip(chosen, style.PALETTE, strict=False)
     ]
     label = "Probability" if result.classes else "Prediction"
@@ -79,7 +75,6 @@ def curves(result: Curves, *, output: Any = None, ice: bool = True, ax: Axes | N
         label += f" of {'class' if result.classes else 'output'} {names[chosen[0]]}"
     ax.set(xlabel=style.text(result.feature, 70), ylabel=style.text(label))
     unit = "times" if result.times else "outputs"
-    style.remark(
-        ax, sampled, style.share_of(len(chosen), len(names), unit) if len(chosen) > 1 else None
-    )
+    left_out = style.share_of(len(chosen), len(names), unit) if len(chosen) > 1 else None
+    style.remark(ax, sampled, left_out)
     return ax

@@ -6,13 +6,14 @@ from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 
 from cliqueml._messages import check_integer
+from cliqueml._result import gap_words
+from cliqueml._result.comparison import Comparison
 from cliqueml._result.explanation import Explanation, contents_of
 from cliqueml._typing import Array
 from cliqueml.plot import _style as style
-from cliqueml.plot._fonts import with_fonts
 
 
-@with_fonts
+@style.with_fonts
 def ranking(explanation: Explanation, *, k: int = 15, ax: Axes | None = None) -> Axes:
     """Draw the `k` leading features' mean importance, with 95% intervals."""
     contents = contents_of(explanation)
@@ -25,7 +26,7 @@ def ranking(explanation: Explanation, *, k: int = 15, ax: Axes | None = None) ->
     return ax
 
 
-@with_fonts
+@style.with_fonts
 def beeswarm(
     explanation: Explanation, *, k: int = 12, what: str = "values", ax: Axes | None = None
 ) -> Axes:
@@ -43,22 +44,19 @@ def beeswarm(
     rows = style.sample(contents.scored, 1500)
     ax = style.list_axes(ax, names, step=0.38)
     values = matrix[rows][:, [contents.position(name) for name in names]]
+    shades = ScalarMappable(cmap="viridis")
     for line, name in enumerate(names):
         first, *others = contents.columns[name]
         column = contents.table.column(contents.table.position(first, "feature")).take(rows)
-        shade = np.full(len(rows), np.nan)
+        colours = np.full((len(rows), 4), (0.6, 0.6, 0.6, 1))
         if column.kind != "level" and not others:
             shade = pd.Series(column.floats()).rank(pct=True).to_numpy()
-        colours = np.where(
-            np.isnan(shade)[:, None], (0.6, 0.6, 0.6, 1), ScalarMappable(cmap="viridis").cmap(shade)
-        )
+            colours = np.where(np.isnan(shade)[:, None], colours, shades.cmap(shade))
         y = line + _spread(values[:, line], float(np.ptp(values)))
         ax.scatter(values[:, line], y, c=colours, s=7, linewidths=0, alpha=0.8)
     style.zero_line(ax, vertical=True)
     ax.set_xlabel(style.text(style.quantity_label(contents, what), 60))
-    bar = style.colour_bar(
-        ax, ScalarMappable(cmap="viridis"), "Feature value (grey: no order)", aspect=35
-    )
+    bar = style.colour_bar(ax, shades, "Feature value (grey: no order)", aspect=35)
     bar.set_ticks([0, 1], labels=["low", "high"])
     features = style.share_of(len(names), len(contents.names), "features")
     style.remark(ax, features, style.share_of(len(rows), len(contents.scored), "rows"))
@@ -70,3 +68,30 @@ def _spread(values: Array, span: float) -> Array:
     place = pd.Series(values).groupby(np.round(values / (span or 1) * 100)).cumcount().to_numpy()
     offset = (place + 1) // 2 * np.where(place % 2, 1, -1)
     return np.asarray(offset * min(0.05, 0.4 / max(1, np.abs(offset).max())))
+
+
+@style.with_fonts
+def comparison(comparison: Comparison, *, k: int = 12, ax: Axes | None = None) -> Axes:
+    """Draw the `k` features that carry most of the difference, each from its mean in a to that in b.
+
+    The bar through b is the 95% interval of the difference.
+    """
+    if not isinstance(comparison, Comparison):
+        raise TypeError(f"Pass a Comparison, from compare; got {type(comparison).__name__}.")
+    gap = comparison._gap
+    top = gap.table.head(check_integer("k", k, 1))
+    shares = [f" ({share:.0%} of the gap)" * bool(share >= 0.1) for share in top.share_of_gap]
+    labels = [f"{name}{share}" for name, share in zip(top.index, shares, strict=True)]
+    ax = style.list_axes(ax, labels, 7.2, step=0.34, margin=2.0)
+    lines = np.arange(len(top))
+    ax.hlines(lines, top.a, top.b, color=style.GREY, linewidth=1, zorder=1)
+    interval = (top.a + top.ci_low, top.a + top.ci_high)
+    ax.hlines(lines, *interval, color=style.ORANGE, linewidth=5, alpha=0.35)
+    dots_a = ax.scatter(top.a, lines, color=style.BLUE, zorder=3)
+    dots_b = ax.scatter(top.b, lines, color=style.ORANGE, zorder=3)
+    shown = style.share_of(len(top), len(gap.table), "features")
+    style.legend(ax, [dots_a, dots_b], ["a", "b"], shown)
+    style.zero_line(ax, vertical=True)
+    ax.set_xlabel(style.text(gap_words.feature_title(gap), 60))
+    ax.set_title(style.text(gap_words.verdict(gap), 56), loc="left", fontsize=10)
+    return ax

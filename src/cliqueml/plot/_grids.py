@@ -1,7 +1,6 @@
-"""Plots made of coloured tiles."""
+"""Plots made of coloured tiles, and those of pairs."""
 
 import math
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -15,10 +14,10 @@ from cliqueml._messages import check_integer, show
 from cliqueml._method.tasks import REGRESSION
 from cliqueml._result.contents import Contents
 from cliqueml._result.explanation import Explanation, contents_of
+from cliqueml._result.figures import numbers
 from cliqueml._result.words import row_title
 from cliqueml._typing import Array
 from cliqueml.plot import _style as style
-from cliqueml.plot._fonts import with_fonts
 
 _MOST_COHORTS = 24
 
@@ -33,16 +32,6 @@ def _cohort_means(contents: Contents, what: str, by: Any) -> tuple[Array, list[A
     return shares @ matrix / np.where(total > 0, total, np.nan), names, cohort.name
 
 
-def column_labels(ax: Axes, names: Iterable[Any]) -> None:
-    texts = [style.text(name, 28) for name in names]
-    slanted: dict[str, Any] = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"}
-    ax.set_xticks(
-        range(len(texts)), texts, **(slanted if len(texts) * max(map(len, texts)) > 40 else {})
-    )
-    ax.tick_params(length=0)
-    ax.spines[:].set_visible(False)
-
-
 def _signed_tiles(ax: Axes, tiles: Array, label: str, **options: Any) -> None:
     reach = np.nanmax(np.abs(tiles)) or 1
     image = ax.imshow(
@@ -52,7 +41,7 @@ def _signed_tiles(ax: Axes, tiles: Array, label: str, **options: Any) -> None:
     bar.ax.set_ylim(min(0, np.nanmin(tiles)), max(np.nanmax(tiles), 1e-3 * reach))
 
 
-@with_fonts
+@style.with_fonts
 def heatmap(
     explanation: Explanation,
     *,
@@ -73,19 +62,17 @@ def heatmap(
         by = pd.qcut(contents.variable(by, "by"), 4, duplicates="drop").array
     means, cohorts, name = _cohort_means(contents, what, by)
     top = np.argsort(-np.nanmax(np.abs(means), axis=0), kind="stable")[: check_integer("k", k, 1)]
-    ax = style.list_axes(
-        ax, contents.names[top], max(5.5, 3 + 0.35 * len(cohorts)), step=max(0.3, 2 / len(top))
-    )
-    _signed_tiles(
-        ax, means[:, top].T, style.quantity_label(contents, what, mean=True), aspect="auto"
-    )
-    column_labels(ax, cohorts)
+    width = max(5.5, 3 + 0.35 * len(cohorts))
+    ax = style.list_axes(ax, contents.names[top], width, step=max(0.3, 2 / len(top)))
+    label = style.quantity_label(contents, what, mean=True)
+    _signed_tiles(ax, means[:, top].T, label, aspect="auto")
+    style.column_labels(ax, cohorts)
     ax.set_xlabel(style.text("" if name is None else name))
     style.remark(ax, style.share_of(len(top), len(contents.names), "features"))
     return ax
 
 
-@with_fonts
+@style.with_fonts
 def region_map(explanation: Explanation, *, k: int = 12, ax: Axes | None = None) -> Axes:
     """Draw which column governs which feature, for the `k` strongest regions."""
     contents = contents_of(explanation)
@@ -97,40 +84,30 @@ def region_map(explanation: Explanation, *, k: int = 12, ax: Axes | None = None)
         return ax
     governors = list(dict.fromkeys(c.column for region in regions for c in region.rule.conditions))
     width = max(5.5, 3.2 + 0.6 * len(governors))
-    ax = style.list_axes(
-        ax, [region.feature for region in regions], width, step=max(0.42, 2.2 / len(regions))
-    )
+    features = [region.feature for region in regions]
+    ax = style.list_axes(ax, features, width, step=max(0.42, 2.2 / len(regions)))
     norm = LogNorm(1, max([10, *(region.ratio for region in regions if region.ratio < np.inf)]))
     tiles = np.full((len(regions), len(governors)), np.nan)
     for line, region in enumerate(regions):
         for j in {governors.index(condition.column) for condition in region.rule.conditions}:
             tiles[line, j] = shade = min(region.ratio, norm.vmax or 10)
             label = "only" if region.ratio == np.inf else format_ratio(region.ratio)
-            ax.text(
-                j,
-                line,
-                label,
-                ha="center",
-                va="center",
-                fontsize=8,
-                color="white" if norm(shade) > 0.6 else "black",
-            )
+            style.tile_label(ax, j, line, label, is_dark=norm(shade) > 0.6, size=8)
     image = ax.imshow(tiles, cmap="Blues", norm=norm, aspect="auto")
     ax.set_yticks(np.arange(len(regions) + 1) - 0.5, minor=True)
     ax.set_xticks(np.arange(len(governors) + 1) - 0.5, minor=True)
     ax.grid(which="minor", color="#E5E5E5")
-    column_labels(ax, governors)
+    style.column_labels(ax, governors)
     ax.tick_params(which="minor", length=0)
     label = style.text(style.importance_label(contents, "Ratio of importance"), 24)
-    style.colour_bar(ax, image, label, format="{x:g}×", aspect=25).ax.yaxis.set_minor_formatter(
-        NullFormatter()
-    )
+    bar = style.colour_bar(ax, image, label, format="{x:g}×", aspect=25)
+    bar.ax.yaxis.set_minor_formatter(NullFormatter())
     ax.set(xlabel="… depends on this column", ylabel="Reliance on this feature …")
     style.remark(ax, style.share_of(len(regions), len(contents.regions()), "regions"))
     return ax
 
 
-@with_fonts
+@style.with_fonts
 def pixels(
     explanation: Explanation,
     *,
@@ -185,14 +162,74 @@ def pixels(
         x = left - 0.5 + np.array([0, 1, 1, 0, 0]) * width
         y = top - 0.5 + np.array([0, 0, 1, 1, 0]) * height
         ax.plot(x, y, color="#BBBBBB", linewidth=0.6, clip_on=False)
-        ax.text(
-            x.min() + width / 2,
-            top - 0.7,
-            style.text(name, 18 if across > 1 else 44),
-            ha="center",
-            va="bottom",
-            fontsize=9,
-        )
+        title = style.text(name, 18 if across > 1 else 44)
+        ax.text(x.min() + width / 2, top - 0.7, title, ha="center", va="bottom", fontsize=9)
     _signed_tiles(ax, sheet, style.quantity_label(contents, what, mean=row is None))
     ax.set_axis_off()
+    return ax
+
+
+@style.with_fonts
+def pairs(
+    explanation: Explanation, pair: Any = None, *, k: int = 15, ax: Axes | None = None
+) -> Axes:
+    """Draw the mean importance of the leading pairs as a matrix, or one pair's effect.
+
+    Parameters
+    ----------
+    explanation : Explanation
+        A run with ``pairs=``, or its ``pairs``.
+    pair : (feature, feature), optional
+        Draw this pair's effect over its two features. A group is drawn by its first column.
+    k : int, default=15
+        How many pairs the matrix holds.
+    ax : Axes, optional
+    """
+    contents = contents_of(explanation)
+    contents = contents.pairs or contents
+    if not contents.are_pairs:
+        raise ValueError("This explanation has no pairs. Run it again with pairs=10.")
+    return _pair_matrix(contents, k, ax) if pair is None else _pair_surface(contents, pair, ax)
+
+
+def _pair_matrix(contents: Contents, k: int, ax: Axes | None) -> Axes:
+    means = contents.ranking["mean"].head(check_integer("k", k, 1))
+    names = list(dict.fromkeys(name for pair in means.index for name in pair))
+    tiles = np.full((len(names), len(names)), np.nan)
+    reach = means.abs().max() or 1
+    width = max(5.5, 3 + 0.5 * len(names))
+    ax = style.list_axes(ax, names, width, step=max(0.45, 2.4 / len(names)), margin=1.8)
+    for (pair, mean), label in zip(means.items(), numbers(means), strict=True):
+        places = [names.index(name) for name in pair]  # type: ignore[attr-defined]
+        for i, j in (places, places[::-1]):
+            tiles[i, j] = mean
+            style.tile_label(ax, j, i, label, is_dark=abs(mean) > 0.6 * reach, size=7)
+    colours = style.DIVERGING.with_extremes(bad="#F0F0F0")
+    image = ax.imshow(tiles, cmap=colours, vmin=-reach, vmax=reach, aspect="auto")
+    label = style.text(style.importance_label(contents, "Mean importance"), 28)
+    bar = style.colour_bar(ax, image, label)
+    bar.ax.set_ylim(min(0, means.min()), max(means.max(), 1e-3 * reach))
+    style.column_labels(ax, names)
+    style.remark(ax, f"the leading {len(means)} pairs; grey: not among them")
+    return ax
+
+
+def _pair_surface(contents: Contents, pair: Any, ax: Axes | None) -> Axes:
+    f = contents.position(pair)
+    rows = style.sample(contents.scored)
+    effects = contents.matrix("effects")[:, f]
+    rows = rows[np.argsort(np.abs(effects[rows]), kind="stable")]
+    names = pair if tuple(pair) == contents.names[f][::-1] else contents.names[f]
+    first, second = (
+        contents.variable(contents.members[name][0], "pair").iloc[rows] for name in names
+    )
+    ax = style.axes(ax, 6.8, 4.8)
+    x, has_x = style.positions(ax.xaxis, first)
+    y, has_y = style.positions(ax.yaxis, second)
+    shown = has_x & has_y
+    label = style.text(style.quantity_label(contents, "effects"), 44)
+    style.signed_points(ax, x, y, effects[rows], label, size=18, shown=shown)
+    ax.set(xlabel=style.text(first.name, 70), ylabel=style.text(second.name, 50))
+    ax.set_title(style.text(contents.title(f)), loc="left")
+    style.remark(ax, style.share_of(int(shown.sum()), len(contents.scored), "rows"))
     return ax

@@ -1,21 +1,27 @@
-"""Plots of one feature's importance or effects over the rows."""
+"""Plots of single rows: one feature over all rows, or one row over its features."""
 
+import math
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
-from matplotlib.axis import Axis
-from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+from matplotlib.patches import Patch
 
 from cliqueml._analysis.contrasts import sides_of
-from cliqueml._data.column import column_from_series
 from cliqueml._messages import check_choice, show
+from cliqueml._result import pushes
 from cliqueml._result.contents import Contents
 from cliqueml._result.explanation import Explanation, contents_of
+from cliqueml._result.figures import cell_text
+from cliqueml._result.words import outcome_sentence, row_title
 from cliqueml._typing import Array
 from cliqueml.plot import _style as style
-from cliqueml.plot._fonts import with_fonts
+
+#: Inches. In a caller's axes that are narrower, the labels of two panels would run together.
+_ROOM_FOR_TWO = 6.0
+#: Characters of the title that fit in an inch.
+_TITLE_DENSITY = 12
 
 
 def _is_auto(argument: Any, contents: Contents) -> bool:
@@ -27,13 +33,12 @@ def _region_sides(contents: Contents, f: int) -> pd.Series | None:
     for region in contents.regions(f):
         codes = np.full(len(contents.fold), -1)
         codes[contents.scored] = ~region.inside
-        return pd.Series(
-            pd.Categorical.from_codes(codes, pd.Index([str(region.rule), "elsewhere"]))
-        )
+        sides = pd.Index([str(region.rule), "elsewhere"])
+        return pd.Series(pd.Categorical.from_codes(codes, sides))
     return None
 
 
-@with_fonts
+@style.with_fonts
 def scatter(
     explanation: Explanation, feature: Any, *, color: Any = "auto", ax: Axes | None = None
 ) -> Axes:
@@ -51,7 +56,7 @@ def scatter(
     return _against_value(contents_of(explanation), feature, "values", color, ax)
 
 
-@with_fonts
+@style.with_fonts
 def effects(
     explanation: Explanation, feature: Any, *, color: Any = "auto", ax: Axes | None = None
 ) -> Axes:
@@ -79,38 +84,19 @@ def _against_value(
         colour = None if color is None else contents.variable(color, "color")
     own = contents.variable(contents.columns[contents.names[f]][0], "feature").iloc[rows]
     ax = style.axes(ax, 7.0)
-    x, shown = positions(ax.xaxis, own)
+    x, shown = style.positions(ax.xaxis, own)
     rows = rows[shown]
     style.points(ax, x[shown], matrix[rows, f], None if colour is None else colour.iloc[rows])
     style.zero_line(ax, vertical=False)
-    ax.set(
-        xlabel=style.text(own.name, 70), ylabel=style.text(style.quantity_label(contents, what), 48)
-    )
+    ax.set_xlabel(style.text(own.name, 70))
+    ax.set_ylabel(style.text(style.quantity_label(contents, what), 48))
     ax.set_title(style.text(contents.title(f)), loc="left")
     gaps = None if shown.all() else f"{(~shown).sum():,} missing or infinite not drawn"
     style.remark(ax, style.share_of(len(shown), len(contents.scored), "rows"), gaps)
     return ax
 
 
-def positions(axis: Axis, series: pd.Series) -> tuple[Array, Array]:
-    """Place values along an axis, and say which have a place."""
-    column = column_from_series(series, series.name)
-    if column.kind == "level":
-        codes, names = style.common_levels(series, 12)
-        slanted: dict[str, Any] = (
-            {"rotation": 35, "ha": "right"} if sum(len(str(n)) for n in names) > 45 else {}
-        )
-        axis.set_ticks(range(len(names)), [style.text(name, 24) for name in names], **slanted)
-        return codes + np.random.default_rng(int(axis is axis.axes.yaxis)).uniform(
-            -0.25, 0.25, len(codes)
-        ), codes >= 0
-    if column.keys.dtype.kind == "M":
-        axis.set_major_formatter(ConciseDateFormatter(AutoDateLocator()))  # type: ignore[no-untyped-call]
-        return column.keys, ~column.missing
-    return column.floats(), np.isfinite(column.floats())
-
-
-@with_fonts
+@style.with_fonts
 def box(
     explanation: Explanation,
     feature: Any,
@@ -156,26 +142,17 @@ def box(
         ax.hlines(line, low, high, color=colour, linewidth=1.2)
         ax.barh(line, q3 - q1, 0.55, q1, color=colour, edgecolor=colour, zorder=2)
         ax.vlines(median, line - 0.275, line + 0.275, color="black", linewidth=1.2, zorder=3)
-        ax.plot(
-            np.average(values, weights=w),
-            line,
-            "D",
-            color="white",
-            markeredgecolor="black",
-            markersize=5,
-            zorder=4,
-        )
+        mean = np.average(values, weights=w)
+        ax.plot(mean, line, "D", color="white", markeredgecolor="black", markersize=5, zorder=4)
     ax.use_sticky_edges = False
     style.zero_line(ax, vertical=True)
     ax.set_xlabel(style.importance_label(contents))
-    title = (
-        contents.names[f] if variable.name is None else f"{contents.names[f]} by {variable.name}"
-    )
-    ax.set_title(style.text(title), loc="left")
+    by_what = "" if variable.name is None else f" by {variable.name}"
+    ax.set_title(style.text(f"{contents.names[f]}{by_what}"), loc="left")
     return ax
 
 
-@with_fonts
+@style.with_fonts
 def embedding(
     explanation: Explanation, feature: Any, *, coordinates: Any = "pca", ax: Axes | None = None
 ) -> Axes:
@@ -216,19 +193,8 @@ def embedding(
     ax = style.axes(ax, 6.4, 4.8)
     values = contents.values[rows, f]
     order = np.argsort(np.abs(values))
-    reach = np.quantile(np.abs(values), 0.98) or np.abs(values).max() or 1
-    dots = ax.scatter(
-        xy[order, 0],
-        xy[order, 1],
-        c=values[order],
-        s=16,
-        cmap=style.DIVERGING,
-        vmin=-reach,
-        vmax=reach,
-        edgecolors="#BBBBBB",
-        linewidths=0.25,
-    )
-    style.colour_bar(ax, dots, style.importance_label(contents), extend="both", aspect=30)
+    label = style.importance_label(contents)
+    style.signed_points(ax, xy[order, 0], xy[order, 1], values[order], label, size=16)
     ax.set(xlabel=labels[0], ylabel=labels[1])
     ax.set_title(style.text(contents.title(f)), loc="left")
     style.remark(ax, style.share_of(len(rows), len(contents.scored), "rows"))
@@ -244,17 +210,123 @@ def _embed(contents: Contents, rows: Array, method: str) -> Array:
     if frame.shape[1] < 2:
         raise ValueError("An embedding needs two numeric columns that vary. Pass coordinates.")
     spans = frame.max() - frame.min()
-    frame = (frame - frame.mean()).fillna(0) / (
-        1 if spans.max() <= 1.5 * spans.median() else frame.std()
-    )
+    scale = 1 if spans.max() <= 1.5 * spans.median() else frame.std()
+    points = ((frame - frame.mean()).fillna(0) / scale).to_numpy()
     if method == "pca":
         from sklearn.decomposition import PCA
 
-        return np.asarray(PCA(2, random_state=0).fit_transform(frame.to_numpy()))
+        return np.asarray(PCA(2, random_state=0).fit_transform(points))
     try:
         import phate
     except ImportError as error:
         raise ImportError(
             "PHATE is not installed. Install cliqueml's embed extra, or use 'pca'."
         ) from error
-    return np.asarray(phate.PHATE(random_state=0, verbose=0).fit_transform(frame.to_numpy()))
+    return np.asarray(phate.PHATE(random_state=0, verbose=0).fit_transform(points))
+
+
+@style.with_fonts
+def row(
+    explanation: Explanation, row: int, *, k: int = 8, by: str = "size", ax: Axes | None = None
+) -> Axes:
+    """Draw what helped or hurt one row's prediction and, beside it, which way each feature pushed.
+
+    With `repeats`, the error bars reach one standard error each way.
+
+    Parameters
+    ----------
+    explanation : Explanation
+    row : int
+        The row's position.
+    k : int, default=8
+        How many features to draw.
+    by : {"size", "effect", "importance"}, default="size"
+        Their order, as in `Explanation.top`.
+    ax : Axes, optional
+        It holds the importance, and gives half of its room to the effects. If it is narrow, they
+        are written beside the bars instead.
+    """
+    contents = contents_of(explanation)
+    top = explanation.top(row, k, by)
+    i = contents.row(row)
+    labels = (
+        f"{contents.title(contents.position(name))} = {_short(value)}"
+        for name, value in top.value.items()
+    )
+    has_effects = contents.effects is not None
+    inches = math.inf if ax is None else ax.bbox.width / ax.figure.dpi
+    is_narrow = inches < _ROOM_FOR_TWO
+    ax = style.list_axes(ax, labels, 8.6 if has_effects else 6.4, margin=1.9)
+    colours = [style.BLUE if value >= 0 else style.ORANGE for value in top.importance]
+    errors = top.get("stderr")
+    bars = ax.barh(range(len(top)), top.importance, height=0.7, color=colours, xerr=errors)
+    style.zero_line(ax, vertical=True)
+    ax.set_xlabel(style.text(style.importance_label(contents), 36))
+    ax.locator_params(axis="x", nbins=4)
+    heading = [row_title(contents, i)]
+    if has_effects:
+        heading.append(outcome_sentence(contents, i))
+    width = max(24, int(_TITLE_DENSITY * inches)) if is_narrow else 72
+    ax.set_title("\n".join(style.text(line, width) for line in heading), loc="left", fontsize=11)
+    last = ax
+    if has_effects and is_narrow:
+        _write_effects(ax, bars, contents, i, top)
+    elif has_effects:
+        last = _draw_effects(ax, contents, i, top, colours)
+    unit = "pairs" if contents.are_pairs else "features"
+    shown = style.share_of(len(top), len(contents.names), unit)
+    remarks = "\n".join(filter(None, [shown, "± one standard error" * ("stderr" in top)]))
+    if contents.settings["labelled"]:
+        handles = [Patch(color=style.BLUE), Patch(color=style.ORANGE)]
+        style.legend(last, handles, ["helped", "hurt"], remarks or None)
+    elif remarks:
+        style.legend(last, [], [], remarks)
+    return ax
+
+
+def _write_effects(ax: Axes, bars: Any, contents: Contents, i: int, top: pd.DataFrame) -> None:
+    _label_with_effects(ax, bars, contents, top)
+    low, high = ax.get_xlim()
+    room = 0.5 * (high - low)  # For the labels.
+    ax.set_xlim(low - room * (top.importance < 0).any(), high + room * (top.importance >= 0).any())
+    ax.locator_params(axis="x", nbins=3)
+    name = pushes.output_name(contents, contents.followed[i])
+    ax.set_xlabel(f"{ax.get_xlabel()}\n{style.text(f'Labels: effect on {name}', 42)}")
+
+
+def _draw_effects(ax: Axes, contents: Contents, i: int, top: pd.DataFrame, colours: Any) -> Axes:
+    place = ax.get_subplotspec()
+    if place is None:
+        box = ax.get_position()
+        ax.set_position((box.x0, box.y0, 0.46 * box.width, box.height))
+        beside = ax.inset_axes((1.17, 0, 1, 1), sharey=ax)
+    else:
+        halves = place.subgridspec(1, 2, wspace=0.08)
+        ax.set_subplotspec(halves[0])
+        beside = ax.figure.add_subplot(halves[1], sharey=ax)
+    style.axes(beside).spines["left"].set_visible(False)
+    beside.tick_params(axis="y", length=0, labelleft=False)
+    bars = beside.barh(range(len(top)), top.effect, height=0.7, color=colours)
+    _label_with_effects(beside, bars, contents, top)
+    reach = top.effect.abs().max() or 1
+    room = 0.7 * reach  # For the labels.
+    low = top.effect.min() - room if (top.effect < 0).any() else 0
+    beside.set_xlim(low, max(0, top.effect.max()) + room)
+    beside.locator_params(axis="x", nbins=4)
+    style.zero_line(beside, vertical=True)
+    name = pushes.output_name(contents, contents.followed[i])
+    beside.set_xlabel(style.text(f"Effect on {name}", 36))
+    return beside
+
+
+def _label_with_effects(ax: Axes, bars: Any, contents: Contents, top: pd.DataFrame) -> None:
+    texts = [pushes.signed_amount(contents, effect) for effect in top.effect]
+    ax.bar_label(bars, texts, padding=3, fontsize=8)
+
+
+def _short(value: Any) -> str:
+    """Write a cell as it is in the data or, where that is long, say that it is rounded."""
+    if isinstance(value, tuple):
+        return cell_text(tuple(map(_short, value)))
+    text = cell_text(value)
+    return f"≈{value:.5g}" if pd.api.types.is_float(value) and len(text) > 12 else text

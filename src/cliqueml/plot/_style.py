@@ -1,20 +1,26 @@
-"""What all plots share: axes, labels, colours and sampling."""
+"""What all plots share: axes, labels, colours, fonts and sampling."""
 
 import textwrap
-from collections.abc import Iterable, Sequence
-from typing import Any
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from functools import cache, wraps
+from typing import Any, ParamSpec
 
 import matplotlib.pyplot as plt
 import numpy as np
 import pandas as pd
+from matplotlib import font_manager
 from matplotlib.artist import Artist
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.cm import ScalarMappable
 from matplotlib.colors import LinearSegmentedColormap
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+from matplotlib.text import Text
 
 from cliqueml._data.column import column_from_series
 from cliqueml._result.contents import Contents
-from cliqueml._result.figures import number
+from cliqueml._result.figures import axis_text
 from cliqueml._result.pushes import output_name
 from cliqueml._result.words import loss_label
 from cliqueml._typing import Array
@@ -37,6 +43,13 @@ ORANGE = PALETTE[1]
 GREY = "#999999"
 DIVERGING = LinearSegmentedColormap.from_list("cliqueml", ["#B35806", "#FFFFFF", "#08519C"])
 MOST_POINTS = 4000
+_LEGEND: dict[str, Any] = {
+    "frameon": False,
+    "fontsize": 9,
+    "title_fontsize": 9,
+    "alignment": "left",
+}
+Arguments = ParamSpec("Arguments")
 
 
 def axes(ax: Axes | None, width: float = 6.4, height: float = 4.0) -> Axes:
@@ -63,13 +76,26 @@ def list_axes(
     texts = [text(" × ".join(map(str, one)) if isinstance(one, tuple) else one) for one in labels]
     tallest = max(label.count("\n") + 1 for label in texts)
     widest = max(len(line) for label in texts for line in label.split("\n"))
-    ax = axes(
-        ax, width + 0.08 * max(0, widest - 18), margin + len(texts) * max(step, 0.19 * tallest)
-    )
+    height = margin + len(texts) * max(step, 0.19 * tallest)
+    ax = axes(ax, width + 0.08 * max(0, widest - 18), height)
     ax.set_yticks(range(len(texts)), texts)
     ax.set_ylim(len(texts) - 0.4, -0.6)
     ax.tick_params(axis="y", length=0)
     return ax
+
+
+def column_labels(ax: Axes, names: Iterable[Any]) -> None:
+    texts = [text(name, 28) for name in names]
+    is_crowded = len(texts) * max(map(len, texts)) > 40
+    slanted: dict[str, Any] = {"rotation": 40, "ha": "right", "rotation_mode": "anchor"}
+    ax.set_xticks(range(len(texts)), texts, **(slanted if is_crowded else {}))
+    ax.tick_params(length=0)
+    ax.spines[:].set_visible(False)
+
+
+def tile_label(ax: Axes, x: int, y: int, label: str, is_dark: bool, size: int) -> None:
+    colour = "white" if is_dark else "black"
+    ax.text(x, y, label, ha="center", va="center", fontsize=size, color=colour)
 
 
 def importance_label(contents: Contents, lead: str = "Importance") -> str:
@@ -90,9 +116,7 @@ def zero_line(ax: Axes, vertical: bool) -> None:
 def remark(ax: Axes, *parts: str | None) -> None:
     """Say above the plot what was left out."""
     if any(parts):
-        ax.set_title(
-            "; ".join(part for part in parts if part), loc="right", fontsize=8, color="#555555"
-        )
+        ax.set_title("; ".join(filter(None, parts)), loc="right", fontsize=8, color="#555555")
 
 
 def share_of(shown: int, total: int, what: str) -> str | None:
@@ -105,21 +129,9 @@ def sample(rows: Array, most: int = MOST_POINTS) -> Array:
 
 
 def legend(ax: Axes, handles: Sequence[Artist], labels: Sequence[Any], title: Any = None) -> None:
-    options: dict[str, Any] = {
-        "frameon": False,
-        "fontsize": 9,
-        "title_fontsize": 9,
-        "alignment": "left",
-    }
     title = None if title is None else "\n".join(text(s, 24) for s in str(title).split("\n"))
-    ax.legend(
-        handles,
-        [text(label, 24) for label in labels],
-        title=title,
-        loc="upper left",
-        bbox_to_anchor=(1, 1),
-        **options,
-    )
+    texts = [text(label, 24) for label in labels]
+    ax.legend(handles, texts, title=title, **_LEGEND, loc="upper left", bbox_to_anchor=(1, 1))
 
 
 def colour_bar(ax: Axes, mappable: ScalarMappable, label: str, **options: Any) -> Any:
@@ -138,6 +150,33 @@ def common_levels(series: pd.Series, most: int) -> tuple[Array, list[Any]]:
     numbers[kept] = np.arange(len(kept))
     numbers[-1] = len(names)
     return numbers[codes], names + ["missing"] * bool((codes < 0).any())
+
+
+def positions(axis: Axis, series: pd.Series) -> tuple[Array, Array]:
+    """Place values along an axis, and say which have a place."""
+    column = column_from_series(series, series.name)
+    if column.kind == "level":
+        codes, names = common_levels(series, 12)
+        is_crowded = sum(len(str(name)) for name in names) > 45
+        slanted: dict[str, Any] = {"rotation": 35, "ha": "right"} if is_crowded else {}
+        axis.set_ticks(range(len(names)), [text(name, 24) for name in names], **slanted)
+        rng = np.random.default_rng(int(axis is axis.axes.yaxis))
+        return codes + rng.uniform(-0.25, 0.25, len(codes)), codes >= 0
+    if column.keys.dtype.kind == "M":
+        axis.set_major_formatter(ConciseDateFormatter(AutoDateLocator()))  # type: ignore[no-untyped-call]
+        return column.keys, ~column.missing
+    return column.floats(), np.isfinite(column.floats())
+
+
+def signed_points(
+    ax: Axes, x: Array, y: Array, values: Array, label: str, size: int, shown: Any = slice(None)
+) -> None:
+    """Draw the `shown` rows as dots, coloured by signed values, on a scale that suits all rows."""
+    reach = np.quantile(np.abs(values), 0.98) or np.abs(values).max() or 1
+    scale: dict[str, Any] = {"cmap": DIVERGING, "vmin": -reach, "vmax": reach}
+    edges: dict[str, Any] = {"edgecolors": "#BBBBBB", "linewidths": 0.25}
+    dots = ax.scatter(x[shown], y[shown], size, values[shown], **scale, **edges)
+    colour_bar(ax, dots, label, extend="both", aspect=30)
 
 
 def points(ax: Axes, x: Array, y: Array, colour: pd.Series | None) -> None:
@@ -164,13 +203,48 @@ def points(ax: Axes, x: Array, y: Array, colour: pd.Series | None) -> None:
     label = text("" if colour.name is None else colour.name)
     bar = colour_bar(ax, dots, label + " (grey: missing)" * (not known.all()), aspect=30)
     marks = np.unique(np.quantile(ordered, np.linspace(0.02, 0.98, 5), method="nearest"))
-    if column.keys.dtype.kind == "M":
-        texts = [str(pd.Timestamp(seconds, unit="s").date()) for seconds in marks]
-    else:
-        texts = [number(mark) for mark in marks]
-    bar.set_ticks(_ranks_among(ordered, marks), labels=texts)
+    bar.set_ticks(_ranks_among(ordered, marks), labels=[axis_text(column, mark) for mark in marks])
 
 
 def _ranks_among(ordered: Array, values: Array) -> Array:
     below = np.searchsorted(ordered, values, "left") + np.searchsorted(ordered, values, "right")
     return np.asarray(below / (2 * len(ordered)))
+
+
+def with_fonts(plot: Callable[Arguments, Axes]) -> Callable[Arguments, Axes]:
+    """Draw names in scripts that matplotlib's own font lacks, with any installed font that has them."""
+
+    @wraps(plot)
+    def drawing(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Axes:
+        ax = plot(*args, **kwargs)
+        for label in ax.figure.findobj(Text):
+            if not label.get_text().isascii():
+                own = font_manager.get_font(font_manager.findfont(label.get_fontproperties()))
+                printable = filter(str.isprintable, label.get_text())
+                lacking = [one for one in printable if not own.get_char_index(ord(one))]
+                families = filter(None, map(_family_with, lacking))
+                label.set_fontfamily(list(dict.fromkeys([*label.get_fontfamily(), *families])))
+        return ax
+
+    return drawing
+
+
+@cache
+def _fonts() -> list[font_manager.FontEntry]:
+    """List plain fonts, with those that were installed after matplotlib made its own list."""
+    manager = font_manager.fontManager
+    for path in set(font_manager.findSystemFonts()) - {entry.fname for entry in manager.ttflist}:
+        with suppress(OSError, RuntimeError, NotImplementedError):
+            manager.addfont(path)
+    upright = [entry for entry in manager.ttflist if entry.style == "normal"]
+    plain = [entry for entry in upright if "Last Resort" not in entry.name]
+    return sorted(plain, key=lambda entry: (entry.weight not in (400, "normal"), entry.name))
+
+
+@cache
+def _family_with(character: str) -> str | None:
+    for entry in _fonts():
+        with suppress(OSError, RuntimeError):
+            if font_manager.get_font(entry.fname).get_char_index(ord(character)):
+                return entry.name
+    return None
