@@ -58,7 +58,7 @@ def explain(
     """
     import pandas as pd
 
-    from cliqueml._cli import findings, outputs, runs, tables
+    from cliqueml._cli import findings, outputs, runs
     from cliqueml._files.models import load_model
     from cliqueml._files.tables import read_table
     from cliqueml._stream.storage import locate
@@ -80,36 +80,28 @@ def explain(
         if place is not None and not place.is_local and not trained.stream:
             raise ValueError(f"{place} is a URL, which needs --stream. Or give a local path.")
     outputs.check_free(folder, overwrite, trained.stream)
-    model = (
-        None if trained.model_file is None else load_model(trained.model_file, trained.trust_model)
-    )
+    model_file = trained.model_file
+    model = None if model_file is None else load_model(model_file, trained.trust_model)
+    run = runs.Run(model, labels, fit, trained, reading, sweep)
     found = None
     streamed = None
     writers: dict[str, outputs.Writer] = {}
     if file is not None and trained.stream:
         streamed = outputs.stream_folder(folder)
-        exp = runs.streamed(model, file, labels, streamed.url, trained, reading, sweep)
+        exp = run.streamed(file, streamed.url)
+    elif source is None:
+        X, y = getattr(cq.datasets, str(example))()
+        exp = replace(run, target=y.name).in_memory(pd.concat([X, y], axis=1))
     else:
-        if source is None:
-            X, y = getattr(cq.datasets, str(example))()
-            frame = pd.concat([X, y], axis=1)
-            labels = y.name
-        else:
-            path = Path(source.path if "://" in source.url else source.url)
-            hints = reading.hints(target, [*runs.named_columns(model, fit, sweep), event or ""])
-            expected = runs.expected(model, labels, trained, reading) if path.is_dir() else None
-            found = read_table(path, hints, expected)
-            frame = found.frame
-            if not json:
-                print(findings.describe_reading(path, found), flush=True)
-        if model is None:
-            exp = runs.cross_validated(frame, labels, fit, sweep)
-        else:
-            exp = runs.fitted(model, frame, labels, fit, trained, reading, sweep)
-        if found is not None:
-            exp = runs.with_source(exp, path, found)
-        writers[outputs.IMPORTANCE] = lambda path: path.write_bytes(tables.importance_csv(exp))
-        writers[outputs.EFFECTS] = lambda path: path.write_bytes(tables.effects_csv(exp))
+        path = Path(source.path if "://" in source.url else source.url)
+        hints = reading.hints(target, [*run.named_columns(), event or ""])
+        found = read_table(path, hints, run.expected() if path.is_dir() else None)
+        if not json:
+            print(findings.describe_reading(path, found), flush=True)
+        exp = runs.with_source(run.in_memory(found.frame), path, found)
+    if streamed is None:
+        writers[outputs.IMPORTANCE] = lambda path: outputs.write_csv(exp.to_frame(), path)
+        writers[outputs.EFFECTS] = lambda path: outputs.write_csv(outputs.effects_table(exp), path)
     writers[outputs.RESULT] = exp.save
     writers[outputs.REPORT] = lambda path: cq.report(exp, path, include_rows=include_rows)
     files = outputs.publish(folder, writers, streamed)
@@ -193,9 +185,8 @@ def _print(
 ) -> None:
     from cliqueml._cli import findings
 
-    print(
-        findings.as_json(exp, files, reading) if json else findings.as_text(exp, files), flush=True
-    )
+    text = findings.as_json(exp, files, reading) if json else findings.as_text(exp, files)
+    print(text, flush=True)
 
 
 def _result_file(path: Path) -> Path:
@@ -206,11 +197,8 @@ def _result_file(path: Path) -> Path:
 
 def _given(flags: Any) -> list[str]:
     default = vars(type(flags)())
-    return [
-        f"--{name.replace('_', '-')}"
-        for name, value in vars(flags).items()
-        if value != default[name]
-    ]
+    changed = [name for name, value in vars(flags).items() if value != default[name]]
+    return [f"--{name.replace('_', '-')}" for name in changed]
 
 
 def _check_flags(
@@ -233,18 +221,15 @@ def _check_flags(
         raise ValueError(
             f"{weighting[0]} does not apply to --stream, whose summary counts rows alike."
         )
-    if trained.model_file is not None and (
-        unused := [f for f in _given(fit) if f not in weighting]
-    ):
+    training = [flag for flag in _given(fit) if flag not in weighting]
+    if trained.model_file is not None and training:
         raise ValueError(
-            f"{unused[0]} is for training a model, but --model-file is already trained."
+            f"{training[0]} is for training a model, but --model-file is already trained."
         )
     if trained.model_file is None and (unused := _given(trained)):
         raise ValueError(f"{unused[0]} needs --model-file.")
-    if trained.stream and (
-        unused := [flag for flag in _given(reading) if flag != "--id"]
-        + ["--example"] * bool(example)
-    ):
+    unused = [flag for flag in _given(reading) if flag != "--id"] + ["--example"] * bool(example)
+    if trained.stream and unused:
         raise ValueError(f"{unused[0]} does not apply to --stream, which reads Parquet as it is.")
     if file is not None and target is None and trained.model_file is None:
         raise ValueError("Name the column to predict with --target.")

@@ -121,13 +121,7 @@ class FitFlags:
         cv = 5 if self.cv is None else _literal(self.cv)
         if cv != "oob" and not isinstance(cv, int):
             raise ValueError(f"--cv must be a number of folds, or oob; got {self.cv!r}.")
-        repeats = 1 if self.repeats is None else self.repeats
-        return {
-            "cv": cv,
-            "groups": self.groups,
-            "sample_weight": self.sample_weight,
-            "repeats": repeats,
-        }
+        return {"cv": cv, "repeats": 1 if self.repeats is None else self.repeats}
 
 
 @Parameter(name="*", group=Group("Explaining a trained model", sort_key=2))

@@ -3,11 +3,17 @@
 import os
 import shutil
 import tempfile
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Hashable, Mapping
 from pathlib import Path
 from typing import TypeAlias
 
+import numpy as np
+import pandas as pd
+
+from cliqueml._result.csv import csv_bytes
+from cliqueml._result.explanation import Explanation
 from cliqueml._stream.storage import Location
+from cliqueml._typing import Array
 
 IMPORTANCE = "importance.csv"
 EFFECTS = "effects.csv"
@@ -93,3 +99,31 @@ def _swap(home: Path, new: dict[str, Path], draft: Path) -> None:
         for source, destination in reversed(done):
             destination.rename(source)
         raise
+
+
+def effects_table(explanation: Explanation) -> pd.DataFrame:
+    """Give the target, the prediction that the effects move and the loss, then the effects."""
+    contents = explanation._contents
+    table: pd.DataFrame = explanation.to_frame("effects")
+    leading: list[tuple[Hashable, Array]] = []
+    if contents.target is not None:
+        target = pd.DataFrame(contents.target)
+        leading += [(name, column.to_numpy()) for name, column in target.items()]
+    elif contents.settings["output"] is None:
+        leading += [("class", np.array(contents.settings["outputs"])[contents.followed])]
+    leading += [("prediction", contents.followed_prediction), ("loss", contents.baseline_loss)]
+    for position, (name, column) in enumerate(leading):
+        table.insert(position, _unused(str(name), table.columns), column)
+    return table
+
+
+def write_csv(table: pd.DataFrame, path: Path) -> None:
+    """Give the row labels one column, named "row"."""
+    labels = pd.Index(list(table.index), name=_unused("row", table.columns), tupleize_cols=False)
+    path.write_bytes(csv_bytes(table.set_axis(labels)))
+
+
+def _unused(name: str, taken: pd.Index) -> str:
+    while name in taken:
+        name = f"_{name}"
+    return name

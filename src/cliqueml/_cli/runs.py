@@ -1,9 +1,9 @@
 """Turn flags into one call of the library."""
 
 import tempfile
-from collections.abc import Iterable
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any, TypeAlias
 
@@ -26,59 +26,85 @@ from cliqueml._stream.storage import locate
 Target: TypeAlias = str | list[str] | None
 
 
-def named_columns(model: Any, fit: FitFlags, sweep: SweepFlags) -> list[str]:
-    """Give the columns that the run asks for by name."""
-    needed = [] if model is None else trained_names(model) or []
-    return [
-        name for name in (fit.groups, fit.sample_weight, *needed, *sweep.named_columns()) if name
-    ]
+@dataclass(frozen=True)
+class Run:
+    """What ``cliqueml explain`` was asked for. `model` is None without --model-file."""
 
+    model: Any
+    target: Target
+    fit: FitFlags
+    trained: ModelFlags
+    reading: FileFlags
+    sweep: SweepFlags
 
-def expected(model: Any, target: Target, trained: ModelFlags, reading: FileFlags) -> Expected:
-    """Say what a trained model expects of a folder's partition columns."""
-    if model is None:
-        return Expected()
-    return expected_by(model, target, _reference(trained, reading), [str(reading.id)])
+    def named_columns(self) -> list[str]:
+        """Give the columns that the run asks for by name."""
+        needed = [] if self.model is None else trained_names(self.model) or []
+        names = (self.fit.groups, self.fit.sample_weight, *needed, *self.sweep.named_columns())
+        return [name for name in names if name]
 
+    def expected(self) -> Expected:
+        """Say what a trained model expects of a folder's partition columns."""
+        if self.model is None:
+            return Expected()
+        return expected_by(self.model, self.target, self._reference, [str(self.reading.id)])
 
-def _feature_columns(
-    frame: pd.DataFrame, target: Target, fit: FitFlags, sweep: SweepFlags
-) -> list[str]:
-    named = dict(zip(["--target", "--event"], target_names(target), strict=False))
-    others = {
-        "--groups": fit.groups,
-        "--sample-weight": fit.sample_weight,
-        "--offset": sweep.offset,
-    }
-    for flag, name in (named | others).items():
-        check_names(flag, [name], frame.columns)
-    return [name for name in frame.columns if name not in (named | others).values()]
+    def in_memory(self, frame: pd.DataFrame) -> cq.Explanation:
+        fit = self.fit
+        by_row: dict[str, Any] = {"groups": fit.groups, "sample_weight": fit.sample_weight}
+        if self.model is not None:
+            options = self._model_options(frame) | by_row
+            with _client(self.sweep) as client:
+                return cq.explain_fitted(self.model, frame, self.target, client=client, **options)
+        columns = self._feature_columns(frame)
+        preset = Preset(fit.preset or "forest", fit.params())
+        options = fit.options() | self.sweep.options(columns) | by_row
+        with _client(self.sweep) as client:
+            return cq.explain(preset, frame, self.target, client=client, **options)
 
+    def streamed(self, source: str, output: str) -> cq.Explanation:
+        """Give the sample of the streamed result."""
+        ids = [] if self.reading.id in (None, "none") else [str(self.reading.id)]
+        expected = expected_by(self.model, self.target, self._reference, ids)
+        head = to_frame(first_row(cut_parts(locate(source), expected)))
+        options = self._model_options(head.drop(columns=ids, errors="ignore"))
+        if not isinstance(options.pop("pairs"), IfCheap | None):
+            raise ValueError(
+                "--pairs does not apply to --stream. Find them on a sample of the rows."
+            )
+        options |= {"target": self.target, "ids": ids}
+        with _client(self.sweep) as client:
+            cq.explain_dataset(self.model, source, output, client=client, **options)
+        with tempfile.TemporaryDirectory() as folder:
+            copy = Path(folder, SAMPLE)
+            copy.write_bytes((locate(output) / SAMPLE).read_bytes())
+            return cq.load(copy)
 
-def cross_validated(
-    frame: pd.DataFrame, target: Target, fit: FitFlags, sweep: SweepFlags
-) -> cq.Explanation:
-    columns = _feature_columns(frame, target, fit, sweep)
-    preset = Preset(fit.preset or "forest", fit.params())
-    options = fit.options() | sweep.options(columns)
-    with _client(sweep) as client:
-        return cq.explain(preset, frame, target, client=client, **options)
+    @cached_property
+    def _reference(self) -> pd.DataFrame | None:
+        if self.trained.reference is None:
+            return None
+        hints = replace(self.reading.hints(None, []), drop=(), skip_lines=(), label="none")
+        return read_table(self.trained.reference, hints).frame
 
+    def _feature_columns(self, frame: pd.DataFrame) -> list[str]:
+        named = dict(zip(["--target", "--event"], target_names(self.target), strict=False))
+        weighting = {"--groups": self.fit.groups, "--sample-weight": self.fit.sample_weight}
+        others = named | weighting | {"--offset": self.sweep.offset}
+        for flag, name in others.items():
+            check_names(flag, [name], frame.columns)
+        return [name for name in frame.columns if name not in others.values()]
 
-def fitted(
-    model: Any,
-    frame: pd.DataFrame,
-    target: Target,
-    fit: FitFlags,
-    trained: ModelFlags,
-    reading: FileFlags,
-    sweep: SweepFlags,
-) -> cq.Explanation:
-    reference = _reference(trained, reading)
-    options = _model_options(model, frame, target, fit, trained, reference, sweep)
-    options |= {"groups": fit.groups, "sample_weight": fit.sample_weight}
-    with _client(sweep) as client:
-        return cq.explain_fitted(model, frame, target, client=client, **options)
+    def _model_options(self, frame: pd.DataFrame) -> dict[str, Any]:
+        reference = self._reference
+        needed = trained_names(self.model)
+        columns = self._feature_columns(frame)
+        if needed is not None:  # LightGBM spells spaces as underscores.
+            columns = [name for name in columns if {name, name.replace(" ", "_")} & set(needed)]
+        classes = self.trained.classes
+        if classes and isinstance(self.target, str) and frame[self.target].dtype.kind in "iuf":
+            classes = pd.to_numeric(pd.Series(classes)).tolist()
+        return self.sweep.options(columns) | {"reference": reference, "classes": classes}
 
 
 def with_source(explanation: cq.Explanation, path: Path, reading: Reading) -> cq.Explanation:
@@ -88,63 +114,6 @@ def with_source(explanation: cq.Explanation, path: Path, reading: Reading) -> cq
     settings["source"] = path.name
     settings["rows_left_out"] = reading.left_out
     return cq.Explanation(replace(contents, settings=settings, lines=reading.lines))
-
-
-def streamed(
-    model: Any,
-    source: str,
-    target: Target,
-    output: str,
-    trained: ModelFlags,
-    reading: FileFlags,
-    sweep: SweepFlags,
-) -> cq.Explanation:
-    """Give the sample of the streamed result."""
-    ids = [] if reading.id in (None, "none") else [str(reading.id)]
-    reference = _reference(trained, reading)
-    parts = cut_parts(locate(source), expected_by(model, target, reference, ids))
-    head = to_frame(first_row(parts))
-    head = head.drop(columns=ids, errors="ignore")
-    options = _model_options(model, head, target, FitFlags(), trained, reference, sweep)
-    if not isinstance(options.pop("pairs"), IfCheap | None):
-        raise ValueError("--pairs does not apply to --stream. Find them on a sample of the rows.")
-    with _client(sweep) as client:
-        cq.explain_dataset(model, source, output, target=target, ids=ids, client=client, **options)
-    with tempfile.TemporaryDirectory() as folder:
-        copy = Path(folder, SAMPLE)
-        copy.write_bytes((locate(output) / SAMPLE).read_bytes())
-        return cq.load(copy)
-
-
-def _reference(trained: ModelFlags, reading: FileFlags) -> pd.DataFrame | None:
-    if trained.reference is None:
-        return None
-    hints = replace(reading.hints(None, []), drop=(), skip_lines=(), label="none")
-    return read_table(trained.reference, hints).frame
-
-
-def _model_options(
-    model: Any,
-    frame: pd.DataFrame,
-    target: Target,
-    fit: FitFlags,
-    trained: ModelFlags,
-    reference: pd.DataFrame | None,
-    sweep: SweepFlags,
-) -> dict[str, Any]:
-    needed = trained_names(model)
-    columns = _among(needed, _feature_columns(frame, target, fit, sweep))
-    classes = trained.classes
-    if classes and isinstance(target, str) and frame[target].dtype.kind in "iuf":
-        classes = pd.to_numeric(pd.Series(classes)).tolist()
-    return sweep.options(columns) | {"reference": reference, "classes": classes}
-
-
-def _among(needed: list[str] | None, names: Iterable[str]) -> list[str]:
-    """Keep the columns that the model takes. LightGBM spells spaces as underscores."""
-    return [
-        name for name in names if needed is None or {name, name.replace(" ", "_")} & set(needed)
-    ]
 
 
 def _client(sweep: SweepFlags) -> AbstractContextManager[Any]:
