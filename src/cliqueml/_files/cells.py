@@ -38,9 +38,8 @@ def _plain_numbers(body: Sheet, columns: dict[str, int], hints: Hints) -> dict[s
     gaps = pa.array(["", *spellings, *hints.missing], body.cells.type)
     is_digits = pc.ascii_is_decimal(body.cells)
     is_code = pc.match_substring_regex(body.cells.filter(is_digits), f"^(?:{_CODE})")
-    with_codes = set(
-        np.asarray(pc.indices_nonzero(is_digits))[np.asarray(is_code)] // len(body.lines)
-    )
+    code_cells = np.asarray(pc.indices_nonzero(is_digits))[np.asarray(is_code)]
+    with_codes = set(code_cells // len(body.lines))
     cells = body.cells
     if len(body.lines) <= _SAMPLE_CELLS:  # Short columns are cheaper to search all at once.
         cells = pc.if_else(pc.is_in(cells, gaps), None, cells)

@@ -109,9 +109,8 @@ def _notes(body: Sheet, header: list[str], names: list[str], hints: Hints) -> li
     notes = [k for k in repeats if body.row(k) == header]
     sparse = np.flatnonzero(counts < len(names) - 1)
     has_hash = body.column(0).iloc[sparse].str.contains("^#(?:[ #]|$)").to_numpy(bool)
-    for k in sparse[has_hash].tolist():
-        if _is_note(body, k, 0, names, hints, "a comment"):
-            notes.append(k)
+    comments = sparse[has_hash].tolist()
+    notes += [k for k in comments if _is_note(body, k, 0, names, hints, "a comment")]
     units = [] if 0 in notes else _units(body, hints)
     if units and _is_note(body, 0, units[0], names, hints, "units"):
         notes.append(0)

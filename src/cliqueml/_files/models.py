@@ -19,14 +19,12 @@ _PLAIN_TYPES = {
     "sklearn.ensemble._hist_gradient_boosting.predictor.TreePredictor",
     "sklearn.compose._column_transformer._RemainderColsList",
     "sklearn.neural_network._stochastic_optimizers.AdamOptimizer",
-    *(
-        f"lightgbm.{name}"
-        for name in ("basic.Booster", "sklearn.LGBMClassifier", "sklearn.LGBMRegressor")
-    ),
-    *(
-        f"xgboost.{name}"
-        for name in ("core.Booster", "sklearn.XGBClassifier", "sklearn.XGBRegressor")
-    ),
+    "lightgbm.basic.Booster",
+    "lightgbm.sklearn.LGBMClassifier",
+    "lightgbm.sklearn.LGBMRegressor",
+    "xgboost.core.Booster",
+    "xgboost.sklearn.XGBClassifier",
+    "xgboost.sklearn.XGBRegressor",
 }
 
 

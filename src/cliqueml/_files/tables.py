@@ -194,19 +194,15 @@ def _check_columns(names: list[str], hints: Hints) -> None:
 def _is_identifier(name: str, series: pd.Series, first: bool) -> bool:
     if name == "Unnamed: 0":
         return True
-    if (
-        len(series) < _FEWEST_ROWS
-        or not series.iloc[:200].dropna().is_unique
-        or not series.dropna().is_unique
-        or series.count() < 0.9 * len(series)
-    ):
+    if len(series) < _FEWEST_ROWS or not series.iloc[:200].dropna().is_unique:
+        return False
+    if not series.dropna().is_unique or series.count() < 0.9 * len(series):
         return False
     if series.dtype.kind in "iuf":
-        whole = bool((series.dropna() % 1 == 0).all())
-        counts_rows = (
-            first and whole and series.iloc[0] in (0, 1) and bool((np.diff(series) == 1).all())
-        )
-        return counts_rows or (whole and bool(_ID_NAME.search(name)))
+        if not (series.dropna() % 1 == 0).all():
+            return False
+        counts_rows = first and series.iloc[0] in (0, 1) and (np.diff(series) == 1).all()
+        return bool(counts_rows or _ID_NAME.search(name))
     return column_from_series(series, name).kind == "level"
 
 
@@ -224,11 +220,8 @@ def _take_label(
         and (j == 0 or dtype.kind not in "iuf" or _ID_NAME.search(str(name)))
         and _is_identifier(str(name), frame[name], j == 0)
     ]
-    label = hints.label or next(
-        (name for name in found if name != "Unnamed: 0"), next(iter(found), None)
-    )
-    others = [name for name in found if name != label]
-    if others:
+    label = hints.label or min(found, key=lambda name: name == "Unnamed: 0", default=None)
+    if others := [name for name in found if name != label]:
         remarks.append(f"Left out as identifiers: {listing(others)}. To keep them, pass --id none.")
     if label is not None:
         frame = frame.set_index(label, drop=label not in hints.wanted).rename_axis(None)

@@ -55,9 +55,8 @@ def _cramer(a: Array, b: Array) -> float:
     expected = np.bincount(a)[cells // (b.max() + 1)] * np.bincount(b)[cells % (b.max() + 1)]
     excess = (counts**2 / expected).sum() - 1 - a.max() * b.max() / max(n - 1, 1)
     room = min(k - k * k / max(n - 1, 1) for k in (a.max(), b.max()))
-    return (
-        float(np.sqrt(max(excess, 0) / room)) if room > 0 and max(a.max(), b.max()) < n / 2 else 0.0
-    )
+    is_informative = room > 0 and max(a.max(), b.max()) < n / 2
+    return float(np.sqrt(max(excess, 0) / room)) if is_informative else 0.0
 
 
 def correlated_groups(table: Table, features: list[Feature]) -> list[Feature]:

@@ -36,7 +36,6 @@ class Loss:
     name: str
     title: str
     formula: Formula
-    multilabel_formula: Formula | None = None
     classifiers_only: bool = False
     uses_labels: bool = False
     is_squared: bool = False
@@ -66,9 +65,8 @@ class Loss:
                 f"Pass loss=({self.name!r}, {example})."
             )
         parameter = _quantiles(given) if self.takes == "quantile" else _power(given)
-        return replace(
-            self, formula=partial(self.formula, parameter=parameter), parameter=parameter
-        )
+        formula = partial(self.formula, parameter=parameter)
+        return replace(self, formula=formula, parameter=parameter)
 
     def check_target(self, values: Array) -> None:
         """Refuse targets ``(rows, outputs)`` that a deviance has no value for."""
@@ -115,22 +113,9 @@ _LOSSES = [
     Loss("squared_error", "squared error", formulas.squared_error, is_squared=True),
     Loss("absolute_error", "absolute error", formulas.absolute_error),
     Loss("brier", "Brier loss", formulas.squared_error, classifiers_only=True, is_squared=True),
-    Loss(
-        "log_loss",
-        "log loss",
-        formulas.log_loss,
-        formulas.multilabel_log_loss,
-        classifiers_only=True,
-    ),
+    Loss("log_loss", "log loss", formulas.log_loss, classifiers_only=True),
     Loss("zero_one", "0/1 loss", formulas.zero_one, classifiers_only=True, uses_labels=True),
-    Loss(
-        "hinge",
-        "hinge loss",
-        formulas.hinge,
-        formulas.multilabel_hinge,
-        classifiers_only=True,
-        uses_margins=True,
-    ),
+    Loss("hinge", "hinge loss", formulas.hinge, classifiers_only=True, uses_margins=True),
     _deviance("poisson", "Poisson deviance"),
     _deviance("gamma", "gamma deviance"),
     _deviance("tweedie", "Tweedie deviance"),
@@ -138,6 +123,8 @@ _LOSSES = [
     Loss("integrated_brier", "integrated Brier score", survival.integrated_brier, takes="times"),
 ]
 LOSSES = {loss.name: loss for loss in _LOSSES}
+#: The losses that take another formula for several labels.
+_MULTILABEL = {"log_loss": formulas.multilabel_log_loss, "hinge": formulas.multilabel_hinge}
 
 
 @dataclass(frozen=True)
@@ -168,9 +155,8 @@ def loss_name(given: LossLike) -> str | None:
         return None
     is_pair = isinstance(given, tuple) and len(given) == 2
     forms = "a function of (y_true, y_pred), or a pair such as ('pinball', 0.9)"
-    name = check_choice(
-        "loss", given[0] if is_pair else given, ["auto", "objective", *LOSSES], forms
-    )
+    names = ["auto", "objective", *LOSSES]
+    name = check_choice("loss", given[0] if is_pair else given, names, forms)
     if is_pair and not (name in LOSSES and LOSSES[name].takes):
         raise ValueError(
             f"loss={name!r} takes no parameter; got {show(given)}. Pass its name alone."
@@ -220,6 +206,6 @@ def resolve_loss(given: LossLike, task: Task, has_probabilities: bool) -> Loss:
             f"loss={name!r} needs probabilities, but the model has no predict_proba. "
             "Use loss='zero_one', or wrap the model in CalibratedClassifierCV."
         )
-    if loss.multilabel_formula and not task.has_classes:
-        return replace(loss, formula=loss.multilabel_formula)
+    if name in _MULTILABEL and not task.has_classes:
+        return replace(loss, formula=_MULTILABEL[name])
     return loss.with_parameter(loss_parameter(given)) if loss.takes else loss

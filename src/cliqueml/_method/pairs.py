@@ -37,9 +37,8 @@ def resolve_pairs(given: Any, grids: Sequence[Grid]) -> int | Array:
         raise TypeError(
             f"pairs must be a number of pairs, or a list such as [('a', 'b')]; got {show(given)}."
         )
-    pairs = list(
-        dict.fromkeys(tuple(sorted(_position(name, names) for name in pair)) for pair in listed)
-    )
+    positions = (tuple(sorted(_position(name, names) for name in pair)) for pair in listed)
+    pairs = list(dict.fromkeys(positions))
     for j, k in pairs:
         if j == k or not len(all_pairs([j, k], grids)):
             raise ValueError(
@@ -52,11 +51,8 @@ def resolve_pairs(given: Any, grids: Sequence[Grid]) -> int | Array:
 def _position(name: Any, names: list[Hashable]) -> int:
     if name in names:
         return names.index(name)
-    if (
-        isinstance(name, Integral)
-        and 0 <= int(name) < len(names)
-        and not any(isinstance(n, Integral) for n in names)
-    ):
+    by_position = isinstance(name, Integral) and not any(isinstance(n, Integral) for n in names)
+    if by_position and 0 <= int(name) < len(names):
         return int(name)
     raise ValueError(
         f"pairs names {show(name)}, which is not an explained feature. {suggestion(name, names)}"
@@ -116,6 +112,5 @@ def _splines(column: Column) -> Array:
     values = np.nan_to_num(column.floats(), posinf=0, neginf=0)
     values = (values - values.mean()) / (values.std() or 1)
     hinges = np.maximum(ranks[:, None] - np.append(0, _KNOTS), 0)
-    return np.column_stack(
-        [hinges, values, values**2, *[column.missing] * bool(column.missing.any())]
-    )
+    gaps = [column.missing] if column.missing.any() else []
+    return np.column_stack([hinges, values, values**2, *gaps])

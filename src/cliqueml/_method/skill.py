@@ -72,8 +72,7 @@ def _score(loss: Loss, value: float, baseline: float, perfect: float) -> Score |
 
 def _mean_loss(loss: Loss, truth: Array, weights: Array, prediction: Array) -> float:
     """Score one prediction ``(outputs,)``, or one for each row. Outside its domain, a loss is infinite."""
-    repeated = np.empty((len(truth), prediction.shape[-1]))
-    repeated[:] = prediction
+    repeated = np.full((len(truth), prediction.shape[-1]), prediction, dtype=np.float64)
     try:
         with np.errstate(all="ignore"):
             mean = float(loss(truth, repeated) @ weights / weights.sum())
@@ -102,9 +101,8 @@ def _best_constant(
     if loss.uses_labels:
         labels, which = np.unique(truth, axis=0, return_inverse=True)
         commonest = np.argsort(-np.bincount(which.ravel(), weights))[:_MOST_DIRECTIONS]
-        return np.asarray(
-            min([*labels[commonest], *[mean > 0.5] * (not task.has_classes)], key=cost), float
-        )
+        by_label = [] if task.has_classes else [mean > 0.5]
+        return np.asarray(min([*labels[commonest], *by_label], key=cost), float)
     directions = np.eye(min(n_outputs, _MOST_DIRECTIONS), n_outputs)
     if task.has_classes:  # Probabilities keep their sum.
         commonest = np.arange(n_outputs) == mean.argmax()

@@ -75,12 +75,12 @@ class Task:
 
     name: str
     title: str
-    categorical: bool
-    has_classes: bool
     default_loss: str
     constant_guess: str
     encode: Callable[[Array, Array | None], Target]
     score: Callable[[Target, Array, Errors], Score | None]
+    categorical: bool = False
+    has_classes: bool = False
 
     def __reduce__(self) -> tuple[Callable[[str], Task | None], tuple[str]]:
         return stated_task, (self.name,)  # There is one of each, also on a worker.
@@ -164,8 +164,6 @@ def _score_classes(target: Target, weights: Array, errors: Errors) -> Score | No
 REGRESSION = Task(
     name="regression",
     title="regression",
-    categorical=False,
-    has_classes=False,
     default_loss="squared_error",
     constant_guess="the mean",
     encode=_encode_numbers,
@@ -185,7 +183,6 @@ MULTILABEL = Task(
     name="multilabel",
     title="multi-label classification",
     categorical=True,
-    has_classes=False,
     default_loss="brier",
     constant_guess="each label's share",
     encode=_encode_flags,
@@ -194,8 +191,6 @@ MULTILABEL = Task(
 SURVIVAL = Task(
     name="survival",
     title="survival",
-    categorical=False,
-    has_classes=False,
     default_loss="integrated_brier",
     constant_guess="one curve for all rows",
     encode=_encode_outcomes,

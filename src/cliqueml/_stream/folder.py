@@ -74,6 +74,5 @@ def _same(earlier: Any, value: Any) -> bool:
         return earlier | {"fallback": None} == value | {"fallback": None}
     if not (isinstance(value, list) and value and isinstance(value[0], float)):
         return bool(earlier == value)
-    return np.shape(earlier) == np.shape(value) and bool(
-        np.allclose(earlier, value, 0, 1e-9 * np.abs(value).max())
-    )
+    tolerance = 1e-9 * np.abs(value).max()
+    return np.shape(earlier) == np.shape(value) and bool(np.allclose(earlier, value, 0, tolerance))

@@ -132,7 +132,5 @@ def _has_moments(file: Location, part: Part, recorded: Array) -> bool:
     values = np.column_stack([column.to_numpy() for column in table.columns[-recorded.shape[2] :]])
     ends = np.cumsum(recorded[:-1, 0, 0]).astype(int)
     found = np.array([moments(block) for block in np.split(values, ends)])
-    sizes, zeros = 4, 5  # Sums of terms of one sign, so the order of adding hardly matters.
-    return bool(
-        np.allclose(found[:, [sizes, zeros]], recorded[:, [sizes, zeros]], 1e-10, 0, equal_nan=True)
-    )
+    sums = [4, 5]  # Sizes and zeros: their terms have one sign, so the order hardly matters.
+    return bool(np.allclose(found[:, sums], recorded[:, sums], 1e-10, 0, equal_nan=True))

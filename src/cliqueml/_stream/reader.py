@@ -35,11 +35,8 @@ class _NotingFile(io.RawIOBase):
     def seek(self, offset: int, whence: int = 0) -> int:
         return int(self.file.seek(offset, whence))
 
-    def tell(self) -> int:
-        return int(self.file.tell())
-
     def read(self, size: int = -1) -> bytes:
-        start = self.tell()
+        start = self.file.tell()
         data: bytes = self.file.read(None if size < 0 else size)
         self.ranges.append((start, len(data), zlib.crc32(data)))
         return data

@@ -2,6 +2,7 @@
 
 import os
 import re
+import shutil
 import tempfile
 import uuid
 from collections.abc import Iterator
@@ -107,8 +108,7 @@ class Location:
                     draft.open("rb") as file,
                     self.filesystem.open_output_stream(hidden, compression=None) as stream,
                 ):
-                    while block := file.read(2**23):
-                        stream.write(block)
+                    shutil.copyfileobj(file, stream, 2**23)
                 self.filesystem.move(hidden, self.path)
             except OSError:
                 with suppress(OSError):

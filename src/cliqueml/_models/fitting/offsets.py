@@ -27,10 +27,8 @@ def take_offset(estimator: Any, data: Dataset, fit_params: Any) -> tuple[Dataset
         return data, fit_params
     params = dict(fit_params)
     # CatBoost's name, "baseline", is a common word, which other models may use otherwise.
-    names = {
-        *_ARGUMENTS,
-        *(library_of(part).fitting.offset_argument for part in parts_of(estimator)),
-    }
+    own = [library_of(part).fitting.offset_argument for part in parts_of(estimator)]
+    names = {*_ARGUMENTS, *own}
     for key in [key for key in params if key.rpartition("__")[2] in names]:
         if (given := params.pop(key)) is not None:
             if data.offset is not None:
@@ -84,8 +82,5 @@ def offset_in_fit(
             f"{name_of(final)} cannot be fitted with an offset. Use LightGBM, XGBoost or CatBoost."
         )
     power = np.asarray(DEVIANCES[objective.loss] or objective.parameter)
-    return (
-        y / np.exp(by_row),
-        np.exp((2 - power) * offset) * (1 if weights is None else weights),
-        {},
-    )
+    exposure_weights = np.exp((2 - power) * offset)
+    return y / np.exp(by_row), exposure_weights * (1 if weights is None else weights), {}

@@ -36,48 +36,38 @@ def make_preset(
     preset: Preset, task: Task, n_outputs: int, table: Table, loss: LossLike = "auto"
 ) -> Pipeline:
     name = preset.name
-    params = preset.params
     if task is SURVIVAL:
         model = _survival_model(name, table)
         n_outputs = 1
     else:
         model = _trained_on(loss, _model(name, not task.categorical, table))
     known = list(model.get_params())
-    for key in params:
+    for key in preset.params:
         if key not in known:
             raise ValueError(
                 f"The {name!r} preset has no parameter {show(key)}. {suggestion(key, known)}"
             )
-    model.set_params(**params)
+    model.set_params(**preset.params)
     if task.categorical and not task.has_classes and name in ("boosting", "linear"):
         model = MultiOutputClassifier(model)
-    elif (
-        not task.categorical
-        and n_outputs > 1
-        and not get_tags(model).target_tags.multi_output
-        and name != "mlp"
-    ):
-        model = MultiOutputRegressor(model)
     elif not task.categorical and name == "mlp":
         model = TransformedTargetRegressor(model, transformer=StandardScaler())
-    encoder: Any = TableEncoder(
-        for_trees=name == "forest" or (name == "boosting" and task is not SURVIVAL)
-    )
-    if (
-        table.library == "sparse" and name != "boosting" and task is not SURVIVAL
-    ):  # Stay sparse where the model can.
-        encoder = "passthrough" if name == "forest" else MaxAbsScaler()
+    elif not task.categorical and n_outputs > 1 and not get_tags(model).target_tags.multi_output:
+        model = MultiOutputRegressor(model)
+    for_trees = name == "forest" or (name == "boosting" and task is not SURVIVAL)
+    encoder: Any = TableEncoder(for_trees=for_trees)
+    if table.library == "sparse" and name != "boosting" and task is not SURVIVAL:
+        encoder = "passthrough" if name == "forest" else MaxAbsScaler()  # These stay sparse.
     return Pipeline([("encode", encoder), ("model", model)])
 
 
 def _trained_on(loss: LossLike, model: Any) -> Any:
     """Train on a deviance or a quantile where the loss is one, and the model can."""
     name = loss_name(loss)
+    is_boosted = isinstance(model, ensemble.HistGradientBoostingRegressor)
     if name == "pinball":
         quantile = LOSSES[name].with_parameter(loss_parameter(loss)).parameter
-        if isinstance(model, ensemble.HistGradientBoostingRegressor) and isinstance(
-            quantile, float
-        ):
+        if is_boosted and isinstance(quantile, float):
             return model.set_params(loss="quantile", quantile=quantile)
         if isinstance(model, linear_model.Ridge) and isinstance(quantile, float):
             return linear_model.QuantileRegressor(quantile=quantile, alpha=0)
@@ -90,7 +80,7 @@ def _trained_on(loss: LossLike, model: Any) -> Any:
     power = DEVIANCES[name] or LOSSES[name].with_parameter(loss_parameter(loss)).parameter
     if isinstance(model, linear_model.Ridge):
         return linear_model.TweedieRegressor(power=power, link="log", alpha=1e-3, max_iter=1000)
-    if isinstance(model, ensemble.HistGradientBoostingRegressor):
+    if is_boosted:
         return model.set_params(loss="gamma" if power >= 2 else "poisson")
     if isinstance(model, ensemble.RandomForestRegressor):
         return model.set_params(criterion="poisson", min_samples_leaf=10)

@@ -167,9 +167,8 @@ def _calibrate(members: list[Any], parts: list[Component], outputs: Sequence[Arr
         else:
             shares = np.zeros_like(total)
             places = class_positions(np.asarray(part.model.classes_), np.sort(member.classes))
-            for place, column, calibrator in zip(
-                places, scores.T, member.calibrators, strict=False
-            ):
+            by_class = zip(places, scores.T, member.calibrators, strict=False)
+            for place, column, calibrator in by_class:
                 shares[:, place] = calibrator.predict(column)
             total += _shares_of_total(shares, 1 / n_classes)
     return np.asarray(np.minimum(total / len(members), 1))
@@ -190,9 +189,8 @@ def _thresholded(model: Any, scale: Scale) -> Combination:
         label = model.pos_label
     positive = 1 if label is None else list(model.classes_).index(label)
     is_positive = np.arange(2) == positive
-    return Combination(
-        [Component(inner, read)], lambda outputs: np.where(is_positive, outputs[0], threshold)
-    )
+    parts = [Component(inner, read)]
+    return Combination(parts, lambda outputs: np.where(is_positive, outputs[0], threshold))
 
 
 def _voting(model: Any, scale: Scale) -> Combination:
@@ -228,13 +226,10 @@ def _stack(final: Any, parts: list[Component], scale: Scale, outputs: Sequence[A
     if scale == "probability":
         return np.asarray(final.predict_proba(inputs), dtype=np.float64)
     if scale == "margin":
-        return _both_margins(final.decision_function(inputs).reshape(len(inputs), -1))
+        margins = final.decision_function(inputs).reshape(len(inputs), -1)
+        return np.hstack([-margins, margins]) if margins.shape[1] == 1 else np.asarray(margins)
     predicted = final.predict(inputs).reshape(len(inputs), -1)
     return np.asarray(predicted == final.classes_ if scale == "label" else predicted, np.float64)
-
-
-def _both_margins(margins: Array) -> Array:
-    return np.hstack([-margins, margins]) if margins.shape[1] == 1 else margins
 
 
 def _bagging(model: Any, scale: Scale) -> Combination:

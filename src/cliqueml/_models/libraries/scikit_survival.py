@@ -35,11 +35,8 @@ class _Objectives(jobs.Objectives):
 
 class _Survival(jobs.Survival):
     def _is_cox(self, model: Any) -> bool:
-        return (
-            LIBRARY.defines(model)
-            and name_of(model) in _COX
-            and getattr(model, "loss", "coxph") == "coxph"
-        )
+        is_known = LIBRARY.defines(model) and name_of(model) in _COX
+        return is_known and getattr(model, "loss", "coxph") == "coxph"
 
     def gives_curves(self, model: Any) -> bool:
         if LIBRARY.defines(model) and name_of(model) in _COX:
