@@ -129,8 +129,8 @@ def strict_pipeline():
         (strict_pipeline, {"count": None}, "'count' is missing.*imputer"),
         (
             lambda: needs("xgboost").XGBRegressor(n_estimators=5, enable_categorical=True),
-            {"grade": "q"},
-            "'grade' is 'q'",
+            {"grade": "zz"},
+            "'grade' is 'zz'",
         ),
     ],
 )

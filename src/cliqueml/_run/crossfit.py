@@ -64,7 +64,11 @@ class FitPlan:
 
     @property
     def inner(self) -> Any:
-        return self.estimator.estimator if is_search(self.estimator) else self.estimator
+        return _inner(self.estimator)
+
+
+def _inner(estimator: Any) -> Any:
+    return estimator.estimator if is_search(estimator) else estimator
 
 
 def plan_fit(
@@ -84,63 +88,82 @@ def plan_fit(
             "y is None, but cross-validation needs a target. To explain unlabelled rows with a "
             "trained model, use explain_fitted."
         )
-    table = data.table
     stated = stated_task(task)
     repeats = check_integer("repeats", repeats, 1)
     if isinstance(estimator, str):
-        estimator = Preset(
-            check_choice("estimator", estimator, PRESETS, "a scikit-learn estimator"), {}
-        )
+        name = check_choice("estimator", estimator, PRESETS, "a scikit-learn estimator")
+        estimator = Preset(name, {})
+
     preset = estimator if isinstance(estimator, Preset) else None
-    if preset and data.offset is not None and not stated and loss in _OF_ANY_TASK:
-        stated = REGRESSION  # No preset's classifier takes an offset.
-    if not preset:
+    if preset:
+        estimator, target, task_inferred = _from_preset(preset, data, data.y, stated, loss)
+    else:
         check_estimator(estimator)
-    target = _target(estimator, data, data.y, stated, loss)
-    if preset:
-        if data.offset is not None and loss_name(loss) in (None, "auto", "objective"):
-            raise ValueError(
-                f"offset is added on the link scale, which a preset takes from the loss. {NEEDS_LOSS}"
-            )
-        estimator = make_preset(preset, target.task, target.n_outputs, table, loss)
-    inner = estimator.estimator if is_search(estimator) else estimator
+        target = _target(estimator, data, data.y, stated, loss)
+        task_inferred = False
+    inner = _inner(estimator)
     name = preset.name if preset else type(final_step(inner)[1]).__name__
-    check_suits_data(inner, len(table.names), target.classes)
+    check_suits_data(inner, len(data.table.names), target.classes)
+
     labels = _labels(inner, data, data.y, target, coarse=preset is not None and name == "forest")
-    fitted_labels = labels
-    weights = data.weights
-    own: dict[str, Array] = {}
-    if data.offset is not None:
-        link = link_of(inner, target.task, target.n_outputs, loss)
-        weights, fit_params = take_weights(fit_params, estimator, data)
-        fitted_labels, weights, own = offset_in_fit(estimator, link, data.offset, labels, weights)
-    if preset:
-        scale_penalty(estimator, preset, fitted_labels, weights)
-    arguments = fit_arguments(estimator, fit_params, weights, data.groups, own)
+    training = _training(estimator, preset, data, labels, target, fit_params, loss)
     target = target.for_quantiles(several_quantiles(inner, loss))
+
     out_of_bag = isinstance(cv, str) and cv == "oob"
     if out_of_bag:
         check_out_of_bag(inner, data.groups is not None)
-        splits = [[(np.arange(table.n_rows),) * 2]] * repeats
+        splits = [[(np.arange(data.table.n_rows),) * 2]] * repeats
     else:
         by_event = target.task is SURVIVAL and "Stratified" in type(cv).__name__
         strata = labels["event"] if by_event else labels
-        splits = make_splits(
-            cv, table, target, strata, data.groups, resources.seeds("folds", repeats)
-        )
+        seeds = resources.seeds("folds", repeats)
+        splits = make_splits(cv, data.table, target, strata, data.groups, seeds)
     if target.task is SURVIVAL:
         check_trainable(estimator, target.values, [train for one in splits for train, _ in one])
-    settings: FitSettings = {
-        "model": name,
-        "task_inferred": preset is not None
-        and not (stated or task_of_loss(loss) or target.horizon),
-        "cv": "oob" if out_of_bag else int(cv) if isinstance(cv, int | np.integer) else _name(cv),
-        "repeats": repeats,
-    }
+
+    settings = FitSettings(model=name, task_inferred=task_inferred, cv=_name(cv), repeats=repeats)
     if preset and preset.params:
         settings["params"] = {key: _plain(value) for key, value in preset.params.items()}
-    training = Training(table, fitted_labels, target.task, arguments)
     return FitPlan(data, estimator, training, target, splits, out_of_bag, settings)
+
+
+def _from_preset(
+    preset: Preset, data: Dataset, y: Labels, stated: Task | None, loss: LossLike
+) -> tuple[Any, Target, bool]:
+    """Give the preset's model, the target, and whether the task was guessed from `y`."""
+    if data.offset is not None and not stated and loss in _OF_ANY_TASK:
+        stated = REGRESSION  # No preset's classifier takes an offset.
+    target = _target(preset, data, y, stated, loss)
+    if data.offset is not None and loss_name(loss) in (None, "auto", "objective"):
+        raise ValueError(
+            f"offset is added on the link scale, which a preset takes from the loss. {NEEDS_LOSS}"
+        )
+    model = make_preset(preset, target.task, target.n_outputs, data.table, loss)
+    return model, target, not (stated or task_of_loss(loss) or target.horizon)
+
+
+def _training(
+    estimator: Any,
+    preset: Preset | None,
+    data: Dataset,
+    labels: Array,
+    target: Target,
+    fit_params: Mapping[str, Any] | None,
+    loss: LossLike,
+) -> Training:
+    """Give what each fit draws on. An offset may change the labels and the weights."""
+    weights = data.weights
+    offset_argument: dict[str, Array] = {}
+    if data.offset is not None:
+        link = link_of(_inner(estimator), target.task, target.n_outputs, loss)
+        weights, fit_params = take_weights(fit_params, estimator, data)
+        labels, weights, offset_argument = offset_in_fit(
+            estimator, link, data.offset, labels, weights
+        )
+    if preset:
+        scale_penalty(estimator, preset, labels, weights)
+    arguments = fit_arguments(estimator, fit_params, weights, data.groups, offset_argument)
+    return Training(data.table, labels, target.task, arguments)
 
 
 def _target(
@@ -152,8 +175,7 @@ def _target(
     if isinstance(estimator, Preset):
         target = make_target(y, stated or task_of_loss(loss) or infer_task(y))
     else:
-        inner = estimator.estimator if is_search(estimator) else estimator
-        target = make_target(y, estimator_task(inner, stated, y.ndim == 2))
+        target = make_target(y, estimator_task(_inner(estimator), stated, y.ndim == 2))
     if target.classes is not None and len(target.classes) < 2:
         raise ValueError(
             f"y has one class, {listing(target.classes)}, in all {len(y):,} rows. "
@@ -179,7 +201,9 @@ def _labels(estimator: Any, data: Dataset, y: Labels, target: Target, coarse: bo
     return labels[:, None] if keeps_column else labels
 
 
-def _name(cv: Any) -> str:
+def _name(cv: Any) -> int | str:
+    if isinstance(cv, str | int | np.integer):
+        return "oob" if isinstance(cv, str) else int(cv)
     return type(cv).__name__ if hasattr(cv, "split") else "given splits"
 
 
