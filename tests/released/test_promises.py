@@ -1,5 +1,6 @@
 """Programs written against a release give the same results, and what it saved still opens."""
 
+import pickle
 import shutil
 from pathlib import Path
 
@@ -68,3 +69,14 @@ def test_a_folder_half_finished_by_the_release_resumes(name):
     assert now.settings["score"] == pytest.approx(before.settings["score"])
     now, before = (pd.read_csv(root / name / "_summary.csv") for root in (folder, SAVED))
     pd.testing.assert_frame_equal(now[list(before)], before)
+
+
+@pytest.mark.parametrize(
+    "path", sorted(SAVED.parent.glob("explainer-*/*.pickle")), ids=lambda path: path.stem
+)
+def test_a_pickled_explainer_of_a_release_gives_what_it_gave(path):
+    if path.stem == "lightgbm":
+        needs("lightgbm")
+    explainer, rows, values, effects = pickle.loads(path.read_bytes())
+    assert_close(explainer.explain(rows, programs.Y).values, np.array(values))
+    assert_close(explainer.effects(rows), np.array(effects))
