@@ -31,7 +31,7 @@ def _fresh_start(tmp_path, monkeypatch):
 
     monkeypatch.chdir(tmp_path)
     # Which code a test runs must not depend on the tests before it.
-    monkeypatch.setattr("cliqueml._engines.trees.allowance._seconds_left", 0.0)
+    monkeypatch.setattr("cliqueml._engines.compiler.FORCED", True)
     Spy.fits.clear()
     Spy.scored.clear()
     if pyplot := sys.modules.get("matplotlib.pyplot"):

@@ -16,7 +16,7 @@ from sklearn.model_selection import train_test_split
 
 import cliqueml as cq
 from benchmarks.measure import data_file, once
-from cliqueml._engines.trees import allowance
+from cliqueml._engines import compiler
 
 FRIEDMAN_MODELS = ("forest", "LightGBM", "XGBoost")
 
@@ -39,8 +39,8 @@ class Case:
 
 
 def use_kernels() -> None:
-    """Skip the NumPy stand-ins with which a process starts. `startup` measures those."""
-    allowance._seconds_left = 0.0
+    """Skip the NumPy stand-ins that a small job gets. `startup` measures those."""
+    compiler.FORCED = True
 
 
 def _case(name: str, model: Any, X: Any, y: Any, held_out: float) -> Case:

@@ -8,6 +8,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import cliqueml as cq
+from cliqueml._engines import compiler
 from cliqueml._models.libraries.catboost_counters import read_counters
 from tests import naive
 from tests.samples import assert_close, donors_for, needs
@@ -111,6 +112,18 @@ def test_other_options_equal_predict(model, options):
     assert_close(fast.values, plain.values)
     if "pairs" in options:
         assert_close(fast.pairs.values, plain.pairs.values)
+
+
+@pytest.mark.parametrize("grid", ["quantile", "permutation"])
+def test_the_stand_in_equals_the_kernel(model, grid, monkeypatch):
+    X, y = shops(40, 1)
+    compiled = cq.explain_fitted(model, X, y, grid=grid)
+    monkeypatch.setattr(compiler, "FORCED", False)
+    monkeypatch.delattr("cliqueml._engines.counters.update.pack")
+    uncompiled = cq.explain_fitted(model, X, y, grid=grid)
+    assert uncompiled.engine == compiled.engine == "trees"
+    assert_close(uncompiled.values, compiled.values)
+    assert_close(uncompiled.effects, compiled.effects)
 
 
 def test_curves_equal_the_model(model):

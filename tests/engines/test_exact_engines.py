@@ -23,9 +23,9 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import SplineTransformer, StandardScaler
 
 import cliqueml as cq
+from cliqueml._engines import compiler
 from cliqueml._engines.exact import known, linear
 from cliqueml._engines.registry import ENGINES
-from cliqueml._engines.trees import allowance
 from tests import naive
 from tests.samples import assert_close, donors_for, encoded, mixed, needs, numbers
 
@@ -143,13 +143,33 @@ def test_each_model_equals_the_twin_for_every_loss(engine, model, task, grid):
 def test_a_rectified_layer_gives_the_same_bits_compiled_or_not(n_units, features, monkeypatch):
     model = network(MLPRegressor, n_units).fit(*numbers("regression", seed=1))
     X, y = numbers("regression", n=70)
-    monkeypatch.setattr(allowance, "is_cached", lambda kernel: False)
     found = []
-    for seconds in (np.inf, 0):
-        monkeypatch.setattr(allowance, "_seconds_left", seconds)
+    for forced in (False, True):
+        monkeypatch.setattr(compiler, "FORCED", forced)
         found.append(cq.explain_fitted(model, X, y, features=features, engine="mlp").values)
     np.testing.assert_array_equal(*found)
     assert_fitted_agree("mlp", model, X, y, features=features)
+
+
+@pytest.mark.parametrize("grid", ["quantile", "permutation"])
+@pytest.mark.parametrize("features", [None, {"a": [0, 1], "b": [1, 2, 3]}], ids=str)
+@pytest.mark.parametrize(
+    ("task", "model"),
+    [
+        ("multi-output", KNeighborsRegressor(3, weights="distance")),
+        ("regression", KNeighborsRegressor(80, weights="distance", p=1)),
+        ("multi-class", KNeighborsClassifier(p=1)),
+    ],
+)
+def test_neighbours_give_the_same_bits_compiled_or_not(task, model, features, grid, monkeypatch):
+    model.fit(*numbers(task, n=80, seed=1))
+    X, y = numbers(task, n=40)
+    options = {"features": features, "grid": grid, "engine": "neighbors"}
+    compiled = cq.explain_fitted(model, X, y, **options)
+    monkeypatch.setattr(compiler, "FORCED", False)
+    uncompiled = cq.explain_fitted(model, X, y, **options)
+    np.testing.assert_array_equal(uncompiled.values, compiled.values)
+    assert_fitted_agree("neighbors", model, X, y, features=features)
 
 
 @pytest.mark.parametrize("name", [name for name in known._LINEAR if hasattr(lm, name)])

@@ -9,7 +9,6 @@ import numpy as np
 import pytest
 
 from cliqueml._engines import compiler
-from cliqueml._engines.trees import allowance
 from cliqueml._engines.trees import walk as kernel
 from cliqueml._engines.trees.nodes import to_keys
 from tests.engines.test_slots import NAN, build, goes_left, plan_for, stumps
@@ -35,9 +34,9 @@ LEAVES = {
 }
 
 
-@pytest.fixture(autouse=True, params=[0.0, np.inf], ids=["compiled", "uncompiled"])
+@pytest.fixture(autouse=True, params=[True, False], ids=["compiled", "uncompiled"])
 def _either_walk(request, monkeypatch, _fresh_start):
-    monkeypatch.setattr(allowance, "_seconds_left", request.param)
+    monkeypatch.setattr(compiler, "FORCED", request.param)
 
 
 def random_tree(rng, leaf, depth):
@@ -81,9 +80,10 @@ def check_walk(trees, layers, rows, votes=NO_VOTES, n_picks=0):
     changes = np.zeros((change_at[-1], nodes.n_outputs, len(rows)))
     keys = to_keys(rows[:, used])
     cover = kernel.Cover(np.zeros(len(trees.column), bool), np.zeros(len(rows)))
+    kernels = compiler.choose(0)
     for one in plan.passes:
         own = np.zeros(changes.shape[1:])
-        kernel.walk(nodes, one, keys, votes, picks, change_at, own, changes.reshape(-1), cover)
+        kernel.walk(nodes, one, keys, votes, picks, change_at, own, changes.ravel(), cover, kernels)
     shifts = changes.cumsum(axis=0)
     assert not shifts[change_at[1:] - 1].any()
     for r, row in enumerate(rows):
@@ -146,6 +146,7 @@ def arguments(n_rows=4):
         "own": np.zeros((1, n_rows)),
         "changes": np.zeros(3 * n_rows),
         "cover": kernel.Cover(np.zeros(3, bool), np.zeros(n_rows)),
+        "kernels": compiler.choose(0),
     }
 
 
@@ -203,20 +204,25 @@ def test_a_pass_without_owners_needs_no_changes():
     assert given["own"].tolist() == [[0, 1, 1, 0]]
 
 
-def test_an_edit_to_a_callee_replaces_the_cached_code(tmp_path):
+def test_an_edit_to_a_callee_or_to_the_compiler_replaces_the_cached_code(tmp_path):
     shutil.copy(compiler.__file__, tmp_path)
-    caller = "from compiler import compiled\nfrom callee import g\n@compiled\ndef f(): return g()"
-    (tmp_path / "caller.py").write_text(caller)
+    folder = tmp_path / "kernels"
+    folder.mkdir()
+    caller = "from compiler import compiled\nfrom .callee import g\n@compiled\ndef f(): return g()"
+    (folder / "caller.py").write_text(caller)
     env = os.environ | {"NUMBA_DISABLE_JIT": "0", "NUMBA_CACHE_DIR": str(tmp_path / "cache")}
 
     def result_and_hits(value):
         callee = f"from compiler import inlined\n@inlined\ndef g(): return {value}"
-        (tmp_path / "callee.py").write_text(callee)
-        code = "from caller import f; print(f(), len(f.stats.cache_hits))"
+        (folder / "callee.py").write_text(callee)
+        code = "from kernels.caller import f; print(f(), len(f.stats.cache_hits))"
         command = [sys.executable, "-B", "-c", code]
         return subprocess.check_output(command, cwd=tmp_path, env=env, text=True).split()
 
     assert result_and_hits(1) == ["1", "0"]
     assert result_and_hits(1) == ["1", "1"]
+    assert result_and_hits(2) == ["2", "0"]
+    with (tmp_path / "compiler.py").open("a") as file:
+        file.write("# An edit.\n")
     assert result_and_hits(2) == ["2", "0"]
     assert sorted(path.suffix for path in tmp_path.rglob("*.nb?")) == [".nbc", ".nbi"]

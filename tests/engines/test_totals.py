@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from cliqueml._engines.trees import totals
+from cliqueml._engines.trees import layout, totals
 
 SIZES = [3, 1, 5]
 N_ROWS = 7
@@ -20,7 +20,7 @@ def walked(seed, n_scores):
         steps.append(np.diff(sums, axis=0, prepend=0, append=0))
         weights.append([*shares, 0])
         features.append((sums * scale, shares))
-    differences = totals.Differences(
+    differences = layout.Differences(
         steps=np.concatenate(steps, dtype=float),
         start=np.cumsum([0, *np.add(SIZES, 1)]),
         weights=np.concatenate(weights),
@@ -48,7 +48,7 @@ def test_quadratic_forms_equal_their_definition(seed, n_scores):
 @pytest.mark.parametrize(("seed", "n_scores"), [(0, 1), (1, 3)])
 def test_listed_changes_rebuild_every_slot(seed, n_scores, room):
     differences, features = walked(seed, n_scores)
-    out = totals.Entries(*np.empty((3, room), np.int64), np.empty(room), np.empty((room, n_scores)))
+    out = layout.Entries(*np.empty((3, room), np.int64), np.empty(room), np.empty((room, n_scores)))
     rebuilt = [np.zeros_like(shifts) for shifts, _ in features]
     first = 0
     while first < len(SIZES):

@@ -1,19 +1,16 @@
 """Lists of rows, sets of bits and the NumPy stand-ins give the same bits, and the twin's values."""
 
-import os
-import subprocess
-import sys
-
 import numpy as np
 import pytest
 from sklearn import ensemble
 
 import cliqueml as cq
-from cliqueml._engines.trees import allowance, bitsets, engine
+from cliqueml._engines import compiler
+from cliqueml._engines.trees import bitsets, engine
 from tests import naive
 from tests.samples import assert_close, numbers
 
-WALKS = {"lists": (0.0, 0), "bits": (0.0, 10**6), "numpy": (np.inf, 0)}
+WALKS = {"lists": (True, 0), "bits": (True, 10**6), "numpy": (False, 0)}
 OPTIONS = {
     "plain": {"pairs": 3},
     "listed changes": {"loss": "absolute_error"},
@@ -26,8 +23,8 @@ OPTIONS = {
 
 def by_each_walk(monkeypatch, explain):
     monkeypatch.setattr(engine, "_CHUNK_BYTES", 50_000)
-    for seconds, small_tree in WALKS.values():
-        monkeypatch.setattr(allowance, "_seconds_left", seconds)
+    for forced, small_tree in WALKS.values():
+        monkeypatch.setattr(compiler, "FORCED", forced)
         monkeypatch.setattr(engine, "_SMALL_TREE", small_tree)
         yield explain()
 
@@ -77,20 +74,3 @@ def test_each_walk_equals_the_twin(task, monkeypatch):
         assert found.engine == "trees"
         assert_close(found.values, expected)
     assert routed
-
-
-def test_enough_work_changes_over_to_the_kernels(monkeypatch):
-    X, y = numbers("regression", 70, 2, True)
-    monkeypatch.setattr(allowance, "_seconds_left", 1e-4)
-    monkeypatch.setattr(allowance, "is_cached", lambda kernel: False)
-    assert not bitsets.is_ready()
-    cq.explain_fitted(forest("regression").fit(X, y), X, y)
-    assert bitsets.is_ready()
-
-
-def test_the_first_example_compiles_nothing(tmp_path):
-    env = os.environ | {"NUMBA_CACHE_DIR": str(tmp_path / "cache"), "NUMBA_DISABLE_JIT": "0"}
-    command = [sys.executable, "-m", "cliqueml", "explain", "--example", "and_gate"]
-    subprocess.run(command, env=env, check=True, capture_output=True)
-    assert not list(tmp_path.rglob("*.nbi"))
-    assert cq.load(tmp_path / "cliqueml-results" / "explanation.clique").engine == "trees"

@@ -20,8 +20,8 @@ from tests.samples import Spy, numbered, numbers
 JOB = """
 import numpy as np, cliqueml as cq
 from sklearn.ensemble import RandomForestRegressor
-from cliqueml._engines.trees import allowance
-allowance._seconds_left = 0  # Use the compiled kernels.
+from cliqueml._engines import compiler
+compiler.FORCED = True  # Use the compiled kernels.
 X, y = cq.datasets.interaction(100)
 def job():
     return cq.explain(RandomForestRegressor(5), X, y, engine="trees", n_jobs=2).values

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
-from typing import Protocol
+from typing import Any, Protocol
 
 from cliqueml._data.table import Table
 from cliqueml._messages import Unsupported, first_line
@@ -22,7 +22,7 @@ class Setup:
 
     `where` names the model in errors. The few `carriers` lend their other columns while the grids
     are encoded. With `exact_zeros`, the loss may tell a probability of 0 from nearly 0, as the log
-    loss does. `n_rows` is the size of the whole job over all its models, and infinite for a service.
+    loss does. `n_rows` is the size of the job over all `n_models`, and infinite for a service.
     """
 
     predictor: Predictor
@@ -34,6 +34,12 @@ class Setup:
     task_bytes: int
     exact_zeros: bool
     n_rows: float
+    n_models: int = 1
+
+    @property
+    def n_slots(self) -> int:
+        """Count the values that a row takes, over all features."""
+        return sum(self.replacement.per_row or len(grid.weights) for grid in self.replacement.grids)
 
 
 @dataclass(frozen=True)
@@ -67,6 +73,18 @@ class Engine(Protocol):
 
     def digest(self) -> str | None:
         """Identify the model by its parameters, if the engine has read them."""
+
+
+@dataclass(frozen=True)
+class EngineKind:
+    """`check` raises `Unsupported` for what can be seen in a model even before it is fitted.
+
+    Unless it `calls_model` for every output, an engine's answers must pass the run-time check.
+    """
+
+    build: Callable[[Setup], Engine]
+    check: Callable[[Any], object] = lambda model: None
+    calls_model: bool = False
 
 
 @contextmanager

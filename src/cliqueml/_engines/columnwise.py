@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 from sklearn import compose, feature_selection, impute, pipeline, preprocessing
 
+from cliqueml._data.table import Table
 from cliqueml._messages import Unsupported
 from cliqueml._method.grids import Grid
 from cliqueml._models.encoder import TableEncoder
@@ -126,6 +127,25 @@ def check_step(step: Any) -> None:
 def trace(step: Any, inputs: Array) -> Array:
     """Give the source of each output column, from the source of each input column."""
     return _rule(step)(step, inputs)
+
+
+def trace_steps(steps: list[Any], n_columns: int) -> Array:
+    """Give the column of X behind each column that the last step puts out."""
+    sources = np.arange(n_columns)
+    for step in steps:
+        sources = trace(step, sources)
+    return sources
+
+
+def own_batch(table: Table, steps: list[Any]) -> Any:
+    """Give the rows as they are. A step may work in place, so it gets a copy."""
+    return table.batch(np.arange(table.n_rows), {}) if steps else table.native
+
+
+def grid_batch(carriers: Table, grids: list[Grid], slots: Array) -> Any:
+    """Build rows in which all features of a layer take these slots at once."""
+    swaps = {j: s for grid in grids for j, s in grid.swaps(slots % len(grid.weights)).items()}
+    return carriers.batch(slots % carriers.n_rows, swaps)
 
 
 def layers_of(grids: list[Grid]) -> list[list[int]]:

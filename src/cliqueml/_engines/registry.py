@@ -1,36 +1,54 @@
 """The engines, fastest first. Each passes a model that it cannot run on to the next."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from functools import partial
+from traceback import walk_tb
 from typing import Any
 
-from cliqueml._engines import composite, exact, trees
-from cliqueml._engines.base import Engine, Setup
+from cliqueml._engines import exact, trees
+from cliqueml._engines.base import Engine, EngineKind, Setup
+from cliqueml._engines.composite import engine as composite
+from cliqueml._engines.exact.known import take_apart
 from cliqueml._engines.predict import PredictEngine
 from cliqueml._messages import Mismatch, OtherKind, Unsupported
+from cliqueml._models import libraries
+from cliqueml._models.nesting import name_of, package_of
+
+#: An attribute that an object of one of these packages lacks is a fault in our own code.
+_NOT_MODELS = ("builtins", "cliqueml", "numpy", "pandas", "scipy")
 
 
-@dataclass(frozen=True)
-class EngineKind:
-    """`check` raises `Unsupported` for what can be seen in a model even before it is fitted.
+@contextmanager
+def _library_may_differ() -> Iterator[None]:
+    """Readers use private attributes and dump formats, which a library's next release may change."""
+    try:
+        yield
+    except AttributeError as error:
+        if package_of(error.obj) in _NOT_MODELS:
+            raise
+        raise Unsupported(f"this {name_of(error.obj)} has no attribute {error.name!r}") from error
+    except KeyError as error:
+        *_, (frame, _) = walk_tb(error.__traceback__)
+        if not frame.f_globals["__name__"].startswith(libraries.__name__):
+            raise
+        raise Unsupported(f"its library's description of it has no field {error}") from error
 
-    Unless it `calls_model` for every output, an engine's answers must pass the run-time check.
-    """
 
-    build: Callable[[Setup], Engine]
-    check: Callable[[Any], None] = lambda model: None
-    calls_model: bool = False
+def _reader(build: Callable[[Setup], Engine], check: Callable[[Any], object]) -> EngineKind:
+    guarded = _library_may_differ()
+    return EngineKind(guarded(build), guarded(check))
 
 
 ENGINES: dict[str, EngineKind] = {
-    "trees": EngineKind(trees.build, trees.check),
+    "trees": _reader(trees.build, trees.check),
     **{
-        name: EngineKind(partial(exact.build, name), partial(exact.check, name))
+        name: _reader(partial(exact.build, name), partial(take_apart, name))
         for name in exact.FAMILIES
     },
-    "composite": EngineKind(
-        lambda setup: composite.build(setup, ENGINES), lambda model: composite.check(model, ENGINES)
+    "composite": _reader(
+        lambda setup: composite.CompositeEngine(setup, ENGINES),
+        lambda model: composite.check(model, ENGINES),
     ),
     "predict": EngineKind(PredictEngine, calls_model=True),
 }

@@ -8,9 +8,13 @@ import numpy as np
 from cliqueml._data.table import Swaps
 from cliqueml._engines.base import Block, Setup, model_may_refuse
 from cliqueml._engines.predict import batch_rows
+from cliqueml._messages import Unsupported
+from cliqueml._method import links
+from cliqueml._method.grids import Grid
 from cliqueml._method.reducers import Changes
 from cliqueml._method.replacements import Replacement
 from cliqueml._models.calling.predictor import Predictor
+from cliqueml._models.calling.survival import SurvivalPredictor
 from cliqueml._typing import Array, Scale
 
 
@@ -80,21 +84,37 @@ def near_ties(predictor: Predictor, scores: Array, tolerance: float) -> Array:
     return np.asarray((scores >= scores.max(axis=1, keepdims=True) - tolerance).sum(axis=1) > 1)
 
 
-def laid_out(
-    predictor: Predictor, scores: Array, scale: Scale, with_labels: bool, tolerance: float
-) -> tuple[Array, Array | None, Array]:
+def link_to(
+    scale: Scale, predictor: Predictor, link: links.Link, n_scores: int, average: bool
+) -> links.Link:
+    """Give the link to the predictor's own outputs on this scale."""
+    is_binary = predictor.classes is not None and n_scores == 1
+    if scale == "margin" and not average:
+        return links.TWO_MARGINS if is_binary else links.IDENTITY
+    if scale in ("margin", "label") or link is links.SIGN:
+        raise Unsupported("its outputs are labels, as with a hinge objective")
+    if isinstance(predictor, SurvivalPredictor) and predictor.curves_of is not None:
+        return link.followed_by(predictor.curves_of)
+    if predictor.own_classes is not None and len(predictor.own_classes) == 1:
+        return links.CERTAIN
+    return link.with_first_class() if is_binary else link
+
+
+def laid_out(setup: Setup, scores: Array, tolerance: float) -> tuple[Array, Array | None, Array]:
     """Give the outputs, any decision, and a mask of the rows that only the model can settle."""
-    if scale == "margin":
+    predictor = setup.predictor
+    if setup.scale == "margin":
         outputs = predictor.align_margins(scores, len(scores))
     else:
         outputs = predictor.align(scores, as_labels=False)
-    if not with_labels:
+    if not setup.with_labels:
         return outputs, None, np.zeros(len(scores), dtype=bool)
     return outputs, predictor.align(scores, as_labels=True), near_ties(predictor, scores, tolerance)
 
 
-def settle(setup: Setup, block: Block, changes: Changes, entries: Array) -> None:
-    """Overwrite these entries with the model's own answers."""
+def settle(setup: Setup, block: Block, changes: Changes, unsure: Array) -> None:
+    """Overwrite the `unsure` entries with the model's own answers."""
+    entries = np.flatnonzero(unsure)
     entries = entries[np.argsort(changes.cells[entries], kind="stable")]
     predictor = setup.predictor
     step = batch_rows(block.table, predictor, setup.task_bytes)
@@ -121,16 +141,25 @@ def settle(setup: Setup, block: Block, changes: Changes, entries: Array) -> None
 
 
 def settle_rows(
-    setup: Setup, block: Block, rows: Array, prediction: Array, decision: Array | None
+    setup: Setup,
+    block: Block,
+    rows: Array,
+    unsure: Array,
+    outputs: Array,
+    decision: Array | None,
+    replaced: tuple[Grid, Array] | None = None,
 ) -> None:
-    """Overwrite these rows' own outputs with the model's."""
-    if not len(rows):
-        return
-    build = partial(block.table.batch, rows, {})
-    respond = setup.predictor.respond
-    with model_may_refuse(Exception):
-        prediction[rows], decided = respond(
-            build, block.rows[rows], setup.scale, decision is not None
-        )
-    if decision is not None:
-        decision[rows] = decided
+    """Overwrite the `unsure` of these rows with the model's own. `replaced` is a grid and slots."""
+    entries = np.flatnonzero(unsure)
+    step = batch_rows(setup.carriers, setup.predictor, setup.task_bytes) if len(entries) else 1
+    for first in range(0, len(entries), step):
+        at = entries[first : first + step]
+        swaps = {} if replaced is None else replaced[0].swaps(replaced[1][at])
+        build = partial(block.table.batch, rows[at], swaps)
+        with model_may_refuse(Exception):
+            found, chosen = setup.predictor.respond(
+                build, block.rows[rows[at]], setup.scale, decision is not None
+            )
+        outputs[at] = found[:, -outputs.shape[1] :]
+        if decision is not None:
+            decision[at] = chosen

@@ -1,12 +1,12 @@
 """Evaluate a block of rows by combining what the engines of a wrapper's parts give."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from cliqueml._engines.base import Block, Engine, Setup, model_may_refuse
+from cliqueml._engines.base import Block, Engine, EngineKind, Setup, model_may_refuse
 from cliqueml._engines.composite.merge import list_outputs, merge
 from cliqueml._engines.predict import PredictEngine
 from cliqueml._engines.runs import Lines, Runs, near_ties, settle, settle_rows
@@ -25,17 +25,36 @@ _NO_FAST_PART = "none of its parts has a faster engine than predict"
 _Answers = tuple[Array, Array | None, Array]
 
 
-def check_parts(model: Any, is_fast: Callable[[Any], bool]) -> None:
+def check(model: Any, kinds: Mapping[str, EngineKind]) -> None:
+    """Refuse a model, fitted or not, unless it is a known wrapper of something fast."""
     check_unpatched(model)
     steps, final = unwrap(model)
     check_wrapper(final)
     parts = [Component(part, "prediction").behind(steps) for part in declared_parts(final)]
-    if parts and not any(map(is_fast, parts)):
+    if parts and not any(_accepts(kind, part) for part in parts for kind in kinds.values()):
         raise Unsupported(_NO_FAST_PART)
 
 
+def _accepts(kind: EngineKind, model: Any) -> bool:
+    try:
+        kind.check(model)
+    except Unsupported:
+        return False
+    return not kind.calls_model
+
+
+def _first_engine(setup: Setup, kinds: Mapping[str, EngineKind]) -> Engine:
+    for kind in kinds.values():
+        try:
+            kind.check(setup.predictor.model)
+            return kind.build(setup)
+        except Unsupported:
+            continue
+    raise Unsupported("no engine can run one of its parts")
+
+
 class CompositeEngine:
-    def __init__(self, setup: Setup, engine_for: Callable[[Setup], Engine]) -> None:
+    def __init__(self, setup: Setup, kinds: Mapping[str, EngineKind]) -> None:
         self.setup = setup
         self.predictor = setup.predictor
         self.combination = read_combination(self.predictor, setup.scale)
@@ -48,14 +67,13 @@ class CompositeEngine:
         wanted = [*self.combination.parts, *(self.labels.parts if self.labels else [])]
         self.parts = list({_key(part): part for part in wanted}.values())
         setups = [self._setup_of(part) for part in self.parts]
-        self.engines = [engine_for(one) for one in setups]
+        self.engines = [_first_engine(one, kinds) for one in setups]
         if all(isinstance(engine, PredictEngine) for engine in self.engines):
             raise Unsupported(_NO_FAST_PART)
         large = np.full((1, 1), 2.0**64)  # Beside it, only relative rounding counts.
         relative = [engine.rounding(large) / large.item() for engine in self.engines]
         self.tolerance = max(_LEAST_TOLERANCE, *relative)
-        per_row = setup.replacement.per_row
-        n_slots = sum(per_row or len(grid.weights) for grid in setup.replacement.grids)
+        n_slots = setup.n_slots
         # A task keeps its combined runs, and the parts' runs for only some of its rows at a time.
         self.run_bytes = 96 + sum(56 + 24 * one.predictor.n_outputs for one in setups)
         self.first_rows = max(1, setup.task_bytes // (2 * n_slots * self.run_bytes))
@@ -70,7 +88,9 @@ class CompositeEngine:
         elif scale == "label" and hasattr(part.model, "decision_function"):
             is_by_pairs = getattr(unwrap(part.model)[1], "decision_function_shape", "") == "ovo"
             scale = "label" if is_by_pairs else "margin"
-        return replace(self.setup, predictor=predictor, scale=scale, with_labels=part.scale == "label")
+        return replace(
+            self.setup, predictor=predictor, scale=scale, with_labels=part.scale == "label"
+        )
 
     def rows_per_task(self, n_rows: int, n_workers: int) -> int:
         wanted = min(engine.rows_per_task(n_rows, n_workers) for engine in self.engines)
@@ -87,9 +107,10 @@ class CompositeEngine:
         pieces = zip(*self._pieces(block), strict=True)
         own, rarity, runs, changed = (list(piece) for piece in pieces)
         prediction, decision, unsure = _stacked(own)
-        settle_rows(self.setup, block, np.flatnonzero(unsure), prediction, decision)
+        everyone = np.arange(len(block.rows))
+        settle_rows(self.setup, block, everyone, unsure, prediction, decision)
         if decision is None and self.predictor.decides:
-            batch = block.table.batch(np.arange(len(block.rows)), {})
+            batch = block.table.batch(everyone, {})
             with model_may_refuse(Exception):
                 decision = self.predictor.predict(batch, block.rows, as_labels=True)
         listed = []
@@ -97,7 +118,7 @@ class CompositeEngine:
             outputs, decided, unsure = _stacked(changed)
             lines = Lines(self.setup.replacement, block)
             listed.append(lines.changes(Runs(*np.hstack(runs)), outputs, decided))
-            settle(self.setup, block, listed[0], np.flatnonzero(unsure))
+            settle(self.setup, block, listed[0], unsure)
         yield Outputs(slice(None), prediction, iter(listed), None, decision, np.concatenate(rarity))
 
     def _pieces(self, block: Block) -> Iterator[tuple[Any, ...]]:

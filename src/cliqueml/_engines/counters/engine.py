@@ -10,10 +10,11 @@ import scipy.sparse
 
 from cliqueml._data.inputs import as_table
 from cliqueml._engines.base import Block, Setup, model_may_refuse
-from cliqueml._engines.columnwise import layers_of, trace
+from cliqueml._engines.columnwise import grid_batch, layers_of, trace_steps
+from cliqueml._engines.compiler import choose
 from cliqueml._engines.counters import update
-from cliqueml._engines.runs import laid_out, settle, settle_rows
-from cliqueml._engines.trees.model import link_to
+from cliqueml._engines.predict import PredictEngine
+from cliqueml._engines.runs import laid_out, link_to, settle, settle_rows
 from cliqueml._messages import Unsupported
 from cliqueml._method.reducers import Changes, Outputs
 from cliqueml._models.libraries.catboost import output_link
@@ -26,42 +27,43 @@ _TOLERANCE = 1e-9
 _NOISE = 1e-12
 #: More rows spread the cost of fetching each lookup table; fewer keep the bits in cache.
 _WALK_ROWS = 1000
+#: About what CatBoost's predict takes for one row: for each column, and for each tree.
+_SECONDS_A_COLUMN = 1e-7
+_SECONDS_A_TREE = 1e-8
 
 
 class CounterEngine:
+    """For a job too small to wait for the kernel, the model's own predict is the `stand_in`."""
+
     def __init__(self, setup: Setup) -> None:
         self.setup = setup
         self.predictor = setup.predictor
-        if setup.scale == "margin" and setup.with_labels:
-            raise Unsupported("the model has no probabilities to take its labels from")
         self.steps, final = unwrap(self.predictor.model)
         link = output_link(final)
         model = read_counters(final)
         self.link = link_to(setup.scale, self.predictor, link, len(model.base), average=False)
         self.base = model.base
         self.nan_is_high = model.nan_is_high
-        self.packed = update.pack(model)
+        cuts = np.array([cut for _, cut in model.tests], np.float64)
+        self._digest = hashlib.sha256(model.leaves.T.tobytes() + cuts.tobytes()).hexdigest()
         self.noise = _NOISE * np.abs(model.leaves).max()
         self.hashes: dict[str, int] = {}
-        sources = np.arange(len(setup.carriers.names))
-        for step in self.steps:
-            sources = trace(step, sources)
+        sources = trace_steps(self.steps, len(setup.carriers.names))
         if len(sources) != len(model.is_level):
             raise Unsupported(f"the trees take {len(model.is_level)} columns, not {len(sources)}")
+        seconds = len(sources) * _SECONDS_A_COLUMN + len(model.trees) * _SECONDS_A_TREE
+        is_compiled = choose(setup.n_rows * setup.n_slots * seconds).has(update.refresh)
+        self.stand_in = None if is_compiled else PredictEngine(setup)
+        if not is_compiled:
+            return
+        self.packed = update.pack(model)
         grids = setup.replacement.grids
         self.owned = [np.flatnonzero(np.isin(sources, grid.feature.columns)) for grid in grids]
-        self.values: dict[int, Array] = {}
+        self.values: dict[int, Array] = {}  # Each feature's grid, as (owned columns, slots).
         for layer in layers_of(grids):
-            self.values.update(zip(layer, self._encode_grids(layer), strict=True))
-
-    def _encode_grids(self, layer: list[int]) -> list[Array]:
-        """Give ``(columns, slots)`` for each of some features that share no column."""
-        grids = [self.setup.replacement.grids[f] for f in layer]
-        carriers = self.setup.carriers
-        slots = np.arange(max(len(grid.weights) for grid in grids))
-        swaps = {j: s for grid in grids for j, s in grid.swaps(slots % len(grid.weights)).items()}
-        encoded = self._encode(carriers.batch(slots % carriers.n_rows, swaps))
-        return [encoded[self.owned[f]] for f in layer]
+            slots = np.arange(max(len(grids[f].weights) for f in layer))
+            encoded = self._encode(grid_batch(setup.carriers, [grids[f] for f in layer], slots))
+            self.values.update({f: encoded[self.owned[f]] for f in layer})
 
     def _encode(self, batch: Any) -> Array:
         """Give ``(columns, rows)``: numbers as CatBoost rounds them, and levels as their hashes."""
@@ -96,9 +98,12 @@ class CounterEngine:
         return _TOLERANCE * float(max(np.abs(outputs).max(), np.abs(start).max()))
 
     def digest(self) -> str:
-        return hashlib.sha256(self.packed.leaves.tobytes() + self.packed.cut.tobytes()).hexdigest()
+        return self._digest
 
     def evaluate(self, block: Block) -> Iterator[Outputs]:
+        if self.stand_in is not None:
+            yield from self.stand_in.evaluate(block)
+            return
         everyone = np.arange(len(block.rows))
         columns = self._encode(block.table.batch(everyone, {}))
         replacement = self.setup.replacement
@@ -107,15 +112,16 @@ class CounterEngine:
         row_bytes += n_slots * (64 + 48 * self.predictor.n_outputs)
         step = int(np.clip(self.setup.task_bytes // (2 * row_bytes), 1, _WALK_ROWS))
         for rows in np.array_split(everyone, -(-len(everyone) // step)):
-            part = block.take(rows)
             own = update.own_state(self.packed, columns[:, rows])
-            prediction, decision, tied = self._outputs(self.base + own.scores.T)
-            settle_rows(self.setup, part, tied, prediction, decision)
-            yield Outputs(rows, prediction, self._changes(part, own), decision=decision)
+            raw = self.base + own.scores.T
+            prediction, decision, tied = laid_out(self.setup, self.link(raw), _TOLERANCE)
+            settle_rows(self.setup, block, rows, tied, prediction, decision)
+            yield Outputs(
+                rows, prediction, self._changes(block.take(rows), own, raw), None, decision
+            )
 
-    def _changes(self, block: Block, own: update.State) -> Iterator[Changes]:
+    def _changes(self, block: Block, own: update.State, raw: Array) -> Iterator[Changes]:
         n_rows = len(block.rows)
-        raw = self.base + own.scores.T
         for f, owned in enumerate(self.owned):
             values = self.values[f]
             slots, weights = self.setup.replacement.choose(f, block.draws)
@@ -124,16 +130,10 @@ class CounterEngine:
             shifts = update.shifts(self.packed, own, owned, values[:, slots].transpose(2, 0, 1))
             places, rows = np.nonzero((np.abs(shifts) > self.noise).any(axis=1))
             if len(rows):
-                outputs, decision, tied = self._outputs(raw[rows] + shifts[places, :, rows])
+                scores = self.link(raw[rows] + shifts[places, :, rows])
+                outputs, decision, tied = laid_out(self.setup, scores, _TOLERANCE)
                 first = np.broadcast_to(slots, (n_rows, len(weights)))[rows, places]
                 runs = (first, first + 1, weights[places])
                 changes = Changes(slice(f, f + 1), rows, rows, *runs, outputs, decision)
                 settle(self.setup, block, changes, tied)
                 yield changes
-
-    def _outputs(self, raw: Array) -> tuple[Array, Array | None, Array]:
-        """Give the outputs, any decision, and the positions whose label the model must settle."""
-        outputs, decision, tied = laid_out(
-            self.predictor, self.link(raw), self.setup.scale, self.setup.with_labels, _TOLERANCE
-        )
-        return outputs, decision, np.flatnonzero(tied)

@@ -123,7 +123,7 @@ def own_state(model: Packed, columns: Array) -> State:
         np.zeros((len(model.leaf_at) - 1, n_rows), np.uint16),
         np.repeat(model.leaves[:, model.leaf_at[:-1]].sum(axis=1)[:, None], n_rows, axis=1),
     )
-    _update(model, state, np.ones(len(columns), dtype=np.bool_))
+    refresh(model, state, np.ones(len(columns), dtype=np.bool_))
     return state
 
 
@@ -134,13 +134,13 @@ def shifts(model: Packed, own: State, changed: Array, values: Array) -> Array:
     out = np.empty((len(values), *own.scores.shape))
     for slot, value in enumerate(values):
         state.columns[changed] = value
-        _update(model, state, is_changed)
+        refresh(model, state, is_changed)
         out[slot] = state.scores
     return out
 
 
 @compiled
-def _update(model: Packed, state: State, is_changed: Array) -> None:
+def refresh(model: Packed, state: State, is_changed: Array) -> None:
     """Bring the bits, the leaves and the scores in line with the changed columns."""
     n_rows = state.bits.shape[1]
     flipped = np.zeros(len(state.bits), np.bool_)

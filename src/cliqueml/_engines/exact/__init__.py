@@ -1,18 +1,11 @@
 """Engines for models in which a changed feature changes one term of a sum."""
 
 from importlib import import_module
-from typing import Any
 
 from cliqueml._engines.base import Engine, Setup
 
 #: Each is the name of an engine, and of the module here that reads its models.
 FAMILIES = ("linear", "kernel", "mlp", "neighbors")
-
-
-def check(family: str, model: Any) -> None:
-    from cliqueml._engines.exact.known import take_apart
-
-    take_apart(family, model)
 
 
 def build(family: str, setup: Setup) -> Engine:

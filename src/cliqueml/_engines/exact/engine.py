@@ -7,13 +7,12 @@ from typing import Any
 
 import numpy as np
 
-from cliqueml._data.table import Swaps
-from cliqueml._engines.base import Block, Setup, model_may_refuse
+from cliqueml._engines.base import Block, Setup
 from cliqueml._engines.exact.formula import Formula, Limits, Move, Scores, dense
 from cliqueml._engines.exact.inputs import Inputs
 from cliqueml._engines.exact.known import take_apart
 from cliqueml._engines.exact.linear import ClosedForm, Linear
-from cliqueml._engines.predict import batch_rows
+from cliqueml._engines.runs import settle_rows
 from cliqueml._messages import Unsupported
 from cliqueml._method import links
 from cliqueml._method.reducers import Changes, Outputs, Quadratic
@@ -45,20 +44,19 @@ class ExactEngine:
         self.predictor = setup.predictor
         self.replacement = setup.replacement
         self.scale = setup.scale
-        self.with_labels = setup.with_labels
+        self.setup = setup
         parts = take_apart(family, self.predictor.model)
         if self.predictor.own_classes is not None and len(self.predictor.own_classes) < 2:
             raise Unsupported("the model saw only one class")
         self.inputs = Inputs(parts.steps, setup)
-        with model_may_refuse(AttributeError):
-            self.formula = read(parts.final, Limits(setup.task_bytes, self.inputs.precision))
+        limits = Limits(setup.task_bytes, self.inputs.precision, setup.n_rows * setup.n_slots)
+        self.formula = read(parts.final, limits)
         self.grids = self.inputs.encode_grids(setup, self.formula.used)
         self.tolerance = max(_TOLERANCE, _PILED * self.inputs.precision)
         self.noise = 8 * self.inputs.precision * self.formula.bulk
         self.link = self._link(parts.scaler)
         self.spread = self._spread()
         self.closed_form = self._closed_form()
-        self.batch_rows = batch_rows(setup.carriers, self.predictor, setup.task_bytes)
         self._share_memory(setup)
 
     def _link(self, scaler: Any) -> links.Link:
@@ -121,14 +119,14 @@ class ExactEngine:
     def evaluate(self, block: Block) -> Iterator[Outputs]:
         encoded = self.inputs.encode(block.table)
         n_rows = len(block.rows)
-        can_sum = self.predictor.is_aligned and not self.with_labels and self.scale != "label"
+        can_sum = self.predictor.is_aligned and not self.setup.with_labels and self.scale != "label"
         for rows in np.array_split(np.arange(n_rows), -(-n_rows // self.part_rows)):
             span = slice(int(rows[0]), int(rows[-1]) + 1)
             matrix = dense(encoded[span])
             scores, state = self.formula.start(matrix)
-            with_labels = self.with_labels or self.predictor.decides
+            with_labels = self.setup.with_labels or self.predictor.decides
             own, decision, unsure = self._outputs(scores, with_labels)
-            self._settle(block, rows, None, unsure, own, decision)
+            settle_rows(self.setup, block, rows, unsure, own, decision)
             part = _Encoded(block, rows, matrix, state, own)
             shortcut = partial(self._sum_quadratics, part) if can_sum else None
             yield Outputs(span, own, self._changes(part), shortcut, decision)
@@ -166,31 +164,6 @@ class ExactEngine:
             return self.predictor.align_margins(outputs, len(outputs)), decision, unsure
         return self.predictor.align(outputs, as_labels=False), decision, unsure
 
-    def _settle(
-        self,
-        block: Block,
-        rows: Array,
-        replaced: tuple[int, Array] | None,
-        unsure: Array,
-        outputs: Array,
-        decision: Array | None,
-    ) -> None:
-        """Overwrite the unsure entries with the model's own. `replaced` is a feature and its slots."""
-        entries = np.flatnonzero(unsure)
-        for first in range(0, len(entries), self.batch_rows):
-            at = entries[first : first + self.batch_rows]
-            swaps: Swaps = {}
-            if replaced is not None:
-                swaps = self.replacement.grids[replaced[0]].swaps(replaced[1][at])
-            build = partial(block.table.batch, rows[at], swaps)
-            with model_may_refuse(Exception):
-                found, chosen = self.predictor.respond(
-                    build, block.rows[rows[at]], self.scale, decision is not None
-                )
-            outputs[at] = found[:, -outputs.shape[1] :]
-            if decision is not None:
-                decision[at] = chosen
-
     def _moves(self, part: _Encoded, f: int) -> Iterator[tuple[Move, Array, Array]]:
         """Give a few slots at a time, with their weights and where ``(M, rows)`` they change a row."""
         columns, values = self.grids[f]
@@ -214,8 +187,11 @@ class ExactEngine:
                 slots = np.broadcast_to(move.slots, differs.shape)[differs]
                 kept = raw.reshape(differs.size, -1).take(np.flatnonzero(differs), axis=0)
                 scores = Scores(kept, None if unsure is None else unsure[differs])
-                outputs, decision, unsure = self._outputs(scores, self.with_labels)
-                self._settle(part.block, part.rows[rows], (f, slots), unsure, outputs, decision)
+                outputs, decision, unsure = self._outputs(scores, self.setup.with_labels)
+                replaced = (self.replacement.grids[f], slots)
+                settle_rows(
+                    self.setup, part.block, part.rows[rows], unsure, outputs, decision, replaced
+                )
                 runs = (slots, slots + 1, weights[picks])
                 yield Changes(slice(f, f + 1), rows, rows, *runs, outputs, decision)
 
@@ -241,10 +217,12 @@ class ExactEngine:
             raw, unsure = self.formula.moved(part.state, move)
             flat = Scores(raw.reshape(differs.size, -1), None if unsure is None else unsure.ravel())
             linked, unsure = self._linked(flat)
+            unsure = unsure & differs.ravel()
             if unsure.any():
                 rows = np.tile(part.rows, len(weights))
                 slots = np.broadcast_to(move.slots, differs.shape).ravel()
-                self._settle(part.block, rows, (f, slots), unsure & differs.ravel(), linked, None)
+                replaced = (self.replacement.grids[f], slots)
+                settle_rows(self.setup, part.block, rows, unsure, linked, None, replaced)
             change = np.ascontiguousarray(linked).reshape(*differs.shape, -1) - own
             change.reshape(differs.size, -1)[np.flatnonzero(~differs)] = 0
             change = change.reshape(len(weights), -1)

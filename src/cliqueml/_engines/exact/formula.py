@@ -59,10 +59,14 @@ class Head:
 
 @dataclass(frozen=True)
 class Limits:
-    """The memory that a copy of the model may take, and the relative rounding of its inputs."""
+    """The memory that a copy of the model may take, and the relative rounding of its inputs.
+
+    `n_changes` counts the changed rows of the whole job.
+    """
 
     n_bytes: int
     precision: float
+    n_changes: float
 
 
 class Formula(ABC):

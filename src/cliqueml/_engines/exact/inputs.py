@@ -7,10 +7,9 @@ from sklearn.utils import check_array
 
 from cliqueml._data.table import Table
 from cliqueml._engines.base import Setup, model_may_refuse
-from cliqueml._engines.columnwise import layers_of, trace
+from cliqueml._engines.columnwise import grid_batch, layers_of, own_batch, trace_steps
 from cliqueml._engines.exact.formula import dense
 from cliqueml._messages import Unsupported
-from cliqueml._method.grids import Grid
 from cliqueml._models.steps import transformed
 from cliqueml._typing import Array
 
@@ -23,17 +22,10 @@ class Inputs:
 
     def __init__(self, steps: list[Any], setup: Setup) -> None:
         self.steps = steps
-        self.sources = np.arange(len(setup.carriers.names))
-        for step in steps:
-            self.sources = trace(step, self.sources)
-        self.precision = float(np.finfo(self._checked(setup.carriers, None, {}).dtype).eps)
+        self.sources = trace_steps(steps, len(setup.carriers.names))
+        self.precision = float(np.finfo(self.encode(setup.carriers).dtype).eps)
 
-    def _checked(self, table: Table, rows: Array | None, swaps: Any) -> Any:
-        # A step may work in place, so it gets a copy.
-        if rows is None and not self.steps:
-            batch = table.native
-        else:
-            batch = table.batch(np.arange(table.n_rows) if rows is None else rows, swaps)
+    def _checked(self, batch: Any) -> Any:
         with model_may_refuse(ValueError, TypeError, KeyError):
             output = transformed(self.steps, batch)
             matrix = check_array(output, accept_sparse="csr", dtype=[np.float64, np.float32])
@@ -43,7 +35,7 @@ class Inputs:
 
     def encode(self, table: Table) -> Any:
         """Give finite numbers ``(rows, columns)``, which may be sparse."""
-        return self._checked(table, None, {})
+        return self._checked(own_batch(table, self.steps))
 
     def encode_grids(self, setup: Setup, used: Array) -> list[tuple[Array, Array]]:
         """Give each feature's columns among those `used`, and their values ``(slots, columns)``."""
@@ -65,12 +57,10 @@ class Inputs:
             n_slots = sizes[layer].max()
             for first in range(0, n_slots, step):
                 slots = np.arange(first, min(first + step, n_slots))
-                matrix = self._at_slots(carriers, [grids[f] for f in layer], slots)
+                matrix = dense(
+                    self._checked(grid_batch(carriers, [grids[f] for f in layer], slots))
+                )
                 for f in layer:
                     part = values[f][first : first + step]
                     part[:] = matrix[: len(part), columns[f]]
         return list(zip(columns, values, strict=True))
-
-    def _at_slots(self, carriers: Table, grids: list[Grid], slots: Array) -> Array:
-        swaps = {j: s for grid in grids for j, s in grid.swaps(slots % len(grid.weights)).items()}
-        return dense(self._checked(carriers, slots % carriers.n_rows, swaps))

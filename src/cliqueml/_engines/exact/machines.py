@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 from scipy import special
 
-from cliqueml._engines.exact.formula import Head, dense
+from cliqueml._engines.exact.formula import Head, dense, highest
 from cliqueml._method import links
 from cliqueml._typing import Array
 
@@ -62,8 +62,7 @@ def _rank(pairs: Array, by_margins: bool, raw: Array, tolerance: float) -> tuple
     if not by_margins:
         return _votes(pairs, raw), unsure
     margins = _margins(pairs, raw)
-    near_top = margins >= margins.max(axis=1, keepdims=True) - len(pairs) * tolerance
-    return margins, unsure | (near_top.sum(axis=1) > 1)
+    return margins, unsure | highest(margins, len(pairs) * tolerance)[1]
 
 
 def _probabilities(pairs: Array, slope: Array, shift: Array, raw: Array) -> Array:

@@ -40,7 +40,9 @@ _OUTPUTS = {
 class Network(Formula):
     """Each of the `layers` is weights ``(inputs, units)`` and biases."""
 
-    def __init__(self, layers: list[tuple[Array, Array]], activation: str, head: Head) -> None:
+    def __init__(
+        self, layers: list[tuple[Array, Array]], activation: str, head: Head, limits: Limits
+    ) -> None:
         self.layers = layers
         self.activation = activation
         self.head = head
@@ -51,6 +53,10 @@ class Network(Formula):
         self.best_rows = int(np.clip(2**16 // widest, 64, 1024))
         #: With more units after the first layer, a matrix product beats the compiled sum.
         self.is_shallow = activation == "relu" and len(layers) == 2 and self.n_scores == 1
+        if self.is_shallow:
+            from cliqueml._engines.exact.rectified import RectifiedLayer  # Loads Numba.
+
+            self.last = RectifiedLayer(layers[1][0][:, 0], limits.n_changes)
 
     def _finish(self, sums: Array, first: int) -> Array:
         """Go from the sums that enter layer `first`, which are overwritten, to the raw scores."""
@@ -85,10 +91,8 @@ class Network(Formula):
         following, biases = self.layers[1]
         shifts = terms @ following + biases
         if self.is_shallow:
-            from cliqueml._engines.exact.rectified import sum_maxima  # Loads Numba.
-
             rest = state.T - times(weights.T, old.T)
-            return np.asarray((sum_maxima(rest, -terms, following[:, 0]) + shifts)[..., None])
+            return np.asarray((self.last.sum_maxima(rest, -terms) + shifts)[..., None])
         rest = state - times(old, weights)
         space = np.empty_like(rest)
         raw = np.empty((len(new), len(rest), self.n_scores))
@@ -103,4 +107,4 @@ def read(model: Any, limits: Limits) -> Network:
         if name not in known:
             raise Unsupported(f"the activation {show(name)} is not known")
     layers = [(dense(w), dense(b)) for w, b in zip(model.coefs_, model.intercepts_, strict=True)]
-    return Network(layers, model.activation, Head(_OUTPUTS[model.out_activation_]))
+    return Network(layers, model.activation, Head(_OUTPUTS[model.out_activation_]), limits)

@@ -1,4 +1,4 @@
-"""The compiled search for a row's neighbours at all slots of a feature at once.
+"""The search for a row's neighbours at all slots of a feature at once.
 
 A key is a distance whose last bits hold the point's number. Positive floats sort as their bits do,
 so each slot keeps its best keys in order by minima and maxima alone, without a branch.
@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from cliqueml._engines.compiler import compiled, inlined
+from cliqueml._engines.compiler import Int, compiled, inlined
 from cliqueml._typing import Array
 
 _FARTHEST = 1e300
@@ -20,6 +20,22 @@ class Rule(NamedTuple):
     k: int
     squared: bool
     weighted: bool
+    mask: int  # The bits of a key that hold the point's number.
+
+
+class Query(NamedTuple):
+    """`distances` ``(rows, points)`` are those of the rows as they are, and `seeds` some near points.
+
+    `points` ``(columns, points)``, `old` ``(rows, columns)`` and `new` ``(1 or rows, columns, M)``
+    hold the feature's columns only. `targets` is ``(points, scores)``.
+    """
+
+    distances: Array
+    seeds: Array
+    points: Array
+    old: Array
+    new: Array
+    targets: Array
 
 
 @inlined
@@ -28,93 +44,125 @@ def _term(gap: float, squared: bool) -> float:
 
 
 @compiled
-def search(
-    rule: Rule,
-    distances: Array,
-    seeds: Array,
-    points: Array,
-    old: Array,
-    new: Array,
-    targets: Array,
-    raw: Array,
-    gap: Array,
-    closest: Array,
-) -> None:
-    """Fill `raw` ``(rows, M, scores)``, and `gap` and `closest` ``(rows, M)``.
+def search(rule: Rule, query: Query, raw: Array, gap: Array, closest: Array) -> None:
+    """Add the neighbours' mean to `raw` ``(rows, M, scores)``; fill `gap` and `closest` ``(rows, M)``.
 
-    `points` ``(columns, points)``, `old` ``(rows, columns)`` and `new` ``(1 or rows, columns, M)``
-    hold the feature's columns only. `gap` lies between the last neighbour and the next point.
+    `gap` lies between the last neighbour and the next point. The seeds set a bound, and a point
+    that is beyond it on the other columns alone is not tried.
     """
-    k, squared, weighted = rule
-    n_columns, n_points = points.shape
-    n_slots = new.shape[2]
-    width = -(-n_slots // _LANES) * _LANES
-    mask = 1
-    while mask < n_points:
-        mask = 2 * mask + 1
+    n_columns, n_points = query.points.shape
+    width = -(-raw.shape[1] // _LANES) * _LANES
     rest = np.empty(n_points)
     queue = np.empty(n_points + 1, np.uint64)
     values = np.empty((n_columns, width))
     trial = np.empty(width)
     bits = trial.view(np.int64)
-    best = np.empty((k + 1, width))
+    best = np.empty((rule.k + 1, width))
     keys = best.view(np.int64)
-    for row in range(len(distances)):
-        for s in range(n_points):
-            rest[s] = distances[row, s]
-        for c in range(n_columns):
-            own = old[row, c]
-            for s in range(n_points):
-                rest[s] -= _term(own - points[c, s], squared)
-            for m in range(width):
-                values[c, m] = new[min(row, len(new) - 1), c, min(m, n_slots - 1)]
+    for row in range(len(raw)):
+        _start_row(rule, query, row, rest, values)
         best[:] = _FARTHEST
-        n_queued = seeds.shape[1]
+        for point in query.seeds[row]:
+            _measure(rule, query.points, point, rest, values, trial)
+            _insert(point, rule.mask, bits, keys)
+            rest[point] = np.inf
+        bound = best[rule.k].max()
+        n_queued = 0
+        for point in range(n_points):
+            queue[np.uint64(n_queued)] = point
+            n_queued += rest[point] < bound
         for q in range(n_queued):
-            queue[q] = seeds[row, q]
-        for stage in range(2):
-            for q in range(n_queued):
-                point = queue[q]
-                start = max(rest[point], 0.0)
-                for m in range(width):
-                    trial[m] = start
-                for c in range(n_columns):
-                    at = points[c, point]
-                    for m in range(width):
-                        trial[m] += _term(values[c, m] - at, squared)
-                n_nearer = 0
-                for m in range(width):
-                    n_nearer += trial[m] < best[k, m]
-                if not n_nearer:
-                    continue
-                for m in range(width):
-                    bits[m] = bits[m] & ~mask | np.int64(point)
-                for place in range(k + 1):
-                    for m in range(width):
-                        held = keys[place, m]
-                        offered = bits[m]
-                        keys[place, m] = min(held, offered)
-                        bits[m] = max(held, offered)
-            if stage == 0:
-                for q in range(n_queued):
-                    rest[queue[q]] = np.inf
-                bound = best[k].max()
-                n_queued = 0
-                for s in range(n_points):
-                    queue[np.uint64(n_queued)] = s
-                    n_queued += rest[s] < bound
-        for m in range(n_slots):
-            gap[row, m] = best[k, m] - best[k - 1, m]
+            _measure(rule, query.points, queue[q], rest, values, trial)
+            _insert(queue[q], rule.mask, bits, keys)
+        for m in range(raw.shape[1]):
+            gap[row, m] = best[rule.k, m] - best[rule.k - 1, m]
             closest[row, m] = best[0, m]
-            total = 0.0
-            for place in range(k):
-                weight = 1.0
-                if weighted:
-                    distance = max(best[place, m], 1 / _FARTHEST)
-                    weight /= np.sqrt(distance) if squared else distance
-                total += weight
-                point = np.uint64(min(keys[place, m] & mask, n_points - 1))
-                for score in range(targets.shape[1]):
-                    raw[row, m, score] += weight * targets[point, score]
-            for score in range(targets.shape[1]):
-                raw[row, m, score] /= total
+            _average(rule, query.targets, best[:, m], keys[:, m], raw[row, m])
+
+
+@inlined
+def _start_row(rule: Rule, query: Query, row: Int, rest: Array, values: Array) -> None:
+    """Fill `rest` with the distances on the other columns, and `values` with the padded slots."""
+    new = query.new[min(row, len(query.new) - 1)]
+    for point in range(len(rest)):
+        rest[point] = query.distances[row, point]
+    for c in range(len(values)):
+        own = query.old[row, c]
+        for point in range(len(rest)):
+            rest[point] -= _term(own - query.points[c, point], rule.squared)
+        for m in range(values.shape[1]):
+            values[c, m] = new[c, min(m, new.shape[1] - 1)]
+
+
+@inlined
+def _measure(rule: Rule, points: Array, point: Int, rest: Array, values: Array, out: Array) -> None:
+    """Fill `out` with a point's distance at each slot."""
+    start = max(rest[point], 0.0)
+    for m in range(len(out)):
+        out[m] = start
+    for c in range(len(points)):
+        at = points[c, point]
+        for m in range(len(out)):
+            out[m] += _term(values[c, m] - at, rule.squared)
+
+
+@inlined
+def _insert(point: Int, mask: Int, bits: Array, keys: Array) -> None:
+    """Sort a point, with the `bits` of its distances, into each slot's `keys` ``(k + 1, slots)``."""
+    n_nearer = 0
+    for m in range(len(bits)):
+        n_nearer += bits[m] < keys[len(keys) - 1, m]
+    if not n_nearer:
+        return
+    for m in range(len(bits)):
+        bits[m] = bits[m] & ~mask | np.int64(point)
+    for place in range(len(keys)):
+        for m in range(len(bits)):
+            held = keys[place, m]
+            offered = bits[m]
+            keys[place, m] = min(held, offered)
+            bits[m] = max(held, offered)
+
+
+@inlined
+def _average(rule: Rule, targets: Array, best: Array, keys: Array, out: Array) -> None:
+    total = 0.0
+    for place in range(rule.k):
+        weight = 1.0
+        if rule.weighted:
+            distance = max(best[place], 1 / _FARTHEST)
+            weight /= np.sqrt(distance) if rule.squared else distance
+        total += weight
+        point = np.uint64(min(keys[place] & rule.mask, len(targets) - 1))
+        for score in range(len(out)):
+            out[score] += weight * targets[point, score]
+    for score in range(len(out)):
+        out[score] /= total
+
+
+def search_uncompiled(rule: Rule, query: Query, raw: Array, gap: Array, closest: Array) -> None:
+    """Stand in for `search`, with the same keys and the same order of terms."""
+    term = np.square if rule.squared else np.abs
+    best = np.full((rule.k + 1, *gap.shape), _FARTHEST)
+
+    def measure(rest: Array, new: Array, chosen: Array) -> Array:
+        """Give the distances ``(M, chosen points)``."""
+        terms = (term(n[:, None] - at[chosen]) for n, at in zip(new, query.points, strict=True))
+        start = np.tile(np.maximum(rest[chosen], 0), (new.shape[1], 1))
+        return np.asarray(np.minimum(sum(terms, start), _FARTHEST))
+
+    for row, rest in enumerate(query.distances):
+        new = query.new[min(row, len(query.new) - 1)]
+        for own, at in zip(query.old[row], query.points, strict=True):
+            rest = rest - term(own - at)
+        bound = np.sort(measure(rest, new, query.seeds[row]))[:, : rule.k + 1].max()
+        near = np.flatnonzero(rest <= bound)
+        keys = np.sort(measure(rest, new, near).view(np.int64) & ~rule.mask | near)
+        best[: len(near), row] = keys[:, : rule.k + 1].view(np.float64).T
+    gap[:] = best[-1] - best[-2]
+    closest[:] = best[0]
+    distances = np.maximum(best[:-1], 1 / _FARTHEST) if rule.weighted else np.ones_like(best[:-1])
+    weights = 1 / (np.sqrt(distances) if rule.squared else distances)
+    for weight, keys in zip(weights, best[:-1].view(np.int64), strict=True):
+        raw += weight[..., None] * query.targets.take(keys & rule.mask, axis=0, mode="clip")
+    raw /= sum(weights)[..., None]

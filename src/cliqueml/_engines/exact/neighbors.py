@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 from scipy.spatial.distance import cdist
 
+from cliqueml._engines.compiler import choose
 from cliqueml._engines.exact import nearest
 from cliqueml._engines.exact.formula import Formula, Head, Limits, Move, Scores, dense, highest
 from cliqueml._engines.exact.known import name_or_text
@@ -18,24 +19,29 @@ _SEEDS = 16
 _PILED = 64
 #: A distance below this share of its terms has too few digits to serve as a weight.
 _TOUCHING = 1e-6
+#: About what NumPy takes for one changed row, and beyond that for each point.
+_SECONDS_A_CHANGE = 6e-6
+_SECONDS_A_POINT = 2e-9
 
 
 class Neighbors(Formula):
     """Distances are sums of powers, without the root. `targets` is ``(points, scores)``."""
 
     def __init__(
-        self, points: Array, targets: Array, rule: nearest.Rule, precision: float, head: Head
+        self, points: Array, targets: Array, rule: nearest.Rule, limits: Limits, head: Head
     ) -> None:
         self.points = np.ascontiguousarray(points)
         self.targets = np.ascontiguousarray(targets)
         self.rule = rule
-        self.precision = precision
+        self.precision = limits.precision
         self.head = head
         self.used = np.ones(points.shape[1], dtype=bool)
         self.n_scores = targets.shape[1]
         self.row_size = 2 * len(points)
         self.best_rows = int(np.clip(2**20 // len(points), 64, 1024))
         self.largest = self._size(points).max()
+        seconds = limits.n_changes * (_SECONDS_A_CHANGE + len(points) * _SECONDS_A_POINT)
+        self.kernels = choose(seconds)
 
     def _size(self, values: Array) -> Array:
         """Give the distance from the origin, in proportion to which the model's own are rounded."""
@@ -59,18 +65,16 @@ class Neighbors(Formula):
         size = size + self._size(new)
         raw = np.zeros((len(distances), len(new), self.n_scores))
         gap, closest = np.empty((2, *raw.shape[:2]))
-        nearest.search(
-            self.rule,
+        query = nearest.Query(
             distances,
             seeds,
             np.ascontiguousarray(self.points[:, move.columns].T),
             np.ascontiguousarray(move.old),
             np.ascontiguousarray(new.transpose(1, 2, 0)),
             self.targets,
-            raw,
-            gap,
-            closest,
         )
+        search = self.kernels.either(nearest.search, nearest.search_uncompiled)
+        search(self.rule, query, raw, gap, closest)
         # The search gives up a distance's last bits to the point's number.
         blur = _PILED * self.precision + 16 * len(self.points) * np.finfo(np.float64).eps
         unsure = ~(blur * size < gap.T)
@@ -92,8 +96,10 @@ def read(model: Any, limits: Limits) -> Neighbors:
         raise Unsupported("its weights are a function")
     if model.n_neighbors > model.n_samples_fit_:
         raise Unsupported("it has fewer training rows than neighbours")
-    rule = nearest.Rule(int(model.n_neighbors), _POWERS[metric] == 2, model.weights == "distance")
     points = dense(model._fit_X, limits)
+    mask = 2 ** len(points).bit_length() - 1
+    is_weighted = model.weights == "distance"
+    rule = nearest.Rule(int(model.n_neighbors), _POWERS[metric] == 2, is_weighted, mask)
     if not hasattr(model, "classes_"):
         targets = dense(model._y).reshape(len(points), -1)
     elif model.outputs_2d_:
@@ -101,4 +107,4 @@ def read(model: Any, limits: Limits) -> Neighbors:
     else:
         targets = (model._y[:, None] == np.arange(len(model.classes_))).astype(np.float64)
     head = Head(rank=highest if rule.weighted else _by_count)
-    return Neighbors(points, targets, rule, limits.precision, head)
+    return Neighbors(points, targets, rule, limits, head)

@@ -2,25 +2,30 @@
 
 import numpy as np
 
-from cliqueml._engines.compiler import compiled
-from cliqueml._engines.trees import allowance
+from cliqueml._engines.compiler import choose, compiled
 from cliqueml._typing import Array
 
-#: NumPy takes this many terms in the time of one of `allowance`'s steps.
-_TERMS_A_STEP = 25
+#: About what NumPy takes to add one unit's term to one changed row.
+_SECONDS_A_TERM = 2e-9
 #: Units added in one pass over the rows, which spares loading and storing the totals.
 _TOGETHER = 4
 
 
-def sum_maxima(sums: Array, floors: Array, weights: Array) -> Array:
-    """Give ``Σ_u weights[u] · max(sums[u, row], floors[slot, u])`` as ``(slots, rows)``."""
-    if not len(sums) == floors.shape[1] == len(weights):
-        raise ValueError("sums, floors and weights must have the same units")
-    allowance.spend(sums.size * len(floors) / _TERMS_A_STEP)
-    out = np.zeros((len(floors), sums.shape[1]))
-    add = allowance.either(_add_units, _add_units_uncompiled)
-    add(np.ascontiguousarray(sums), np.ascontiguousarray(floors), weights.copy(), out)
-    return out
+class RectifiedLayer:
+    """The `weights` ``(units,)`` of the output, for a job of `n_changes` changed rows."""
+
+    def __init__(self, weights: Array, n_changes: float) -> None:
+        self.weights = weights.copy()
+        self.kernels = choose(n_changes * len(weights) * _SECONDS_A_TERM)
+
+    def sum_maxima(self, sums: Array, floors: Array) -> Array:
+        """Give ``Σ_u weights[u] · max(sums[u, row], floors[slot, u])`` as ``(slots, rows)``."""
+        if not len(sums) == floors.shape[1] == len(self.weights):
+            raise ValueError("sums, floors and weights must have the same units")
+        out = np.zeros((len(floors), sums.shape[1]))
+        add = self.kernels.either(_add_units, _add_units_uncompiled)
+        add(np.ascontiguousarray(sums), np.ascontiguousarray(floors), self.weights, out)
+        return out
 
 
 @compiled

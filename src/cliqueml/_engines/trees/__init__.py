@@ -2,11 +2,14 @@
 
 from cliqueml._engines.base import Engine, Setup
 from cliqueml._engines.trees.model import check, has_counters
+from cliqueml._messages import Unsupported
 
 __all__ = ["build", "check"]
 
 
 def build(setup: Setup) -> Engine:
+    if setup.scale == "margin" and setup.with_labels:
+        raise Unsupported("the model has no probabilities to take its labels from")
     if has_counters(setup.predictor.model):
         from cliqueml._engines.counters.engine import CounterEngine
 

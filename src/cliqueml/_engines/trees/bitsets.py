@@ -5,7 +5,7 @@
    none above it does, it follows the rows that reach that node: by their own values at nodes on
    other features, and down every side that holds a slot at nodes on this one.
 
-The cost grows with the number of nodes, where that of `kernel.py` grows with the depth. In return,
+The cost grows with the number of nodes, where that of `walk.py` grows with the depth. In return,
 only a few features' sums are in memory at a time, so they stay in the processor's cache. Each sum
 gets the same terms in the same order as there, so the results are equal to the last bit.
 Categorical nodes and picks are not served.
@@ -17,10 +17,10 @@ import numpy as np
 from numpy import int64 as i64
 from numpy import uint64 as u
 
-from cliqueml._engines.compiler import Int, compiled, inlined, lowest_bit, subroutine
-from cliqueml._engines.trees import allowance
-from cliqueml._engines.trees.nodes import Nodes, check_array
-from cliqueml._engines.trees.slots import Pass, first_run, split_slots
+from cliqueml._engines.compiler import Choice, Int, compiled, inlined, lowest_bit, subroutine
+from cliqueml._engines.trees.layout import Nodes, Pass
+from cliqueml._engines.trees.nodes import check_array
+from cliqueml._engines.trees.slots import first_run, split_slots
 from cliqueml._engines.trees.walk import Cover, raise_rarity
 from cliqueml._typing import Array
 
@@ -52,9 +52,9 @@ class Routes(NamedTuple):
     stack: Array
 
 
-def is_ready() -> bool:
+def is_chosen(kernels: Choice) -> bool:
     """Say whether to run these kernels, which have no stand-ins."""
-    return all(map(allowance.prefers, (_list_tops, _route_trees, _add_features)))
+    return all(map(kernels.has, (_list_tops, _route_trees, _add_features)))
 
 
 def find_tops(nodes: Nodes, plan: Pass) -> Tops:
@@ -100,7 +100,7 @@ def _list_tops(nodes: Nodes, feature: Array, above: Array, n_tests: Array, found
 
 
 def route(nodes: Nodes, keys: Array, votes: Array, own: Array, cover: Cover) -> Routes:
-    """Add each row's leaves to `own`. The arguments are those of `kernel.walk`."""
+    """Add each row's leaves to `own`. The arguments are those of `walk.walk`."""
     n_rows = keys.shape[-1]
     n_trees = len(nodes.roots)
     if len(nodes.levels):
@@ -183,7 +183,7 @@ def _add_own(nodes: Nodes, leaf: Int, rows: Array, own_leaf: Array, own: Array, 
 def add_changes(
     nodes: Nodes, plan: Pass, tops: Tops, routes: Routes, first: int, start: Array, steps: Array
 ) -> None:
-    """Add to `steps` ``(lines, outputs, rows)`` what `kernel.walk` adds to its `changes`.
+    """Add to `steps` ``(lines, outputs, rows)`` what `walk.walk` adds to its `changes`.
 
     Feature ``first + k`` has the lines from ``start[k]`` to ``start[k + 1]``, the last one spare.
     """

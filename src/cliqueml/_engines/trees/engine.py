@@ -4,17 +4,18 @@ from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property, partial
 from itertools import pairwise
-from typing import Any
 
 import numpy as np
 
 from cliqueml._data.table import Table
 from cliqueml._engines.base import Block, Setup
-from cliqueml._engines.columnwise import layers_of
+from cliqueml._engines.columnwise import grid_batch, layers_of, own_batch
+from cliqueml._engines.compiler import choose
 from cliqueml._engines.predict import PredictEngine
 from cliqueml._engines.runs import laid_out
-from cliqueml._engines.trees import allowance, bitsets, totals, uncompiled, walk
+from cliqueml._engines.trees import bitsets, totals, uncompiled, walk
 from cliqueml._engines.trees import pairs as pair_kernel
+from cliqueml._engines.trees.layout import Differences, Entries, Paths
 from cliqueml._engines.trees.model import read_model
 from cliqueml._engines.trees.nodes import pack_nodes, to_keys
 from cliqueml._engines.trees.slots import plan_slots
@@ -32,44 +33,45 @@ _BITSET_ROWS = 2048
 _CHUNK_BYTES = 2**20
 #: Row-tree pairs per task, which keeps a task under about a second.
 _TASK_WORK = 1_000_000
+#: About what NumPy takes to move one row past one node, or to add one term.
+_SECONDS_A_STEP = 1e-7
 
 #: The differences of consecutive features, each part with the number of its first feature.
-_Chunks = Iterator[tuple[int, totals.Differences]]
+_Chunks = Iterator[tuple[int, Differences]]
 
 
 class TreeEngine:
     def __init__(self, setup: Setup) -> None:
         self.predictor = setup.predictor
         self.replacement = setup.replacement
-        self.with_labels = setup.with_labels
-        self.scale = setup.scale
+        self.setup = setup
         self.tie_breaker = PredictEngine(setup)
         self.model = read_model(self.predictor, len(setup.carriers.names), setup.scale)
         self.ensemble = self.model.ensemble
         self.adds_up = self.model.adds_up
-        if setup.scale == "margin" and setup.with_labels:
-            raise Unsupported("the model has no probabilities to take its labels from")
         grids = self.replacement.grids
         if len(grids) >= walk.MOST_FEATURES:
             raise Unsupported(f"there are over {walk.MOST_FEATURES - 1:,} features")
-        n_slots = max(len(grid.weights) for grid in grids)
-        allowance.spend(len(self.ensemble.trees.column) * (8 + n_slots / 4))
+        self.kernels = choose(self._numpy_seconds(setup, n_misses=1))
+        self.pair_kernels = choose(self._numpy_seconds(setup, n_misses=2))
         self.nodes, self.used = pack_nodes(self.ensemble.trees, self.ensemble.n_columns)
         layers = [self._encode_layer(setup.carriers, layer) for layer in layers_of(grids)]
-        self.slots = plan_slots(self.nodes, layers, [grid.weights for grid in grids])
+        self.slots = plan_slots(self.nodes, layers, [grid.weights for grid in grids], self.kernels)
         self.n_layers = len(layers)
         self._lay_out_lines()
         self._size_walks(setup.task_bytes)
         row_bytes = 3 * setup.carriers.row_bytes() + 16 * self.ensemble.n_columns + 32 * len(grids)
         self.most_task_rows = setup.task_bytes // (2 * row_bytes)
 
-    def _steps_of_walk(self, n_rows: int, n_misses: int) -> float:
-        """Estimate NumPy's steps, where a row may leave its own path on `n_misses` features."""
+    def _numpy_seconds(self, setup: Setup, n_misses: int) -> float:
+        """Estimate the whole job, where a row may leave its own path on `n_misses` features."""
         n_nodes, width = self.ensemble.trees.values.shape
-        n_trees = len(self.nodes.roots)
-        depth = (np.log2(n_nodes / n_trees) + self.nodes.depth) / 2
+        n_trees = len(self.ensemble.trees.roots)
+        depth = 1.3 * np.log2(n_nodes / n_trees)  # Trees are seldom balanced.
         n_leaves = min(depth**n_misses, n_nodes / n_trees / 2)
-        return float(4 * n_nodes + n_rows * n_trees * (1 + n_leaves) * (depth / 2 + width))
+        row_steps = n_trees * (1 + n_leaves) * (depth / 2 + width) + setup.n_slots * width
+        model_steps = 10 * n_nodes + 100 * setup.n_slots
+        return float(_SECONDS_A_STEP * (setup.n_rows * row_steps + setup.n_models * model_steps))
 
     def _lay_out_lines(self) -> None:
         """Set the `start`, `weights` and `grid_slot` that `Differences` describes."""
@@ -101,20 +103,13 @@ class TreeEngine:
             and n_words >= 4
             and not len(self.nodes.levels)
             and not self.replacement.per_row
+            and bitsets.is_chosen(self.kernels)
         )
         self.chunk_lines = min(_CHUNK_BYTES, task_bytes // 4) // line_bytes
         row_bytes = line_bytes * len(self.weights)
         in_cache = int(np.clip(_WALK_BYTES // row_bytes, 64, _WALK_ROWS))
         self.list_rows = max(1, min(in_cache, task_bytes // (2 * row_bytes)))
         self.walk_rows = n_words * bitsets.WORD if self.with_bitsets else self.list_rows
-
-    def _grid_batch(self, table: Table, layer: list[int], slots: Array) -> Any:
-        """Build rows in which all features of a layer take these slots at once."""
-        swaps: dict[int, tuple[Any, Array]] = {}
-        for f in layer:
-            grid = self.replacement.grids[f]
-            swaps.update(grid.swaps(slots % len(grid.weights)))
-        return table.batch(slots % table.n_rows, swaps)
 
     def _encode_layer(self, table: Table, layer: list[int]) -> tuple[Array, Array]:
         """Send the grids through the pipeline once, and say which feature owns each column."""
@@ -124,7 +119,7 @@ class TreeEngine:
             for j in grids[f].feature.columns:
                 owner[j] = f
         slots = np.arange(max(len(grids[f].weights) for f in layer))
-        encoded = self.model.encode(self._grid_batch(table, layer, slots), self.used)
+        encoded = self.model.encode(grid_batch(table, [grids[f] for f in layer], slots), self.used)
         return owner[self.model.sources[self.used]], to_keys(encoded)
 
     def rounding(self, outputs: Array) -> float:
@@ -141,25 +136,41 @@ class TreeEngine:
         return max(1, min(wanted, self.most_task_rows, _TASK_WORK // len(self.nodes.roots)))
 
     def evaluate(self, block: Block) -> Iterator[Outputs]:
-        n_rows = len(block.rows)
-        n_scores = len(self.ensemble.base)
-        # A step may work in place, and breaking ties needs the rows intact.
-        batch = block.table.batch(np.arange(n_rows), {}) if self.model.steps else block.table.native
-        matrix = self.model.encode(batch, self.used)
-        is_linear = self.ensemble.link.slopes and self.predictor.is_aligned and not self.with_labels
-        tied = np.zeros(n_rows, dtype=bool)
+        """Walk all rows, and then let the model's own predict redo those with a near-tie."""
+        tied = np.zeros(len(block.rows), dtype=bool)
+        can_sum = self.predictor.is_aligned and not self.setup.with_labels
+        is_linear = can_sum and self.ensemble.link.slopes is not None
+        for part, raw, chunks, rarity in self._walks(block):
+            own, decision, tied[part] = self._outputs(raw)
+            shortcut = partial(self._sum_quadratics, chunks, raw.shape) if is_linear else None
+            changes = self._changes(chunks, raw.shape, tied[part])
+            yield Outputs(part, own, changes, shortcut, decision, rarity)
+        unsure = np.flatnonzero(tied)
+        step = self.tie_breaker.rows_per_task(len(unsure), 1)
+        for first in range(0, len(unsure), step):
+            rows = unsure[first : first + step]
+            for outputs in self.tie_breaker.evaluate(block.take(rows)):
+                yield replace(outputs, rows=rows)
+
+    def _rows_per_walk(self, n_rows: int, with_bitsets: bool) -> int:
+        """Share the rows evenly between the fewest walks."""
         step = -(-n_rows // -(-n_rows // self.walk_rows))
         step += step % 64 == 0 and n_rows > step  # Lines a power of two apart collide in the cache.
-        n_walks = len(self.slots.passes) * -(-n_rows // step)
-        n_sums = (n_rows * n_scores + 100) * len(self.weights)
-        allowance.spend(n_walks * self._steps_of_walk(step, 1) + n_sums)
-        with_bitsets = self.with_bitsets and n_rows >= bitsets.WORD and bitsets.is_ready()
-        if self.with_bitsets and not with_bitsets:  # Other walks hold the sums of all features.
-            step = min(step, self.list_rows)
+        return min(step, self.list_rows) if self.with_bitsets and not with_bitsets else step
+
+    def _walks(self, block: Block) -> Iterator[tuple[slice, Array, _Chunks, Array]]:
+        """Give some rows at a time, with their raw scores, their differences and their rarity.
+
+        All walks sum into the same memory, so use up one's differences before asking for the next.
+        """
+        matrix = self.model.encode(own_batch(block.table, self.model.steps), self.used)
+        n_scores = len(self.ensemble.base)
+        with_bitsets = self.with_bitsets and len(matrix) >= bitsets.WORD
+        step = self._rows_per_walk(len(matrix), with_bitsets)
         cuts = self._cut_features(step) if with_bitsets else [0, len(self.start) - 1]
         space = np.zeros(int(np.diff(self.start[cuts]).max()) * n_scores * step)
         seen = np.zeros(len(self.nodes.column), dtype=bool)
-        for first in range(0, n_rows, step):
+        for first in range(0, len(matrix), step):
             part = slice(first, first + step)
             rows = block.rows[part]
             steps = space[: len(space) // step * len(rows)].reshape(-1, n_scores, len(rows))
@@ -169,30 +180,24 @@ class TreeEngine:
                 raw, chunks = self._walk_bitsets(keys, rows, cuts, steps, cover)
             else:
                 draws = None if block.draws is None else block.draws[part]
-                raw, chunks = self._walk(keys, rows, draws, steps, cover)
-            own, decision, tied[part] = self._outputs(raw)
-            shortcut = partial(self._sum_quadratics, chunks, raw.shape) if is_linear else None
-            changes = self._changes(chunks, raw.shape, tied[part])
-            yield Outputs(part, own, changes, shortcut, decision, cover.rarity)
-        unsure = np.flatnonzero(tied)
-        step = self.tie_breaker.rows_per_task(len(unsure), 1)
-        for first in range(0, len(unsure), step):
-            rows = unsure[first : first + step]
-            for outputs in self.tie_breaker.evaluate(block.take(rows)):
-                yield replace(outputs, rows=rows)
+                raw, chunks = self._walk_lists(keys, rows, draws, steps, cover)
+            yield part, raw, chunks, cover.rarity
 
-    def _walk(
+    def _walk_lists(
         self, keys: Array, rows: Array, draws: Array | None, steps: Array, cover: walk.Cover
     ) -> tuple[Array, _Chunks]:
         """Give the rows' raw scores and their differences, and fill `cover`."""
         votes = self._votes(rows)
         picks = np.zeros((0, 0, 0), np.int32) if draws is None else self._picks(draws)
+        flat = steps.ravel()
         for one in self.slots.passes:
             sums = np.zeros((len(self.ensemble.base), len(rows)))
-            walk.walk(self.nodes, one, keys, votes, picks, self.start, sums, steps.ravel(), cover)
+            walk.walk(
+                self.nodes, one, keys, votes, picks, self.start, sums, flat, cover, self.kernels
+            )
         count = self._count(votes, len(rows))
         own = np.ascontiguousarray(self.ensemble.base + (sums / count).T)
-        walked = totals.Differences(steps, self.start, self.weights, self.grid_slot, 1 / count, own)
+        walked = Differences(steps, self.start, self.weights, self.grid_slot, 1 / count, own)
         return own, iter([(0, walked)])
 
     def _cut_features(self, n_rows: int) -> list[int]:
@@ -207,7 +212,7 @@ class TreeEngine:
     def _walk_bitsets(
         self, keys: Array, rows: Array, cuts: list[int], steps: Array, cover: walk.Cover
     ) -> tuple[Array, _Chunks]:
-        """Do as `_walk`. Each chunk is walked when it is asked for, into the same `steps`."""
+        """Do as `_walk_lists`. Each chunk is walked when it is asked for, into the same `steps`."""
         votes = self._votes(rows)
         sums = np.zeros((len(self.ensemble.base), len(rows)))
         routes = bitsets.route(self.nodes, keys, votes, sums, cover)
@@ -223,7 +228,7 @@ class TreeEngine:
                 for one, tops in zip(self.slots.passes, self._tops, strict=True):
                     bitsets.add_changes(self.nodes, one, tops, routes, first, start, part)
                 described = (self.weights[lines], self.grid_slot[lines], scale, own)
-                yield first, totals.Differences(part, start, *described)
+                yield first, Differences(part, start, *described)
 
         return own, chunks()
 
@@ -239,21 +244,18 @@ class TreeEngine:
         return count
 
     @cached_property
-    def _paths(self) -> pair_kernel.Paths:
-        return pair_kernel.read_paths(self.nodes, self.slots, self.ensemble.trees.values)
+    def _paths(self) -> Paths:
+        return uncompiled.read_paths(self.nodes, self.slots, self.ensemble.trees.values)
 
     def interactions(self, block: Block, pairs: Array) -> Array:
         if self.n_layers > 1:
             raise Unsupported("some features share a column")
         if len(np.unique(pairs)) > pair_kernel.MOST:
             raise Unsupported(f"the pairs hold over {pair_kernel.MOST:,} features")
-        matrix = self.model.encode(block.table.batch(np.arange(len(block.rows)), {}), self.used)
         votes = self._votes(block.rows)
-        n_scores = len(self.ensemble.base)
-        n_weights = len(self.nodes.column) * len(np.unique(pairs))
-        allowance.spend(self._steps_of_walk(len(block.rows), 2) + n_weights)
+        keys = to_keys(self.model.encode(own_batch(block.table, self.model.steps), self.used))
         sums = pair_kernel.walk_pairs(
-            self.nodes, self._paths, to_keys(matrix), votes, pairs, n_scores
+            self.nodes, self._paths, keys, votes, pairs, len(self.ensemble.base), self.pair_kernels
         )
         if self.ensemble.average:
             sums /= self._count(votes, len(block.rows))
@@ -270,9 +272,7 @@ class TreeEngine:
         return picks
 
     def _outputs(self, raw: Array) -> tuple[Array, Array | None, Array]:
-        scores = self.ensemble.link(raw)
-        tolerance = self.ensemble.tolerance
-        return laid_out(self.predictor, scores, self.scale, self.with_labels, tolerance)
+        return laid_out(self.setup, self.ensemble.link(raw), self.ensemble.tolerance)
 
     def _sum_quadratics(
         self, chunks: _Chunks, size: tuple[int, ...], forms: list[Quadratic]
@@ -283,7 +283,7 @@ class TreeEngine:
         linear = np.reshape([form.linear for form in forms], shape) @ slopes
         square, linear = (np.ascontiguousarray(one.transpose(0, 2, 1)) for one in (square, linear))
         sums = np.zeros((len(forms), len(self.replacement.grids), size[0]))
-        add = allowance.either(totals.sum_quadratics, uncompiled.sum_quadratics)
+        add = self.kernels.either(totals.sum_quadratics, uncompiled.sum_quadratics)
         for first, walked in chunks:
             add(walked, square, linear, sums, first)
         return sums.transpose(0, 2, 1)
@@ -293,10 +293,8 @@ class TreeEngine:
         n_rows, n_scores = size
         room = max(int(np.diff(self.start).max()) * n_rows, 32_768 // n_scores)
         cells, first_slot, stop_slot = np.empty((3, room), np.int64)
-        out = totals.Entries(
-            cells, first_slot, stop_slot, np.empty(room), np.empty((room, n_scores))
-        )
-        list_changes = allowance.either(totals.list_changes, uncompiled.list_changes)
+        out = Entries(cells, first_slot, stop_slot, np.empty(room), np.empty((room, n_scores)))
+        list_changes = self.kernels.either(totals.list_changes, uncompiled.list_changes)
         for offset, walked in chunks:
             first = 0
             while first < len(walked.start) - 1:

@@ -1,40 +1,46 @@
-"""Join the trees of a wrapper's parts into one ensemble, whose link combines the parts."""
+"""A model's trees behind its steps, and how those of a wrapper's parts join into one ensemble."""
 
 import copy
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any, Protocol
+from typing import Any
 
 import numpy as np
 
 from cliqueml._engines.base import model_may_refuse
+from cliqueml._engines.trees.layout import tested_columns
 from cliqueml._messages import Unsupported
 from cliqueml._method import links
 from cliqueml._models.reading.combination import Combination
 from cliqueml._models.reading.ensemble import Ensemble, Trees
+from cliqueml._models.steps import transformed
 from cliqueml._typing import Array
 
 #: How much a smooth combination, such as a sigmoid calibrator, may magnify its parts' rounding.
 _GAIN = 16
 
 
-class Member(Protocol):
-    """The trees of one part."""
+@dataclass(frozen=True)
+class TreeModel:
+    """Trees behind column-wise steps. `sources` gives the column of X behind each tree column.
 
-    @property
-    def steps(self) -> list[Any]: ...
+    Unless the model `adds_up`, its raw scores are not the scale on which pairs are measured.
+    """
 
-    @property
-    def ensemble(self) -> Ensemble: ...
+    steps: list[Any]
+    ensemble: Ensemble
+    sources: Array
+    adds_up: bool = True
 
-    @property
-    def sources(self) -> Array: ...
+    def encode(self, batch: Any, columns: Array) -> Array:
+        """Give these tree columns of a batch, as ``(rows, columns)`` numbers."""
+        with model_may_refuse(ValueError, TypeError, KeyError):
+            matrix = self.ensemble.read_input(transformed(self.steps, batch))
+        return self.ensemble.dense_columns(matrix, columns)
 
-    def encode(self, batch: Any, columns: Array) -> Array: ...
 
-
-def join(combination: Combination, members: Sequence[Member]) -> Ensemble:
+def join(combination: Combination, members: Sequence[TreeModel]) -> Ensemble:
     """Parts that are linear in their leaves share raw scores. Others keep theirs side by side."""
     ensembles = [member.ensemble for member in members]
     if len({one.trees.values.shape[1] for one in ensembles}) > 1:
@@ -53,10 +59,10 @@ def join(combination: Combination, members: Sequence[Member]) -> Ensemble:
         base = np.concatenate([one.base for one in ensembles])
         link = links.Link(partial(_combined, combination, [one.link for one in ensembles], starts))
         link = links.IDENTITY if is_linear and combination.combine is np.hstack else link
-    used = [_tested_columns(one) for one in ensembles]
+    trees, used = _end_to_end(ensembles, weights, starts)
     sources = [member.sources[columns] for member, columns in zip(members, used, strict=True)]
     return Ensemble(
-        _end_to_end(ensembles, used, weights, starts),
+        trees,
         base,
         link,
         partial(_encode, members, used),
@@ -64,11 +70,6 @@ def join(combination: Combination, members: Sequence[Member]) -> Ensemble:
         sources=np.concatenate(sources),
         tolerance=max(one.tolerance for one in ensembles) * (1 if link.slopes else _GAIN),
     )
-
-
-def _tested_columns(ensemble: Ensemble) -> Array:
-    counts = np.bincount(ensemble.trees.column + 1, minlength=ensemble.n_columns + 1)
-    return np.flatnonzero(counts[1:])
 
 
 def _combined(
@@ -82,28 +83,29 @@ def _combined(
     return outputs
 
 
-def _encode(members: Sequence[Member], used: list[Array], batch: Any) -> Array:
+def _encode(members: Sequence[TreeModel], used: list[Array], batch: Any) -> Array:
     """A part's steps may work in place, so they get a copy."""
     pairs = zip(members, used, strict=True)
     return np.hstack([m.encode(copy.deepcopy(batch) if m.steps else batch, c) for m, c in pairs])
 
 
 def _end_to_end(
-    ensembles: list[Ensemble], used: list[Array], weights: Array, starts: Array
-) -> Trees:
-    """Give each part its own nodes and columns, and its scores from `starts` on."""
+    ensembles: list[Ensemble], weights: Array, starts: Array
+) -> tuple[Trees, list[Array]]:
+    """Give each part its own nodes and its scores from `starts` on, and list its tested columns."""
     moved = []
+    used = []
     n_nodes = 0
     n_columns = 0
-    for ensemble, columns, weight, start in zip(ensembles, used, weights, starts, strict=True):
+    for ensemble, weight, start in zip(ensembles, weights, starts, strict=True):
         trees = ensemble.trees
-        renumbered = np.full(ensemble.n_columns + 1, -1, dtype=np.int32)
-        renumbered[columns] = n_columns + np.arange(len(columns))
+        columns, places = tested_columns(trees.column, ensemble.n_columns)
+        used.append(columns)
         moved.append(
             replace(
                 trees,
                 roots=trees.roots + n_nodes,
-                column=renumbered[trees.column],
+                column=np.where(places < 0, places, places + n_columns),
                 left=trees.left + n_nodes,
                 right=trees.right + n_nodes,
                 values=trees.values * (weight / len(trees.roots) if ensemble.average else weight),
@@ -114,7 +116,8 @@ def _end_to_end(
         n_nodes += len(trees.column)
         n_columns += len(columns)
     arrays = [name for name in vars(moved[0]) if name != "level_sets"]
-    return Trees(
+    joined = Trees(
         **{name: np.concatenate([vars(trees)[name] for trees in moved]) for name in arrays},
         level_sets={node: sides for trees in moved for node, sides in trees.level_sets.items()},
     )
+    return joined, used

@@ -1,15 +1,12 @@
 """Find the trees in a model, behind any column-wise steps, and have their library read them."""
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
-from cliqueml._engines.base import model_may_refuse
-from cliqueml._engines.columnwise import check_step, trace
-from cliqueml._engines.trees.joined import join
+from cliqueml._engines.columnwise import check_step, trace_steps
+from cliqueml._engines.runs import link_to
+from cliqueml._engines.trees.joined import TreeModel, join
 from cliqueml._messages import OtherKind, Unsupported
-from cliqueml._method import links
 from cliqueml._models.calling.predictor import Predictor
 from cliqueml._models.calling.survival import SurvivalPredictor
 from cliqueml._models.libraries import library_of
@@ -17,29 +14,9 @@ from cliqueml._models.libraries import scikit_learn_wrappers as wrappers
 from cliqueml._models.libraries.scikit_learn import bags_single_trees, single_tree_votes
 from cliqueml._models.nesting import name_of
 from cliqueml._models.reading.combination import Component
-from cliqueml._models.reading.ensemble import Ensemble
 from cliqueml._models.reading.wrapped import part_predictor, read_combination
-from cliqueml._models.steps import check_unpatched, transformed, unwrap
-from cliqueml._typing import Array, Scale
-
-
-@dataclass(frozen=True)
-class TreeModel:
-    """Trees behind column-wise steps. `sources` gives the column of X behind each tree column.
-
-    Unless the model `adds_up`, its raw scores are not the scale on which pairs are measured.
-    """
-
-    steps: list[Any]
-    ensemble: Ensemble
-    sources: Array
-    adds_up: bool = True
-
-    def encode(self, batch: Any, columns: Array) -> Array:
-        """Give these tree columns of a batch, as ``(rows, columns)`` numbers."""
-        with model_may_refuse(ValueError, TypeError, KeyError):
-            matrix = self.ensemble.read_input(transformed(self.steps, batch))
-        return self.ensemble.dense_columns(matrix, columns)
+from cliqueml._models.steps import check_unpatched, unwrap
+from cliqueml._typing import Scale
 
 
 def check(model: Any) -> None:
@@ -74,9 +51,7 @@ def _is_wrapped(final: Any) -> bool:
 def read_model(predictor: Predictor, n_columns: int, scale: Scale) -> TreeModel:
     check(predictor.model)
     steps, final = unwrap(predictor.model)
-    sources = np.arange(n_columns)
-    for step in steps:
-        sources = trace(step, sources)
+    sources = trace_steps(steps, n_columns)
     if _is_wrapped(final):
         combination = read_combination(predictor, scale)
         ensemble = join(
@@ -104,19 +79,3 @@ def _read_part(part: Component, whole: Predictor, n_columns: int) -> TreeModel:
     model = read_model(predictor, n_columns, "probability")
     trees = replace(model.ensemble.trees, values=votes)
     return replace(model, ensemble=replace(model.ensemble, trees=trees))
-
-
-def link_to(
-    scale: Scale, predictor: Predictor, link: links.Link, n_scores: int, average: bool
-) -> links.Link:
-    """Give the link to the predictor's own outputs on this scale."""
-    is_binary = predictor.classes is not None and n_scores == 1
-    if scale == "margin" and not average:
-        return links.TWO_MARGINS if is_binary else links.IDENTITY
-    if scale in ("margin", "label") or link is links.SIGN:
-        raise Unsupported("its outputs are labels, as with a hinge objective")
-    if isinstance(predictor, SurvivalPredictor) and predictor.curves_of is not None:
-        return link.followed_by(predictor.curves_of)
-    if predictor.own_classes is not None and len(predictor.own_classes) == 1:
-        return links.CERTAIN
-    return link.with_first_class() if is_binary else link

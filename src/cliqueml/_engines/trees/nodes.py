@@ -4,48 +4,16 @@ Floats become integer keys of the same order, with NaN as the largest. Adding 1 
 key round to the smallest, so ``key + missing_left > bound`` settles a node with one comparison.
 """
 
-from typing import NamedTuple
-
 import numpy as np
 
-from cliqueml._engines.compiler import Int, compiled, inlined
-from cliqueml._engines.trees import uncompiled
-from cliqueml._engines.trees.allowance import either
+from cliqueml._engines.compiler import Int, inlined
+from cliqueml._engines.trees.layout import NAN_KEY, Nodes, tested_columns
 from cliqueml._messages import Unsupported
 from cliqueml._models.reading.ensemble import Trees
 from cliqueml._typing import Array
 
-NAN_KEY = np.iinfo(np.int64).max
 #: Nodes, level sets, leaf entries and a feature's slots are numbered in 32 bits, with a sign.
 MOST_ITEMS = 2**31 - 1
-
-
-class Nodes(NamedTuple):
-    """`column` counts among the columns that some node tests.
-
-    The level set of a categorical node starts at ``levels[levels_at[node]]``: its length, the
-    side for other codes, then one side per code (1 is right). The non-zero values of a leaf
-    are entries ``entry_at[node]`` to ``entry_at[node + 1]``. Leaves with equal `leaf_key` are
-    equal: it is the value of a `scalar` leaf, the class of a pure one, and otherwise NaN.
-    """
-
-    roots: Array
-    first_output: Array
-    column: Array
-    bound: Array
-    missing_left: Array
-    left: Array
-    right: Array
-    levels_at: Array
-    levels: Array
-    scalar: bool
-    leaf_key: Array
-    entry_at: Array
-    entry_output: Array
-    entry_value: Array
-    depth: int
-    n_columns: int
-    n_outputs: int
 
 
 def check_array(name: str, array: Array, dtype: type, shape: tuple[int, ...]) -> None:
@@ -67,11 +35,7 @@ def pack_nodes(trees: Trees, n_columns: int) -> tuple[Nodes, Array]:
     is_finite = np.isfinite(trees.values)
     if not (is_finite.all() or is_finite[trees.column < 0].all()):
         raise Unsupported("some of its leaves hold NaN or infinity")
-    tested = np.zeros(n_columns + 1, dtype=bool)
-    tested[trees.column] = True
-    used = np.flatnonzero(tested[:-1])
-    renumbered = np.full(n_columns + 1, -1, dtype=np.int32)
-    renumbered[used] = np.arange(len(used))
+    used, column = tested_columns(trees.column, n_columns)
     levels_at = np.full(len(trees.column), -1, dtype=np.int32)
     pool = [np.zeros(0, np.int32)]
     size = 0
@@ -81,13 +45,11 @@ def pack_nodes(trees: Trees, n_columns: int) -> tuple[Nodes, Array]:
         size += 2 + len(goes_left)
     scalar = trees.values.shape[1] == 1
     vector_nodes = trees.column[: 0 if scalar else None]
-    entry_at, entry_output, entry_value, sole = either(_leaf_entries, uncompiled.leaf_entries)(
-        trees.values, vector_nodes
-    )
+    entry_at, entry_output, entry_value, sole = _leaf_entries(trees.values, vector_nodes)
     nodes = Nodes(
         roots=trees.roots,
         first_output=trees.first_output,
-        column=renumbered[trees.column],
+        column=column,
         bound=to_keys(trees.threshold[:, None])[0] + trees.missing_left,
         missing_left=trees.missing_left.astype(np.uint8),
         left=trees.left,
@@ -111,17 +73,13 @@ def to_keys(matrix: Array) -> Array:
     floats = np.empty((matrix.shape[1] + 1, len(matrix)))
     floats[:-1] = matrix.T
     floats[-1] = 0
+    is_missing = np.isnan(floats)
     keys = floats.view(np.int64)
-    either(_order_bits, uncompiled.order_bits)(keys.reshape(-1))
+    signs = keys >> 63 | 1
+    keys &= NAN_KEY  # The bits of a float's magnitude sort as the magnitude does.
+    keys *= signs
+    keys[is_missing] = NAN_KEY
     return keys
-
-
-@compiled
-def _order_bits(bits: Array) -> None:
-    """Turn the bits of each float into ``sign * magnitude``, or `NAN_KEY`, in place."""
-    for i in range(len(bits)):
-        size = bits[i] & NAN_KEY
-        bits[i] = NAN_KEY if size > 0x7FF0000000000000 else (size if bits[i] >= 0 else -size)
 
 
 @inlined
@@ -136,26 +94,23 @@ def level_side(levels: Array, at: Int, key: Int, missing_left: Int) -> Int:
     return levels[np.uint64(at + 1 + is_listed * (code + 1))]
 
 
-@compiled
 def _leaf_entries(values: Array, column: Array) -> tuple[Array, Array, Array, Array]:
     """Turn ``(nodes, outputs)`` values into the three `entry_` arrays and `leaf_key`."""
-    at = np.empty(len(column) + 1, np.uint32)
-    size = (len(column) + 1) * values.shape[1]
-    outputs = np.empty(size, np.uint32)
-    amounts = np.empty(size, np.float64)
-    sole = np.empty(len(column), np.float64)
-    n = 0
-    for node in range(len(column)):
-        at[node] = n
-        if column[node] < 0:
-            for k in range(values.shape[1]):
-                outputs[n] = k
-                amounts[n] = values[node, k]
-                n += values[node, k] != 0
-            pure = n == at[node] + 1 and amounts[n - 1] == 1
-            sole[node] = outputs[n - 1] if pure else np.nan
-    at[len(column)] = n
-    return at, outputs[:n], amounts[:n], sole
+    leaves = np.flatnonzero(column < 0)
+    values = values.take(leaves, axis=0)
+    entries = np.flatnonzero(values != 0)
+    leaf, output = np.divmod(entries, values.shape[1])
+    node = leaves[leaf]
+    amounts = values.take(entries)
+    counts = np.bincount(node, minlength=len(column))
+    sole = np.full(len(column), np.nan)
+    sole[node] = np.where((counts[node] == 1) & (amounts == 1), output, np.nan)
+    return (
+        np.append(0, np.cumsum(counts)).astype(np.uint32),
+        output.astype(np.uint32),
+        amounts,
+        sole,
+    )
 
 
 def _depth(trees: Trees) -> int:

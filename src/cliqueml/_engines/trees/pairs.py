@@ -13,32 +13,17 @@ lists, as in `walk.py`. Compiled code checks no bounds, so `walk_pairs` checks i
 from typing import NamedTuple
 
 import numpy as np
-from numpy import int64 as i64
 from numpy import uint64 as u
 
-from cliqueml._engines.compiler import Int, compiled, inlined, subroutine
+from cliqueml._engines.compiler import Choice, Int, compiled, inlined, subroutine
 from cliqueml._engines.trees import uncompiled
-from cliqueml._engines.trees.allowance import either
-from cliqueml._engines.trees.nodes import Nodes, check_array
-from cliqueml._engines.trees.slots import Pass, SlotPlan, first_run, split_slots
+from cliqueml._engines.trees.layout import Nodes, Paths
+from cliqueml._engines.trees.nodes import check_array
 from cliqueml._engines.trees.walk import ROW_BITS, goes_right, node_test
 from cliqueml._typing import Array
 
 #: An entry holds its row, then the first and the second missed feature. They count from 1.
-_BITS = ROW_BITS
-MOST = (1 << _BITS) - 1
-
-
-class Paths(NamedTuple):
-    """For each node: its `parent`, the `feature` that it tests (or -1), and its leaf `values`.
-
-    `weight` is the share of the parent's feature's grid that reaches the node.
-    """
-
-    parent: Array
-    feature: Array
-    weight: Array
-    values: Array
+MOST = (1 << ROW_BITS) - 1
 
 
 class _Work(NamedTuple):
@@ -52,58 +37,14 @@ class _Work(NamedTuple):
     stack: Array
 
 
-def read_paths(nodes: Nodes, slots: SlotPlan, values: Array) -> Paths:
-    """The features must share no column."""
-    feature = np.where(nodes.column >= 0, np.append(slots.passes[0].owner, -1)[nodes.column], -1)
-    paths = Paths(
-        np.full(len(feature), -1), feature.astype(np.int64), np.zeros(len(feature)), values
-    )
-    below = np.append(0, np.cumsum(slots.weights))
-    for one in slots.passes:
-        either(_add_weights, uncompiled.add_weights)(
-            nodes, one, below, slots.slot_at, paths, np.zeros(len(feature), np.int64)
-        )
-    return paths
-
-
-@compiled
-def _add_weights(
-    nodes: Nodes, plan: Pass, below: Array, slot_at: Array, paths: Paths, reach: Array
-) -> None:
-    """Add the weight of this pass's slots. `below` is the summed weight of all earlier slots."""
-    stack = np.empty(nodes.depth + 2, np.int64)
-    for root in nodes.roots:
-        stack[0] = root
-        top = 1
-        while top:
-            top -= 1
-            node = stack[top]
-            if nodes.column[node] < 0:
-                continue
-            f = paths.feature[node]
-            children = (i64(nodes.left[node]), i64(nodes.right[node]))
-            for child in children:
-                paths.parent[child] = node
-                stack[top] = child
-                top += 1
-            if f < 0:
-                continue
-            above = node
-            while paths.parent[above] >= 0 and paths.feature[paths.parent[above]] != f:
-                above = paths.parent[above]
-            arriving = reach[above] if paths.parent[above] >= 0 else plan.full[f]
-            sides = split_slots(arriving, plan.test[node], plan.is_interval[f])
-            for side in range(2):
-                rest = reach[children[side]] = sides[side]
-                while rest:
-                    start, stop, rest = first_run(plan, f, rest)
-                    paths.weight[children[side]] += (
-                        below[slot_at[f] + stop] - below[slot_at[f] + start]
-                    )
-
-
 def walk_pairs(
-    nodes: Nodes, paths: Paths, keys: Array, votes: Array, pairs: Array, n_scores: int
+    nodes: Nodes,
+    paths: Paths,
+    keys: Array,
+    votes: Array,
+    pairs: Array,
+    n_scores: int,
+    kernels: Choice,
 ) -> Array:
     """Give the sum over trees of D, as ``(pairs, scores, rows)``, for distinct ``(pairs, 2)`` features."""
     n_rows = keys.shape[1]
@@ -116,9 +57,8 @@ def walk_pairs(
     number = np.zeros(max(paths.feature.max(), wanted.max()) + 2, np.int64)
     number[wanted] = np.arange(1, len(wanted) + 1)
     first, second = places.reshape(-1, 2).T + 1
-    line_of = np.full(
-        (len(wanted) + 1, len(wanted) + 1), len(pairs), np.int32
-    )  # The last is spare.
+    spare_line = len(pairs)
+    line_of = np.full((len(wanted) + 1, len(wanted) + 1), spare_line, np.int32)
     line_of[first, second] = line_of[second, first] = np.arange(len(pairs))
     work = _Work(
         keys,
@@ -130,9 +70,8 @@ def walk_pairs(
         weight=np.full(len(wanted) + 1, -1.0),
         stack=np.empty((nodes.depth + 2, 3), np.int64),
     )
-    either(_walk_trees, uncompiled.walk_pairs)(
-        nodes, paths._replace(feature=number[paths.feature]), work, votes
-    )
+    walk_trees = kernels.either(_walk_trees, uncompiled.walk_pairs)
+    walk_trees(nodes, paths._replace(feature=number[paths.feature]), work, votes)
     return work.out[:-1]
 
 
@@ -194,11 +133,11 @@ def _deal(
     for i in range(len(entries)):
         entry = entries[u(i)]
         is_right = goes_right(test, entry & MOST)
-        first = (entry >> _BITS) & MOST
-        second = entry >> 2 * _BITS
+        first = (entry >> ROW_BITS) & MOST
+        second = entry >> 2 * ROW_BITS
         is_new = (first != feature) & (second != feature)
         can_miss = (second == 0) | (not is_new)
-        mark = (feature * is_new) << (_BITS + _BITS * (first != 0))
+        mark = (feature * is_new) << (ROW_BITS + ROW_BITS * (first != 0))
         left[u(n_left)] = entry | (mark * is_right)
         right[u(n_right)] = entry | (mark * (1 - is_right))
         n_left += (1 - is_right) | (can_miss & opens_left)
@@ -223,8 +162,8 @@ def _add_leaf(paths: Paths, work: _Work, leaf: Int, entries: Array, output: Int)
         score = u(output + k)
         for i in range(len(entries)):
             row = u(entries[u(i)] & MOST)
-            first = u((entries[u(i)] >> _BITS) & MOST)
-            second = u(entries[u(i)] >> 2 * _BITS)
+            first = u((entries[u(i)] >> ROW_BITS) & MOST)
+            second = u(entries[u(i)] >> 2 * ROW_BITS)
             step = (value - paths.values[u(work.own_leaf[row]), k]) * weight[first]
             if second:
                 work.out[u(work.line_of[first, second]), score, row] += step * weight[second]

@@ -7,16 +7,14 @@ neither form is cut into pieces, and each piece takes its own pass over the tree
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import NamedTuple
 
 import numpy as np
 from numpy import uint64 as u
 
-from cliqueml._engines.compiler import Int, compiled, inlined
+from cliqueml._engines.compiler import Choice, Int, compiled, inlined
 from cliqueml._engines.trees import uncompiled
-from cliqueml._engines.trees.allowance import either
-from cliqueml._engines.trees.nodes import MOST_ITEMS, NAN_KEY, Nodes, check_array, level_side
+from cliqueml._engines.trees.layout import NAN_KEY, Nodes, Pass, SlotPlan
+from cliqueml._engines.trees.nodes import MOST_ITEMS, check_array, level_side
 from cliqueml._typing import Array
 
 _MASK_BITS = 63  # The sign bit stays clear, so that shifts and sums cannot overflow.
@@ -26,46 +24,16 @@ _BIT = np.zeros(67, dtype=np.int64)
 _BIT[[2**k % 67 for k in range(64)]] = np.arange(64)
 
 
-class Pass(NamedTuple):
-    """One piece of each feature.
-
-    `owner` gives the feature that each tested column belongs to, or -1. The piece of feature
-    ``f`` is its slots ``first[f]`` to ``stop[f]``, and `full` is the set of them all. `test` holds
-    each node's mask of slots that go left, or the first slot that goes right. With
-    `one_run_each`, no set can have a gap.
-    """
-
-    owner: Array
-    first: Array
-    stop: Array
-    full: Array
-    is_interval: Array
-    test: Array
-    one_run_each: bool
-
-
-@dataclass(frozen=True)
-class SlotPlan:
-    """Slots that no node tells apart are merged, and `merged` maps the grid's slots to them.
-
-    Both `merged` and `weights` hold all features end to end, from `grid_at` and `slot_at`.
-    """
-
-    passes: list[Pass]
-    merged: Array
-    grid_at: Array
-    weights: Array
-    slot_at: Array
-
-
 def plan_slots(
-    nodes: Nodes, layers: Sequence[tuple[Array, Array]], weights: Sequence[Array]
+    nodes: Nodes, layers: Sequence[tuple[Array, Array]], weights: Sequence[Array], kernels: Choice
 ) -> SlotPlan:
     """Plan the passes.
 
     Each layer is (owner of each tested column, keys ``(columns, slots)``) for features that
     share no column.
     """
+    mark_cuts = kernels.either(_mark_cuts, uncompiled.mark_cuts)
+    fill_tests = kernels.either(_fill_tests, uncompiled.fill_tests)
     sizes = np.array([len(part) for part in weights])
     if wrong := [len(part) for part in weights if not 1 <= len(part) <= MOST_ITEMS]:
         raise ValueError(f"a grid takes 1 to {MOST_ITEMS:,} slots, not {wrong[0]:,}")
@@ -82,7 +50,7 @@ def plan_slots(
             raise ValueError(f"keys must be at least {(len(owner), n_slots)}, not {keys.shape}")
         n_ascending = _count_ascending(keys[: len(owner)]) * ~is_level
         np.minimum.at(ascending, owner[owner >= 0], n_ascending[owner >= 0])
-        either(_mark_cuts, uncompiled.mark_cuts)(nodes, owner, keys, ascending, grid_at, starts_run)
+        mark_cuts(nodes, owner, keys, ascending, grid_at, starts_run)
     feature = np.repeat(np.arange(len(sizes)), sizes)
     position = np.arange(grid_at[-1]) - grid_at[feature]
     starts_run |= position >= ascending[feature]
@@ -104,7 +72,7 @@ def plan_slots(
             test = np.zeros(len(nodes.column), np.int64)
             one_run_each = bool((is_interval | (size < 3)).all())
             passes.append(Pass(owner, first, first + size, full, is_interval, test, one_run_each))
-            either(_fill_tests, uncompiled.fill_tests)(nodes, passes[-1], keys, example, slot_at)
+            fill_tests(nodes, passes[-1], keys, example, slot_at)
             first = first + size
     summed = np.bincount(merged, np.concatenate(weights))
     return SlotPlan(passes, merged - slot_at[feature], grid_at, summed, slot_at)

@@ -1,38 +1,10 @@
 """From the walk's differences to what reducers take. Both kernels leave `steps` all zero."""
 
-from typing import NamedTuple
-
 import numpy as np
 
 from cliqueml._engines.compiler import compiled
+from cliqueml._engines.trees.layout import Differences, Entries
 from cliqueml._typing import Array
-
-
-class Differences(NamedTuple):
-    """The result of one walk.
-
-    Feature ``f`` owns lines ``start[f]`` to ``start[f + 1]`` of `steps` ``(lines, scores, rows)``:
-    one for each merged slot, and a spare one that ends every run. Summing its lines up to a slot,
-    times `scale` ``(rows,)``, gives that slot's shift of the raw scores `own` ``(rows, scores)``.
-    Each line has a weight, which is 0 for a spare one, and the grid slot at which it begins.
-    """
-
-    steps: Array
-    start: Array
-    weights: Array
-    grid_slot: Array
-    scale: Array
-    own: Array
-
-
-class Entries(NamedTuple):
-    """Room for the fields of `Changes`, with `raw` scores in place of outputs."""
-
-    cells: Array
-    first_slot: Array
-    stop_slot: Array
-    weights: Array
-    raw: Array
 
 
 @compiled

@@ -1,41 +1,28 @@
 """NumPy stand-ins for the kernels, so that a small job need not wait for the compiler.
 
-Each has the name and the arguments of its kernel, which documents them. Trees are walked a level at
+Each has the arguments of its kernel, which documents them. Trees are walked a level at
 a time. The terms are then added in the kernel's order, so that the sums are equal to the last bit.
 """
 
-from __future__ import annotations
-
 from collections.abc import Iterator
-from typing import TYPE_CHECKING, Any, NamedTuple
+from functools import partial
+from typing import Any
 
 import numpy as np
 
+from cliqueml._engines.trees.layout import (
+    NAN_KEY,
+    Differences,
+    Entries,
+    Nodes,
+    Pass,
+    Paths,
+    SlotPlan,
+)
 from cliqueml._typing import Array
 
-if TYPE_CHECKING:
-    from cliqueml._engines.trees.nodes import Nodes
-    from cliqueml._engines.trees.pairs import Paths
-    from cliqueml._engines.trees.slots import Pass
-    from cliqueml._engines.trees.totals import Differences, Entries
-
-_NAN_KEY = np.iinfo(np.int64).max
 #: The row-tree pairs, or node-slot pairs, that are in memory at a time.
 _BATCH = 8192
-
-
-def order_bits(bits: Array) -> None:
-    size = bits & _NAN_KEY
-    bits[:] = np.where(np.isnan(bits.view(np.float64)), _NAN_KEY, np.where(bits < 0, -size, size))
-
-
-def leaf_entries(values: Array, column: Array) -> tuple[Array, Array, Array, Array]:
-    values = values[: len(column)]
-    is_entry = (values != 0) & (column < 0)[:, None]
-    counts = is_entry.sum(axis=1)
-    sole = np.where((counts == 1) & (values.sum(axis=1) == 1), is_entry.argmax(axis=1), np.nan)
-    at = np.append(0, np.cumsum(counts)).astype(np.uint32)
-    return at, is_entry.nonzero()[1].astype(np.uint32), values[is_entry], sole
 
 
 def _goes_right(nodes: Nodes, node: Array, keys: Array) -> Array:
@@ -44,7 +31,7 @@ def _goes_right(nodes: Nodes, node: Array, keys: Array) -> Array:
     if not len(nodes.levels):
         return right
     at = np.maximum(nodes.levels_at[node], 0)
-    is_missing = keys == _NAN_KEY
+    is_missing = keys == NAN_KEY
     code = np.trunc(np.copysign(np.abs(np.where(is_missing, 0, keys)).view(np.float64), keys))
     place = np.where((code >= 0) & (code < nodes.levels[at]), code + 1, 0).astype(np.int64)
     side = np.where(is_missing, nodes.missing_left[node] == 0, nodes.levels[at + 1 + place] == 1)
@@ -79,43 +66,41 @@ def fill_tests(nodes: Nodes, plan: Pass, keys: Array, example: Array, slot_at: A
         plan.test[node] = np.where(plan.is_interval[f], left.sum(axis=1), mask)
 
 
-class _Shape(NamedTuple):
-    """The splits at each depth, each node's parent, and each leaf's turn in a depth-first walk."""
-
-    levels: list[Array]
-    parent: Array
-    rank: Array
-
-
-def _shape(nodes: Nodes) -> _Shape:
+def _levels(nodes: Nodes) -> tuple[Array, list[Array]]:
+    """Give each node's parent, and the splits at each depth."""
     parent = np.full(len(nodes.column), -1)
     levels = []
     level = nodes.roots
-    while len(splits := level[nodes.column[level] >= 0]):
+    while len(splits := level[nodes.column[level] >= 0].astype(np.intp)):
         levels.append(splits)
         level = np.concatenate([nodes.left[splits], nodes.right[splits]])
         parent[level] = np.tile(splits, 2)
-    n_leaves = np.ones(len(parent), np.int64)
+    return parent, levels
+
+
+def _rank(nodes: Nodes, levels: list[Array]) -> Array:
+    """Give each leaf's turn in a depth-first walk."""
+    n_leaves = np.ones(len(nodes.column), np.int64)
     for splits in reversed(levels):
         n_leaves[splits] = n_leaves[nodes.left[splits]] + n_leaves[nodes.right[splits]]
-    rank = np.zeros(len(parent), np.int64)
+    rank = np.zeros(len(nodes.column), np.int64)
     rank[nodes.roots] = np.cumsum(n_leaves[nodes.roots]) - n_leaves[nodes.roots]
     for splits in levels:
         rank[nodes.left[splits]] = rank[splits]
         rank[nodes.right[splits]] = rank[splits] + n_leaves[nodes.left[splits]]
-    return _Shape(levels, parent, rank)
+    return rank
 
 
-def _reach(nodes: Nodes, plan: Pass, shape: _Shape, feature: Array) -> Array:
+def _reach(nodes: Nodes, plan: Pass, parent: Array, levels: list[Array], feature: Array) -> Array:
     """Give the set of slots of its parent's feature that reach each node."""
     reach = np.zeros(len(feature), np.int64)
-    tested_above = np.where(shape.parent >= 0, feature[shape.parent], -1)
-    for depth, splits in enumerate(shape.levels):
+    tested_above = np.where(parent >= 0, feature[parent], -1)
+    for depth, splits in enumerate(levels):
         splits = splits[feature[splits] >= 0]
         f = feature[splits]
         above = splits
         for _ in range(depth):
-            above = np.where(tested_above[above] == f, above, shape.parent[above])
+            above = np.where(tested_above[above] == f, above, parent[above])
         slots = np.where(tested_above[above] == f, reach[above], plan.full[f])
         test = plan.test[splits]
         start = slots >> 32
@@ -151,10 +136,12 @@ def _scored(nodes: Nodes, votes: Array, n_rows: int) -> Iterator[tuple[Array, Ar
         yield first + tree, row
 
 
-def _descend(nodes: Nodes, keys: Array, tree: Array, row: Array, branch: Any) -> Array:
-    """Give all entries that reach a leaf, as ``(4, entries)``: leaf, origin, and two marks.
+def _descend(
+    nodes: Nodes, keys: Array, tree: Array, row: Array, branch: Any
+) -> tuple[Array, Array]:
+    """Give each row's own leaf, and ``(4, entries)`` for all others: leaf, origin, and two marks.
 
-    The origin is a position in `tree` and `row`, and the marks start as 0. At each level,
+    The origin is a position in `tree` and `row`. The marks are 0 on a row's own path. At each level,
     ``branch(node, near, far, first mark, second mark)`` gives the entries that go to the row's own
     child and those that go to the other one, each as (positions, first mark, second mark).
     """
@@ -170,7 +157,11 @@ def _descend(nodes: Nodes, keys: Array, tree: Array, row: Array, branch: Any) ->
         sides = (children[turn], children[turn ^ 1])
         ways = zip(sides, branch(node, *sides, *marks), strict=True)
         entries = np.hstack([[side[at], origin[at], a[at], b[at]] for side, (at, a, b) in ways])
-    return np.hstack(done)
+    entries = np.hstack(done)
+    is_own = entries[2] == 0
+    own_leaf = np.empty(len(row), np.int64)
+    own_leaf[entries[1, is_own]] = entries[0, is_own]
+    return own_leaf, entries.compress(~is_own, axis=1)
 
 
 def _leaf_values(nodes: Nodes) -> Array:
@@ -183,43 +174,54 @@ def _leaf_values(nodes: Nodes) -> Array:
 
 
 def walk_trees(nodes: Nodes, plan: Pass, block: Any, votes: Array) -> None:
-    shape = _shape(nodes)
+    parent, levels = _levels(nodes)
+    rank = _rank(nodes, levels)
     feature = np.append(plan.owner, -1)[nodes.column]
-    reach = _reach(nodes, plan, shape, feature)
+    branch = partial(_follow_slots, feature, _reach(nodes, plan, parent, levels, feature))
     values = _leaf_values(nodes)
     n_rows = block.own.shape[1]
     outputs = np.arange(values.shape[1]) * n_rows
-
-    def branch(node: Array, near: Array, far: Array, mark: Array, slots: Array) -> Any:
-        """`mark` is 1 + a pair's feature, or 0 for a row on its own path."""
-        tested = feature[node] + 1
-        is_retest = (mark == tested) & (mark > 0)
-        stays = np.flatnonzero(~is_retest | (reach[near] != 0))
-        strays = np.flatnonzero((is_retest | (mark == 0)) & (reach[far] != 0))
-        return (stays, mark, np.where(is_retest, reach[near], slots)), (strays, tested, reach[far])
-
     for tree, row in _scored(nodes, votes, n_rows):
-        leaf, origin, mark, slots = _descend(nodes, block.keys, tree, row, branch)
-        own_leaf = np.empty(len(row), np.int64)
-        own_leaf[origin[mark == 0]] = leaf[mark == 0]
-        cell = nodes.first_output[tree] * n_rows + row
-        np.add.at(block.own.ravel(), (cell[:, None] + outputs).ravel(), values[own_leaf].ravel())
+        own_leaf, strays = _descend(nodes, block.keys, tree, row, branch)
+        cells = (nodes.first_output[tree] * n_rows + row)[:, None] + outputs
+        np.add.at(block.own.ravel(), cells.ravel(), values[own_leaf].ravel())
         _cover(block.seen, block.rarity, own_leaf, row)
-        differs = nodes.leaf_key[leaf] != nodes.leaf_key[own_leaf[origin]]
-        pairs = np.flatnonzero((mark > 0) & differs)
-        pairs = pairs[np.argsort(shape.rank[leaf[pairs]])]
+        leaf, origin, mark, slots = strays
+        pairs = np.flatnonzero(nodes.leaf_key[leaf] != nodes.leaf_key[own_leaf[origin]])
+        pairs = pairs[np.argsort(rank[leaf[pairs]])]
         sets, start, stop = _runs(plan, mark[pairs] - 1, slots[pairs])
-        leaf, origin, f = leaf[pairs[sets]], origin[pairs[sets]], mark[pairs[sets]] - 1
-        if len(block.picks):
-            picks = block.picks[f, row[origin]]
-            start, stop = ((picks < end[:, None]).sum(axis=1) for end in (start, stop))
+        leaf, origin, mark, _ = strays[:, pairs[sets]]
         terms = np.stack([values[leaf], -values[own_leaf[origin]]], axis=1)
         terms = terms.sum(axis=1, keepdims=True) if nodes.scalar else terms
-        terms *= (start != stop)[:, None, None]
-        lines = block.change_at[f, None] + np.column_stack([start, stop])
-        at = (lines * block.own.size + cell[origin, None])[:, None, :, None] + outputs
-        signed = np.stack([terms, -terms], axis=2)  # (runs, leaves, start and stop, outputs)
-        np.add.at(block.changes, np.broadcast_to(at, signed.shape).ravel(), signed.ravel())
+        _add_runs(block, mark - 1, row[origin], start, stop, cells[origin], terms)
+
+
+def _follow_slots(
+    feature: Array, reach: Array, node: Array, near: Array, far: Array, mark: Array, slots: Array
+) -> Any:
+    """Branch for `_descend`. `mark` is 1 + a pair's feature, or 0 for a row on its own path."""
+    tested = feature[node] + 1
+    is_retest = (mark == tested) & (mark > 0)
+    stays = np.flatnonzero(~is_retest | (reach[near] != 0))
+    strays = np.flatnonzero((is_retest | (mark == 0)) & (reach[far] != 0))
+    return (stays, mark, np.where(is_retest, reach[near], slots)), (strays, tested, reach[far])
+
+
+def _add_runs(
+    block: Any, feature: Array, row: Array, start: Array, stop: Array, cells: Array, terms: Array
+) -> None:
+    """Add `terms` ``(runs, leaves, outputs)`` where each run starts, and take them off after it.
+
+    `cells` ``(runs, outputs)`` are their places within one slot of ``block.changes``.
+    """
+    ends = np.column_stack([start, stop])
+    if len(block.picks):
+        ends = (block.picks[feature, row, None] < ends[:, :, None]).sum(axis=2)
+    terms = terms * (ends[:, 0] != ends[:, 1])[:, None, None]
+    lines = block.change_at[feature, None] + ends
+    at = lines[:, None, :, None] * block.own.size + cells[:, None, None]
+    signed = np.stack([terms, -terms], axis=2)  # (runs, leaves, start and stop, outputs)
+    np.add.at(block.changes, np.broadcast_to(at, signed.shape).ravel(), signed.ravel())
 
 
 def _cover(seen: Array, rarity: Array, leaf: Array, row: Array) -> None:
@@ -274,23 +276,27 @@ def list_changes(walked: Differences, first_feature: int, out: Entries) -> tuple
     return len(start) - 1, n
 
 
-def add_weights(
-    nodes: Nodes, plan: Pass, below: Array, slot_at: Array, paths: Paths, reach: Array
-) -> None:
-    shape = _shape(nodes)
-    paths.parent[:] = shape.parent
-    reach[:] = _reach(nodes, plan, shape, paths.feature)
-    reached = np.flatnonzero(reach)
-    f = paths.feature[shape.parent[reached]]
-    sets, start, stop = _runs(plan, f, reach[reached])
-    at = slot_at[f[sets]]
-    np.add.at(paths.weight, reached[sets], below[at + stop] - below[at + start])
+def read_paths(nodes: Nodes, slots: SlotPlan, values: Array) -> Paths:
+    """Serve both walks for pairs, once for each model. The features must share no column."""
+    parent, levels = _levels(nodes)
+    feature = np.append(slots.passes[0].owner, -1)[nodes.column].astype(np.int64)
+    weight = np.zeros(len(feature))
+    below = np.append(0, np.cumsum(slots.weights))
+    for plan in slots.passes:
+        reach = _reach(nodes, plan, parent, levels, feature)
+        reached = np.flatnonzero(reach)
+        f = feature[parent[reached]]
+        sets, start, stop = _runs(plan, f, reach[reached])
+        at = slots.slot_at[f[sets]]
+        np.add.at(weight, reached[sets], below[at + stop] - below[at + start])
+    return Paths(parent, feature, weight, values)
 
 
 def walk_pairs(nodes: Nodes, paths: Paths, work: Any, votes: Array) -> None:
-    shape = _shape(nodes)
+    _, levels = _levels(nodes)
+    rank = _rank(nodes, levels)
     weight = np.ones((len(nodes.column), len(work.line_of)))  # Of each feature, at each node.
-    for splits in shape.levels:
+    for splits in levels:
         for child in (nodes.left[splits], nodes.right[splits]):
             weight[child] = weight[splits]
             weight[child, paths.feature[splits]] = paths.weight[child]
@@ -305,15 +311,13 @@ def walk_pairs(nodes: Nodes, paths: Paths, work: Any, votes: Array) -> None:
         return (slice(None), first, second), (strays, *marks)
 
     for tree, row in _scored(nodes, votes, n_rows):
-        leaf, origin, first, second = _descend(nodes, work.keys, tree, row, branch)
-        own_leaf = np.empty(len(row), np.int64)
-        own_leaf[origin[first == 0]] = leaf[first == 0]
-        once = np.flatnonzero((first > 0) & (second == 0))
+        own_leaf, (leaf, origin, first, second) = _descend(nodes, work.keys, tree, row, branch)
+        once = np.flatnonzero(second == 0)
         twice = np.flatnonzero(second)
         which, other = (weight[leaf[once]] != 1).nonzero()
         entry = np.concatenate([twice, once[which]])
         other = np.concatenate([second[twice], other])
-        order = np.argsort(shape.rank[leaf[entry]])
+        order = np.argsort(rank[leaf[entry]])
         entry, other = entry[order], other[order]
         leaf, origin, first = leaf[entry], origin[entry], first[entry]
         factor = np.where(second[entry], weight[leaf, other], -(1 - weight[leaf, other]))

@@ -19,11 +19,11 @@ import numpy as np
 from numpy import int64 as i64
 from numpy import uint64 as u
 
-from cliqueml._engines.compiler import Int, compiled, inlined, subroutine
+from cliqueml._engines.compiler import Choice, Int, compiled, inlined, subroutine
 from cliqueml._engines.trees import uncompiled
-from cliqueml._engines.trees.allowance import either
-from cliqueml._engines.trees.nodes import Nodes, check_array, level_side
-from cliqueml._engines.trees.slots import Pass, first_run, split_slots
+from cliqueml._engines.trees.layout import Nodes, Pass
+from cliqueml._engines.trees.nodes import check_array, level_side
+from cliqueml._engines.trees.slots import first_run, split_slots
 from cliqueml._typing import Array
 
 #: A pair is ``feature << ROW_BITS | row``, in 32 bits.
@@ -102,6 +102,7 @@ def walk(
     own: Array,
     changes: Array,
     cover: Cover,
+    kernels: Choice,
 ) -> None:
     """Add each row's leaves to `own`, and each slot's differences to `changes`.
 
@@ -147,7 +148,7 @@ def walk(
         stack=np.empty((2 * nodes.depth + 1, len(_Visit._fields)), np.int64),
     )
     block.reach["slots"] = plan.full
-    either(_walk_trees, uncompiled.walk_trees)(nodes, plan, block, votes)
+    kernels.either(_walk_trees, uncompiled.walk_trees)(nodes, plan, block, votes)
 
 
 @compiled

@@ -1,0 +1,116 @@
+"""The arrays that the kernels and their NumPy stand-ins both work on."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from cliqueml._typing import Array
+
+NAN_KEY = np.iinfo(np.int64).max
+
+
+class Nodes(NamedTuple):
+    """`column` counts among the columns that some node tests.
+
+    The level set of a categorical node starts at ``levels[levels_at[node]]``: its length, the
+    side for other codes, then one side per code (1 is right). The non-zero values of a leaf
+    are entries ``entry_at[node]`` to ``entry_at[node + 1]``. Leaves with equal `leaf_key` are
+    equal: it is the value of a `scalar` leaf, the class of a pure one, and otherwise NaN.
+    """
+
+    roots: Array
+    first_output: Array
+    column: Array
+    bound: Array
+    missing_left: Array
+    left: Array
+    right: Array
+    levels_at: Array
+    levels: Array
+    scalar: bool
+    leaf_key: Array
+    entry_at: Array
+    entry_output: Array
+    entry_value: Array
+    depth: int
+    n_columns: int
+    n_outputs: int
+
+
+class Pass(NamedTuple):
+    """One piece of each feature.
+
+    `owner` gives the feature that each tested column belongs to, or -1. The piece of feature
+    ``f`` is its slots ``first[f]`` to ``stop[f]``, and `full` is the set of them all. `test` holds
+    each node's mask of slots that go left, or the first slot that goes right. With
+    `one_run_each`, no set can have a gap.
+    """
+
+    owner: Array
+    first: Array
+    stop: Array
+    full: Array
+    is_interval: Array
+    test: Array
+    one_run_each: bool
+
+
+class SlotPlan(NamedTuple):
+    """Slots that no node tells apart are merged, and `merged` maps the grid's slots to them.
+
+    Both `merged` and `weights` hold all features end to end, from `grid_at` and `slot_at`.
+    """
+
+    passes: list[Pass]
+    merged: Array
+    grid_at: Array
+    weights: Array
+    slot_at: Array
+
+
+class Differences(NamedTuple):
+    """The result of one walk.
+
+    Feature ``f`` owns lines ``start[f]`` to ``start[f + 1]`` of `steps` ``(lines, scores, rows)``:
+    one for each merged slot, and a spare one that ends every run. Summing its lines up to a slot,
+    times `scale` ``(rows,)``, gives that slot's shift of the raw scores `own` ``(rows, scores)``.
+    Each line has a weight, which is 0 for a spare one, and the grid slot at which it begins.
+    """
+
+    steps: Array
+    start: Array
+    weights: Array
+    grid_slot: Array
+    scale: Array
+    own: Array
+
+
+class Entries(NamedTuple):
+    """Room for the fields of `Changes`, with `raw` scores in place of outputs."""
+
+    cells: Array
+    first_slot: Array
+    stop_slot: Array
+    weights: Array
+    raw: Array
+
+
+class Paths(NamedTuple):
+    """For each node: its `parent`, the `feature` that it tests (or -1), and its leaf `values`.
+
+    `weight` is the share of the parent's feature's grid that reaches the node.
+    """
+
+    parent: Array
+    feature: Array
+    weight: Array
+    values: Array
+
+
+def tested_columns(column: Array, n_columns: int) -> tuple[Array, Array]:
+    """Give the columns that some node tests, and each node's place among them, or -1 at a leaf."""
+    is_tested = np.zeros(n_columns + 1, dtype=bool)
+    is_tested[column] = True
+    places = np.cumsum(is_tested, dtype=np.int32) - 1
+    places[-1] = -1
+    return np.flatnonzero(is_tested[:-1]), places[column]
