@@ -77,8 +77,8 @@ def test_a_lost_attribute_of_a_part_leaves_the_other_parts_fast(monkeypatch):
 def test_a_lost_method_of_catboost(monkeypatch):
     settings = {"verbose": False, "allow_writing_files": False, "thread_count": 1}
     model = needs("catboost").CatBoostRegressor(5, **settings).fit(X, y)
-    hide(monkeypatch, type(model), "_serialize_model")
-    assert_falls_back(model, "trees", "_serialize_model")
+    hide(monkeypatch, type(model), "get_borders")
+    assert_falls_back(model, "trees", "get_borders")
 
 
 def test_a_lost_field_of_a_dump(monkeypatch):

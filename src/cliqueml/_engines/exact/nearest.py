@@ -165,4 +165,4 @@ def search_uncompiled(rule: Rule, query: Query, raw: Array, gap: Array, closest:
     weights = 1 / (np.sqrt(distances) if rule.squared else distances)
     for weight, keys in zip(weights, best[:-1].view(np.int64), strict=True):
         raw += weight[..., None] * query.targets.take(keys & rule.mask, axis=0, mode="clip")
-    raw /= sum(weights)[..., None]
+    raw /= np.cumsum(weights, axis=0)[-1, ..., None]  # Unlike `sum`, this adds in order.

@@ -245,7 +245,8 @@ class TreeEngine:
 
     @cached_property
     def _paths(self) -> Paths:
-        return uncompiled.read_paths(self.nodes, self.slots, self.ensemble.trees.values)
+        values = self.ensemble.trees.values
+        return pair_kernel.read_paths(self.nodes, self.slots, values, self.pair_kernels)
 
     def interactions(self, block: Block, pairs: Array) -> Array:
         if self.n_layers > 1:

@@ -55,19 +55,6 @@ class Pass(NamedTuple):
     one_run_each: bool
 
 
-class SlotPlan(NamedTuple):
-    """Slots that no node tells apart are merged, and `merged` maps the grid's slots to them.
-
-    Both `merged` and `weights` hold all features end to end, from `grid_at` and `slot_at`.
-    """
-
-    passes: list[Pass]
-    merged: Array
-    grid_at: Array
-    weights: Array
-    slot_at: Array
-
-
 class Differences(NamedTuple):
     """The result of one walk.
 
@@ -105,6 +92,7 @@ class Paths(NamedTuple):
     feature: Array
     weight: Array
     values: Array
+    splits: Array  # Parents come before their children.
 
 
 def tested_columns(column: Array, n_columns: int) -> tuple[Array, Array]:

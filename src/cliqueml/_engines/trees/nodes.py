@@ -70,15 +70,14 @@ def pack_nodes(trees: Trees, n_columns: int) -> tuple[Nodes, Array]:
 
 def to_keys(matrix: Array) -> Array:
     """Turn ``(rows, columns)`` floats into ``(columns + 1, rows)`` keys, with a scratch line."""
-    floats = np.empty((matrix.shape[1] + 1, len(matrix)))
-    floats[:-1] = matrix.T
-    floats[-1] = 0
-    is_missing = np.isnan(floats)
-    keys = floats.view(np.int64)
-    signs = keys >> 63 | 1
-    keys &= NAN_KEY  # The bits of a float's magnitude sort as the magnitude does.
-    keys *= signs
-    keys[is_missing] = NAN_KEY
+    keys = np.zeros((matrix.shape[1] + 1, len(matrix)), np.int64)
+    bits = keys[:-1]
+    bits.view(np.float64)[:] = matrix.T
+    is_missing = np.isnan(bits.view(np.float64))
+    signs = 1 - 2 * (bits < 0).view(np.int8)
+    bits &= NAN_KEY  # The bits of a float's magnitude sort as the magnitude does.
+    bits *= signs
+    bits[is_missing] = NAN_KEY
     return keys
 
 

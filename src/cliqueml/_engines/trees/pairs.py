@@ -17,8 +17,9 @@ from numpy import uint64 as u
 
 from cliqueml._engines.compiler import Choice, Int, compiled, inlined, subroutine
 from cliqueml._engines.trees import uncompiled
-from cliqueml._engines.trees.layout import Nodes, Paths
+from cliqueml._engines.trees.layout import Nodes, Pass, Paths
 from cliqueml._engines.trees.nodes import check_array
+from cliqueml._engines.trees.slots import SlotPlan, first_run, split_slots
 from cliqueml._engines.trees.walk import ROW_BITS, goes_right, node_test
 from cliqueml._typing import Array
 
@@ -35,6 +36,39 @@ class _Work(NamedTuple):
     path: Array  # The wanted features that are tested above a leaf.
     weight: Array  # Their weights there, and -1 for all others.
     stack: Array
+
+
+def read_paths(nodes: Nodes, slots: SlotPlan, values: Array, kernels: Choice) -> Paths:
+    """The features must share no column."""
+    parent, levels = uncompiled.levels_of(nodes)
+    feature = np.append(slots.passes[0].owner, -1)[nodes.column].astype(np.int64)
+    splits = np.concatenate([nodes.roots[:0], *levels])
+    paths = Paths(parent, feature, np.zeros(len(feature)), values, splits)
+    below = np.append(0, np.cumsum(slots.weights))
+    add_weights = kernels.either(_add_weights, uncompiled.add_weights)
+    for one in slots.passes:
+        add_weights(nodes, one, below, slots.slot_at, paths)
+    return paths
+
+
+@compiled
+def _add_weights(nodes: Nodes, plan: Pass, below: Array, slot_at: Array, paths: Paths) -> None:
+    """Add the weight of this pass's slots. `below` is the summed weight of all earlier slots."""
+    reach = np.zeros(len(paths.parent), np.int64)
+    for node in paths.splits:
+        f = paths.feature[node]
+        if f < 0:
+            continue
+        above = np.int64(node)
+        while paths.parent[above] >= 0 and paths.feature[paths.parent[above]] != f:
+            above = paths.parent[above]
+        arriving = reach[above] if paths.parent[above] >= 0 else plan.full[f]
+        to_left, to_right = split_slots(arriving, plan.test[node], plan.is_interval[f])
+        for child, rest in ((nodes.left[node], to_left), (nodes.right[node], to_right)):
+            reach[child] = rest
+            while rest:
+                start, stop, rest = first_run(plan, f, rest)
+                paths.weight[child] += below[slot_at[f] + stop] - below[slot_at[f] + start]
 
 
 def walk_pairs(
@@ -170,8 +204,7 @@ def _add_leaf(paths: Paths, work: _Work, leaf: Int, entries: Array, output: Int)
             elif step:
                 for j in range(n_path):
                     other = u(work.path[j])
-                    work.out[u(work.line_of[first, other]), score, row] -= step * (
-                        1 - weight[other]
-                    )
+                    line = u(work.line_of[first, other])
+                    work.out[line, score, row] -= step * (1 - weight[other])
     for j in range(n_path):
         weight[u(work.path[j])] = -1.0

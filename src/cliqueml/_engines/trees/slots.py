@@ -7,13 +7,14 @@ neither form is cut into pieces, and each piece takes its own pass over the tree
 """
 
 from collections.abc import Sequence
+from typing import NamedTuple
 
 import numpy as np
 from numpy import uint64 as u
 
 from cliqueml._engines.compiler import Choice, Int, compiled, inlined
 from cliqueml._engines.trees import uncompiled
-from cliqueml._engines.trees.layout import NAN_KEY, Nodes, Pass, SlotPlan
+from cliqueml._engines.trees.layout import NAN_KEY, Nodes, Pass
 from cliqueml._engines.trees.nodes import MOST_ITEMS, check_array, level_side
 from cliqueml._typing import Array
 
@@ -22,6 +23,19 @@ _LOW_HALF = 2**32 - 1
 #: Position of the lowest set bit, looked up by that bit modulo 67.
 _BIT = np.zeros(67, dtype=np.int64)
 _BIT[[2**k % 67 for k in range(64)]] = np.arange(64)
+
+
+class SlotPlan(NamedTuple):
+    """Slots that no node tells apart are merged, and `merged` maps the grid's slots to them.
+
+    Both `merged` and `weights` hold all features end to end, from `grid_at` and `slot_at`.
+    """
+
+    passes: list[Pass]
+    merged: Array
+    grid_at: Array
+    weights: Array
+    slot_at: Array
 
 
 def plan_slots(

@@ -1,6 +1,6 @@
 """NumPy stand-ins for the kernels, so that a small job need not wait for the compiler.
 
-Each has the arguments of its kernel, which documents them. Trees are walked a level at
+Each has the name and the arguments of its kernel, which documents them. Trees are walked a level at
 a time. The terms are then added in the kernel's order, so that the sums are equal to the last bit.
 """
 
@@ -10,15 +10,7 @@ from typing import Any
 
 import numpy as np
 
-from cliqueml._engines.trees.layout import (
-    NAN_KEY,
-    Differences,
-    Entries,
-    Nodes,
-    Pass,
-    Paths,
-    SlotPlan,
-)
+from cliqueml._engines.trees.layout import NAN_KEY, Differences, Entries, Nodes, Pass, Paths
 from cliqueml._typing import Array
 
 #: The row-tree pairs, or node-slot pairs, that are in memory at a time.
@@ -66,12 +58,12 @@ def fill_tests(nodes: Nodes, plan: Pass, keys: Array, example: Array, slot_at: A
         plan.test[node] = np.where(plan.is_interval[f], left.sum(axis=1), mask)
 
 
-def _levels(nodes: Nodes) -> tuple[Array, list[Array]]:
+def levels_of(nodes: Nodes) -> tuple[Array, list[Array]]:
     """Give each node's parent, and the splits at each depth."""
     parent = np.full(len(nodes.column), -1)
     levels = []
     level = nodes.roots
-    while len(splits := level[nodes.column[level] >= 0].astype(np.intp)):
+    while len(splits := level[nodes.column[level] >= 0]):
         levels.append(splits)
         level = np.concatenate([nodes.left[splits], nodes.right[splits]])
         parent[level] = np.tile(splits, 2)
@@ -174,7 +166,7 @@ def _leaf_values(nodes: Nodes) -> Array:
 
 
 def walk_trees(nodes: Nodes, plan: Pass, block: Any, votes: Array) -> None:
-    parent, levels = _levels(nodes)
+    parent, levels = levels_of(nodes)
     rank = _rank(nodes, levels)
     feature = np.append(plan.owner, -1)[nodes.column]
     branch = partial(_follow_slots, feature, _reach(nodes, plan, parent, levels, feature))
@@ -276,24 +268,18 @@ def list_changes(walked: Differences, first_feature: int, out: Entries) -> tuple
     return len(start) - 1, n
 
 
-def read_paths(nodes: Nodes, slots: SlotPlan, values: Array) -> Paths:
-    """Serve both walks for pairs, once for each model. The features must share no column."""
-    parent, levels = _levels(nodes)
-    feature = np.append(slots.passes[0].owner, -1)[nodes.column].astype(np.int64)
-    weight = np.zeros(len(feature))
-    below = np.append(0, np.cumsum(slots.weights))
-    for plan in slots.passes:
-        reach = _reach(nodes, plan, parent, levels, feature)
-        reached = np.flatnonzero(reach)
-        f = feature[parent[reached]]
-        sets, start, stop = _runs(plan, f, reach[reached])
-        at = slots.slot_at[f[sets]]
-        np.add.at(weight, reached[sets], below[at + stop] - below[at + start])
-    return Paths(parent, feature, weight, values)
+def add_weights(nodes: Nodes, plan: Pass, below: Array, slot_at: Array, paths: Paths) -> None:
+    parent, levels = levels_of(nodes)
+    reach = _reach(nodes, plan, parent, levels, paths.feature)
+    reached = np.flatnonzero(reach)
+    f = paths.feature[parent[reached]]
+    sets, start, stop = _runs(plan, f, reach[reached])
+    at = slot_at[f[sets]]
+    np.add.at(paths.weight, reached[sets], below[at + stop] - below[at + start])
 
 
 def walk_pairs(nodes: Nodes, paths: Paths, work: Any, votes: Array) -> None:
-    _, levels = _levels(nodes)
+    _, levels = levels_of(nodes)
     rank = _rank(nodes, levels)
     weight = np.ones((len(nodes.column), len(work.line_of)))  # Of each feature, at each node.
     for splits in levels:
