@@ -19,6 +19,12 @@ for _ in range(2):
     times.append(time.perf_counter())
 print(2 * times[1] - times[0] - times[2])
 """
+NEIGHBOURS_JOB = """
+import cliqueml as cq, sklearn.datasets, sklearn.neighbors
+X, y = sklearn.datasets.make_friedman1(2100, random_state=0)
+model = sklearn.neighbors.KNeighborsRegressor().fit(X[100:], y[100:])
+cq.explain_fitted(model, X[:{rows}], y[:{rows}], engine="neighbors", n_jobs=1)
+"""
 
 
 def python(*arguments: str, cache: str = "") -> bytes:
@@ -41,6 +47,9 @@ def main() -> None:
         compiling, loading = (float(python("-c", LARGE_JOB, cache=cache)) for _ in range(2))
         once(partial(example, cache=cache))  # Compiles whatever else the example needs.
         empty, warm = best_times(example, partial(example, cache=cache), rounds=2)
+        python("-c", NEIGHBOURS_JOB.format(rows=2100), cache=cache)  # Large enough to compile.
+        small = partial(python, "-c", NEIGHBOURS_JOB.format(rows=100))
+        cold, cached = best_times(small, partial(small, cache=cache), rounds=3)
     rows = [
         ["`cliqueml --help`", seconds(short), f"**{short / pandas:.2f}×** `import pandas`"],
         ["`cliqueml explain --help`", seconds(long), f"**{long / pandas:.2f}×** `import pandas`"],
@@ -48,6 +57,11 @@ def main() -> None:
             "`--example and_gate`, empty cache",
             seconds(empty),
             f"**{empty / warm:.2f}×** a warm one",
+        ],
+        [
+            "100 rows of neighbours, empty cache",
+            seconds(cold),
+            f"**{cold / cached:.2f}×** a warm one",
         ],
     ]
     text = (

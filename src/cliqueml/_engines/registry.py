@@ -11,6 +11,7 @@ from cliqueml._engines.base import Engine, EngineKind, Setup
 from cliqueml._engines.composite import engine as composite
 from cliqueml._engines.exact.known import take_apart
 from cliqueml._engines.predict import PredictEngine
+from cliqueml._engines.trees.model import check as check_trees
 from cliqueml._messages import Mismatch, OtherKind, Unsupported
 from cliqueml._models import libraries
 from cliqueml._models.nesting import name_of, package_of
@@ -41,7 +42,7 @@ def _reader(build: Callable[[Setup], Engine], check: Callable[[Any], object]) ->
 
 
 ENGINES: dict[str, EngineKind] = {
-    "trees": _reader(trees.build, trees.check),
+    "trees": _reader(trees.build, check_trees),
     **{
         name: _reader(partial(exact.build, name), partial(take_apart, name))
         for name in exact.FAMILIES

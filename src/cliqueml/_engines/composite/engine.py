@@ -88,9 +88,8 @@ class CompositeEngine:
         elif scale == "label" and hasattr(part.model, "decision_function"):
             is_by_pairs = getattr(unwrap(part.model)[1], "decision_function_shape", "") == "ovo"
             scale = "label" if is_by_pairs else "margin"
-        return replace(
-            self.setup, predictor=predictor, scale=scale, with_labels=part.scale == "label"
-        )
+        with_labels = part.scale == "label"
+        return replace(self.setup, predictor=predictor, scale=scale, with_labels=with_labels)
 
     def rows_per_task(self, n_rows: int, n_workers: int) -> int:
         wanted = min(engine.rows_per_task(n_rows, n_workers) for engine in self.engines)

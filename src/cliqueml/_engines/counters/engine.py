@@ -116,9 +116,8 @@ class CounterEngine:
             raw = self.base + own.scores.T
             prediction, decision, tied = laid_out(self.setup, self.link(raw), _TOLERANCE)
             settle_rows(self.setup, block, rows, tied, prediction, decision)
-            yield Outputs(
-                rows, prediction, self._changes(block.take(rows), own, raw), None, decision
-            )
+            changes = self._changes(block.take(rows), own, raw)
+            yield Outputs(rows, prediction, changes, decision=decision)
 
     def _changes(self, block: Block, own: update.State, raw: Array) -> Iterator[Changes]:
         n_rows = len(block.rows)

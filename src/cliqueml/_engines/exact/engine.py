@@ -189,9 +189,8 @@ class ExactEngine:
                 scores = Scores(kept, None if unsure is None else unsure[differs])
                 outputs, decision, unsure = self._outputs(scores, self.setup.with_labels)
                 replaced = (self.replacement.grids[f], slots)
-                settle_rows(
-                    self.setup, part.block, part.rows[rows], unsure, outputs, decision, replaced
-                )
+                at = part.rows[rows]
+                settle_rows(self.setup, part.block, at, unsure, outputs, decision, replaced)
                 runs = (slots, slots + 1, weights[picks])
                 yield Changes(slice(f, f + 1), rows, rows, *runs, outputs, decision)
 

@@ -57,9 +57,8 @@ class Inputs:
             n_slots = sizes[layer].max()
             for first in range(0, n_slots, step):
                 slots = np.arange(first, min(first + step, n_slots))
-                matrix = dense(
-                    self._checked(grid_batch(carriers, [grids[f] for f in layer], slots))
-                )
+                batch = grid_batch(carriers, [grids[f] for f in layer], slots)
+                matrix = dense(self._checked(batch))
                 for f in layer:
                     part = values[f][first : first + step]
                     part[:] = matrix[: len(part), columns[f]]

@@ -1,10 +1,8 @@
 """The engine for tree models: a compiled walk that gives all features and grid values at once."""
 
 from cliqueml._engines.base import Engine, Setup
-from cliqueml._engines.trees.model import check, has_counters
+from cliqueml._engines.trees.model import has_counters
 from cliqueml._messages import Unsupported
-
-__all__ = ["build", "check"]
 
 
 def build(setup: Setup) -> Engine:

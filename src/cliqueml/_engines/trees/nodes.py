@@ -104,12 +104,8 @@ def _leaf_entries(values: Array, column: Array) -> tuple[Array, Array, Array, Ar
     counts = np.bincount(node, minlength=len(column))
     sole = np.full(len(column), np.nan)
     sole[node] = np.where((counts[node] == 1) & (amounts == 1), output, np.nan)
-    return (
-        np.append(0, np.cumsum(counts)).astype(np.uint32),
-        output.astype(np.uint32),
-        amounts,
-        sole,
-    )
+    at = np.append(0, np.cumsum(counts)).astype(np.uint32)
+    return at, output.astype(np.uint32), amounts, sole
 
 
 def _depth(trees: Trees) -> int:
