@@ -22,7 +22,7 @@ def curves_of(plan: Plan, held_out: HeldOut, f: int) -> Curves:
     limits.check_curve_size(held_out.table.n_rows, len(values), predictor.n_outputs)
     alone = copy.copy(plan.replacement)
     alone.grids = [grid]
-    result = sweep(replace(plan, replacement=alone, answers=("curve",)), held_out)
+    result = sweep(replace(plan, replacement=alone, answers=("curve",), n_rows=None), held_out)
     classes = None if predictor.classes is None else predictor.classes.tolist()
     times = None if predictor.horizon is None else predictor.horizon.times.tolist()
     return Curves(values.name, values, result.answers["curve"].transpose(2, 0, 1), classes, times)

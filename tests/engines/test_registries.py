@@ -94,7 +94,7 @@ def test_a_new_reduction_shares_the_pass(engine, monkeypatch):
     options = check_sweep("auto", "quantile", 25, None, engine, "1GB")
     held_out = hold_out_all(FOREST, data, "auto", None)
     plan = plan_fitted(held_out, data, options, check_resources(1, None, False, 0))
-    answers = sweep(replace(plan, answers=("values", "movement"))).answers
+    answers = sweep(replace(plan, answers=("values", "movement")), held_out).answers
     assert_close(answers["values"], naive.importance(FOREST, X, y))
     assert_close(answers["movement"], naive.importance(FOREST, X, loss="absolute_error"))
 

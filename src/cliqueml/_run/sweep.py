@@ -77,6 +77,7 @@ def _setup(plan: Plan, held_out: HeldOut, fold: Fold, n_rows: float) -> Setup:
         task_bytes=plan.options.task_bytes,
         exact_zeros=not plan.loss.is_squared,
         n_rows=n_rows,
+        n_models=len(held_out.folds),
     )
 
 

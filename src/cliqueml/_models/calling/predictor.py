@@ -56,6 +56,8 @@ class Predictor(ABC):
         self.n_outputs = n_outputs
         self.classes = classes
         self.own_classes = classes if own_classes is None else np.asarray(own_classes)
+        #: The trees as read on each scale, for a further sweep with other grids.
+        self.read_trees: dict[Scale, Any] = {}
 
     @abstractmethod
     def scores(self, batch: Any, rows: Array) -> Any:
