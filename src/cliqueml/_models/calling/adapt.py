@@ -83,7 +83,16 @@ def adapt_fitted(
 ) -> Predictor:
     """Wrap any fitted model. `table` supplies rows on which to try it."""
     quantiles = several_quantiles(model, loss)
-    predictor = _adapt(model, table, y, stated_task(task), classes, loss, quantiles)
+    stated = stated_task(task)
+    classes = _check_classes(classes)
+    sample = table.take(evenly_spaced(table.n_rows, _SAMPLE_ROWS))
+    predictor = library_of(model).calling.native_predictor(model, sample, y, stated, classes)
+    if predictor is None:
+        kind = estimator_type(model)
+        if kind is not None and (kind != "classifier" or hasattr(model, "classes_")):
+            predictor = _adapt_estimator(model, sample, None if quantiles else y, stated, classes)
+        else:
+            predictor = _adapt_function(model, sample, y, stated or task_of_loss(loss), classes)
     if quantiles and len(quantiles) != predictor.n_outputs:
         raise ValueError(
             f"loss names {len(quantiles)} quantiles, but the model gives {predictor.n_outputs} "
@@ -91,25 +100,6 @@ def adapt_fitted(
         )
     predictor.quantiles = quantiles
     return predictor
-
-
-def _adapt(
-    model: Any,
-    table: Table,
-    y: Any,
-    stated: Task | None,
-    classes: Any,
-    loss: LossLike,
-    quantiles: Any,
-) -> Predictor:
-    classes = _check_classes(classes)
-    sample = table.take(evenly_spaced(table.n_rows, _SAMPLE_ROWS))
-    if native := library_of(model).calling.native_predictor(model, sample, y, stated, classes):
-        return native
-    kind = estimator_type(model)
-    if kind is not None and (kind != "classifier" or hasattr(model, "classes_")):
-        return _adapt_estimator(model, sample, None if quantiles else y, stated, classes)
-    return _adapt_function(model, sample, y, stated or task_of_loss(loss), classes)
 
 
 def _adapt_function(

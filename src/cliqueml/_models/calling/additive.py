@@ -6,9 +6,11 @@ from functools import partial
 from typing import Any
 
 import numpy as np
+from sklearn.tree import BaseDecisionTree
 
 from cliqueml._data.table import Table
 from cliqueml._method import links
+from cliqueml._models.calling.out_of_bag import FORESTS
 from cliqueml._models.calling.predictor import BadOutputError, Predictor, to_matrix
 from cliqueml._models.calling.survival import SurvivalPredictor
 from cliqueml._models.libraries import library_of
@@ -40,11 +42,8 @@ def additive_scale(predictor: Predictor, scale: Scale, table: Table, rows: Array
         scores = partial(_inverted, link, predictor.risk)
         return AdditiveScale("risk score", scores, partial(_then, link, predictor.curves_of))
     plain = partial(_outputs, predictor, scale)
-    if (
-        scale == "prediction"
-        and library.objectives.link(final) is links.EXP
-        and library.objectives.adds_raw_scores(final)
-    ):
+    averages = isinstance(final, (BaseDecisionTree, *FORESTS))  # Leaves hold means, not raw scores.
+    if scale == "prediction" and library.objectives.link(final) is links.EXP and not averages:
         return AdditiveScale("log", partial(_inverted, links.EXP, plain), np.exp)
     if scale == "probability":
         rows = rows[:_TRIED_ROWS]

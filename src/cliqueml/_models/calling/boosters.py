@@ -14,7 +14,7 @@ from cliqueml._messages import Unsupported, show
 from cliqueml._method.tasks import MULTILABEL, Task
 from cliqueml._models.calling.functions import column_classes, order_caution
 from cliqueml._models.calling.predictor import Predictor, to_matrix
-from cliqueml._models.reading.ensemble import check_known
+from cliqueml._models.libraries import library_of
 from cliqueml._typing import Array
 
 #: (position, how many categorical columns come before it, the column) -> the model's code for each
@@ -43,16 +43,14 @@ class BoosterPredictor(Predictor):
             self.caution = order_caution(self.classes, y)
         return self
 
+    def margins(self, batch: Any) -> Any:
+        return library_of(self.model).calling.margins(self.model, batch)
+
 
 def real_names(names: list[str] | None, placeholder: str) -> list[str] | None:
     """Give None for the names that a library makes up for the columns of an array."""
     made_up = names is None or all(name == placeholder.format(j) for j, name in enumerate(names))
     return None if made_up else names
-
-
-def known_objective(name: str, known: dict[str, Any]) -> Any:
-    check_known("objective", [name], known)
-    return known[name]
 
 
 def as_numbers(batch: Any, dtype: Any, recode: Recode | None = None) -> Any:

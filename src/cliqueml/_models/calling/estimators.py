@@ -17,6 +17,8 @@ from cliqueml._typing import Array, Scale
 
 
 class EstimatorPredictor(Predictor):
+    chooses_labels = True
+
     def __init__(self, model: Any, task: Task, n_outputs: int, classes: Array | None) -> None:
         own = getattr(model, "classes_", None) if task.has_classes else None
         super().__init__(model, task, n_outputs, classes, own)
@@ -47,10 +49,6 @@ class EstimatorPredictor(Predictor):
             return self._call("predict", batch)
         output = self._call("predict_proba", batch)
         return output if self.task.has_classes else positive_shares(output, self.model)
-
-    @property
-    def chooses_labels(self) -> bool:
-        return True
 
     def labels(self, batch: Any) -> Any:
         return self._call("predict", batch)

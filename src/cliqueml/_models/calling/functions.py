@@ -20,27 +20,17 @@ from cliqueml._typing import Array
 
 
 class FunctionPredictor(Predictor):
-    """A function from a batch to outputs, probabilities or labels."""
+    """A function from a batch to outputs or probabilities."""
 
     threads_by_default = False
-
-    def __init__(
-        self,
-        function: Callable[[Any], Any],
-        task: Task,
-        n_outputs: int,
-        classes: Array | None,
-        has_probabilities: bool = True,
-    ) -> None:
-        super().__init__(function, task, n_outputs, classes)
-        self.has_probabilities = has_probabilities
 
     def scores(self, batch: Any, rows: Array) -> Any:
         return self.model(batch)
 
-    @property
-    def chooses_labels(self) -> bool:
-        return not self.has_probabilities
+
+class _LabelFunctionPredictor(FunctionPredictor):
+    has_probabilities = False
+    chooses_labels = True
 
     def labels(self, batch: Any) -> Any:
         return self.model(batch)
@@ -140,8 +130,9 @@ def adapt_function(
     """Wrap a function, given its output `sample` for some rows."""
     width = sample.shape[1]
     if not task.has_classes:
-        shares = not task.categorical or sample.dtype.kind == "f"
-        return FunctionPredictor(function, task, width, None, shares)
+        gives_labels = task.categorical and sample.dtype.kind != "f"
+        kind = _LabelFunctionPredictor if gives_labels else FunctionPredictor
+        return kind(function, task, width, None)
     if width == 1 and not _gives_shares(sample, y, classes):
         if classes is None:
             known = [sample[:, 0]] if y is None else [labels_of(y), sample[:, 0]]
@@ -151,7 +142,7 @@ def adapt_function(
                     f"{listing(pd.unique(known[0]))}. Return the same labels, or probabilities as floats."
                 )
             classes = sorted_classes(np.concatenate(known))
-        return FunctionPredictor(function, task, len(classes), classes, has_probabilities=False)
+        return _LabelFunctionPredictor(function, task, len(classes), classes)
     if width > 1 and not sums_to_one(sample):
         raise BadOutputError(
             f"The function returns {width} columns that are not probabilities (each row must "

@@ -33,6 +33,8 @@ class Predictor(ABC):
     """
 
     has_probabilities = True
+    #: Whether `labels` gives the model's own choice, which is else read off the scores.
+    chooses_labels = False
     #: Whether it may choose another class than the likeliest, as a tuned threshold does.
     decides = False
     #: Whether the model is called from several threads when `n_jobs` is not given.
@@ -60,11 +62,6 @@ class Predictor(ABC):
     @abstractmethod
     def scores(self, batch: Any, rows: Array) -> Any:
         """Give the model's outputs or probabilities. `rows` are the batch's positions in X."""
-
-    @property
-    def chooses_labels(self) -> bool:
-        """Say whether `labels` gives the model's own choice, which is else read off the scores."""
-        return False
 
     def labels(self, batch: Any) -> Any:
         """Give the model's own choice of class, if it `chooses_labels`."""

@@ -112,7 +112,7 @@ def horizon_for(models: list[Any], outcomes: Array | None, loss: LossLike) -> Ho
 
 
 @dataclass(frozen=True)
-class _ProportionalHazards:
+class ProportionalHazards:
     """From a model's ``(rows, 1)`` scores to curves. `hazard` is that of a score at `centre`."""
 
     hazard: Array
@@ -160,19 +160,20 @@ class SurvivalPredictor(Predictor):
         self.threads_by_default = is_well_known(model) and hasattr(model, "predict")
         self._steps, self._final = unwrap(model)
         self._library = library_of(self._final)
-        row = baseline_rows.table.take(np.arange(1))
+        rows = np.arange(1)
+        row = baseline_rows.table.take(rows)
         self._module = None
         if inherits(model, "torch", "Module"):
             self._module = self._library.calling.native_predictor(
                 model, row, None, REGRESSION, None
             )
-        first = self.stage(row).batch(np.arange(1), {})
+        first = self.stage(row).batch(rows, {})
         self.curves_of = self._library.survival.curves_of_scores(
             self._final, transformed(self._steps, first), horizon.times
         )
         if self.curves_of is None and not self._library.survival.gives_curves(self._final):
             with self.running():
-                width = self._risk(self.stage(row).batch(np.arange(1), {}), 1).shape[1]
+                width = self.risk(self.stage(row).batch(rows, {}), rows).shape[1]
                 self.curves_of = np.asarray if width > 1 else self._baseline(baseline_rows)
             if width > 1 and not (names_times and width == self.n_outputs):
                 raise ValueError(
@@ -198,26 +199,23 @@ class SurvivalPredictor(Predictor):
         outcomes = given.outcomes[rows]
         weights = weights[rows]
         takes_log, is_log_risk = self._library.survival.risk_scale(self._final)
-        scores = self._risk(self.stage(given.table).batch(rows, {}), len(rows))
+        scores = self.risk(self.stage(given.table).batch(rows, {}), rows)
         scores = _on_log_scale(scores[:, 0], takes_log)
         centre = float(scores.mean())
         slope = 1.0 if is_log_risk else survival.cox_slope(scores - centre, outcomes, weights)
         hazard = survival.breslow(slope * (scores - centre), outcomes, weights)
-        return _ProportionalHazards(hazard(self.horizon.times), centre, slope, takes_log)
+        return ProportionalHazards(hazard(self.horizon.times), centre, slope, takes_log)
 
     @property
     def has_risk_score(self) -> bool:
         return self.curves_of not in (None, np.asarray)
 
     def risk(self, batch: Any, rows: Array) -> Array:
-        return self._risk(batch, len(rows))
-
-    def _risk(self, batch: Any, n: int) -> Array:
         if self._module is None:
             output = self._library.survival.risk(self._final, transformed(self._steps, batch))
         else:
             output = self._module.scores(batch, np.empty(0))
-        risk = to_matrix(output, n)
+        risk = to_matrix(output, len(rows))
         if risk.dtype.kind not in "biuf":
             raise BadOutputError(
                 "For survival, a function must return numbers: a risk score for each row, or "
@@ -229,7 +227,7 @@ class SurvivalPredictor(Predictor):
 
     def scores(self, batch: Any, rows: Array) -> Array:
         if self.curves_of is not None:
-            return self.curves_of(self._risk(batch, len(rows)))
+            return self.curves_of(self.risk(batch, rows))
         return self._library.survival.curves(
             self._final, transformed(self._steps, batch), self.horizon.times
         )

@@ -6,11 +6,11 @@ from contextlib import ExitStack, contextmanager
 from functools import cache
 from typing import Any
 
-from cliqueml._models.libraries.jobs import Library
+from cliqueml._models.libraries import jobs
 from cliqueml._models.nesting import final_step, package_of, parts_of, predicting_parts
 from cliqueml._models.objective import Objective
 
-#: Package -> the module here that has its `LIBRARY`.
+#: Package -> the module here that has its jobs.
 _MODULES = {
     "sklearn": "scikit_learn",
     "sksurv": "scikit_survival",
@@ -21,20 +21,21 @@ _MODULES = {
     "torch": "torch",
     "skorch": "skorch",
 }
-_UNKNOWN = Library()
+_JOBS = (jobs.Fitting, jobs.Calling, jobs.Objectives, jobs.Survival, jobs.TreeReader)
 
 
 @cache
-def library_named(package: str) -> Library:
-    library: Library = importlib.import_module(f"{__name__}.{_MODULES[package]}").LIBRARY
-    return library
+def library_named(package: str) -> jobs.Library:
+    """A job that the package's module lacks keeps its defaults, as all do for no package."""
+    module = importlib.import_module(f"{__name__}.{_MODULES[package]}") if package else None
+    return jobs.Library(package, *(getattr(module, job.__name__, job)() for job in _JOBS))
 
 
-def library_of(model: Any) -> Library:
+def library_of(model: Any) -> jobs.Library:
     """Give the library of the model's class, or of the nearest class that it derives from."""
     packages = (kind.__module__.partition(".")[0] for kind in type(model).__mro__)
     known = sorted((name for name in packages if name in _MODULES), key="sklearn".__eq__)
-    return library_named(known[0]) if known else _UNKNOWN
+    return library_named(known[0] if known else "")
 
 
 def estimator_type(estimator: Any) -> str | None:

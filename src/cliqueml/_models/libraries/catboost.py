@@ -13,17 +13,13 @@ from cliqueml._data.table import Table
 from cliqueml._messages import Unsupported
 from cliqueml._method import links
 from cliqueml._method.tasks import CLASSIFICATION, MULTILABEL, REGRESSION, Task
-from cliqueml._models.calling.boosters import (
-    BoosterPredictor,
-    known_objective,
-    real_names,
-)
+from cliqueml._models.calling.boosters import BoosterPredictor, real_names
 from cliqueml._models.calling.predictor import Predictor
 from cliqueml._models.libraries import jobs
 from cliqueml._models.libraries.catboost_trees import read_trees
-from cliqueml._models.nesting import final_step, inherits
+from cliqueml._models.nesting import final_step, inherits, package_of
 from cliqueml._models.objective import CUSTOM, Objective, Predicts, as_parameter
-from cliqueml._models.reading.ensemble import Ensemble
+from cliqueml._models.reading.ensemble import Ensemble, look_up
 from cliqueml._typing import Array
 
 _LINKS = {
@@ -85,11 +81,8 @@ class _Booster(BoosterPredictor):
         kind = "Probability" if self.task.categorical else kind
         return self.model.predict(batch, prediction_type=kind, thread_count=1)
 
-    def margins(self, batch: Any) -> Any:
-        return LIBRARY.calling.margins(self.model, batch)
 
-
-class _Fitting(jobs.Fitting):
+class Fitting(jobs.Fitting):
     offset_argument = "baseline"
     breaks_clone = True  # Its constructor copies lists.
 
@@ -107,13 +100,13 @@ class _Fitting(jobs.Fitting):
         return {"thread_count": 1} | ({} if seeded else {"random_seed": seed})
 
 
-class _Calling(jobs.Calling):
+class Calling(jobs.Calling):
     thread_safe = True
     thread_argument = "thread_count"
     hides_names = True
 
     def estimator_type(self, model: Any) -> str | None:
-        if not LIBRARY.defines(model) or type(model).__name__ == "CatBoost":
+        if package_of(model) != "catboost" or type(model).__name__ == "CatBoost":
             return super().estimator_type(model)
         return "classifier" if type(model).__name__ == "CatBoostClassifier" else "regressor"
 
@@ -127,7 +120,7 @@ class _Calling(jobs.Calling):
     def native_predictor(
         self, model: Any, sample: Table, y: Any, task: Task | None, classes: Array | None
     ) -> Predictor | None:
-        if not LIBRARY.defines(model) or type(model).__name__ != "CatBoost":
+        if package_of(model) != "catboost" or type(model).__name__ != "CatBoost":
             return None
         if classes is None and len(model.classes_):
             classes = np.asarray(model.classes_)
@@ -146,7 +139,7 @@ class _Calling(jobs.Calling):
         return catboost.CatBoost().load_model(str(path), format="json" if is_json else "cbm")
 
 
-class _Objectives(jobs.Objectives):
+class Objectives(jobs.Objectives):
     def objective(self, model: Any) -> Objective | None:
         description = _loss_function(model) if inherits(model, "catboost", "CatBoost") else None
         if description is None:
@@ -163,24 +156,24 @@ class _Objectives(jobs.Objectives):
         return _LINKS.get(_objective(model))
 
 
-class _Survival(jobs.Survival):
+class Survival(jobs.Survival):
     signs_times = True
 
     def fit_survival(self, model: Any, X: Any, y: Array, params: dict[str, Any]) -> None:
         labels = self.survival_labels(y)
-        objective = LIBRARY.objectives.objective(final_step(model)[1])
+        objective = Objectives().objective(final_step(model)[1])
         if objective is not None and objective.predicts == "time":  # -1 is an open upper bound.
             labels = np.column_stack([y["time"], np.where(y["event"], y["time"], -1)])
         model.fit(X, labels, **params)
 
     def risk(self, model: Any, batch: Any) -> Any:
-        return LIBRARY.calling.margins(model, batch)
+        return Calling().margins(model, batch)
 
     def risk_scale(self, model: Any) -> tuple[bool, bool]:
         return False, _objective(model) == "Cox"
 
 
-class _TreeReader(jobs.TreeReader):
+class TreeReader(jobs.TreeReader):
     tree_models = ("CatBoost", "CatBoostRegressor", "CatBoostClassifier")
 
     def check_trees(self, model: Any) -> None:
@@ -194,16 +187,6 @@ class _TreeReader(jobs.TreeReader):
         if self.has_counters(model):
             raise Unsupported("CatBoost's counters of categories cannot join other trees")
         return read_trees(model, output_link(model))
-
-
-LIBRARY = jobs.Library(
-    "catboost",
-    fitting=_Fitting(),
-    calling=_Calling(),
-    objectives=_Objectives(),
-    survival=_Survival(),
-    trees=_TreeReader(),
-)
 
 
 def _frozen(key: str, items: list[Any]) -> Any:
@@ -247,7 +230,7 @@ def output_link(model: Any) -> links.Link:
         raise Unsupported("it has its own probability threshold")
     if _loss_function(model) is None:  # A sum of models with different objectives.
         return links.IDENTITY
-    link: links.Link = known_objective(_objective(model), _LINKS)
+    link = look_up("objective", _objective(model), _LINKS)
     if not _objective(model).startswith("MultiClass"):
         return link
     seen = json.loads(model.get_metadata()["class_params"])["class_to_label"]

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Collection, Mapping
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -19,6 +19,8 @@ from cliqueml._models.nesting import package_of
 from cliqueml._models.objective import Objective
 from cliqueml._models.reading.ensemble import Ensemble
 from cliqueml._typing import Array
+
+ToCurves = Callable[[Array], Array]
 
 
 class Fitting:
@@ -114,10 +116,6 @@ class Objectives:
         """Give the link from the model's one additive score to its output, fitted or not."""
         return None
 
-    def adds_raw_scores(self, model: Any) -> bool:
-        """Say whether its parts add up before the `link`, as a forest's do not."""
-        return True
-
     def offset_start(self, model: Any) -> float:
         """Give the part of a fitted model's raw score that an offset replaces."""
         return 0.0
@@ -151,9 +149,7 @@ class Survival:
         functions = model.predict_survival_function(batch)
         return np.array([(one.a * one.y + one.b)[steps_at(one.x, times)] for one in functions])
 
-    def curves_of_scores(
-        self, model: Any, row: Any, times: Array
-    ) -> Callable[[Array], Array] | None:
+    def curves_of_scores(self, model: Any, row: Any, times: Array) -> ToCurves | None:
         """Give the model's own way from its `risk` to curves, if it has one. `row` is any row."""
         return None
 
@@ -188,14 +184,14 @@ class TreeReader:
 
 @dataclass(frozen=True)
 class Library:
-    """A library overrides only the jobs in which it differs."""
+    """A library's module subclasses, under the same name, only the jobs in which it differs."""
 
-    package: str = ""
-    fitting: Fitting = field(default_factory=Fitting)
-    calling: Calling = field(default_factory=Calling)
-    objectives: Objectives = field(default_factory=Objectives)
-    survival: Survival = field(default_factory=Survival)
-    trees: TreeReader = field(default_factory=TreeReader)
+    package: str
+    fitting: Fitting
+    calling: Calling
+    objectives: Objectives
+    survival: Survival
+    trees: TreeReader
 
     def defines(self, model: Any) -> bool:
         """Say whether the model's class is the library's own, and not a subclass."""

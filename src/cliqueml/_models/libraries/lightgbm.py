@@ -16,7 +16,6 @@ from cliqueml._models.calling.boosters import (
     BoosterPredictor,
     TrainedLevels,
     as_numbers,
-    known_objective,
     own_codes,
     real_names,
 )
@@ -24,7 +23,7 @@ from cliqueml._models.calling.predictor import Predictor
 from cliqueml._models.libraries import jobs
 from cliqueml._models.nesting import inherits
 from cliqueml._models.objective import Objective, Predicts, as_parameter
-from cliqueml._models.reading.ensemble import Ensemble, check_known, join_trees
+from cliqueml._models.reading.ensemble import Ensemble, check_known, join_trees, look_up
 from cliqueml._typing import Array
 
 #: LightGBM reads magnitudes up to this as zero.
@@ -89,11 +88,8 @@ class _Booster(BoosterPredictor):
     def scores(self, batch: Any, rows: Array) -> Any:
         return self.model.predict(batch, num_threads=1)
 
-    def margins(self, batch: Any) -> Any:
-        return LIBRARY.calling.margins(self.model, batch)
 
-
-class _Fitting(jobs.Fitting):
+class Fitting(jobs.Fitting):
     offset_argument = "init_score"
 
     def check_takes_offset(self, model: Any) -> None:
@@ -105,7 +101,7 @@ class _Fitting(jobs.Fitting):
             )
 
 
-class _Calling(jobs.Calling):
+class Calling(jobs.Calling):
     thread_safe = True
     thread_argument = "num_threads"
     hides_names = True
@@ -152,7 +148,7 @@ class _Calling(jobs.Calling):
         return lightgbm.Booster(model_str=text)
 
 
-class _Objectives(jobs.Objectives):
+class Objectives(jobs.Objectives):
     def objective(self, model: Any) -> Objective | None:
         booster = _booster(model)
         if inherits(booster, "lightgbm", "Booster"):
@@ -179,7 +175,7 @@ class _Objectives(jobs.Objectives):
         return _link(description) if name in (*_LINKS, "binary") and name != "custom" else None
 
 
-class _TreeReader(jobs.TreeReader):
+class TreeReader(jobs.TreeReader):
     tree_models = ("Booster", "LGBMRegressor", "LGBMClassifier", "LGBMRanker")
 
     def check_trees(self, model: Any) -> None:
@@ -193,15 +189,6 @@ class _TreeReader(jobs.TreeReader):
 
     def read_trees(self, model: Any) -> Ensemble:
         return _read(_booster(model))
-
-
-LIBRARY = jobs.Library(
-    "lightgbm",
-    fitting=_Fitting(),
-    calling=_Calling(),
-    objectives=_Objectives(),
-    trees=_TreeReader(),
-)
 
 
 def _booster(model: Any) -> Any:
@@ -306,7 +293,7 @@ def _link(objective: str) -> Any:
     check_known("objective option", options, ("sigmoid", "num_class", "sqrt"))
     if name in ("binary", "multiclassova"):
         return links.sigmoid(float(options["sigmoid"]))
-    link = known_objective(name, _LINKS)
+    link = look_up("objective", name, _LINKS)
     return links.SIGNED_SQUARE if "sqrt" in words else link
 
 

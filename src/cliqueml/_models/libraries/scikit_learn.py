@@ -15,10 +15,8 @@ from cliqueml._data.table import native_of
 from cliqueml._messages import Unsupported
 from cliqueml._method import links
 from cliqueml._models.calling.out_of_bag import BAGGING, FORESTS, has_categories
-from cliqueml._models.libraries import jobs
-from cliqueml._models.libraries.scikit_learn_objectives import link_of, objective_of
-from cliqueml._models.objective import Objective
-from cliqueml._models.reading.ensemble import Ensemble, Trees, check_known, join_trees
+from cliqueml._models.libraries import jobs, scikit_learn_objectives
+from cliqueml._models.reading.ensemble import Ensemble, Trees, check_known, join_trees, look_up
 from cliqueml._typing import Array
 
 _SINGLE = (
@@ -60,7 +58,7 @@ _LEAF, _NUMERIC, _BITSET, _HASHED = -1, 0, 1, 2
 _MOST_LISTED_LEVELS = 2**26
 
 
-class _Fitting(jobs.Fitting):
+class Fitting(jobs.Fitting):
     def fit_settings(self, params: Mapping[str, Any], seed: int, position: int) -> dict[str, Any]:
         changes = super().fit_settings(params, seed, position)
         if params.get("n_jobs") is None:  # Some models warn if it is set.
@@ -68,22 +66,14 @@ class _Fitting(jobs.Fitting):
         return changes
 
 
-class _Calling(jobs.Calling):
+class Calling(jobs.Calling):
     thread_safe = True
 
 
-class _Objectives(jobs.Objectives):
-    def objective(self, model: Any) -> Objective | None:
-        return objective_of(model)
-
-    def link(self, model: Any) -> links.Link | None:
-        return link_of(model)
-
-    def adds_raw_scores(self, model: Any) -> bool:
-        return not isinstance(model, _SINGLE + FORESTS)
+Objectives = scikit_learn_objectives.Objectives
 
 
-class _TreeReader(jobs.TreeReader):
+class TreeReader(jobs.TreeReader):
     tree_models = tuple(
         kind.__name__ for kind in _SINGLE + FORESTS + BAGGING + _BOOSTED + _HISTOGRAM
     )
@@ -103,11 +93,6 @@ class _TreeReader(jobs.TreeReader):
 
     def read_trees(self, model: Any) -> Ensemble:
         return _read_histogram(model) if type(model) in _HISTOGRAM else _read_exact(model)
-
-
-LIBRARY = jobs.Library(
-    "sklearn", fitting=_Fitting(), calling=_Calling(), objectives=_Objectives(), trees=_TreeReader()
-)
 
 
 def bags_single_trees(model: Any) -> bool:
@@ -150,9 +135,7 @@ def _preprocessed(model: Any, batch: Any) -> Any:
 
 
 def _link(model: Any) -> Any:
-    name = type(model._loss.link).__name__
-    check_known("link", [name], _LINKS)
-    return _LINKS[name]
+    return look_up("link", type(model._loss.link).__name__, _LINKS)
 
 
 def _averaged_values(model: Any, members: Sequence[Any]) -> tuple[Array, Any]:

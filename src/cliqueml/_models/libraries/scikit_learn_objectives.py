@@ -6,6 +6,8 @@ from sklearn import dummy, ensemble, linear_model, neural_network, svm, tree
 from sklearn.base import is_classifier
 
 from cliqueml._method import links
+from cliqueml._models.calling.out_of_bag import FORESTS
+from cliqueml._models.libraries import jobs
 from cliqueml._models.objective import Objective
 
 _LOSSES = {
@@ -33,13 +35,6 @@ _FIXED: dict[Any, str] = {
     linear_model.GammaRegressor: "gamma",
     linear_model.HuberRegressor: "huber",
 }
-_BY_CRITERION = (
-    tree.BaseDecisionTree,
-    ensemble.RandomForestRegressor,
-    ensemble.RandomForestClassifier,
-    ensemble.ExtraTreesRegressor,
-    ensemble.ExtraTreesClassifier,
-)
 _BY_LOSS = (
     ensemble.GradientBoostingRegressor,
     ensemble.GradientBoostingClassifier,
@@ -53,40 +48,40 @@ _BY_LOSS = (
 )
 
 
-def objective_of(model: Any) -> Objective | None:
-    if isinstance(model, linear_model.TweedieRegressor):
-        return Objective("tweedie", "tweedie", float(model.power))
-    if isinstance(model, linear_model.QuantileRegressor):
-        return _quantile(model.quantile)
-    if isinstance(model, dummy.DummyRegressor):
-        if model.strategy == "quantile":
+class Objectives(jobs.Objectives):
+    def objective(self, model: Any) -> Objective | None:
+        if isinstance(model, linear_model.TweedieRegressor):
+            return Objective("tweedie", "tweedie", float(model.power))
+        if isinstance(model, linear_model.QuantileRegressor):
             return _quantile(model.quantile)
-        loss = {"mean": "squared_error", "median": "absolute_error"}.get(model.strategy)
-        return Objective(model.strategy, loss)
-    name = _name(model)
-    if name == "quantile":
-        is_exact = isinstance(model, ensemble.GradientBoostingRegressor)
-        return _quantile(model.alpha if is_exact else model.quantile)
-    if name == "epsilon_insensitive" and getattr(model, "epsilon", None) == 0:
-        return Objective(name, "absolute_error")
-    return None if name is None else Objective(name, _LOSSES.get(name))
+        if isinstance(model, dummy.DummyRegressor):
+            if model.strategy == "quantile":
+                return _quantile(model.quantile)
+            loss = {"mean": "squared_error", "median": "absolute_error"}.get(model.strategy)
+            return Objective(model.strategy, loss)
+        name = _name(model)
+        if name == "quantile":
+            is_exact = isinstance(model, ensemble.GradientBoostingRegressor)
+            return _quantile(model.alpha if is_exact else model.quantile)
+        if name == "epsilon_insensitive" and getattr(model, "epsilon", None) == 0:
+            return Objective(name, "absolute_error")
+        return None if name is None else Objective(name, _LOSSES.get(name))
 
-
-def link_of(model: Any) -> links.Link | None:
-    objective = objective_of(model)
-    if objective is None:
-        return None
-    if is_classifier(model):
-        is_additive = isinstance(model, (*_BY_LOSS, linear_model.LogisticRegression))
-        return links.SIGMOID if is_additive and objective.loss == "log_loss" else None
-    if isinstance(model, linear_model.TweedieRegressor):
-        is_log = model.link == "log" or (model.link == "auto" and model.power > 0)
-        return links.EXP if is_log else links.IDENTITY if model.power == 0 else None
-    return links.EXP if objective.loss in ("poisson", "gamma") else links.IDENTITY
+    def link(self, model: Any) -> links.Link | None:
+        objective = self.objective(model)
+        if objective is None:
+            return None
+        if is_classifier(model):
+            is_additive = isinstance(model, (*_BY_LOSS, linear_model.LogisticRegression))
+            return links.SIGMOID if is_additive and objective.loss == "log_loss" else None
+        if isinstance(model, linear_model.TweedieRegressor):
+            is_log = model.link == "log" or (model.link == "auto" and model.power > 0)
+            return links.EXP if is_log else links.IDENTITY if model.power == 0 else None
+        return links.EXP if objective.loss in ("poisson", "gamma") else links.IDENTITY
 
 
 def _name(model: Any) -> str | None:
-    if isinstance(model, _BY_CRITERION):
+    if isinstance(model, (tree.BaseDecisionTree, *FORESTS)):
         name = getattr(model, "criterion", None)
     elif isinstance(model, _BY_LOSS):
         name = getattr(model, "loss", "squared_error")  # Older MLPs have no other.

@@ -1,6 +1,5 @@
 """scikit-survival. Its trees are scikit-learn's, with a curve or a log risk in each leaf."""
 
-from collections.abc import Callable
 from functools import partial
 from typing import Any
 
@@ -9,8 +8,9 @@ from sklearn.utils import get_tags
 
 from cliqueml._messages import Unsupported
 from cliqueml._method import links
+from cliqueml._models.calling.survival import ProportionalHazards
 from cliqueml._models.libraries import jobs, scikit_learn
-from cliqueml._models.nesting import name_of
+from cliqueml._models.nesting import name_of, package_of
 from cliqueml._models.objective import Objective
 from cliqueml._models.reading.ensemble import Ensemble, check_known
 from cliqueml._typing import Array
@@ -22,39 +22,35 @@ _COX = ("CoxPHSurvivalAnalysis", "CoxnetSurvivalAnalysis", _BOOSTED, f"Component
 _MOST_CELLS = 2**22
 
 
-class _Calling(jobs.Calling):
+class Calling(jobs.Calling):
     thread_safe = True
 
 
-class _Objectives(jobs.Objectives):
+class Objectives(jobs.Objectives):
     def objective(self, model: Any) -> Objective | None:
         if not hasattr(model, "predict"):
             return None
         return Objective("survival", "integrated_brier", None, "risk")
 
 
-class _Survival(jobs.Survival):
-    def _is_cox(self, model: Any) -> bool:
-        is_known = LIBRARY.defines(model) and name_of(model) in _COX
-        return is_known and getattr(model, "loss", "coxph") == "coxph"
-
+class Survival(jobs.Survival):
     def gives_curves(self, model: Any) -> bool:
-        if LIBRARY.defines(model) and name_of(model) in _COX:
-            return self._is_cox(model) and getattr(model, "fit_baseline_model", True)
+        if _may_be_cox(model):
+            return _is_cox(model) and getattr(model, "fit_baseline_model", True)
         return super().gives_curves(model) and not getattr(model, "low_memory", False)
 
     def risk_scale(self, model: Any) -> tuple[bool, bool]:
-        return not getattr(model, "_predict_risk_score", True), self._is_cox(model)
+        return not getattr(model, "_predict_risk_score", True), _is_cox(model)
 
-    def curves_of_scores(
-        self, model: Any, row: Any, times: Array
-    ) -> Callable[[Array], Array] | None:
+    def curves_of_scores(self, model: Any, row: Any, times: Array) -> jobs.ToCurves | None:
         """A Cox model builds its curves row by row, but the baseline of one row serves for all."""
-        if not (self._is_cox(model) and self.gives_curves(model)):
+        if not (_is_cox(model) and self.gives_curves(model)):
             return None
         (hazard,) = model.predict_cumulative_hazard_function(row)
         baseline = (hazard.a * hazard.y)[jobs.steps_at(hazard.x, times)]
-        return partial(_cox_curves, baseline, float(model.predict(row)[0]))
+        return ProportionalHazards(
+            baseline, float(model.predict(row)[0]), slope=1.0, takes_log=False
+        )
 
     def curves(self, model: Any, batch: Any, times: Array) -> Array:
         if name_of(model) not in _FORESTS:
@@ -68,7 +64,7 @@ class _Survival(jobs.Survival):
         return np.concatenate(parts)
 
 
-class _TreeReader(jobs.TreeReader):
+class TreeReader(jobs.TreeReader):
     tree_models = (*_FORESTS, _BOOSTED)
 
     def check_trees(self, model: Any) -> None:
@@ -99,14 +95,9 @@ class _TreeReader(jobs.TreeReader):
         return Ensemble(trees, base, links.IDENTITY, read_input, model.n_features_in_, average=True)
 
 
-LIBRARY = jobs.Library(
-    "sksurv",
-    calling=_Calling(),
-    objectives=_Objectives(),
-    survival=_Survival(),
-    trees=_TreeReader(),
-)
+def _may_be_cox(model: Any) -> bool:
+    return package_of(model) == "sksurv" and name_of(model) in _COX
 
 
-def _cox_curves(hazard: Array, own_score: float, scores: Array) -> Array:
-    return np.asarray(np.exp(-hazard * np.exp(np.minimum(scores - own_score, 700))))
+def _is_cox(model: Any) -> bool:
+    return _may_be_cox(model) and getattr(model, "loss", "coxph") == "coxph"

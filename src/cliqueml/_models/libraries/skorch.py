@@ -12,7 +12,7 @@ from cliqueml._models.libraries import jobs
 _SEED_LOCK = threading.Lock()
 
 
-class _Fitting(jobs.Fitting):
+class Fitting(jobs.Fitting):
     keeps_y_column = True  # torch would broadcast a flat y against a column of outputs.
 
     def check_refittable(self, model: Any) -> None:
@@ -30,6 +30,3 @@ class _Fitting(jobs.Fitting):
             if seed is not None:
                 torch.manual_seed(seed)
             yield
-
-
-LIBRARY = jobs.Library("skorch", fitting=_Fitting())

@@ -18,7 +18,7 @@ _LINKS = {
 }
 
 
-class _Calling(jobs.Calling):
+class Calling(jobs.Calling):
     def trained_names(self, model: Any) -> Any:
         """A formula finds its own columns by name."""
         inner = getattr(model, "model", None)
@@ -27,7 +27,7 @@ class _Calling(jobs.Calling):
         return list(pd.DataFrame(columns).columns) if has_names else None
 
 
-class _Objectives(jobs.Objectives):
+class Objectives(jobs.Objectives):
     def link(self, model: Any) -> links.Link | None:
         inner = getattr(model, "model", None)
         family = getattr(inner, "family", None)
@@ -36,6 +36,3 @@ class _Objectives(jobs.Objectives):
     def needs_offset(self, model: Any) -> bool:
         inner = getattr(model, "model", None)
         return any(np.any(getattr(inner, name, None)) for name in ("offset", "exposure"))
-
-
-LIBRARY = jobs.Library("statsmodels", calling=_Calling(), objectives=_Objectives())

@@ -177,12 +177,9 @@ class TorchPredictor(Predictor):
                         part.training = training
 
 
-class _Calling(jobs.Calling):
+class Calling(jobs.Calling):
     def native_predictor(
         self, model: Any, sample: Table, y: Any, task: Task | None, classes: Array | None
     ) -> Predictor | None:
         is_module = isinstance(model, torch.nn.Module)
         return TorchPredictor(model, sample, y, task, classes) if is_module else None
-
-
-LIBRARY = jobs.Library("torch", calling=_Calling())

@@ -2,7 +2,6 @@
 
 import itertools
 import json
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -16,22 +15,16 @@ from cliqueml._data.table import Table
 from cliqueml._messages import Unsupported
 from cliqueml._method import links
 from cliqueml._method.tasks import CLASSIFICATION, REGRESSION, Task
-from cliqueml._models.calling.boosters import (
-    BoosterPredictor,
-    TrainedLevels,
-    as_numbers,
-    known_objective,
-    own_codes,
-)
+from cliqueml._models.calling.boosters import BoosterPredictor, TrainedLevels, as_numbers, own_codes
 from cliqueml._models.calling.predictor import Predictor
 from cliqueml._models.libraries import jobs, ubjson, xgboost_aft
 from cliqueml._models.nesting import final_step, inherits
 from cliqueml._models.objective import CUSTOM, Objective, Predicts, as_parameter
-from cliqueml._models.reading.ensemble import Ensemble, Trees, check_known, join_trees
+from cliqueml._models.reading.ensemble import Ensemble, Trees, check_known, join_trees, look_up
 from cliqueml._typing import Array
 
 #: Objective -> (link, the function that turns base_score into a raw output).
-_OBJECTIVES: dict[str, tuple[Any, Any]] = {
+_OBJECTIVES: dict[str, tuple[links.Link, Any]] = {
     **dict.fromkeys(["binary:logistic", "reg:logistic"], (links.SIGMOID, special.logit)),
     **dict.fromkeys(["count:poisson", "reg:gamma", "reg:tweedie", "survival:cox", "survival:aft"], (links.EXP, np.log)),
     "binary:hinge": (links.SIGN, links.IDENTITY),
@@ -97,23 +90,16 @@ class _Booster(BoosterPredictor):
     def scores(self, batch: Any, rows: Array) -> Any:
         return _predict(self.model, batch)
 
-    def margins(self, batch: Any) -> Any:
-        return _predict(self.model, batch, output_margin=True)
-
-    @property
-    def chooses_labels(self) -> bool:
-        return not self.has_probabilities and self.classes is not None
-
     def labels(self, batch: Any) -> Any:
         return np.asarray(self.classes)[self.scores(batch, np.empty(0)).astype(int)]
 
 
-class _Fitting(jobs.Fitting):
+class Fitting(jobs.Fitting):
     numbers_classes = True
     offset_argument = "base_margin"
 
 
-class _Calling(jobs.Calling):
+class Calling(jobs.Calling):
     thread_safe = True
     precision = float(np.finfo(np.float32).eps)
 
@@ -142,7 +128,9 @@ class _Calling(jobs.Calling):
         implied = CLASSIFICATION if objective.startswith(("binary:", "multi:")) else REGRESSION
         booster = _Booster(model, implied, int(learner["learner_model_param"]["num_class"]))
         booster.has_probabilities = objective not in ("binary:hinge", "multi:softmax")
-        return booster.complete(sample, y, task, classes)
+        booster.complete(sample, y, task, classes)
+        booster.chooses_labels = not booster.has_probabilities and booster.classes is not None
+        return booster
 
     def margins(self, model: Any, batch: Any) -> Any:
         return _predict(model, batch, output_margin=True)
@@ -157,7 +145,7 @@ class _Calling(jobs.Calling):
         return booster if best is None else booster[: int(best) + 1]
 
 
-class _Objectives(jobs.Objectives):
+class Objectives(jobs.Objectives):
     def objective(self, model: Any) -> Objective | None:
         if callable(getattr(model, "objective", None)):
             return CUSTOM
@@ -179,8 +167,7 @@ class _Objectives(jobs.Objectives):
         objective = self.objective(model)
         if objective is None or objective.predicts != "target" or objective.name not in _OBJECTIVES:
             return None
-        link: links.Link = _OBJECTIVES[objective.name][0]
-        return link
+        return _OBJECTIVES[objective.name][0]
 
     def offset_start(self, model: Any) -> float:
         """A base margin takes the place of the base score."""
@@ -191,7 +178,7 @@ class _Objectives(jobs.Objectives):
         return float(_OBJECTIVES[learner["objective"]["name"]][1](np.float64(base[0])))
 
 
-class _Survival(jobs.Survival):
+class Survival(jobs.Survival):
     signs_times = True
 
     def fit_survival(self, model: Any, X: Any, y: Array, params: dict[str, Any]) -> None:
@@ -214,15 +201,13 @@ class _Survival(jobs.Survival):
     def risk_scale(self, model: Any) -> tuple[bool, bool]:
         return True, True
 
-    def curves_of_scores(
-        self, model: Any, row: Any, times: Array
-    ) -> Callable[[Array], Array] | None:
-        objective = LIBRARY.objectives.objective(model)
+    def curves_of_scores(self, model: Any, row: Any, times: Array) -> jobs.ToCurves | None:
+        objective = Objectives().objective(model)
         is_aft = objective is not None and objective.predicts == "time"
         return xgboost_aft.curves_of(_booster(model), times) if is_aft else None
 
 
-class _TreeReader(jobs.TreeReader):
+class TreeReader(jobs.TreeReader):
     tree_models = (
         "Booster", "XGBRegressor", "XGBClassifier", "XGBRFRegressor", "XGBRFClassifier", "XGBRanker"
     )  # fmt: skip
@@ -232,17 +217,48 @@ class _TreeReader(jobs.TreeReader):
             raise Unsupported("gblinear has no trees")
 
     def read_trees(self, model: Any) -> Ensemble:
-        return _read(model)
-
-
-LIBRARY = jobs.Library(
-    "xgboost",
-    fitting=_Fitting(),
-    calling=_Calling(),
-    objectives=_Objectives(),
-    survival=_Survival(),
-    trees=_TreeReader(),
-)
+        wrapped = hasattr(model, "get_booster")
+        export = ubjson.decode(bytes(_booster(model).save_raw("ubj")))
+        learner = export["learner"]
+        booster = learner["gradient_booster"]
+        params = learner["learner_model_param"]
+        if booster["name"] == "gblinear":
+            raise Unsupported("gblinear has no trees")
+        major, minor, *_ = export["version"]
+        if (major, minor) > _NEWEST_VERSION:
+            raise Unsupported(f"the format version '{major}.{minor}' is not known")
+        check_known("booster", [booster["name"]], ("gbtree", "dart"))
+        _check_keys("export", [export])
+        link, to_raw = look_up("objective", learner["objective"]["name"], _OBJECTIVES)
+        forest = booster.get("gbtree", booster)["model"]
+        n_trees = len(forest["trees"])
+        if wrapped and "best_iteration" in learner["attributes"]:  # A native booster uses them all.
+            n_trees = forest["iteration_indptr"][int(learner["attributes"]["best_iteration"]) + 1]
+        drops = booster.get("weight_drop", forest.get("weight_drop", ()))  # Versions differ.
+        shrink = np.asarray(drops if len(drops) else np.ones(n_trees), dtype=np.float64)[:n_trees]
+        trees = _join(forest["trees"][:n_trees], np.asarray(forest["tree_info"])[:n_trees], shrink)
+        width = max(int(params["num_class"]), int(params["num_target"]))
+        base = np.array(params["base_score"].strip("[]").split(","), dtype=np.float32)
+        missing = getattr(model, "missing", None)
+        levels = [_levels(column) for column in forest.get("cats", {}).get("enc", [])]
+        is_coded = np.zeros(int(params["num_feature"]), dtype=bool)
+        is_coded[trees.column[[node for node in trees.level_sets if trees.column[node] >= 0]]] = (
+            True
+        )
+        return Ensemble(
+            trees,
+            np.resize(to_raw(base.astype(np.float64)), width),
+            link,
+            partial(
+                _read_input,
+                list(map(TrainedLevels, levels)),
+                np.float32(np.nan if missing is None else missing),
+                is_coded,
+            ),
+            int(params["num_feature"]),
+            absent_is_missing=True,
+            tolerance=_TOLERANCE,
+        )
 
 
 def _booster(model: Any) -> Any:
@@ -260,49 +276,6 @@ def _predict(model: Any, batch: Any, **options: Any) -> Any:
 def _as_typed(parameter: Any) -> float | tuple[float, ...]:
     """Undo XGBoost's float32, which stores 0.9 as 0.899999976."""
     return as_parameter([str(number) for number in np.ravel(as_parameter(parameter)).astype("f4")])
-
-
-def _read(model: Any) -> Ensemble:
-    wrapped = hasattr(model, "get_booster")
-    export = ubjson.decode(bytes(_booster(model).save_raw("ubj")))
-    learner = export["learner"]
-    booster = learner["gradient_booster"]
-    params = learner["learner_model_param"]
-    if booster["name"] == "gblinear":
-        raise Unsupported("gblinear has no trees")
-    major, minor, *_ = export["version"]
-    if (major, minor) > _NEWEST_VERSION:
-        raise Unsupported(f"the format version '{major}.{minor}' is not known")
-    check_known("booster", [booster["name"]], ("gbtree", "dart"))
-    _check_keys("export", [export])
-    link, to_raw = known_objective(learner["objective"]["name"], _OBJECTIVES)
-    forest = booster.get("gbtree", booster)["model"]
-    n_trees = len(forest["trees"])
-    if wrapped and "best_iteration" in learner["attributes"]:  # A native booster uses them all.
-        n_trees = forest["iteration_indptr"][int(learner["attributes"]["best_iteration"]) + 1]
-    drops = booster.get("weight_drop", forest.get("weight_drop", ()))  # Versions differ.
-    shrink = np.asarray(drops if len(drops) else np.ones(n_trees), dtype=np.float64)[:n_trees]
-    trees = _join(forest["trees"][:n_trees], np.asarray(forest["tree_info"])[:n_trees], shrink)
-    width = max(int(params["num_class"]), int(params["num_target"]))
-    base = np.array(params["base_score"].strip("[]").split(","), dtype=np.float32)
-    missing = getattr(model, "missing", None)
-    levels = [_levels(column) for column in forest.get("cats", {}).get("enc", [])]
-    is_coded = np.zeros(int(params["num_feature"]), dtype=bool)
-    is_coded[trees.column[[node for node in trees.level_sets if trees.column[node] >= 0]]] = True
-    return Ensemble(
-        trees,
-        np.resize(to_raw(base.astype(np.float64)), width),
-        link,
-        partial(
-            _read_input,
-            list(map(TrainedLevels, levels)),
-            np.float32(np.nan if missing is None else missing),
-            is_coded,
-        ),
-        int(params["num_feature"]),
-        absent_is_missing=True,
-        tolerance=_TOLERANCE,
-    )
 
 
 def _check_keys(name: str, objects: list[dict[str, Any]]) -> None:

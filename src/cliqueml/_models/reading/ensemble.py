@@ -1,9 +1,9 @@
 """The one format that every library's trees are read into."""
 
 import hashlib
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import scipy.sparse
@@ -11,6 +11,8 @@ import scipy.sparse
 from cliqueml._messages import Unsupported
 from cliqueml._method.links import Link
 from cliqueml._typing import Array
+
+_Value = TypeVar("_Value")
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,11 @@ def check_known(what: str, found: Iterable[Any], known: Iterable[Any]) -> None:
     """Refuse a field, parameter or kind that a reader has not seen, since it may change the output."""
     if unknown := set(found).difference(known):
         raise Unsupported(f"the {what} {min(unknown, key=str)!r} is not known")
+
+
+def look_up(what: str, name: str, known: Mapping[str, _Value]) -> _Value:
+    check_known(what, [name], known)
+    return known[name]
 
 
 def join_trees(
