@@ -21,7 +21,8 @@ _MODULES = {
     "torch": "torch",
     "skorch": "skorch",
 }
-_JOBS = (jobs.Fitting, jobs.Calling, jobs.Objectives, jobs.Survival, jobs.TreeReader)
+#: In the order of the fields of `Library`.
+_JOBS: list[type] = [jobs.Fitting, jobs.Calling, jobs.Objectives, jobs.Survival, jobs.TreeReader]
 
 
 @cache
