@@ -149,6 +149,7 @@ def _share_of_extremes(plan: Plan, result: SweepResult, size: Array) -> dict[Has
         replacement=replacement,
         resources=replace(plan.resources, client=None, progress=False),
         answers=("values",),
+        n_rows=None,
     )
     again = sweep(small, replace(result.held_out, folds=few))
     values = result.answers["values"]
