@@ -13,7 +13,6 @@ from sklearn.ensemble import RandomForestRegressor
 from sklearn.linear_model import Ridge
 
 import cliqueml as cq
-from cliqueml import _stream
 from cliqueml._cli import main
 from cliqueml._stream import reader, source
 from tests.samples import assert_close, encoded, mixed
@@ -65,7 +64,7 @@ def test_streamed_values_are_identical_for_trees(options):
 
 
 def test_other_models_agree_and_the_summary_covers_all_rows(monkeypatch):
-    monkeypatch.setattr(_stream, "SAMPLE_ROWS", 100)
+    monkeypatch.setattr("cliqueml._stream.sample.SAMPLE_ROWS", 100)
     result, sample = stream(LINEAR), cq.load("out/_sample.clique")
     assert sample.data.index.min() < 70 < 630 < sample.data.index.max()
     expected = whole(LINEAR, reference=sample.data)

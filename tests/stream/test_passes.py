@@ -10,7 +10,6 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.tree import DecisionTreeRegressor
 
 import cliqueml as cq
-from cliqueml import _stream
 from cliqueml._stream import source
 from tests.released import programs
 from tests.samples import assert_close, encoded, mixed, needs
@@ -25,7 +24,7 @@ RELEASED = Path(programs.__file__).with_name("1.0.0")
 @pytest.fixture(autouse=True)
 def _small_parts(monkeypatch, _fresh_start):
     monkeypatch.setattr(source, "PART_CELLS", 75_000)
-    monkeypatch.setattr(_stream, "SAMPLE_ROWS", 500)
+    monkeypatch.setattr("cliqueml._stream.sample.SAMPLE_ROWS", 500)
 
 
 @pytest.fixture

@@ -8,18 +8,20 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from cliqueml._data.dataset import Dataset
+from cliqueml._data.dataset import Dataset, gather
 from cliqueml._data.inputs import as_table, match_reference
 from cliqueml._models.calling.columns import match_columns, trained_levels, trained_names
 from cliqueml._models.held_out import HeldOut, hold_out_all, with_other_rows
 from cliqueml._models.libraries import estimator_type
 from cliqueml._run.options import Resources
 from cliqueml._stream.partitions import Expected
-from cliqueml._stream.reader import join, read_rows, within_run
+from cliqueml._stream.reader import join, read_rows, to_frame, within_run
 from cliqueml._stream.source import Part, runs_of
 from cliqueml._typing import Array, LossLike
 from cliqueml._workers import Workers
 from cliqueml._workers.progress import progress_bar
+
+SAMPLE_ROWS = 20_000
 
 
 def target_names(target: str | Sequence[str] | None) -> list[str]:
@@ -50,6 +52,11 @@ def expected_by(model: Any, target: Any, reference: Any, ids: Sequence[str]) -> 
     return Expected(values, is_used)
 
 
+def choose_rows(n_rows: int, resources: Resources) -> Array:
+    rng = np.random.default_rng(resources.seeds("sample", 1)[0])
+    return np.sort(rng.choice(n_rows, min(n_rows, SAMPLE_ROWS), replace=False))
+
+
 def read_sample(
     parts: list[Part],
     sampled: Array,
@@ -66,6 +73,15 @@ def read_sample(
             tables.append(table)
             advance(1)
     return join(tables)
+
+
+def read_target(
+    parts: list[Part], sampled: Array, workers: Workers, resources: Resources, target: Any
+) -> pd.Series | pd.DataFrame | None:
+    """Read the target alone, beside a stand-in for the features."""
+    names = target_names(target)
+    frame = to_frame(read_sample(parts, sampled, workers, resources, names))[names]
+    return gather(np.zeros((len(frame), 1)), frame[target] if isinstance(target, str) else frame).y
 
 
 def needs_labels(model: Any, task: str, classes: Any) -> bool:

@@ -10,34 +10,68 @@ import pyarrow as pa
 from cliqueml._analysis.means import moments
 from cliqueml._data.dataset import Dataset, gather
 from cliqueml._engines.prepared import Prepared
+from cliqueml._messages import show, suggestion
 from cliqueml._method.reducers import FIT_MEASURES
+from cliqueml._models.calling.columns import trained_names
 from cliqueml._models.held_out import HeldOut, with_other_rows
 from cliqueml._run.plan import Plan
 from cliqueml._run.sweep import SweepResult, sweep
 from cliqueml._stream.folder import EFFECTS, Folder
 from cliqueml._stream.parts import pack, writing_part
 from cliqueml._stream.reader import Reader, open_run, to_frame, within
+from cliqueml._stream.sample import target_names
 from cliqueml._stream.source import Part
 from cliqueml._typing import Array
 from cliqueml._workers.threads import Threads
 
 
 @dataclass(frozen=True)
-class Job:
-    """What all parts share. `columns` are the features, the target and the offset, in order."""
+class Layout:
+    """What a run reads. `columns` are the features, the target and the offset, in order."""
 
-    plan: Plan
-    held_out: HeldOut
-    prepared: Prepared
-    folder: Folder
     columns: list[Any]
     target: Any
     ids: dict[str, pa.DataType]
     offset: str | None
 
+    def dataset(self, table: pa.Table) -> Dataset:
+        return gather(to_frame(table)[self.columns], self.target, offset=self.offset)
 
-def dataset_of(table: pa.Table, columns: list[Any], target: Any, offset: str | None) -> Dataset:
-    return gather(to_frame(table)[columns], target, offset=offset)
+
+def layout_of(
+    table: pa.Table, model: Any, target: Any, ids: list[str], offset: str | None
+) -> Layout:
+    known = list(to_frame(table).columns)
+    named = {"target": target_names(target), "offset": target_names(offset), "ids": ids}
+    for argument, wanted in named.items():
+        among = table.column_names if argument == "ids" else known
+        for name in wanted:
+            if name not in among:
+                raise ValueError(
+                    f"{argument} names {show(name)}, which the source lacks. {suggestion(name, among)}"
+                )
+    needed = [*named["target"], *named["offset"], *(trained_names(model) or [])]
+    columns = [name for name in known if name not in ids or name in needed]
+    types = {}
+    for name in ids:
+        kind = table.schema.field(name).type
+        types[name] = kind.value_type if pa.types.is_dictionary(kind) else kind
+    return Layout(columns, target, types, offset)
+
+
+@dataclass(frozen=True)
+class Job:
+    """What all parts share."""
+
+    plan: Plan
+    held_out: HeldOut
+    prepared: Prepared
+    folder: Folder
+    layout: Layout
+
+
+def feature_names(plan: Plan) -> list[str]:
+    return [str(grid.feature.name) for grid in plan.grids]
 
 
 def explain_run(job: Job, run: list[Part], sampled: Array) -> int:
@@ -52,7 +86,7 @@ def _explain_part(job: Job, reader: Reader, part: Part, sampled: Array) -> None:
     """Write the part, and beside it its moments and its `sampled` rows with their answers."""
     totals: dict[str, list[Any]] = defaultdict(list)
     rows = []
-    names = ["row", *job.ids, *(str(grid.feature.name) for grid in job.plan.grids)]
+    names = ["row", *job.layout.ids, *feature_names(job.plan)]
     with writing_part(job.folder, part) as writer:
         for first, table in reader.batches(part):
             try:
@@ -63,7 +97,7 @@ def _explain_part(job: Job, reader: Reader, part: Part, sampled: Array) -> None:
                     f"{error} Finished parts are kept; run again to go on."
                 ) from error
             values = result.answers["values"]
-            ids = [table[name].cast(kind) for name, kind in job.ids.items()]
+            ids = [table[name].cast(kind) for name, kind in job.layout.ids.items()]
             labels = [np.arange(first, first + len(table)), *ids]
             writer.write(pa.table([*labels, *values.T], names))
             kept = within(sampled, first, len(table)) - first
@@ -85,6 +119,5 @@ def _explain_part(job: Job, reader: Reader, part: Part, sampled: Array) -> None:
 
 
 def _explain_batch(job: Job, first: int, table: pa.Table) -> SweepResult:
-    data = dataset_of(table, job.columns, job.target, job.offset)
-    held_out = with_other_rows(job.held_out, data, first)
+    held_out = with_other_rows(job.held_out, job.layout.dataset(table), first)
     return sweep(job.plan, held_out, [job.prepared], Threads(1, limit=False))

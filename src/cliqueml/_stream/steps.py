@@ -1,0 +1,198 @@
+"""The steps of a streamed run, in the order in which `explain_dataset` takes them."""
+
+from collections import Counter
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cliqueml._analysis.means import summarise_blocks
+from cliqueml._data.dataset import Dataset
+from cliqueml._engines.prepared import Prepared
+from cliqueml._explained import explained
+from cliqueml._messages import Unsupported, listing
+from cliqueml._method.reducers import FIT_MEASURES
+from cliqueml._method.tasks import stated_task
+from cliqueml._models.calling.survival import is_survival
+from cliqueml._models.held_out import HeldOut, hold_out_all, with_other_rows
+from cliqueml._note import Note
+from cliqueml._result.csv import csv_bytes
+from cliqueml._result.explanation import Explanation
+from cliqueml._run.options import Resources, SweepOptions
+from cliqueml._run.plan import Plan, plan_fitted
+from cliqueml._run.reference import Reference
+from cliqueml._run.sweep import SweepResult
+from cliqueml._stream import recipe, sample
+from cliqueml._stream.folder import SAMPLE, SUMMARY, VERSION, Folder
+from cliqueml._stream.parts import finished_in, read_totals, totals_name, unpack
+from cliqueml._stream.reader import first_row, join, within_run
+from cliqueml._stream.source import Part, cut_parts, runs_of
+from cliqueml._stream.storage import Location
+from cliqueml._stream.task import Job, explain_run, feature_names, layout_of
+from cliqueml._typing import Array
+from cliqueml._workers import choose_workers
+from cliqueml._workers.progress import progress_bar
+from cliqueml._workers.threads import Threads
+
+_NO_EFFECTS = Note(
+    "no_effects",
+    "This folder was begun by cliqueml 1.0.0, so it has no effects.",
+    "Stream to a new folder to get them.",
+)
+
+
+class Stream:
+    """A source that is cut into parts, and the folder for their results.
+
+    `version` is that of the folder, and `sampled` holds the positions of the sample's rows.
+    """
+
+    def __init__(
+        self,
+        model: Any,
+        source: Location,
+        folder: Folder,
+        target: Any,
+        reference: Any,
+        ids: list[str],
+        offset: str | None,
+        resources: Resources,
+    ) -> None:
+        self.model = model
+        self.folder = folder
+        self.reference = reference
+        self.resources = resources
+        self.parts = cut_parts(source, sample.expected_by(model, target, reference, ids))
+        folder.check_usable(source)
+        earlier = folder.earlier_recipe() or {}
+        self.version = 1 if earlier.get(VERSION) == 1 else recipe.NEWEST_VERSION
+        self.n_rows = sum(part.n_rows for part in self.parts)
+        head = first_row(self.parts)
+        self.layout = layout_of(head, model, target, ids, offset)
+        self.readers = choose_workers(resources.client, Threads(resources.n_threads))
+        self.sampled = sample.choose_rows(self.n_rows, resources)
+        self.one_row = self.layout.dataset(head)
+
+    def hold_out(self, task: str, classes: Any, loss: Any) -> tuple[HeldOut, Dataset]:
+        """Try the model on the sample or, to save that pass, on the reference and `one_row`."""
+        model = self.model
+        # Survival takes its times and censoring weights from the sample.
+        if (
+            self.reference is None
+            or self.version == 1
+            or is_survival(model, self.one_row, stated_task(task), loss)
+        ):
+            rows = sample.read_sample(self.parts, self.sampled, self.readers, self.resources)
+            data = self.layout.dataset(rows)
+            return hold_out_all(model, data, task, classes, loss), data
+        data = self.one_row
+        y = data.y
+        target = self.layout.target
+        if target is not None and sample.needs_labels(model, task, classes):
+            y = sample.read_target(self.parts, self.sampled, self.readers, self.resources, target)
+        held_out = sample.hold_out_on_reference(model, data, self.reference, y, task, classes, loss)
+        return held_out, data
+
+    def plan(self, held_out: HeldOut, data: Dataset, options: SweepOptions) -> Plan:
+        plan = plan_fitted(held_out, data, options, self.resources, self.reference)
+        if self.version == 1:  # Its finished parts have no effects.
+            if options.output is not None or self.layout.offset is not None:
+                raise self.folder.refusal("output or offset")
+            plan = replace(plan, answers=("values",))
+        counts = Counter(["row", *self.layout.ids, *feature_names(plan)])
+        if repeated := [name for name, n in counts.items() if n > 1]:
+            raise ValueError(
+                f"The output would have two columns named {listing(repeated)}. Rename one with features={{new: [old]}}."
+            )
+        return replace(plan, n_rows=self.n_rows)
+
+    def claim(self, plan: Plan, held_out: HeldOut, prepared: Prepared, data: Dataset) -> None:
+        """Record what the results depend on, or refuse a folder that holds other results."""
+        self.folder.claim(
+            {
+                VERSION: self.version,
+                "source": recipe.source_identity(self.parts, self.readers, self.version),
+                "number of parts": len(self.parts),
+                "target": self.layout.target,
+                "choice of ids": list(self.layout.ids),
+                "output": None if self.version == 1 else plan.followed.column,
+                "offset": self.layout.offset,
+                **recipe.method(plan, held_out, prepared, on_reference=data is self.one_row),
+            }
+        )
+
+    def explain_missing(self, plan: Plan, held_out: HeldOut, prepared: Prepared) -> None:
+        # Workers bring their own rows, so the sample stays here.
+        few = with_other_rows(held_out, self.one_row)
+        quiet = replace(self.resources, client=None, progress=False)
+        light = replace(plan, reference=Reference(few.table), resources=quiet)
+        parts = self._missing()
+        workers = plan.workers(held_out.predictor)
+        if not parts:
+            return
+        (self.folder.location / SUMMARY).delete()
+        job = workers.share(Job(light, few, prepared, self.folder, self.layout))
+        tasks = ((job, run, within_run(self.sampled, run)) for run in runs_of(parts, workers.n))
+        total = sum(part.n_rows for part in parts)
+        with progress_bar(self.resources.progress, "Explaining", total, "row") as advance:
+            for n_rows in workers.map(explain_run, tasks):
+                advance(n_rows)
+
+    def _missing(self) -> list[Part]:
+        present = set(self.folder.location.names(recursive=True))
+        runs = runs_of([part for part in self.parts if totals_name(part) in present])
+        checked = self.readers.map(finished_in, ((self.folder, run, self.version) for run in runs))
+        finished = {number for numbers in checked for number in numbers}
+        return [part for part in self.parts if part.number not in finished]
+
+    def finish(self, plan: Plan, held_out: HeldOut, prepared: Prepared, data: Dataset) -> None:
+        """Write the summary of all rows and the explanation of the sample, from the parts' totals."""
+        names = pd.Index(feature_names(plan), name="feature")
+        totals = self._read_totals()
+        if data is self.one_row:  # The sample was not read before.
+            data = self.layout.dataset(join([unpack(one.pop("rows")) for one in totals]))
+            held_out = with_other_rows(held_out, data)
+            plan = plan_fitted(held_out, data, plan.options, self.resources, self.reference)
+        contents = explained(data, plan, _sampled_result(totals, held_out, prepared))
+        contents.settings["sampled_from"] = self.n_rows
+        if self.version == 1:
+            contents = replace(contents, notes=(*contents.notes, _NO_EFFECTS))
+        index = pd.Index(self.sampled, name="row")
+        truth = None if contents.target is None else contents.target.set_axis(index)
+        contents = replace(contents, data=contents.data.set_axis(index), target=truth)
+        summary = summarise_blocks(_joined(totals, "moments"), names)
+        (self.folder.location / SUMMARY).write_bytes(csv_bytes(summary))
+        with (self.folder.location / SAMPLE).writing() as draft:
+            Explanation(contents).save(draft)
+
+    def _read_totals(self) -> list[dict[str, Array]]:
+        unused = ("checksums", "source_ranges")
+        tasks = ((self.folder, part, unused) for part in self.parts)
+        try:
+            return list(Threads(self.resources.n_threads).map(read_totals, tasks))
+        except FileNotFoundError:
+            raise ValueError(
+                f"The workers' parts are not in {self.folder.location}. Use a folder that all "
+                "machines share, or an object store."
+            ) from None
+
+
+def _joined(totals: list[dict[str, Array]], name: str) -> Array:
+    return np.concatenate([one[name] for one in totals])
+
+
+def _sampled_result(
+    totals: list[dict[str, Array]], held_out: HeldOut, prepared: Prepared
+) -> SweepResult:
+    names = {"values", "effects", "prediction"} & set(totals[0])
+    answers = {name: _joined(totals, name) for name in names}
+    answers.update(zip(FIT_MEASURES, _joined(totals, "fit").T.copy(), strict=True))
+    fold = np.zeros(len(answers["values"]), np.int64)
+    result = SweepResult(
+        held_out, [prepared], answers, fold, None, prepared.engine_name, prepared.fallback
+    )
+    for one in totals:
+        for engine, reason in one.get("fallbacks", []):
+            return replace(result, engine=str(engine), fallback=Unsupported(reason))
+    return result
