@@ -12,6 +12,7 @@ from cyclopts import Parameter
 import cliqueml as cq
 from cliqueml._cli.flags import FileFlags, FitFlags, ModelFlags, SweepFlags
 from cliqueml._cli.wording import printable
+from cliqueml._note import option
 
 if TYPE_CHECKING:
     from cliqueml._files.tables import Reading
@@ -197,8 +198,7 @@ def _result_file(path: Path) -> Path:
 
 def _given(flags: Any) -> list[str]:
     default = vars(type(flags)())
-    changed = [name for name, value in vars(flags).items() if value != default[name]]
-    return [f"--{name.replace('_', '-')}" for name in changed]
+    return [option(name).command for name, value in vars(flags).items() if value != default[name]]
 
 
 def _check_flags(

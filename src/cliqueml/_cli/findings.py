@@ -131,7 +131,7 @@ def as_json(explanation: Explanation, files: list[str], reading: Reading | None 
     settings = dict(explanation.settings)
     contents = explanation._contents
     tests = evidence.usual_tests(contents)
-    caution = None if tests is None else evidence.caution(contents, tests)
+    caution = evidence.caution(contents, tests)
     regions = contents.regions()
     found = {
         "input": reading and {
@@ -145,7 +145,7 @@ def as_json(explanation: Explanation, files: list[str], reading: Reading | None 
         "loss_score": settings.pop("loss_score", None),
         "features": records(explanation.summary().reset_index()),
         "significance": None if tests is None else {
-            "question": evidence.question(explanation._contents),
+            "question": evidence.question(contents),
             "caution": caution and str(caution),
             "features": records(tests.reset_index()),
         },

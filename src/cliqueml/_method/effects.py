@@ -65,11 +65,8 @@ def output_column(output: Any, labels: Sequence[Any], has_classes: bool) -> int 
         spellings = [{str(label), str(label).removesuffix(".0")} for label in labels]
         matches = [k for k, label in enumerate(labels) if label == output]
         matches += [k for k, texts in enumerate(spellings) if output in texts]
-        matches += [
-            k
-            for k, label in enumerate(labels)
-            if isinstance(label, bool) and str(output).capitalize() == str(label)
-        ]
+        booleans = {k: str(label) for k, label in enumerate(labels) if isinstance(label, bool)}
+        matches += [k for k, text in booleans.items() if text == str(output).capitalize()]
         if not has_classes and not any(isinstance(label, int) for label in labels):
             matches += [k for k in range(len(labels)) if output in (k, str(k))]
         if matches:

@@ -185,6 +185,5 @@ def given_grid(table: Table, feature: Feature, values: Any) -> Grid:
 
 def _grid_of(table: Table, feature: Feature, columns: list[pd.Series], weights: Array) -> Grid:
     values = tuple(table.convert(j, c) for j, c in zip(feature.columns, columns, strict=True))
-    return Grid(
-        feature, values, tuple(column_from_series(c, feature.name) for c in columns), weights
-    )
+    keys = tuple(column_from_series(c, feature.name) for c in columns)
+    return Grid(feature, values, keys, weights)

@@ -48,7 +48,7 @@ def effect_chart(contents: Contents, f: int) -> dict[str, Any] | None:
     first, *others = contents.columns[contents.names[f]]
     if others:
         return None
-    rows = contents.scored[contents.design.weights[contents.scored] > 0]
+    rows = contents.weighted_rows
     deviation = contents.deviation(f, rows)
     column = deviation or contents.column(first, rows)
     weights = contents.design.weights[rows]
@@ -86,7 +86,7 @@ def _sums(table: pd.DataFrame, groups: Array) -> pd.DataFrame:
 
 def survival_chart(contents: Contents) -> dict[str, Any] | None:
     """Give the mean curve of the rows in each third of the predicted survival time."""
-    rows = contents.scored[contents.design.weights[contents.scored] > 0]
+    rows = contents.weighted_rows
     if len(rows) < 3 * FEWEST_ROWS:
         return None
     thirds = np.array_split(rows[np.argsort(-contents.followed_prediction[rows])], 3)

@@ -62,7 +62,7 @@ def class_cards(contents: Contents, include_rows: bool, side: int | None) -> dic
     if not contents.task.has_classes or contents.target is None:
         return None
     labels = contents.settings["classes"] or []
-    rows = contents.scored[contents.design.weights[contents.scored] > 0]
+    rows = contents.weighted_rows
     truth = contents.true_classes[rows]
     counts = np.bincount(truth, minlength=len(labels))
     largest = np.argsort(-counts, kind="stable")[:_MOST_CLASSES]

@@ -4,7 +4,6 @@ from importlib import resources
 from typing import Any
 
 import jinja2
-import numpy as np
 import pandas as pd
 
 from cliqueml._analysis.regions import format_ratio
@@ -50,11 +49,12 @@ def render(explanation: Explanation, include_rows: bool) -> str:
     settings = contents.settings
     summary = explanation.summary()
     tests = evidence.usual_tests(contents)
-    caution = None if tests is None else evidence.caution(contents, tests)
+    caution = evidence.caution(contents, tests)
     regions = words.by_effect(contents.regions())
     failures = find_failures(contents) if settings["labelled"] else []
     side = classes.picture_side(contents)
     rows = row_data(contents, failures, side) if include_rows else None
+    has_curves = contents.task is SURVIVAL and contents.effects is not None
     cards = {
         "pushes": sections.push_cards(contents),
         "regions": sections.region_cards(contents, regions),
@@ -83,9 +83,7 @@ def render(explanation: Explanation, include_rows: bool) -> str:
         n_rows=len(contents.scored),
         n_regions=len(regions),
         why_no_regions=None if regions else contents.why_no_regions(),
-        curves=charts.survival_chart(contents)
-        if contents.task is SURVIVAL and contents.effects is not None
-        else None,
+        curves=charts.survival_chart(contents) if has_curves else None,
         picture=side
         and classes.picture(contents.ranking["mean"].reindex(contents.names).to_numpy(), side),
         settings={
@@ -95,10 +93,14 @@ def render(explanation: Explanation, include_rows: bool) -> str:
     )
 
 
+def _two_bars(a: Any, b: Any) -> list[dict[str, Any]]:
+    return charts.bars([("a", a), ("b", b)])
+
+
 def render_comparison(gap: Gap) -> str:
     top = gap.table.head(_RANKED)
     regions = gap.regions if gap.paired else pd.DataFrame()
-    a, b = gap.overall[["a", "b"]]
+    figures = gap_words.feature_table(gap, _RANKED).to_numpy()
     return _fill(
         "comparison.html",
         target=opening.target_name(gap.a),
@@ -109,20 +111,14 @@ def render_comparison(gap: Gap) -> str:
         carriers=gap_words.carriers(gap),
         measure=gap_words.measure(gap),
         loss_meaning=opening.loss_meaning(gap.a.settings),
-        totals=charts.bars([("a", a), ("b", b)]),
+        totals=_two_bars(*gap.overall[["a", "b"]]),
         feature_title=gap_words.feature_title(gap),
-        features=list(
-            zip(top.itertuples(), gap_words.feature_table(gap, _RANKED).to_numpy(), strict=True)
-        ),
+        features=list(zip(top.itertuples(), figures, strict=True)),
         n_features=len(gap.table),
         has_shares=top.share_of_gap.notna().any(),
         scale=charts.Scale(top[["a", "b"]].to_numpy()),
         regions=[
-            (
-                gap_words.region_sentence(gap, one),
-                one.n_inside,
-                charts.bars(list(zip("ab", np.array([one.a, one.b]), strict=True))),
-            )
+            (gap_words.region_sentence(gap, one), one.n_inside, _two_bars(one.a, one.b))
             for one in regions.itertuples()
         ],
         notes=gap_words.notes(gap),

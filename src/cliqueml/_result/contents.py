@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field, fields, replace
 from functools import cached_property, partial
 from numbers import Integral
 from typing import Any
@@ -23,20 +23,6 @@ from cliqueml._method.survival import check_outcomes, mean_survival
 from cliqueml._method.tasks import SURVIVAL, TASKS, Task
 from cliqueml._note import Note
 from cliqueml._typing import Array, Settings
-
-ROW_ARRAYS = (
-    "values",
-    "effects",
-    "predictions",
-    "centres",
-    "adjusted",
-    "lines",
-    "baseline_loss",
-    "fold",
-    "stderr",
-    "weights",
-    "groups",
-)
 
 
 @dataclass(frozen=True, eq=False)
@@ -71,15 +57,16 @@ class Contents:
     adjusted: Array | None = None
 
     def __post_init__(self) -> None:
-        for name in ROW_ARRAYS:
-            if getattr(self, name) is not None:
-                getattr(self, name).flags.writeable = False
+        for array in self._row_arrays().values():
+            array.flags.writeable = False
+
+    def _row_arrays(self) -> dict[str, Any]:
+        """Give the fields that hold arrays, all of which have an entry for each row."""
+        values = {one.name: getattr(self, one.name) for one in fields(self)}
+        return {name: value for name, value in values.items() if isinstance(value, np.ndarray)}
 
     def take(self, rows: Array) -> Contents:
-        arrays: dict[str, Any] = {
-            name: None if getattr(self, name) is None else getattr(self, name)[rows]
-            for name in ROW_ARRAYS
-        }
+        arrays = {name: array[rows] for name, array in self._row_arrays().items()}
         target = None if self.target is None else self.target.iloc[rows]
         pairs = None if self.pairs is None else self.pairs.take(rows)
         return replace(self, data=self.data.iloc[rows], target=target, pairs=pairs, **arrays)
@@ -119,9 +106,17 @@ class Contents:
 
     @cached_property
     def design(self) -> Design:
-        return Design(
-            np.ones(len(self.fold)) if self.weights is None else self.weights, self.groups
-        )
+        weights = np.ones(len(self.fold)) if self.weights is None else self.weights
+        return Design(weights, self.groups)
+
+    @property
+    def scored_design(self) -> Design:
+        return self.design.take(self.scored)
+
+    @property
+    def weighted_rows(self) -> Array:
+        """The scored rows whose weight is above zero."""
+        return self.scored[self.design.weights[self.scored] > 0]
 
     def summarise(self, rows: Array) -> pd.DataFrame:
         """Give the mean values of these rows with their intervals, most important first."""
@@ -156,16 +151,14 @@ class Contents:
     def regions(self, f: int | None = None) -> list[Region]:
         """Give the regions of feature `f`, or of all. Their masks cover the scored rows."""
         if f not in self._found:
-            rows = self.scored
-            column_of = partial(self.column, rows=rows)
             self._found[f] = find_regions(
                 self._evidence(),
                 self.columns,
                 f,
                 self.rule_names,
-                column_of=column_of,
+                column_of=partial(self.column, rows=self.scored),
                 own_column=self._own_column,
-                design=self.design.take(rows),
+                design=self.scored_design,
             )
         return self._found[f]
 
@@ -182,7 +175,7 @@ class Contents:
 
     def why_no_regions(self) -> str | None:
         """Say why a search may have found nothing, if the rows or groups are too few."""
-        return shortage(self.design.take(self.scored))
+        return shortage(self.scored_design)
 
     def _evidence(self) -> Evidence:
         """Give what the scored rows offer to a search for regions."""
@@ -200,19 +193,16 @@ class Contents:
     @cached_property
     def true_classes(self) -> Array:
         assert self.target is not None
-        return class_positions(
-            labels_of(self.target), np.array(self.settings["classes"], dtype=object)
-        )
+        classes = np.array(self.settings["classes"], dtype=object)
+        return class_positions(labels_of(self.target), classes)
 
     @cached_property
     def residuals(self) -> Array | None:
         """The target less the followed prediction ``(rows,)``, where one target is on its scale."""
         if self.effects is None or not isinstance(self.target, pd.Series) or self.task is SURVIVAL:
             return None
-        if self.settings["output"] is None or self.settings["scale"] not in (
-            "prediction",
-            "probability",
-        ):
+        on_its_scale = self.settings["scale"] in ("prediction", "probability")
+        if self.settings["output"] is None or not on_its_scale:
             return None
         truth = (
             self.true_classes == self.followed if self.task.has_classes else labels_of(self.target)
@@ -276,12 +266,8 @@ class Contents:
             truth = labels[0 if len(labels) == 1 else min(column, len(labels) - 1)]
             if self.task is SURVIVAL:
                 truth = tuple(self.outcomes[i].tolist())
-        prediction = float(self.followed_prediction[i])
-        return {
-            "output": self.settings["outputs"][column],
-            "prediction": prediction,
-            "truth": truth,
-        }
+        output = self.settings["outputs"][column]
+        return {"output": output, "prediction": float(self.followed_prediction[i]), "truth": truth}
 
     @property
     def scored_values(self) -> Array:
@@ -294,10 +280,8 @@ class Contents:
             feature = tuple(feature if tuple(feature) in names else feature[::-1])
         if pd.api.types.is_hashable(feature) and feature in self.columns:
             return names.index(feature)
-        by_position = isinstance(feature, Integral) and not any(
-            isinstance(n, Integral) for n in names
-        )
-        if by_position and 0 <= feature < len(names):
+        are_numbered = any(isinstance(name, Integral) for name in names)
+        if isinstance(feature, Integral) and not are_numbered and 0 <= int(feature) < len(names):
             return int(feature)
         raise ValueError(
             f"{show(feature)} is not an explained feature. {suggestion(feature, names)}"

@@ -38,7 +38,7 @@ def significance(contents: Contents, fdr: float) -> pd.DataFrame:
             "Without y, any change in the output counts, so there is nothing to test. "
             "Explain labelled rows."
         )
-    design = contents.design.take(contents.scored)
+    design = contents.scored_design
     mean, p_values = mean_test(contents.scored_values, design, inflation(contents))
     if contents.adjusted is not None:
         _, p_values = mean_test(contents.adjusted[contents.scored], design, inflation(contents))
@@ -48,7 +48,7 @@ def significance(contents: Contents, fdr: float) -> pd.DataFrame:
 
 def usual_tests(contents: Contents) -> pd.DataFrame | None:
     """Give the tests at 5%, where there can be any."""
-    n_units = contents.design.take(contents.scored).n_units()
+    n_units = contents.scored_design.n_units()
     return significance(contents, 0.05) if contents.settings["labelled"] and n_units >= 2 else None
 
 
@@ -75,9 +75,9 @@ def doubtful(contents: Contents) -> list[Hashable]:
     return [check["feature"] for check in checks if not check["reliable"]]
 
 
-def caution(contents: Contents, table: pd.DataFrame) -> Note | None:
+def caution(contents: Contents, table: pd.DataFrame | None) -> Note | None:
     """Say why some selected features may add nothing of their own."""
-    selected = list(table.index[table.selected])
+    selected = [] if table is None else list(table.index[table.selected])
     if is_conditional(contents):
         unsure = [name for name in selected if name in doubtful(contents)]
         if not unsure:
@@ -103,9 +103,7 @@ def caution(contents: Contents, table: pd.DataFrame) -> Note | None:
 def _correlated(contents: Contents, features: list[Hashable]) -> list[Hashable]:
     rows = contents.scored[evenly_spaced(len(contents.scored), 1000)]
     leading = [name for feature in features for name in contents.columns[feature]]
-    unused = contents.settings["unused_columns"]
-    others = [name for name in contents.table.names if name not in unused]
-    names = list(dict.fromkeys([*leading, *others]))[:_MOST_COMPARED]
+    names = list(dict.fromkeys([*leading, *contents.rule_names]))[:_MOST_COMPARED]
     strong = associations([contents.column(name, rows) for name in names])
     strong = strong > max(_CORRELATED, 4 / np.sqrt(len(rows)))
     found = []

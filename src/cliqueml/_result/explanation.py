@@ -147,11 +147,8 @@ class Explanation:
                 rows = self._contents.variable(rows, "mask").to_numpy(dtype=bool, na_value=False)
             given = rows
             rows = np.atleast_1d(rows)
-            if (
-                isinstance(given, tuple)
-                or rows.ndim != 1
-                or (rows.size and rows.dtype.kind not in "biu")
-            ):
+            are_positions = rows.ndim == 1 and (rows.dtype.kind in "biu" or not rows.size)
+            if isinstance(given, tuple) or not are_positions:
                 raise TypeError(
                     f"Select rows by mask, slice or positions; got {show(given)}. "
                     "For one feature, use to_frame()[name]."
@@ -213,9 +210,8 @@ class Explanation:
         codes, levels = pd.factorize(cohort.iloc[contents.scored], sort=True, use_na_sentinel=False)
         parts = [over(contents.scored[codes == k]) for k in range(len(levels))]
         table = pd.concat(parts)
-        outer = levels.repeat(len(contents.names)).rename(
-            "cohort" if cohort.name is None else cohort.name
-        )
+        title = "cohort" if cohort.name is None else cohort.name
+        outer = levels.repeat(len(contents.names)).rename(title)
         return table.set_axis(pd.MultiIndex.from_arrays([outer, table.index]))
 
     def significance(self, fdr: float = 0.05) -> pd.DataFrame:
@@ -315,11 +311,9 @@ class Explanation:
         True
         """
         contents = self._contents
-        rows = self._contents.scored
-        values = self.values[rows, contents.position(feature)]
-        return contrast(
-            values, contents.variable(by, "by").iloc[rows], at, contents.design.take(rows)
-        )
+        values = self.values[contents.scored, contents.position(feature)]
+        variable = contents.variable(by, "by").iloc[contents.scored]
+        return contrast(values, variable, at, contents.scored_design)
 
     def regions(self, feature: Any = None) -> pd.DataFrame:
         """Find rules on other columns that say where the model relies on a feature.
@@ -430,10 +424,8 @@ def load(path: str | os.PathLike[str]) -> Explanation:
 
 
 def _restored(contents: Contents) -> Explanation:
-    pairs = contents.pairs and replace(contents.pairs)
-    return Explanation(
-        replace(contents, pairs=pairs)
-    )  # Makes the unpickled arrays read-only again.
+    """Build the contents anew, which makes the unpickled arrays read-only again."""
+    return Explanation(replace(contents, pairs=contents.pairs and replace(contents.pairs)))
 
 
 def contents_of(explanation: Any) -> Contents:
@@ -442,6 +434,6 @@ def contents_of(explanation: Any) -> Contents:
         raise TypeError(
             f"Pass an Explanation, from explain or load; got {type(explanation).__name__}."
         )
-    if not explanation._contents.design.weights[explanation._contents.scored].any():
+    if not len(explanation._contents.weighted_rows):
         raise ValueError("This explanation has no rows with values and weight. Select other rows.")
     return explanation._contents

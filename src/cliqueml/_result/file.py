@@ -36,13 +36,8 @@ class _RefusedError(ValueError):
 
 
 def write(contents: Contents, path: Path) -> None:
-    tables: frames.Tables = {
-        "rows": {
-            name: getattr(contents, name)
-            for name in _PER_ROW
-            if getattr(contents, name) is not None
-        }
-    }
+    rows = {name: getattr(contents, name) for name in _PER_ROW}
+    tables: frames.Tables = {"rows": {name: one for name, one in rows.items() if one is not None}}
     matrices = {name: getattr(contents, name) for name in _MATRICES}
     matrices |= {f"pair_{name}": getattr(contents.pairs, name, None) for name in _OF_PAIRS}
     for name, matrix in matrices.items():
@@ -161,21 +156,14 @@ def _contents(manifest: dict[str, Any], tables: frames.Tables) -> Contents:
             arrays[name] = arrays[name][:, 0]
     index = frames.get_index(tables, manifest["index"])
     data = frames.get_frame(tables, manifest["data"], index)
-    target = None
+    target: Any = None
     if manifest["target"] is not None:
-        frame = frames.get_frame(tables, manifest["target"], index)
-        name_of_series = manifest["target_name"]
-        target = (
-            frame
-            if name_of_series is None
-            else frame.iloc[:, 0].rename(tagged.decode(name_of_series[0]))
-        )
+        target = frames.get_frame(tables, manifest["target"], index)
+        if manifest["target_name"] is not None:
+            target = target.iloc[:, 0].rename(tagged.decode(manifest["target_name"][0]))
     used = {column for group in columns.values() for column in group}
-    if (
-        len(index) != n
-        or not used <= set(data.columns)
-        or not set(settings) >= Settings.__required_keys__
-    ):
+    has_settings = set(settings) >= Settings.__required_keys__
+    if len(index) != n or not used <= set(data.columns) or not has_settings:
         raise ValueError("its parts do not fit together")
     contents = Contents(
         **arrays,

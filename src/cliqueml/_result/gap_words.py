@@ -2,6 +2,7 @@
 
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from cliqueml._method.replacements import GRIDS
@@ -36,9 +37,8 @@ def heading(gap: Gap) -> str:
     if gap.paired:
         return f"Two models on the same {len(gap.rows[0]):,} rows: a is {first}, and b is {second}."
     sizes = f"a has {len(gap.rows[0]):,} and b has {len(gap.rows[1]):,}"
-    return f"Two sets of rows: {sizes}." + f" The models differ too: {first} and {second}." * (
-        first != second
-    )
+    models = f" The models differ too: {first} and {second}." if first != second else ""
+    return f"Two sets of rows: {sizes}.{models}"
 
 
 def _is_one_model(gap: Gap) -> bool:
@@ -83,10 +83,9 @@ def carriers(gap: Gap) -> str | None:
 
 def region_sentence(gap: Gap, region: Any) -> str:
     a, b = numbers([region.a, region.b])
-    if gap.labelled:
-        winner = "b" if region.higher == "a" else "a"
-        return f"Model {winner} wins where {region.rule}: there, {measure(gap)} is {a} for a and {b} for b"
-    return f"Model {region.higher} predicts more where {region.rule}: there, {measure(gap)} is {a} for a and {b} for b"
+    lower = "b" if region.higher == "a" else "a"
+    lead = f"{lower} wins" if gap.labelled else f"{region.higher} predicts more"
+    return f"Model {lead} where {region.rule}: there, {measure(gap)} is {a} for a and {b} for b"
 
 
 def notes(gap: Gap) -> list[Note]:
@@ -113,11 +112,9 @@ def feature_title(gap: Gap) -> str:
 
 def feature_table(gap: Gap, most: int = _SHOWN) -> pd.DataFrame:
     top = gap.table.head(most)
-    texts = iter(numbers(top[["a", "b", "difference", "ci_low", "ci_high"]].to_numpy().ravel()))
-    lines = [
-        [next(texts), next(texts), next(texts), f"{next(texts)} to {next(texts)}"]
-        for _ in top.index
-    ]
+    texts = numbers(top[["a", "b", "difference", "ci_low", "ci_high"]].to_numpy().ravel())
+    rows = np.array(texts, dtype=object).reshape(-1, 5)
+    lines = [[*means, f"{low} to {high}"] for *means, low, high in rows]
     table = pd.DataFrame(lines, top.index.rename(None), ["a", "b", "b - a", "95% interval"])
     if top.share_of_gap.notna().any():
         table["share of gap"] = top.share_of_gap.map("{:z.0%}".format)
@@ -125,14 +122,8 @@ def feature_table(gap: Gap, most: int = _SHOWN) -> pd.DataFrame:
 
 
 def as_text(gap: Gap) -> str:
-    lines = [
-        heading(gap),
-        verdict(gap),
-        carriers(gap),
-        "",
-        f"{feature_title(gap)}:",
-        feature_table(gap).to_string(),
-    ]
+    lines = [heading(gap), verdict(gap), carriers(gap), ""]
+    lines += [f"{feature_title(gap)}:", feature_table(gap).to_string()]
     lines += [f"... and {len(gap.table) - _SHOWN:,} more features"] * (len(gap.table) > _SHOWN)
     if gap.paired and len(gap.regions):
         lines += ["", *(f"{region_sentence(gap, region)}." for region in gap.regions.itertuples())]

@@ -22,7 +22,15 @@ _TEXTUAL: dict[str, tuple[type, Callable[[Any], str], Callable[[str], Any]]] = {
     "bytes": (bytes, bytes.hex, bytes.fromhex),
     "uuid": (uuid.UUID, str, uuid.UUID),
 }
-_GAPS = {"NA": pd.NA, "NaT": pd.NaT}
+#: Tag -> how to build the value from its decoded content.
+_READERS: dict[str, Callable[[Any], Any]] = {
+    **{tag: read for tag, (_, _, read) in _TEXTUAL.items()},
+    "missing": lambda name: {"NA": pd.NA, "NaT": pd.NaT}[name],
+    "tuple": tuple,
+    "dict": dict,
+    "interval": lambda parts: pd.Interval(*parts),
+    "period": lambda parts: pd.Period(*parts),
+}
 
 
 def encode(value: Any) -> Any:
@@ -59,14 +67,4 @@ def decode(value: Any) -> Any:
     if not isinstance(value, dict):
         return value
     ((tag, content),) = value.items()
-    if tag in _TEXTUAL:
-        return _TEXTUAL[tag][2](content)
-    if tag == "missing":
-        return _GAPS[content]
-    builders: dict[str, Callable[[Any], Any]] = {
-        "tuple": tuple,
-        "dict": dict,
-        "interval": lambda parts: pd.Interval(*parts),
-        "period": lambda parts: pd.Period(*parts),
-    }
-    return builders[tag](decode(content))
+    return _READERS[tag](decode(content))

@@ -73,11 +73,8 @@ def run_sentence(contents: Contents) -> str:
     schemes: dict[Any, str] = {None: "already fitted", "oob": "out of bag"}
     scheme = f"{cv} folds" if isinstance(cv, int) else schemes.get(cv, cv)
     repeats = f" × {settings['repeats']} repeats" if settings["repeats"] > 1 else ""
-    whole = (
-        f", sampled from {settings['sampled_from']:,},"
-        if settings.get("sampled_from", 0) > n
-        else ""
-    )
+    n_source = settings.get("sampled_from", 0)
+    whole = f", sampled from {n_source:,}," if n_source > n else ""
     return (
         f"{n:,} rows{whole} × {p:,} {unit}; {task}{' (inferred)' * settings['task_inferred']}; "
         f"{settings['model']}, {scheme}{repeats}; {contents.engine} engine"
@@ -86,10 +83,9 @@ def run_sentence(contents: Contents) -> str:
 
 def whole_run(settings: Settings) -> str | None:
     """Name the rows that the scores cover, if these rows are only a selection of them."""
-    n_rows = settings.get("selected_from")
-    return (
-        None if n_rows is None else f"Over all {n_rows:,} rows of the run, not just this selection"
-    )
+    if "selected_from" not in settings:
+        return None
+    return f"Over all {settings['selected_from']:,} rows of the run, not just this selection"
 
 
 def score_sentence(settings: Settings) -> str | None:
@@ -99,24 +95,24 @@ def score_sentence(settings: Settings) -> str | None:
     if whole := whole_run(settings):
         lead = f"{whole}," if settings["cv"] is None else f"{whole}, {lead.lower()}"
     own = settings.get("loss_score")
-    if score is not None and score["metric"] == "accuracy":
-        accuracy = (
-            f"{lead} accuracy is {score['value']:.1%}; always guessing the commonest class gives "
-            f"{score['baseline']:.1%}."
-        )
-        return f"{accuracy} {_skill_sentence('The', own)}" if own else accuracy
-    if score is not None and score["metric"] == "concordance":
-        order = (
-            f"{lead} concordance is {score['value']:.3f}: the share of pairs in which the model "
-            "tells who lasts longer, where guessing gives 0.5."
-        )
-        return f"{order} {_skill_sentence('The', own)}" if own else order
-    if own:
+    if own and (score is None or score["metric"] not in ("accuracy", "concordance")):
         return _skill_sentence(lead, own)
     if score is None:
         return None
-    guess = TASKS[settings["task"]].constant_guess
-    return f"{lead} {score['metric']} is {score['value']:.3f}; always guessing {guess} gives 0."
+    sentence = f"{lead} {score['metric']} is {_against_guessing(score, settings['task'])}."
+    return f"{sentence} {_skill_sentence('The', own)}" if own else sentence
+
+
+def _against_guessing(score: Score, task: str) -> str:
+    value = score["value"]
+    if score["metric"] == "accuracy":
+        return f"{value:.1%}; always guessing the commonest class gives {score['baseline']:.1%}"
+    if score["metric"] == "concordance":
+        return (
+            f"{value:.3f}: the share of pairs in which the model tells who lasts longer, where "
+            "guessing gives 0.5"
+        )
+    return f"{value:.3f}; always guessing {TASKS[task].constant_guess} gives 0"
 
 
 def _skill_sentence(lead: str, score: Score) -> str:

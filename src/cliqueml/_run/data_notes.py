@@ -49,9 +49,8 @@ def duplicate_rows(held_out: HeldOut) -> Note | None:
     for fold in first:
         assert fold.train_rows is not None
         own = fold.predictor.votes is not None  # Out of bag, a row is among its own train rows.
-        leaked[fold.test_rows] |= (
-            np.bincount(ids[fold.train_rows], minlength=n)[ids[fold.test_rows]] > own
-        )
+        copies = np.bincount(ids[fold.train_rows], minlength=n)
+        leaked[fold.test_rows] |= copies[ids[fold.test_rows]] > own
     if leaked.mean() < max(0.05, 10 * n * chance):
         return None
     return Note(
@@ -120,14 +119,13 @@ def leaked_target(
     ]
     if not leaks:
         return None
-    return Note(
-        "leaked_target",
-        f"{listing(leaks)} {'alone' if len(leaks) == 1 else 'each'} "
-        f"predict{'s' * (len(leaks) == 1)} the target almost perfectly, which suggests leakage "
-        "and hides the other features.",
-        "Drop any column that is made from the target, or known only after it.",
-        leaks,
+    predicts = "alone predicts" if len(leaks) == 1 else "each predict"
+    finding = (
+        f"{listing(leaks)} {predicts} the target almost perfectly, which suggests leakage and "
+        "hides the other features."
     )
+    advice = "Drop any column that is made from the target, or known only after it."
+    return Note("leaked_target", finding, advice, leaks)
 
 
 def _determines(column: Column, y: Array, are_classes: bool) -> bool:

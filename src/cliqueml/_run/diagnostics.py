@@ -100,6 +100,7 @@ def _collect_notes(
     guess = held_out.predictor.task.constant_guess
     if "loss_score" in assessment and not held_out.predictor.horizon:
         guess = f"the best constant for the {plan.loss.title}"
+    squared_errors = result.answers["squared_error"][scored]
     leader = plan.grids[size.argmax()].feature.columns[0]
     found = [
         notes.engine_mismatch(result.engine, result.fallback),
@@ -109,9 +110,7 @@ def _collect_notes(
         notes.absent_classes(held_out),
         notes.few_trees(held_out.folds),
         notes.no_skill(score, guess, len(scored)),
-        notes.coarse_outputs(
-            held_out, result.answers["squared_error"][scored], result.answers.get("prediction")
-        ),
+        notes.coarse_outputs(held_out, squared_errors, result.answers.get("prediction")),
         data_notes.training_rows(held_out.table, plan.reference),
         outside_reference(held_out.table, plan.reference),
         data_notes.duplicate_rows(held_out),
@@ -144,12 +143,8 @@ def _share_of_extremes(plan: Plan, result: SweepResult, size: Array) -> dict[Has
         replace(fold, test_rows=fold.test_rows[:: max(1, len(fold.test_rows) // _RECHECKED_ROWS)])
         for fold in folds[: -(-_RECHECKED_ROWS // len(folds[0].test_rows))]
     ]
-    small = replace(
-        plan,
-        replacement=replacement,
-        resources=replace(plan.resources, client=None, progress=False),
-        answers=("values",),
-    )
+    quiet = replace(plan.resources, client=None, progress=False)
+    small = replace(plan, replacement=replacement, resources=quiet, answers=("values",))
     again = sweep(small, replace(result.held_out, folds=few))
     values = result.answers["values"]
     rows = again.fold >= 0

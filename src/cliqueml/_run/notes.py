@@ -46,9 +46,8 @@ def absent_classes(held_out: HeldOut) -> Note | None:
     absent: set[int] = set()
     for fold in held_out.folds:
         if fold.train_rows is not None:
-            absent.update(
-                np.setdiff1d(target.values[fold.test_rows], target.values[fold.train_rows])
-            )
+            trained = target.values[fold.train_rows]
+            absent.update(np.setdiff1d(target.values[fold.test_rows], trained))
     if not absent:
         return None
     advice: Text = "Merge or drop rare classes."
@@ -69,11 +68,8 @@ def few_trees(folds: Sequence[Fold]) -> Note | None:
     n = int((np.sum(counts, axis=0) < _FEWEST_TREES).sum()) if counts else 0
     if not n:
         return None
-    return Note(
-        "few_trees",
-        f"{n:,} rows are out of bag for fewer than {_FEWEST_TREES} trees, so their values are noisy.",
-        "Use more trees.",
-    )
+    rows = f"{n:,} rows are out of bag for fewer than {_FEWEST_TREES} trees"
+    return Note("few_trees", f"{rows}, so their values are noisy.", "Use more trees.")
 
 
 def guessed_classes(held_out: HeldOut, leader: int) -> Note | None:
@@ -88,11 +84,9 @@ def guessed_classes(held_out: HeldOut, leader: int) -> Note | None:
     are_codes = classes.tolist() == list(range(len(classes)))
     if are_codes and not _behave_like_counts(held_out, leader):
         return None
-    return Note(
-        "guessed_classes",
-        f"The target's {len(classes)} whole numbers were taken as classes (classification).",
-        fill("If they are a quantity, such as counts, pass {}.", _REGRESSION),
-    )
+    finding = f"The target's {len(classes)} whole numbers were taken as classes (classification)."
+    advice = fill("If they are a quantity, such as counts, pass {}.", _REGRESSION)
+    return Note("guessed_classes", finding, advice)
 
 
 def guessed_outputs(held_out: HeldOut) -> Note | None:
@@ -105,12 +99,9 @@ def guessed_outputs(held_out: HeldOut) -> Note | None:
     time, event = target.values.T
     if time.min() < 0 or set(np.unique(event)) != {0, 1}:
         return None
+    finding = "The target's two columns were taken as quantities (regression)."
     advice = "If they are a time and an event, pass {}; if not, pass {} to confirm it."
-    return Note(
-        "guessed_outputs",
-        "The target's two columns were taken as quantities (regression).",
-        fill(advice, option("task", "survival"), _REGRESSION),
-    )
+    return Note("guessed_outputs", finding, fill(advice, option("task", "survival"), _REGRESSION))
 
 
 def _may_be_numbers(held_out: HeldOut) -> bool:
@@ -246,9 +237,6 @@ def extreme_grid_values(shares: Mapping[Hashable, float]) -> Note | None:
     inflated = [name for name, share in shares.items() if share > _INFLATED]
     if not inflated:
         return None
-    return Note(
-        "extreme_grid_values",
-        f"One extreme value in the grid inflates the importance of {listing(inflated)}.",
-        fill("Use {} or {}.", option("grid", "midpoint"), option("grid", "all")),
-        inflated,
-    )
+    finding = f"One extreme value in the grid inflates the importance of {listing(inflated)}."
+    advice = fill("Use {} or {}.", option("grid", "midpoint"), option("grid", "all"))
+    return Note("extreme_grid_values", finding, advice, inflated)

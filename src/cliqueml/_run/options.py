@@ -115,17 +115,8 @@ def check_sweep(
             f"pairs needs a grid that all rows share, which grid={grid!r} is not. Use another grid."
         )
     engine = check_choice("engine", engine, ["auto", *ENGINES])
-    return SweepOptions(
-        loss,
-        grid,
-        n_grid,
-        features,
-        engine,
-        _parse_bytes(max_memory),
-        output,
-        feature_groups,
-        pairs,
-    )
+    size = _parse_bytes(max_memory)
+    return SweepOptions(loss, grid, n_grid, features, engine, size, output, feature_groups, pairs)
 
 
 def _parse_bytes(size: Any) -> int:

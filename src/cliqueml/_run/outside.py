@@ -36,13 +36,10 @@ def outside_reference(table: Table, reference: Reference) -> Note | None:
     listed = ", ".join(f"{show(name)} ({counts[name]:,})" for name in names[:_NAMED])
     more = f" and {len(names) - _NAMED:,} more columns" * (len(names) > _NAMED)
     rows = f"{anywhere.sum():,} of {table.n_rows:,} rows"
-    finding = "{} lie well outside {}, in {}. The model may be guessing there."
-    return Note(
-        "outside_reference",
-        fill(finding, rows, option("reference"), listed + more),
-        "Check those columns for changed units, new levels or gaps.",
-        names,
-    )
+    template = "{} lie well outside {}, in {}. The model may be guessing there."
+    finding = fill(template, rows, option("reference"), listed + more)
+    advice = "Check those columns for changed units, new levels or gaps."
+    return Note("outside_reference", finding, advice, names)
 
 
 def _outside(columns: list[Column], extents: list[Extent]) -> Array:
