@@ -36,7 +36,7 @@ def test_quadratic_forms_equal_their_definition(seed, n_scores):
     differences, features = walked(seed, n_scores)
     square, linear = np.random.default_rng(seed).normal(size=(2, 2, n_scores, N_ROWS))
     sums = np.zeros((2, len(SIZES), N_ROWS))
-    totals.sum_quadratics(differences, square, linear, sums, 0)
+    totals.sum_quadratics(differences, square, linear, sums)
     for form in range(2):
         for f, (shifts, weights) in enumerate(features):
             terms = square[form] * shifts**2 + linear[form] * shifts

@@ -1,4 +1,4 @@
-"""Lists of rows, sets of bits and the NumPy stand-ins give the same bits, and the twin's values."""
+"""The walk and its NumPy stand-in give the same bits, and the twin's values."""
 
 import numpy as np
 import pytest
@@ -6,11 +6,10 @@ from sklearn import ensemble
 
 import cliqueml as cq
 from cliqueml._engines import compiler
-from cliqueml._engines.trees import bitsets, engine
+from cliqueml._engines.trees import engine
 from tests import naive
 from tests.samples import assert_close, numbers
 
-WALKS = {"lists": (True, 0), "bits": (True, 10**6), "numpy": (False, 0)}
 OPTIONS = {
     "plain": {"pairs": 3},
     "listed changes": {"loss": "absolute_error"},
@@ -22,10 +21,8 @@ OPTIONS = {
 
 
 def by_each_walk(monkeypatch, explain):
-    monkeypatch.setattr(engine, "_CHUNK_BYTES", 50_000)
-    for forced, small_tree in WALKS.values():
+    for forced in (True, False):
         monkeypatch.setattr(compiler, "FORCED", forced)
-        monkeypatch.setattr(engine, "_SMALL_TREE", small_tree)
         yield explain()
 
 
@@ -57,7 +54,7 @@ def test_all_walks_agree_on_boosted_classes_over_several_blocks(categories, monk
     X[:, 3] = np.where(np.arange(600) % 9, y + np.arange(600) % 3, np.nan)
     model = ensemble.HistGradientBoostingClassifier(max_iter=4, categorical_features=categories)
     model.fit(X, y)
-    monkeypatch.setattr(engine, "_BITSET_ROWS", 256)
+    monkeypatch.setattr(engine, "_WALK_ROWS", 256)
     options = {"engine": "trees", "n_jobs": 1, "pairs": 3}
     assert_same_bits(*by_each_walk(monkeypatch, lambda: cq.explain_fitted(model, X, y, **options)))
 
@@ -67,10 +64,6 @@ def test_each_walk_equals_the_twin(task, monkeypatch):
     X, y = numbers(task, 70, 2, True)
     model = forest(task).fit(X, y)
     expected = naive.importance(model, X, y)
-    routed = []
-    route = bitsets.route
-    monkeypatch.setattr(bitsets, "route", lambda *given: routed.append(1) or route(*given))
     for found in by_each_walk(monkeypatch, lambda: cq.explain_fitted(model, X, y, n_jobs=1)):
         assert found.engine == "trees"
         assert_close(found.values, expected)
-    assert routed

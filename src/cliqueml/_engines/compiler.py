@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, TypeAlias, TypeVar, cast
 
 import numba
-from numba.extending import intrinsic, overload, register_jitable
+from numba.extending import register_jitable
 
 #: In a kernel, Python and NumPy integers are the same machine word.
 Int: TypeAlias = Any
@@ -90,19 +90,3 @@ _HELPER = {"_nrt": False, "error_model": "numpy"}
 inlined: Callable[[Function], Function] = register_jitable(forceinline=True, **_HELPER)
 #: For a hot loop that would run short of registers inside its caller.
 subroutine: Callable[[Function], Function] = register_jitable(forceinline=False, **_HELPER)
-
-
-def lowest_bit(word: Int) -> Int:
-    """Give the position of the lowest set bit. In a kernel, this is one instruction."""
-    return (int(word) & -int(word)).bit_length() - 1
-
-
-def _count_trailing_zeros(typing: Any, word: Any) -> Any:
-    def emit(context: Any, builder: Any, signature: Any, arguments: Any) -> Any:
-        return builder.cttz(arguments[0], context.get_constant(numba.boolean, True))
-
-    return word(word), emit
-
-
-_trailing_zeros = intrinsic(_count_trailing_zeros)
-overload(lowest_bit, strict=False)(lambda word: lambda word: _trailing_zeros(word))

@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import cached_property, partial
-from itertools import pairwise
 
 import numpy as np
 
@@ -13,8 +12,8 @@ from cliqueml._engines.columnwise import grid_batch, layers_of
 from cliqueml._engines.compiler import choose
 from cliqueml._engines.predict import PredictEngine
 from cliqueml._engines.runs import laid_out
-from cliqueml._engines.trees import bitsets, totals, uncompiled, walk
 from cliqueml._engines.trees import pairs as pair_kernel
+from cliqueml._engines.trees import totals, uncompiled, walk
 from cliqueml._engines.trees.joined import TreeModel
 from cliqueml._engines.trees.layout import Differences, Entries, Paths
 from cliqueml._engines.trees.model import read_model
@@ -27,18 +26,10 @@ from cliqueml._typing import Array
 #: Rows walked together. More spread each node's cost; fewer keep the sums in cache.
 _WALK_ROWS = 1024
 _WALK_BYTES = 16 * 2**20
-#: Up to this many nodes in the average tree, sets of bits are faster than lists of rows.
-_SMALL_TREE = 400
-#: With sets of bits: the rows walked together, and the sums that are in memory at a time.
-_BITSET_ROWS = 2048
-_CHUNK_BYTES = 2**20
 #: Row-tree pairs per task, which keeps a task under about a second.
 _TASK_WORK = 1_000_000
 #: About what NumPy takes to move one row past one node, or to add one term.
 _SECONDS_A_STEP = 1e-7
-
-#: The differences of consecutive features, each part with the number of its first feature.
-_Chunks = Iterator[tuple[int, Differences]]
 
 
 class TreeEngine:
@@ -63,7 +54,9 @@ class TreeEngine:
         self.slots = plan_slots(self.nodes, layers, [grid.weights for grid in grids], self.kernels)
         self.n_layers = len(layers)
         self._lay_out_lines()
-        self._size_walks(setup.task_bytes)
+        row_bytes = 8 * len(self.ensemble.base) * len(self.weights)
+        in_cache = int(np.clip(_WALK_BYTES // row_bytes, 64, _WALK_ROWS))
+        self.walk_rows = max(1, min(in_cache, setup.task_bytes // (2 * row_bytes)))
         row_bytes = 3 * setup.carriers.row_bytes() + 16 * self.ensemble.n_columns + 32 * len(grids)
         self.most_task_rows = setup.task_bytes // (2 * row_bytes)
 
@@ -93,27 +86,6 @@ class TreeEngine:
         self.start = slot_at + np.arange(len(slot_at))
         self.weights = np.insert(weights, slot_at[1:], 0)
         self.grid_slot = np.insert(grid_slot, slot_at[1:], sizes)
-
-    def _size_walks(self, task_bytes: int) -> None:
-        """Choose the walk, its rows, and the `chunks` of features whose sums it holds at a time."""
-        n_nodes = len(self.nodes.column)
-        n_trees = len(self.nodes.roots)
-        line_bytes = 8 * len(self.ensemble.base)
-        widest = line_bytes * int(np.diff(self.start).max())
-        row_bytes = n_nodes // 8 + 5 * n_trees + 16 * self.nodes.n_columns + widest
-        n_words = min(min(_WALK_BYTES, task_bytes // 2) // row_bytes, _BITSET_ROWS) // bitsets.WORD
-        self.with_bitsets = (
-            n_nodes <= _SMALL_TREE * n_trees
-            and n_words >= 4
-            and not len(self.nodes.levels)
-            and not self.replacement.per_row
-            and bitsets.is_chosen(self.kernels)
-        )
-        self.chunk_lines = min(_CHUNK_BYTES, task_bytes // 4) // line_bytes
-        row_bytes = line_bytes * len(self.weights)
-        in_cache = int(np.clip(_WALK_BYTES // row_bytes, 64, _WALK_ROWS))
-        self.list_rows = max(1, min(in_cache, task_bytes // (2 * row_bytes)))
-        self.walk_rows = n_words * bitsets.WORD if self.with_bitsets else self.list_rows
 
     def _encode_layer(self, table: Table, layer: list[int]) -> tuple[Array, Array]:
         """Send the grids through the pipeline once, and say which feature owns each column."""
@@ -149,10 +121,10 @@ class TreeEngine:
         tied = np.zeros(len(block.rows), dtype=bool)
         can_sum = self.predictor.is_aligned and not self.setup.with_labels
         is_linear = can_sum and self.ensemble.link.slopes is not None
-        for part, raw, chunks, rarity in self._walks(block):
-            own, decision, tied[part] = self._outputs(raw)
-            shortcut = partial(self._sum_quadratics, chunks, raw.shape) if is_linear else None
-            changes = self._changes(chunks, raw.shape, tied[part])
+        for part, walked, rarity in self._walks(block):
+            own, decision, tied[part] = self._outputs(walked.own)
+            shortcut = partial(self._sum_quadratics, walked) if is_linear else None
+            changes = self._changes(walked, tied[part])
             yield Outputs(part, own, changes, shortcut, decision, rarity)
         unsure = np.flatnonzero(tied)
         step = self.tie_breaker.rows_per_task(len(unsure), 1)
@@ -161,85 +133,41 @@ class TreeEngine:
             for outputs in self.tie_breaker.evaluate(block.take(rows)):
                 yield replace(outputs, rows=rows)
 
-    def _rows_per_walk(self, n_rows: int, with_bitsets: bool) -> int:
-        """Share the rows evenly between the fewest walks."""
-        step = -(-n_rows // -(-n_rows // self.walk_rows))
-        step += step % 64 == 0 and n_rows > step  # Lines a power of two apart collide in the cache.
-        return min(step, self.list_rows) if self.with_bitsets and not with_bitsets else step
-
-    def _walks(self, block: Block) -> Iterator[tuple[slice, Array, _Chunks, Array]]:
-        """Give some rows at a time, with their raw scores, their differences and their rarity.
+    def _walks(self, block: Block) -> Iterator[tuple[slice, Differences, Array]]:
+        """Give some rows at a time, with their differences and their rarity.
 
         All walks sum into the same memory, so use up one's differences before asking for the next.
         """
         matrix = self._encode(block.table)
         n_scores = len(self.ensemble.base)
-        with_bitsets = self.with_bitsets and len(matrix) >= bitsets.WORD
-        step = self._rows_per_walk(len(matrix), with_bitsets)
-        cuts = self._cut_features(step) if with_bitsets else [0, len(self.start) - 1]
-        space = np.zeros(int(np.diff(self.start[cuts]).max()) * n_scores * step)
+        step = -(-len(matrix) // -(-len(matrix) // self.walk_rows))
+        step += (
+            step % 64 == 0 and len(matrix) > step
+        )  # Lines a power of two apart collide in the cache.
+        space = np.zeros(len(self.weights) * n_scores * step)
         seen = np.zeros(len(self.nodes.column), dtype=bool)
         for first in range(0, len(matrix), step):
             part = slice(first, first + step)
             rows = block.rows[part]
-            steps = space[: len(space) // step * len(rows)].reshape(-1, n_scores, len(rows))
+            flat = space[: len(space) // step * len(rows)]
             keys = to_keys(matrix[part])
             cover = walk.Cover(seen, np.zeros(len(rows)))
-            if with_bitsets:
-                raw, chunks = self._walk_bitsets(keys, rows, cuts, steps, cover)
-            else:
-                draws = None if block.draws is None else block.draws[part]
-                raw, chunks = self._walk_lists(keys, rows, draws, steps, cover)
-            yield part, raw, chunks, cover.rarity
-
-    def _walk_lists(
-        self, keys: Array, rows: Array, draws: Array | None, steps: Array, cover: walk.Cover
-    ) -> tuple[Array, _Chunks]:
-        """Give the rows' raw scores and their differences, and fill `cover`."""
-        votes = self._votes(rows)
-        picks = np.zeros((0, 0, 0), np.int32) if draws is None else self._picks(draws)
-        flat = steps.ravel()
-        for one in self.slots.passes:
-            sums = np.zeros((len(self.ensemble.base), len(rows)))
-            walk.walk(
-                self.nodes, one, keys, votes, picks, self.start, sums, flat, cover, self.kernels
+            votes = self._votes(rows)
+            picks = (
+                np.zeros((0, 0, 0), np.int32)
+                if block.draws is None
+                else self._picks(block.draws[part])
             )
-        count = self._count(votes, len(rows))
-        own = np.ascontiguousarray(self.ensemble.base + (sums / count).T)
-        walked = Differences(steps, self.start, self.weights, self.grid_slot, 1 / count, own)
-        return own, iter([(0, walked)])
-
-    def _cut_features(self, n_rows: int) -> list[int]:
-        """Give the bounds of runs of features whose sums fit the processor's cache."""
-        chunk = self.start[:-1] // max(1, self.chunk_lines // n_rows)
-        return [0, *(np.flatnonzero(np.diff(chunk)) + 1).tolist(), len(chunk)]
-
-    @cached_property
-    def _tops(self) -> list[bitsets.Tops]:
-        return [bitsets.find_tops(self.nodes, one) for one in self.slots.passes]
-
-    def _walk_bitsets(
-        self, keys: Array, rows: Array, cuts: list[int], steps: Array, cover: walk.Cover
-    ) -> tuple[Array, _Chunks]:
-        """Do as `_walk_lists`. Each chunk is walked when it is asked for, into the same `steps`."""
-        votes = self._votes(rows)
-        sums = np.zeros((len(self.ensemble.base), len(rows)))
-        routes = bitsets.route(self.nodes, keys, votes, sums, cover)
-        count = self._count(votes, len(rows))
-        own = np.ascontiguousarray(self.ensemble.base + (sums / count).T)
-        scale = 1 / count
-
-        def chunks() -> _Chunks:
-            for first, stop in pairwise(cuts):
-                lines = slice(self.start[first], self.start[stop])
-                start = self.start[first : stop + 1] - lines.start
-                part = steps[: start[-1]]
-                for one, tops in zip(self.slots.passes, self._tops, strict=True):
-                    bitsets.add_changes(self.nodes, one, tops, routes, first, start, part)
-                described = (self.weights[lines], self.grid_slot[lines], scale, own)
-                yield first, Differences(part, start, *described)
-
-        return own, chunks()
+            for one in self.slots.passes:
+                sums = np.zeros((n_scores, len(rows)))
+                walk.walk(
+                    self.nodes, one, keys, votes, picks, self.start, sums, flat, cover, self.kernels
+                )
+            count = self._count(votes, len(rows))
+            own = np.ascontiguousarray(self.ensemble.base + (sums / count).T)
+            steps = flat.reshape(-1, n_scores, len(rows))
+            walked = Differences(steps, self.start, self.weights, self.grid_slot, 1 / count, own)
+            yield part, walked, cover.rarity
 
     def _votes(self, rows: Array) -> Array:
         votes = self.predictor.votes
@@ -284,37 +212,33 @@ class TreeEngine:
     def _outputs(self, raw: Array) -> tuple[Array, Array | None, Array]:
         return laid_out(self.setup, self.ensemble.link(raw), self.ensemble.tolerance)
 
-    def _sum_quadratics(
-        self, chunks: _Chunks, size: tuple[int, ...], forms: list[Quadratic]
-    ) -> Array:
+    def _sum_quadratics(self, walked: Differences, forms: list[Quadratic]) -> Array:
         slopes = np.array(self.ensemble.link.slopes)
-        shape = (len(forms), *size, -1)
+        shape = (len(forms), *walked.own.shape, -1)
         square = np.reshape([form.square for form in forms], shape) @ np.square(slopes)
         linear = np.reshape([form.linear for form in forms], shape) @ slopes
         square, linear = (np.ascontiguousarray(one.transpose(0, 2, 1)) for one in (square, linear))
-        sums = np.zeros((len(forms), len(self.replacement.grids), size[0]))
-        add = self.kernels.either(totals.sum_quadratics, uncompiled.sum_quadratics)
-        for first, walked in chunks:
-            add(walked, square, linear, sums, first)
+        sums = np.zeros((len(forms), len(self.replacement.grids), len(walked.own)))
+        self.kernels.either(totals.sum_quadratics, uncompiled.sum_quadratics)(
+            walked, square, linear, sums
+        )
         return sums.transpose(0, 2, 1)
 
-    def _changes(self, chunks: _Chunks, size: tuple[int, ...], tied: Array) -> Iterator[Changes]:
+    def _changes(self, walked: Differences, tied: Array) -> Iterator[Changes]:
         """List the changed outputs, and mark in `tied` the rows that have a near-tie."""
-        n_rows, n_scores = size
+        n_rows, n_scores = walked.own.shape
         room = max(int(np.diff(self.start).max()) * n_rows, 32_768 // n_scores)
         cells, first_slot, stop_slot = np.empty((3, room), np.int64)
         out = Entries(cells, first_slot, stop_slot, np.empty(room), np.empty((room, n_scores)))
         list_changes = self.kernels.either(totals.list_changes, uncompiled.list_changes)
-        for offset, walked in chunks:
-            first = 0
-            while first < len(walked.start) - 1:
-                stop, n = list_changes(walked, first, out)
-                if n:
-                    rows = cells[:n] % n_rows
-                    outputs, decision, is_tied = self._outputs(out.raw[:n])
-                    tied[rows[is_tied]] = True
-                    runs = (first_slot[:n], stop_slot[:n], out.weights[:n])
-                    features = slice(offset + first, offset + stop)
-                    answers = (outputs, decision, bool(self.replacement.per_row))
-                    yield Changes(features, cells[:n], rows, *runs, *answers)
-                first = stop
+        first = 0
+        while first < len(walked.start) - 1:
+            stop, n = list_changes(walked, first, out)
+            if n:
+                rows = cells[:n] % n_rows
+                outputs, decision, is_tied = self._outputs(out.raw[:n])
+                tied[rows[is_tied]] = True
+                runs = (first_slot[:n], stop_slot[:n], out.weights[:n])
+                answers = (outputs, decision, bool(self.replacement.per_row))
+                yield Changes(slice(first, stop), cells[:n], rows, *runs, *answers)
+            first = stop

@@ -8,13 +8,10 @@ from cliqueml._typing import Array
 
 
 @compiled
-def sum_quadratics(
-    walked: Differences, square: Array, linear: Array, out: Array, first: int
-) -> None:
+def sum_quadratics(walked: Differences, square: Array, linear: Array, out: Array) -> None:
     """Add the weighted sum of ``square · shift² + linear · shift`` over each feature's slots.
 
     `square` and `linear` are ``(forms, scores, rows)``, and `out` ``(forms, features, rows)``.
-    The walk's features are those of `out` from `first` on.
     """
     _, n_scores, n_rows = walked.steps.shape
     scale = walked.scale
@@ -35,7 +32,7 @@ def sum_quadratics(
                     mean[row] += weight * shift
                     mean_square[row] += weight * shift * shift
             for form in range(len(square)):
-                total = out[form, first + f]
+                total = out[form, f]
                 curvature = square[form, k]
                 slope = linear[form, k]
                 for row in range(n_rows):

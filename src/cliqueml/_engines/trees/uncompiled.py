@@ -226,9 +226,7 @@ def _cover(seen: Array, rarity: Array, leaf: Array, row: Array) -> None:
     seen[leaves] = True
 
 
-def sum_quadratics(
-    walked: Differences, square: Array, linear: Array, out: Array, first: int
-) -> None:
+def sum_quadratics(walked: Differences, square: Array, linear: Array, out: Array) -> None:
     scale = walked.scale
     for f in range(len(walked.start) - 1):
         lines = slice(walked.start[f], walked.start[f + 1])
@@ -237,7 +235,7 @@ def sum_quadratics(
         mean = np.cumsum(weighted, axis=0)[-1]  # Unlike `sum`, this adds in order.
         mean_square = np.cumsum(weighted * shift, axis=0)[-1]
         for term in (scale * (square * scale * mean_square + linear * mean)).swapaxes(0, 1):
-            out[:, first + f] += term
+            out[:, f] += term
     walked.steps[:] = 0
 
 
