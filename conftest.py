@@ -54,3 +54,21 @@ def _no_skip(report):
         report.outcome = "failed"
         report.longrepr = f"Skipped, which CLIQUEML_NO_SKIPS forbids: {report.longrepr}"
     return report
+
+
+@pytest.fixture(params=["jumps", "walk"])
+def tree_kernel(request, monkeypatch):
+    """Prefer one of the two kernels for trees, and list those that are then chosen."""
+    from cliqueml._engines.trees import jumper
+
+    chosen = []
+    if_faster = jumper.Jumper.if_faster
+
+    def recorded(*arguments):
+        found = if_faster(*arguments)
+        chosen.append("jumps" if found else "walk")
+        return found
+
+    monkeypatch.setattr(jumper.Jumper, "if_faster", recorded)
+    monkeypatch.setattr(jumper, "_WALKED_LEVEL", 1e6 if request.param == "jumps" else 0)
+    return chosen

@@ -131,7 +131,8 @@ def on_thresholds(model, X, rng):
 @pytest.mark.parametrize(
     ("library", "name", "params", "task"), CASES, ids=[f"{k}-{c[1]}" for k, c in enumerate(CASES)]
 )
-@settings(max_examples=3)
+@pytest.mark.usefixtures("tree_kernel")
+@settings(max_examples=2)
 @given(
     seed=st.integers(0, 999), train_gaps=st.booleans(), grid=st.sampled_from(["all", "quantile"])
 )
@@ -181,6 +182,7 @@ def with_levels(n, seed, levels, ordered=False):
         ("xgboost", "XGBRegressor", XGB | {"enable_categorical": True}),
     ],
 )
+@pytest.mark.usefixtures("tree_kernel")
 def test_categories_equal_the_twin_when_reordered_missing_or_unseen(library, name, params, levels):
     model = getattr(needs(library), name)(**params).fit(*with_levels(900, 0, levels))
     assert library_of(model).trees.read_trees(model).trees.level_sets
@@ -190,6 +192,7 @@ def test_categories_equal_the_twin_when_reordered_missing_or_unseen(library, nam
     assert_close(exp.values, naive.importance(model, X, y, grid="all"), tolerance(library))
 
 
+@pytest.mark.usefixtures("tree_kernel")
 def test_lightgbm_codes_may_be_negative_fractional_or_huge():
     rng = np.random.default_rng(0)
     X = np.column_stack([rng.integers(0, 8, 400), rng.normal(size=400)])

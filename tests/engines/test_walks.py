@@ -6,7 +6,7 @@ from sklearn import ensemble
 
 import cliqueml as cq
 from cliqueml._engines import compiler
-from cliqueml._engines.trees import engine
+from cliqueml._engines.trees import engine, jumper
 from tests import naive
 from tests.samples import assert_close, numbers
 
@@ -21,6 +21,7 @@ OPTIONS = {
 
 
 def by_each_walk(monkeypatch, explain):
+    monkeypatch.setattr(jumper, "_WALKED_LEVEL", 0)
     for forced in (True, False):
         monkeypatch.setattr(compiler, "FORCED", forced)
         yield explain()
@@ -67,3 +68,16 @@ def test_each_walk_equals_the_twin(task, monkeypatch):
     for found in by_each_walk(monkeypatch, lambda: cq.explain_fitted(model, X, y, n_jobs=1)):
         assert found.engine == "trees"
         assert_close(found.values, expected)
+
+
+@pytest.mark.parametrize("case", OPTIONS)
+@pytest.mark.parametrize("task", ["regression", "multi-output", "binary", "multi-class"])
+def test_jumps_agree_with_the_walk_on_forests(task, case, monkeypatch):
+    X, y = numbers(task, 150, 0, True)
+    options = {"cv": 2, "engine": "trees", "n_jobs": 1} | OPTIONS[case] | {"pairs": None}
+    found = []
+    for walked_level in (0, 1e6):
+        monkeypatch.setattr(jumper, "_WALKED_LEVEL", walked_level)
+        found.append(cq.explain(forest(task), X, y, **options))
+    assert_close(found[1].values, found[0].values, 1e-12)
+    assert_close(found[1].effects, found[0].effects, 1e-12)

@@ -51,12 +51,14 @@ class Block:
     target: Target | None
     draws: Array | None
     offset: Array | None = None
+    #: Whether the run-time check will want the rows' rarity.
+    is_checked: bool = True
 
     def take(self, rows: Array) -> Block:
         target = None if self.target is None else self.target.take(rows)
         draws = None if self.draws is None else self.draws[rows]
         offset = None if self.offset is None else self.offset[rows]
-        return Block(self.table.take(rows), self.rows[rows], target, draws, offset)
+        return Block(self.table.take(rows), self.rows[rows], target, draws, offset, self.is_checked)
 
 
 class Engine(Protocol):

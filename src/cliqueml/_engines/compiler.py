@@ -26,7 +26,7 @@ FORCED: bool | None = None
 _KERNELS: list[Any] = []
 
 
-def compiled(function: Function) -> Function:
+def compiled(function: Function, **options: Any) -> Function:
     """Compile on first use, and cache the code if any cache folder is writable.
 
     Numba notices edits to the function's own file only, but names its cache files after the
@@ -36,7 +36,7 @@ def compiled(function: Function) -> Function:
     modules = [*sorted(source.parent.glob("[!.]*.py")), Path(__file__)]
     digest = hashlib.sha256(b"".join(path.read_bytes() for path in modules)).hexdigest()[:12]
     function.__qualname__ += f"_{digest}"
-    kernel = numba.njit(function, nogil=True, error_model="numpy")
+    kernel = numba.njit(function, nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)
     if not numba.config.DISABLE_JIT:
         with suppress(RuntimeError, OSError):  # No folder is writable, or a file is in use.
             kernel.enable_caching()
@@ -45,6 +45,11 @@ def compiled(function: Function) -> Function:
                     path.unlink(missing_ok=True)
     _KERNELS.append(kernel)
     return cast(Function, kernel)
+
+
+def compiled_in_place(function: Function) -> Function:
+    """For a kernel that allocates no array. It counts no references, and compiles sooner."""
+    return compiled(function, _nrt=False)
 
 
 @dataclass(frozen=True)

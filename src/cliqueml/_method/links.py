@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 from scipy import special
@@ -15,17 +16,31 @@ from cliqueml._typing import Array
 _ROUNDING = 1e-13
 
 
+class Curve(NamedTuple):
+    """Says that a link's outputs move by `slopes`, as a named function of `gain` × the scores does."""
+
+    name: str
+    gain: float = 1.0
+    slopes: tuple[float, ...] = (1.0,)
+
+
 @dataclass(frozen=True)
 class Link:
     """A linear link has `slopes`: how far each output of a score moves when that score does.
 
-    A link of a single score may have an `inverse`, and then has a `name`.
+    A link of a single score may have an `inverse`, and then has a `name`. One that `bends` by a
+    known curve can be applied inside a kernel.
     """
 
     function: Callable[[Array], Array]
     slopes: tuple[float, ...] | None = None
     inverse: Callable[[Array], Array] | None = None
     name: str = ""
+    bends: Curve | None = None
+
+    @property
+    def curve(self) -> Curve | None:
+        return self.bends if self.slopes is None else Curve("line", slopes=self.slopes)
 
     def __call__(self, raw: Array) -> Array:
         return self.function(raw)
@@ -41,7 +56,8 @@ class Link:
     def with_first_class(self) -> Link:
         """Extend a link that gives only the probability of the second of two classes."""
         slopes = None if self.slopes is None else (-self.slopes[0], self.slopes[0])
-        return Link(partial(_both_classes, self), slopes)
+        bends = self.bends and self.bends._replace(slopes=(-1.0, 1.0))
+        return Link(partial(_both_classes, self), slopes, bends=bends)
 
 
 def _both_classes(link: Link, raw: Array) -> Array:
@@ -55,20 +71,23 @@ def _shares(raw: Array) -> Array:
 
 def sigmoid(scale: float) -> Link:
     return Link(
-        lambda raw: special.expit(scale * raw), None, lambda p: special.logit(p) / scale, "logit"
+        lambda raw: special.expit(scale * raw),
+        inverse=lambda p: special.logit(p) / scale,
+        name="logit",
+        bends=Curve("sigmoid", scale),
     )
 
 
 IDENTITY = Link(np.asarray, (1.0,), np.asarray, "identity")
 #: Probabilities that the leaves hold directly.
 SHARES = Link(_shares, slopes=(1.0,))
-SIGMOID = Link(special.expit, None, special.logit, "logit")
+SIGMOID = Link(special.expit, None, special.logit, "logit", Curve("sigmoid"))
 PROBIT = Link(special.ndtr, None, special.ndtri, "probit")
 CLOGLOG = Link(
     lambda raw: -np.expm1(-np.exp(raw)), None, lambda p: np.log(-np.log1p(-p)), "cloglog"
 )
-SOFTMAX = Link(partial(special.softmax, axis=1))
-EXP = Link(np.exp, None, np.log, "log")
+SOFTMAX = Link(partial(special.softmax, axis=1), bends=Curve("softmax"))
+EXP = Link(np.exp, None, np.log, "log", Curve("exp"))
 SOFTPLUS = Link(partial(np.logaddexp, 0))
 SIGNED_SQUARE = Link(lambda raw: raw * np.abs(raw))
 #: The margins of two classes, from the score of the second.

@@ -112,7 +112,7 @@ def sweep_once(
     n_rows = held_out.table.n_rows
     draws = plan.draws(held_out)
     everything = workers.share(
-        Block(held_out.table, np.arange(n_rows), held_out.target, draws, held_out.offset)
+        Block(held_out.table, np.arange(n_rows), held_out.target, draws, held_out.offset, check)
     )
     shared = [workers.share(one) for one in prepared]
     tasks = _cut_tasks(held_out, prepared, workers.n)

@@ -15,10 +15,13 @@ from cliqueml._engines.runs import laid_out
 from cliqueml._engines.trees import pairs as pair_kernel
 from cliqueml._engines.trees import totals, uncompiled, walk
 from cliqueml._engines.trees.joined import TreeModel
-from cliqueml._engines.trees.layout import Differences, Entries, Paths
+from cliqueml._engines.trees.jumper import Jumper
+from cliqueml._engines.trees.layout import Batch, Entries, Lines, Paths, Scored
 from cliqueml._engines.trees.model import read_model
 from cliqueml._engines.trees.nodes import pack_nodes, to_keys
 from cliqueml._engines.trees.slots import plan_slots
+from cliqueml._engines.trees.vectors import ROWS
+from cliqueml._engines.trees.walker import Walker
 from cliqueml._messages import Unsupported
 from cliqueml._method.reducers import Changes, Outputs, Quadratic
 from cliqueml._typing import Array
@@ -53,8 +56,11 @@ class TreeEngine:
         layers = [self._encode_layer(setup.carriers, layer) for layer in layers_of(grids)]
         self.slots = plan_slots(self.nodes, layers, [grid.weights for grid in grids], self.kernels)
         self.n_layers = len(layers)
-        self._lay_out_lines()
-        row_bytes = 8 * len(self.ensemble.base) * len(self.weights)
+        self.lines = self._lay_out_lines()
+        self.scorer = Jumper.if_faster(
+            self.nodes, self.slots, self.ensemble, self.lines, setup.task_bytes, self.kernels
+        ) or Walker(self.nodes, self.slots.passes, self.ensemble, self.lines, self.kernels)
+        row_bytes = 8 * len(self.ensemble.base) * len(self.lines.weights)
         in_cache = int(np.clip(_WALK_BYTES // row_bytes, 64, _WALK_ROWS))
         self.walk_rows = max(1, min(in_cache, setup.task_bytes // (2 * row_bytes)))
         row_bytes = 3 * setup.carriers.row_bytes() + 16 * self.ensemble.n_columns + 32 * len(grids)
@@ -70,8 +76,7 @@ class TreeEngine:
         model_steps = 10 * n_nodes + 100 * setup.n_slots
         return float(_SECONDS_A_STEP * (setup.n_rows * row_steps + setup.n_models * model_steps))
 
-    def _lay_out_lines(self) -> None:
-        """Set the `start`, `weights` and `grid_slot` that `Differences` describes."""
+    def _lay_out_lines(self) -> Lines:
         slots = self.slots
         sizes = np.diff(slots.grid_at)
         slot_at = slots.slot_at
@@ -83,9 +88,11 @@ class TreeEngine:
             weights = np.full(slot_at[-1], 1 / per_row)
             grid_slot = np.tile(np.arange(per_row), len(sizes))
             sizes = np.full(len(sizes), per_row)
-        self.start = slot_at + np.arange(len(slot_at))
-        self.weights = np.insert(weights, slot_at[1:], 0)
-        self.grid_slot = np.insert(grid_slot, slot_at[1:], sizes)
+        return Lines(
+            start=slot_at + np.arange(len(slot_at)),
+            weights=np.insert(weights, slot_at[1:], 0),
+            grid_slot=np.insert(grid_slot, slot_at[1:], sizes),
+        )
 
     def _encode_layer(self, table: Table, layer: list[int]) -> tuple[Array, Array]:
         """Send the grids through the pipeline once, and say which feature owns each column."""
@@ -120,12 +127,15 @@ class TreeEngine:
         """Walk all rows, and then let the model's own predict redo those with a near-tie."""
         tied = np.zeros(len(block.rows), dtype=bool)
         can_sum = self.predictor.is_aligned and not self.setup.with_labels
-        is_linear = can_sum and self.ensemble.link.slopes is not None
-        for part, walked, rarity in self._walks(block):
-            own, decision, tied[part] = self._outputs(walked.own)
-            shortcut = partial(self._sum_quadratics, walked) if is_linear else None
-            changes = self._changes(walked, tied[part])
-            yield Outputs(part, own, changes, shortcut, decision, rarity)
+        matrix = self._encode(block.table)
+        parts = self._cut(len(matrix))
+        batches = (self._batch(block, matrix, part) for part in parts)
+        for part, scored in zip(parts, self.scorer.score(batches, block.is_checked), strict=True):
+            own, decision, tied[part] = self._outputs(scored.own)
+            has_shortcut = can_sum and scored.sum_quadratics is not None
+            shortcut = partial(self._sum_quadratics, scored) if has_shortcut else None
+            changes = self._changes(scored, tied[part])
+            yield Outputs(part, own, changes, shortcut, decision, scored.rarity)
         unsure = np.flatnonzero(tied)
         step = self.tie_breaker.rows_per_task(len(unsure), 1)
         for first in range(0, len(unsure), step):
@@ -133,41 +143,22 @@ class TreeEngine:
             for outputs in self.tie_breaker.evaluate(block.take(rows)):
                 yield replace(outputs, rows=rows)
 
-    def _walks(self, block: Block) -> Iterator[tuple[slice, Differences, Array]]:
-        """Give some rows at a time, with their differences and their rarity.
+    def _cut(self, n_rows: int) -> list[slice]:
+        """Share the rows evenly between the fewest batches."""
+        step = -(-n_rows // -(-n_rows // self.walk_rows))
+        if isinstance(self.scorer, Jumper):
+            step = min(step + -step % ROWS, self.walk_rows)
+        elif step % 64 == 0 and n_rows > step:  # Lines a power of two apart collide in the cache.
+            step += 1
+        return [slice(first, first + step) for first in range(0, n_rows, step)]
 
-        All walks sum into the same memory, so use up one's differences before asking for the next.
-        """
-        matrix = self._encode(block.table)
-        n_scores = len(self.ensemble.base)
-        step = -(-len(matrix) // -(-len(matrix) // self.walk_rows))
-        step += (
-            step % 64 == 0 and len(matrix) > step
-        )  # Lines a power of two apart collide in the cache.
-        space = np.zeros(len(self.weights) * n_scores * step)
-        seen = np.zeros(len(self.nodes.column), dtype=bool)
-        for first in range(0, len(matrix), step):
-            part = slice(first, first + step)
-            rows = block.rows[part]
-            flat = space[: len(space) // step * len(rows)]
-            keys = to_keys(matrix[part])
-            cover = walk.Cover(seen, np.zeros(len(rows)))
-            votes = self._votes(rows)
-            picks = (
-                np.zeros((0, 0, 0), np.int32)
-                if block.draws is None
-                else self._picks(block.draws[part])
-            )
-            for one in self.slots.passes:
-                sums = np.zeros((n_scores, len(rows)))
-                walk.walk(
-                    self.nodes, one, keys, votes, picks, self.start, sums, flat, cover, self.kernels
-                )
-            count = self._count(votes, len(rows))
-            own = np.ascontiguousarray(self.ensemble.base + (sums / count).T)
-            steps = flat.reshape(-1, n_scores, len(rows))
-            walked = Differences(steps, self.start, self.weights, self.grid_slot, 1 / count, own)
-            yield part, walked, cover.rarity
+    def _batch(self, block: Block, matrix: Array, part: slice) -> Batch:
+        rows = block.rows[part]
+        votes = self._votes(rows)
+        picks = (
+            np.zeros((0, 0, 0), np.int32) if block.draws is None else self._picks(block.draws[part])
+        )
+        return Batch(matrix[part], votes, picks, self._count(votes, len(rows)))
 
     def _votes(self, rows: Array) -> Array:
         votes = self.predictor.votes
@@ -212,22 +203,22 @@ class TreeEngine:
     def _outputs(self, raw: Array) -> tuple[Array, Array | None, Array]:
         return laid_out(self.setup, self.ensemble.link(raw), self.ensemble.tolerance)
 
-    def _sum_quadratics(self, walked: Differences, forms: list[Quadratic]) -> Array:
-        slopes = np.array(self.ensemble.link.slopes)
-        shape = (len(forms), *walked.own.shape, -1)
+    def _sum_quadratics(self, scored: Scored, forms: list[Quadratic]) -> Array:
+        curve = self.ensemble.link.curve
+        assert curve is not None
+        assert scored.sum_quadratics is not None
+        slopes = np.array(curve.slopes)
+        shape = (len(forms), *scored.own.shape, -1)
         square = np.reshape([form.square for form in forms], shape) @ np.square(slopes)
         linear = np.reshape([form.linear for form in forms], shape) @ slopes
         square, linear = (np.ascontiguousarray(one.transpose(0, 2, 1)) for one in (square, linear))
-        sums = np.zeros((len(forms), len(self.replacement.grids), len(walked.own)))
-        self.kernels.either(totals.sum_quadratics, uncompiled.sum_quadratics)(
-            walked, square, linear, sums
-        )
-        return sums.transpose(0, 2, 1)
+        return scored.sum_quadratics(square, linear).transpose(0, 2, 1)
 
-    def _changes(self, walked: Differences, tied: Array) -> Iterator[Changes]:
+    def _changes(self, scored: Scored, tied: Array) -> Iterator[Changes]:
         """List the changed outputs, and mark in `tied` the rows that have a near-tie."""
+        walked = scored.differences()
         n_rows, n_scores = walked.own.shape
-        room = max(int(np.diff(self.start).max()) * n_rows, 32_768 // n_scores)
+        room = max(int(np.diff(walked.start).max()) * n_rows, 32_768 // n_scores)
         cells, first_slot, stop_slot = np.empty((3, room), np.int64)
         out = Entries(cells, first_slot, stop_slot, np.empty(room), np.empty((room, n_scores)))
         list_changes = self.kernels.either(totals.list_changes, uncompiled.list_changes)

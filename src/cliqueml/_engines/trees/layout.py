@@ -1,5 +1,6 @@
 """The arrays that the kernels and their NumPy stand-ins both work on."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import numpy as np
@@ -55,6 +56,26 @@ class Pass(NamedTuple):
     one_run_each: bool
 
 
+class Lines(NamedTuple):
+    """The lines of `Differences`."""
+
+    start: Array
+    weights: Array
+    grid_slot: Array
+
+
+class Batch(NamedTuple):
+    """Rows to score. `divisor` ``(rows,)`` is what the sum of a row's leaves is divided by.
+
+    `matrix` is ``(rows, columns)``, and the other arrays are those of `walk.walk`.
+    """
+
+    matrix: Array
+    votes: Array
+    picks: Array
+    divisor: Array
+
+
 class Differences(NamedTuple):
     """The result of one walk.
 
@@ -70,6 +91,19 @@ class Differences(NamedTuple):
     grid_slot: Array
     scale: Array
     own: Array
+
+
+class Scored(NamedTuple):
+    """A batch's raw scores `own` ``(rows, scores)``, and two ways to its changes. Take one, once.
+
+    `sum_quadratics` gives ``(forms, features, rows)``, for the factors ``(forms, scores, rows)`` of
+    the squared change and of the change in each score, after the link's curve.
+    """
+
+    own: Array
+    rarity: Array
+    differences: Callable[[], Differences]
+    sum_quadratics: Callable[[Array, Array], Array] | None
 
 
 class Entries(NamedTuple):

@@ -1,0 +1,221 @@
+"""The jump kernel: run the lists of `program.py` on 64 rows at a time, with no branch on a row.
+
+Its work grows with the nodes of the trees, where that of `walk.py` grows with their depth. No row's
+sums depend on the other rows of its block. Compiled code checks no bounds, so `jumper.py` sizes
+every array from the program.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numpy import int64 as i64
+from numpy import uint64 as u
+
+from cliqueml._engines.compiler import Int, compiled_in_place, inlined, subroutine
+from cliqueml._engines.trees.layout import NAN_KEY
+from cliqueml._engines.trees.moments import Moments, take_moments
+from cliqueml._engines.trees.nodes import level_side
+from cliqueml._engines.trees.program import BLENDS, JUMPS, LEAVES, MEETS, SPLITS, Program
+from cliqueml._engines.trees.vectors import (
+    LANES,
+    PARTS,
+    ROWS,
+    above,
+    count_bits,
+    load,
+    lowest_bit,
+    store,
+    where,
+)
+from cliqueml._typing import Array
+
+_LOWEST = np.int64(np.iinfo(np.int64).min)
+_INFINITY = np.float64(np.inf).view(np.int64)
+
+
+class Rows(NamedTuple):
+    """The rows to run, in whole blocks, and what is found of them."""
+
+    bits: Array  # (rows, columns): their floats, as words. The last block may lack some rows.
+    voters: Array  # (trees or 1, blocks): the mask of the rows that each tree scores
+    picks: Array  # (features, rows, M) sorted slots where each row has its own, or empty
+    scale: Array  # (rows,): what the sum of a row's leaves is multiplied by
+    own: Array  # (scores, rows): the base of the raw scores, to which that is added
+    steps: Array  # (lines, scores, rows) to fill as `Differences` has them, or empty
+    visitors: Array  # (leaves, 2): how many rows reach each, and the first of them; or empty
+
+
+class Space(NamedTuple):
+    """Working space for one block. Its sums are zero before and after."""
+
+    keys: Array  # (columns, ROWS)
+    levels: Array  # (columns, ROWS + 1, 2): each distinct key with its mask, and then a mask of 0
+    masks: Array
+    mask_bytes: Array  # The same memory.
+    values: Array
+    live: Array  # The jumps whose masks hold any row.
+    sums: Array  # (lines + 1, scores, ROWS)
+    picked: Array  # (features × (M + 1), scores, ROWS), where rows have their own slots
+
+
+@compiled_in_place
+def run_blocks(program: Program, rows: Rows, space: Space, moments: Moments) -> None:
+    """Add to ``rows.own``, and fill ``rows.steps`` or, if that is empty, the `moments`."""
+    n_scores = len(rows.own)
+    own = space.sums[len(space.sums) - n_scores * ROWS :]
+    sums = space.picked if len(rows.picks) else space.sums
+    for first in range(0, len(rows.scale), ROWS):
+        _read_block(rows.bits, first, space.keys, space.levels)
+        for tree in range(len(program.first_output)):
+            space.masks[program.n_places] = rows.voters[tree % len(rows.voters), first // ROWS]
+            _route(program, tree, space)
+            if len(rows.visitors):
+                _count_visitors(program, tree, space.masks, rows.visitors, first)
+            _add_tree(program, tree, n_scores, space)
+        for at in range(len(own)):
+            row = first + at % ROWS
+            own[at] = rows.own[at // ROWS, row] + own[at] * rows.scale[row]
+            rows.own[at // ROWS, row] = own[at]
+        if len(rows.picks):
+            _pick(program.start, rows.picks, first, space.sums, space.picked, len(own))
+        if len(rows.steps):
+            _hand_over(sums, rows.steps, first)
+        else:
+            take_moments(sums, own, rows.scale[first:], first, moments)
+        for at in range(0, len(own), LANES):
+            store(own, at, 0.0)
+
+
+@subroutine
+def _read_block(bits: Array, first: Int, keys: Array, levels: Array) -> None:
+    """Do as `to_keys` for one block. A column's levels are listed when a node asks for them."""
+    for row in range(min(ROWS, len(bits) - first)):
+        for c in range(len(levels)):
+            word = bits[u(first + row), u(c)]
+            size = word & NAN_KEY
+            keys[u(c * ROWS + row)] = NAN_KEY if size > _INFINITY else -size if word < 0 else size
+    for c in range(len(levels)):
+        levels[c, 0, 1] = 0
+
+
+@inlined
+def _route(program: Program, tree: Int, space: Space) -> None:
+    """Fill the tree's masks, from that of the rows which reach its root."""
+    masks = space.masks
+    n = u(program.n_places)
+    left = u(1)
+    for i in range(program.ends[tree, SPLITS], program.ends[tree + 1, SPLITS]):
+        split = program.splits[u(i)]
+        if split.levels_at < 0:
+            right = above(space.keys, split.column * ROWS, -1 - split.levels_at, split.bound)
+        else:
+            keys = space.keys[split.column * ROWS :]
+            right = _by_level(program.levels, split.levels_at, keys, space.levels[split.column])
+        reach = masks[n + split.place]
+        masks[left] = ~right
+        masks[left + u(1)] = right
+        masks[n + left] = reach & ~right
+        masks[n + left + u(1)] = reach & right
+        left += u(2)
+    out = n + n
+    for i in range(program.ends[tree, MEETS], program.ends[tree + 1, MEETS]):
+        masks[out] = masks[program.meets[u(i)].first] & masks[program.meets[u(i)].second]
+        out += u(1)
+
+
+@subroutine
+def _by_level(sides: Array, at: Int, keys: Array, levels: Array) -> Int:
+    """Give the mask of the rows that go right at a categorical node."""
+    k = 0
+    unlisted = i64(0 if levels[0, 1] else -1)
+    while unlisted:
+        levels[k, 0] = keys[lowest_bit(unlisted)]
+        levels[k, 1] = ~above(
+            keys, 0, _LOWEST - levels[k, 0], _LOWEST
+        )  # Only its own key wraps to that.
+        unlisted &= ~levels[k, 1]
+        k += 1
+        levels[k, 1] = 0
+    k = 0
+    right = i64(0)
+    while levels[k, 1]:
+        right |= levels[k, 1] * level_side(sides, at + 1, levels[k, 0], i64(sides[at]))
+        k += 1
+    return right
+
+
+@inlined
+def _count_visitors(program: Program, tree: Int, masks: Array, visitors: Array, first: Int) -> None:
+    for i in range(program.ends[tree, LEAVES], program.ends[tree + 1, LEAVES]):
+        reach = masks[u(program.n_places) + program.leaves[u(i)]]
+        if not visitors[u(i), 0]:
+            visitors[u(i), 1] = first + lowest_bit(reach)
+        visitors[u(i), 0] += count_bits(reach)
+
+
+@inlined
+def _add_tree(program: Program, tree: Int, n_scores: Int, space: Space) -> None:
+    """Blend the tree's leaves, and add its jumps to the sums."""
+    values = space.values
+    start = program.ends[tree]
+    stop = program.ends[tree + 1]
+    n_live = 0
+    for i in range(start[JUMPS], stop[JUMPS]):
+        space.live[u(n_live)] = i
+        n_live += space.masks[program.jumps[u(i)].mask] != 0
+    for k in range(len(program.values)):
+        for i in range(start[LEAVES], stop[LEAVES]):
+            store(values, LANES * program.leaves[u(i)], program.values[u(k), u(i)])
+        out = LANES * (program.n_places + 1)
+        for i in range(start[BLENDS], stop[BLENDS]):
+            old, new, mask, old_step, new_step = _operands(program.blends[u(i)])
+            for part in range(PARTS):
+                off = load(values, old + part * old_step)
+                on = load(values, new + part * new_step)
+                store(values, out + LANES * part, where(space.mask_bytes, mask + part, on, off))
+            out += ROWS
+        score = program.first_output[tree] + k
+        for i in range(n_live):
+            jump = program.jumps[space.live[u(i)]]
+            old, new, mask, old_step, new_step = _operands(jump)
+            out = (jump.line * n_scores + score) * ROWS
+            for part in range(PARTS):
+                rise = load(values, new + part * new_step) - load(values, old + part * old_step)
+                before = load(space.sums, out + LANES * part)
+                after = where(space.mask_bytes, mask + part, before + rise, before)
+                store(space.sums, out + LANES * part, after)
+
+
+@inlined
+def _operands(entry: Any) -> tuple[Int, Int, Int, Int, Int]:
+    """Give the places of a blend's or a jump's vectors and mask, and the vectors' steps."""
+    old = LANES * i64(entry.old)
+    new = LANES * i64(entry.new)
+    return old, new, PARTS * i64(entry.mask), i64(entry.old_step), i64(entry.new_step)
+
+
+@subroutine
+def _pick(start: Array, picks: Array, first: Int, sums: Array, picked: Array, width: Int) -> None:
+    """Turn the steps between all slots into those between each row's own, and clear the former."""
+    n_picks = picks.shape[2]
+    for f in range(len(picks)):
+        for at in range((start[f] + 1) * width, start[f + 1] * width, LANES):
+            store(sums, at, load(sums, at) + load(sums, at - width))
+        for cell in range(width):
+            before = 0.0
+            for m in range(n_picks):
+                shift = sums[u((start[f] + picks[f, first + cell % ROWS, u(m)]) * width + cell)]
+                picked[u((f * (n_picks + 1) + m) * width + cell)] = shift - before
+                before = shift
+        for at in range(start[f] * width, start[f + 1] * width, LANES):
+            store(sums, at, 0.0)
+
+
+@subroutine
+def _hand_over(sums: Array, steps: Array, first: Int) -> None:
+    n_lines, n_scores, n_rows = steps.shape
+    for k in range(n_lines * n_scores):
+        for row in range(min(ROWS, n_rows - first)):
+            steps[k // n_scores, k % n_scores, u(first + row)] = sums[u(k * ROWS + row)]
+        for row in range(0, ROWS, LANES):
+            store(sums, k * ROWS + row, 0.0)
