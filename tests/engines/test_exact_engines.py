@@ -274,6 +274,39 @@ def test_a_score_of_zero_takes_the_models_own_label():
     assert_close(exp.values, naive.importance(model, X, y, loss="zero_one"))
 
 
+@pytest.mark.filterwarnings("error::RuntimeWarning:cliqueml")
+@pytest.mark.parametrize("features", [None, {"a": [0, 1], "b": [1, 2, 3]}], ids=str)
+@pytest.mark.parametrize("slope", [1e-3, 40, 290, -290, 800, 1e5])
+@pytest.mark.parametrize("outlier", [0.5, 3, -3, 1e4, -1e4])
+def test_extreme_log_odds(slope, outlier, features):
+    rng = np.random.default_rng(0)
+    X = rng.random((40, 4))
+    y = X[:, 0] > 0.5
+    model = lm.LogisticRegression().fit(X, y)
+    model.coef_[:] = [slope, 1, -2, 0.5]
+    model.intercept_[:] = -slope / 2
+    reference = X.copy()
+    X[:5, 0] = outlier
+    X[5:8, 2] = outlier
+    options = {"reference": reference, "features": features}
+    assert_fitted_agree("linear", model, X, y, **options)
+    if features is None:
+        exp = cq.explain_fitted(model, X, y, engine="linear")
+        assert_close(exp.values, naive.importance(model, X, y))
+        assert_close(exp.effects, naive.importance(model, X, y, what="effects"))
+
+
+def test_a_logistic_model_on_a_long_grid_keeps_its_zeros():
+    X, y = numbers("binary", n=400)
+    model = lm.LogisticRegression().fit(X, y)
+    model.coef_[0, 1] = 0
+    X[:, 2] = 0.3
+    assert_fitted_agree("linear", model, X, y, grid="all")
+    exp = cq.explain_fitted(model, X, y, grid="all", engine="linear")
+    for answer in (exp.values, exp.effects):
+        assert answer.any(axis=0).tolist() == [True, False, False, True]
+
+
 def test_labels_alone_and_a_class_that_the_model_never_saw():
     X, y = numbers("multi-class")
     assert_fitted_agree("kernel", svm.SVC(decision_function_shape="ovo").fit(X, y), X, y)

@@ -11,7 +11,7 @@ from cliqueml._engines.base import Block, Setup
 from cliqueml._engines.exact.formula import Formula, Limits, Move, Scores, dense
 from cliqueml._engines.exact.inputs import Inputs
 from cliqueml._engines.exact.known import take_apart
-from cliqueml._engines.exact.linear import ClosedForm, Linear
+from cliqueml._engines.exact.linear import LOGISTIC, ClosedForm, Linear, LogisticForm
 from cliqueml._engines.runs import settle_rows
 from cliqueml._messages import Unsupported
 from cliqueml._method import links
@@ -82,11 +82,14 @@ class ExactEngine:
         return links.TWO_MARGINS if self.scale == "margin" else links.IDENTITY.with_first_class()
 
     def _closed_form(self) -> ClosedForm | None:
-        is_plain = self.link is links.IDENTITY and not self.formula.head.jumps
-        if not (isinstance(self.formula, Linear) and is_plain) or self.replacement.per_row:
+        formula = self.formula
+        if not isinstance(formula, Linear) or formula.head.jumps or self.replacement.per_row:
             return None
-        shares = [grid.weights for grid in self.replacement.grids]
-        return ClosedForm(self.formula.weights, self.grids, shares)
+        parts = (formula.weights, self.grids, [grid.weights for grid in self.replacement.grids])
+        if self.link is LOGISTIC and formula.n_scores == 1:
+            form = LogisticForm(*parts)
+            return form if form.is_safe else None
+        return ClosedForm(*parts) if self.link is links.IDENTITY else None
 
     def _share_memory(self, setup: Setup) -> None:
         """Give a third each to the task's encoded rows, a part's state, and a step of slots."""
@@ -98,7 +101,7 @@ class ExactEngine:
         slot_bytes = 8 * (formula.slot_size + 2 * widest + 8 * outputs + 8)
         row_bytes = 8 * (formula.row_size + 2 * width + 8 * outputs)
         if self.closed_form is not None:
-            row_bytes += 8 * (len(self.closed_form.columns) + 4 * len(self.grids))
+            row_bytes += 8 * (len(self.closed_form.columns) + 6 * len(self.grids))
         fitting = share // max(row_bytes, _SLOTS * slot_bytes)
         self.part_rows = max(1, min(formula.best_rows, fitting))
         self.step = max(1, min(_SLOTS, share // (self.part_rows * slot_bytes)))
@@ -200,10 +203,9 @@ class ExactEngine:
         shape = (len(forms), n_rows, -1, len(slopes))
         square = np.reshape([form.square for form in forms], shape) @ np.square(slopes)
         linear = np.reshape([form.linear for form in forms], shape) @ slopes
-        sums = np.zeros((len(forms), len(self.grids), n_rows))
         if self.closed_form is not None:
-            self.closed_form.add_quadratics(part.matrix, square, linear, sums)
-            return sums.transpose(0, 2, 1)
+            return self.closed_form.sum_quadratics(part.matrix, part.state, square, linear)
+        sums = np.zeros((len(forms), len(self.grids), n_rows))
         own = np.ascontiguousarray(part.own[:, -square.shape[2] :])
         for f in range(len(self.grids)):
             for mean, mean_square in self._moments(part, f, own):

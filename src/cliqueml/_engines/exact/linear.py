@@ -24,6 +24,13 @@ from cliqueml._models.nesting import name_of
 from cliqueml._typing import Array
 
 _GLM_LINKS = {"IdentityLink": links.IDENTITY, "LogLink": links.EXP}
+LOGISTIC = links.Link(logistic)
+#: Within this, a term's exponential can neither overflow nor make up for a factor that did.
+_LARGEST_TERM = 300.0
+#: This many changed probabilities fit in the processor's cache.
+_PIECE = 2**16
+#: Each feature's columns, and their values ``(slots, columns)``.
+Grids = list[tuple[Array, Array]]
 
 
 class Linear(Formula):
@@ -49,22 +56,18 @@ class Linear(Formula):
 class ClosedForm:
     """The mean and the variance of a linear score's change, over each feature's shared grid.
 
-    `grids` holds each feature's columns and their values ``(slots, columns)``, and `shares` the
-    slots' weights. All is measured from the first slot, which keeps a constant column at exactly zero.
+    `shares` holds the slots' weights. Measuring from the first slot keeps a constant column at zero.
     """
 
-    def __init__(
-        self, weights: Array, grids: list[tuple[Array, Array]], shares: list[Array]
-    ) -> None:
+    def __init__(self, weights: Array, grids: Grids, shares: list[Array]) -> None:
         self.columns = np.concatenate([columns for columns, _ in grids])
         self.origins = np.concatenate([values[0] for _, values in grids])
-        self.centres = np.empty((weights.shape[1], len(grids), 1))
+        self.centres = np.empty((weights.shape[1], len(grids)))
         self.variances = np.empty_like(self.centres)
         for f, (columns, values) in enumerate(grids):
             terms = times(values - values[0], weights[columns])
-            centre = shares[f] @ terms
-            self.centres[:, f, 0] = centre
-            self.variances[:, f, 0] = shares[f] @ (terms - centre) ** 2
+            self.centres[:, f] = shares[f] @ terms
+            self.variances[:, f] = shares[f] @ (terms - self.centres[:, f]) ** 2
         starts = np.cumsum([0, *(len(columns) for columns, _ in grids)])
         places = np.arange(len(self.columns))
         #: For each score, ``(features, columns)``: a feature's own weights.
@@ -72,20 +75,63 @@ class ClosedForm:
             scipy.sparse.csr_array((own, places, starts), shape=(len(grids), len(places)))
             for own in np.ascontiguousarray(weights[self.columns].T)
         ]
+        #: Whether the features are the model's columns, one each and in order.
+        self.is_direct = [own.tolist() for own, _ in grids] == [[j] for j in range(len(weights))]
 
-    def add_quadratics(self, matrix: Array, square: Array, linear: Array, out: Array) -> None:
-        """Add the mean of ``square · d² + linear · d`` to `out` ``(forms, features, rows)``.
+    def sum_quadratics(self, matrix: Array, raw: Array, square: Array, linear: Array) -> Array:
+        """Give the mean of ``square · d² + linear · d`` as ``(forms, rows, features)``.
 
-        `square` and `linear` are ``(forms, rows, scores)``, and ``d`` is the change in a score.
+        `square` and `linear` are ``(forms, rows, scores)``, and ``d`` is the change in an output.
         """
-        offsets = matrix.T[self.columns]
-        offsets -= self.origins[:, None]
+        sums = np.empty((len(square), len(matrix), self.centres.shape[1]))
+        offsets = (matrix if self.is_direct else matrix.T[self.columns].T) - self.origins
         for k, slopes in enumerate(self.slopes):
-            mean = self.centres[k] - slopes @ offsets
-            for form, total in enumerate(out):
+            terms = offsets * slopes.data if self.is_direct else (slopes @ offsets.T).T.copy()
+            mean, mean_square = self._moments(k, terms, raw[:, k])
+            for form, total in enumerate(sums):
+                if k == 0:
+                    np.multiply(mean, linear[form, :, :1], out=total)
+                else:
+                    total += mean * linear[form, :, k, None]
                 if square[form, :, k].any():
-                    total += (mean**2 + self.variances[k]) * square[form, :, k].copy()
-                total += mean * linear[form, :, k].copy()
+                    total += mean_square * square[form, :, k, None]
+        return sums
+
+    def _moments(self, k: int, terms: Array, raw: Array) -> tuple[Array, Array]:
+        """Give the change's mean and mean square. The rows' own `terms` may be overwritten."""
+        mean = np.subtract(self.centres[k], terms, out=terms)
+        mean_square = np.square(mean)
+        mean_square += self.variances[k]
+        return mean, mean_square
+
+
+class LogisticForm(ClosedForm):
+    """The same for one probability, which is ``1 / (1 + the slot's factor · the row's factor)``."""
+
+    def __init__(self, weights: Array, grids: Grids, shares: list[Array]) -> None:
+        super().__init__(weights, grids, shares)
+        self.shares = shares
+        terms = [times(values - values[0], weights[columns]) for columns, values in grids]
+        self.is_safe = all(np.abs(own).max() <= _LARGEST_TERM for own in terms)
+        #: ``(slots, 2)``: ones beside the factors, so that one matrix product also adds the 1.
+        self.factors = [np.exp(own * [0, -1]) for own in terms if self.is_safe]
+
+    def _moments(self, k: int, terms: Array, raw: Array) -> tuple[Array, Array]:
+        mean, mean_square = np.zeros((2, *terms.T.shape))
+        own = logistic(raw)
+        of_rows = np.ones((2, len(raw)))
+        step = max(1, _PIECE // len(raw))
+        with np.errstate(all="ignore"):
+            for f, of_slots in enumerate(self.factors):
+                np.exp(terms[:, f] - raw, out=of_rows[1])
+                for first in range(0, len(of_slots), step):
+                    shares = self.shares[f][first : first + step]
+                    change = of_slots[first : first + step] @ of_rows
+                    np.reciprocal(change, out=change)
+                    change -= own
+                    mean[f] += shares @ change
+                    mean_square[f] += shares @ np.square(change, out=change)
+        return mean.T.copy(), mean_square.T.copy()
 
 
 def read(model: Any, limits: Limits) -> Linear:
@@ -129,10 +175,10 @@ def _probabilities(model: Any, is_binary: bool) -> links.Link | None:
     if name_of(model) == "SGDClassifier":
         if model.loss != "log_loss":
             return links.Link(_clipped) if is_binary and model.loss == "modified_huber" else None
-        return links.Link(logistic) if is_binary else links.Link(_one_against_rest)
+        return LOGISTIC if is_binary else links.Link(_one_against_rest)
     scheme = getattr(model, "multi_class", "auto")  # Until scikit-learn 1.8.
     if is_binary:
-        return links.sigmoid(2) if scheme == "multinomial" else links.Link(logistic)
+        return links.sigmoid(2) if scheme == "multinomial" else LOGISTIC
     against_rest = scheme == "ovr" or model.solver == "liblinear"
     return links.Link(_one_against_rest) if against_rest else links.SOFTMAX
 
