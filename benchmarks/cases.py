@@ -8,6 +8,7 @@ from functools import cache
 from typing import Any
 
 import lightgbm
+import numpy as np
 import pandas as pd
 import xgboost
 from sklearn.datasets import load_digits, make_friedman1
@@ -49,25 +50,34 @@ def _case(name: str, model: Any, X: Any, y: Any, held_out: float) -> Case:
 
 
 @cache
-def friedman(kind: str, n_features: int = 50) -> Case:
-    """Train on 4,000 rows, and explain 4,000 others."""
+def friedman(kind: str, n_features: int = 50, missing: float = 0.0) -> Case:
+    """Train on 4,000 rows, and explain 4,000 others. A share of the cells of both is `missing`."""
     model = {
         "forest": RandomForestRegressor(50, min_samples_leaf=5, random_state=0),
         "LightGBM": lightgbm.LGBMRegressor(n_estimators=200, n_jobs=1, verbose=-1),
         "XGBoost": xgboost.XGBRegressor(n_estimators=200, n_jobs=1),
     }[kind]
     X, y = make_friedman1(8000, n_features, noise=1.0, random_state=0)
+    X[np.random.default_rng(0).random(X.shape) < missing] = np.nan
+    name = f"Friedman, {kind}, {missing:.0%} missing" if missing else f"Friedman, {kind}"
     model.set_params(n_jobs=1 if n_features == 50 else 2)  # Only the narrow fit's time is shown.
-    case = _case(f"Friedman, {kind}", model, X, y, 0.5)
+    case = _case(name, model, X, y, 0.5)
     model.set_params(n_jobs=1)
     return case
 
 
-def headline_cases() -> Iterator[Case]:
-    yield _case(
-        "digits, forest", RandomForestClassifier(random_state=0), *load_digits(return_X_y=True), 0.2
-    )
-    yield from map(friedman, FRIEDMAN_MODELS)
+@cache
+def digits() -> Case:
+    X, y = load_digits(return_X_y=True)
+    return _case("digits, forest", RandomForestClassifier(random_state=0), X, y, 0.2)
+
+
+def headline_cases() -> list[Case]:
+    return [digits(), *map(friedman, FRIEDMAN_MODELS)]
+
+
+def cases_with_gaps() -> list[Case]:
+    return [friedman(kind, missing=0.1) for kind in ("LightGBM", "XGBoost")]
 
 
 def other_cases() -> Iterator[Case]:
@@ -75,5 +85,8 @@ def other_cases() -> Iterator[Case]:
         data = pd.read_parquet(path)
         X, y = data.drop(columns="y").to_numpy(float), data.y.to_numpy()
         yield _case("mnist38, forest", RandomForestClassifier(random_state=0), X, y, 0.2)
+    X, y = make_friedman1(8000, 50, noise=1.0, random_state=0)
+    classifier = lightgbm.LGBMClassifier(n_estimators=200, n_jobs=1, verbose=-1)
+    yield _case("Friedman, binary LightGBM", classifier, X, y > np.median(y), 0.5)
     stumps = xgboost.XGBRegressor(n_estimators=20, max_depth=2, n_jobs=1)
     yield _case("Friedman, 20 tiny trees", stumps, *make_friedman1(500, 10, random_state=0), 0.2)

@@ -41,9 +41,9 @@ def scaling() -> None:
     figure.savefig(DOCS / "images" / "scaling.png", dpi=100)
     header = [
         "Friedman model",
-        "Time, 500 features over 50",
-        "Time, 40,000 rows over 4,000",
-        "Speed, two threads over one (40,000 rows)",
+        "Time, 500 features over 50 (lower is better)",
+        "Time, 40,000 rows over 4,000 (lower is better)",
+        "Speed, two threads over one, 40,000 rows (higher is better)",
     ]
     publish("performance.md", "scaling", table(header, rows))
 
@@ -73,7 +73,11 @@ def whole_jobs() -> None:
         ]
         for k, (name, time) in enumerate(zip(jobs, times, strict=True))
     ]
-    publish("performance.md", "jobs", table(["Concrete, 100-tree forest", "Time", "Ratio"], rows))
+    publish(
+        "performance.md",
+        "jobs",
+        table(["Concrete, 100-tree forest", "Time", "Ratio of times (lower is better)"], rows),
+    )
 
 
 def one_curve() -> None:

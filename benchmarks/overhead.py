@@ -67,5 +67,5 @@ def main() -> None:
         f'With that MLP on 20,000 × 100 (40 GB if expanded at once), two threads and `max_memory="50MB"`, '
         f"allocations peak at **{peak / 1e6:.0f} MB**: {peak / allowed:.2f} of the limit plus input and output."
     )
-    header = ["Model", "Rows × features", "Time", "Outside the model"]
+    header = ["Model", "Rows × features", "Time", "Outside the model (lower is better)"]
     publish("performance.md", "overhead", f"{table(header, rows)}\n\n{memory}")

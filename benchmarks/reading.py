@@ -49,5 +49,11 @@ def main() -> None:
         for name, frame in tables().items():
             frame.to_csv(path, index=False)
             rows.append([f"{len(frame):,} × {frame.shape[1]:,}", name, *compare(path)])
-    header = ["Rows × columns", "Cells", "Time", "Against pandas", "In processor time"]
+    header = [
+        "Rows × columns",
+        "Cells",
+        "Time",
+        "Time over pandas's (lower is better)",
+        "The same, in processor time",
+    ]
     publish("performance.md", "reading", f"{table(header, rows)}\n\n{machine('pandas', 'pyarrow')}")

@@ -2,9 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+import os
+import subprocess
+import tempfile
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -14,31 +20,53 @@ from lime.lime_tabular import LimeTabularExplainer
 from scipy.stats import gmean
 from woodelf.explainer import WoodelfExplainer
 
-from benchmarks.cases import Case, headline_cases, other_cases, use_kernels
+import cliqueml as cq
+from benchmarks.cases import Case, cases_with_gaps, headline_cases, other_cases, use_kernels
 from benchmarks.measure import best_times, machine, once, publish, seconds, table
 
 #: A rival that would run longer than about this many seconds is timed on a sample.
-PATIENCE = 0.7
+PATIENCE = 0.5
 ROUNDS = 3
+#: Prepared calls are short, so they get more rounds, and a smaller sample.
+PREPARED_PATIENCE = 0.15
+PREPARED_ROUNDS = 7
+SINGLE_ROWS = 10
+#: An interpreter with the newest XGBoost, which may need a newer Python than this one.
+NEWEST_PYTHON = os.environ.get("CLIQUEML_NEWEST_PYTHON")
+
+
+class Timed(NamedTuple):
+    seconds: float
+    is_scaled: bool
 
 
 @dataclass(frozen=True)
 class Rival:
     """``run(n)`` sets up and does the first `n` parts of the job. `work` is each part's size."""
 
-    run: Callable[[int], object]
+    run: Callable[[int], Any]
     work: np.ndarray
+    #: Whether `run` returns its own time, which leaves out the wait for another process.
+    times_itself: bool = False
 
-    def affordable_parts(self) -> int:
-        self.run(0)
-        fixed = once(partial(self.run, 0))
+    def time(self, n: int) -> float:
+        return self.run(n) if self.times_itself else once(partial(self.run, n))
+
+    def affordable_parts(self, patience: float) -> int:
+        """One slow call must not shrink the sample, so each is tried twice."""
+        fixed = min(self.time(0), self.time(0))
         n = 1
         while n < len(self.work):
-            spent = once(partial(self.run, n)) - fixed
-            if spent > PATIENCE / 8:
-                return int(np.clip(n * PATIENCE / spent, 1, len(self.work)))
+            spent = min(self.time(n), self.time(n)) - fixed
+            if spent > patience / 8:
+                return int(np.clip(n * patience / spent, 1, len(self.work)))
             n *= 4
         return len(self.work)
+
+    def whole_job(self, n: int, setup: float, spent: float) -> Timed:
+        """Scale up the time `spent` on `n` parts. The set-up is not scaled."""
+        share = self.work[:n].sum() / self.work.sum()
+        return Timed(setup + (spent - setup) / share, bool(share < 1))
 
 
 def batched_predict(case: Case) -> Rival:
@@ -77,6 +105,36 @@ def pred_contribs(case: Case) -> Rival | None:
     return Rival(run, np.ones(len(case.X)))
 
 
+@contextmanager
+def newest_pred_contribs(case: Case) -> Iterator[Rival | None]:
+    """Explain the same model and rows in another process, which waits between its turns."""
+    if not NEWEST_PYTHON or not hasattr(case.model, "get_booster"):
+        yield None
+        return
+    with tempfile.TemporaryDirectory() as folder:
+        model = Path(folder, "model.ubj")
+        rows = Path(folder, "rows.npy")
+        case.model.get_booster().save_model(model)
+        np.save(rows, case.X)
+        command = [NEWEST_PYTHON, "-I", Path(__file__).with_name("contribs.py"), model, rows]
+        pipe = subprocess.PIPE
+        with subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True) as process:
+
+            def run(n: int) -> float:
+                print(n, file=process.stdin, flush=True)
+                return float(process.stdout.readline())
+
+            yield Rival(run, np.ones(len(case.X)), times_itself=True)
+
+
+def newest_versions() -> str:
+    if not NEWEST_PYTHON:
+        return "The newest XGBoost was not run."
+    code = "import platform, xgboost; print(xgboost.__version__, platform.python_version())"
+    library, python = subprocess.check_output([NEWEST_PYTHON, "-I", "-c", code], text=True).split()
+    return f"The newest XGBoost is {library}, on Python {python}."
+
+
 def woodelf(case: Case) -> Rival | None:
     """Most of its time goes into tables, so it runs whole. They are too large for grown forests."""
     if hasattr(case.model, "estimators_"):
@@ -100,39 +158,53 @@ def lime(case: Case) -> Rival:
     return Rival(run, np.ones(len(case.X)))
 
 
-SHAP = {"TreeExplainer": tree_shap, "`pred_contribs`": pred_contribs, "woodelf": woodelf}
-RIVALS = {"Batched `predict`": batched_predict, **SHAP, "LIME": lime}
+BATCHED = "Batched `predict`"
+NEWEST = "`pred_contribs`, newest XGBoost"
+SHAP = ("TreeExplainer", "`pred_contribs`", NEWEST, "woodelf")
+RIVALS = (BATCHED, *SHAP, "LIME")
 
 
-def race(case: Case) -> tuple[float, float, dict[str, tuple[float, bool]]]:
-    """Give our time, that of one predict, and each rival's, with whether it is scaled up.
-
-    All take turns for the same rounds. A rival's set-up is not scaled.
-    """
-    rivals = {name: rival for name, make in RIVALS.items() if (rival := make(case))}
-    parts = {name: rival.affordable_parts() for name, rival in rivals.items()}
-    calls = [partial(rival.run, n) for name, rival in rivals.items() for n in (0, parts[name])]
-    ours, floor, *times = best_times(
-        case.explain, partial(case.predict, case.X), *calls, rounds=ROUNDS
-    )
-    theirs = {}
-    for (name, rival), fixed, spent in zip(rivals.items(), times[::2], times[1::2], strict=True):
-        share = rival.work[: parts[name]].sum() / rival.work.sum()
-        theirs[name] = (fixed + (spent - fixed) / share, bool(share < 1))
+def race(case: Case) -> tuple[float, float, dict[str, Timed]]:
+    """Give our time, that of one predict, and each rival's. All take turns for the same rounds."""
+    with newest_pred_contribs(case) as newest:
+        entered = {
+            BATCHED: batched_predict(case),
+            "TreeExplainer": tree_shap(case),
+            "`pred_contribs`": pred_contribs(case),
+            NEWEST: newest,
+            "woodelf": woodelf(case),
+            "LIME": lime(case),
+        }
+        rivals = {name: rival for name, rival in entered.items() if rival}
+        parts = {name: rival.affordable_parts(PATIENCE) for name, rival in rivals.items()}
+        timers = [partial(once, case.explain), partial(once, partial(case.predict, case.X))]
+        for name, rival in rivals.items():
+            timers += [partial(rival.time, 0), partial(rival.time, parts[name])]
+        case.explain()  # Compiles the kernels, so that all of our rounds count.
+        rounds = [[timer() for timer in timers] for _ in range(ROUNDS)]
+    ours, floor, *times = np.min(rounds, axis=0)
+    theirs = {
+        name: rivals[name].whole_job(parts[name], setup, spent)
+        for name, setup, spent in zip(rivals, times[::2], times[1::2], strict=True)
+    }
     return ours, floor, theirs
 
 
-def cell(timed: tuple[float, bool] | None, ours: float) -> str:
+def cell(timed: Timed | None, ours: float) -> str:
     if timed is None:
         return "not run"
     time, is_scaled = timed
-    return f"{'~' * is_scaled}{seconds(time)} ({time / ours:,.{int(time < 10 * ours)}f}×)"
+    digits = 0 if time >= 10 * ours else 1 if time >= ours else 2
+    return f"{'~' * is_scaled}{seconds(time)} ({time / ours:,.{digits}f}×)"
 
 
-def main() -> None:
-    use_kernels()
-    rows, against_predict, against_shap = [], [], []
-    for case in [*headline_cases(), *other_cases()]:
+def one_shot(cases: list[Case]) -> None:
+    """The first four cases give the summary."""
+    newest = newest_versions()
+    rows = []
+    against_predict = []
+    against_shap = []
+    for case in cases:
         ours, floor, theirs = race(case)
         rows.append(
             [
@@ -144,14 +216,67 @@ def main() -> None:
                 seconds(case.fit_seconds),
             ]
         )
-        against_predict.append(theirs["Batched `predict`"][0] / ours)
-        against_shap.append(min(theirs[name][0] for name in SHAP if name in theirs) / ours)
+        against_predict.append(theirs[BATCHED].seconds / ours)
+        against_shap.append(min(theirs[name].seconds for name in SHAP if name in theirs) / ours)
     header = ["Case", "Rows × features", "cliqueml", *RIVALS, "One `predict`", "One fit"]
     summary = (
-        f"Over the first four cases, the geometric mean against batched `predict` is "
-        f"**{gmean(against_predict[:4]):.0f}×**, and the smallest lead over the fastest SHAP is "
-        f"**{min(against_shap[:4]):.0f}×**."
+        f"Over the first four cases, cliqueml is **{gmean(against_predict[:4]):.0f}×** as fast as "
+        f"batched `predict` (geometric mean), and at least **{min(against_shap[:4]):.0f}×** as "
+        "fast as the fastest SHAP."
     )
     packages = machine("scikit-learn", "numba", "lightgbm", "shap", "woodelf-explainer")
-    packages = f"{packages.removesuffix('.')}, xgboost {xgboost.__version__}."
+    packages = f"{packages.removesuffix('.')}, xgboost {xgboost.__version__}. {newest}"
     publish("performance.md", "rivals", f"{table(header, rows)}\n\n{summary} {packages}")
+
+
+def row_by_row(explain: Callable[[np.ndarray], object], X: np.ndarray) -> None:
+    for k in range(SINGLE_ROWS):
+        explain(X[k : k + 1])
+
+
+def prepared_line(case: Case) -> list[str]:
+    """Race two explainers that have already read the model, on all rows and on single ones."""
+    effects = cq.Explainer(case.model, case.X, engine="trees").effects
+    shap_values = partial(shap.TreeExplainer(case.model).shap_values, check_additivity=False)
+    rival = Rival(lambda n: n and shap_values(case.X[:n]), np.ones(len(case.X)))
+    n_rows = rival.affordable_parts(PREPARED_PATIENCE)
+    whole_call, ours, floor, sample, our_rows, their_rows = best_times(
+        case.explain,
+        partial(effects, case.X),
+        partial(case.predict, case.X),
+        partial(rival.run, n_rows),
+        partial(row_by_row, effects, case.X),
+        partial(row_by_row, shap_values, case.X),
+        rounds=PREPARED_ROUNDS,
+    )
+    return [
+        case.name,
+        seconds(whole_call),
+        f"**{seconds(ours)}**",
+        seconds(floor),
+        f"{ours / floor:.2f}×",
+        cell(rival.whole_job(n_rows, 0, sample), ours),
+        f"**{seconds(our_rows / SINGLE_ROWS)}**",
+        cell(Timed(their_rows / SINGLE_ROWS, is_scaled=False), our_rows / SINGLE_ROWS),
+    ]
+
+
+def prepared(cases: list[Case]) -> None:
+    header = [
+        "Case",
+        "One-shot call",
+        "`effects`",
+        "One `predict`",
+        "`effects` over one `predict` (lower is better)",
+        "TreeExplainer (higher is better)",
+        "One row: `effects`",
+        "One row: TreeExplainer (higher is better)",
+    ]
+    publish("performance.md", "prepared", table(header, map(prepared_line, cases)))
+
+
+def main() -> None:
+    use_kernels()
+    others = list(other_cases())
+    one_shot([*headline_cases(), *others])
+    prepared([*headline_cases(), *cases_with_gaps(), *others])

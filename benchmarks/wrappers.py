@@ -116,8 +116,17 @@ def catboost_rows() -> list[list[str]]:
 
 def main() -> None:
     use_kernels()
-    header = ["Model", "Engine", "Time", "Of its bare parts' summed time", "Faster than `predict`"]
+    header = [
+        "Model",
+        "Engine",
+        "Time",
+        "Of its bare parts' summed time (lower is better)",
+        "Faster than `predict` (higher is better)",
+    ]
     wrapped = table(header, wrapped_rows())
-    counters = table(["CatBoost: rows", "Walked", "Batched `predict`", "Faster"], catboost_rows())
+    counters = table(
+        ["CatBoost: rows", "Walked", "Batched `predict`", "Faster (higher is better)"],
+        catboost_rows(),
+    )
     versions = machine("scikit-learn", "lightgbm", "catboost")
     publish("performance.md", "wrappers", f"{wrapped}\n\n{counters}\n\n{versions}")
