@@ -26,7 +26,7 @@ def scaling() -> None:
     figure, (wide, long) = plt.subplots(1, 2, figsize=(8, 3), layout="constrained")
     rows = []
     for kind, colour in zip(FRIEDMAN_MODELS, ("#0072B2", "#E69F00", "#009E73"), strict=True):
-        by_width = best_times(*(friedman(kind, p).explain for p in WIDTHS))
+        by_width = best_times(friedman(kind).explain, friedman(kind, WIDTHS[-1]).explain)
         longer = [with_rows(friedman(kind), n) for n in LENGTHS]
         *by_length, two = best_times(
             *(case.explain for case in longer), partial(longer[-1].explain, n_jobs=2), rounds=5
@@ -64,7 +64,7 @@ def whole_jobs() -> None:
         "Sweep alone": partial(job, folds),
         'Sweep alone, `grid="all"`': partial(job, folds, grid="all"),
     }
-    times = best_times(*jobs.values(), rounds=3)
+    times = best_times(*jobs.values(), rounds=2)
     rows = [
         [
             name,
