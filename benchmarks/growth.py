@@ -26,7 +26,7 @@ def scaling() -> None:
     figure, (wide, long) = plt.subplots(1, 2, figsize=(8, 3), layout="constrained")
     rows = []
     for kind, colour in zip(FRIEDMAN_MODELS, ("#0072B2", "#E69F00", "#009E73"), strict=True):
-        by_width = best_times(*(friedman(kind, p).explain for p in WIDTHS))
+        by_width = best_times(friedman(kind).explain, friedman(kind, WIDTHS[-1]).explain)
         longer = [with_rows(friedman(kind), n) for n in LENGTHS]
         *by_length, two = best_times(
             *(case.explain for case in longer), partial(longer[-1].explain, n_jobs=2), rounds=5
@@ -41,9 +41,9 @@ def scaling() -> None:
     figure.savefig(DOCS / "images" / "scaling.png", dpi=100)
     header = [
         "Friedman model",
-        "Time, 500 features over 50",
-        "Time, 40,000 rows over 4,000",
-        "Speed, two threads over one (40,000 rows)",
+        "Time, 500 features over 50 (lower is better)",
+        "Time, 40,000 rows over 4,000 (lower is better)",
+        "Speed, two threads over one, 40,000 rows (higher is better)",
     ]
     publish("performance.md", "scaling", table(header, rows))
 
@@ -64,7 +64,7 @@ def whole_jobs() -> None:
         "Sweep alone": partial(job, folds),
         'Sweep alone, `grid="all"`': partial(job, folds, grid="all"),
     }
-    times = best_times(*jobs.values(), rounds=3)
+    times = best_times(*jobs.values(), rounds=2)
     rows = [
         [
             name,
@@ -73,7 +73,11 @@ def whole_jobs() -> None:
         ]
         for k, (name, time) in enumerate(zip(jobs, times, strict=True))
     ]
-    publish("performance.md", "jobs", table(["Concrete, 100-tree forest", "Time", "Ratio"], rows))
+    publish(
+        "performance.md",
+        "jobs",
+        table(["Concrete, 100-tree forest", "Time", "Ratio of times (lower is better)"], rows),
+    )
 
 
 def one_curve() -> None:
