@@ -91,7 +91,7 @@ def test_a_new_scikit_learn_link():
 def test_a_new_lightgbm_export(old, new, reason, monkeypatch):
     model = needs("lightgbm").LGBMRegressor(**LGB).fit(X, Y).booster_
     text = model.model_to_string().replace(old, new)
-    monkeypatch.setattr(type(model), "model_to_string", lambda self: text)
+    monkeypatch.setattr(type(model), "model_to_string", lambda self, **_: text)
     assert_falls_back(model, reason)
 
 

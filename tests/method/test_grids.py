@@ -129,3 +129,36 @@ def test_given_values_take_the_column_s_type(convert):
 def test_given_values_must_fit(grid, message):
     with pytest.raises(ValueError, match=message):
         cq.explain("forest", *mixed(), grid=grid)
+
+
+@pytest.mark.parametrize("grid", ["quantile", "midpoint"])
+@pytest.mark.parametrize("container", [np.asarray, np.asfortranarray, pd.DataFrame])
+@pytest.mark.parametrize("step", [1, -2])
+def test_columns_sorted_in_blocks_get_their_own_quantiles(grid, container, step, monkeypatch):
+    monkeypatch.setattr("cliqueml._method.grids._SORTED_CELLS", 1)
+    rng = np.random.default_rng(0)
+    X = np.round(rng.normal(size=(1500, 21)) * np.arange(21))
+    X[rng.random(X.shape) < rng.choice([0, 0.3], 21)] = np.nan
+    X[:, 4] = np.nan
+    X[:9, 6] = np.inf
+    features = [Feature(j, (j,)) for j in range(21)[::step]]
+    shares = np.linspace(0, 1, 10) if grid == "quantile" else (np.arange(10) + 0.5) / 10
+    for built in build_replacement(as_table(container(X)), features, grid, 10, seed=0).grids:
+        x = X[:, built.feature.name]
+        gaps = np.isnan(x).mean()
+        points = np.quantile(x[~np.isnan(x)], shares, method="nearest") if gaps < 1 else []
+        values, counts = np.unique(points, return_counts=True)
+        weights = counts / 10 * (1 - gaps)
+        if gaps:
+            values, weights = np.append(values, np.nan), np.append(weights, gaps)
+        np.testing.assert_array_equal(built.values[0], values)
+        np.testing.assert_allclose(built.weights, weights)
+
+
+def test_columns_of_different_dtypes_keep_them_in_their_grids():
+    frame = pd.DataFrame({"a": [2**60 + 1, 3], "b": np.float32([0.1, 2]), "c": [5, 4]})
+    features = [Feature(name, (j,)) for j, name in enumerate(frame)]
+    for built in build_replacement(as_table(frame), features, "quantile", 5, seed=0).grids:
+        np.testing.assert_array_equal(
+            built.values[0], np.sort(frame[built.feature.name]), strict=True
+        )

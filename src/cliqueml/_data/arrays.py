@@ -1,7 +1,7 @@
 """NumPy arrays and SciPy sparse matrices as tables."""
 
 from abc import abstractmethod
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
@@ -13,6 +13,8 @@ from cliqueml._data.table import Swaps, Table
 from cliqueml._typing import Array
 
 _NEIGHBOURS = 8
+#: So many cells stay in the cache while they are transposed.
+_TILE_CELLS = 2**13
 #: The key of a stored zero: next to zero in order, but not equal to an absent cell.
 _STORED_ZERO = np.finfo(np.float64).smallest_subnormal
 
@@ -87,6 +89,14 @@ class DenseTable(_Matrix):
             block = np.ascontiguousarray(self.native[:, j : j + _NEIGHBOURS].copy().T)
             start, _ = self._neighbours = j, block
         return np.asarray(block[j - start])
+
+    def numbers(self, columns: list[int]) -> Iterator[tuple[Iterable[int], Array]]:
+        block = np.empty((len(columns), self.n_rows), self.native.dtype)
+        step = max(1, _TILE_CELLS // len(columns))
+        chosen = np.array(columns)
+        for start in range(0, self.n_rows, step):
+            block[:, start : start + step] = self.native[start : start + step].T[chosen]
+        yield range(len(columns)), block
 
     def row_bytes(self) -> int:
         return max(8, int(self.native.itemsize)) * len(self.names)

@@ -1,7 +1,7 @@
 """What the rest of the package needs from a table, whatever library holds it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Hashable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from numbers import Integral
 from typing import Any, Self, TypeAlias
@@ -92,6 +92,13 @@ class Table(ABC):
     def holds_plain_numbers(self, j: int) -> bool:
         """Say whether the keys of column `j` can be swapped in as they are."""
         return False
+
+    def numbers(self, columns: list[int]) -> Iterator[tuple[Iterable[int], Array]]:
+        """Copy plain numbers. Give each dtype's places among `columns`, and ``(places, rows)``."""
+        keys = [self.column(j).keys for j in columns]
+        for dtype in {one.dtype for one in keys}:
+            places = [k for k, one in enumerate(keys) if one.dtype == dtype]
+            yield places, np.array([keys[k] for k in places])
 
     def n_categories(self, j: int) -> int:
         """Count the categories in the type of column `j`, where a model can see them."""

@@ -19,6 +19,8 @@ from cliqueml._models.calling.predictor import Predictor
 from cliqueml._models.held_out import Fold
 from cliqueml._typing import Array
 
+_OVERFLOW = "The loss overflowed. Rescale the target, or check the model's outputs."
+
 
 @dataclass(frozen=True)
 class Prepared:
@@ -87,9 +89,9 @@ def explain_rows(
         for outputs in prepared.engine.evaluate(block):
             answers["rarity"][outputs.rows] += outputs.rarity
             for name, part in prepared.reduce(outputs, block, wanted).items():
+                if name in wanted and not np.isfinite(part).all():
+                    raise ValueError(_OVERFLOW)
                 if name not in answers:
                     answers[name] = np.empty((len(rows), *part.shape[1:]))
                 answers[name][outputs.rows] = part
-    if not all(np.isfinite(answers[name]).all() for name in wanted):
-        raise ValueError("The loss overflowed. Rescale the target, or check the model's outputs.")
     return answers

@@ -4,8 +4,6 @@ from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
-from scipy.cluster import hierarchy
-from scipy.spatial.distance import squareform
 
 from cliqueml._data.column import Column
 from cliqueml._data.features import Feature
@@ -61,6 +59,9 @@ def _cramer(a: Array, b: Array) -> float:
 
 def correlated_groups(table: Table, features: list[Feature]) -> list[Feature]:
     """Join single columns into groups in which every two go together. A group stands at its first."""
+    from scipy.cluster import hierarchy  # Slow to import, and seldom needed.
+    from scipy.spatial.distance import squareform
+
     singles = [feature for feature in features if len(feature.columns) == 1]
     if len(singles) < 2:
         return features

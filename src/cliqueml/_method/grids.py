@@ -1,8 +1,9 @@
 """The values ``g[j, m]`` that replace each feature, and their weights ``w[j, m]``."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import cache
+from itertools import starmap
 from typing import Any
 
 import numpy as np
@@ -15,6 +16,8 @@ from cliqueml._data.table import Swaps, Table
 from cliqueml._messages import show
 from cliqueml._method.representatives import distinct_rows, spread_rows
 from cliqueml._typing import Array
+
+_SORTED_CELLS = 2**19
 
 
 @dataclass(frozen=True)
@@ -45,11 +48,11 @@ class Grid:
 
 
 def quantile_grid(table: Table, feature: Feature, n_grid: int) -> Grid:
-    return _ranked_grid(table, feature, _even_shares(n_grid))
+    return _ranked_grid(table, feature, even_shares(n_grid))
 
 
 def midpoint_grid(table: Table, feature: Feature, n_grid: int) -> Grid:
-    return _ranked_grid(table, feature, (np.arange(n_grid) + 0.5) / n_grid)
+    return _ranked_grid(table, feature, midpoint_shares(n_grid))
 
 
 def interpolated_grid(table: Table, feature: Feature, n_grid: int) -> Grid:
@@ -67,8 +70,12 @@ def observed_grid(table: Table, feature: Feature, n_grid: int) -> Grid:
 
 
 @cache
-def _even_shares(n_grid: int) -> Array:
+def even_shares(n_grid: int) -> Array:
     return np.linspace(0, 1, n_grid)
+
+
+def midpoint_shares(n_grid: int) -> Array:
+    return (np.arange(n_grid) + 0.5) / n_grid
 
 
 def _has_order(columns: list[Column]) -> bool:
@@ -84,17 +91,14 @@ def _grid_of_rows(
 
 def _ranked_grid(table: Table, feature: Feature, shares: Array) -> Grid:
     """Pick the values that ``np.quantile(x, shares, method="nearest")`` picks."""
+    if found := ranked_grids(table, [feature], shares):
+        return found[feature]
     columns = [table.column(j) for j in feature.columns]
     if not _has_order(columns):
         return _grid_of_rows(table, feature, columns, *spread_rows(columns, len(shares)))
     column = columns[0]
     n_missing = np.count_nonzero(column.missing)
     ranks = np.rint((table.n_rows - n_missing - 1) * shares).astype(np.intp)
-    if not n_missing and table.holds_plain_numbers(feature.columns[0]):
-        points = np.sort(column.keys)[ranks]  # Sorting is faster than finding rows.
-        first, weights = _merge(points)
-        values = points[first]
-        return Grid(feature, (values,), (column_from_numbers(values),), weights)
     present = np.flatnonzero(~column.missing)
     rows = present[np.argsort(column.keys[present])[ranks]]
     first, weights = _merge(column.keys[rows])
@@ -104,6 +108,40 @@ def _ranked_grid(table: Table, feature: Feature, shares: Array) -> Grid:
         rows = np.append(rows, np.argmax(column.missing))
         weights = np.append(weights * (1 - share), share)
     return _grid_of_rows(table, feature, columns, rows, weights)
+
+
+def ranked_grids(
+    table: Table, features: Sequence[Feature], shares: Array, run: Callable[..., Any] = starmap
+) -> dict[Feature, Grid]:
+    """Do as `_ranked_grid` for those features that are plain numbers, a block of columns at a time."""
+    plain = [f for f in features if len(f.columns) == 1 and table.holds_plain_numbers(f.columns[0])]
+    width = max(8, _SORTED_CELLS // (table.n_rows + len(shares)))  # Eight share a cache line.
+    blocks = [(table, plain[k : k + width], shares) for k in range(0, len(plain), width)]
+    built = (run if len(blocks) > 1 else starmap)(_ranked_block, blocks)
+    return {grid.feature: grid for block in built for grid in block if not grid.keys[0].missing[0]}
+
+
+def _ranked_block(table: Table, features: list[Feature], shares: Array) -> list[Grid]:
+    """Each ``(columns, shares + 1)`` array has one point more than `shares`, for the gaps."""
+    grids = []
+    for places, block in table.numbers([feature.columns[0] for feature in features]):
+        block.sort()
+        has_gaps = np.isnan(block[:, -1])
+        n_missing = np.isnan(block).sum(axis=1, keepdims=True) if has_gaps.any() else 0
+        ranks = np.full((len(block), len(shares) + 1), -1)
+        ranks[:, :-1] = np.rint((table.n_rows - n_missing - 1) * shares)
+        points = np.take_along_axis(block, ranks, axis=1)
+        is_slot = np.ones(points.shape, dtype=bool)
+        is_slot[:, 1:-1] = points[:, 1:-1] != points[:, :-2]
+        counts = np.zeros(points.shape)
+        counts[is_slot] = np.diff(np.flatnonzero(is_slot), append=points.size)
+        weights = counts / len(shares) * (1 - n_missing / table.n_rows)
+        weights[:, -1:] = n_missing / table.n_rows
+        is_slot[:, -1] = has_gaps
+        for k, kept, line, weight in zip(places, is_slot, points, weights, strict=True):
+            keys = column_from_numbers(line[kept])
+            grids.append(Grid(features[k], (keys.keys,), (keys,), weight[kept]))
+    return grids
 
 
 def _merge(points: Array) -> tuple[Array, Array]:
@@ -127,7 +165,7 @@ def _computed_grid(
     known = np.sort(column.keys[finite])
     if not len(known) or known[0] == known[-1]:
         return quantile_grid(table, feature, n_grid)
-    shares = _even_shares(n_grid)
+    shares = even_shares(n_grid)
     if column.kind == "date":
         steps = rule((known - known[0]).astype(np.float64), shares)
         points = known[0] + np.round(steps).astype(np.int64)

@@ -160,7 +160,7 @@ class Effect(Reducer):
         blend = self.baseline.blend
         if blend is None:
             blend = (self.baseline.followed[:, None] == np.arange(shape[1])).astype(np.float64)
-        return Quadratic(square=np.zeros(shape), linear=np.broadcast_to(-blend, shape))
+        return Quadratic(square=np.zeros(shape), linear=np.full(shape, -blend))
 
 
 class Curve(Reducer):

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import starmap
 from typing import Any
@@ -55,16 +55,16 @@ class Replacement:
     def grid_digest(self) -> str:
         """A hash that leaves out the features' order and dtypes, which differ between models."""
         digest = hashlib.sha256()
-        for grid in sorted(self.grids, key=lambda one: str(one.feature.name)):
-            digest.update(grid.weights.astype(np.float32).tobytes())
-            with np.errstate(over="ignore"):
+        with np.errstate(over="ignore"):
+            for grid in sorted(self.grids, key=lambda one: str(one.feature.name)):
+                digest.update(grid.weights.astype(np.float32).tobytes())
                 columns = [
                     repr(keys.keys.tolist()).encode()
                     if keys.kind == "level"
                     else keys.floats().astype(np.float32).tobytes()
                     for keys in grid.keys
                 ]
-            digest.update(b"".join(sorted(columns)))
+                digest.update(b"".join(sorted(columns)))
         return digest.hexdigest()[:16]
 
 
@@ -179,12 +179,14 @@ class GridKind:
     replacement: type[Replacement] = Replacement
     fewest_values: int = 2
     has_extremes: bool = False
+    #: For a grid that picks values by rank, so that many columns are sorted at once.
+    shares: Callable[[int], Array] | None = None
 
 
 GRIDS = {
-    "quantile": GridKind(grids.quantile_grid, has_extremes=True),
+    "quantile": GridKind(grids.quantile_grid, has_extremes=True, shares=grids.even_shares),
     "interpolated": GridKind(grids.interpolated_grid, has_extremes=True),
-    "midpoint": GridKind(grids.midpoint_grid, fewest_values=1),
+    "midpoint": GridKind(grids.midpoint_grid, fewest_values=1, shares=grids.midpoint_shares),
     "uniform": GridKind(grids.uniform_grid),
     "all": GridKind(grids.observed_grid),
     "permutation": GridKind(grids.observed_grid, Permutation, fewest_values=1),
@@ -194,7 +196,7 @@ GRIDS = {
 
 def grid_kind(grid: GridLike) -> GridKind:
     """Features that a mapping leaves out take quantiles."""
-    return GRIDS[grid] if isinstance(grid, str) else GridKind(grids.quantile_grid)
+    return GRIDS[grid] if isinstance(grid, str) else replace(GRIDS["quantile"], has_extremes=False)
 
 
 def build_replacement(
@@ -207,10 +209,12 @@ def build_replacement(
 ) -> Replacement:
     given = {} if isinstance(grid, str) else _resolve_mapping(grid, reference, features)
     kind = grid_kind(grid)
+    shares = kind.shares
+    ranked = grids.ranked_grids(reference, features, shares(n_grid), run) if shares else {}
     built = [
         grids.given_grid(reference, feature, given[feature.name])
         if feature.name in given
-        else kind.build(reference, feature, n_grid)
+        else ranked.get(feature) or kind.build(reference, feature, n_grid)
         for feature in features
     ]
     return kind.replacement(built, reference, n_grid, seed, run)

@@ -217,6 +217,7 @@ def infer_task(y: Labels) -> Task:
 
 def make_target(y: Labels, task: Task, classes: Array | None = None) -> Target:
     """Encode `y` for a task. `classes` fixes the classes; by default they come from `y`."""
-    if pd.DataFrame(y).dtypes.map(lambda dtype: dtype.kind in "Mmc").any():
+    dtypes = [y.dtype] if isinstance(y, pd.Series) else pd.DataFrame(y).dtypes
+    if any(dtype.kind in "Mmc" for dtype in dtypes):
         raise TypeError("y holds dates, durations or complex numbers. Convert it to real numbers.")
     return task.encode(labels_of(y), classes)

@@ -46,7 +46,8 @@ def parts_of(estimator: Any, deep: bool = True) -> Iterator[Any]:
             yield from parts_of(item, deep)
     elif hasattr(estimator, "fit") and not isinstance(estimator, type):
         yield estimator
-        if deep and hasattr(estimator, "get_params"):
+        is_booster = package_of(estimator) in ("xgboost", "lightgbm")  # No parts, and slow to say.
+        if deep and not is_booster and hasattr(estimator, "get_params"):
             yield from parts_of(estimator.get_params(deep=False))
 
 

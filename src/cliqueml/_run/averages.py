@@ -17,12 +17,17 @@ class RowMeans:
         self._repeats = np.zeros(n_rows)
 
     def add(self, rows: Array, answer: Array) -> None:
-        """Add the answer for some ascending, distinct rows."""
-        if self._sum is None:
-            self._sum = np.zeros((len(self._splits), *answer.shape[1:]))
+        """Add the answer for some ascending, distinct rows. The array may be kept and changed."""
         at = slice(rows[0], rows[-1] + 1) if rows[-1] - rows[0] == len(rows) - 1 else rows
-        self._sum[at] += answer
         self._splits[at] += 1
+        can_keep = answer.flags.owndata and answer.flags.carray
+        if self._sum is None and len(rows) == len(self._splits) and can_keep:
+            self._sum = np.add(answer, 0.0, out=answer)  # As in any other sum, -0 becomes 0.
+            return
+        if self._sum is None:
+            # Zeros that are read before they are written would cost each page two faults.
+            self._sum = np.full((len(self._splits), *answer.shape[1:]), 0.0)
+        self._sum[at] += answer
 
     def end_repeat(self) -> None:
         if self._sum is None:

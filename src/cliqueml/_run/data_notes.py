@@ -155,8 +155,8 @@ def _determines(column: Column, y: Array, are_classes: bool) -> bool:
 
 
 def _centred_ranks(x: Array) -> Array:
-    ordered = np.sort(x)
-    return (np.searchsorted(ordered, x) + np.searchsorted(ordered, x, "right") - len(x)) / 2
+    _, place, counts = np.unique(x, return_inverse=True, return_counts=True)
+    return np.asarray(np.cumsum(counts) - (counts + len(x)) / 2)[place]
 
 
 def collinear_sets(reference: Reference, grids: Sequence[Grid], size: Array) -> list[list[int]]:

@@ -15,7 +15,7 @@ from cliqueml._note import Note
 from cliqueml._run import data_notes, notes
 from cliqueml._run.outside import outside_reference
 from cliqueml._run.plan import Plan
-from cliqueml._run.sweep import SweepResult, sweep
+from cliqueml._run.sweep import SweepResult, prepare, sweep
 from cliqueml._typing import Array, Assessment, ConditionalFit, SweepSettings
 
 _RECHECKED_ROWS = 75
@@ -147,7 +147,9 @@ def _share_of_extremes(plan: Plan, result: SweepResult, size: Array) -> dict[Has
     small = replace(
         plan, replacement=replacement, resources=quiet, answers=("values",), n_rows=None
     )
-    again = sweep(small, replace(result.held_out, folds=few))
+    held_out = replace(result.held_out, folds=few)
+    prepared = prepare(small, held_out, result.prepared[0].failed)
+    again = sweep(small, held_out, prepared, check=prepared[0].engine_name != result.engine)
     values = result.answers["values"]
     rows = again.fold >= 0
     excess = (values[rows][:, chosen] - again.answers["values"][rows]).mean(axis=0)

@@ -162,8 +162,11 @@ def _cut_tasks(
     for k, fold in enumerate(folds):
         step = prepared[k].engine.rows_per_task(rows_per_repeat, n_workers)
         n_tasks = -(-len(fold.test_rows) // step)
-        tasks += [(k, rows) for rows in np.array_split(fold.test_rows, n_tasks)]
+        parts = np.array_split(fold.test_rows, n_tasks) if n_tasks > 1 else [fold.test_rows]
+        tasks += [(k, rows) for rows in parts]
         turns += [(fold.repeat, turn) for turn in range(n_tasks)]
+    if len(folds) == 1:
+        return tasks
     # Take turns between folds, since a model may serve only one thread at a time. A row that
     # several folds hold out must be added up in a fixed order instead.
     held = [fold.test_rows + fold.repeat * held_out.table.n_rows for fold in folds]

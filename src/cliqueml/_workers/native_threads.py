@@ -12,13 +12,21 @@ from cliqueml._machine import Turns
 
 
 @lru_cache(maxsize=1)
-def _controller(_n_modules: int) -> Any:
+def _libraries(_n_modules: int) -> list[Any]:
     """Scan the loaded libraries, which is slow, only after a new import."""
-    return ThreadpoolController()
+    return list(ThreadpoolController().lib_controllers)
 
 
-def _limit(api: str) -> Any:
-    return _controller(len(sys.modules)).select(user_api=api).limit(limits=1)
+def _limit(api: str) -> list[tuple[Any, int]]:
+    """Give each library with the number of threads that it had."""
+    before = [(one, one.num_threads) for one in _libraries(len(sys.modules)) if one.user_api == api]
+    _set_threads([(library, 1) for library, _ in before])
+    return before
+
+
+def _set_threads(counts: list[tuple[Any, int]]) -> None:
+    for library, count in counts:
+        library.set_num_threads(count)
 
 
 class _Blas:
@@ -26,7 +34,7 @@ class _Blas:
 
     lock = Turns()
     users = 0
-    limiter: Any = None
+    before: Any = None
 
 
 @contextmanager
@@ -34,14 +42,14 @@ def one_native_thread() -> Iterator[None]:
     """Limit BLAS for the process, and OpenMP for the calling thread."""
     with _Blas.lock:
         if not _Blas.users:
-            _Blas.limiter = _limit("blas")
+            _Blas.before = _limit("blas")
         _Blas.users += 1
         openmp = _limit("openmp")
     try:
         yield
     finally:
         with _Blas.lock:
-            openmp.restore_original_limits()
+            _set_threads(openmp)
             _Blas.users -= 1
             if not _Blas.users:
-                _Blas.limiter.restore_original_limits()
+                _set_threads(_Blas.before)

@@ -1,5 +1,6 @@
 """LightGBM. Trees are read from its text export, which stops at the best iteration as `predict` does."""
 
+import re
 from collections import defaultdict
 from functools import partial
 from pathlib import Path
@@ -7,6 +8,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
 
 from cliqueml._data.table import Table, native_of
 from cliqueml._messages import Unsupported
@@ -153,7 +156,7 @@ class Objectives(jobs.Objectives):
         booster = _booster(model)
         if inherits(booster, "lightgbm", "Booster"):
             params = booster.params
-            name = booster.dump_model(num_iteration=1).get("objective", "custom").split()[0]
+            name = _description(booster).split()[0]
         elif hasattr(model, "get_params"):
             params = model.get_params()
             given = (params[key] for key in _OBJECTIVE_KEYS if params.get(key) is not None)
@@ -167,7 +170,7 @@ class Objectives(jobs.Objectives):
     def link(self, model: Any) -> links.Link | None:
         booster = _booster(model)
         if inherits(booster, "lightgbm", "Booster"):
-            description = booster.dump_model(num_iteration=1).get("objective", "custom")
+            description = _description(booster)
         else:
             objective = self.objective(model)
             description = f"{objective.name} sigmoid:1" if objective else "custom"
@@ -195,6 +198,12 @@ def _booster(model: Any) -> Any:
     return getattr(model, "booster_", model)
 
 
+def _description(booster: Any) -> str:
+    """Give the objective's name and options. The text export is far faster than the JSON one."""
+    found = re.search("\nobjective=(.+)", booster.model_to_string(num_iteration=1))
+    return found[1] if found else "custom"
+
+
 def _default_objective(model: Any) -> str:
     if inherits(model, "lightgbm", "LGBMRanker"):
         return "lambdarank"
@@ -216,7 +225,12 @@ def _read(booster: Any) -> Ensemble:
     check_known("tree field", fields, _TREE_KEYS)
 
     def numbers(key: str, dtype: Any) -> Array:
-        return np.fromstring(" ".join(fields[key]).strip(), dtype=dtype, sep=" ")
+        line = " ".join(fields[key]).strip()
+        if dtype is not np.float64 or not line:
+            return np.fromstring(line, dtype=dtype, sep=" ")
+        # Arrow reads floats as exactly as NumPy, and faster.
+        words = pc.ascii_split_whitespace(pa.array([line], pa.large_string())).flatten()
+        return np.array(words.cast(pa.float64()))
 
     # Each tree's splits come first, then its leaves. A child -c stands for leaf c - 1.
     n_splits = numbers("num_leaves", np.int64) - 1
@@ -236,7 +250,7 @@ def _read(booster: Any) -> Ensemble:
 
     column = numbers("split_feature", np.int64)
     kind = numbers("decision_type", np.int64)
-    check_known("split kind", np.unique(kind).tolist(), range(12))
+    check_known("split kind", pd.unique(kind).tolist(), range(12))
     threshold = numbers("threshold", np.float64)
     is_level = (kind & 1) == 1
     missing = (kind >> 2) & 3  # Missing is: 0 nothing, 1 zero, 2 NaN.

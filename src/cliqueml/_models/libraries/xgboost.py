@@ -293,7 +293,7 @@ def _join(members: list[dict[str, Any]], outputs: Array, shrink: Array) -> Trees
 
     if not members:
         raise Unsupported("the model has no trees")
-    check_known("split kind", np.unique(joined("split_type", np.int64)).tolist(), (0, 1))
+    check_known("split kind", pd.unique(joined("split_type", np.int64)).tolist(), (0, 1))
     sizes = np.array([len(member["left_children"]) for member in members])
     left = joined("left_children", np.int32)
     right = joined("right_children", np.int32)
@@ -306,6 +306,8 @@ def _join(members: list[dict[str, Any]], outputs: Array, shrink: Array) -> Trees
         values = joined("leaf_weights", np.float64).reshape(-1, width)[vector]
     level_sets = {}
     for root, member in zip(np.cumsum(sizes) - sizes, members, strict=True):
+        if not len(member["categories_nodes"]):
+            continue
         parts = (member[f"categories_{key}"] for key in ("nodes", "segments", "sizes"))
         for node, start, size in zip(*parts, strict=True):
             listed = member["categories"][start : start + size]
