@@ -6,7 +6,7 @@ BIN := $(VENV)/bin
 EXTRAS ?= test
 PYTEST := $(BIN)/pytest -n auto --maxprocesses 4 --dist loadgroup
 # Coverage sees the kernels only when they are not compiled, which is too slow for all tests.
-KERNEL_TESTS := test_slots or test_kernel or test_totals or test_groups_may_overlap or test_lightgbm_codes or test_every_loss or test_too_few_trees
+KERNEL_TESTS := test_it_equals_the_walk or test_slots or test_kernel or test_totals or test_groups_may_overlap or test_lightgbm_codes or test_every_loss or test_too_few_trees
 
 .PHONY: demo test coverage docs lint benchmark reproduce
 

@@ -8,6 +8,7 @@ import warnings
 NAMES = (
     "rivals",
     "serving",
+    "kernels",
     "engines",
     "survival",
     "wrappers",

@@ -80,11 +80,12 @@ def test_no_request_compiles_or_loads_a_kernel():
     needs("lightgbm")
     found = run_python("""
 import warnings, lightgbm, numba.core.event, numba.core.dispatcher, cliqueml as cq
-from sklearn import neighbors, neural_network
+from sklearn import ensemble, neighbors, neural_network
 warnings.simplefilter("ignore")
 X, y = cq.datasets.interaction(600)
 models = [lightgbm.LGBMRegressor(verbose=-1), lightgbm.LGBMClassifier(verbose=-1),
-          neighbors.KNeighborsRegressor(), neural_network.MLPRegressor(max_iter=5)]
+          neighbors.KNeighborsRegressor(), neural_network.MLPRegressor(max_iter=5),
+          ensemble.ExtraTreesClassifier(5, max_features=1)]
 explainers = [cq.Explainer(model.fit(X, y > 0), X, pairs=2) for model in models]
 def refuse(*arguments): raise SystemExit("a kernel was compiled or loaded")
 numba.core.dispatcher.Dispatcher.compile = refuse
@@ -93,9 +94,10 @@ for explainer in explainers:
         explainer.effects(rows)
         explainer.explain(rows, (y > 0).to_numpy()[: len(rows)])
         explainer.curves(rows, "v1")
+explainers[1].effects(X[:1], offset=[0.5])
 print([explainer.engine for explainer in explainers])
 """)
-    assert found.stdout.strip() == "['trees', 'trees', 'neighbors', 'mlp']"
+    assert found.stdout.strip() == "['trees', 'trees', 'neighbors', 'mlp', 'trees']"
 
 
 class KeepsState:

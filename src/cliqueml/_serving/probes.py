@@ -5,7 +5,7 @@ levels, and numbers beyond its range. The same rows can be made again where the 
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -15,12 +15,13 @@ from cliqueml._data.column import Column
 from cliqueml._data.frames import storage_of
 from cliqueml._data.requests import Schema, as_cells
 from cliqueml._data.table import Table
+from cliqueml._engines.base import Block
 from cliqueml._engines.prepared import Prepared
 from cliqueml._messages import Mismatch, Unsupported
 from cliqueml._method.grids import Grid
 from cliqueml._models.held_out import HeldOut
 from cliqueml._run.plan import Plan
-from cliqueml._run.sweep import prepare, sweep_once
+from cliqueml._run.sweep import prepare, sweep, sweep_once
 
 _ROWS = 256
 #: The share of the cells that get an odd value, besides one in each row.
@@ -112,17 +113,24 @@ class _Trial:
     prepared: Prepared
 
     def run(self) -> Doubts:
-        """Many rows and one take different kernels, and both are compiled here."""
         probes = self.held_out.table
-        if not self.prepared.calls_model:
-            self._sweep(probes)
-        self._sweep(probes.take(np.arange(1)))
         if self.prepared.calls_model:
+            self._sweep(probes.take(np.arange(1)))
             return Doubts()
+        self._sweep(probes)
+        self._compile_the_rest(self.held_out.of_table(probes.take(np.arange(1))))
         self._try_odd(_beyond)
         refused = self._try_odd(_new_levels)
         levels = [(j, probes.n_categories(j)) for j in refused if probes.n_categories(j)]
         return Doubts(self._try_odd(_gaps), self._try_odd(_infinities), levels)
+
+    def _compile_the_rest(self, row: HeldOut) -> None:
+        """A request may have its changes summed or listed, whichever the checked sweep did."""
+        sweep(replace(self.plan, answers=("effects",)), row, [self.prepared], check=False)
+        block = Block(row.table, np.arange(1), None, self.plan.draws(row))
+        with self.prepared.predictor.running():
+            for outputs in self.prepared.engine.evaluate(block):
+                list(outputs.changes)
 
     def _sweep(self, table: Table) -> None:
         workers = self.plan.workers(self.prepared.predictor)

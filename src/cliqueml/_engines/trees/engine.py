@@ -1,4 +1,4 @@
-"""Evaluate a block of rows by walking the model's trees."""
+"""Evaluate a block of rows from the model's trees, by the jump kernel or by the walk."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -16,7 +16,7 @@ from cliqueml._engines.trees import pairs as pair_kernel
 from cliqueml._engines.trees import totals, uncompiled, walk
 from cliqueml._engines.trees.joined import TreeModel
 from cliqueml._engines.trees.jumper import Jumper
-from cliqueml._engines.trees.layout import Batch, Entries, Lines, Paths, Scored
+from cliqueml._engines.trees.layout import Batch, Entries, Lines, Nodes, Paths, Scored
 from cliqueml._engines.trees.model import read_model
 from cliqueml._engines.trees.nodes import pack_nodes, to_keys
 from cliqueml._engines.trees.slots import plan_slots
@@ -24,7 +24,7 @@ from cliqueml._engines.trees.vectors import ROWS
 from cliqueml._engines.trees.walker import Walker
 from cliqueml._messages import Unsupported
 from cliqueml._method.reducers import Changes, Outputs, Quadratic
-from cliqueml._typing import Array
+from cliqueml._typing import Array, Scale
 
 #: Rows walked together. More spread each node's cost; fewer keep the sums in cache.
 _WALK_ROWS = 1024
@@ -35,16 +35,22 @@ _TASK_WORK = 1_000_000
 _SECONDS_A_STEP = 1e-7
 
 
+def _read(setup: Setup) -> tuple[TreeModel, Nodes, Array]:
+    """Give the model, its packed nodes and the columns that they test. A predictor is read once."""
+    known: dict[Scale, tuple[TreeModel, Nodes, Array]] = setup.predictor.read_trees
+    if setup.scale not in known:
+        model = read_model(setup.predictor, len(setup.carriers.names), setup.scale)
+        known[setup.scale] = (model, *pack_nodes(model.ensemble.trees, model.ensemble.n_columns))
+    return known[setup.scale]
+
+
 class TreeEngine:
     def __init__(self, setup: Setup) -> None:
         self.predictor = setup.predictor
         self.replacement = setup.replacement
         self.setup = setup
         self.tie_breaker = PredictEngine(setup)
-        known = self.predictor.read_trees
-        if setup.scale not in known:
-            known[setup.scale] = read_model(self.predictor, len(setup.carriers.names), setup.scale)
-        self.model: TreeModel = known[setup.scale]
+        self.model, self.nodes, self.used = _read(setup)
         self.ensemble = self.model.ensemble
         self.adds_up = self.model.adds_up
         grids = self.replacement.grids
@@ -52,7 +58,6 @@ class TreeEngine:
             raise Unsupported(f"there are over {walk.MOST_FEATURES - 1:,} features")
         self.kernels = choose(self._numpy_seconds(setup, n_misses=1))
         self.pair_kernels = choose(self._numpy_seconds(setup, n_misses=2))
-        self.nodes, self.used = pack_nodes(self.ensemble.trees, self.ensemble.n_columns)
         layers = [self._encode_layer(setup.carriers, layer) for layer in layers_of(grids)]
         self.slots = plan_slots(self.nodes, layers, [grid.weights for grid in grids], self.kernels)
         self.n_layers = len(layers)

@@ -130,9 +130,8 @@ def _by_level(sides: Array, at: Int, keys: Array, levels: Array) -> Int:
     unlisted = i64(0 if levels[0, 1] else -1)
     while unlisted:
         levels[k, 0] = keys[lowest_bit(unlisted)]
-        levels[k, 1] = ~above(
-            keys, 0, _LOWEST - levels[k, 0], _LOWEST
-        )  # Only its own key wraps to that.
+        shift = -levels[k, 0] ^ _LOWEST  # Only this key then wraps round to the lowest.
+        levels[k, 1] = ~above(keys, 0, shift, _LOWEST)
         unlisted &= ~levels[k, 1]
         k += 1
         levels[k, 1] = 0

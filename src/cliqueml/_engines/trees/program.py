@@ -19,7 +19,7 @@ shared. Within a tree, nodes have *places* in breadth-first order, so that the c
     vectors:  place: a leaf;  n: zero;  from n + 1 on, eight apart: the `blends`
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 from numpy import int64 as i64
@@ -30,6 +30,8 @@ from cliqueml._engines.trees.slots import SlotPlan, split_slots
 from cliqueml._engines.trees.vectors import LANES, PARTS, lowest_bit
 from cliqueml._typing import Array
 
+#: An array of records. In a kernel, their fields are attributes.
+Records: TypeAlias = Any
 #: Entries are numbered in 16 bits, so that more of the processor's cache is left for the sums.
 MOST_NUMBERS = 2**16
 #: The lists, as columns of `Program.ends`.
@@ -64,12 +66,12 @@ class Program(NamedTuple):
     """
 
     ends: Array  # (passes × trees + 1, 5)
-    splits: Array  # `levels_at` is below 0 at a numeric node: -1, or -2 if gaps go left.
+    splits: Records  # `levels_at` is below 0 at a numeric node: -1, or -2 if gaps go left.
     leaves: Array  # Their places,
     values: Array  # and their values (outputs, leaves).
-    meets: Array
-    blends: Array
-    jumps: Array
+    meets: Records
+    blends: Records
+    jumps: Records
     first_output: Array  # (passes × trees,)
     levels: Array  # As in `Nodes`, but each set has its `missing_left` before it.
     start: Array
@@ -79,14 +81,14 @@ class Program(NamedTuple):
 class _Draft(NamedTuple):
     """The lists as they grow, and the tree in hand. Entries beyond their room go to the last."""
 
-    nodes: Array
-    places: Array
+    nodes: Records
+    places: Records
     queue: Array
     order: Array  # The node and the place of each split and leaf, as (2, entries, 2).
-    meets: Array
-    blends: Array
+    meets: Records
+    blends: Records
     earlier: Array  # For each blend, the one before it at the same place, or -1.
-    jumps: Array
+    jumps: Records
     ends: Array  # The tree's first entry in each list, and the next free one.
 
 

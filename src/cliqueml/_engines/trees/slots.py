@@ -12,7 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy import uint64 as u
 
-from cliqueml._engines.compiler import Choice, Int, compiled, inlined
+from cliqueml._engines.compiler import Choice, Int, compiled_in_place, inlined
 from cliqueml._engines.trees import uncompiled
 from cliqueml._engines.trees.layout import NAN_KEY, Nodes, Pass
 from cliqueml._engines.trees.nodes import MOST_ITEMS, check_array, level_side
@@ -64,7 +64,7 @@ def plan_slots(
             raise ValueError(f"keys must be at least {(len(owner), n_slots)}, not {keys.shape}")
         n_ascending = _count_ascending(keys[: len(owner)]) * ~is_level
         np.minimum.at(ascending, owner[owner >= 0], n_ascending[owner >= 0])
-        mark_cuts(nodes, owner, keys, ascending, grid_at, starts_run)
+        mark_cuts(nodes, owner, keys, ascending, grid_at, np.arange(keys.shape[1]), starts_run)
     feature = np.repeat(np.arange(len(sizes)), sizes)
     position = np.arange(grid_at[-1]) - grid_at[feature]
     starts_run |= position >= ascending[feature]
@@ -99,12 +99,17 @@ def _count_ascending(keys: Array) -> Array:
     return np.asarray(np.logical_and.accumulate(in_order, axis=1).sum(axis=1))
 
 
-@compiled
+@compiled_in_place
 def _mark_cuts(
-    nodes: Nodes, owner: Array, keys: Array, ascending: Array, grid_at: Array, starts_run: Array
+    nodes: Nodes,
+    owner: Array,
+    keys: Array,
+    ascending: Array,
+    grid_at: Array,
+    every_slot: Array,
+    starts_run: Array,
 ) -> None:
     """Mark each ascending slot that some node separates from the one before."""
-    every_slot = np.arange(keys.shape[1])
     for node in range(len(nodes.column)):
         c = nodes.column[node]
         if c >= 0 and owner[c] >= 0 and ascending[owner[c]]:
@@ -113,7 +118,7 @@ def _mark_cuts(
                 starts_run[grid_at[owner[c]] + cut] = True
 
 
-@compiled
+@compiled_in_place
 def _fill_tests(nodes: Nodes, plan: Pass, keys: Array, example: Array, slot_at: Array) -> None:
     """Fill ``plan.test``. ``keys[:, example[slot_at[f] + s]]`` stands for slot ``s`` of ``f``."""
     for node in range(len(nodes.column)):

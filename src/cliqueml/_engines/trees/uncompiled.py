@@ -39,11 +39,17 @@ def _owned_nodes(nodes: Nodes, owner: Array, n_slots: int) -> Iterator[tuple[Arr
 
 
 def mark_cuts(
-    nodes: Nodes, owner: Array, keys: Array, ascending: Array, grid_at: Array, starts_run: Array
+    nodes: Nodes,
+    owner: Array,
+    keys: Array,
+    ascending: Array,
+    grid_at: Array,
+    every_slot: Array,
+    starts_run: Array,
 ) -> None:
     for node, f in _owned_nodes(nodes, owner, keys.shape[1]):
         goes_left = ~_goes_right(nodes, node[:, None], keys[nodes.column[node]])
-        cut = (goes_left & (np.arange(keys.shape[1]) < ascending[f, None])).sum(axis=1)
+        cut = (goes_left & (every_slot < ascending[f, None])).sum(axis=1)
         starts_run[(grid_at[f] + cut)[cut < ascending[f]]] = True
 
 

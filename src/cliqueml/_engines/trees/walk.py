@@ -19,7 +19,7 @@ import numpy as np
 from numpy import int64 as i64
 from numpy import uint64 as u
 
-from cliqueml._engines.compiler import Choice, Int, compiled, inlined, subroutine
+from cliqueml._engines.compiler import Choice, Int, compiled_in_place, inlined, subroutine
 from cliqueml._engines.trees import uncompiled
 from cliqueml._engines.trees.layout import Nodes, Pass
 from cliqueml._engines.trees.nodes import check_array, level_side
@@ -151,7 +151,7 @@ def walk(
     kernels.either(_walk_trees, uncompiled.walk_trees)(nodes, plan, block, votes)
 
 
-@compiled
+@compiled_in_place
 def _walk_trees(nodes: Nodes, plan: Pass, block: _Block, votes: Array) -> None:
     """Walk each tree with the rows that it scores. The shapes and the formula are in `walk`."""
     order = block.order
