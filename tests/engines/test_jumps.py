@@ -71,8 +71,7 @@ def test_it_equals_the_walk_with_the_same_exact_zeros(task, case, tree_kernel, m
         assert_close(getattr(found, name), getattr(walked, name), 1e-12)
     if case == "moments":
         assert_close(found.values, naive.importance(model, X, y))
-    if "picks" not in case:
-        np.testing.assert_array_equal(found.effects == 0, walked.effects == 0)
+    assert not found.effects[walked.effects == 0].any()
     assert not found.values[:, -1].any()
 
 

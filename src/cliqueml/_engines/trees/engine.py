@@ -135,7 +135,11 @@ class TreeEngine:
         matrix = self._encode(block.table)
         parts = self._cut(len(matrix))
         batches = (self._batch(block, matrix, part) for part in parts)
-        for part, scored in zip(parts, self.scorer.score(batches, block.is_checked), strict=True):
+        # Other links and losses, offsets and curves, which have one feature, all need the list.
+        is_plain = self.ensemble.link.curve and not self.setup.exact_zeros and block.offset is None
+        to_list = not (can_sum and is_plain) or len(self.replacement.grids) == 1
+        found = self.scorer.score(batches, block.is_checked, to_list)
+        for part, scored in zip(parts, found, strict=True):
             own, decision, tied[part] = self._outputs(scored.own)
             has_shortcut = can_sum and scored.sum_quadratics is not None
             shortcut = partial(self._sum_quadratics, scored) if has_shortcut else None

@@ -67,12 +67,12 @@ class Jumper:
             return None
         return cls(written, ensemble, lines)
 
-    def score(self, batches: Iterable[Batch], with_rarity: bool) -> Iterator[Scored]:
-        """The changes are listed only if they are asked for, which takes a second run."""
+    def score(self, batches: Iterable[Batch], with_rarity: bool, to_list: bool) -> Iterator[Scored]:
+        """Unless the changes are kept `to_list`, asking for them takes a second run."""
         unseen = np.ones(len(self.program.leaves) * with_rarity, dtype=bool)
         for batch in batches:
             n_rows = len(batch.divisor)
-            rows, moments = self._run(batch, np.empty((0, 0, 0)), len(unseen))
+            rows, moments = self._run(batch, to_list, len(unseen))
             own = np.ascontiguousarray(rows.own[:, :n_rows].T)
             counts, first_rows = rows.visitors.T
             new = np.flatnonzero((counts > 0) & unseen)
@@ -80,14 +80,13 @@ class Jumper:
             rarity = np.bincount(first_rows[new], 1 / counts[new], n_rows)
             found = moments.found.reshape(2, -1, len(self.base), moments.n_rows)[..., :n_rows]
             shortcut = partial(_sum_quadratics, *found) if self.link.curve else None
-            yield Scored(own, rarity, partial(self._differences, batch, own), shortcut)
+            yield Scored(own, rarity, partial(self._differences, batch, own, rows.steps), shortcut)
 
-    def _differences(self, batch: Batch, own: Array) -> Differences:
-        steps = np.empty((len(self.lines.weights), *own.shape[::-1]))
-        self._run(batch, steps, 0)
+    def _differences(self, batch: Batch, own: Array, kept: Array) -> Differences:
+        steps = kept if len(kept) else self._run(batch, True, 0)[0].steps
         return Differences(steps, *self.lines, 1 / batch.divisor, own)
 
-    def _run(self, batch: Batch, steps: Array, n_watched: int) -> tuple[jumps.Rows, Moments]:
+    def _run(self, batch: Batch, with_steps: bool, n_watched: int) -> tuple[jumps.Rows, Moments]:
         n_scores = len(self.base)
         n_given = len(batch.divisor)
         n_rows = -(-n_given // ROWS) * ROWS
@@ -98,12 +97,11 @@ class Jumper:
             picks=_padded(batch.picks, n_rows),
             scale=_padded(1 / batch.divisor[None], n_rows)[0],
             own=np.repeat(self.base[:, None], n_rows, axis=1).astype(np.float64),
-            steps=steps,
+            steps=np.empty((len(self.lines.weights) * with_steps, n_scores, n_given)),
             visitors=np.zeros((n_watched, 2), np.int32),
         )
-        n_found = 0 if len(steps) else 2 * (len(self.lines.start) - 1) * n_scores * n_rows
         moments = Moments(
-            found=np.empty(n_found),
+            found=np.empty(2 * (len(self.lines.start) - 1) * n_scores * n_rows),
             n_rows=n_rows,
             start=self.lines.start,
             weights=self.lines.weights,

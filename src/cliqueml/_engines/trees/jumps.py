@@ -22,8 +22,10 @@ from cliqueml._engines.trees.vectors import (
     ROWS,
     above,
     count_bits,
+    larger,
     load,
     lowest_bit,
+    repeated,
     store,
     where,
 )
@@ -31,6 +33,8 @@ from cliqueml._typing import Array
 
 _LOWEST = np.int64(np.iinfo(np.int64).min)
 _INFINITY = np.float64(np.inf).view(np.int64)
+#: At a slot that changes nothing, a feature's jumps cancel to this share of their largest sum.
+_ROUNDING = 1e-13
 
 
 class Rows(NamedTuple):
@@ -60,7 +64,7 @@ class Space(NamedTuple):
 
 @compiled_in_place
 def run_blocks(program: Program, rows: Rows, space: Space, moments: Moments) -> None:
-    """Add to ``rows.own``, and fill ``rows.steps`` or, if that is empty, the `moments`."""
+    """Add to ``rows.own``, and fill the `moments`, and ``rows.steps`` unless that is empty."""
     n_scores = len(rows.own)
     own = space.sums[len(space.sums) - n_scores * ROWS :]
     sums = space.picked if len(rows.picks) else space.sums
@@ -80,8 +84,7 @@ def run_blocks(program: Program, rows: Rows, space: Space, moments: Moments) -> 
             _pick(program.start, rows.picks, first, space.sums, space.picked, len(own))
         if len(rows.steps):
             _hand_over(sums, rows.steps, first)
-        else:
-            take_moments(sums, own, rows.scale[first:], first, moments)
+        take_moments(sums, own, rows.scale[first:], first, moments)
         for at in range(0, len(own), LANES):
             store(own, at, 0.0)
 
@@ -198,15 +201,22 @@ def _pick(start: Array, picks: Array, first: Int, sums: Array, picked: Array, wi
     """Turn the steps between all slots into those between each row's own, and clear the former."""
     n_picks = picks.shape[2]
     for f in range(len(picks)):
-        for at in range((start[f] + 1) * width, start[f + 1] * width, LANES):
-            store(sums, at, load(sums, at) + load(sums, at - width))
+        spare = (start[f + 1] - 1) * width
+        for cell in range(0, width, LANES):
+            shifts = largest = repeated(0.0)
+            for at in range(start[f] * width + cell, spare, width):
+                shifts = shifts + load(sums, at)
+                store(sums, at, shifts)
+                largest = larger(largest, larger(shifts, 0.0 - shifts))
+            store(sums, spare + cell, largest * _ROUNDING)
         for cell in range(width):
             before = 0.0
             for m in range(n_picks):
                 shift = sums[u((start[f] + picks[f, first + cell % ROWS, u(m)]) * width + cell)]
+                shift = shift if abs(shift) > sums[u(spare + cell)] else 0.0
                 picked[u((f * (n_picks + 1) + m) * width + cell)] = shift - before
                 before = shift
-        for at in range(start[f] * width, start[f + 1] * width, LANES):
+        for at in range(start[f] * width, spare + width, LANES):
             store(sums, at, 0.0)
 
 
@@ -216,5 +226,3 @@ def _hand_over(sums: Array, steps: Array, first: Int) -> None:
     for k in range(n_lines * n_scores):
         for row in range(min(ROWS, n_rows - first)):
             steps[k // n_scores, k % n_scores, u(first + row)] = sums[u(k * ROWS + row)]
-        for row in range(0, ROWS, LANES):
-            store(sums, k * ROWS + row, 0.0)

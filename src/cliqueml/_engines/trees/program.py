@@ -181,9 +181,8 @@ def write_trees(roots: Array, draft: _Draft, ends: Array, own_line: Int) -> None
                 left = places[place.left]
                 right = places[place.left + 1]
                 place.own = _blend(draft, i64(k), left.own, right.own)
-                place.below = (
-                    (place.feature >= 0) << (place.feature & 63) | left.below | right.below
-                )
+                tested = (place.feature >= 0) << (place.feature & 63)
+                place.below = tested | left.below | right.below
         if own_line >= 0:
             _add_jump(draft, own_line, len(places), places[0].own, len(places))
         for k in range(n_places):
@@ -243,9 +242,10 @@ def _add_jumps_at(draft: _Draft, k: Int) -> None:
             last = _output_at(draft, k, node.stop - 1, node.feature)
             _add_jump(draft, node.line + node.stop, last, places[k].own, len(places) + k)
     left, right = split_slots(slots, node.test, node.is_interval != 0)
-    later = (
-        i64(left != 0 and right != 0) if node.is_interval else left << 1 & right | right << 1 & left
-    )
+    # A bit for each slot that goes another way than the one before it. An interval has one at most.
+    later = (left << 1 & right) | (right << 1 & left)
+    if node.is_interval:
+        later = i64(left != 0 and right != 0)
     reach = _reach(draft, k, top) if later else 0
     while later:
         slot = node.test if node.is_interval else lowest_bit(later)

@@ -30,7 +30,7 @@ _FLOATS = ir.VectorType(ir.DoubleType(), LANES)
 _WORDS = ir.VectorType(ir.IntType(64), LANES)
 
 
-class _LanesType(types.Type):
+class _LanesType(types.Type):  # type: ignore[misc]
     pass
 
 
@@ -151,9 +151,8 @@ def count_bits(word: Int) -> Int:
 
 def _emit_multiply_add(builder: Any, *terms: Any) -> Any:
     kind = ir.FunctionType(_FLOATS, [_FLOATS] * 3)
-    return builder.call(
-        cgutils.get_or_insert_function(builder.module, kind, "llvm.fmuladd.v8f64"), terms
-    )
+    fused = cgutils.get_or_insert_function(builder.module, kind, "llvm.fmuladd.v8f64")
+    return builder.call(fused, terms)
 
 
 @_compiled_as(_emit_multiply_add)

@@ -23,8 +23,11 @@ class Walker:
     lines: Lines
     kernels: Choice
 
-    def score(self, batches: Iterable[Batch], with_rarity: bool) -> Iterator[Scored]:
-        """All batches sum into the same memory, so use one up before asking for the next."""
+    def score(self, batches: Iterable[Batch], with_rarity: bool, to_list: bool) -> Iterator[Scored]:
+        """All batches sum into the same memory, so use one up before asking for the next.
+
+        The walk finds the rows' rarity, and keeps the changes to list, whether asked to or not.
+        """
         seen = np.zeros(len(self.nodes.column), dtype=bool)
         space = np.empty(0)
         for matrix, votes, picks, divisor in batches:
