@@ -21,6 +21,7 @@ from cliqueml._run.options import check_resources, check_sweep
 from cliqueml._run.plan import fit_and_plan, plan_fitted
 from cliqueml._run.sweep import sweep
 from cliqueml._typing import (
+    ClassWeight,
     CrossValidation,
     FeatureGroups,
     Features,
@@ -50,6 +51,7 @@ def explain(
     feature_groups: FeatureGroups = None,
     pairs: Pairs = None,
     output: Hashable | None = None,
+    class_weight: ClassWeight = "auto",
     engine: str = "auto",
     n_jobs: int | None = None,
     max_memory: int | str = "1GB",
@@ -112,6 +114,9 @@ def explain(
     output : class label, name of a column of `y` or position, optional
         What ``effects`` follows. By default, the first output of a regressor, the second of two
         classes, and with more classes each row's own.
+    class_weight : {"auto", "balanced"}, dict or None, default="auto"
+        Weights the summaries, tests and score by each row's class, times any `sample_weight`. It does
+        not go to ``fit``, or change a row's values. ``"auto"`` takes the model's own weights, if any.
     engine : {"auto", "trees", "linear", "kernel", "mlp", "neighbors", "composite", "predict"}
         The default, ``"auto"``, takes the exact engine for the model's kind, and otherwise calls ``predict``.
     n_jobs : int, optional
@@ -139,7 +144,16 @@ def explain(
     True
     """
     options = check_sweep(
-        loss, grid, n_grid, features, engine, max_memory, output, feature_groups, pairs
+        loss,
+        grid,
+        n_grid,
+        features,
+        engine,
+        max_memory,
+        output,
+        feature_groups,
+        pairs,
+        class_weight,
     )
     resources = check_resources(n_jobs, client, progress, random_state)
     data = gather(X, y, sample_weight, groups, offset)
@@ -191,6 +205,7 @@ def explain_fitted(
     feature_groups: FeatureGroups = None,
     pairs: Pairs = None,
     output: Hashable | None = None,
+    class_weight: ClassWeight = "auto",
     engine: str = "auto",
     n_jobs: int | None = None,
     max_memory: int | str = "1GB",
@@ -237,7 +252,16 @@ def explain_fitted(
     0.0
     """
     options = check_sweep(
-        loss, grid, n_grid, features, engine, max_memory, output, feature_groups, pairs
+        loss,
+        grid,
+        n_grid,
+        features,
+        engine,
+        max_memory,
+        output,
+        feature_groups,
+        pairs,
+        class_weight,
     )
     resources = check_resources(n_jobs, client, progress, random_state)
     data = gather(X, y, sample_weight, groups, offset)

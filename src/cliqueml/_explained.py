@@ -6,27 +6,38 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from cliqueml._analysis.means import weigh_rows
 from cliqueml._data.dataset import Dataset
 from cliqueml._messages import CliqueWarning
 from cliqueml._method.replacements import Conditional
 from cliqueml._models.held_out import HeldOut
 from cliqueml._result.contents import Contents
 from cliqueml._run import diagnostics
+from cliqueml._run.class_weights import class_weights
 from cliqueml._run.pairs import PairResult, explain_pairs, why_skipped
 from cliqueml._run.plan import Plan
 from cliqueml._run.sweep import SweepResult
 from cliqueml._typing import Array
 
 
-def explained(data: Dataset, plan: Plan, result: SweepResult) -> Contents:
-    """Join a sweep to the caller's data. Each note is a warning to the entry point's caller."""
+def explained(
+    data: Dataset, plan: Plan, result: SweepResult, class_counts: Array | None = None
+) -> Contents:
+    """Join a sweep to the caller's data. Each note is a warning to the entry point's caller.
+
+    `class_counts` are those of all rows, if these are only a sample.
+    """
     held_out = result.held_out
     names = held_out.table.names
     columns = {grid.feature.name: [names[j] for j in grid.feature.columns] for grid in plan.grids}
     table = data.table if data.table.named else held_out.table  # An array takes the model's names.
     if table.library == "sparse":  # Keep only what was explained, since it becomes dense.
         table = table.select(sorted({j for grid in plan.grids for j in grid.feature.columns}))
-    assessment, notes = diagnostics.assess(plan, result, data.weights)
+    by_class = class_weights(plan.options.class_weight, held_out, data.weights, class_counts)
+    weights = data.weights
+    if by_class and held_out.target:
+        weights = weigh_rows(by_class, held_out.target.values, weights)
+    assessment, notes = diagnostics.assess(plan, result, weights, by_class)
     for note in notes:
         warnings.warn(str(note), CliqueWarning, stacklevel=3)
     frame = table.to_pandas()
@@ -65,7 +76,8 @@ def explained(data: Dataset, plan: Plan, result: SweepResult) -> Contents:
     if reason := why_skipped(plan, result):
         contents.settings["pairs_skipped"] = reason
         return contents
-    return replace(contents, pairs=_of_pairs(contents, explain_pairs(plan, result, data.weights)))
+    found = explain_pairs(plan, result, weights)
+    return replace(contents, pairs=_of_pairs(contents, found))
 
 
 def _of_pairs(contents: Contents, found: PairResult) -> Contents:

@@ -19,6 +19,7 @@ GridLike: TypeAlias = str | Mapping[Any, Iterable[Any]]
 Features: TypeAlias = Hashable | Iterable[Hashable] | Mapping[Any, Hashable | Iterable[Hashable]]
 FeatureGroups: TypeAlias = str | Mapping[Any, Hashable | Iterable[Hashable]] | None
 Pairs: TypeAlias = int | Iterable[tuple[Hashable, Hashable]] | None
+ClassWeight: TypeAlias = str | Mapping[Any, float] | None
 Seed: TypeAlias = int | np.random.Generator | np.random.RandomState | None
 #: What predictions and effects measure. A "margin" is a classifier's decision function.
 Scale: TypeAlias = Literal["prediction", "probability", "margin", "label", "survival"]
@@ -74,6 +75,8 @@ class Assessment(TypedDict):
     """`score` judges squared error or accuracy; `loss_score` is there for any other loss."""
 
     score: Score | None
+    #: The weight of each class in the scores and summaries, unless all are alike.
+    class_weight: NotRequired[dict[Any, float]]
     loss_score: NotRequired[Score | None]
     conditional: NotRequired[list[ConditionalFit]]
     collinear_sets: NotRequired[list[list[Hashable]]]

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -38,6 +40,13 @@ class Design:
         """Give the number of equally weighted independent units that would be as precise."""
         weights = self.per_unit(self.weights)
         return float(weights.sum() ** 2 / np.square(weights).sum()) if weights.any() else 0.0
+
+
+def weigh_rows(by_class: Mapping[Any, float], classes: Array, weights: Array | None) -> Array:
+    """Multiply the rows' weights by those of their `classes`, which are positions."""
+    return np.asarray(
+        np.array(list(by_class.values()))[classes] * (1 if weights is None else weights)
+    )
 
 
 def t_quantile(degrees: float | Array) -> Array:
@@ -141,14 +150,14 @@ def moments(values: Array) -> Array:
     return np.array([np.full(len(mean), len(values)), mean, squares, cubes, sizes, zeros])
 
 
-def summarise_blocks(blocks: Array, names: pd.Index) -> pd.DataFrame:
-    """Give the summary of all rows from the `moments` of each block."""
+def summarise_blocks(blocks: Array, weights: Array, names: pd.Index) -> pd.DataFrame:
+    """Give the summary of all rows from the `moments` of each block, and its rows' weight."""
     counts, means, squares, cubes, sizes, zeros = blocks.transpose(1, 0, 2)
-    n = counts[:, 0].sum()
-    mean = (counts * means).sum(axis=0) / n
+    shares = weights / (weights @ counts[:, 0])
+    mean = shares @ (counts * means)
     shift = means - mean
-    cubes = (cubes + 3 * shift * squares + counts * shift**3).sum(axis=0)
-    squares = (squares + counts * shift**2).sum(axis=0)
-    interval = skewed_interval(mean, squares / n**2, cubes / n**3, n)
-    table = np.column_stack([*interval, sizes.sum(axis=0) / n, zeros.sum(axis=0) / n])
+    cubes = shares**3 @ (cubes + 3 * shift * squares + counts * shift**3)
+    squares = shares**2 @ (squares + counts * shift**2)
+    interval = skewed_interval(mean, squares, cubes, 1 / (shares**2 @ counts[:, 0]))
+    table = np.column_stack([*interval, shares @ sizes, shares @ zeros])
     return summary_table(table, names)

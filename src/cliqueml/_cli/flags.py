@@ -181,6 +181,9 @@ class SweepFlags:
         COLUMN,COLUMN for a pair of your own choice. Repeat for more.
     output
         The class that the effects follow; by default the second of two, or else each row's own.
+    class_weight
+        Weights for the summaries: auto (the model's own; the default), balanced, none, or
+        CLASS=WEIGHT. Repeat that for more.
     engine
         The exact engine for a kind of model, or predict for any; auto takes the fastest.
     n_jobs
@@ -205,6 +208,7 @@ class SweepFlags:
     pairs: int | None = None
     pair: list[str] | None = None
     output: str | None = None
+    class_weight: list[str] | None = None
     engine: EngineName = "auto"
     n_jobs: Annotated[int | None, Parameter(alias="--jobs")] = None
     max_memory: str = "1GB"
@@ -240,9 +244,23 @@ class SweepFlags:
             raise ValueError("Give --pairs or --pair, not both.")
         named = [[name.strip() for name in pair.split(",")] for pair in self.pair or []]
         options["pairs"] = named or (IfCheap(10) if self.pairs is None else self.pairs or None)
+        options["class_weight"] = _class_weight(self.class_weight or ["auto"])
         if given := self.loss_parameter:
             options["loss"] = (self.loss, given[0] if len(given) == 1 else given)
         return options
+
+
+def _class_weight(given: list[str]) -> Any:
+    if len(given) == 1 and (word := given[0].lower()) in ("auto", "balanced", "none"):
+        return None if word == "none" else word
+    split = [text.rpartition("=") for text in given]  # A class may be called "<=50K".
+    weights = {label: _literal(weight) for label, _, weight in split}
+    if "" in weights or len(weights) < len(given):
+        raise ValueError(
+            "--class-weight must be auto, balanced, none, or CLASS=WEIGHT with each class once; "
+            f"got {' '.join(given)!r}."
+        )
+    return weights
 
 
 def pairs(flag: str, given: list[str] | None, form: str) -> list[tuple[str, str]]:

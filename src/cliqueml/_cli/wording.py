@@ -20,6 +20,7 @@ _PHRASES = {
     "as a group in features.": f"as a group in {NAMED_GROUPS.command}.",
     "pass groups to keep": "pass --groups to keep",
     "set task to 'regression'": "pass --task regression",
+    "class_weight=None": "--class-weight none",
     "grid='midpoint' or 'all'": "--grid midpoint or --grid all",
 }
 _QUOTED = r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*\""""

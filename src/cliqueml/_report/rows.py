@@ -114,13 +114,14 @@ def row_data(contents: Contents, failures: list[Failure], side: int | None) -> d
             and _levels("Region", [str(region.rule), "Elsewhere"], ~region.inside[places]),
         }
 
+    weights = contents.design.weights[rows]
     index = contents.data.index[rows]
     is_positions = index.dtype.kind in "iu" and np.array_equal(index, rows)
     return {
         "n": len(rows),
         "nSampled": n_sampled,
         "positions": _packed(rows),
-        "weights": None if contents.weights is None else _packed(contents.weights[rows], "<f4"),
+        "weights": None if (weights == 1).all() else _packed(weights, "<f4"),
         "lines": None if contents.lines is None else _packed(contents.lines[rows]),
         "labels": None if is_positions else [str(label)[:_LONGEST_TEXT] for label in index],
         "variables": variables,

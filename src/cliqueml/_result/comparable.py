@@ -80,7 +80,7 @@ def _sorted_rows(contents: Contents, names: list[Hashable]) -> Array:
     columns = [contents.column(name, rows) for name in names[:_MOST_SORTED]]
     columns += [column_from_series(y, name) for name, y in pd.DataFrame(contents.target).items()]
     keys = [one.keys.astype(str) if one.kind == "level" else one.floats() for one in columns]
-    return np.lexsort([contents.design.weights, *keys[::-1]])
+    return np.lexsort([contents.sample_design.weights, *keys[::-1]])
 
 
 def have_same_data(a: Contents, b: Contents) -> bool:
@@ -99,7 +99,7 @@ def have_same_rows(a: Contents, b: Contents) -> bool:
         columns = zip(first.items(), second.items(), strict=False)
         if first.shape != second.shape or not all(_equal(x, y) for (_, x), (_, y) in columns):
             return False
-    if not np.array_equal(a.design.weights, b.design.weights):
+    if not np.array_equal(a.sample_design.weights, b.sample_design.weights):
         raise ValueError(
             "The runs weight the same rows differently. Give both the same sample_weight."
         )

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cliqueml._analysis.means import Design, summarise
+from cliqueml._analysis.means import Design, summarise, weigh_rows
 from cliqueml._analysis.regions import Evidence, Region, find_regions, shortage
 from cliqueml._data.column import Column, column_from_numbers, column_from_series
 from cliqueml._data.frames import PandasTable
@@ -105,9 +105,16 @@ class Contents:
         return np.flatnonzero(self.fold >= 0)
 
     @cached_property
-    def design(self) -> Design:
+    def sample_design(self) -> Design:
+        """The rows' own weights and groups, without any class weights."""
         weights = np.ones(len(self.fold)) if self.weights is None else self.weights
         return Design(weights, self.groups)
+
+    @cached_property
+    def design(self) -> Design:
+        if by_class := self.settings.get("class_weight"):
+            return Design(weigh_rows(by_class, self.true_classes, self.weights), self.groups)
+        return self.sample_design
 
     @property
     def scored_design(self) -> Design:

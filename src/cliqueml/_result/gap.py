@@ -33,18 +33,33 @@ class Gap:
         return self.a.settings["labelled"]
 
     @cached_property
+    def drops_class_weights(self) -> bool:
+        """Say whether the runs weight the classes so differently that their means do not compare.
+
+        Two sets of rows may each have their own weights, as "balanced" gives them.
+        """
+        first, second = (one.settings.get("class_weight") for one in (self.a, self.b))
+        if not first or not second:
+            return first != second
+        x, y = np.array([(weight, second[label]) for label, weight in first.items()]).T
+        return self.paired and not np.allclose(x / x.sum(), y / y.sum(), rtol=0.01, atol=0)
+
+    def _design(self, run: Contents) -> Design:
+        return run.sample_design if self.drops_class_weights else run.design
+
+    @cached_property
     def rows(self) -> tuple[Array, Array]:
         if not self.paired:
             return self.a.scored, self.b.scored
         both = np.intersect1d(self.a.scored, self.b.scored)
-        if not self.a.design.weights[both].any():
+        if not self._design(self.a).weights[both].any():
             raise ValueError("No row was held out in both runs. Give both the same cv.")
         return both, both
 
     @cached_property
     def designs(self) -> tuple[Design, Design]:
-        first = self.a.design.take(self.rows[0])
-        second = self.b.design.take(self.rows[1])
+        first = self._design(self.a).take(self.rows[0])
+        second = self._design(self.b).take(self.rows[1])
         if not self.paired:
             return first, second
         grouped = second if first.groups is None else first

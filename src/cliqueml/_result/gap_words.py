@@ -30,6 +30,14 @@ _OTHER_TARGETS = Note(
     "The rows have the same features but other targets, so they are not paired. If one target is "
     "in other units, or is a log, the losses cannot be compared.",
 )
+_OTHER_CLASS_WEIGHTS = Note(
+    "other_class_weights",
+    "The runs weight the classes differently, so this comparison uses no class weights.",
+    fill(
+        "To compare with weights, explain both with the same, such as {}.",
+        option("class_weight", "balanced"),
+    ),
+)
 
 
 def heading(gap: Gap) -> str:
@@ -97,6 +105,8 @@ def notes(gap: Gap) -> list[Note]:
         found.append(_UNKNOWN_GRID)
     if not gap.paired and have_same_data(gap.a, gap.b):
         found.append(_OTHER_TARGETS)
+    if gap.drops_class_weights:
+        found.append(_OTHER_CLASS_WEIGHTS)
     a, b = ({str(note): note for note in one.notes} for one in (gap.a, gap.b))
     found += [note.after("In both: ") for text, note in a.items() if text in b]
     found += [note.after("In a: ") for text, note in a.items() if text not in b]

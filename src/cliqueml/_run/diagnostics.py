@@ -3,6 +3,7 @@
 from collections.abc import Hashable
 from copy import copy
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
@@ -13,6 +14,7 @@ from cliqueml._method.tasks import Errors
 from cliqueml._models.held_out import HeldOut
 from cliqueml._note import Note
 from cliqueml._run import data_notes, notes
+from cliqueml._run.class_weights import is_explicit, shifted_probabilities, weighted_classes
 from cliqueml._run.outside import outside_reference
 from cliqueml._run.plan import Plan
 from cliqueml._run.sweep import SweepResult, prepare, sweep
@@ -45,13 +47,18 @@ def describe(plan: Plan, held_out: HeldOut, fallback: Unsupported | None) -> Swe
 
 
 def assess(
-    plan: Plan, result: SweepResult, weights: Array | None
+    plan: Plan, result: SweepResult, weights: Array | None, by_class: dict[Any, float] | None
 ) -> tuple[Assessment, tuple[Note, ...]]:
-    """Give what the settings record of the model and the data, and the notes."""
+    """Give what the settings record of the model and the data, and the notes.
+
+    The rows' `weights` include those `by_class`.
+    """
     scored = np.flatnonzero(result.fold >= 0)
     sample = result.answers["values"][scored[:: max(1, len(scored) // 500)]]
     size = np.abs(sample).mean(axis=0)
     found = _scores(plan, result, scored, weights)
+    if by_class:
+        found["class_weight"] = by_class
     if isinstance(plan.replacement, Conditional):
         found["conditional"] = [
             ConditionalFit(
@@ -64,7 +71,28 @@ def assess(
     if sets := data_notes.collinear_sets(plan.reference, plan.grids, size):
         names = result.held_out.table.names
         found["collinear_sets"] = [[names[j] for j in columns] for columns in sets]
-    return found, _collect_notes(plan, result, found, scored, size)
+    notes_found = _collect_notes(plan, result, found, scored, size)
+    if note := _class_note(plan, result, scored, weights, by_class):
+        notes_found = (note, *notes_found)
+    return found, notes_found
+
+
+def _class_note(
+    plan: Plan,
+    result: SweepResult,
+    rows: Array,
+    weights: Array | None,
+    by_class: dict[Any, float] | None,
+) -> Note | None:
+    given = plan.options.class_weight
+    if by_class:
+        return weighted_classes(by_class, given)
+    target = result.held_out.target
+    chances = result.answers.get("prediction") if plan.followed.scale == "probability" else None
+    if target is None or chances is None or given is None or is_explicit(given):
+        return None
+    weights = np.ones(len(rows)) if weights is None else weights[rows]
+    return shifted_probabilities(target.take(rows), chances[rows], weights)
 
 
 def _scores(plan: Plan, result: SweepResult, rows: Array, weights: Array | None) -> Assessment:

@@ -15,7 +15,7 @@ from cliqueml._method.losses import loss_name
 from cliqueml._method.pairs import IfCheap
 from cliqueml._method.replacements import GRIDS, Replacement, grid_kind
 from cliqueml._models.nesting import inherits
-from cliqueml._typing import FeatureGroups, Features, GridLike, LossLike, Seed
+from cliqueml._typing import ClassWeight, FeatureGroups, Features, GridLike, LossLike, Seed
 
 MAX_N_GRID = 10_000
 _UNITS = {"": 0, "k": 1, "m": 2, "g": 3, "t": 4}
@@ -51,6 +51,7 @@ class SweepOptions:
     output: Any = None
     feature_groups: FeatureGroups = None
     pairs: Any = None
+    class_weight: Any = "auto"
 
     @property
     def task_bytes(self) -> int:
@@ -94,6 +95,7 @@ def check_sweep(
     output: Any = None,
     feature_groups: FeatureGroups = None,
     pairs: Any = None,
+    class_weight: ClassWeight = "auto",
 ) -> SweepOptions:
     if isinstance(n_grid, Integral) and int(n_grid) > MAX_N_GRID:
         raise ValueError(
@@ -116,7 +118,21 @@ def check_sweep(
         )
     engine = check_choice("engine", engine, ["auto", *ENGINES])
     size = _parse_bytes(max_memory)
-    return SweepOptions(loss, grid, n_grid, features, engine, size, output, feature_groups, pairs)
+    weights = _parse_class_weight(class_weight)
+    return SweepOptions(
+        loss, grid, n_grid, features, engine, size, output, feature_groups, pairs, weights
+    )
+
+
+def _parse_class_weight(given: Any) -> ClassWeight:
+    if given is None:
+        return None
+    if not isinstance(given, Mapping):
+        other = "a dict from classes to weights, or None"
+        return check_choice("class_weight", given, ["auto", "balanced"], other)
+    if not all(isinstance(one, Real) and 0 <= float(one) < np.inf for one in given.values()):
+        raise ValueError(f"class_weight must hold finite numbers, zero or more; got {show(given)}.")
+    return dict(given)
 
 
 def _parse_bytes(size: Any) -> int:

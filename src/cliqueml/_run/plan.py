@@ -23,6 +23,7 @@ from cliqueml._models.calling.scales import choose_scale
 from cliqueml._models.fitting.cloning import will_give_probabilities
 from cliqueml._models.held_out import HeldOut, hold_out_folds
 from cliqueml._run import limits
+from cliqueml._run.class_weights import check_class_weight
 from cliqueml._run.crossfit import FitPlan, fit_folds
 from cliqueml._run.options import Resources, SweepOptions
 from cliqueml._run.reference import Reference
@@ -75,6 +76,7 @@ def plan_fitted(
     """Plan the sweep of models that are already fitted."""
     table = held_out.table
     _loss_of(held_out, options.loss)  # Refused before the grids are built.
+    check_class_weight(options.class_weight, held_out.predictor.classes, data.y is not None)
     source = table if reference is None else match_reference(reference, table, data.table)
     repeats = held_out.settings["repeats"]
     replacement = replacement_for(data.table, table, source, options, resources, repeats)
@@ -109,6 +111,7 @@ def fit_and_plan(fit: FitPlan, options: SweepOptions, resources: Resources) -> t
             options.loss, fit.inner, fit.target.task, has_probabilities, labelled=True
         )
     loss.check_target(fit.target.values)
+    check_class_weight(options.class_weight, fit.target.classes)
     replacement = replacement_for(table, table, table, options, resources, repeats)
     loss.try_out(fit.target.take(slice(100)).truth())
     quantiles = several_quantiles(fit.inner, options.loss)

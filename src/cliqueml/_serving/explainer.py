@@ -22,11 +22,14 @@ from cliqueml._machine import Turns
 from cliqueml._messages import show, suggestion
 from cliqueml._method.grids import quantile_grid
 from cliqueml._method.tasks import stated_task
+from cliqueml._models.calling.estimators import EstimatorPredictor
 from cliqueml._models.calling.survival import is_survival
+from cliqueml._models.class_weights import own_weighting
 from cliqueml._models.held_out import HeldOut, hold_out_all, model_and_table, shift_for
 from cliqueml._models.libraries import is_well_known
 from cliqueml._result.curves import Curves
 from cliqueml._result.explanation import Explanation
+from cliqueml._run.class_weights import check_class_weight
 from cliqueml._run.options import SweepOptions, check_resources, check_sweep
 from cliqueml._run.pairs import explain_pairs
 from cliqueml._run.plan import Plan, plan_with_grids, replacement_for
@@ -34,7 +37,16 @@ from cliqueml._run.reference import Reference
 from cliqueml._run.sweep import SweepResult, sweep
 from cliqueml._serving.probes import checked, probe_rows
 from cliqueml._serving.state import State, from_plain, to_plain
-from cliqueml._typing import Array, FeatureGroups, Features, GridLike, LossLike, Pairs, Seed
+from cliqueml._typing import (
+    Array,
+    ClassWeight,
+    FeatureGroups,
+    Features,
+    GridLike,
+    LossLike,
+    Pairs,
+    Seed,
+)
 
 
 class Explainer:
@@ -85,6 +97,7 @@ class Explainer:
         feature_groups: FeatureGroups = None,
         pairs: Pairs = None,
         output: Hashable | None = None,
+        class_weight: ClassWeight = "auto",
         engine: str = "auto",
         n_jobs: int | None = 1,
         max_memory: int | str = "1GB",
@@ -92,7 +105,16 @@ class Explainer:
         random_state: Seed = 0,
     ) -> None:
         options = check_sweep(
-            loss, grid, n_grid, features, engine, max_memory, output, feature_groups, pairs
+            loss,
+            grid,
+            n_grid,
+            features,
+            engine,
+            max_memory,
+            output,
+            feature_groups,
+            pairs,
+            class_weight,
         )
         resources = check_resources(n_jobs, None, progress, random_state)
         given = as_table(reference, "reference")
@@ -152,6 +174,7 @@ class Explainer:
         self._schema = Schema(probes, state.order, state.named)
         data = gather(probes, None)
         self._held_out, options = self._without_target(data)
+        self._class_weight = self._read_class_weight()
         self._plan = self._plan_for(self._held_out, data, options)
         self._needs_target = options is not self._options
         quiet = replace(self._plan, resources=replace(self._resources, progress=False))
@@ -171,8 +194,19 @@ class Explainer:
                 raise
             return hold_out_all(model, data, "auto", None), replace(options, loss="auto")
 
+    def _read_class_weight(self) -> Any:
+        """Only an estimator's classes are sure before `y` is known."""
+        predictor = self._held_out.predictor
+        given = self._options.class_weight
+        if isinstance(predictor, EstimatorPredictor):
+            check_class_weight(given, predictor.classes)
+        if given == "auto" and predictor.task.has_classes:
+            return own_weighting([predictor.model])
+        return given
+
     def _plan_for(self, held_out: HeldOut, data: Dataset, options: SweepOptions) -> Plan:
         state = self._state
+        options = replace(options, class_weight=self._class_weight)
         plan = plan_with_grids(
             state.reference, state.replacement, held_out, data, options, self._resources
         )
@@ -226,7 +260,10 @@ class Explainer:
         if isinstance(data.table, Records) or not self._schema.has_names(data.table):
             data = replace(data, table=self._shown(X, table))
         with self._turn:
-            return Explanation(explained(data, *self._sweep(data, table, ("values", "effects"))))
+            plan, result = self._sweep(data, table, ("values", "effects"))
+            classes = result.held_out.predictor.classes
+            check_class_weight(self._class_weight, classes, data.y is not None)
+            return Explanation(explained(data, plan, result))
 
     def curves(self, X: Any, feature: Hashable) -> Curves:
         """Give each row's predictions over the grid of one feature. `X` is as in `effects`.

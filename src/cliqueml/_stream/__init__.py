@@ -13,7 +13,7 @@ from cliqueml._run.sweep import prepare
 from cliqueml._stream.folder import Folder
 from cliqueml._stream.steps import Stream
 from cliqueml._stream.storage import is_url, locate
-from cliqueml._typing import FeatureGroups, Features, GridLike, LossLike, Seed
+from cliqueml._typing import ClassWeight, FeatureGroups, Features, GridLike, LossLike, Seed
 
 
 def explain_dataset(
@@ -33,6 +33,7 @@ def explain_dataset(
     n_grid: int = 25,
     features: Features = None,
     feature_groups: FeatureGroups = None,
+    class_weight: ClassWeight = "auto",
     engine: str = "auto",
     n_jobs: int | None = None,
     max_memory: int | str = "1GB",
@@ -95,7 +96,9 @@ def explain_dataset(
         raise ValueError("grid='conditional' needs reference in a stream: the rows to learn from.")
     if not isinstance(offset, str | None):
         raise TypeError(f"offset must name a column of the source; got {show(offset)}.")
-    options = check_sweep(loss, grid, n_grid, features, engine, max_memory, output, feature_groups)
+    options = check_sweep(
+        loss, grid, n_grid, features, engine, max_memory, output, feature_groups, None, class_weight
+    )
     resources = check_resources(n_jobs, client, progress, random_state)
     check_fitted(model)
     root = locate(source)

@@ -84,6 +84,20 @@ def read_totals(folder: Folder, part: Part, skipped: Sequence[str] = ()) -> dict
         return {name: arrays[name] for name in arrays if name not in skipped}
 
 
+def read_values(folder: Folder, part: Part, n_features: int) -> Array:
+    return _values_in(
+        _read_parquet((folder.location / _parquet_name(part)).read_bytes()), n_features
+    )
+
+
+def _read_parquet(data: bytes) -> pa.Table:
+    return pq.ParquetFile(pa.BufferReader(data)).read(use_threads=False)
+
+
+def _values_in(table: pa.Table, n_features: int) -> Array:
+    return np.column_stack([column.to_numpy() for column in table.columns[-n_features:]])
+
+
 def pack(table: pa.Table) -> Array:
     """Turn a table into bytes that can be kept among the totals."""
     sink = pa.BufferOutputStream()
@@ -124,12 +138,12 @@ def _has_moments(file: Location, part: Part, recorded: Array) -> bool:
     """Check a part of version 1, which has no checksum, against the moments of its batches."""
     data = file.read_bytes()
     try:
-        table = pq.ParquetFile(pa.BufferReader(data)).read(use_threads=False)
+        table = _read_parquet(data)
     except OSError:
         return False
     if not np.array_equal(table["row"], np.arange(part.first, part.first + part.n_rows)):
         return False
-    values = np.column_stack([column.to_numpy() for column in table.columns[-recorded.shape[2] :]])
+    values = _values_in(table, recorded.shape[2])
     ends = np.cumsum(recorded[:-1, 0, 0]).astype(int)
     found = np.array([moments(block) for block in np.split(values, ends)])
     sums = [4, 5]  # Sizes and zeros: their terms have one sign, so the order hardly matters.

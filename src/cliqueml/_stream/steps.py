@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cliqueml._analysis.means import summarise_blocks
+from cliqueml._analysis.means import summarise_blocks, weigh_rows
 from cliqueml._data.dataset import Dataset
 from cliqueml._engines.prepared import Prepared
 from cliqueml._explained import explained
@@ -15,15 +15,18 @@ from cliqueml._messages import Unsupported, listing
 from cliqueml._method.reducers import FIT_MEASURES
 from cliqueml._method.tasks import stated_task
 from cliqueml._models.calling.survival import is_survival
+from cliqueml._models.class_weights import UNWEIGHTED
 from cliqueml._models.held_out import HeldOut, hold_out_all, with_other_rows
 from cliqueml._note import Note
 from cliqueml._result.csv import csv_bytes
 from cliqueml._result.explanation import Explanation
+from cliqueml._run.class_weights import weighting_for
 from cliqueml._run.options import Resources, SweepOptions
 from cliqueml._run.plan import Plan, plan_fitted
 from cliqueml._run.reference import Reference
 from cliqueml._run.sweep import SweepResult
 from cliqueml._stream import recipe, sample
+from cliqueml._stream.by_class import class_moments
 from cliqueml._stream.folder import SAMPLE, SUMMARY, VERSION, Folder
 from cliqueml._stream.parts import finished_in, read_totals, totals_name, unpack
 from cliqueml._stream.reader import first_row, join, within_run
@@ -154,17 +157,33 @@ class Stream:
             data = self.layout.dataset(join([unpack(one.pop("rows")) for one in totals]))
             held_out = with_other_rows(held_out, data)
             plan = plan_fitted(held_out, data, plan.options, self.resources, self.reference)
-        contents = explained(data, plan, _sampled_result(totals, held_out, prepared))
+        blocks = _joined(totals, "moments")
+        codes = np.zeros(len(blocks), np.int64)
+        counts = None
+        if weighting_for(plan.options.class_weight, held_out) != UNWEIGHTED:
+            codes, blocks = self._blocks_by_class(held_out, len(names))
+            counts = np.bincount(codes, blocks[:, 0, 0], held_out.predictor.n_outputs)
+        contents = explained(data, plan, _sampled_result(totals, held_out, prepared), counts)
         contents.settings["sampled_from"] = self.n_rows
         if self.version == 1:
             contents = replace(contents, notes=(*contents.notes, _NO_EFFECTS))
         index = pd.Index(self.sampled, name="row")
         truth = None if contents.target is None else contents.target.set_axis(index)
         contents = replace(contents, data=contents.data.set_axis(index), target=truth)
-        summary = summarise_blocks(_joined(totals, "moments"), names)
+        by_class = contents.settings.get("class_weight")
+        weights = weigh_rows(by_class, codes, None) if by_class else np.ones(len(blocks))
+        summary = summarise_blocks(blocks, weights, names)
         (self.folder.location / SUMMARY).write_bytes(csv_bytes(summary))
         with (self.folder.location / SAMPLE).writing() as draft:
             Explanation(contents).save(draft)
+
+    def _blocks_by_class(self, held_out: HeldOut, n_features: int) -> tuple[Array, Array]:
+        """Cut the values into blocks of one class. Give each block's class and moments."""
+        (target,) = sample.target_names(self.layout.target)
+        classes = held_out.predictor.classes
+        tasks = ((self.folder, run, target, classes, n_features) for run in runs_of(self.parts))
+        found = [one for run in self.readers.map(class_moments, tasks) for one in run]
+        return np.array([k for k, _ in found]), np.array([block for _, block in found])
 
     def _read_totals(self) -> list[dict[str, Array]]:
         unused = ("checksums", "source_ranges")
