@@ -208,6 +208,15 @@ def test_a_stream_is_weighted_over_all_rows_and_resumes_with_other_weights(refer
         np.testing.assert_allclose(summary, whole.summary()[list(summary)])
 
 
+def test_a_stream_is_weighted_by_a_target_in_its_folders_names():
+    X.assign(y=WORDS).to_parquet("rows", partition_cols=["y"])
+    model = logistic().fit(X, WORDS)
+    cq.explain_dataset(model, "rows", "out", target="y", reference=X, **QUICK)
+    summary = pd.read_csv("out/_summary.csv", index_col=0)
+    whole = cq.explain_fitted(model, X, WORDS, **QUICK)
+    np.testing.assert_allclose(summary, whole.summary()[list(summary)])
+
+
 def test_runs_with_other_class_weights_are_compared_without_any():
     plain = logistic(None).fit(X, Y)
     a, b = (cq.explain_fitted(model, X, Y, **QUICK) for model in (FITTED, plain))

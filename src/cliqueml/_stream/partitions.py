@@ -56,12 +56,13 @@ def with_constants(table: pa.Table, constants: Mapping[str, Any]) -> pa.Table:
     """Append the partition columns, and keep pandas from turning them into another dtype."""
     if not constants:
         return table
+    # First, since a table without columns loses its length when its metadata is replaced.
+    for name, value in constants.items():
+        table = table.append_column(name, pa.repeat(value, len(table)))
     if (record := table.schema.pandas_metadata) is not None:
         retyped = [name for name in constants if name not in record["index_columns"]]
         record["columns"] = [one for one in record["columns"] if one["name"] not in retyped]
         table = table.replace_schema_metadata({"pandas": json.dumps(record)})
-    for name, value in constants.items():
-        table = table.append_column(name, pa.repeat(value, len(table)))
     return table
 
 
