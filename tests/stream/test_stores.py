@@ -103,8 +103,9 @@ def test_a_run_that_is_killed_and_resumed_equals_an_unbroken_local_one(bucket):
     joblib.dump(FOREST, "model")
     code = """
 import os, sys, joblib, cliqueml as cq
-from cliqueml._cli import main
+from cliqueml._engines import compiler
 from cliqueml._stream import source, task
+compiler.FORCED = True  # As in this process, so that the bytes are the same.
 source.PART_CELLS = 1000
 explain = task._explain_batch
 task._explain_batch = lambda job, first, table: os.kill(os.getpid(), 9) if first > 200 else explain(job, first, table)
