@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 import sklearn
-from scipy import special
+from scipy import optimize, special
 from sklearn import ensemble, linear_model, model_selection
 from sklearn.base import clone
 from sklearn.pipeline import make_pipeline
@@ -66,10 +66,12 @@ def test_a_booster_is_fitted_and_scored_with_its_offset(library, binary):
     model, argument, predict = library(binary)
     y = (COUNTS > 3).astype(int) if binary else COUNTS
     train, test = np.arange(140), np.arange(140, 200)
-    own = clone(model).fit(X[train], y[train], **{argument: OFFSET[train]})
+    link = special.expit if binary else np.exp
+    start = OFFSET + optimize.brentq(lambda c: (link(OFFSET + c) - y)[train].sum(), -9, 9)
+    own = clone(model).fit(X[train], y[train], **{argument: start[train]})
 
     def twin(rows):
-        return predict(own, rows, np.resize(OFFSET[test], len(rows)))
+        return predict(own, rows, np.resize(start[test], len(rows)))
 
     options = {"loss": "squared_error" if binary else "poisson", "n_grid": 5}
     values, effects = (
@@ -80,12 +82,14 @@ def test_a_booster_is_fitted_and_scored_with_its_offset(library, binary):
     runs = [
         cq.explain(model, X, y, offset=OFFSET, engine="trees", **given)[test],
         cq.explain(model, X, y, fit_params={argument: OFFSET}, engine="predict", **given)[test],
-        cq.explain_fitted(own, X[test], y[test], offset=OFFSET[test], reference=X, **options),
+        cq.explain_fitted(own, X[test], y[test], offset=start[test], reference=X, **options),
     ]
     for exp in runs:
         assert_close(exp.values, values, 1e-4)
         assert_close(exp.effects, effects, 1e-4)
         assert_close(exp.predictions.reshape(60, -1)[:, -1], twin(X[test]), 1e-5)
+    (ours,) = cq.cross_fit(model, X, y, offset=OFFSET, cv=[(train, test)]).models
+    assert_close(predict(ours, X[test], OFFSET[test]), twin(X[test]), 1e-5)
 
 
 @pytest.mark.parametrize("power", [0, 1, 1.5])

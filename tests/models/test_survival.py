@@ -304,3 +304,40 @@ def test_events_may_be_yes_and_no():
 def test_a_fitted_model_without_its_own_baseline_gets_one():
     exp = cq.explain_fitted(linear.CoxnetSurvivalAnalysis().fit(*TRAIN), X, Y)
     assert exp.settings["loss_score"]["skill"] > 0.1
+
+
+@pytest.mark.parametrize("far", [200, 1e6])
+def test_a_score_far_out_does_not_bound_the_slope(far):
+    """The row is the first to die, so the fit is that of the other rows."""
+    y = Y.copy()
+    y[0] = (True, 0.5)
+    options = {"loss": ("integrated_brier", [5, 10, 40]), "n_grid": 3, "reference": X}
+    rows = X.copy()
+    rows.loc[0, "age"] = far
+    exp = cq.explain_fitted(lambda rows: rows.age, rows, y, **options)
+    cox = linear.CoxPHSurvivalAnalysis().fit(X[["age"]][1:], y[1:])
+    assert_close(exp.predictions[1:], own_curves(cox, [5, 10, 40])(X[["age"]][1:]), 1e-4)
+
+
+def test_a_score_that_orders_all_times_gives_sharp_curves():
+    rows = X.assign(age=-np.arange(1.0, 121))
+    y = util.Surv.from_arrays(np.ones(120, dtype=bool), -rows.age)
+    exp = cq.explain_fitted(lambda rows: rows.age, rows, y, n_grid=3)
+    assert exp.baseline_loss.mean() < 0.003
+
+
+def test_an_aft_booster_is_trained_with_all_its_settings():
+    xgboost = needs("xgboost")
+    rows = X.assign(noise=np.arange(120) % 5, age=np.digitize(X.age, [-1, 0, 1]) * 3 % 4).to_numpy()
+    columns = {"feature_types": ["c", "q", "c"], "feature_weights": [9, 1, 3]}
+    params = {"objective": "survival:aft", "colsample_bynode": 0.4, "random_state": 0}
+
+    def slowing():
+        return [xgboost.callback.LearningRateScheduler(lambda k: 0.5 / (1 + k))]
+
+    model = xgboost.XGBRegressor(n_estimators=6, callbacks=slowing(), **columns, **params)
+    ours = cq.cross_fit(model, rows, Y, cv=2, refit=True).final_model
+    upper = np.where(EVENT, TIME, np.inf)
+    matrix = xgboost.DMatrix(rows, label_lower_bound=TIME, label_upper_bound=upper, **columns)
+    theirs = xgboost.train(params, matrix, 6, callbacks=slowing())
+    assert_close(ours.predict(rows), theirs.predict(matrix), 1e-6)

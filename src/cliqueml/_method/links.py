@@ -88,6 +88,7 @@ CLOGLOG = Link(
 )
 SOFTMAX = Link(partial(special.softmax, axis=1), bends=Curve("softmax"))
 EXP = Link(np.exp, None, np.log, "log", Curve("exp"))
+RECIPROCAL = Link(np.reciprocal, None, np.reciprocal, "reciprocal")
 SOFTPLUS = Link(partial(np.logaddexp, 0))
 SIGNED_SQUARE = Link(lambda raw: raw * np.abs(raw))
 #: The margins of two classes, from the score of the second.

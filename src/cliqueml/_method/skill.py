@@ -53,10 +53,13 @@ def score_with_offset(
 
     def cost(step: float) -> float:
         guess = shift(constant, centred + step * unit)
+        if not shift.link.slopes and (guess < 0).any():  # Past the pole of a link such as 1 / x.
+            return np.inf
         guess = np.eye(2)[guess.argmax(axis=1)] if loss.uses_labels else guess
         return _mean_loss(loss, truth, weights, guess)
 
-    baseline = float(optimize.minimize_scalar(cost, bounds=(-10, 10)).fun)
+    with np.errstate(invalid="ignore"):
+        baseline = float(optimize.minimize_scalar(cost, bounds=(-10, 10)).fun)
     value = float(np.average(row_losses, weights=weights))
     return _score(loss, value, baseline, _mean_loss(loss, truth, weights, truth))
 

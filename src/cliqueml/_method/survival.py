@@ -18,6 +18,8 @@ N_TIMES = 20
 #: The quantiles of the observed times between which they lie. Later, few rows carry all weight.
 _SPAN = (0.05, 0.9)
 _CONCORDANCE_ROWS = 5000
+#: The search for a slope starts among those that keep every log risk below this.
+_USUAL_SLOPE = 50
 _ANSWERS = {"yes": 1, "no": 0, "true": 1, "false": 0}
 
 
@@ -136,10 +138,11 @@ def make_horizon(outcomes: Array, times: Any = None, latest: float = np.inf) -> 
             f"The loss's times run from {times[0]:g} to {times[-1]:g}, beyond the follow-up. "
             f"Keep them from {time.min():g} to below {min(time.max(), latest):g}."
         )
-    ones = np.ones(len(time))
-    distinct, at_risk, events, censored = _risk_table(outcomes, ones, ones)
+    distinct, which, leaving = np.unique(time, return_inverse=True, return_counts=True)
+    at_risk = np.cumsum(leaving[::-1])[::-1]
+    events = np.bincount(which, event)
     # An event counts as coming just before a censoring at the same time.
-    hazard = censored / np.maximum(at_risk - events, 1)
+    hazard = (leaving - events) / np.maximum(at_risk - events, 1)
     return Horizon(times, Steps(distinct, np.cumprod(1 - hazard), 1.0))
 
 
@@ -156,32 +159,46 @@ def check_times(times: Any) -> Array:
     return given
 
 
-def _risk_table(outcomes: Array, risk: Array, weights: Array) -> tuple[Array, Array, Array, Array]:
-    """Give the distinct times and, at each, the summed `risk` of those left, events and censorings."""
-    distinct, which = np.unique(outcomes[:, 0], return_inverse=True)
-    at_risk = np.cumsum(np.bincount(which, weights * risk)[::-1])[::-1]
-    events = np.bincount(which, weights * outcomes[:, 1])
-    return distinct, at_risk, events, np.bincount(which, weights) - events
+class RiskSets:
+    """The rows that are still at risk at each time. Weights are positive.
 
+    All sums are of logarithms, so that no score is too far out.
+    """
 
-def breslow(log_risk: Array, outcomes: Array, weights: Array) -> Steps:
-    """Give the cumulative hazard of a row whose log risk is zero. Weights are positive."""
-    distinct, at_risk, events, _ = _risk_table(outcomes, np.exp(log_risk), weights)
-    return Steps(distinct, np.cumsum(events / at_risk), 0.0)
+    def __init__(self, outcomes: Array, weights: Array) -> None:
+        self._latest_first = np.argsort(-outcomes[:, 0], kind="stable")
+        self._log_weights = np.log(weights)
+        self._row_events = weights * outcomes[:, 1]
+        self._times, which, leaving = np.unique(
+            outcomes[:, 0], return_inverse=True, return_counts=True
+        )
+        self._sizes = np.cumsum(leaving[::-1])[::-1]
+        self._events = np.bincount(which, self._row_events)
 
+    def _log_totals(self, log_risk: Array) -> Array:
+        terms = (log_risk + self._log_weights)[self._latest_first]
+        return np.asarray(np.logaddexp.accumulate(terms)[self._sizes - 1])
 
-def cox_slope(score: Array, outcomes: Array, weights: Array) -> float:
-    """Give the multiple of a centred score that best serves as a log risk."""
-    spread = float(np.abs(score).max())
-    if not spread:
-        return 0.0
+    def log_hazard(self, log_risk: Array) -> Steps:
+        """Give the logarithm of Breslow's cumulative hazard, for a row whose log risk is zero."""
+        with np.errstate(divide="ignore"):
+            rises = np.log(self._events) - self._log_totals(log_risk)
+        return Steps(self._times, np.logaddexp.accumulate(rises), -np.inf)
 
-    def cost(slope: float) -> float:
-        log_risk = slope * score / spread
-        _, at_risk, events, _ = _risk_table(outcomes, np.exp(log_risk), weights)
-        return float(events @ np.log(at_risk) - (weights * outcomes[:, 1]) @ log_risk)
+    def cox_slope(self, score: Array) -> float:
+        """Give the multiple of a centred score that best serves as a log risk."""
+        spread = float(np.abs(score).max())
+        if not spread:
+            return 0.0
 
-    return float(optimize.minimize_scalar(cost, bounds=(-50, 50)).x / spread)
+        def cost(slope: float) -> float:
+            log_risk = slope * score / spread
+            return float(self._events @ self._log_totals(log_risk) - self._row_events @ log_risk)
+
+        slope = optimize.minimize_scalar(cost, bounds=(-_USUAL_SLOPE, _USUAL_SLOPE)).x
+        if abs(slope) > _USUAL_SLOPE - 1:
+            slope = optimize.minimize_scalar(cost, bracket=(slope, 2 * slope)).x
+        return float(slope / spread)
 
 
 def concordance(expected_time: Array, outcomes: Array, weights: Array) -> float | None:

@@ -13,12 +13,22 @@ from cliqueml._method.folds import check_splits
 from cliqueml._method.losses import loss_parameter
 from cliqueml._method.offsets import Shift
 from cliqueml._method.tasks import Target, make_target, stated_task
-from cliqueml._models.calling.adapt import adapt_fitted, check_fitted, ready_to_predict
+from cliqueml._models.calling.adapt import (
+    adapt_fitted,
+    check_fitted,
+    estimator_task,
+    ready_to_predict,
+)
 from cliqueml._models.calling.columns import match_columns
 from cliqueml._models.calling.estimators import EstimatorPredictor
 from cliqueml._models.calling.offsets import shift_of
 from cliqueml._models.calling.out_of_bag import OutOfBagPredictor
 from cliqueml._models.calling.own_loss import several_quantiles
+from cliqueml._models.calling.own_offset import (
+    ZeroOffsetPredictor,
+    own_offset_argument,
+    requires_offset,
+)
 from cliqueml._models.calling.predictor import Predictor
 from cliqueml._models.calling.survival import (
     BaselineRows,
@@ -28,7 +38,7 @@ from cliqueml._models.calling.survival import (
     outcomes_of,
 )
 from cliqueml._models.fold_models import FitRecord, FoldModels, column_fingerprints, fingerprint
-from cliqueml._models.libraries import library_of
+from cliqueml._models.libraries import as_estimator, library_of
 from cliqueml._models.nesting import final_step, name_of
 from cliqueml._models.steps import unwrap
 from cliqueml._typing import Array, FitSettings, LossLike
@@ -121,17 +131,25 @@ def hold_out_all(
         rows = BaselineRows(table, outcomes, data.weights)
         predictor = SurvivalPredictor(model, horizon, rows, loss_parameter(loss) is not None)
     else:
-        predictor = adapt_fitted(model, table, data.y, task, classes, loss)
-    fold = Fold(predictor, np.arange(table.n_rows), shift=shift_for(predictor, data, loss))
+        predictor = _adapt(model, table, data.y, task, classes, loss)
+    fold = Fold(predictor, np.arange(table.n_rows), shift=shift_for(predictor, table, data, loss))
     settings = _settings(model, predictor, None)
     return HeldOut([fold], table, _target_for(data, predictor), settings, data.offset)
 
 
-def shift_for(predictor: Predictor, data: Dataset, loss: LossLike) -> Shift | None:
+def _adapt(model: Any, table: Table, y: Any, task: str, classes: Any, loss: LossLike) -> Predictor:
+    if requires_offset(model) and hasattr(model, "predict"):
+        return ZeroOffsetPredictor(model, estimator_task(model, stated_task(task), False))
+    return adapt_fitted(model, table, y, task, classes, loss)
+
+
+def shift_for(predictor: Predictor, table: Table, data: Dataset, loss: LossLike) -> Shift | None:
     if data.offset is not None:
-        return shift_of(predictor, loss, data.offset)
+        return shift_of(predictor, loss, table, data.offset)
     final = unwrap(predictor.model)[1]
-    if data.y is not None and library_of(final).objectives.needs_offset(final):
+    if data.y is not None and (
+        library_of(final).objectives.needs_offset(final) or requires_offset(final)
+    ):
         raise ValueError(
             "This model was fitted with an offset or exposure, which its predict leaves out for "
             "new rows. Pass offset=, with the logarithm of any exposure."
@@ -185,7 +203,7 @@ def hold_out_folds(
             train,
             repeats[k],
             k - repeats.index(repeats[k]),
-            shift_for(predictors[k], data, loss),
+            shift_for(predictors[k], table, data, loss),
         )
         for k, (train, test) in enumerate(fitted.splits)
     ]
@@ -199,9 +217,11 @@ def _recorded_predictors(
         return _survival_predictors(
             fitted, BaselineRows(table, record.outcomes, record.weights), loss
         )
+    if record.offset is not None and own_offset_argument(fitted.models[0]) and not record.votes:
+        return [ZeroOffsetPredictor(model, record.task) for model in fitted.models]
     outputs = (record.task, record.n_outputs, record.classes)
     predictors: list[Predictor] = [
-        EstimatorPredictor(model, *outputs)
+        EstimatorPredictor(ready_to_predict(as_estimator(model)), *outputs)
         if record.votes is None
         else OutOfBagPredictor(model, *outputs, record.votes[k])
         for k, model in enumerate(fitted.models)
@@ -243,7 +263,7 @@ def _adapt_all(
         if match_columns(model, data.table).names != table.names:
             raise ValueError("The fold models were trained on different columns or column orders.")
     predictors = [
-        adapt_fitted(model, table.take(test), data.y, task, None, loss)
+        _adapt(model, table.take(test), data.y, task, None, loss)
         for model, (_, test) in zip(fitted.models, fitted.splits, strict=True)
     ]
     tasks = {predictor.task.name for predictor in predictors}

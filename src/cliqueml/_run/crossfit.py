@@ -23,7 +23,7 @@ from cliqueml._method.tasks import (
     stated_task,
 )
 from cliqueml._models.calling.adapt import estimator_task
-from cliqueml._models.calling.offsets import NEEDS_LOSS, link_of
+from cliqueml._models.calling.offsets import NEEDS_LOSS
 from cliqueml._models.calling.out_of_bag import check_out_of_bag, out_of_bag_votes
 from cliqueml._models.calling.own_loss import several_quantiles, task_of_loss
 from cliqueml._models.calling.survival import check_trainable, horizon_for, is_survival, outcomes_of
@@ -155,10 +155,9 @@ def _training(
     weights = data.weights
     offset_argument: dict[str, Array] = {}
     if data.offset is not None:
-        link = link_of(_inner(estimator), target.task, target.n_outputs, loss)
         weights, fit_params = take_weights(fit_params, estimator, data)
         labels, weights, offset_argument = offset_in_fit(
-            estimator, link, data.offset, labels, weights
+            estimator, target, loss, data.offset, labels, weights
         )
     if preset:
         scale_penalty(estimator, preset, labels, weights)

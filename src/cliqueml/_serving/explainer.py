@@ -268,7 +268,7 @@ class Explainer:
         held_out = self._held_out.of_table(table)
         if data.offset is None:
             return held_out
-        fold = replace(held_out.folds[0], shift=shift_for(held_out.predictor, data, loss))
+        fold = replace(held_out.folds[0], shift=shift_for(held_out.predictor, table, data, loss))
         return replace(held_out, folds=[fold], offset=data.offset)
 
     def _sweep(

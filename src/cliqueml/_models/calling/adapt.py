@@ -16,7 +16,7 @@ from cliqueml._models.calling import functions
 from cliqueml._models.calling.estimators import EstimatorPredictor
 from cliqueml._models.calling.own_loss import several_quantiles, task_of_loss
 from cliqueml._models.calling.predictor import Predictor, to_matrix
-from cliqueml._models.libraries import estimator_type, is_well_known, library_of
+from cliqueml._models.libraries import as_estimator, estimator_type, is_well_known, library_of
 from cliqueml._models.nesting import final_step, inherits, name_of
 from cliqueml._typing import Array, LossLike
 
@@ -44,7 +44,7 @@ def estimator_task(estimator: Any, task: Task | None, several_outputs: bool) -> 
 def ready_to_predict(model: Any) -> Any:
     """A threshold on a fitted model predicts without a fit of its own, but hides its classes."""
     prefix, final = final_step(model)
-    if prefix and (last := ready_to_predict(model[-1])) is not model[-1]:
+    if prefix and (last := ready_to_predict(as_estimator(model[-1]))) is not model[-1]:
         model = copy.copy(model)
         model.steps = [*model.steps[:-1], (model.steps[-1][0], last)]
     elif inherits(final, "sklearn", "FixedThresholdClassifier") and not hasattr(

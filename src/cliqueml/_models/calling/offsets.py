@@ -2,11 +2,13 @@
 
 from typing import Any
 
+from cliqueml._data.table import Table
 from cliqueml._method import links
 from cliqueml._method.links import Link
 from cliqueml._method.losses import DEVIANCES, loss_name
 from cliqueml._method.offsets import Shift
 from cliqueml._method.tasks import REGRESSION, Task
+from cliqueml._models.calling.own_offset import observed_link, own_offset_argument
 from cliqueml._models.calling.predictor import Predictor
 from cliqueml._models.libraries import library_of
 from cliqueml._models.nesting import name_of
@@ -21,13 +23,15 @@ NEEDS_LOSS = (
 )
 
 
-def link_of(model: Any, task: Task, n_outputs: int, loss: LossLike) -> Link:
-    """Give the link for an offset. A function has none, so a loss that is named stands for it."""
-    final = unwrap(model)[1]
+def check_task(task: Task, n_outputs: int) -> None:
     if not (task is REGRESSION or (task.has_classes and n_outputs == 2)):
         raise ValueError(
             f"offset works with regression and two classes, not with this {task.title}. Remove it."
         )
+
+
+def link_of(final: Any, task: Task, loss: LossLike) -> Link:
+    """Give the link for an offset. A function has none, so a loss that is named stands for it."""
     link = library_of(final).objectives.link(final)
     name = loss_name(loss)
     if link is None and not hasattr(final, "fit") and not library_of(final).package:
@@ -40,7 +44,8 @@ def link_of(model: Any, task: Task, n_outputs: int, loss: LossLike) -> Link:
     if link is None or link.inverse is None:
         raise ValueError(
             f"offset is added on the link scale, which is not known for this {name_of(final)}. "
-            "Use a booster or a GLM, or make the offset a feature."
+            "Use a booster, a GLM or a model whose fit and predict take an offset, or make the "
+            "offset a feature."
         )
     if name in DEVIANCES and link.slopes:
         raise ValueError(
@@ -58,12 +63,17 @@ def check_is_logarithm(link: Link, offset: Array) -> None:
         )
 
 
-def shift_of(predictor: Predictor, loss: LossLike, offset: Array) -> Shift:
-    link = link_of(predictor.model, predictor.task, predictor.n_outputs, loss)
-    check_is_logarithm(link, offset)
+def shift_of(predictor: Predictor, loss: LossLike, table: Table, offset: Array) -> Shift:
+    """`table` has the rows of the offset, as the model takes them."""
+    check_task(predictor.task, predictor.n_outputs)
+    final = unwrap(predictor.model)[1]
     if predictor.task.has_classes and not (predictor.has_probabilities and predictor.is_aligned):
         raise ValueError("offset needs a model with probabilities for both classes. Remove it.")
-    final = unwrap(predictor.model)[1]
+    if own_offset_argument(final):
+        link = observed_link(predictor, table, offset)
+    else:
+        link = link_of(final, predictor.task, loss)
+    check_is_logarithm(link, offset)
     library = library_of(final)
     return Shift(
         link,

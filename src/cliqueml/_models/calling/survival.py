@@ -113,16 +113,16 @@ def horizon_for(models: list[Any], outcomes: Array | None, loss: LossLike) -> Ho
 
 @dataclass(frozen=True)
 class ProportionalHazards:
-    """From a model's ``(rows, 1)`` scores to curves. `hazard` is that of a score at `centre`."""
+    """From a model's ``(rows, 1)`` scores to curves. `log_hazard` is that of a score at `centre`."""
 
-    hazard: Array
+    log_hazard: Array
     centre: float
     slope: float
     takes_log: bool
 
     def __call__(self, scores: Array) -> Array:
         log_risk = self.slope * (_on_log_scale(scores, self.takes_log) - self.centre)
-        return np.asarray(np.exp(-self.hazard * np.exp(np.minimum(log_risk, 700))))
+        return np.asarray(np.exp(-np.exp(np.minimum(self.log_hazard + log_risk, 700))))
 
 
 def _on_log_scale(scores: Array, takes_log: bool) -> Array:
@@ -196,15 +196,14 @@ class SurvivalPredictor(Predictor):
                 "with events. Pass y, or leave out task to explain the score itself."
             )
         rows = np.flatnonzero(weights)
-        outcomes = given.outcomes[rows]
-        weights = weights[rows]
+        risk_sets = survival.RiskSets(given.outcomes[rows], weights[rows])
         takes_log, is_log_risk = self._library.survival.risk_scale(self._final)
         scores = self.risk(self.stage(given.table).batch(rows, {}), rows)
         scores = _on_log_scale(scores[:, 0], takes_log)
         centre = float(scores.mean())
-        slope = 1.0 if is_log_risk else survival.cox_slope(scores - centre, outcomes, weights)
-        hazard = survival.breslow(slope * (scores - centre), outcomes, weights)
-        return ProportionalHazards(hazard(self.horizon.times), centre, slope, takes_log)
+        slope = 1.0 if is_log_risk else risk_sets.cox_slope(scores - centre)
+        log_hazard = risk_sets.log_hazard(slope * (scores - centre))
+        return ProportionalHazards(log_hazard(self.horizon.times), centre, slope, takes_log)
 
     @property
     def has_risk_score(self) -> bool:

@@ -22,14 +22,17 @@ class FitArguments:
 
     def of_rows(self, rows: Array, n_rows: int) -> dict[str, Any]:
         """Slice the parameters that hold one entry per row."""
+        return {
+            key: _safe_indexing(value, rows) if is_per_row(key, value, n_rows) else value
+            for key, value in self.params.items()
+        }
 
-        def per_row(key: str, value: Any) -> bool:
-            if key.rpartition("__")[2].startswith(("eval_", "cat_", "categorical_", "feature_")):
-                return False
-            shape = (len(value),) if isinstance(value, list) else getattr(value, "shape", ())
-            return tuple(shape[:1]) == (n_rows,)
 
-        return {k: _safe_indexing(v, rows) if per_row(k, v) else v for k, v in self.params.items()}
+def is_per_row(key: str, value: Any, n_rows: int) -> bool:
+    if key.rpartition("__")[2].startswith(("eval_", "cat_", "categorical_", "feature_")):
+        return False
+    shape = (len(value),) if isinstance(value, list) else getattr(value, "shape", ())
+    return tuple(shape[:1]) == (n_rows,)
 
 
 def fit_arguments(

@@ -7,9 +7,12 @@ from typing import Any
 
 from sklearn.base import BaseEstimator, clone
 from sklearn.linear_model import LogisticRegression, RidgeCV
+from sklearn.pipeline import Pipeline
 
-from cliqueml._models.libraries import library_of
-from cliqueml._models.nesting import final_step, inherits, is_search, name_of, parts_of
+from cliqueml._messages import listing
+from cliqueml._models.fitting.copies import is_setting, lost_attributes, spoiled_parameters
+from cliqueml._models.libraries import as_estimator, library_of
+from cliqueml._models.nesting import final_step, inherits, is_search, name_of, package_of, parts_of
 from cliqueml._typing import Array
 
 
@@ -32,6 +35,24 @@ def check_estimator(estimator: Any) -> None:
                 f"{kept} cannot be trained again without each fold, so it may have seen the rows "
                 "that it would explain. Pass unfitted parts, or use explain_fitted on new rows."
             )
+    _check_copies(estimator, is_copied_here=True)
+
+
+def _check_copies(part: Any, is_copied_here: bool) -> None:
+    """Refuse a part whose copy is another model. Every wrapper but a pipeline clones its parts."""
+    if not hasattr(part, "get_params") or library_of(part).package not in ("", "sklearn"):
+        return
+    lost = [] if is_copied_here and not is_search(part) else spoiled_parameters(part)
+    if package_of(part) != "sklearn" and not _has_learned(part):
+        lost += lost_attributes(part, _clone(part), _clone(part))
+    if lost:
+        raise TypeError(
+            f"Each fold needs a copy of this {name_of(part)}, but a copy loses its {listing(lost)}. "
+            "Pass an unfitted one whose get_params gives every setting, or fit the folds yourself "
+            "and pass FoldModels.from_fitted."
+        )
+    for inner in parts_of(part.get_params(deep=False), deep=False):
+        _check_copies(inner, is_copied_here and isinstance(part, Pipeline))
 
 
 def check_suits_data(estimator: Any, n_columns: int, classes: Array | None) -> None:
@@ -83,13 +104,19 @@ def fresh(estimator: Any) -> Any:
     return _clone(estimator)
 
 
+def _breaks_clone(part: Any) -> bool:
+    return library_of(part).fitting.breaks_clone or bool(spoiled_parameters(part))
+
+
 def _clone(value: Any) -> Any:
     """Clone as scikit-learn does, around the parts that fail its check."""
     if type(value) in (list, tuple):
         return type(value)(_clone(item) for item in value)
     if type(value) is dict:
         return {key: _clone(item) for key, item in value.items()}
-    if not any(library_of(part).fitting.breaks_clone for part in parts_of(value)):
+    if is_setting(value):
+        return copy.deepcopy(value)
+    if not any(map(_breaks_clone, parts_of(value))):
         return clone(value, safe=False)
     params = {key: _clone(item) for key, item in value.get_params(deep=False).items()}
     copied = library_of(value).fitting.rebuild(value, params)
@@ -106,4 +133,5 @@ def will_give_probabilities(estimator: Any) -> bool:
         if inherits(part, "sklearn", "_BaseStacking") and part.final_estimator is None:
             classifies = inherits(part, "sklearn", "StackingClassifier")
             part.final_estimator = LogisticRegression() if classifies else RidgeCV()
-    return hasattr(filled, "predict_proba")
+    final = as_estimator(final_step(filled)[1])
+    return hasattr(filled, "predict_proba") or hasattr(final, "predict_proba")

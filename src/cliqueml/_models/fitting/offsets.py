@@ -8,33 +8,71 @@ import numpy as np
 
 from cliqueml._data.dataset import Dataset
 from cliqueml._data.inputs import as_pandas
+from cliqueml._data.table import Table
 from cliqueml._data.target import check_offset, check_weights
-from cliqueml._method.links import Link
+from cliqueml._method import links
 from cliqueml._method.losses import DEVIANCES
-from cliqueml._models.calling.offsets import check_is_logarithm
+from cliqueml._method.tasks import Target
+from cliqueml._models.calling.offsets import check_is_logarithm, check_task, link_of
 from cliqueml._models.calling.own_loss import several_quantiles
+from cliqueml._models.calling.own_offset import (
+    OFFSET_NAMES,
+    arguments_of,
+    as_argument,
+    own_offset_argument,
+)
+from cliqueml._models.fitting.arguments import is_per_row
 from cliqueml._models.libraries import library_of
 from cliqueml._models.nesting import final_step, is_search, name_of, parts_of
-from cliqueml._typing import Array
+from cliqueml._typing import Array, LossLike
 
 #: The names under which boosters take an offset for each row.
 _ARGUMENTS = ("init_score", "base_margin")
+_PREDICTING = ("predict", "predict_proba", "decision_function", "transform")
 
 
 def take_offset(estimator: Any, data: Dataset, fit_params: Any) -> tuple[Dataset, Any]:
-    """Move a booster's own argument for an offset out of `fit_params`."""
+    """Move the model's own argument for an offset out of `fit_params`."""
     if not isinstance(fit_params, Mapping):
         return data, fit_params
-    params = dict(fit_params)
-    # CatBoost's name, "baseline", is a common word, which other models may use otherwise.
+    # The other names are common words, which a model may use otherwise.
     own = [library_of(part).fitting.offset_argument for part in parts_of(estimator)]
-    names = {*_ARGUMENTS, *own}
-    for key in [key for key in params if key.rpartition("__")[2] in names]:
-        if (given := params.pop(key)) is not None:
+    names = {*_ARGUMENTS, *own, own_offset_argument(estimator)}
+    params = {}
+    for key, given in fit_params.items():
+        if key.rpartition("__")[2] not in names:
+            _check_not_needed_to_predict(estimator, key, given, data.table.n_rows)
+            params[key] = given
+        elif given is not None:
             if data.offset is not None:
                 raise ValueError(f"fit_params[{key!r}] is a second offset. Give only one.")
-            data = replace(data, offset=check_offset(as_pandas(given, data.table, key), key))
+            data = replace(data, offset=_as_offset(key, given, data.table))
     return data, params
+
+
+def _as_offset(key: str, given: Any, table: Table) -> Array | None:
+    per_row = np.full(table.n_rows, given) if np.isscalar(given) else given
+    values = check_offset(as_pandas(per_row, table, key), key)
+    if values is None or key.rpartition("__")[2] != "exposure":
+        return values
+    if (values <= 0).any():
+        raise ValueError(f"fit_params[{key!r}] must be above zero. Drop the rows without exposure.")
+    return np.asarray(np.log(values))
+
+
+def _check_not_needed_to_predict(estimator: Any, key: str, given: Any, n_rows: int) -> None:
+    """Weights are no such argument, though glum's `predict` can multiply by them."""
+    step, _, name = key.rpartition("__")
+    if name == "sample_weight" or not is_per_row(key, given, n_rows):
+        return
+    receivers = parts_of(estimator.get_params().get(step, estimator) if step else estimator)
+    taken = (arguments_of(part, method) for part in receivers for method in _PREDICTING)
+    if name in OFFSET_NAMES or any(name in arguments for arguments in taken):
+        raise ValueError(
+            f"fit_params[{key!r}] changes each row's prediction, but would go to fit alone. Only "
+            "an offset is carried over: pass it as offset=, with the logarithm of any exposure. "
+            "Otherwise make it a column of X, which the model reads itself."
+        )
 
 
 def take_weights(fit_params: Any, estimator: Any, data: Dataset) -> tuple[Array | None, Any]:
@@ -49,21 +87,32 @@ def take_weights(fit_params: Any, estimator: Any, data: Dataset) -> tuple[Array 
     return weights, {key: value for key, value in fit_params.items() if key not in keys}
 
 
+def _fit_takes(model: Any, name: str) -> bool:
+    accepted = arguments_of(model, "fit")
+    return name in accepted or any(one.kind is one.VAR_KEYWORD for one in accepted.values())
+
+
 def offset_in_fit(
-    estimator: Any, link: Link, offset: Array, y: Array, weights: Array | None
+    estimator: Any, target: Target, loss: LossLike, offset: Array, y: Array, weights: Array | None
 ) -> tuple[Array, Array | None, dict[str, Array]]:
     """Give the target, the weights and the further arguments that fit a model with an offset.
 
     A model that takes none gets an equal problem: for a log link, y over the exposure, weighted
     by the exposure to the power ``2 - p``, where the variance grows as the mean to the power ``p``.
     """
+    check_task(target.task, target.n_outputs)
     if any(is_search(part) for part in parts_of(estimator)):
         raise ValueError(
-            "A search would score its candidates without the offset. Pass the estimator with "
-            "its parameters chosen."
+            "offset= does not work with a search, which would score its candidates without the "
+            "offset. Pass the estimator with its parameters chosen."
         )
     prefix, final = final_step(estimator)
+    if (name := own_offset_argument(final)) and _fit_takes(final, name):
+        if name == "exposure":
+            check_is_logarithm(links.EXP, offset)
+        return y, weights, {prefix + name: as_argument(name, offset)}
     library = library_of(final)
+    link = link_of(final, target.task, loss)
     check_is_logarithm(link, offset)
     library.fitting.check_takes_offset(final)
     if library.fitting.offset_argument:

@@ -15,9 +15,10 @@ from cliqueml._method.tasks import SURVIVAL, Task
 from cliqueml._models.calling.out_of_bag import FORESTS
 from cliqueml._models.fitting.arguments import FitArguments, splits_by_group
 from cliqueml._models.fitting.cloning import fresh
+from cliqueml._models.fitting.intercept import with_intercept
 from cliqueml._models.labels import NumberedClasses
 from cliqueml._models.libraries import library_of, own_randomness
-from cliqueml._models.nesting import inherits, parts_of
+from cliqueml._models.nesting import final_step, inherits, parts_of
 from cliqueml._models.steps import unwrap
 from cliqueml._typing import Array
 
@@ -75,6 +76,7 @@ def fit_model(estimator: Any, training: Training, rows: Array, seed: int, n_thre
     """Fit a fresh copy of the estimator on these rows."""
     model = _configure(estimator, seed, n_threads)
     forests = [part for part in parts_of(model) if isinstance(part, FORESTS)]
+    final = final_step(model)[1]
     y = training.y[rows]
     if training.task.has_classes and _needs_numbered_classes(model):
         labels = np.unique(y)
@@ -82,11 +84,14 @@ def fit_model(estimator: Any, training: Training, rows: Array, seed: int, n_thre
             model = NumberedClasses(model)
     with training.fitting(model, seed):
         params = training.arguments.of_rows(rows, training.table.n_rows)
+        intercept, params = with_intercept(final, y, training.task.has_classes, params)
         batch = training.table.batch(rows, {})
         if training.task is SURVIVAL:
             library_of(unwrap(model)[1]).survival.fit_survival(model, batch, y, params)
         else:
             model.fit(batch, y, **params)
+    if intercept:
+        library_of(final).fitting.add_intercept(final, intercept)
     for forest in forests:
         forest.set_params(n_jobs=None)  # Threads would add the trees up in a varying order.
     return model

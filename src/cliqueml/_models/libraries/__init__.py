@@ -44,6 +44,10 @@ def estimator_type(estimator: Any) -> str | None:
     return library_of(final).calling.estimator_type(final)
 
 
+def as_estimator(model: Any) -> Any:
+    return library_of(model).calling.as_estimator(model)
+
+
 def objective_of(model: Any) -> Objective | None:
     """Give the objective of the parts that make the prediction, if they agree on one."""
     found = [library_of(part).objectives.objective(part) for part in predicting_parts(model)]

@@ -86,6 +86,24 @@ class Fitting(jobs.Fitting):
     offset_argument = "baseline"
     breaks_clone = True  # Its constructor copies lists.
 
+    def validation_offsets(
+        self, params: Mapping[str, Any], intercept: float, typical: float
+    ) -> dict[str, Any]:
+        """CatBoost itself refuses a validation set that is no pool with a baseline."""
+        given = params.get("eval_set")
+        pools = given if isinstance(given, list) else [given]
+        if not all(inherits(pool, "catboost", "Pool") for pool in pools):
+            return {}
+        copies = [pool.slice(np.arange(pool.num_row())) for pool in pools]
+        for pool in copies:
+            own = pool.get_baseline()
+            pool.set_baseline(intercept + (own if own.size else np.full(pool.num_row(), typical)))
+        return {"eval_set": copies}
+
+    def add_intercept(self, model: Any, intercept: float) -> None:
+        scale, bias = model.get_scale_and_bias()
+        model.set_scale_and_bias(scale, float(bias) + intercept)
+
     def rebuild(self, model: Any, params: dict[str, Any]) -> Any:
         params = {
             key: _frozen(key, item) if type(item) is list else item for key, item in params.items()
@@ -113,6 +131,16 @@ class Calling(jobs.Calling):
     def check_fitted(self, model: Any) -> None:
         if not model.is_fitted():
             raise NotFittedError
+
+    def as_estimator(self, model: Any) -> Any:
+        """The plain class predicts raw scores."""
+        import catboost
+
+        if type(model) is not catboost.CatBoost:
+            return model
+        if _objective(model) in _TASKS:
+            return catboost.to_classifier(model)
+        return catboost.to_regressor(model) if _LINKS.get(_objective(model)) is links.EXP else model
 
     def trained_names(self, model: Any) -> Any:
         return real_names(model.feature_names_, "{}")

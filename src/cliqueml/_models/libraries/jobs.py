@@ -38,6 +38,19 @@ class Fitting:
     def check_takes_offset(self, model: Any) -> None:
         """Refuse settings with which the library cannot fit an offset."""
 
+    def validation_offsets(
+        self, params: Mapping[str, Any], intercept: float, typical: float
+    ) -> dict[str, Any]:
+        """Give the arguments of `fit` that add an intercept to the offsets of its validation sets.
+
+        A set without an offset gets the `typical` one.
+        """
+        return {}
+
+    def add_intercept(self, model: Any, intercept: float) -> None:
+        """Raise the raw scores of a model that was fitted with `offset_argument`, in place."""
+        raise NotImplementedError
+
     def check_refittable(self, model: Any) -> None:
         """Refuse a model whose copy would keep what it has learned."""
 
@@ -78,6 +91,10 @@ class Calling:
 
     def check_fitted(self, model: Any) -> None:
         check_is_fitted(model)
+
+    def as_estimator(self, model: Any) -> Any:
+        """Give the same model in a class whose `predict` is on the scale of y."""
+        return model
 
     def margins(self, model: Any, batch: Any) -> Any:
         """Give the raw scores of a classifier without `decision_function`, if it has any."""
@@ -196,6 +213,16 @@ class Library:
     def defines(self, model: Any) -> bool:
         """Say whether the model's class is the library's own, and not a subclass."""
         return package_of(model) == self.package
+
+
+def moved_offsets(
+    labels: list[Any], offsets: Mapping[int, Any], intercept: float, typical: float
+) -> list[Array]:
+    """Do `Fitting.validation_offsets` for the sets with these labels, and offsets by position."""
+    return [
+        intercept + (np.full(len(y), typical) if offsets.get(k) is None else np.asarray(offsets[k]))
+        for k, y in enumerate(labels)
+    ]
 
 
 def steps_at(step_times: Array, times: Array) -> Array:

@@ -2,6 +2,7 @@
 
 import re
 from collections import defaultdict
+from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -102,6 +103,29 @@ class Fitting(jobs.Fitting):
             raise ValueError(
                 "LightGBM takes no offset as a random forest, or with reg_sqrt. Use its defaults."
             )
+
+    def validation_offsets(
+        self, params: Mapping[str, Any], intercept: float, typical: float
+    ) -> dict[str, Any]:
+        sets = params.get("eval_set") or []
+        labels = [y for _, y in ([sets] if isinstance(sets, tuple) else sets)]
+        if (apart := params.get("eval_y")) is not None:
+            labels = list(apart) if isinstance(apart, tuple) else [apart]
+        given = params.get("eval_init_score") or []
+        offsets = given if isinstance(given, dict) else dict(enumerate(given))
+        moved = jobs.moved_offsets(labels, offsets, intercept, typical)
+        return {"eval_init_score": moved} if moved else {}
+
+    def add_intercept(self, model: Any, intercept: float) -> None:
+        """It goes where LightGBM puts its own: into the leaves of the first tree."""
+
+        def raised(line: re.Match[str]) -> str:
+            return line[1] + " ".join(repr(float(word) + intercept) for word in line[2].split())
+
+        text = re.sub("\ntree_sizes=.*", "", model.booster_.model_to_string())
+        for key in ("leaf_value", "leaf_const"):
+            text = re.sub(f"(\n{key}=)(.*)", raised, text, count=1)
+        model.booster_.model_from_string(text)
 
 
 class Calling(jobs.Calling):

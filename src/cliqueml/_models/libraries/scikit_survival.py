@@ -47,7 +47,8 @@ class Survival(jobs.Survival):
         if not (_is_cox(model) and self.gives_curves(model)):
             return None
         (hazard,) = model.predict_cumulative_hazard_function(row)
-        baseline = (hazard.a * hazard.y)[jobs.steps_at(hazard.x, times)]
+        with np.errstate(divide="ignore"):
+            baseline = np.log(hazard.a * hazard.y)[jobs.steps_at(hazard.x, times)]
         return ProportionalHazards(
             baseline, float(model.predict(row)[0]), slope=1.0, takes_log=False
         )

@@ -1,5 +1,6 @@
 """statsmodels. Its fitted results take columns by position, and check none of their names."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -7,14 +8,24 @@ import pandas as pd
 
 from cliqueml._method import links
 from cliqueml._models.libraries import jobs
+from cliqueml._models.nesting import package_of
+from cliqueml._typing import Array
 
-#: By the class of a GLM's link, or of any other model.
-_LINKS = {
-    **dict.fromkeys(["Identity", "OLS", "WLS", "GLS"], links.IDENTITY),
-    **dict.fromkeys(["Log", "Poisson", "NegativeBinomial", "NegativeBinomialP"], links.EXP),
+#: By the class of a model without a family.
+_MODEL_LINKS = {
+    **dict.fromkeys(["OLS", "WLS", "GLS"], links.IDENTITY),
+    **dict.fromkeys(["Poisson", "NegativeBinomial", "NegativeBinomialP"], links.EXP),
     "Logit": links.SIGMOID,
     "Probit": links.PROBIT,
-    "CLogLog": links.CLOGLOG,
+}
+#: By the class of a family's link, in lower case as its older spelling is.
+_FAMILY_LINKS = {
+    "identity": links.IDENTITY,
+    "log": links.EXP,
+    "logit": links.SIGMOID,
+    "probit": links.PROBIT,
+    "cloglog": links.CLOGLOG,
+    **dict.fromkeys(["inversepower", "inverse_power"], links.RECIPROCAL),
 }
 
 
@@ -30,9 +41,23 @@ class Calling(jobs.Calling):
 class Objectives(jobs.Objectives):
     def link(self, model: Any) -> links.Link | None:
         inner = getattr(model, "model", None)
-        family = getattr(inner, "family", None)
-        return _LINKS.get(type(inner if family is None else family.link).__name__)
+        if (family := getattr(inner, "family", None)) is None:
+            return _MODEL_LINKS.get(type(inner).__name__)
+        own = family.link
+        name = type(own).__name__.lower() if package_of(own) == "statsmodels" else ""
+        if name in ("negativebinomial", "nbinom"):
+            return links.Link(
+                own.inverse, None, partial(_canonical, own.alpha), "negative binomial"
+            )
+        if name in ("loglog", "logc", "cauchy"):
+            return links.Link(own.inverse, None, own, name)
+        return _FAMILY_LINKS.get(name)
 
     def needs_offset(self, model: Any) -> bool:
         inner = getattr(model, "model", None)
         return any(np.any(getattr(inner, name, None)) for name in ("offset", "exposure"))
+
+
+def _canonical(alpha: float, mean: Array) -> Array:
+    """The library's own link clips the negative means that a row may have without its offset."""
+    return np.asarray(-np.log1p(1 / (alpha * mean)))

@@ -2,6 +2,7 @@
 
 import itertools
 import json
+from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -97,6 +98,28 @@ class _Booster(BoosterPredictor):
 class Fitting(jobs.Fitting):
     numbers_classes = True
     offset_argument = "base_margin"
+
+    def validation_offsets(
+        self, params: Mapping[str, Any], intercept: float, typical: float
+    ) -> dict[str, Any]:
+        labels = [y for _, y in params.get("eval_set") or []]
+        offsets = dict(enumerate(params.get("base_margin_eval_set") or []))
+        moved = jobs.moved_offsets(labels, offsets, intercept, typical)
+        return {"base_margin_eval_set": moved} if moved else {}
+
+    def add_intercept(self, model: Any, intercept: float) -> None:
+        """A base margin would replace the base score, so it goes into the first tree's leaves."""
+        export = json.loads(model.get_booster().save_raw("json"))
+        booster = export["learner"]["gradient_booster"]
+        stored = booster.get("gbtree", booster)["model"]
+        if booster["name"] == "gblinear":
+            stored["weights"][-1] += intercept
+        else:
+            shrink = booster.get("weight_drop") or stored.get("weight_drop") or [1.0]
+            tree = stored["trees"][0]
+            for leaf in np.flatnonzero(np.less(tree["left_children"], 0)):
+                tree["split_conditions"][leaf] += intercept / shrink[0]
+        model.get_booster().load_model(bytearray(json.dumps(export, ensure_ascii=False), "utf-8"))
 
 
 class Calling(jobs.Calling):

@@ -32,10 +32,18 @@ def fit(model: Any, X: Any, time: Array, event: Array, params: dict[str, Any]) -
         label_upper_bound=np.where(event, time, np.inf),
         weight=params.get("sample_weight"),
         missing=model.missing,
+        feature_types=model.feature_types,
+        feature_weights=model.feature_weights,
         enable_categorical=model.enable_categorical,
         nthread=1,
     )
-    model._Booster = xgboost.train(model.get_xgb_params(), matrix, model.get_num_boosting_rounds())
+    model._Booster = xgboost.train(
+        model.get_xgb_params(),
+        matrix,
+        model.get_num_boosting_rounds(),
+        early_stopping_rounds=model.early_stopping_rounds,
+        callbacks=model.callbacks,
+    )
 
 
 def curves_of(booster: Any, times: Array) -> Callable[[Array], Array]:
