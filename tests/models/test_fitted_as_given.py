@@ -4,7 +4,9 @@ import pickle
 from functools import partial
 
 import numpy as np
+import pandas as pd
 import pytest
+import sklearn
 from scipy import special
 from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin, TransformerMixin
 from sklearn.ensemble import BaggingRegressor
@@ -92,6 +94,16 @@ def test_an_offset_goes_to_any_model_s_fit_and_predict(model, fit_params):
         assert_close(exp.predictions, twin(X[TEST]), 1e-3)
         assert_close(exp.values, values, 1e-3)
     assert_close(explainer.effects(X[140], offset=YEARS[140]), runs[2].effects[:1])
+
+
+def test_a_stream_takes_a_model_s_own_offset():
+    frame = pd.DataFrame(X, columns=list("abc"))
+    model = Strict().fit(frame, COUNTS, offset=YEARS)
+    frame.assign(y=COUNTS, years=YEARS).to_parquet("rows.parquet")
+    options = {"target": "y", "offset": "years", "reference": frame, "n_grid": 3}
+    folder = cq.explain_dataset(model, "rows.parquet", "out", **options)
+    exp = cq.explain_fitted(model, frame, COUNTS, offset=YEARS, n_grid=3)
+    assert_close(pd.read_parquet(folder).iloc[:, 1:], exp.values)
 
 
 def test_a_classifier_s_own_link_is_found():
@@ -245,6 +257,14 @@ def test_a_glm_takes_its_offset_as_statsmodels_does(family, link):
     assert exp.settings["loss_score"]["baseline"] == pytest.approx(baseline, rel=0.02)
 
 
+@pytest.mark.filterwarnings("ignore")
+@pytest.mark.parametrize("kind", ["NegativeBinomialP", "GeneralizedPoisson"])
+def test_a_count_model_s_training_exposure_is_not_added_to_other_rows(kind):
+    model = getattr(needs("statsmodels.api"), kind)(COUNTS, X, exposure=np.exp(YEARS)).fit(disp=0)
+    exp = cq.explain_fitted(model, X[TEST], COUNTS[TEST], offset=YEARS[TEST], n_grid=3)
+    assert_close(exp.predictions, model.predict()[TEST])
+
+
 class Terms:
     """As pyGAM's list of terms, it has `get_params`, which leaves the terms out."""
 
@@ -278,6 +298,25 @@ def test_a_copy_keeps_a_parameter_that_clone_would_empty(wrap):
     assert_close(explain(model.fit(X, COUNTS), X, COUNTS).values, expected)
 
 
+def test_a_fit_under_plain_names_is_no_lost_setting():
+    class Plain(RegressorMixin, BaseEstimator):
+        def __init__(self):
+            self.is_fitted = False
+
+        def fit(self, X, y, sample_weight=None):
+            self.inner = Ridge().fit(X, y)
+            self.is_fitted = True
+            return self
+
+        def predict(self, X):
+            return self.inner.predict(X)
+
+    with sklearn.config_context(enable_metadata_routing=True):
+        routed = Plain().set_fit_request(sample_weight=True)
+    for model in (Plain().fit(X, COUNTS), routed):
+        assert_close(explain(model, X, COUNTS).values, explain(Ridge(), X, COUNTS).values)
+
+
 class WithOptions(Unfittable):
     def __init__(self, **options):
         self.options = options
@@ -291,6 +330,7 @@ class WithOptions(Unfittable):
         (GridSearchCV(Additive(Terms()), {"terms": [Terms(0)]}), "param_grid"),
         (WithOptions(depth=3), "options"),
         (in_pipeline(WithOptions(depth=3)), "options"),
+        (Glm.fit(WithOptions(depth=3), X, COUNTS, offset=YEARS), "options"),
     ],
 )
 def test_a_model_whose_copy_differs_is_refused_before_fitting(model, lost):

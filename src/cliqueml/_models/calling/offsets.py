@@ -64,7 +64,7 @@ def check_is_logarithm(link: Link, offset: Array) -> None:
 
 
 def shift_of(predictor: Predictor, loss: LossLike, table: Table, offset: Array) -> Shift:
-    """`table` has the rows of the offset, as the model takes them."""
+    """`table` has some rows as the model takes them."""
     check_task(predictor.task, predictor.n_outputs)
     final = unwrap(predictor.model)[1]
     if predictor.task.has_classes and not (predictor.has_probabilities and predictor.is_aligned):

@@ -69,7 +69,8 @@ class ZeroOffsetPredictor(EstimatorPredictor):
 def observed_link(predictor: Predictor, table: Table, offset: Array) -> Link:
     """Find the link by which the predictor's outputs become the model's own, given an offset."""
     rows = np.resize(evenly_spaced(table.n_rows, _TRIED_ROWS), _TRIED_ROWS)
-    tried = offset[rows] + np.linspace(-0.5, 0.5, _TRIED_ROWS)  # One value would fit many links.
+    # A single offset would fit many links.
+    tried = np.linspace(offset.min() - 0.5, offset.max() + 0.5, _TRIED_ROWS)
     final = unwrap(predictor.model)[1]
     gives_shares = predictor.task.has_classes and hasattr(final, "predict_proba")
     method = "predict_proba" if gives_shares else "predict"

@@ -10,7 +10,12 @@ from sklearn.linear_model import LogisticRegression, RidgeCV
 from sklearn.pipeline import Pipeline
 
 from cliqueml._messages import listing
-from cliqueml._models.fitting.copies import is_setting, lost_attributes, spoiled_parameters
+from cliqueml._models.fitting.copies import (
+    has_learned,
+    is_setting,
+    lost_attributes,
+    spoiled_parameters,
+)
 from cliqueml._models.libraries import as_estimator, library_of
 from cliqueml._models.nesting import final_step, inherits, is_search, name_of, package_of, parts_of
 from cliqueml._typing import Array
@@ -43,7 +48,7 @@ def _check_copies(part: Any, is_copied_here: bool) -> None:
     if not hasattr(part, "get_params") or library_of(part).package not in ("", "sklearn"):
         return
     lost = [] if is_copied_here and not is_search(part) else spoiled_parameters(part)
-    if package_of(part) != "sklearn" and not _has_learned(part):
+    if package_of(part) != "sklearn":
         lost += lost_attributes(part, _clone(part), _clone(part))
     if lost:
         raise TypeError(
@@ -73,7 +78,7 @@ def _kept_fit(part: Any) -> str | None:
         return "A FrozenEstimator"
     plain_clone = getattr(type(part), "__sklearn_clone__", BaseEstimator.__sklearn_clone__)
     is_reset = hasattr(part, "get_params") and plain_clone is BaseEstimator.__sklearn_clone__
-    if not is_reset and _has_learned(part):
+    if not is_reset and has_learned(part):
         return f"The fitted {name_of(part)} in this estimator"
     params = part.get_params(deep=False) if hasattr(part, "get_params") else {}
     cv = params.get("cv")
@@ -82,20 +87,15 @@ def _kept_fit(part: Any) -> str | None:
     for value in params.values():
         method = value.func if isinstance(value, partial) else value
         owner = method.__self__ if inspect.ismethod(method) else None
-        if hasattr(owner, "fit") and owner is not part and _has_learned(owner):
+        if hasattr(owner, "fit") and owner is not part and has_learned(owner):
             return f"The fitted {name_of(owner)} whose {name_of(method)} {name_of(part)} calls"
     return None
-
-
-def _has_learned(model: Any) -> bool:
-    names = getattr(model, "__dict__", ())
-    return any(name.endswith("_") and not name.startswith("_") for name in names)
 
 
 def fresh(estimator: Any) -> Any:
     """Copy an estimator's parameters, and none of its fitted state."""
     if not hasattr(estimator, "get_params"):
-        if _has_learned(estimator):
+        if has_learned(estimator):
             raise TypeError(
                 f"This {type(estimator).__name__} is already fitted and has no get_params, so "
                 "it cannot be reset. Pass an unfitted one, or use explain_fitted."

@@ -28,21 +28,30 @@ def _is_spoiled(value: Any) -> bool:
     return is_setting(value) and _contents(clone(value)) != _contents(value)
 
 
-def lost_attributes(part: Any, copied: Any, copied_again: Any) -> list[str]:
-    """Name what an unfitted estimator holds outside `get_params`, and its copy does not.
+def has_learned(model: Any) -> bool:
+    names = getattr(model, "__dict__", ())
+    return any(name.endswith("_") and not name.startswith("_") for name in names)
 
-    What differs between two copies, such as a random start, is no setting. What a copy lacks may
-    have been learned, unless the constructor takes any argument.
+
+def lost_attributes(part: Any, copied: Any, copied_again: Any) -> list[str]:
+    """Name the settings that an estimator holds outside `get_params`, and its copy does not.
+
+    What differs between two copies, such as a random start, is no setting.
     """
     own, first, second = (getattr(one, "__dict__", {}) for one in (part, copied, copied_again))
     arguments = inspect.signature(type(part)).parameters
     takes_any = any(one.kind in (one.VAR_KEYWORD, one.VAR_POSITIONAL) for one in arguments.values())
+    added = [value for name, value in own.items() if first.get(name) is None]
+    if has_learned(part) or any(hasattr(one, "shape") or hasattr(one, "predict") for one in added):
+        settings = [name for name in own if takes_any and isinstance(first.get(name), dict)]
+    else:  # It shows no sign of a fit, which could have changed any attribute.
+        settings = [name for name in own if takes_any or first.get(name) is not None]
     params = part.get_params(deep=False)
     return [
         name
         for name in own
         if name not in params
-        and (takes_any or name in arguments or first.get(name) is not None)
+        and (name in arguments or name in settings)
         and _contents(own[name]) != _contents(first.get(name)) == _contents(second.get(name))
     ]
 

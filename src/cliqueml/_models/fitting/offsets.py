@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from sklearn.pipeline import Pipeline
 
 from cliqueml._data.dataset import Dataset
 from cliqueml._data.inputs import as_pandas
@@ -65,7 +66,8 @@ def _check_not_needed_to_predict(estimator: Any, key: str, given: Any, n_rows: i
     step, _, name = key.rpartition("__")
     if name == "sample_weight" or not is_per_row(key, given, n_rows):
         return
-    receivers = parts_of(estimator.get_params().get(step, estimator) if step else estimator)
+    steps = estimator.get_params() if isinstance(estimator, Pipeline) else {}
+    receivers = parts_of(steps.get(step, estimator))
     taken = (arguments_of(part, method) for part in receivers for method in _PREDICTING)
     if name in OFFSET_NAMES or any(name in arguments for arguments in taken):
         raise ValueError(

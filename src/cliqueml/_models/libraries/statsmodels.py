@@ -6,15 +6,21 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from cliqueml._data.table import Table
 from cliqueml._method import links
+from cliqueml._method.tasks import REGRESSION, Task
+from cliqueml._models.calling.functions import FunctionPredictor
+from cliqueml._models.calling.predictor import Predictor
 from cliqueml._models.libraries import jobs
 from cliqueml._models.nesting import package_of
 from cliqueml._typing import Array
 
+#: Unless told otherwise, these add the offsets of their training rows to any others.
+_KEEP_OFFSETS = ("NegativeBinomialP", "GeneralizedPoisson")
 #: By the class of a model without a family.
 _MODEL_LINKS = {
     **dict.fromkeys(["OLS", "WLS", "GLS"], links.IDENTITY),
-    **dict.fromkeys(["Poisson", "NegativeBinomial", "NegativeBinomialP"], links.EXP),
+    **dict.fromkeys(["Poisson", "NegativeBinomial", *_KEEP_OFFSETS], links.EXP),
     "Logit": links.SIGMOID,
     "Probit": links.PROBIT,
 }
@@ -29,7 +35,20 @@ _FAMILY_LINKS = {
 }
 
 
+class _WithoutOffset(FunctionPredictor):
+    def scores(self, batch: Any, rows: Array) -> Any:
+        return self.model.predict(batch, offset=0, exposure=1)
+
+
 class Calling(jobs.Calling):
+    def native_predictor(
+        self, model: Any, sample: Table, y: Any, task: Task | None, classes: Array | None
+    ) -> Predictor | None:
+        keeps = type(getattr(model, "model", None)).__name__ in _KEEP_OFFSETS
+        if keeps and Objectives().needs_offset(model):
+            return _WithoutOffset(model, REGRESSION, 1, None)
+        return None
+
     def trained_names(self, model: Any) -> Any:
         """A formula finds its own columns by name."""
         inner = getattr(model, "model", None)
