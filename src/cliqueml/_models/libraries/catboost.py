@@ -91,7 +91,7 @@ class Fitting(jobs.Fitting):
     ) -> dict[str, Any]:
         """CatBoost itself refuses a validation set that is no pool with a baseline."""
         given = params.get("eval_set")
-        pools = given if isinstance(given, list) else [given]
+        pools: list[Any] = given if isinstance(given, list) else [given]
         if not all(inherits(pool, "catboost", "Pool") for pool in pools):
             return {}
         copies = [pool.slice(np.arange(pool.num_row())) for pool in pools]
