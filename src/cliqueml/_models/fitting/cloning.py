@@ -7,9 +7,17 @@ from typing import Any
 
 from sklearn.base import BaseEstimator, clone
 from sklearn.linear_model import LogisticRegression, RidgeCV
+from sklearn.pipeline import Pipeline
 
-from cliqueml._models.libraries import library_of
-from cliqueml._models.nesting import final_step, inherits, is_search, name_of, parts_of
+from cliqueml._messages import listing
+from cliqueml._models.fitting.copies import (
+    has_learned,
+    is_setting,
+    lost_attributes,
+    spoiled_parameters,
+)
+from cliqueml._models.libraries import as_estimator, library_of
+from cliqueml._models.nesting import final_step, inherits, is_search, name_of, package_of, parts_of
 from cliqueml._typing import Array
 
 
@@ -32,6 +40,24 @@ def check_estimator(estimator: Any) -> None:
                 f"{kept} cannot be trained again without each fold, so it may have seen the rows "
                 "that it would explain. Pass unfitted parts, or use explain_fitted on new rows."
             )
+    _check_copies(estimator, is_copied_here=True)
+
+
+def _check_copies(part: Any, is_copied_here: bool) -> None:
+    """Refuse a part whose copy is another model. Every wrapper but a pipeline clones its parts."""
+    if not hasattr(part, "get_params") or library_of(part).package not in ("", "sklearn"):
+        return
+    lost = [] if is_copied_here and not is_search(part) else spoiled_parameters(part)
+    if package_of(part) != "sklearn":
+        lost += lost_attributes(part, _clone(part), _clone(part))
+    if lost:
+        raise TypeError(
+            f"Each fold needs a copy of this {name_of(part)}, but a copy loses its {listing(lost)}. "
+            "Pass an unfitted one whose get_params gives every setting, or fit the folds yourself "
+            "and pass FoldModels.from_fitted."
+        )
+    for inner in parts_of(part.get_params(deep=False), deep=False):
+        _check_copies(inner, is_copied_here and isinstance(part, Pipeline))
 
 
 def check_suits_data(estimator: Any, n_columns: int, classes: Array | None) -> None:
@@ -52,7 +78,7 @@ def _kept_fit(part: Any) -> str | None:
         return "A FrozenEstimator"
     plain_clone = getattr(type(part), "__sklearn_clone__", BaseEstimator.__sklearn_clone__)
     is_reset = hasattr(part, "get_params") and plain_clone is BaseEstimator.__sklearn_clone__
-    if not is_reset and _has_learned(part):
+    if not is_reset and has_learned(part):
         return f"The fitted {name_of(part)} in this estimator"
     params = part.get_params(deep=False) if hasattr(part, "get_params") else {}
     cv = params.get("cv")
@@ -61,20 +87,15 @@ def _kept_fit(part: Any) -> str | None:
     for value in params.values():
         method = value.func if isinstance(value, partial) else value
         owner = method.__self__ if inspect.ismethod(method) else None
-        if hasattr(owner, "fit") and owner is not part and _has_learned(owner):
+        if hasattr(owner, "fit") and owner is not part and has_learned(owner):
             return f"The fitted {name_of(owner)} whose {name_of(method)} {name_of(part)} calls"
     return None
-
-
-def _has_learned(model: Any) -> bool:
-    names = getattr(model, "__dict__", ())
-    return any(name.endswith("_") and not name.startswith("_") for name in names)
 
 
 def fresh(estimator: Any) -> Any:
     """Copy an estimator's parameters, and none of its fitted state."""
     if not hasattr(estimator, "get_params"):
-        if _has_learned(estimator):
+        if has_learned(estimator):
             raise TypeError(
                 f"This {type(estimator).__name__} is already fitted and has no get_params, so "
                 "it cannot be reset. Pass an unfitted one, or use explain_fitted."
@@ -83,13 +104,19 @@ def fresh(estimator: Any) -> Any:
     return _clone(estimator)
 
 
+def _breaks_clone(part: Any) -> bool:
+    return library_of(part).fitting.breaks_clone or bool(spoiled_parameters(part))
+
+
 def _clone(value: Any) -> Any:
     """Clone as scikit-learn does, around the parts that fail its check."""
     if type(value) in (list, tuple):
         return type(value)(_clone(item) for item in value)
     if type(value) is dict:
         return {key: _clone(item) for key, item in value.items()}
-    if not any(library_of(part).fitting.breaks_clone for part in parts_of(value)):
+    if is_setting(value):
+        return copy.deepcopy(value)
+    if not any(map(_breaks_clone, parts_of(value))):
         return clone(value, safe=False)
     params = {key: _clone(item) for key, item in value.get_params(deep=False).items()}
     copied = library_of(value).fitting.rebuild(value, params)
@@ -106,4 +133,5 @@ def will_give_probabilities(estimator: Any) -> bool:
         if inherits(part, "sklearn", "_BaseStacking") and part.final_estimator is None:
             classifies = inherits(part, "sklearn", "StackingClassifier")
             part.final_estimator = LogisticRegression() if classifies else RidgeCV()
-    return hasattr(filled, "predict_proba")
+    final = as_estimator(final_step(filled)[1])
+    return hasattr(filled, "predict_proba") or hasattr(final, "predict_proba")

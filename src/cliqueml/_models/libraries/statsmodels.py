@@ -1,24 +1,54 @@
 """statsmodels. Its fitted results take columns by position, and check none of their names."""
 
+from functools import partial
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from cliqueml._data.table import Table
 from cliqueml._method import links
+from cliqueml._method.tasks import REGRESSION, Task
+from cliqueml._models.calling.functions import FunctionPredictor
+from cliqueml._models.calling.predictor import Predictor
 from cliqueml._models.libraries import jobs
+from cliqueml._models.nesting import package_of
+from cliqueml._typing import Array
 
-#: By the class of a GLM's link, or of any other model.
-_LINKS = {
-    **dict.fromkeys(["Identity", "OLS", "WLS", "GLS"], links.IDENTITY),
-    **dict.fromkeys(["Log", "Poisson", "NegativeBinomial", "NegativeBinomialP"], links.EXP),
+#: Unless told otherwise, these add the offsets of their training rows to any others.
+_KEEP_OFFSETS = ("NegativeBinomialP", "GeneralizedPoisson")
+#: By the class of a model without a family.
+_MODEL_LINKS = {
+    **dict.fromkeys(["OLS", "WLS", "GLS"], links.IDENTITY),
+    **dict.fromkeys(["Poisson", "NegativeBinomial", *_KEEP_OFFSETS], links.EXP),
     "Logit": links.SIGMOID,
     "Probit": links.PROBIT,
-    "CLogLog": links.CLOGLOG,
+}
+#: By the class of a family's link, in lower case as its older spelling is.
+_FAMILY_LINKS = {
+    "identity": links.IDENTITY,
+    "log": links.EXP,
+    "logit": links.SIGMOID,
+    "probit": links.PROBIT,
+    "cloglog": links.CLOGLOG,
+    **dict.fromkeys(["inversepower", "inverse_power"], links.RECIPROCAL),
 }
 
 
+class _WithoutOffset(FunctionPredictor):
+    def scores(self, batch: Any, rows: Array) -> Any:
+        return self.model.predict(batch, offset=0, exposure=1)
+
+
 class Calling(jobs.Calling):
+    def native_predictor(
+        self, model: Any, sample: Table, y: Any, task: Task | None, classes: Array | None
+    ) -> Predictor | None:
+        keeps = type(getattr(model, "model", None)).__name__ in _KEEP_OFFSETS
+        if keeps and Objectives().needs_offset(model):
+            return _WithoutOffset(model, REGRESSION, 1, None)
+        return None
+
     def trained_names(self, model: Any) -> Any:
         """A formula finds its own columns by name."""
         inner = getattr(model, "model", None)
@@ -30,9 +60,23 @@ class Calling(jobs.Calling):
 class Objectives(jobs.Objectives):
     def link(self, model: Any) -> links.Link | None:
         inner = getattr(model, "model", None)
-        family = getattr(inner, "family", None)
-        return _LINKS.get(type(inner if family is None else family.link).__name__)
+        if (family := getattr(inner, "family", None)) is None:
+            return _MODEL_LINKS.get(type(inner).__name__)
+        own = family.link
+        name = type(own).__name__.lower() if package_of(own) == "statsmodels" else ""
+        if name in ("negativebinomial", "nbinom"):
+            return links.Link(
+                own.inverse, None, partial(_canonical, own.alpha), "negative binomial"
+            )
+        if name in ("loglog", "logc", "cauchy"):
+            return links.Link(own.inverse, None, own, name)
+        return _FAMILY_LINKS.get(name)
 
     def needs_offset(self, model: Any) -> bool:
         inner = getattr(model, "model", None)
         return any(np.any(getattr(inner, name, None)) for name in ("offset", "exposure"))
+
+
+def _canonical(alpha: float, mean: Array) -> Array:
+    """The library's own link clips the negative means that a row may have without its offset."""
+    return np.asarray(-np.log1p(1 / (alpha * mean)))
