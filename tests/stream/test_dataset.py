@@ -125,7 +125,9 @@ def test_a_killed_run_is_finished_by_a_rerun():
     joblib.dump(FOREST, "model")
     code = """
 import os, joblib, cliqueml as cq
+from cliqueml._engines import compiler
 from cliqueml._stream import reader, source, task
+compiler.FORCED = True  # As in this process, so that the bits are the same.
 source.PART_CELLS, reader._READ_CELLS = 900, 600
 explain = task._explain_batch
 task._explain_batch = lambda job, first, table: os.kill(os.getpid(), 9) if first > 330 else explain(job, first, table)
