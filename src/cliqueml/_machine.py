@@ -48,7 +48,14 @@ def atomic(path: Path) -> Iterator[Path]:
             os.fsync(file.fileno())
         draft.replace(path)
     except OSError as error:
-        raise OSError(error.errno, f"Could not write {path}: {error.strerror or error}") from error
+        raise write_error(path, error, keeps_old=os.path.lexists(path)) from error
     finally:
         if draft.exists():
             draft.unlink()
+
+
+def write_error(place: object, error: OSError, keeps_old: bool) -> OSError:
+    """Name the `place` that the user knows. The error's own text may name a draft."""
+    cause = os.strerror(error.errno) if error.errno else error.strerror or error
+    message = f"Could not write {place}: {cause}."
+    return OSError(error.errno, f"{message} The old result is kept." if keeps_old else message)

@@ -106,3 +106,55 @@ def test_no_label_splits_a_row_or_runs_as_a_formula():
     assert [row[0] for row in rows[3:]] == labels[3:]
     values = np.array([row[1:] for row in rows], dtype=float)
     np.testing.assert_array_equal(values, cq.load("out/explanation.clique").values)
+
+
+@pytest.mark.parametrize(
+    ("failing", "line", "name"),
+    [
+        ("pathlib.Path.write_bytes", PLAIN, "out/importance.csv"),
+        ("pyarrow.parquet.write_table", PLAIN, "out/explanation.clique"),
+        ("pathlib.Path.write_text", PLAIN, "out/report.html"),
+        ("pathlib.Path.write_text", ["report", "out"], "out/report.html"),
+        ("numpy.savez", STREAM, "out/importance.parquet"),
+    ],
+)
+def test_a_failed_write_names_the_user_s_file(monkeypatch, capsys, failing, line, name):
+    def too_large(*_, **__):
+        raise OSError(errno.EFBIG, "File too large")
+
+    assert main(PLAIN) == 0
+    before = visible()
+    monkeypatch.setattr(failing, too_large)
+    assert main([*line, "--overwrite"]) == 1
+    message = f"Could not write {Path(name)}: File too large. The old result is kept."
+    assert capsys.readouterr().err == f"cliqueml: {message}\n"
+    assert visible() == before
+
+
+def test_overwrite_replaces_a_stream_with_other_settings(monkeypatch):
+    assert main(STREAM) == 0
+    before = visible()
+    with monkeypatch.context() as patch:
+        fill_disk(patch)
+        assert main([*STREAM, "--n-grid", "4", "--overwrite"]) == 1
+    assert visible() == before
+    assert main([*STREAM, "--n-grid", "3", "--overwrite"]) == 0
+    assert names() == {"importance.parquet", "explanation.clique", "report.html"}
+    expected = cq.explain_fitted(joblib.load("m.pkl"), X, y, n_grid=3).values
+    np.testing.assert_allclose(pd.read_parquet("out/importance.parquet")[list(X)], expected)
+    np.testing.assert_allclose(cq.load("out/explanation.clique").values, expected)
+
+
+def test_an_unfinished_stream_is_replaced_only_with_overwrite(monkeypatch, capsys):
+    with monkeypatch.context() as patch:
+        fill_disk(patch)
+        assert main(STREAM) == 1
+    assert main([*STREAM, "--n-grid", "3"]) == 1
+    assert "add --overwrite" in capsys.readouterr().err
+
+
+def test_the_drafts_of_a_killed_run_are_removed():
+    Path("out/.cliqueml-draft-0123abcd").mkdir(parents=True)
+    Path("out/.cliqueml-draft-0123abcd/importance.csv").write_text("half")
+    assert main(PLAIN) == 0
+    assert names() == {"importance.csv", "effects.csv", "explanation.clique", "report.html"}

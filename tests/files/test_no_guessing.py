@@ -161,3 +161,51 @@ def test_text_rich_in_symbols_is_not_garbled(encoding):
     levels = ["kÅÄÖ", "k−50 %", "kÅÄÖ", "k😀"] * 50
     content = "a,b,y\n" + "".join(f"{level},0.{k},{k}\n" for k, level in enumerate(levels))
     assert list(read(content.encode(encoding)).frame.a) == levels
+
+
+def column_of(cells):
+    return "a;y\n" + "".join(f"{cell};1\n" for cell in cells)
+
+
+@pytest.mark.parametrize(
+    ("cells", "expected"),
+    [
+        (["74.5 kg", "68.0 kg", "0"], [74.5, 68, 0]),
+        (["0", "74,5 kg", "68,0kg", "n/a"], [0, 74.5, 68, np.nan]),
+        (["0.0"] * 3000 + ["2.5 mm", "-1 mm"], [0] * 3000 + [2.5, -1]),
+        (["12 m²", "0", "30 m²"], [12, 0, 30]),
+        (["5 °C", "5 °C"], [5, 5]),
+    ],
+    ids=["zero", "zero first", "mostly zero", "squared", "constant"],
+)
+def test_zero_needs_no_unit(cells, expected):
+    np.testing.assert_equal(read(column_of(cells)).frame.a.to_numpy(), expected)
+
+
+@pytest.mark.parametrize("n", [5, 3000])
+@pytest.mark.parametrize("unit", ["", " kg", "kg", " minutes"])
+def test_a_stray_word_is_named_with_or_without_units(unit, n):
+    content = column_of([f"1.5{unit}", "unknown", *(f"{k}.5{unit}" for k in range(n))])
+    with pytest.raises(ReadError, match="line 3 has 'unknown'.*--missing 'unknown'"):
+        read(content)
+    values = read(content, missing=["unknown"]).frame.a.to_numpy()
+    np.testing.assert_equal(values, [1.5, np.nan, *(np.arange(n) + 0.5)])
+
+
+@pytest.mark.parametrize("odd", ["70", "150 lb"])
+def test_an_amount_without_the_column_s_unit_is_named(odd):
+    with pytest.raises(ReadError, match=f"line 5 has '{odd}'"):
+        read(column_of(["74.5 kg", "68 kg", "81 kg", odd, "59 kg"]))
+
+
+@pytest.mark.parametrize(
+    "levels",
+    [
+        ["0", "1 or more", "1 or more"],
+        ["1", "2 or more", "2 or more"],
+        ["1st", "2nd", "3rd", *(f"{k}th" for k in range(4, 31))],
+        ["1 year", "2 years", "3 years", "10+ years", "< 1 year"],
+    ],
+)
+def test_levels_that_start_with_a_number_stay_text(levels):
+    assert list(read(column_of(levels * 3)).frame.a) == levels * 3

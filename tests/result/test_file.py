@@ -1,6 +1,7 @@
 import datetime
 import decimal
 import json
+import re
 import zipfile
 from pathlib import Path
 
@@ -194,3 +195,16 @@ def test_damage_gives_the_same_result_or_our_own_error(data):
         assert message.startswith("bad.clique")
     else:
         assert_same(loaded, cq.load(VERSION_1))
+
+
+def test_damage_to_a_size_in_the_zip_s_directory_is_not_taken_for_a_large_file(monkeypatch):
+    monkeypatch.setattr(_machine, "machine_memory", lambda: 4e9)
+    sound = VERSION_1.read_bytes()
+    entries = [found.start() for found in re.finditer(b"PK\x01\x02", sound)]
+    assert len(entries) > 3
+    for start in entries:
+        content = bytearray(sound)
+        content[start + 27] ^= 0xFF  # The highest byte of the unpacked size.
+        Path("bad.clique").write_bytes(content)
+        with pytest.raises(ValueError, match="may be damaged"):
+            cq.load("bad.clique")

@@ -10,6 +10,7 @@ from cliqueml._analysis.means import Design, summarise, t_quantile
 from cliqueml._analysis.rules import format_value
 from cliqueml._data.column import column_from_series
 from cliqueml._messages import listing, show
+from cliqueml._terminal import printable
 from cliqueml._typing import Array
 
 MOST_SIDES = 50
@@ -36,7 +37,8 @@ class Contrast:
 
     def __repr__(self) -> str:
         low, high = self.interval
-        return f"{self.table}\nratio {self.ratio:.3g} (95% interval {low:.3g} to {high:.3g})"
+        ratio = f"ratio {self.ratio:.3g} (95% interval {low:.3g} to {high:.3g})"
+        return printable(f"{self.table}\n{ratio}")
 
 
 def size_ratio(size: Array, high: Array, low: Array, design: Design) -> tuple[float, float, float]:

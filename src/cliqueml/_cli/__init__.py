@@ -11,7 +11,8 @@ import cyclopts
 
 import cliqueml
 from cliqueml._cli import commands
-from cliqueml._cli.wording import for_command, in_flags, printable
+from cliqueml._cli.wording import for_command, in_flags
+from cliqueml._terminal import printable
 
 app = cyclopts.App(
     name="cliqueml",

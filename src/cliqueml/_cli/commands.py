@@ -4,6 +4,7 @@ Each imports what it needs when it runs, so that the help appears at once.
 """
 
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
@@ -11,8 +12,8 @@ from cyclopts import Parameter
 
 import cliqueml as cq
 from cliqueml._cli.flags import FileFlags, FitFlags, ModelFlags, SweepFlags
-from cliqueml._cli.wording import printable
 from cliqueml._note import option
+from cliqueml._terminal import printable
 
 if TYPE_CHECKING:
     from cliqueml._files.tables import Reading
@@ -53,7 +54,7 @@ def explain(
     example
         A built-in data set to use instead of a file.
     overwrite
-        Replace earlier results in the folder.
+        Replace earlier results in a local folder. At a URL, only the same run can be repeated.
     json
         Print the findings as JSON.
     """
@@ -88,8 +89,7 @@ def explain(
     streamed = None
     writers: dict[str, outputs.Writer] = {}
     if file is not None and trained.stream:
-        streamed = outputs.stream_folder(folder)
-        exp = run.streamed(file, streamed.url)
+        streamed, exp = outputs.stream(folder, overwrite, partial(run.streamed, file))
     elif source is None:
         X, y = getattr(cq.datasets, str(example))()
         exp = replace(run, target=y.name).in_memory(pd.concat([X, y], axis=1))

@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from cliqueml._analysis.regions import format_ratio, region_table
-from cliqueml._cli.wording import for_command, printable
+from cliqueml._cli.wording import for_command
 from cliqueml._files.tables import Reading
 from cliqueml._messages import listing
 from cliqueml._result import errors, evidence, pushes, words
@@ -16,6 +16,7 @@ from cliqueml._result.contents import Contents
 from cliqueml._result.directions import by_output
 from cliqueml._result.explanation import Explanation
 from cliqueml._result.findings import pair_findings
+from cliqueml._terminal import printable
 
 _SHOWN_REGIONS = 8
 _SHOWN_DIRECTIONS = 5

@@ -3,15 +3,18 @@
 import os
 import shutil
 import tempfile
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
 
+from cliqueml._machine import write_error
 from cliqueml._result.csv import csv_bytes
 from cliqueml._result.explanation import Explanation
+from cliqueml._stream.folder import OtherResultsError
 from cliqueml._stream.storage import Location
 from cliqueml._typing import Array
 
@@ -21,8 +24,9 @@ STREAMED = "importance.parquet"
 RESULT = "explanation.clique"
 REPORT = "report.html"
 _NAMES = (IMPORTANCE, EFFECTS, STREAMED, RESULT, REPORT)
-#: A stream that is to replace a plain run goes here first. The name is fixed, so it can resume.
+#: A stream that is to replace another run goes here first. The name is fixed, so it can resume.
 _WAITING = f".next-{STREAMED}"
+_DRAFT = ".cliqueml-draft-"
 Writer: TypeAlias = Callable[[Path], object]
 
 
@@ -50,11 +54,34 @@ def check_writable(folder: Path) -> None:
         raise ValueError(f"{nearest} is not a folder that can be written to. Choose another --out.")
 
 
-def stream_folder(folder: Location) -> Location:
-    """Say where to stream to, so that an earlier run stays whole until the stream is complete."""
+def stream(
+    folder: Location, overwrite: bool, run: Callable[[str], Explanation]
+) -> tuple[Location, Explanation]:
+    """Resume the same run, or stream beside another, which stays whole until `publish`.
+
+    `run` streams to a URL. Give the place that it streamed to, and its sample.
+    """
+    parts = folder / STREAMED
     finished = any((folder / name).exists() for name in (RESULT, REPORT))
-    is_plain = (folder / IMPORTANCE).exists() or (finished and not (folder / STREAMED).exists())
-    return folder / (_WAITING if is_plain and folder.is_local else STREAMED)
+    is_plain = (folder / IMPORTANCE).exists() or (finished and not parts.exists())
+    if not (is_plain and folder.is_local):
+        try:
+            return parts, run(parts.url)
+        except OtherResultsError as error:
+            if not folder.is_local:
+                raise ValueError(f"{error} --overwrite cannot swap runs in a store.") from None
+            if not overwrite:
+                raise ValueError(f"{error} Or add --overwrite to replace it.") from None
+    waiting = folder / _WAITING
+    try:
+        with suppress(OtherResultsError):
+            return waiting, run(waiting.url)
+        shutil.rmtree(waiting.path)
+        return waiting, run(waiting.url)
+    except OSError as error:
+        if _WAITING not in str(error):  # It is about an input.
+            raise
+        raise write_error(parts, error, keeps_old=True) from error
 
 
 def publish(
@@ -62,19 +89,35 @@ def publish(
 ) -> list[Location]:
     """Write every file aside, and only then replace the earlier run. Give what the folder holds."""
     home = Path(folder.path) if folder.is_local else None
-    if home is not None:
-        home.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".draft-", dir=home) as draft:
+    has_old = any((folder / name).exists() for name in (IMPORTANCE, RESULT, REPORT))
+    with _writing(folder, has_old):
+        if home is not None:
+            home.mkdir(parents=True, exist_ok=True)
+        drafts = tempfile.TemporaryDirectory(prefix=_DRAFT, dir=home)
+    with drafts as draft:
         new = {name: Path(draft, name) for name in writers}
         for name, write in writers.items():
-            write(new[name])
+            with _writing(folder / name, has_old):
+                write(new[name])
         if home is None:
             _upload(folder, new)
         else:
             if streamed is not None:
                 new[STREAMED] = Path(streamed.path)
-            _swap(home, new, Path(draft))
+            with _writing(folder, has_old):
+                _swap(home, new, Path(draft))
+    if home is not None:
+        for abandoned in [*home.glob(f"{_DRAFT}*"), home / _WAITING]:
+            shutil.rmtree(abandoned, ignore_errors=True)
     return [folder / name for name in _NAMES if name in writers or (streamed and name == STREAMED)]
+
+
+@contextmanager
+def _writing(place: Location, has_old: bool) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        raise write_error(place, error, keeps_old=has_old) from error
 
 
 def _upload(folder: Location, new: dict[str, Path]) -> None:

@@ -30,11 +30,6 @@ _PARTS = re.compile(
 )
 
 
-def printable(text: str) -> str:
-    """Spell out control characters, so that a name cannot steer the terminal."""
-    return re.sub(r"[\x00-\x09\x0b-\x1f\x7f-\x9f]", lambda found: repr(found[0])[1:-1], text)
-
-
 def for_command(note: Note) -> Note:
     if note.kind == SAVED:
         return replace(note, finding=in_flags(str(note)))

@@ -100,15 +100,15 @@ def _classify(column: pd.Series, name: str, hints: Hints) -> tuple[str, pd.Serie
     if name in hints.categorical:
         whole = cells.str.fullmatch(r"-?\d+(\.0)?").all()
         return "done", cells.astype(float).astype(np.int64) if whole else present.astype(str)
+    has_unit = sample.str.fullmatch(r"-?[\d.,]+( |[.,]\d+)[^\d\s.,:/-]{1,5}")
+    if has_unit.mean() > 0.9 and cells.nunique() > 20:
+        numbers.check_units(cells, name)
     if numbers.is_number(sample).any() and _holds(numbers.is_number, cells, name, "numbers"):
         numbers.check_units(cells, name)
         return "numbers", numbers.bare(cells)
     if (hours := dates.as_hours(cells)) is not None:
         return "done", hours
-    has_unit = sample.str.fullmatch(r"-?[\d.,]+( |[.,]\d+)[^\d\s.,:/-]{1,5}")
-    if has_unit.mean() > 0.9 and cells.nunique() > 20:
-        numbers.check_units(cells, name)
-    elif dates.is_date(sample).any() and _holds(dates.is_date, cells, name, "dates"):
+    if dates.is_date(sample).any() and _holds(dates.is_date, cells, name, "dates"):
         return "dates", cells
     return "done", present.astype(str)
 

@@ -1,7 +1,5 @@
 """Numbers as people write them: decimal commas, thousands, currencies and percentages."""
 
-import re
-
 import numpy as np
 import pandas as pd
 
@@ -9,6 +7,8 @@ from cliqueml._files.sheet import ReadError
 
 _CURRENCY = r"(US\$|[$€£¥₹]|USD|EUR|GBP|CHF)"
 _ONLY_DIGITS_AND_MARKS = r"[-+]?[\d.,]+([eE][-+]?\d+)?"
+_WITH_UNIT = r"^[-+(\d.,' ]*\d ?([^\d\s.,%)/:-][^\d]{0,11}[23]?)$"
+_SAMPLE_CELLS = 1000
 
 
 def _fits(cells: pd.Series, decimal: str) -> pd.Series:
@@ -19,15 +19,32 @@ def _fits(cells: pd.Series, decimal: str) -> pd.Series:
     return cells.str.fullmatch(rf"[-+]?({digits}([eE][-+]?\d+|%)?|(?i:inf|infinity))")
 
 
+def _usual_unit(cells: pd.Series) -> str | None:
+    """Give the unit of most amounts. Words have none, and zero needs none.
+
+    Levels such as "2 or more", or "1st" to "9th", have no usual unit.
+    """
+    nonzero = cells[~cells.str.fullmatch(r"[-+]?[0.,]+")]
+    sample = nonzero.iloc[:: len(nonzero) // _SAMPLE_CELLS + 1]
+    is_plain = sample.str.fullmatch(_ONLY_DIGITS_AND_MARKS)
+    units = sample[~is_plain].str.extract(_WITH_UNIT, expand=False).dropna()
+    if not len(units):
+        return None
+    unit = str(units.mode().iloc[0])
+    amounts = nonzero[nonzero.str.endswith(unit)]
+    n_usual = units.eq(unit).sum()
+    is_usual = n_usual > is_plain.sum() and len(units) - n_usual <= max(1, 0.05 * len(units))
+    return unit if is_usual and amounts.nunique() >= min(2, cells.nunique()) else None
+
+
 def bare(cells: pd.Series) -> pd.Series:
-    """Remove currencies and a unit that all cells share, and put a plain minus sign first."""
+    """Remove currencies and the column's usual unit, and put a plain minus sign first."""
     if cells.str.fullmatch(_ONLY_DIGITS_AND_MARKS).all():
         return cells
     cells = cells.str.normalize("NFKC").str.replace("[−–]", "-", regex=True)
     cells = cells.str.replace(rf" ?{_CURRENCY} ?", "", regex=True).str.replace(" %", "%")
-    unit = re.fullmatch(r"[-+(\d.,' ]*\d( ?[^\d\s.,%)/:-][^\d]{0,11}[23]?)", cells.iloc[0])
-    if unit and cells.str.endswith(unit[1]).all():
-        cells = cells.str.removesuffix(unit[1])
+    if unit := _usual_unit(cells):
+        cells = cells.str.removesuffix(unit).str.rstrip()
     cells = cells.str.replace(r"^\((.*)\)(%?)$", r"-\1\2", regex=True)
     return cells.str.replace(r"^([\d.,]+)-(%?)$", r"-\1\2", regex=True)
 

@@ -69,6 +69,17 @@ def all_pairs(features: Iterable[int], grids: Sequence[Grid]) -> Array:
     return pairs[[columns[j].isdisjoint(columns[k]) for j, k in pairs.tolist()]]
 
 
+def fewest_cells(sizes: Array, count: int) -> float:
+    """Give the least number of combinations of values that `count` pairs of these grid sizes have."""
+    distinct, n = np.unique(np.sort(sizes)[: count + 1], return_counts=True)
+    j, k = np.triu_indices(len(distinct))
+    cells = distinct[j] * distinct[k]
+    n_alike = np.where(j == k, n[j] * (n[j] - 1) // 2, n[j] * n[k])
+    order = np.argsort(cells)
+    n_taken = np.diff(np.minimum(np.cumsum(n_alike[order]), count), prepend=0)
+    return float(n_taken @ cells[order])
+
+
 def coarse(grid: Grid, n_slots: int) -> Grid:
     """Keep a few evenly spread slots, for screening."""
     if len(grid.weights) <= n_slots:

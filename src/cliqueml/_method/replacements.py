@@ -14,7 +14,7 @@ from cliqueml._data.features import Feature
 from cliqueml._data.table import Table
 from cliqueml._messages import show
 from cliqueml._method import grids
-from cliqueml._method.conditional.fitting import Mapper, fit_distributions
+from cliqueml._method.conditional.fitting import Mapper, check_learnable, fit_distributions
 from cliqueml._method.conditional.inputs import finite_floats
 from cliqueml._method.grids import Grid
 from cliqueml._method.representatives import distinct_rows
@@ -209,6 +209,8 @@ def build_replacement(
 ) -> Replacement:
     given = {} if isinstance(grid, str) else _resolve_mapping(grid, reference, features)
     kind = grid_kind(grid)
+    if kind.replacement is Conditional:
+        check_learnable(reference)  # The grids of a table that is too wide are slow to build.
     shares = kind.shares
     ranked = grids.ranked_grids(reference, features, shares(n_grid), run) if shares else {}
     built = [

@@ -9,6 +9,7 @@ from cliqueml._result import gap_words
 from cliqueml._result.comparable import check_comparable, have_same_rows, in_order_of
 from cliqueml._result.explanation import Explanation, contents_of, load
 from cliqueml._result.gap import Gap
+from cliqueml._terminal import printable
 
 
 class Comparison:
@@ -70,7 +71,7 @@ class Comparison:
         return table
 
     def __repr__(self) -> str:
-        return gap_words.as_text(self._gap)
+        return printable(gap_words.as_text(self._gap))
 
 
 def compare(

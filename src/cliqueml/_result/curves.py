@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from cliqueml._terminal import printable
 from cliqueml._typing import Array
 
 
@@ -44,4 +45,5 @@ class Curves:
         return pd.DataFrame(self.pdp.T, self.grid, self.classes or self.times)
 
     def __repr__(self) -> str:
-        return f"Curves over {self.ice.shape[1]:,} rows. Partial dependence:\n{self.to_frame()}"
+        heading = f"Curves over {self.ice.shape[1]:,} rows. Partial dependence:"
+        return printable(f"{heading}\n{self.to_frame()}")

@@ -21,6 +21,7 @@ from cliqueml._messages import CliqueWarning, check_choice, check_integer, show
 from cliqueml._result import errors, evidence, file, pushes, words
 from cliqueml._result.contents import Contents, RowError
 from cliqueml._result.directions import direction_labels
+from cliqueml._terminal import printable
 from cliqueml._typing import Array, Settings
 
 #: From pandas 3, a shallow copy is enough to keep a caller's edits away from the original.
@@ -402,7 +403,7 @@ class Explanation:
         return Path(path)
 
     def __repr__(self) -> str:
-        return words.as_text(self._contents, self.summary())
+        return printable(words.as_text(self._contents, self.summary()))
 
     def _repr_html_(self) -> str:
         return words.as_html(self._contents, self.summary())

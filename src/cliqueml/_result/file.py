@@ -25,6 +25,8 @@ FORMAT = "clique"
 VERSION = 2
 _MANIFEST = "manifest.json"
 _MOST_MANIFEST_BYTES = 2**27
+#: The most bytes that one byte of a zip member can unpack to.
+_MOST_EXPANSION = {zipfile.ZIP_STORED: 1, zipfile.ZIP_DEFLATED: 1032}
 _MATRICES = ("values", "stderr", "effects", "predictions", "centres", "adjusted")
 #: What pairs have of their own, besides their names and settings.
 _OF_PAIRS = ("values", "stderr", "effects", "adjusted")
@@ -32,7 +34,7 @@ _PER_ROW = {"baseline_loss": "f8", "fold": "i8", "weights": "f8", "groups": "i8"
 
 
 class _RefusedError(ValueError):
-    """The file may be sound, but cannot be opened here."""
+    """The message says why the file cannot be opened, and follows its name."""
 
 
 def write(contents: Contents, path: Path) -> None:
@@ -77,6 +79,7 @@ def read(path: Path) -> Contents:
     with path.open("rb") as file:
         try:
             with zipfile.ZipFile(file) as archive:
+                _check_directory(archive)
                 manifest = _manifest(archive)
                 return _contents(manifest, _tables(archive, manifest))
         except _RefusedError as error:
@@ -86,6 +89,17 @@ def read(path: Path) -> Contents:
             raise ValueError(
                 f"{path} is damaged, or is not a .clique file ({cause}). Copy or save it again."
             ) from error
+
+
+def _check_directory(archive: zipfile.ZipFile) -> None:
+    """The zip's directory has no checksum, so damage to a size there would pass for a large file."""
+    for member in archive.infolist():
+        expansion = _MOST_EXPANSION.get(member.compress_type)
+        if expansion and member.file_size > expansion * member.compress_size:
+            raise _RefusedError(
+                f"may be damaged: its zip directory gives {member.filename!r} an impossible size. "
+                "Copy or save it again."
+            )
 
 
 def _manifest(archive: zipfile.ZipFile) -> dict[str, Any]:

@@ -1,6 +1,7 @@
 """Refuse at once a job that cannot finish."""
 
 from collections.abc import Sequence
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -13,14 +14,17 @@ from cliqueml._engines.exact import FAMILIES
 from cliqueml._engines.registry import first_engine
 from cliqueml._machine import machine_memory
 from cliqueml._method.grids import Grid
+from cliqueml._method.pairs import IfCheap, fewest_cells, resolve_pairs
 from cliqueml._method.replacements import Permutation, grid_kind
 from cliqueml._method.representatives import distinct_rows
-from cliqueml._models.held_out import HeldOut
 from cliqueml._run.options import SweepOptions
 from cliqueml._typing import Array
 
-#: With grid="all", the most rows that are sent to a model's predict.
+#: With grid="all", or for pairs, the most rows that are sent to a model's predict.
 MOST_PREDICTIONS = 2_000_000_000
+#: With more pairs, a task holds only a row or so, and each value takes several times as long.
+_MANY_PAIRS = 500_000
+_MOST_VALUES_OF_MANY_PAIRS = 250_000_000
 #: The engines whose work grows with every grid value.
 _PAY_PER_VALUE = (*FAMILIES, "predict")
 
@@ -52,6 +56,13 @@ def check_result_size(n_rows: int, n_features: int, repeats: int, n_draws: int) 
     )
 
 
+def check_rows(options: SweepOptions, n_rows: int, n_features: int, repeats: int) -> None:
+    """Check all that needs no grid and no model."""
+    check_result_size(n_rows, n_features, repeats, draws_per_row(options))
+    if isinstance(options.pairs, Integral):
+        _check_pair_count(n_rows, _at_most_all(int(options.pairs), n_features), n_outputs=1)
+
+
 def check_result_size_early(table: Table, options: SweepOptions, repeats: int) -> None:
     """Check the size before the rows are split, or any column is read."""
     n_features = len(table.names)
@@ -78,7 +89,9 @@ def check_exact_cost_early(
 
     `table` is `data` as the model takes it.
     """
-    if options.grid_name != "all" or first_engine(model, options.engine, {}) not in _PAY_PER_VALUE:
+    if options.grid_name != "all" or options.feature_groups is not None:
+        return
+    if first_engine(model, options.engine, {}) not in _PAY_PER_VALUE:
         return
     source = table if reference is None else match_reference(reference, table, data.table)
     if table.n_rows * source.n_rows * len(table.names) <= MOST_PREDICTIONS:
@@ -100,24 +113,57 @@ def _check_predictions(n_rows: int, n_values: int) -> None:
         )
 
 
-def check_pair_size(
-    held_out: HeldOut, grids: Sequence[Grid], pairs: Array, by_predict: bool
+def check_pairs(
+    model: Any,
+    options: SweepOptions,
+    grids: Sequence[Grid],
+    n_rows: int,
+    n_outputs: int,
+    repeats: int = 1,
 ) -> None:
-    n_rows = held_out.table.n_rows
-    needed = 8 * n_rows * len(pairs) * (4 + 3 * held_out.predictor.n_outputs)
-    memory = machine_memory()
-    if memory is not None and needed > memory / 2:
-        raise ValueError(
-            f"{len(pairs):,} pairs of {n_rows:,} rows need {needed / 1e9:,.1f} GB, over half of "
-            "this machine's memory. Lower pairs, or explain fewer rows."
-        )
+    """Check the pairs that were asked for. The model need not be fitted."""
+    if isinstance(options.pairs, IfCheap | None):
+        return
+    wanted = resolve_pairs(options.pairs, grids)
+    count = _at_most_all(wanted, len(grids)) if isinstance(wanted, int) else len(wanted)
+    _check_pair_count(n_rows, count, n_outputs)
+    if first_engine(model, options.engine, {}) != "trees":
+        check_pair_predictions(n_rows * repeats, grids, wanted)
+
+
+def check_pair_predictions(n_rows: int, grids: Sequence[Grid], pairs: int | Array) -> None:
+    """Until the leading pairs are known, their number stands for those with the smallest grids."""
     sizes = np.array([len(grid.weights) for grid in grids], dtype=np.float64)
-    n_predictions = n_rows * held_out.settings["repeats"] * sizes[pairs].prod(axis=1).sum()
-    if by_predict and n_predictions > MOST_PREDICTIONS:
+    if isinstance(pairs, int):
+        n_cells = fewest_cells(sizes, _at_most_all(pairs, len(grids)))
+    else:
+        n_cells = sizes[pairs].prod(axis=1).sum()
+    if n_rows * n_cells > MOST_PREDICTIONS:
         raise ValueError(
-            f"These pairs would send {n_predictions:,.0f} rows to the model's predict; the limit "
-            f"is {MOST_PREDICTIONS:,}. Lower pairs or n_grid, or use a tree model."
+            f"These pairs would send at least {n_rows * n_cells:,.0f} rows to the model's predict; "
+            f"the limit is {MOST_PREDICTIONS:,}. Lower pairs or n_grid, or use a tree model."
         )
+
+
+def pairs_in_memory(n_rows: int, n_outputs: int) -> float:
+    """Give the number of pairs that fit in half of the machine's memory."""
+    return (machine_memory() or np.inf) / 2 / (8 * n_rows * (4 + 3 * n_outputs))
+
+
+def _at_most_all(n_pairs: int, n_features: int) -> int:
+    return min(n_pairs, n_features * (n_features - 1) // 2)
+
+
+def _check_pair_count(n_rows: int, n_pairs: int, n_outputs: int) -> None:
+    in_memory = pairs_in_memory(n_rows, n_outputs)
+    in_time = max(_MANY_PAIRS, _MOST_VALUES_OF_MANY_PAIRS // n_rows)
+    if n_pairs <= min(in_memory, in_time):
+        return
+    cause = "need over half of this machine's memory" if in_memory < in_time else "take too long"
+    raise ValueError(
+        f"{n_pairs:,} pairs of {n_rows:,} rows would {cause}; the limit for these rows is "
+        f"{int(min(in_memory, in_time)):,} pairs. Lower pairs, or explain fewer rows."
+    )
 
 
 def check_curve_size(n_rows: int, n_values: int, n_outputs: int) -> None:

@@ -1,5 +1,6 @@
 """Pairs of features: rank them on a sample of rows, and then explain every row for the leaders."""
 
+import math
 from collections.abc import Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
@@ -66,10 +67,14 @@ def why_skipped(plan: Plan, result: SweepResult) -> str | None:
         return "they need a grid that all rows share"
     if not len(all_pairs(range(min(len(plan.grids), 50)), plan.grids)):
         return "there is only one feature"
+    n_rows = result.held_out.table.n_rows
+    count = min(wanted.count, math.comb(len(plan.grids), 2))
+    if count > limits.pairs_in_memory(n_rows, result.held_out.predictor.n_outputs):
+        return "they would need over half of this machine's memory"
     if _walks_pairs(result):
         return None
     slots = sorted(len(grid.weights) for grid in plan.grids)
-    n_predictions = wanted.count * slots[-1] * slots[-2] * result.held_out.table.n_rows
+    n_predictions = wanted.count * slots[-1] * slots[-2] * n_rows
     is_cheap = n_predictions * result.held_out.settings["repeats"] <= _CHEAP_PREDICTIONS
     return None if is_cheap else "this model would be slow; pass pairs=10 to find them anyway"
 
@@ -139,8 +144,9 @@ class _PairRun:
         with ExitStack() as stack:
             for fold in self.held_out.folds:
                 stack.enter_context(fold.predictor.running())
+            self._check_cost(wanted)
             pairs = self._screen(wanted) if isinstance(wanted, int) else wanted
-            limits.check_pair_size(self.held_out, self.plan.grids, pairs, self.by_predict)
+            self._check_cost(pairs)
             answers, stderr, pieces = self._all_rows(pairs)
             if not self.by_predict:
                 self._check(pieces, pairs)
@@ -154,6 +160,12 @@ class _PairRun:
         return PairResult(
             pairs, answers, stderr, n_tried, self.jobs[0].scale.name, self.engine, None
         )
+
+    def _check_cost(self, pairs: int | Array) -> None:
+        """Only now is it known whether the fitted trees can be walked, and which pairs lead."""
+        if self.by_predict:
+            n_rows = self.held_out.table.n_rows * self.held_out.settings["repeats"]
+            limits.check_pair_predictions(n_rows, self.plan.grids, pairs)
 
     def _tasks(
         self, jobs: list[PairJob], chosen: list[Array], n_pairs: int

@@ -77,7 +77,9 @@ def plan_fitted(
     _loss_of(held_out, options.loss)  # Refused before the grids are built.
     source = table if reference is None else match_reference(reference, table, data.table)
     repeats = held_out.settings["repeats"]
+    size = (table.n_rows, held_out.predictor.n_outputs, repeats)
     replacement = replacement_for(data.table, table, source, options, resources, repeats)
+    limits.check_pairs(held_out.predictor.model, options, replacement.grids, *size)
     if source is not table:
         _check_kinds(table, replacement.grids)
     return plan_with_grids(Reference(source), replacement, held_out, data, options, resources)
@@ -109,7 +111,10 @@ def fit_and_plan(fit: FitPlan, options: SweepOptions, resources: Resources) -> t
             options.loss, fit.inner, fit.target.task, has_probabilities, labelled=True
         )
     loss.check_target(fit.target.values)
+    limits.check_exact_cost_early(fit.inner, options, fit.data, table)  # Presets too.
     replacement = replacement_for(table, table, table, options, resources, repeats)
+    size = (table.n_rows, fit.target.n_outputs, repeats)
+    limits.check_pairs(fit.inner, options, replacement.grids, *size)
     loss.try_out(fit.target.take(slice(100)).truth())
     quantiles = several_quantiles(fit.inner, options.loss)
     _output(fit.target, quantiles, fit.data, options)
@@ -165,8 +170,7 @@ def replacement_for(
         features = with_groups(features, options.feature_groups, table, order)
     elif options.feature_groups is not None:
         features = correlated_groups(reference, features)
-    n_draws = limits.draws_per_row(options)
-    limits.check_result_size(table.n_rows, len(features), repeats, n_draws)
+    limits.check_rows(options, table.n_rows, len(features), repeats)
     (seed,) = resources.seeds("donors", 1)
     replacement = build_replacement(
         reference, features, options.grid, options.n_grid, seed, Threads(resources.n_threads).map

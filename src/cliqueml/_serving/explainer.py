@@ -4,6 +4,7 @@ import math
 from collections.abc import Hashable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -27,6 +28,7 @@ from cliqueml._models.held_out import HeldOut, hold_out_all, model_and_table, sh
 from cliqueml._models.libraries import is_well_known
 from cliqueml._result.curves import Curves
 from cliqueml._result.explanation import Explanation
+from cliqueml._run import limits
 from cliqueml._run.options import SweepOptions, check_resources, check_sweep
 from cliqueml._run.pairs import explain_pairs
 from cliqueml._run.plan import Plan, plan_with_grids, replacement_for
@@ -102,7 +104,8 @@ class Explainer:
                 "as the training rows."
             )
         table = model_and_table(model, given, "reference")[1]
-        replacement = replacement_for(given, table, table, options, resources)
+        one_row = table.take(np.arange(1))  # The limits on rows apply to requests.
+        replacement = replacement_for(given, one_row, table, options, resources)
         covered = {j for one in replacement.grids for j in one.feature.columns}
         spare = [
             quantile_grid(table, Feature(name, (j,)), 25)
@@ -158,6 +161,8 @@ class Explainer:
         self._prepared, self._doubts = checked(quiet, self._held_out, self._schema)
         if options.pairs is not None:  # Pairs have kernels of their own.
             few = self._held_out.of_table(probes.take(np.arange(2)))
+            if isinstance(options.pairs, Integral):
+                quiet = replace(quiet, options=replace(options, pairs=1))
             explain_pairs(quiet, sweep(quiet, few, [self._prepared], check=False), None)
 
     def _without_target(self, data: Dataset) -> tuple[HeldOut, SweepOptions]:
@@ -201,6 +206,8 @@ class Explainer:
         ndarray of shape (n_rows, n_features)
         """
         data, table = self._read(X, None, None, None, offset)
+        if table.n_rows > 1:
+            self._check_size(table, replace(self._options, pairs=None))
         with self._turn:
             return self._sweep(data, table, ("effects",))[1].answers["effects"]
 
@@ -223,6 +230,8 @@ class Explainer:
         Explanation
         """
         data, table = self._read(X, y, sample_weight, groups, offset)
+        if table.n_rows > 1:
+            self._check_size(table, self._options)
         if isinstance(data.table, Records) or not self._schema.has_names(data.table):
             data = replace(data, table=self._shown(X, table))
         with self._turn:
@@ -253,6 +262,13 @@ class Explainer:
             per_row = tuple(_as_column(value, given, is_one_row(X)) for value in per_row)
         data = gather(given, *per_row)
         return data, self._schema.conform(data.table)
+
+    def _check_size(self, table: Table, options: SweepOptions) -> None:
+        grids = self._plan.grids
+        predictor = self._held_out.predictor
+        limits.check_rows(options, table.n_rows, len(grids), repeats=1)
+        limits.check_exact_cost(self.engine, options, table.n_rows, grids)
+        limits.check_pairs(predictor.model, options, grids, table.n_rows, predictor.n_outputs)
 
     def _shown(self, X: Any, table: Table) -> Table:
         """Give the rows that an explanation keeps. A Series is a row with a label."""

@@ -1,6 +1,7 @@
 """The output folder. Names that start with "_" are invisible to Parquet readers."""
 
 import json
+import re
 from dataclasses import dataclass
 from pathlib import PurePosixPath
 from typing import Any
@@ -16,7 +17,12 @@ EFFECTS = "_effects"
 VERSION = "version of the format"
 TREES = "set of trees"
 _RECIPE = "_recipe.json"
-_DRAFTS = (".part-*.tmp", "._*.tmp")
+#: The draft of a draft has one more dot.
+_DRAFT = re.compile(r"\.+(part-|_).*\.tmp")
+
+
+class OtherResultsError(ValueError):
+    """The folder holds parts that this run cannot go on from."""
 
 
 @dataclass(frozen=True)
@@ -40,7 +46,7 @@ class Folder:
         try:
             return dict(json.loads(file.read_bytes()))
         except (TypeError, ValueError):
-            raise ValueError(
+            raise OtherResultsError(
                 f"{file} is damaged, so its parts cannot be trusted. Choose another output."
             ) from None
 
@@ -50,18 +56,21 @@ class Folder:
         earlier = self.earlier_recipe()
         if earlier is None:
             (self.location / _RECIPE).write_bytes(text.encode())
-            return
-        for key, value in json.loads(text).items():
+        else:
+            self._check_same(earlier, json.loads(text))
+        for name in self.location.names(recursive=True):
+            if _DRAFT.fullmatch(PurePosixPath(name).name):
+                (self.location / name).delete()  # Left by a run that was killed.
+
+    def _check_same(self, earlier: dict[str, Any], recipe: dict[str, Any]) -> None:
+        for key, value in recipe.items():
             # An earlier release may not have read this model's trees. Its outputs identify it too.
             is_unrecorded = key == TREES and earlier.get(key) is None
             if not is_unrecorded and not _same(earlier.get(key), value):
                 raise self.refusal(key)
-        for name in self.location.names(recursive=True):
-            if any(PurePosixPath(name).match(pattern) for pattern in _DRAFTS):
-                (self.location / name).delete()  # Left by a run that was killed.
 
-    def refusal(self, difference: str) -> ValueError:
-        return ValueError(
+    def refusal(self, difference: str) -> OtherResultsError:
+        return OtherResultsError(
             f"{self.location} holds results for a different {difference}, and they must not be "
             "mixed. Choose another output, or delete that folder."
         )

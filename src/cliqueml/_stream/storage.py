@@ -1,5 +1,6 @@
 """A file or folder, on this machine or in an object store."""
 
+import glob
 import os
 import re
 import shutil
@@ -17,6 +18,23 @@ from cliqueml._machine import atomic
 
 _URL = re.compile(r"([a-z][a-z0-9+.:-]+)://", re.IGNORECASE)
 _PYARROW_SCHEMES = ("file", "s3", "gs", "gcs", "abfs", "abfss", "hdfs", "viewfs")
+
+
+class _LiteralNames(fs.FSSpecHandler):  # type: ignore[misc]
+    """fsspec's `mv` and `rm` take a name with ``*``, ``?`` or ``[`` for a pattern of other names."""
+
+    def move(self, src: str, dest: str) -> None:
+        if glob.escape(src) == src:
+            super().move(src, dest)
+        else:
+            self.fs.cp_file(src, dest)
+            self.fs.rm_file(src)
+
+    def delete_file(self, path: str) -> None:
+        if glob.escape(path) == path:
+            super().delete_file(path)
+        else:
+            self.fs.rm_file(path)
 
 
 @dataclass(frozen=True)
@@ -88,12 +106,9 @@ class Location:
             draft.write_bytes(data)
 
     def delete(self) -> None:
-        """Remove the file, or the folder with all that it holds, if it is there."""
-        kind = self.info().type
-        with self._failing_to("delete"):
-            if kind == fs.FileType.Directory:
-                self.filesystem.delete_dir(self.path)
-            elif kind != fs.FileType.NotFound:
+        """Remove the file, if it is there."""
+        if self.exists():
+            with self._failing_to("delete"):
                 self.filesystem.delete_file(self.path)
 
     def _upload(self, draft: Path) -> None:
@@ -104,16 +119,28 @@ class Location:
             if self.filesystem.type_name != "s3":  # S3 needs no folders.
                 self.filesystem.create_dir(folder)
             try:
-                with (
-                    draft.open("rb") as file,
-                    self.filesystem.open_output_stream(hidden, compression=None) as stream,
-                ):
-                    shutil.copyfileobj(file, stream, 2**23)
-                self.filesystem.move(hidden, self.path)
-            except OSError:
-                with suppress(OSError):
-                    self.filesystem.delete_file(hidden)
-                raise
+                with self._removed_on_failure(hidden):
+                    self._send(draft, hidden)
+                    self.filesystem.move(hidden, self.path)
+            except NotImplementedError:  # Azure moves nothing without a hierarchical namespace.
+                with self._removed_on_failure(self.path):
+                    self._send(draft, self.path)
+
+    def _send(self, draft: Path, path: str) -> None:
+        with (
+            draft.open("rb") as file,
+            self.filesystem.open_output_stream(path, compression=None) as stream,
+        ):
+            shutil.copyfileobj(file, stream, 2**23)
+
+    @contextmanager
+    def _removed_on_failure(self, path: str) -> Iterator[None]:
+        try:
+            yield
+        except BaseException:
+            with suppress(OSError):
+                self.filesystem.delete_file(path)
+            raise
 
     @contextmanager
     def _failing_to(self, verb: str) -> Iterator[None]:
@@ -141,7 +168,7 @@ def locate(place: str | os.PathLike[str]) -> Location:
             import fsspec
 
             other, path = fsspec.url_to_fs(url)
-            filesystem = fs.PyFileSystem(fs.FSSpecHandler(other))
+            filesystem = fs.PyFileSystem(_LiteralNames(other))
     except ImportError as error:
         raise ValueError(
             f"{match[1]}:// needs fsspec, and its package for that store ({error}). Install them."

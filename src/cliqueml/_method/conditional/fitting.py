@@ -34,9 +34,7 @@ class Fitted:
     distributions: list[Distribution]
 
 
-def fit_distributions(
-    reference: Table, grids: Sequence[Grid], n_grid: int, seed: int, run: Mapper
-) -> Fitted:
+def check_learnable(reference: Table) -> None:
     n_columns = len(reference.names)
     if reference.n_rows < _FEWEST_ROWS or n_columns > _MOST_COLUMNS:
         raise ValueError(
@@ -44,7 +42,12 @@ def fit_distributions(
             f"{_MOST_COLUMNS:,} columns; got {reference.n_rows:,} × {n_columns:,}. Pass more rows "
             "as reference, or use another grid."
         )
-    most = min(_MOST_ROWS, _MOST_CELLS // n_columns)
+
+
+def fit_distributions(
+    reference: Table, grids: Sequence[Grid], n_grid: int, seed: int, run: Mapper
+) -> Fitted:
+    most = min(_MOST_ROWS, _MOST_CELLS // len(reference.names))
     rows = np.random.default_rng(seed).permutation(reference.n_rows)[:most]
     sample = reference.take(rows)
     ((encoder, inputs, screens),) = run(_prepare, [(sample,)])
