@@ -44,11 +44,7 @@ def _wrap(X: Any, argument: str) -> Table:
         frame = nw.from_native(X, pass_through=True)
         if isinstance(frame, nw.DataFrame):
             return ArrowTable(X, frame.columns)
-        if isinstance(frame, nw.LazyFrame):
-            raise TypeError(
-                f"{argument} is a lazy frame. Collect it first, or write it to Parquet and use "
-                "explain_dataset."
-            )
+        _check_collected(X, argument)
     array = as_array(X)
     if array.ndim == 0 or array.dtype.names:
         raise TypeError(
@@ -61,6 +57,20 @@ def _wrap(X: Any, argument: str) -> Table:
             "Use reshape(len(X), -1), or select frame columns with a list: df[['a']]."
         )
     return DenseTable(array, [f"x{j}" for j in range(array.shape[1])])
+
+
+def is_lazy(values: Any) -> bool:
+    if isinstance(values, np.ndarray | pd.Series | pd.DataFrame):
+        return False
+    return isinstance(nw.from_native(values, pass_through=True), nw.LazyFrame)
+
+
+def _check_collected(values: Any, argument: str) -> None:
+    if is_lazy(values):
+        raise TypeError(
+            f"{argument} is a lazy frame. Collect it first, as with {argument}.collect() in polars, "
+            "or write the rows to Parquet and use explain_dataset."
+        )
 
 
 def as_array(values: Any) -> Array:
@@ -79,6 +89,7 @@ def as_array(values: Any) -> Array:
 
 def as_pandas(values: Any, table: Table, argument: str) -> pd.Series | pd.DataFrame:
     """Check per-row values (a target, weights or groups) against the table's rows."""
+    _check_collected(values, argument)
     if scipy.sparse.issparse(values):
         values = values.toarray()
     out: pd.Series | pd.DataFrame

@@ -109,7 +109,7 @@ def _collect_notes(
         notes.unscored_rows(result.fold),
         notes.absent_classes(held_out),
         notes.few_trees(held_out.folds),
-        notes.no_skill(score, guess, len(scored)),
+        notes.no_skill(held_out, score, guess, len(scored)),
         notes.coarse_outputs(held_out, squared_errors, result.answers.get("prediction")),
         data_notes.training_rows(held_out.table, plan.reference),
         outside_reference(held_out.table, plan.reference),

@@ -6,6 +6,7 @@ import numpy as np
 
 from cliqueml._data.table import evenly_spaced
 from cliqueml._messages import Mismatch, Unsupported, listing
+from cliqueml._models.calling.columns import names_for
 from cliqueml._models.calling.predictor import to_matrix
 from cliqueml._models.held_out import Fold, HeldOut
 from cliqueml._note import NAMED_GROUPS, Note, Text, fill, option
@@ -22,6 +23,10 @@ _COARSE = 0.005
 _INFLATED = 0.23
 _DETERMINED = 0.95
 _REGRESSION = option("task", "regression")
+_CHECK_ORDER = (
+    "A likely cause is the order of the columns, which the model has no names to confirm. Give "
+    "them in the order that it was trained on."
+)
 
 
 def engine_mismatch(engine: str, reason: Unsupported | None) -> Note | None:
@@ -131,7 +136,7 @@ def _behave_like_counts(held_out: HeldOut, leader: int) -> bool:
     return bool(abs(steps.sum()) > 0.8 * np.abs(steps).sum())
 
 
-def no_skill(score: Score | None, guess: str, n_rows: int) -> Note | None:
+def no_skill(held_out: HeldOut, score: Score | None, guess: str, n_rows: int) -> Note | None:
     if score is None or n_rows < FEWEST_ROWS or score["skill"] > 0.02:
         return None
     return Note(
@@ -139,7 +144,14 @@ def no_skill(score: Score | None, guess: str, n_rows: int) -> Note | None:
         f"The model is no better than a baseline that always predicts {guess} (skill "
         f"{score['skill']:.2f}, where 0 is the baseline and 1 is perfect). Its values, zeros "
         "included, say little about the data.",
+        _CHECK_ORDER if _order_is_unconfirmed(held_out) else "",
     )
+
+
+def _order_is_unconfirmed(held_out: HeldOut) -> bool:
+    table = held_out.table
+    came_fitted = held_out.folds[0].train_rows is None
+    return came_fitted and len(table.names) > 1 and not names_for(held_out.predictor.model, table)
 
 
 def coarse_outputs(

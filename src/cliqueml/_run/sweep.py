@@ -8,6 +8,7 @@ import numpy as np
 from cliqueml._data.table import evenly_spaced
 from cliqueml._engines.base import Block, Setup
 from cliqueml._engines.check import Sample, check_answers
+from cliqueml._engines.independence import check_independent
 from cliqueml._engines.prepared import Prepared, explain_rows
 from cliqueml._engines.registry import ENGINES, first_engine
 from cliqueml._messages import Unsupported
@@ -22,6 +23,7 @@ from cliqueml._workers.progress import progress_bar
 from cliqueml._workers.threads import Threads
 
 _CARRIER_ROWS = 24
+_PROBED_FOLDS = 5
 
 
 @dataclass(frozen=True)
@@ -58,6 +60,10 @@ def prepare(
         except Unsupported as reason:
             failed[name] = reason
             continue
+        if ENGINES[name].calls_model and not held_out.predictor.is_probed:
+            for fold, (setup,) in zip(folds[:_PROBED_FOLDS], setups, strict=False):
+                check_independent(setup, held_out.table, fold.test_rows)
+            held_out.predictor.is_probed = True
         method = (plan.replacement, plan.loss, plan.followed)
         return [
             Prepared(fold.predictor, *method, fold.shift, engine, name, failed)

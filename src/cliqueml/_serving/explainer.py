@@ -264,7 +264,9 @@ class Explainer:
         loss = self._options.loss
         if data.y is not None or self._needs_target:  # A target can tell the task and the classes.
             own = replace(data, table=table)
-            return hold_out_all(self._state.model, own, self._task, self._classes, loss)
+            held_out = hold_out_all(self._state.model, own, self._task, self._classes, loss)
+            held_out.predictor.is_probed = True
+            return held_out
         held_out = self._held_out.of_table(table)
         if data.offset is None:
             return held_out

@@ -98,6 +98,11 @@ def explain_dataset(
     options = check_sweep(loss, grid, n_grid, features, engine, max_memory, output, feature_groups)
     resources = check_resources(n_jobs, client, progress, random_state)
     check_fitted(model)
+    if not isinstance(source, str | os.PathLike):
+        raise TypeError(
+            f"source must be a path or a URL; got {type(source).__name__}. Write the rows to "
+            "Parquet, as sink_parquet does for a lazy polars frame, or use explain_fitted."
+        )
     root = locate(source)
     results = Folder(locate(folder))
     ids = [ids] if isinstance(ids, str) else list(ids)

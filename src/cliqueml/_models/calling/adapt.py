@@ -1,6 +1,7 @@
 """Choose the `Predictor` for a fitted model."""
 
 import copy
+import inspect
 from typing import Any
 
 import numpy as np
@@ -22,6 +23,8 @@ from cliqueml._typing import Array, LossLike
 
 #: Rows on which a function or module is tried, to see what it returns.
 _SAMPLE_ROWS = 256
+#: What forecasters call the first argument of `predict`.
+_HORIZONS = ("h", "fh", "horizon", "steps", "n_periods")
 
 
 def estimator_task(estimator: Any, task: Task | None, several_outputs: bool) -> Task:
@@ -29,6 +32,7 @@ def estimator_task(estimator: Any, task: Task | None, several_outputs: bool) -> 
     kind = estimator_type(estimator)
     name = name_of(final_step(estimator)[1])
     if kind not in ("classifier", "regressor"):
+        _check_takes_rows(estimator)
         if task is not None:
             return task
         if kind is not None:
@@ -61,6 +65,11 @@ def ready_to_predict(model: Any) -> Any:
 def check_fitted(model: Any) -> None:
     name = type(model).__name__
     predicts = callable(model) or hasattr(model, "predict") or hasattr(model, "predict_proba")
+    if not predicts and (methods := [one for one in dir(model) if one.startswith("predict_")]):
+        raise TypeError(
+            f"This {name} has no predict. Pass as the model whichever of its methods gives one "
+            f"number for each row: {listing(sorted(set(methods)), 10)}."
+        )
     if isinstance(model, type | str) or not predicts:
         raise TypeError(
             "model must be a fitted estimator, a booster, a torch module or a function; got "
@@ -71,11 +80,24 @@ def check_fitted(model: Any) -> None:
     try:
         if hasattr(final, "fit") and is_well_known(final):
             library_of(final).calling.check_fitted(final)
+        else:
+            _check_takes_rows(final)
     except NotFittedError:
         raise NotFittedError(
             f"This {name} is not fitted. Fit it first, or pass it to explain, which "
             "cross-validates it."
         ) from None
+
+
+def _check_takes_rows(model: Any) -> None:
+    method = getattr(model, "predict", model)
+    arguments = list(inspect.signature(method).parameters) if inspect.ismethod(method) else []
+    if arguments and arguments[0] in _HORIZONS:
+        raise TypeError(
+            f"{name_of(method.__self__)} is a forecaster: its predict takes a horizon, not rows. "
+            "Explain the regressor inside it, on the table of lags that it is trained on. In "
+            "MLForecast, those are models_[name] and preprocess(df)."
+        )
 
 
 def adapt_fitted(

@@ -1,6 +1,7 @@
 """Give a fitted model the columns that it was trained on, by name and in their own type."""
 
 import inspect
+import re
 from collections.abc import Iterator
 from typing import Any
 
@@ -20,18 +21,73 @@ from cliqueml._models.nesting import inherits, is_search, package_of, parts_of
 #: Where scikit-learn keeps fitted parts that get some of the columns, and those that get all.
 _COLUMN_TAKERS = ("transformers_", "transformer_list", "_preprocessor")
 _WRAPPED = ("best_estimator_", "regressor_")
+#: What InterpretML calls the columns of an array.
+_MADE_UP = re.compile(r"feature_\d{4}")
 
 
 def trained_names(model: Any) -> list[str] | None:
     """Give the names of the columns that the model was trained on, if it knows any."""
+    names = _stated_names(model)
+    return None if names and _are_made_up(model, names) else names
+
+
+def _are_made_up(model: Any, names: list[str]) -> bool:
+    return all(map(_MADE_UP.fullmatch, names)) and not _is_known(_first_part(model))
+
+
+def _is_known(model: Any) -> bool:
+    return hasattr(model, "fit") and is_well_known(model)
+
+
+def _first_part(model: Any) -> Any:
     model = model.__self__ if inspect.ismethod(model) else model
     while isinstance(model, Pipeline) or is_search(model):
         if is_search(model):
             model = getattr(model, "best_estimator_", None)
         else:
             model = next(step for _, step in model.steps if step not in (None, "passthrough"))
-    names = library_of(model).calling.trained_names(model)
+    return model
+
+
+def _stated_names(model: Any) -> list[str] | None:
+    first = _first_part(model)
+    names = library_of(first).calling.trained_names(first)
     return None if names is None else [str(name) for name in names]
+
+
+def names_for(model: Any, table: Table) -> list[str] | None:
+    """Give the names by which the model takes this table's columns, or None if it has none."""
+    names = _stated_names(model)
+    if not table.named:
+        return names
+    own = {_spelling(name) for name in table.names}
+    first = _first_part(model)
+    if names is None:
+        return _likely_names(first, own)
+    if own.issuperset(names) or _is_known(first):
+        return names
+    if own.isdisjoint(names) and _are_made_up(model, names):
+        return None
+    # A model may also list what it makes of a date column, such as its year.
+    dates = [str(n) for j, n in enumerate(table.names) if table.series(j).dtype.kind == "M"]
+    endings = tuple(f"_{name}" for name in dates if name in names)
+    return [name for name in names if name in own or not name.endswith(endings)]
+
+
+def _likely_names(model: Any, own: set[str]) -> list[str] | None:
+    """Trust a list that has all of our columns, or that has one name for each of the model's inputs."""
+    n_inputs = None if getattr(model, "formula", None) else getattr(model, "n_features_in_", None)
+    found = None
+    for listed in library_of(model).calling.likely_names(model):
+        names = list(dict.fromkeys(map(_spelling, listed)))
+        if own.issubset(names):
+            return [name for name in names if name in own]
+        # Such as "soil[clay]", which the model makes of a column that it does not list.
+        unlisted = own.difference(names)
+        is_derived = any(column in name for name in set(names) - own for column in unlisted)
+        if len(listed) == n_inputs and unlisted != own and not is_derived:
+            found = names if found is None or len(names) < len(found) else found
+    return found
 
 
 def match_columns(model: Any, table: Table, argument: str = "X") -> Table:
@@ -40,7 +96,7 @@ def match_columns(model: Any, table: Table, argument: str = "X") -> Table:
 
 
 def _in_trained_order(model: Any, table: Table, argument: str) -> Table:
-    names = trained_names(model)
+    names = names_for(model, table)
     if names is not None and table.named:
         # LightGBM stores spaces as underscores, and every booster stores labels as text.
         spelled = {_spelling(name).replace(" ", "_"): j for j, name in enumerate(table.names)}
@@ -53,7 +109,7 @@ def _in_trained_order(model: Any, table: Table, argument: str) -> Table:
             )
         order = [spelled[name] for name in names]
         return table if order == list(range(len(table.names))) else table.select(order)
-    known = hasattr(model, "fit") and is_well_known(model)
+    known = _is_known(model)
     expected = len(names) if names else getattr(model, "n_features_in_", None) if known else None
     if expected and expected != len(table.names):
         raise ValueError(

@@ -57,13 +57,13 @@ class EstimatorPredictor(Predictor):
         shapes = [getattr(part, "decision_function_shape", None) for part in parts_of(self.model)]
         by_pairs = "ovo" in shapes and self.n_outputs > 2
         if hasattr(self.model, "decision_function"):
-            return None if by_pairs else self.model.decision_function(batch)
+            return None if by_pairs else self.by_label.call(self.model.decision_function, batch)
         steps, final = unwrap(self.model)
         return library_of(final).calling.margins(final, transformed(steps, batch))
 
     def _call(self, method: str, batch: Any) -> Any:
         if not self._options:
-            return getattr(self.model, method)(batch)
+            return self.by_label.call(getattr(self.model, method), batch)
         # With routing on, a pipeline would refuse an argument that its last step did not request.
         with sklearn.config_context(enable_metadata_routing=False):
             return getattr(self.model, method)(batch, **self._options)

@@ -25,7 +25,7 @@ class FunctionPredictor(Predictor):
     threads_by_default = False
 
     def scores(self, batch: Any, rows: Array) -> Any:
-        return self.model(batch)
+        return self.by_label.call(self.model, batch)
 
 
 class _LabelFunctionPredictor(FunctionPredictor):
@@ -33,7 +33,7 @@ class _LabelFunctionPredictor(FunctionPredictor):
     chooses_labels = True
 
     def labels(self, batch: Any) -> Any:
-        return self.model(batch)
+        return self.by_label.call(self.model, batch)
 
 
 def sums_to_one(sample: Array) -> bool:

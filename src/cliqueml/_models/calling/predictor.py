@@ -1,19 +1,20 @@
 """The one face that every fitted model shows to the engines."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
 import numpy as np
 import scipy.sparse
 
-from cliqueml._data.inputs import as_array
+from cliqueml._data.inputs import as_array, is_lazy
 from cliqueml._data.table import Table
 from cliqueml._data.target import class_positions
 from cliqueml._messages import listing
 from cliqueml._method.survival import Horizon
 from cliqueml._method.tasks import Task
+from cliqueml._models.calling.row_labels import RowLabels
 from cliqueml._note import Note
 from cliqueml._typing import Array, Scale
 
@@ -41,6 +42,8 @@ class Predictor(ABC):
     threads_by_default = True
     #: Whether the task was guessed from the data.
     inferred = False
+    #: Whether the model has passed the probes of its batches.
+    is_probed = False
     #: A guess about the outputs that the data could not confirm.
     caution: Note | None = None
     #: For out-of-bag scoring: ``(trees, rows)``, set where the tree may vote on the row.
@@ -60,6 +63,7 @@ class Predictor(ABC):
         self.own_classes = classes if own_classes is None else np.asarray(own_classes)
         #: The trees as read on each scale, for a further sweep with other grids.
         self.read_trees: dict[Scale, Any] = {}
+        self.by_label = RowLabels()
 
     @abstractmethod
     def scores(self, batch: Any, rows: Array) -> Any:
@@ -195,7 +199,14 @@ def in_unit_range(sample: Array) -> bool:
 
 def to_matrix(output: Any, n: int) -> Array:
     """Shape a model's answer as one row per input row, never by broadcasting."""
+    if is_lazy(output):
+        raise BadOutputError("The model returned a lazy frame. Return its .collect() instead.")
     array = as_array(output.toarray() if scipy.sparse.issparse(output) else output)
+    if array.size and isinstance(first := array.flat[0], Mapping):
+        raise BadOutputError(
+            f"The model returned dicts with the keys {listing(first)}. Pass a function that returns "
+            "pd.DataFrame(output)[keys], with the key of the prediction or one key for each class."
+        )
     if array.ndim not in (1, 2) or len(array) != n:
         raise BadOutputError(
             f"The model returned shape {array.shape} for {n} rows. It must return ({n},) or "

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -173,7 +174,9 @@ class SurvivalPredictor(Predictor):
         )
         if self.curves_of is None and not self._library.survival.gives_curves(self._final):
             with self.running():
-                width = self.risk(self.stage(row).batch(rows, {}), rows).shape[1]
+                few = np.arange(min(baseline_rows.table.n_rows, 8))
+                batch = self.stage(baseline_rows.table.take(few)).batch(few, {})
+                width = self.risk(batch, few).shape[1]
                 self.curves_of = np.asarray if width > 1 else self._baseline(baseline_rows)
             if width > 1 and not (names_times and width == self.n_outputs):
                 raise ValueError(
@@ -212,7 +215,8 @@ class SurvivalPredictor(Predictor):
 
     def risk(self, batch: Any, rows: Array) -> Array:
         if self._module is None:
-            output = self._library.survival.risk(self._final, transformed(self._steps, batch))
+            method = partial(self._library.survival.risk, self._final)
+            output = self.by_label.call(method, transformed(self._steps, batch))
         else:
             output = self._module.scores(batch, np.empty(0))
         risk = to_matrix(output, len(rows))

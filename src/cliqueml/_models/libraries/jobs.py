@@ -1,5 +1,6 @@
 """What may differ between model libraries. The defaults suit any scikit-learn-like estimator."""
 
+import re
 from collections.abc import Callable, Collection, Mapping
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass
@@ -7,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted
 
@@ -21,6 +23,10 @@ from cliqueml._models.reading.ensemble import Ensemble
 from cliqueml._typing import Array
 
 ToCurves = Callable[[Array], Array]
+#: The attributes in which models keep the names of their columns, or something for each name.
+_NAME_HOLDERS = re.compile(
+    r"_?(feature|column|col|term|input|coef|param)s?(_(names?|dtypes|cols|columns))?(_in)?_?"
+)
 
 
 class Fitting:
@@ -85,6 +91,18 @@ class Calling:
 
     def trained_names(self, model: Any) -> Any:
         return getattr(model, "feature_names_in_", None)
+
+    def likely_names(self, model: Any) -> list[list[Any]]:
+        """Give lists that may name its columns in order, or may name what it makes of them."""
+        fields = getattr(model, "__dict__", {})
+        held = [value for name, value in fields.items() if _NAME_HOLDERS.fullmatch(name)]
+        held = [value.index if isinstance(value, pd.Series) else value for value in held]
+        held = [value.ravel() if isinstance(value, np.ndarray) else value for value in held]
+        return [
+            list(one)
+            for one in held
+            if isinstance(one, list | tuple | dict | pd.Index | np.ndarray)
+        ]
 
     def categorical_columns(self, model: Any) -> list[int] | None:
         """Give the columns that must be pandas categories, or None if the library has no such need."""

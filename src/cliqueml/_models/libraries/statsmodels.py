@@ -1,5 +1,6 @@
 """statsmodels. Its fitted results take columns by position, and check none of their names."""
 
+import re
 from typing import Any
 
 import numpy as np
@@ -22,9 +23,20 @@ class Calling(jobs.Calling):
     def trained_names(self, model: Any) -> Any:
         """A formula finds its own columns by name."""
         inner = getattr(model, "model", None)
+        if hasattr(inner, "formula"):
+            return None
         columns = getattr(getattr(inner, "data", None), "orig_exog", None)
-        has_names = isinstance(columns, pd.DataFrame | pd.Series) and not hasattr(inner, "formula")
-        return list(pd.DataFrame(columns).columns) if has_names else None
+        if isinstance(columns, pd.DataFrame | pd.Series):
+            return list(pd.DataFrame(columns).columns)
+        # Once the data are removed, an array's made-up names look like a frame's own.
+        (names,) = self.likely_names(model)
+        may_be_made_up = all(re.fullmatch(r"const|x\d+", str(name)) for name in names)
+        are_columns = columns is None and not getattr(inner, "k_extra", 0)
+        return names if are_columns and not may_be_made_up else None
+
+    def likely_names(self, model: Any) -> list[list[Any]]:
+        """Its parameters are named after the columns, and then any that have no column."""
+        return [list(getattr(getattr(model, "model", None), "exog_names", None) or [])]
 
 
 class Objectives(jobs.Objectives):
