@@ -63,7 +63,7 @@ def names_for(model: Any, table: Table) -> list[str] | None:
     own = {_spelling(name) for name in table.names}
     first = _first_part(model)
     if names is None:
-        return _likely_names(first, own)
+        return None if _is_known(first) else _likely_names(first, own)
     if own.issuperset(names) or _is_known(first):
         return names
     if own.isdisjoint(names) and _are_made_up(model, names):
@@ -82,11 +82,13 @@ def _likely_names(model: Any, own: set[str]) -> list[str] | None:
         names = list(dict.fromkeys(map(_spelling, listed)))
         if own.issubset(names):
             return [name for name in names if name in own]
+        if len(listed) != n_inputs or own.isdisjoint(names):
+            continue
         # Such as "soil[clay]", which the model makes of a column that it does not list.
         unlisted = own.difference(names)
         is_derived = any(column in name for name in set(names) - own for column in unlisted)
-        if len(listed) == n_inputs and unlisted != own and not is_derived:
-            found = names if found is None or len(names) < len(found) else found
+        if not is_derived and (found is None or len(names) < len(found)):
+            found = names
     return found
 
 

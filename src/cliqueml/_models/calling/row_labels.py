@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from cliqueml._typing import Array
@@ -26,19 +25,19 @@ class RowLabels:
             labels = pd.RangeIndex(len(batch))
             batch = batch.set_axis(labels)
         output = method(batch)
+        if not isinstance(output, pd.Series | pd.DataFrame) or output.index.equals(labels):
+            return output
         places = _places(output, labels)
-        if places is None or (np.diff(places) > 0).all():
+        if places is None:
             return output
         self._are_kept = self._are_kept or _keeps_labels(method, batch)
         return output.iloc[places] if self._are_kept else output
 
 
-def _places(output: Any, labels: pd.Index) -> Array | None:
+def _places(output: pd.Series | pd.DataFrame, labels: pd.Index) -> Array | None:
     """Find each label in the output, if it has just these. A `groupby` puts its keys before them."""
-    if not isinstance(output, pd.Series | pd.DataFrame) or len(output) != len(labels):
-        return None
     own = output.index.get_level_values(-1)
-    if not own.is_unique:
+    if len(own) != len(labels) or not own.is_unique:
         return None
     places = own.get_indexer(labels)
     return places if (places >= 0).all() else None

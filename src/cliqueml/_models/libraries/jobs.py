@@ -97,12 +97,9 @@ class Calling:
         fields = getattr(model, "__dict__", {})
         held = [value for name, value in fields.items() if _NAME_HOLDERS.fullmatch(name)]
         held = [value.index if isinstance(value, pd.Series) else value for value in held]
-        held = [value.ravel() if isinstance(value, np.ndarray) else value for value in held]
-        return [
-            list(one)
-            for one in held
-            if isinstance(one, list | tuple | dict | pd.Index | np.ndarray)
-        ]
+        lists = [one for one in held if isinstance(one, list | tuple | dict | pd.Index)]
+        lists += [one.ravel() for one in held if isinstance(one, np.ndarray)]
+        return [list(one) for one in lists if all(isinstance(name, str) for name in one)]
 
     def categorical_columns(self, model: Any) -> list[int] | None:
         """Give the columns that must be pandas categories, or None if the library has no such need."""
