@@ -71,7 +71,7 @@ def test_tasks_share_one_thread_budget_which_is_then_restored():
 
     before = threadpoolctl.threadpool_info()
     cq.explain(Watcher(), *numbered(), n_jobs=2)
-    assert len({thread for thread, _ in seen}) <= 2
+    assert len({thread for thread, _ in seen} - {threading.get_ident()}) <= 2
     assert {n for _, n in seen} == {1}
     assert threadpoolctl.threadpool_info() == before
 

@@ -61,14 +61,20 @@ def prepare(
             failed[name] = reason
             continue
         if ENGINES[name].calls_model and not held_out.predictor.is_probed:
-            for fold, (setup,) in zip(folds[:_PROBED_FOLDS], setups, strict=False):
-                check_independent(setup, held_out.table, fold.test_rows)
-            held_out.predictor.is_probed = True
+            _probe(plan, held_out, [setup for (setup,) in setups[:_PROBED_FOLDS]])
         method = (plan.replacement, plan.loss, plan.followed)
         return [
             Prepared(fold.predictor, *method, fold.shift, engine, name, failed)
             for fold, engine in zip(folds, engines, strict=True)
         ]
+
+
+def _probe(plan: Plan, held_out: HeldOut, setups: list[Setup]) -> None:
+    """Probe the first folds' models, on this thread."""
+    pairs = zip(setups, held_out.folds, strict=False)
+    tasks = [(setup, held_out.table, fold.test_rows) for setup, fold in pairs]
+    list(Threads(1, plan.threads(held_out.predictor).limit).map(check_independent, tasks))
+    held_out.predictor.is_probed = True
 
 
 def _setup(plan: Plan, held_out: HeldOut, fold: Fold, n_rows: float) -> Setup:

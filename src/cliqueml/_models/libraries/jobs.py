@@ -97,7 +97,7 @@ class Calling:
         fields = getattr(model, "__dict__", {})
         held = [value for name, value in fields.items() if _NAME_HOLDERS.fullmatch(name)]
         held = [value.index if isinstance(value, pd.Series) else value for value in held]
-        lists = [one for one in held if isinstance(one, list | tuple | dict | pd.Index)]
+        lists: list[Any] = [one for one in held if isinstance(one, list | tuple | dict | pd.Index)]
         lists += [one.ravel() for one in held if isinstance(one, np.ndarray)]
         return [list(one) for one in lists if all(isinstance(name, str) for name in one)]
 
