@@ -9,6 +9,7 @@ import pickle
 import sys
 from pathlib import Path
 
+import numpy as np
 import scipy.sparse
 
 import cliqueml as cq
@@ -29,6 +30,10 @@ def booster():
     return model.set_params(verbose=-1).fit(X, Y).booster_
 
 
+def chance(rows):
+    return 1 / (1 + np.exp(1 - by_hand(rows)))
+
+
 def explainers():
     own = importlib.import_module("tests.released.explainers")  # Not __main__, for the pickles.
     groups = {"feature_groups": {"ground": ["depth", "soil"]}, "features": ["size"]}
@@ -38,6 +43,7 @@ def explainers():
         "groups": (cq.Explainer(own.by_hand, X, loss="absolute_error", **groups), NEW),
         "permutation": (cq.Explainer(own.by_hand, X, grid="permutation", n_grid=5), NEW),
         "conditional": (cq.Explainer(own.by_hand, X, grid="conditional", n_grid=5), NEW),
+        "classes": (cq.Explainer(own.chance, X, classes=[0, 1], class_weight={1: 3}), NEW),
         "sparse": (cq.Explainer(own.of_matrix, sparse(PLAIN)), sparse(NEW_PLAIN)),
     }
 
@@ -46,6 +52,8 @@ if __name__ == "__main__":
     folder = Path(sys.argv[1])
     folder.mkdir()
     for name, (explainer, rows) in explainers().items():
-        found = explainer.explain(rows, Y)
-        saved = (explainer, rows, found.values.tolist(), found.effects.tolist())
+        target = (Y > 1).astype(int) if name == "classes" else Y
+        found = explainer.explain(rows, target)
+        results = (found.values, found.effects, found.summary()["mean"])
+        saved = (explainer, rows, target, *(result.tolist() for result in results))
         (folder / f"{name}.pickle").write_bytes(pickle.dumps(saved))

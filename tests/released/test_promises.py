@@ -77,6 +77,8 @@ def test_a_folder_half_finished_by_the_release_resumes(name):
 def test_a_pickled_explainer_of_a_release_gives_what_it_gave(path):
     if path.stem == "lightgbm":
         needs("lightgbm")
-    explainer, rows, values, effects = pickle.loads(path.read_bytes())
-    assert_close(explainer.explain(rows, programs.Y).values, np.array(values))
+    explainer, rows, target, values, effects, means = pickle.loads(path.read_bytes())
+    found = explainer.explain(rows, target)
+    assert_close(found.values, np.array(values))
+    assert_close(found.summary()["mean"], np.array(means))
     assert_close(explainer.effects(rows), np.array(effects))

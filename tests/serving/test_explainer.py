@@ -204,6 +204,7 @@ def test_notes_warn_the_caller_of_explain_and_nobody_else():
         warnings.simplefilter("error")
         explainer = cq.Explainer(model, X)
         explainer.effects(new + 100)
+        cq.Explainer(*on_mixed(encoded(linear_model.Ridge()))[:2])
     with pytest.warns(cq.CliqueWarning, match="well outside") as caught:
         explainer.explain(new + 100)
     assert caught[0].filename == __file__

@@ -4,6 +4,7 @@ The rows mix the grids' values at random. Some then get what the reference may l
 levels, and numbers beyond its range. The same rows can be made again where the reference is not.
 """
 
+import warnings
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
@@ -119,10 +120,12 @@ class _Trial:
             return Doubts()
         self._sweep(probes)
         self._compile_the_rest(self.held_out.of_table(probes.take(np.arange(1))))
-        self._try_odd(_beyond)
-        refused = self._try_odd(_new_levels)
-        levels = [(j, probes.n_categories(j)) for j in refused if probes.n_categories(j)]
-        return Doubts(self._try_odd(_gaps), self._try_odd(_infinities), levels)
+        with warnings.catch_warnings():
+            warnings.simplefilter("ignore")  # The caller never passed these values.
+            self._try_odd(_beyond)
+            refused = self._try_odd(_new_levels)
+            levels = [(j, probes.n_categories(j)) for j in refused if probes.n_categories(j)]
+            return Doubts(self._try_odd(_gaps), self._try_odd(_infinities), levels)
 
     def _compile_the_rest(self, row: HeldOut) -> None:
         """A request may have its changes summed or listed, whichever the checked sweep did."""
