@@ -35,6 +35,8 @@ class Setup:
     exact_zeros: bool
     n_rows: float
     n_models: int = 1
+    #: Whether a step may follow the outputs, so that even their last bit must start a new run.
+    meets_steps: bool = False
 
     @property
     def n_slots(self) -> int:

@@ -89,7 +89,8 @@ class CompositeEngine:
             is_by_pairs = getattr(unwrap(part.model)[1], "decision_function_shape", "") == "ovo"
             scale = "label" if is_by_pairs else "margin"
         with_labels = part.scale == "label"
-        return replace(self.setup, predictor=predictor, scale=scale, with_labels=with_labels)
+        setup = replace(self.setup, predictor=predictor, scale=scale, with_labels=with_labels)
+        return replace(setup, meets_steps=setup.meets_steps or self.combination.has_steps)
 
     def rows_per_task(self, n_rows: int, n_workers: int) -> int:
         wanted = min(engine.rows_per_task(n_rows, n_workers) for engine in self.engines)

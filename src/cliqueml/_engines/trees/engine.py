@@ -62,14 +62,21 @@ class TreeEngine:
         self.slots = plan_slots(self.nodes, layers, [grid.weights for grid in grids], self.kernels)
         self.n_layers = len(layers)
         self.lines = self._lay_out_lines()
-        self.scorer = Jumper.if_faster(
-            self.nodes, self.slots, self.ensemble, self.lines, setup.task_bytes, self.kernels
-        ) or Walker(self.nodes, self.slots.passes, self.ensemble, self.lines, self.kernels)
+        self.scorer = self._choose_scorer()
         row_bytes = 8 * len(self.ensemble.base) * len(self.lines.weights)
         in_cache = int(np.clip(_WALK_BYTES // row_bytes, 64, _WALK_ROWS))
         self.walk_rows = max(1, min(in_cache, setup.task_bytes // (2 * row_bytes)))
         row_bytes = 3 * setup.carriers.row_bytes() + 16 * self.ensemble.n_columns + 32 * len(grids)
         self.most_task_rows = setup.task_bytes // (2 * row_bytes)
+
+    def _choose_scorer(self) -> Jumper | Walker:
+        """Jumps are added up over the slots, which rounds away a change in a leaf's last bits."""
+        shared = (self.ensemble, self.lines)
+        walker = Walker(self.nodes, self.slots.passes, *shared, self.kernels)
+        if self.setup.meets_steps:
+            return walker
+        task_bytes = self.setup.task_bytes
+        return Jumper.if_faster(self.nodes, self.slots, *shared, task_bytes, self.kernels) or walker
 
     def _numpy_seconds(self, setup: Setup, n_misses: int) -> float:
         """Estimate the whole job, where a row may leave its own path on `n_misses` features."""
