@@ -27,7 +27,8 @@ _JUMP = 0.45
 _WALKED_LEVEL = 5.5
 #: How much slower the jump kernel is with narrower vectors, by the processor's best feature.
 _SLOWDOWNS = {"+avx512f": 1.0, "+avx2": 1.5, "": 3.0}
-_MOST_SUM_BYTES = 8 * 2**20
+#: A block's sums may always take the first, and up to the second if `max_memory` allows.
+_SUM_BYTES = (2**20, 8 * 2**20)
 
 
 class Jumper:
@@ -51,7 +52,7 @@ class Jumper:
         """The choice depends on the model and the grids alone, and so is the same for any rows."""
         n_sums = (slots.slot_at[-1] + len(slots.slot_at)) * len(ensemble.base) * ROWS
         is_ready = kernels.has(jumps.run_blocks) and kernels.has(program.write_trees)
-        if not is_ready or 8 * n_sums > min(_MOST_SUM_BYTES, task_bytes // 2):
+        if not is_ready or 8 * n_sums > np.clip(task_bytes // 2, *_SUM_BYTES):
             return None
         values = ensemble.trees.values
         n_splits = len(slots.passes) * np.count_nonzero(nodes.column >= 0)
