@@ -8,6 +8,9 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 os.environ.setdefault("MPLBACKEND", "Agg")
+# Idle native threads would spin, and take the cores from the tests that run beside them.
+os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
+os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
 if folder := os.environ.get("CLIQUEML_DATA"):
     os.environ["CLIQUEML_DATA"] = str(Path(folder).resolve())
 settings.register_profile(

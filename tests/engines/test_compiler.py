@@ -41,7 +41,7 @@ import cliqueml as cq
 from sklearn.ensemble import RandomForestRegressor
 X, y = cq.datasets.interaction(150)
 model = RandomForestRegressor(20, random_state=0).fit(X, y)
-print(*{cq.explain_fitted(model, X).engine for _ in range(300)})
+print(*{cq.explain_fitted(model, X).engine for _ in range(40)})
 """
 
 

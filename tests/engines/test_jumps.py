@@ -6,6 +6,7 @@ import platform
 import re
 import subprocess
 import sys
+from functools import cache
 
 import numba
 import numpy as np
@@ -34,10 +35,12 @@ def table(n, seed):
     return X, y.to_numpy()
 
 
+@cache
 def boosted(task):
     X, y = table(600, 0)
     lightgbm = needs("lightgbm")
     options = {"n_estimators": 6, "min_child_samples": 3, "min_data_per_group": 3, "verbose": -1}
+    options["n_jobs"] = 1
     targets = {"regression": np.asarray, "poisson": np.exp, "binary": lambda y: y > 1}
     target = targets.get(task, lambda y: np.digitize(y, [0.5, 2]))
     if task in ("regression", "poisson"):

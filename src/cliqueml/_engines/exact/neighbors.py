@@ -69,7 +69,7 @@ class Neighbors(Formula):
             distances,
             seeds,
             np.ascontiguousarray(self.points[:, move.columns].T),
-            np.ascontiguousarray(move.old),
+            move.old.copy(),  # A frame's read-only view would be compiled for anew.
             np.ascontiguousarray(new.transpose(1, 2, 0)),
             self.targets,
         )
