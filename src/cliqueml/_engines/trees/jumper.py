@@ -58,9 +58,9 @@ class Jumper:
         n_splits = len(slots.passes) * np.count_nonzero(nodes.column >= 0)
         depths = np.log2(np.diff(nodes.roots, append=len(values)) + 1)
         walking = len(slots.passes) * _WALKED_LEVEL * np.square(depths).sum() / _slowdown()
-        # What is left for one output's blends and jumps, of which a split has at least one each.
+        # What is left for one output's blends and jumps, of which a split has about 1.5 each or more.
         left = (walking - _SPLIT * n_splits) / values.shape[1]
-        if left < (_BLEND + _JUMP) * n_splits:
+        if left < 1.5 * (_BLEND + _JUMP) * n_splits:
             return None
         most = int(min(left / _BLEND, 40 * len(values)))
         written = program.write_program(nodes, slots, values, most)
