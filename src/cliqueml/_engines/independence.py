@@ -12,7 +12,7 @@ import pandas as pd
 
 from cliqueml._data.table import Table, evenly_spaced
 from cliqueml._engines.base import Setup
-from cliqueml._models.libraries import is_well_known
+from cliqueml._models.libraries import is_known_estimator
 from cliqueml._models.nesting import parts_of
 from cliqueml._typing import Array
 
@@ -56,7 +56,7 @@ def check_independent(setup: Setup, table: Table, rows: Array) -> None:
 
 def _has_only_library_code(model: Any) -> bool:
     """The libraries that we know predict row by row, unless they were handed a function."""
-    if not (hasattr(model, "fit") and is_well_known(model)):
+    if not is_known_estimator(model):
         return False
     return not any(callable(field) for part in parts_of(model) for field in vars(part).values())
 

@@ -51,6 +51,13 @@ class Replacement:
         """Give what the replacement of feature `f` depends on, besides its grid and the seed."""
         return b""
 
+    def with_grids(self, grids: list[Grid]) -> "Replacement":
+        """Give other grids in place of these, which all rows must share."""
+        assert self.per_row is None
+        other = object.__new__(Replacement)
+        other.grids = grids
+        return other
+
     @cached_property
     def grid_digest(self) -> str:
         """A hash that leaves out the features' order and dtypes, which differ between models."""

@@ -1,7 +1,6 @@
 """Describe a finished sweep: its settings, the model's score, and any notes."""
 
 from collections.abc import Hashable
-from copy import copy
 from dataclasses import replace
 from typing import Any
 
@@ -164,8 +163,7 @@ def _share_of_extremes(plan: Plan, result: SweepResult, size: Array) -> dict[Has
     if not fine:
         return {}
     chosen = [f for f in leading if plan.grids[f].feature in fine]
-    replacement = copy(plan.replacement)
-    replacement.grids = list(fine.values())
+    replacement = plan.replacement.with_grids(list(fine.values()))
     folds = [fold for fold in result.held_out.folds if fold.repeat == 0]
     few = [
         replace(fold, test_rows=fold.test_rows[:: max(1, len(fold.test_rows) // _RECHECKED_ROWS)])

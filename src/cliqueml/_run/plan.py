@@ -75,7 +75,7 @@ def plan_fitted(
 ) -> Plan:
     """Plan the sweep of models that are already fitted."""
     table = held_out.table
-    _loss_of(held_out, options.loss)  # Refused before the grids are built.
+    loss = _loss_of(held_out, options.loss)
     check_class_weight(options.class_weight, held_out.predictor.classes, data.y is not None)
     source = table if reference is None else match_reference(reference, table, data.table)
     repeats = held_out.settings["repeats"]
@@ -84,7 +84,8 @@ def plan_fitted(
     limits.check_pairs(held_out.predictor.model, options, replacement.grids, *size)
     if source is not table:
         _check_kinds(table, replacement.grids)
-    return plan_with_grids(Reference(source), replacement, held_out, data, options, resources)
+    followed = _followed(held_out, data, loss, options)
+    return Plan(Reference(source), replacement, loss, followed, options, resources)
 
 
 def plan_with_grids(

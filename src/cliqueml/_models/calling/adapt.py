@@ -17,7 +17,7 @@ from cliqueml._models.calling import functions
 from cliqueml._models.calling.estimators import EstimatorPredictor
 from cliqueml._models.calling.own_loss import several_quantiles, task_of_loss
 from cliqueml._models.calling.predictor import Predictor, to_matrix
-from cliqueml._models.libraries import as_estimator, estimator_type, is_well_known, library_of
+from cliqueml._models.libraries import as_estimator, estimator_type, is_known_estimator, library_of
 from cliqueml._models.nesting import final_step, inherits, name_of
 from cliqueml._typing import Array, LossLike
 
@@ -78,7 +78,7 @@ def check_fitted(model: Any) -> None:
         )
     final = final_step(model)[1]
     try:
-        if hasattr(final, "fit") and is_well_known(final):
+        if is_known_estimator(final):
             library_of(final).calling.check_fitted(final)
         else:
             _check_takes_rows(final)

@@ -15,7 +15,7 @@ from cliqueml._data.table import Table
 from cliqueml._messages import listing
 from cliqueml._models.encoder import TableEncoder
 from cliqueml._models.labels import NumberedClasses
-from cliqueml._models.libraries import is_well_known, library_of
+from cliqueml._models.libraries import is_known_estimator, library_of
 from cliqueml._models.nesting import inherits, is_search, package_of, parts_of
 
 #: Where scikit-learn keeps fitted parts that get some of the columns, and those that get all.
@@ -32,11 +32,7 @@ def trained_names(model: Any) -> list[str] | None:
 
 
 def _are_made_up(model: Any, names: list[str]) -> bool:
-    return all(map(_MADE_UP.fullmatch, names)) and not _is_known(_first_part(model))
-
-
-def _is_known(model: Any) -> bool:
-    return hasattr(model, "fit") and is_well_known(model)
+    return all(map(_MADE_UP.fullmatch, names)) and not is_known_estimator(_first_part(model))
 
 
 def _first_part(model: Any) -> Any:
@@ -63,8 +59,8 @@ def names_for(model: Any, table: Table) -> list[str] | None:
     own = {_spelling(name) for name in table.names}
     first = _first_part(model)
     if names is None:
-        return None if _is_known(first) else _likely_names(first, own)
-    if own.issuperset(names) or _is_known(first):
+        return None if is_known_estimator(first) else _likely_names(first, own)
+    if own.issuperset(names) or is_known_estimator(first):
         return names
     if own.isdisjoint(names) and _are_made_up(model, names):
         return None
@@ -111,7 +107,7 @@ def _in_trained_order(model: Any, table: Table, argument: str) -> Table:
             )
         order = [spelled[name] for name in names]
         return table if order == list(range(len(table.names))) else table.select(order)
-    known = _is_known(model)
+    known = is_known_estimator(model)
     expected = len(names) if names else getattr(model, "n_features_in_", None) if known else None
     if expected and expected != len(table.names):
         raise ValueError(

@@ -64,6 +64,11 @@ def is_well_known(model: Any) -> bool:
     )
 
 
+def is_known_estimator(model: Any) -> bool:
+    """Do as `is_well_known`, but leave out what has no `fit`, such as a function."""
+    return hasattr(model, "fit") and is_well_known(model)
+
+
 @contextmanager
 def own_randomness(model: Any, seed: int | None) -> Iterator[None]:
     with ExitStack() as stack:
