@@ -17,6 +17,7 @@ NAMES = (
     "gpu",
     "check",
     "startup",
+    "what_ifs",
     "calibration",
     "significance",
     "pairs",

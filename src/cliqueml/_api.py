@@ -8,7 +8,7 @@ import pandas as pd
 
 from cliqueml._curves import curves_of
 from cliqueml._data.dataset import Dataset, gather
-from cliqueml._explained import explained
+from cliqueml._explained import swept
 from cliqueml._messages import check_integer, show
 from cliqueml._models.fitting.presets import Preset
 from cliqueml._models.fold_models import FoldModels
@@ -19,7 +19,6 @@ from cliqueml._run import limits
 from cliqueml._run.crossfit import fit_folds, plan_fit
 from cliqueml._run.options import check_resources, check_sweep
 from cliqueml._run.plan import fit_and_plan, plan_fitted
-from cliqueml._run.sweep import sweep
 from cliqueml._typing import (
     ClassWeight,
     CrossValidation,
@@ -184,7 +183,7 @@ def explain(
             loss=loss,
         )
         held_out, plan = fit_and_plan(fit, options, resources)
-    return Explanation(explained(data, plan, sweep(plan, held_out)))
+    return Explanation(swept(data, plan, held_out))
 
 
 def explain_fitted(
@@ -271,7 +270,7 @@ def explain_fitted(
         held_out.predictor.model, options, data, held_out.table, reference
     )
     plan = plan_fitted(held_out, data, options, resources, reference)
-    return Explanation(explained(data, plan, sweep(plan, held_out)))
+    return Explanation(swept(data, plan, held_out))
 
 
 def cross_fit(

@@ -2,44 +2,61 @@
 
 import warnings
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from cliqueml._analysis.means import weigh_rows
 from cliqueml._data.dataset import Dataset
+from cliqueml._engines.prepared import Prepared
 from cliqueml._messages import CliqueWarning
 from cliqueml._method.replacements import Conditional
 from cliqueml._models.held_out import HeldOut
 from cliqueml._result.contents import Contents
+from cliqueml._result.mean_curves import MeanCurves
 from cliqueml._run import diagnostics
 from cliqueml._run.class_weights import class_weights
 from cliqueml._run.pairs import PairResult, explain_pairs, why_skipped
 from cliqueml._run.plan import Plan
-from cliqueml._run.sweep import SweepResult
+from cliqueml._run.sweep import SweepResult, sweep
 from cliqueml._typing import Array
 
 
-def explained(
-    data: Dataset, plan: Plan, result: SweepResult, class_counts: Array | None = None
+def swept(
+    data: Dataset,
+    plan: Plan,
+    held_out: HeldOut,
+    prepared: list[Prepared] | None = None,
+    check: bool = True,
 ) -> Contents:
-    """Join a sweep to the caller's data. Each note is a warning to the entry point's caller.
+    """Run the sweep with the weights of the summaries, which its mean curves need."""
+    by_class = class_weights(plan.options.class_weight, held_out, data.weights)
+    weights = _row_weights(data, held_out, by_class)
+    result = sweep(plan, held_out, prepared, check=check, weights=weights)
+    return explained(data, plan, result, by_class)
 
-    `class_counts` are those of all rows, if these are only a sample.
-    """
+
+def _row_weights(data: Dataset, held_out: HeldOut, by_class: dict[Any, float] | None) -> Array:
+    if by_class and held_out.target:
+        return weigh_rows(by_class, held_out.target.values, data.weights)
+    return np.ones(held_out.table.n_rows) if data.weights is None else data.weights
+
+
+def explained(
+    data: Dataset, plan: Plan, result: SweepResult, by_class: dict[Any, float] | None
+) -> Contents:
+    """Join a sweep to the caller's data. Each note is a warning to the entry point's caller."""
     held_out = result.held_out
     names = held_out.table.names
     columns = {grid.feature.name: [names[j] for j in grid.feature.columns] for grid in plan.grids}
     table = data.table if data.table.named else held_out.table  # An array takes the model's names.
     if table.library == "sparse":  # Keep only what was explained, since it becomes dense.
         table = table.select(sorted({j for grid in plan.grids for j in grid.feature.columns}))
-    by_class = class_weights(plan.options.class_weight, held_out, data.weights, class_counts)
-    weights = data.weights
-    if by_class and held_out.target:
-        weights = weigh_rows(by_class, held_out.target.values, weights)
+    weights = _row_weights(data, held_out, by_class)
     assessment, notes = diagnostics.assess(plan, result, weights, by_class)
     for note in notes:
-        warnings.warn(str(note), CliqueWarning, stacklevel=3)
+        warnings.warn(str(note), CliqueWarning, stacklevel=4)
     frame = table.to_pandas()
     used = set(names)
     prediction = result.answers.get("prediction")
@@ -49,6 +66,8 @@ def explained(
         values=result.answers["values"],
         effects=result.answers.get("effects"),
         predictions=prediction,
+        changes=result.answers.get("changes"),
+        curves=_mean_curves(plan, result, weights),
         centres=_centres(plan, held_out),
         baseline_loss=result.answers["baseline_loss"],
         fold=result.fold,
@@ -99,7 +118,16 @@ def _of_pairs(contents: Contents, found: PairResult) -> Contents:
         engine=found.engine,
         settings=settings,
         notes=(),
+        changes=None,
+        curves=None,
     )
+
+
+def _mean_curves(plan: Plan, result: SweepResult, weights: Array) -> MeanCurves | None:
+    if "curves" not in result.answers:
+        return None
+    heights = result.answers["curves"] / (weights[result.fold >= 0].sum() or 1)
+    return MeanCurves.of_grids(plan.grids, plan.replacement.kept, heights)
 
 
 def _centres(plan: Plan, held_out: HeldOut) -> Array | None:

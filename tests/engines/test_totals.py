@@ -36,7 +36,14 @@ def test_quadratic_forms_equal_their_definition(seed, n_scores):
     differences, features = walked(seed, n_scores)
     square, linear = np.random.default_rng(seed).normal(size=(2, 2, n_scores, N_ROWS))
     sums = np.zeros((2, len(SIZES), N_ROWS))
-    totals.sum_quadratics(differences, square, linear, sums)
+    n_lines = len(differences.weights)
+    room = (np.empty((n_lines, n_scores, N_ROWS)), np.empty((n_lines, n_scores)))
+    tracked = layout.Tracked(np.arange(N_ROWS, dtype=float), np.arange(n_lines), *room)
+    totals.sum_quadratics(differences, square, linear, sums, tracked)
+    for start, (shifts, _) in zip(differences.start, features, strict=False):
+        lines = slice(start, start + len(shifts))
+        np.testing.assert_allclose(tracked.at_kept[lines], shifts)
+        np.testing.assert_allclose(tracked.totals[lines], shifts @ tracked.shares, atol=1e-14)
     for form in range(2):
         for f, (shifts, weights) in enumerate(features):
             terms = square[form] * shifts**2 + linear[form] * shifts

@@ -124,6 +124,12 @@ def stream(name, folder):
     )
 
 
+def stream_on_quantiles(folder):
+    """The folder of this name that 1.1.0 wrote has format version 2."""
+    rows = Path(__file__).with_name("1.0.0") / "rows"
+    return cq.explain_dataset(formula, rows, folder / "streamed-quantiles", target="y")
+
+
 def save_all(folder):
     (folder / "rows").mkdir(parents=True)
     for start in (0, 20, 40):

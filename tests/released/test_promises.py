@@ -71,6 +71,22 @@ def test_a_folder_half_finished_by_the_release_resumes(name):
     pd.testing.assert_frame_equal(now[list(before)], before)
 
 
+def test_a_folder_of_version_2_resumes_and_claims_no_what_if():
+    saved = SAVED.with_name("1.1.0")
+    folder = Path(shutil.copytree(saved, "copy")) / "streamed-quantiles"
+    before = cq.load(folder / "_sample.clique")
+    (folder / "part-00000001.parquet").unlink()
+    written = (folder / "part-00000000.parquet").stat().st_mtime_ns
+    programs.stream_on_quantiles(folder.parent)
+    assert (folder / "part-00000000.parquet").stat().st_mtime_ns == written
+    assert_close(pd.read_parquet(folder), pd.read_parquet(saved / folder.name))
+    for one in (before, cq.load(folder / "_sample.clique")):
+        assert_close(one.effects, before.effects)
+        assert one.summary().change.isna().all()
+        assert "going from" not in repr(one)
+        assert "in rows with a higher value" in repr(one)
+
+
 @pytest.mark.parametrize(
     "path", sorted(SAVED.parent.glob("explainer-*/*.pickle")), ids=lambda path: path.stem
 )

@@ -135,7 +135,8 @@ def test_version_2_files_open_whole():
     sums = [array.sum() for array in (exp.values, exp.effects, exp.stderr, exp.predictions)]
     assert sums == pytest.approx([44.622715212, -1.54243934, 15.447072904, 8.5239465])
     assert list(exp.data.soil.cat.categories) == ["clay", "sand"]
-    assert list(exp.summary().direction) == ["up", "mixed", "mixed"]
+    assert list(exp.summary().direction) == ["up", "mixed", "none"]
+    assert exp.summary().change.isna().all()
     assert list(exp.significance().selected) == [True, True, False]
 
     pairs = cq.load(VERSION_1.with_name("version-2-pairs.clique")).pairs
@@ -157,7 +158,7 @@ def rewritten(**changes):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"version": 3}, "newer.*Upgrade"),
+        ({"version": 4}, "newer.*Upgrade"),
         ({"format": "other"}, "damaged"),
         ({"n_rows": 7}, "damaged"),
         ({"settings": {}}, "damaged"),

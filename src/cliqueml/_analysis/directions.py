@@ -1,8 +1,7 @@
-"""Which way a feature pushes the prediction, read from its effects against its own values.
+"""Which way a feature pushes the prediction.
 
-A direction needs two things. The mean effect must move one way from bin to bin of the feature,
-which a U shape does not. And the rows' own effects must have the signs that this implies, which
-they do not where another feature turns the direction round.
+A direction needs two things. The mean curve must move one way, which a U shape does not. And the
+rows must agree, which they do not where another feature turns the direction round.
 """
 
 from dataclasses import dataclass
@@ -13,133 +12,126 @@ import numpy as np
 from cliqueml._data.column import Column
 from cliqueml._typing import Array
 
-_BINS = 10
-#: The share of the effects' total size that must have the expected sign.
+_BANDS = 10
+#: The share of the rows' total move that must go one way.
 _LEAST_AGREEMENT = 0.8
-#: The largest move against the trend, as a share of the move with it. Effects on a probability
-#: fade again where other features make it certain, so those may turn back further.
+#: The largest move against the trend, as a share of the move with it.
 _MOST_SETBACK = 0.2
-_MOST_SETBACK_BOUNDED = 0.4
-#: The quartiles stand for the feature unless less than this share of the move lies between them.
-_LEAST_BETWEEN_QUARTILES = 0.15
-_FEWEST_IN_LEVEL = 3
+#: The quartiles stand for the feature if rows move between them by this share of the mean effect.
+_TELLING = 0.5
+Kind = Literal["up", "down", "mixed", "none", "level"]
 
 
 @dataclass(frozen=True)
 class Direction:
-    """Going from `start` to `end` moves the prediction by `change`.
+    """Setting the feature to `end` instead of `start` moves the output by `change`, on average.
 
-    They are the feature's quartiles or, without `quartiles`, typical low and high values. For the
-    kind "level", they are the levels with the lowest and highest effect; None is the missing one.
+    None is a gap. For the kind "level", `best` is the one that raises the output most.
     """
 
-    kind: Literal["up", "down", "mixed", "none", "level"]
+    kind: Kind
     change: float = np.nan
-    start: Any = None
-    end: Any = None
-    quartiles: bool = False
-    #: Whether `end` is a step up from the value of similar rows, and there is no `start`.
-    against_similar: bool = False
+    start: Any = np.nan
+    end: Any = np.nan
+    best: Any = None
 
     @property
     def label(self) -> Any:
         if self.kind != "level":
             return self.kind
-        return "missing" if self.end is None else self.end
+        return "missing" if self.best is None else self.best
 
 
-NONE = Direction("none")
-MIXED = Direction("mixed")
+@dataclass(frozen=True)
+class Trend:
+    """The mean output at each of a feature's distinct `values`, against its weighted mean."""
+
+    values: Column
+    heights: Array
+    weights: Array
+
+    @classmethod
+    def of_effects(cls, effects: Array, column: Column, weights: Array) -> "Trend":
+        """Compare different rows, for want of what the model does to the same ones."""
+        _, first, codes = np.unique(column.codes(), return_index=True, return_inverse=True)
+        totals = np.bincount(codes, weights)
+        heights = np.bincount(codes, weights * effects) / totals
+        return cls(column.take(first), heights, totals / totals.sum())
+
+    @property
+    def order(self) -> Array:
+        """The places of the finite numbers or dates, ascending."""
+        x = self.values.floats()
+        return np.asarray(np.argsort(x, kind="stable")[np.isfinite(np.sort(x))])
+
+    def bands(self, most: int = _BANDS) -> tuple[Array, Array]:
+        """Give the mean value and height in bands of about equal weight."""
+        order = self.order
+        weights = self.weights[order]
+        bands = np.arange(len(order))
+        if len(order) > most:
+            middles = (np.cumsum(weights) - weights / 2) / weights.sum()
+            bands = np.unique(middles * most // 1, return_inverse=True)[1]
+        totals = np.bincount(bands, weights)
+        centres = np.bincount(bands, weights * self.values.floats()[order]) / totals
+        return centres, np.bincount(bands, weights * self.heights[order]) / totals
+
+    def swings(self) -> tuple[float, float]:
+        """Give the largest rise and the largest fall, from a band to a later one."""
+        heights = self.bands()[1]
+        rises = heights - np.minimum.accumulate(heights)
+        falls = np.maximum.accumulate(heights) - heights
+        return float(rises.max(initial=0)), float(falls.max(initial=0))
+
+    def widest(self, kind: Kind) -> tuple[int, int]:
+        """Give the places between which the curve rises or falls most, as near as can be."""
+        order = self.order
+        heights = self.heights[order] * (1 if kind == "up" else -1)
+        gains = heights - np.minimum.accumulate(heights)
+        rounding = 1e-9 * gains.max()
+        end = int(np.argmax(gains >= gains.max() - rounding))
+        start = np.flatnonzero(heights[: end + 1] <= heights[: end + 1].min() + rounding)[-1]
+        return int(order[start]), int(order[end])
 
 
-def find_direction(effects: Array, column: Column, weights: Array, bounded: bool) -> Direction:
-    """All arrays are ``(rows,)``, with positive weights. A probability is `bounded`."""
-    codes = column.codes()
-    if not effects.any() or not codes.any():
-        return NONE
-    present = ~column.missing
-    if column.kind == "level" or not codes[present].any():
-        return _between_levels(effects, column, codes, weights)
-    if (found := _by_presence(effects, present, weights)) is not None:
-        return found
-    most_setback = _MOST_SETBACK_BOUNDED if bounded else _MOST_SETBACK
-    parts = (effects[present], column.take(present), codes[present], weights[present])
-    return _along_values(*parts, most_setback)
+def agree(moves: Array, weights: Array) -> bool:
+    """Say whether most of the rows' total move goes one way."""
+    return bool(abs(weights @ moves) >= (2 * _LEAST_AGREEMENT - 1) * (weights @ np.abs(moves)))
 
 
-def _means(values: Array, bins: Array, weights: Array) -> Array:
-    return np.asarray(np.bincount(bins, values * weights) / np.bincount(bins, weights))
+def is_telling(move: float, size: float) -> bool:
+    """Say whether a move accounts for a feature whose mean absolute effect is `size`."""
+    return abs(move) >= _TELLING * size
 
 
-def _by_presence(effects: Array, present: Array, weights: Array) -> Direction | None:
-    """Give the direction of being missing, if that moves the prediction more than the values do."""
-    if np.count_nonzero(~present) < _FEWEST_IN_LEVEL:
-        return None
-    sides = present.astype(np.intp)
-    means = _means(effects, sides, weights)
-    between = weights @ np.abs(means[sides] - np.average(effects, weights=weights))
-    if between <= weights @ np.abs(effects - means[sides]):
-        return None
-    low, high = (None, "present") if means[1] > means[0] else ("present", None)
-    return Direction("level", float(np.ptp(means)), low, high)
+def along_values(trend: Trend, moves: Array, size: float, weights: Array) -> Kind | None:
+    """Judge by the mean curve, and by each row's move between the quartiles. None if they cannot tell.
+
+    `size` is the mean absolute effect, and the rows' `weights` sum to 1.
+    """
+    rise, fall = trend.swings()
+    typical = float(weights @ np.abs(moves))
+    way = _sign(float(weights @ moves))
+    if min(rise, fall) > _MOST_SETBACK * max(rise, fall, typical):
+        return "mixed"
+    if is_telling(typical, size):
+        return way if agree(moves, weights) else "mixed"
+    if moves.any() and (moves.min() >= 0 or moves.max() <= 0) and min(rise, fall) < 1e-9 * size:
+        return way
+    return None
 
 
-def _between_levels(effects: Array, column: Column, codes: Array, weights: Array) -> Direction:
-    means = _means(effects, codes, weights)
-    size = weights * np.abs(effects)
-    if size[effects * means[codes] > 0].sum() < _LEAST_AGREEMENT * size.sum():
-        return MIXED
-    common = np.flatnonzero(np.bincount(codes) >= _FEWEST_IN_LEVEL)
-    common = common if len(common) > 1 else np.arange(len(means))
-    ends = common[[means[common].argmin(), means[common].argmax()]]
-    rows = [int(np.argmax(codes == code)) for code in ends]
-    low, high = (None if column.missing[row] else column.keys[row] for row in rows)
-    change = float(means[ends[1]] - means[ends[0]])
-    return Direction("level", change, low, high) if change else NONE
+def along_effects(effects: Array, column: Column, weights: Array) -> Kind:
+    """Judge by whether the effects have one sign below some value, and the other above it."""
+    rise, fall = Trend.of_effects(effects, column, weights).swings()
+    if min(rise, fall) >= 2 * _MOST_SETBACK * max(rise, fall):  # Means of other rows are noisy.
+        return "mixed"
+    known = ~column.missing
+    signed = (weights * effects)[known] * np.sign(rise - fall)
+    below = np.cumsum(np.append(0, np.bincount(column.codes()[known], signed)))
+    agrees = below[-1] - 2 * below.min() >= (2 * _LEAST_AGREEMENT - 1) * np.abs(signed).sum()
+    return _sign(rise - fall) if agrees else "mixed"
 
 
-def _along_values(
-    effects: Array, column: Column, codes: Array, weights: Array, most_setback: float
-) -> Direction:
-    shares = np.bincount(codes, weights) / weights.sum()
-    bin_of_code = np.arange(len(shares))
-    if len(shares) > _BINS:
-        n_bins = int(np.clip(len(codes) // 5, 3, _BINS))
-        middle = np.cumsum(shares) - shares / 2
-        bin_of_code = np.unique((middle * n_bins).astype(np.intp), return_inverse=True)[1]
-    bins = bin_of_code[codes]
-    means = _means(effects, bins, weights)
-    if not np.ptp(means):
-        return MIXED if np.ptp(effects) else NONE
-    squares = np.bincount(bins, np.square(weights * (effects - means[bins])))
-    errors = np.sqrt(squares) / np.bincount(bins, weights)
-    moves = np.triu(means - means[:, None])  # From the bin of the line to a later one.
-    sure = np.maximum(np.abs(moves) - 2 * np.hypot(errors, errors[:, None]), 0) * np.sign(moves)
-    sign = 1 if moves.max() >= -moves.min() else -1
-    advance = (sign * moves).max()
-    if (sign * sure).max() <= 0 or (-sign * sure).max() > most_setback * advance:
-        return MIXED
-    if _agreement(sign * effects, codes, weights) < _LEAST_AGREEMENT:
-        return MIXED
-    kind: Literal["up", "down"] = "up" if sign > 0 else "down"
-    values = column.floats()
-    finite = values[np.isfinite(values)]
-    values = np.clip(values, finite.min(initial=np.inf), finite.max(initial=-np.inf))
-    centres = _means(values, bins, weights)
-    order = np.argsort(codes, kind="stable")
-    reached = np.cumsum(weights[order]) / weights.sum()
-    rows = order[np.searchsorted(reached, [0.25, 0.75])]
-    change = float(np.diff(np.interp(values[rows], centres, means))[0])
-    quartiles = bool(sign * change >= _LEAST_BETWEEN_QUARTILES * advance)
-    if not quartiles:
-        first, last = np.unravel_index((sign * moves).argmax(), moves.shape)
-        rows = np.array([np.abs(values - centres[k]).argmin() for k in (first, last)])
-        change = float(moves[first, last])
-    start, end = column.keys[rows]
-    return Direction(kind, change, start, end, quartiles)
-
-
-def _agreement(effects: Array, codes: Array, weights: Array) -> float:
-    """Give the share of the size that is negative below some value, and positive above it."""
-    below = np.cumsum(np.append(0, np.bincount(codes, weights * effects)))
-    return float(0.5 + 0.5 * (below[-1] - 2 * below.min()) / (weights @ np.abs(effects)))
+def _sign(move: float) -> Kind:
+    return "up" if move > 0 else "down"

@@ -55,6 +55,8 @@ class Block:
     offset: Array | None = None
     #: Whether the run-time check will want the rows' rarity.
     is_checked: bool = True
+    #: Each row's weight in the mean curves, if what-ifs are wanted.
+    shares: Array | None = None
 
     def take(self, rows: Array) -> Block:
         target = None if self.target is None else self.target.take(rows)

@@ -57,6 +57,8 @@ class Sample:
         self.rows = rows[kept]
         self.rarity = rarity[kept]
         for name, answer in answers.items():
+            if name == "changes":  # They are the outputs behind the effects, which are checked.
+                continue
             if name not in self.answers:
                 self.answers[name] = np.empty((self.size, *answer.shape[1:]))
             self.answers[name][places] = answer[newcomers - n_held]

@@ -69,7 +69,10 @@ class Prepared:
         if self.shift is not None and block.offset is not None:
             outputs = self.shift.of_outputs(outputs, block.offset[outputs.rows])
         grids = self.grids if width is None else self.grids[:1] * width
-        return reduce_outputs(outputs, truth, grids, self.loss, self.followed, answers)
+        tracked = None
+        if block.shares is not None:
+            tracked = (self.replacement.kept, block.shares[outputs.rows])
+        return reduce_outputs(outputs, truth, grids, self.loss, self.followed, answers, tracked)
 
 
 def _outputs_of(predictor: Predictor, loss: Loss, followed: Followed) -> tuple[Any, ...]:
@@ -80,15 +83,25 @@ def _outputs_of(predictor: Predictor, loss: Loss, followed: Followed) -> tuple[A
 
 
 def explain_rows(
-    prepared: Prepared, everything: Block, rows: Array, wanted: Sequence[str]
+    prepared: Prepared, everything: Block, rows: Array, wanted: Sequence[str], shares: Array | None
 ) -> dict[str, Array]:
-    """Evaluate ascending rows, and give each answer as ``(rows, ...)``, with the rows' "rarity"."""
+    """Evaluate ascending rows, and give each answer as ``(rows, ...)``, with the rows' "rarity".
+
+    With the rows' `shares`, the answers of `WhatIf` come too.
+    """
     block = everything if len(rows) == len(everything.rows) else everything.take(rows)
+    block = block if shares is None else replace(block, shares=shares)
     answers = {"rarity": np.zeros(len(rows))}
+    is_new = np.ones(len(rows), dtype=bool)
     with prepared.predictor.running():
         for outputs in prepared.engine.evaluate(block):
             answers["rarity"][outputs.rows] += outputs.rarity
-            for name, part in prepared.reduce(outputs, block, wanted).items():
+            found = prepared.reduce(outputs, block, wanted)
+            curves = found.pop("curves", None)
+            if curves is not None and is_new[outputs.rows].all():  # A tie changes only labels.
+                answers["curves"] = answers.get("curves", 0) + curves
+                is_new[outputs.rows] = False
+            for name, part in found.items():
                 if name in wanted and not np.isfinite(part).all():
                     raise ValueError(_OVERFLOW)
                 if name not in answers:

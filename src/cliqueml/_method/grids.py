@@ -172,7 +172,7 @@ def _computed_grid(
     else:
         points = rule(known.astype(np.float64), shares)
     first, weights = _merge(points)
-    new = _like_column(points[first], series)
+    new = like_column(points[first], series)
     weights = weights * len(known) / table.n_rows
     if not finite.all():
         others = np.flatnonzero(~finite)
@@ -182,7 +182,7 @@ def _computed_grid(
     return _grid_of(table, feature, [new], weights)
 
 
-def _like_column(points: Array, series: pd.Series) -> pd.Series:
+def like_column(points: Array, series: pd.Series) -> pd.Series:
     """Hold computed points in the column's dtype, or in floats if it has integers."""
     new: pd.Series = pd.Series(points)
     dtype = series.dtype

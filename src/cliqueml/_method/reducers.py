@@ -3,12 +3,14 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from cliqueml._method.effects import Followed
 from cliqueml._method.grids import Grid
+from cliqueml._method.kept import Kept, Trace
 from cliqueml._method.losses import Loss
 from cliqueml._typing import Array
 
@@ -28,6 +30,26 @@ class Baseline:
     loss: Array
     followed: Array
     blend: Array | None
+
+    def factors(self) -> Array:
+        """Give the weight ``(rows, outputs)`` of each output in the followed one."""
+        blend = self.blend
+        if blend is None:
+            blend = self.followed[:, None] == np.arange(self.prediction.shape[1])
+        return np.full(self.prediction.shape, blend, dtype=np.float64)
+
+    def moves(self, changes: "Changes") -> Array:
+        """Give how far each entry moves its row's followed output."""
+        followed = self.followed
+        if self.blend is not None:
+            return np.asarray((changes.outputs - self.prediction[changes.rows]) @ self.blend)
+        if (followed == followed[0]).all():
+            own = self.prediction[:, followed[0]]
+            changed = changes.outputs[:, followed[0]]
+        else:
+            own = self.prediction[np.arange(len(followed)), followed]
+            changed = changes.outputs[np.arange(len(changes.rows)), followed[changes.rows]]
+        return np.asarray(changed - own[changes.rows])
 
 
 @dataclass(frozen=True)
@@ -76,7 +98,8 @@ class Outputs:
     """The model's `prediction` for some `rows` of a block, and how replacing features changes it.
 
     Use either `changes` or `sum_quadratics`, once, before taking the engine's next `Outputs`. The
-    latter gives ``(forms, rows, features)``, and exists where an engine has such a shortcut.
+    latter gives ``(forms, rows, features)``, with a `Trace` if the block has shares. It exists where an
+    engine has such a shortcut.
 
     `decision` holds the model's own choice of class, one-hot, if the loss uses labels or the choice
     need not be the likeliest class.
@@ -86,7 +109,7 @@ class Outputs:
     rows: Array | slice
     prediction: Array
     changes: Iterator[Changes]
-    sum_quadratics: Callable[[list[Quadratic]], Array] | None = None
+    sum_quadratics: Callable[[list[Quadratic]], tuple[Array, Trace | None]] | None = None
     decision: Array | None = None
     rarity: Array | float = 0.0
 
@@ -142,25 +165,11 @@ class Effect(Reducer):
     in_output_units = True
 
     def add(self, changes: Changes, answer: Array) -> None:
-        followed = self.baseline.followed
-        if (blend := self.baseline.blend) is not None:
-            moves = (self.baseline.prediction[changes.rows] - changes.outputs) @ blend
-            changes.add_weighted(moves, answer)
-            return
-        if (followed == followed[0]).all():
-            own = self.baseline.prediction[:, followed[0]]
-            changed = changes.outputs[:, followed[0]]
-        else:
-            own = self.baseline.prediction[np.arange(len(followed)), followed]
-            changed = changes.outputs[np.arange(len(changes.rows)), followed[changes.rows]]
-        changes.add_weighted(own[changes.rows] - changed, answer)
+        changes.add_weighted(-self.baseline.moves(changes), answer)
 
     def as_quadratic(self) -> Quadratic | None:
-        shape = self.baseline.prediction.shape
-        blend = self.baseline.blend
-        if blend is None:
-            blend = (self.baseline.followed[:, None] == np.arange(shape[1])).astype(np.float64)
-        return Quadratic(square=np.zeros(shape), linear=np.full(shape, -blend))
+        factors = self.baseline.factors()
+        return Quadratic(square=np.zeros(factors.shape), linear=-factors)
 
 
 class Curve(Reducer):
@@ -182,6 +191,72 @@ class Curve(Reducer):
         answer[changes.rows[entries], slots] = changes.judged[entries]
 
 
+class WhatIf:
+    """What setting a feature does: each row's "changes", and the rows' summed "curves".
+
+    The first is ``(rows, steps)``, in the followed output. The second is ``(slots, lines)``, summed
+    by `shares`, with one line for each class if rows follow their own, and otherwise just one.
+    """
+
+    def __init__(self, kept: Kept, shares: Array, baseline: Baseline, by_class: bool) -> None:
+        self.kept = kept
+        self.shares = shares
+        self.baseline = baseline
+        self.by_class = by_class
+
+    @cached_property
+    def _at_kept(self) -> Array:
+        return np.zeros((len(self.kept.slots), len(self.shares)))
+
+    @cached_property
+    def _rises(self) -> Array:
+        """Each line's step up to each slot."""
+        n_lines = self.baseline.prediction.shape[1] if self.by_class else 1
+        return np.zeros((n_lines, self.kept.origins[-1] + 1))
+
+    def add(self, changes: Changes) -> None:
+        origins = self.kept.origins[changes.features.start : changes.features.stop + 1]
+        own = slice(origins[0], origins[-1] + 1)
+        first = changes.first_slot
+        stop = changes.stop_slot
+        if len(origins) > 2:
+            offsets = (origins - origins[0])[changes.cells // len(self.shares)]
+            first = first + offsets
+            stop = stop + offsets
+        moves = self.baseline.moves(changes)
+        lines = [moves]
+        if self.by_class:
+            lines = list((changes.outputs - self.baseline.prediction[changes.rows]).T)
+        shares = self.shares[changes.rows]
+        for rises, line in zip(self._rises[:, own], lines, strict=True):
+            amounts = line * shares
+            rises += np.bincount(first, amounts, len(rises))
+            rises -= np.bincount(stop, amounts, len(rises))
+        n_before = self.kept.n_before[own]
+        places = n_before[first]
+        ends = n_before[stop]
+        entries = np.flatnonzero(places < ends)
+        while len(entries):  # A run may cover several kept slots.
+            self._at_kept[places[entries], changes.rows[entries]] = moves[entries]
+            places[entries] += 1
+            entries = entries[places[entries] < ends[entries]]
+
+    def answers(self, trace: Trace | None) -> dict[str, Array]:
+        """Read them from the engine's trace, or else from the changes that were added."""
+        kept = self.kept
+        if trace is None:
+            changes = self._at_kept[kept.ends] - self._at_kept[kept.starts]
+            return {"changes": changes.T, "curves": self._rises.cumsum(axis=1).T[:-1]}
+        factors = self.baseline.factors()
+        of_scores = factors.reshape(len(factors), -1, len(trace.slopes)) @ trace.slopes
+        steps = trace.at_kept[kept.ends] - trace.at_kept[kept.starts]
+        curves = (trace.totals[:, :, None] * trace.slopes).reshape(len(trace.totals), -1)
+        return {
+            "changes": np.einsum("ksr,rs->rk", steps, of_scores),
+            "curves": curves if self.by_class else curves @ factors[:1].T,
+        }
+
+
 REDUCERS: dict[str, type[Reducer]] = {
     "values": LossRise,
     "effects": Effect,
@@ -198,10 +273,12 @@ def reduce_outputs(
     loss: Loss,
     followed: Followed,
     names: Sequence[str],
+    tracked: tuple[Kept, Array] | None = None,
 ) -> dict[str, Array]:
     """Give the named answers, the prediction and `FIT_MEASURES`.
 
-    Without `truth`, the prediction stands in.
+    Without `truth`, the prediction stands in. With the `tracked` slots and shares of the rows, the
+    answers of `WhatIf` come too.
     """
     prediction = outputs.prediction
     decision = prediction if outputs.decision is None else outputs.decision
@@ -212,14 +289,20 @@ def reduce_outputs(
     baseline = Baseline(prediction, judged, truth, loss(truth, judged), columns, followed.blend)
     reducers = [REDUCERS[name](grids, loss, baseline) for name in names]
     forms = [form for reducer in reducers if (form := reducer.as_quadratic())]
+    what_if = tracked and WhatIf(*tracked, baseline, by_class=followed.column is None)
+    trace = None
     if outputs.sum_quadratics and len(forms) == len(reducers):
-        answers = list(outputs.sum_quadratics(forms))
+        sums, trace = outputs.sum_quadratics(forms)
+        answers = list(sums)
     else:
         answers = [reducer.start() for reducer in reducers]
         for changes in outputs.changes:
             for reducer, answer in zip(reducers, answers, strict=True):
                 reducer.add(changes, answer)
+            if what_if:
+                what_if.add(changes)
     return dict(zip(names, answers, strict=True)) | {
+        **(what_if.answers(trace) if what_if else {}),
         "prediction": prediction,
         "baseline_loss": baseline.loss,
         "squared_error": np.square(truth - judged).mean(axis=1),

@@ -17,6 +17,7 @@ from cliqueml._method import grids
 from cliqueml._method.conditional.fitting import Mapper, check_learnable, fit_distributions
 from cliqueml._method.conditional.inputs import finite_floats
 from cliqueml._method.grids import Grid
+from cliqueml._method.kept import Kept
 from cliqueml._method.representatives import distinct_rows
 from cliqueml._typing import Array, GridLike
 
@@ -57,6 +58,10 @@ class Replacement:
         other = object.__new__(Replacement)
         other.grids = grids
         return other
+
+    @cached_property
+    def kept(self) -> Kept:
+        return Kept(self.grids)
 
     @cached_property
     def grid_digest(self) -> str:

@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import pandas as pd
 
 from cliqueml._result import pushes
 from cliqueml._result.contents import Contents
+from cliqueml._result.directions import trend_of
 from cliqueml._result.figures import axis_text, cell_text, number, numbers
+from cliqueml._result.mean_curves import cells_of
 from cliqueml._typing import Array
 
 #: A mean of fewer rows would be noise, and could give those rows away.
@@ -44,44 +45,32 @@ def bars(entries: Sequence[tuple[str, float]], texts: Sequence[str] = ()) -> lis
 
 
 def effect_chart(contents: Contents, f: int) -> dict[str, Any] | None:
-    """Give a feature's mean effect by level, as bars, or by band of its values, as a line."""
+    """Give a feature's trend: by level as bars, or by band of its values as a line."""
     first, *others = contents.columns[contents.names[f]]
     if others:
         return None
-    rows = contents.weighted_rows
-    deviation = contents.deviation(f, rows)
-    column = deviation or contents.column(first, rows)
-    weights = contents.design.weights[rows]
-    weighted = weights * contents.matrix("effects")[rows, f]
-    table = pd.DataFrame({"weight": weights, "effect": weighted})
-    codes = column.codes()
-    if column.kind == "level" or codes.max() < 2:
-        sums = _sums(table, codes)
-        commonest = sums.weight.nlargest(_LEVELS).index
-        means = (sums.effect / sums.weight)[commonest].sort_values(ascending=False)
-        values = contents.variable(first, "report").iloc[rows]
-        levels = [cell_text(values.iloc[int((codes == code).argmax())]) for code in means.index]
-        entries = list(zip(levels, means, strict=True))
-        return {"bars": bars(entries, [pushes.signed_amount(contents, mean) for mean in means])}
-    x = column.floats()
-    known = np.isfinite(x)
-    ranks = pd.Series(x[known]).rank(pct=True).to_numpy()
-    bands = np.minimum(ranks * _BANDS // 1, _BANDS - 1)
-    sums = _sums(table.assign(x=weights * x)[known], bands)
-    if len(sums) < 2:
+    trend = trend_of(contents, f, contents.weighted_rows)
+    n_rows = contents.settings["reference_rows"] if contents.curves else len(contents.weighted_rows)
+    if trend.values.kind == "level" or len(trend.weights) <= 2:
+        commonest = np.argsort(-trend.weights, kind="stable")[:_LEVELS]
+        shown = [k for k in commonest if round(trend.weights[k] * n_rows) >= FEWEST_ROWS]
+        shown.sort(key=lambda k: -trend.heights[k])
+        levels = cells_of(trend.values)
+        entries = [(cell_text(levels[k]), trend.heights[k]) for k in shown]
+        return {
+            "bars": bars(entries, [pushes.signed_amount(contents, mean) for _, mean in entries])
+        }
+    centres, heights = trend.bands(int(np.clip(n_rows // FEWEST_ROWS, 1, _BANDS)))
+    if len(centres) < 2:
         return None
-    centres = (sums.x / sums.weight).to_numpy()
-    effects = (sums.effect / sums.weight).to_numpy()
-    ends = [axis_text(column, end) for end in centres[[0, -1]]]
-    scale = Scale(effects)
-    heights = [pushes.signed_amount(contents, height) for height in (scale.low, scale.high)]
-    across = f"{first}, against similar rows" if deviation else str(first)
-    return _line_chart(centres, [effects], scale, ends, heights) | {"across": across}
-
-
-def _sums(table: pd.DataFrame, groups: Array) -> pd.DataFrame:
-    grouped = table.groupby(groups)
-    return grouped.sum()[grouped.size() >= FEWEST_ROWS]
+    ends = [axis_text(trend.values, end) for end in centres[[0, -1]]]
+    scale = Scale(heights)
+    labels = [pushes.signed_amount(contents, height) for height in (scale.low, scale.high)]
+    across = str(first) if contents.centres is None else f"{first}, against similar rows"
+    across += ", in all rows of the run" * bool(
+        contents.curves and "selected_from" in contents.settings
+    )
+    return _line_chart(centres, [heights], scale, ends, labels) | {"across": across}
 
 
 def survival_chart(contents: Contents) -> dict[str, Any] | None:

@@ -10,7 +10,7 @@ from cliqueml._report import charts
 from cliqueml._report.opening import share
 from cliqueml._result import errors, evidence, pushes, words
 from cliqueml._result.contents import Contents
-from cliqueml._result.directions import direction_labels
+from cliqueml._result.directions import direction_table
 from cliqueml._result.figures import cell_text
 from cliqueml._result.findings import pair_findings
 from cliqueml._typing import Array
@@ -104,7 +104,7 @@ def pair_section(contents: Contents) -> dict[str, Any] | None:
     pairs = contents.pairs
     if pairs is None:
         return None
-    directions = pd.Series(direction_labels(pairs, pairs.scored), pairs.names, object)
+    directions = direction_table(pairs, pairs.scored).direction
     summary = pairs.ranking.head(_PAIRS).assign(direction=directions)
     return {
         "sentences": pair_findings(pairs),

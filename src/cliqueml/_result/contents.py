@@ -22,6 +22,7 @@ from cliqueml._method.effects import leading_class
 from cliqueml._method.survival import check_outcomes, mean_survival
 from cliqueml._method.tasks import SURVIVAL, TASKS, Task
 from cliqueml._note import Note
+from cliqueml._result.mean_curves import MeanCurves
 from cliqueml._typing import Array, Settings
 
 
@@ -29,7 +30,8 @@ from cliqueml._typing import Array, Settings
 class Contents:
     """`columns` maps each feature to its columns in `data`; `library` is the caller's frame type.
 
-    A file of format version 1 has no `effects` and `predictions`.
+    A file of format version 1 has no `effects` and `predictions`. One before version 3, pairs, and a
+    run whose rows have grids of their own have no `changes` and `curves`.
     """
 
     values: Array
@@ -47,6 +49,9 @@ class Contents:
     notes: tuple[Note, ...]
     effects: Array | None = None
     predictions: Array | None = None
+    #: What each step between a feature's kept values does to each row, ``(rows, steps)``.
+    changes: Array | None = None
+    curves: MeanCurves | None = None
     #: On a conditional grid, the typical value ``(rows, features)`` in rows like each.
     centres: Array | None = None
     #: The line of the file on which each row stands, if the command read one.
@@ -78,7 +83,9 @@ class Contents:
             return taken
         settings = self.settings.copy()
         settings.setdefault("selected_from", len(self.fold))
-        return replace(taken, settings=settings, pairs=self.pairs and self.pairs.select(rows))
+        curves = self.curves and replace(self.curves, exact=False)
+        pairs = self.pairs and self.pairs.select(rows)
+        return replace(taken, settings=settings, curves=curves, pairs=pairs)
 
     @property
     def are_pairs(self) -> bool:
@@ -120,7 +127,7 @@ class Contents:
     def scored_design(self) -> Design:
         return self.design.take(self.scored)
 
-    @property
+    @cached_property
     def weighted_rows(self) -> Array:
         """The scored rows whose weight is above zero."""
         return self.scored[self.design.weights[self.scored] > 0]
@@ -220,11 +227,14 @@ class Contents:
         series = self.data.iloc[:, self.table.position(name, "data")]
         return column_from_series(series.iloc[rows], name)
 
+    def first_column(self, f: int, rows: Array) -> Column:
+        return self.column(self.columns[self.names[f]][0], rows)
+
     def deviation(self, f: int, rows: Array) -> Column | None:
         """On a conditional grid, give how far a number lies from that of similar rows."""
         if self.centres is None or np.isnan(self.centres[:, f]).all():
             return None
-        own = self.column(self.columns[self.names[f]][0], rows).floats()
+        own = self.first_column(f, rows).floats()
         return column_from_numbers(own - self.centres[rows, f])
 
     def matrix(self, what: str) -> Array:

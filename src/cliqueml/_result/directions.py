@@ -1,43 +1,61 @@
-"""The directions of a result's features, and of its pairs."""
+"""The direction of each of a result's features and pairs, and what setting a feature would do."""
 
 from collections.abc import Hashable
-from dataclasses import replace
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from cliqueml._analysis.directions import MIXED, NONE, Direction, find_direction
-from cliqueml._analysis.means import mean_interval
+from cliqueml._analysis.directions import (
+    Direction,
+    Kind,
+    Trend,
+    agree,
+    along_effects,
+    along_values,
+    is_telling,
+)
+from cliqueml._analysis.significance import mean_test
+from cliqueml._method.grids import like_column
 from cliqueml._result.contents import Contents
+from cliqueml._result.mean_curves import cells_of
 from cliqueml._typing import Array
 
 _MOST_ROWS = 20_000
-#: A feature that does not clearly help has a direction only if its effects reach this share of
-#: the spread of the predictions.
+#: A feature earns a direction by helping the model at this level, with the variance doubled.
+_ALPHA = 0.05
+#: In a selection of fewer rows, it does so by this share of the largest effect.
+_FEWEST_TESTED = 30
 _LEAST_SIZE = 0.1
+#: A rarer level is not named, unless all are.
+_FEWEST_IN_LEVEL = 3
 _CUTS = np.linspace(0.2, 0.8, 7)
 #: The share of the effects' variance that the four corners must explain, for a direction.
 _LEAST_SHARE = 0.3
+_NONE = Direction("none")
+_MIXED = Direction("mixed")
 
 
 def by_output(contents: Contents, f: int, rows: Array) -> dict[int, Direction]:
     """Give a feature's direction for each output that these rows follow, strongest first."""
-    rows = sampled(contents, rows)
+    rows = rows[contents.design.weights[rows] > 0]
     followed = contents.followed[rows]
     found = {int(k): _direction(contents, f, rows[followed == k]) for k in np.unique(followed)}
     return dict(sorted(found.items(), key=lambda item: -abs(np.nan_to_num(item[1].change))))
 
 
-def direction_labels(contents: Contents, rows: Array) -> list[Any]:
-    """Give every feature's direction in a word. Classes are never pooled: together they are mixed."""
-    rows = sampled(contents, rows)
-    if contents.effects is None or not len(rows):
-        return [None] * len(contents.names)
-    if len(np.unique(contents.followed[rows])) == 1:
-        return [_direction(contents, f, rows).label for f in range(len(contents.names))]
-    negligible = [_is_negligible(contents, f, rows) for f in range(len(contents.names))]
-    return ["none" if one else "mixed" for one in negligible]
+def direction_table(contents: Contents, rows: Array) -> pd.DataFrame:
+    """Give every feature's direction and what-if, as `Explanation.summary` shows them."""
+    rows = rows[contents.design.weights[rows] > 0]
+    lines = [(None, np.nan, np.nan, np.nan)] * len(contents.names)
+    if contents.effects is not None and len(rows):
+        found = [_direction(contents, f, rows) for f in range(len(contents.names))]
+        found = [Direction(one.kind) if contents.are_pairs else one for one in found]
+        lines = [(one.label, one.start, one.end, one.change) for one in found]
+    columns = ["direction", "from_value", "to_value", "change"]
+    return pd.DataFrame(lines, contents.names, columns, object).astype({"change": float})
 
 
 def sampled(contents: Contents, rows: Array) -> Array:
@@ -47,38 +65,162 @@ def sampled(contents: Contents, rows: Array) -> Array:
     return np.sort(np.random.default_rng(0).choice(rows, _MOST_ROWS, replace=False))
 
 
-def _is_negligible(contents: Contents, f: int, rows: Array) -> bool:
-    effects = contents.matrix("effects")[rows, f]
-    if not effects.any():
-        return True
-    design = contents.design.take(rows)
-    predictions = contents.followed_prediction[rows]
-    spread = np.abs(predictions - np.average(predictions, weights=design.weights))
-    if design.weights @ np.abs(effects) >= _LEAST_SIZE * (design.weights @ spread):
-        return False
-    _, low, _ = mean_interval(contents.values[rows, f, None], design)
-    return not low[0] > contents.rounding
+def trend_of(contents: Contents, f: int, rows: Array) -> Trend:
+    """Give the model's mean curve over the whole run if there is one, else these rows' mean effects."""
+    curves = contents.curves
+    if curves is None:
+        rows = sampled(contents, rows)
+        column = contents.deviation(f, rows) or contents.first_column(f, rows)
+        effects = contents.matrix("effects")[rows, f]
+        return Trend.of_effects(effects, column, contents.design.weights[rows])
+    line = contents.followed[rows[0]] if contents.settings["output"] is None else 0
+    heights = curves.heights[curves.slots[f], line]
+    weights = curves.weights[curves.slots[f]]
+    return Trend(curves.values[f], heights - np.average(heights, weights=weights), weights)
 
 
 def _direction(contents: Contents, f: int, rows: Array) -> Direction:
-    if contents.are_pairs:
-        return _pair_direction(contents, f, rows)
-    if _is_negligible(contents, f, rows):
-        return NONE
-    first, *others = contents.columns[contents.names[f]]
-    if others:  # A group's values have no order.
-        return MIXED
-    deviation = contents.deviation(f, rows)
-    column = deviation or contents.column(first, rows)
-    bounded = contents.settings["scale"] in ("probability", "label")
-    effects = contents.matrix("effects")[rows, f]
-    found = find_direction(effects, column, contents.design.weights[rows], bounded)
-    if deviation is None or found.kind not in ("up", "down"):
-        return found
-    span = found.end - found.start
-    if contents.column(first, rows[:1]).kind == "date":
-        span = pd.Timedelta(seconds=round(span))
-    return replace(found, start=None, end=span, quartiles=False, against_similar=True)
+    """The `rows` all have weight. Classes are never pooled: together they are mixed."""
+    if not contents.are_pairs and len(contents.columns[contents.names[f]]) == 1:
+        found = _Feature(contents, f, rows).direction()
+    else:  # A group's values have no order.
+        found = (
+            _pair_direction(contents, f, sampled(contents, rows)) if contents.are_pairs else _MIXED
+        )
+    if not _has_earned_one(contents, f, rows):
+        return replace(found, kind="none")
+    return replace(found, kind="mixed") if np.ptp(contents.followed[rows]) else found
+
+
+def _has_earned_one(contents: Contents, f: int, rows: Array) -> bool:
+    effects = contents.matrix("effects")
+    if not effects[rows, f].any():
+        return False
+    if contents.are_pairs or not contents.settings["labelled"]:
+        return True
+    design = contents.design.take(rows)
+    is_selection = "selected_from" in contents.settings or len(rows) < len(contents.weighted_rows)
+    if design.n_units() < (_FEWEST_TESTED if is_selection else 2):
+        sizes = design.weights @ np.abs(effects[rows])
+        return bool(sizes[f] >= _LEAST_SIZE * sizes.max())
+    mean, p_value = mean_test(contents.values[rows, f, None], design, 2.0)
+    return bool(p_value[0] < _ALPHA and mean[0] > contents.rounding)
+
+
+@dataclass(frozen=True)
+class _Feature:
+    """One column, in some rows. A *place* is a position among the values of its `trend`."""
+
+    contents: Contents
+    f: int
+    rows: Array
+
+    @cached_property
+    def trend(self) -> Trend:
+        return trend_of(self.contents, self.f, self.rows)
+
+    @cached_property
+    def weights(self) -> Array:
+        weights = self.contents.design.weights[self.rows]
+        return np.asarray(weights / weights.sum())
+
+    @cached_property
+    def effects(self) -> Array:
+        return np.asarray(self.contents.matrix("effects")[self.rows, self.f])
+
+    @cached_property
+    def outputs(self) -> dict[int, Array]:
+        """The rows' outputs at each kept place, less those at the first."""
+        curves = self.contents.curves
+        if curves is None or self.contents.changes is None:
+            return {}
+        places = np.flatnonzero(curves.is_kept[curves.slots[self.f]]).tolist()
+        changes = self.contents.changes[self.rows, curves.steps[self.f]]
+        return dict(zip(places, [np.zeros(len(self.rows)), *changes.T], strict=True))
+
+    @cached_property
+    def has_own_trend(self) -> bool:
+        """Whether the trend is the mean over just these rows."""
+        contents = self.contents
+        if contents.curves is None:
+            return True
+        is_whole = contents.curves.exact and len(self.rows) == len(contents.weighted_rows)
+        return is_whole and contents.settings["output"] is not None
+
+    @cached_property
+    def heights(self) -> dict[int, Any]:
+        """The mean output at each place where it is known for these rows."""
+        if self.has_own_trend:
+            return dict(enumerate(self.trend.heights))
+        return {place: self.weights @ outputs for place, outputs in self.outputs.items()}
+
+    def direction(self) -> Direction:
+        if self.trend.values.kind == "level" or not len(self.trend.order):
+            return self._between_levels()
+        size = float(self.weights @ np.abs(self.effects))
+        missing = self.trend.values.missing
+        kept = [place for place in self.outputs if not missing[place]]
+        start, end = (kept[0], kept[-1]) if kept else self.trend.order[[0, -1]]
+        if missing[-1]:
+            gap = len(missing) - 1
+            lead = self.heights[gap] - (self.heights[start] + self.heights[end]) / 2
+            share = self.trend.weights[gap]
+            if is_telling(2 * share * (1 - share) * lead, size):
+                best = None if lead > 0 else "present"
+                return replace(self._what_if("level", start, gap), best=best)
+        kind = None
+        if kept:
+            moves = self.outputs[end] - self.outputs[start]
+            kind = along_values(self.trend, moves, size, self.weights)
+        found = self._what_if(kind or self._beyond_quartiles(size), start, end)
+        if found.kind in ("mixed", "none") or is_telling(found.change, size):
+            return found
+        ends = self.trend.widest(found.kind)
+        return self._what_if(found.kind, *ends) if set(ends) <= set(self.heights) else found
+
+    def _beyond_quartiles(self, size: float) -> Kind:
+        """Where the rows' changes tell nothing, their effects must bear the trend out."""
+        rise, fall = self.trend.swings()
+        if self.outputs and self.has_own_trend and is_telling(rise - fall, size):
+            return "up" if rise > fall else "down"
+        column = self.contents.deviation(self.f, self.rows)
+        column = column or self.contents.first_column(self.f, self.rows)
+        kind = along_effects(self.effects, column, self.weights)
+        if kind == ("up" if rise > fall else "down"):
+            return kind
+        return "mixed" if self.has_own_trend or min(rise, fall) > 1e-9 * size else "none"
+
+    def _between_levels(self) -> Direction:
+        n_rows = self.contents.settings["reference_rows"] if self.outputs else len(self.rows)
+        counts = np.round(self.trend.weights * n_rows)
+        common = [place for place in self.heights if counts[place] >= _FEWEST_IN_LEVEL]
+        places = sorted(common if len(common) > 1 else self.heights, key=self.heights.__getitem__)
+        start, end = places[0], places[-1]
+        agrees = self.heights[end] > self.heights[start]
+        if start in self.outputs and end in self.outputs:
+            agrees &= agree(self.outputs[end] - self.outputs[start], self.weights)
+        elif not self.outputs:
+            codes = self.contents.first_column(self.f, self.rows).codes()
+            signs = np.sign(np.bincount(codes, self.weights * self.effects))
+            agrees &= agree(self.effects * signs[codes], self.weights)
+        found = self._what_if("level" if agrees else "mixed", start, end)
+        return replace(found, best=self._cells([end])[0])
+
+    def _what_if(self, kind: Kind, start: int, end: int) -> Direction:
+        """Means of different rows say nothing of what a change would do."""
+        if not self.outputs:
+            return Direction(kind)
+        change = float(self.heights[end] - self.heights[start])
+        return Direction(kind, change, *self._cells([start, end]))
+
+    def _cells(self, places: list[int]) -> list[Any]:
+        """Give values as the user's column holds them."""
+        values = self.trend.values.take(np.array(places))
+        if values.keys.dtype.kind != "M" or values.missing.any():
+            return cells_of(values)
+        (name,) = self.contents.columns[self.contents.names[self.f]]
+        own = self.contents.variable(name, "data")
+        return cells_of(values) if own.isna().all() else like_column(values.keys, own).tolist()
 
 
 def _splits(
@@ -104,10 +246,10 @@ def _pair_direction(contents: Contents, f: int, rows: Array) -> Direction:
     """Give how much more the first feature's step from low to high adds where the second is high."""
     effects = contents.matrix("effects")[rows, f]
     if not effects.any():
-        return NONE
+        return _NONE
     first, second = (_splits(contents, name, rows) for name in contents.names[f])
     if first is None or second is None:
-        return MIXED
+        return _MIXED
     weights = contents.design.weights[rows]
     effects = effects - np.average(effects, weights=weights)
     sums = (first[0].T * (weights * effects)) @ second[0]
@@ -115,7 +257,7 @@ def _pair_direction(contents: Contents, f: int, rows: Array) -> Direction:
     explained = np.square(sums) / sizes
     j, k = np.unravel_index(explained.argmax(), explained.shape)
     if explained[j, k] <= _LEAST_SHARE * (weights @ np.square(effects)):
-        return MIXED
+        return _MIXED
     a = first[0][:, j]
     b = second[0][:, k]
     root = np.sqrt(weights)

@@ -20,7 +20,7 @@ from cliqueml._analysis.regions import region_table
 from cliqueml._messages import CliqueWarning, check_choice, check_integer, show
 from cliqueml._result import errors, evidence, file, pushes, words
 from cliqueml._result.contents import Contents, RowError
-from cliqueml._result.directions import direction_labels
+from cliqueml._result.directions import direction_table
 from cliqueml._terminal import printable
 from cliqueml._typing import Array, Settings
 
@@ -193,17 +193,19 @@ class Explanation:
 
             - ``mean``, ``ci_low``, ``ci_high``, ``mean_abs`` and ``share_zero`` of the values.
             - ``relative``: ``mean`` over the mean baseline loss, or NaN if that is zero.
-            - ``direction``: ``"up"`` if higher values raise the prediction, ``"down"``,
-              ``"mixed"`` or ``"none"``; for categories, the level that raises it most. Where
-              effects follow each row's own class, use ``by="target"``: pooled, they are mixed.
+            - ``direction``: ``"up"`` if higher values raise the prediction, ``"down"`` or
+              ``"mixed"``; for categories, the level that raises it most; ``"none"`` unless the
+              feature clearly helps. Where effects follow each row's own class, use
+              ``by="target"``: pooled, they are mixed.
+            - ``change``: how far the followed output moves, on average, when the feature is set to
+              ``to_value`` instead of ``from_value`` in each of these rows. All three are NaN for
+              groups and pairs, on grids that differ from row to row, and in files before 1.2.
         """
         contents = self._contents
 
         def over(rows: Array) -> pd.DataFrame:
             table = contents.summarise(rows)
-            directions = direction_labels(contents, rows)
-            table["direction"] = pd.Series(directions, contents.names, object)
-            return table
+            return table.assign(**direction_table(contents, rows))
 
         if by is None or not len(contents.scored):
             return over(contents.scored)

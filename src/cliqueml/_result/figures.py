@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Iterable
+from datetime import datetime
 from typing import Any
 
 import numpy as np
@@ -31,10 +32,33 @@ def _plain(value: float) -> str:
     return np.format_float_positional(round(value, 8) + 0.0, 3, fractional=False, trim="-")
 
 
+def told_apart(start: Any, end: Any) -> tuple[str, str]:
+    """Write two cells of a column. Numbers are exact, or good to four digits of the step between."""
+    step = abs(end - start) if all(isinstance(one, int | float) for one in (start, end)) else 0
+    return _cell_number(start, step), _cell_number(end, step)
+
+
+def _cell_number(value: Any, step: Any) -> str:
+    """Years, like other numbers of four digits, have no comma."""
+    if isinstance(value, datetime):
+        return cell_text(value.replace(tzinfo=None))
+    if not isinstance(value, int | float) or isinstance(value, bool) or not math.isfinite(value):
+        return cell_text(value)
+    short = float(f"{value:.6g}")
+    if value % 1 and abs(short - value) <= 1e-7 * abs(short):
+        value = short
+    elif value % 1:
+        size = step if 0 < step < math.inf else abs(value)
+        value = round(value, max(0, 3 - math.floor(math.log10(size))))
+    return f"{value + 0.0:{',' * (abs(value) >= 10_000)}.15g}"
+
+
 def axis_text(column: Column, value: float) -> str:
     """Write a value on the scale of a column's `floats`, where dates are seconds."""
     is_date = column.keys.dtype.kind == "M"
-    return str(pd.Timestamp(value, unit="s").date()) if is_date else number(value)
+    if is_date:
+        return str(pd.Timestamp(value, unit="s").date())
+    return number(value) if abs(value) >= 9999.5 else number(value).replace(",", "")
 
 
 def cell_text(value: Any) -> str:

@@ -19,10 +19,11 @@ from cliqueml._messages import first_line
 from cliqueml._note import SAVED, Note
 from cliqueml._result import frames, tagged
 from cliqueml._result.contents import Contents
+from cliqueml._result.mean_curves import MeanCurves
 from cliqueml._typing import Array, Settings
 
 FORMAT = "clique"
-VERSION = 2
+VERSION = 3
 _MANIFEST = "manifest.json"
 _MOST_MANIFEST_BYTES = 2**27
 #: The most bytes that one byte of a zip member can unpack to.
@@ -41,6 +42,8 @@ def write(contents: Contents, path: Path) -> None:
     rows = {name: getattr(contents, name) for name in _PER_ROW}
     tables: frames.Tables = {"rows": {name: one for name, one in rows.items() if one is not None}}
     matrices = {name: getattr(contents, name) for name in _MATRICES}
+    if contents.curves and contents.curves.steps[-1].stop:
+        matrices["changes"] = contents.changes
     matrices |= {f"pair_{name}": getattr(contents.pairs, name, None) for name in _OF_PAIRS}
     for name, matrix in matrices.items():
         if matrix is not None:
@@ -62,6 +65,8 @@ def write(contents: Contents, path: Path) -> None:
         else frames.put_frame(tables, "target", pd.DataFrame(target)),
         "target_name": [tagged.encode(target.name)] if isinstance(target, pd.Series) else None,
     }
+    if contents.curves:
+        manifest["curves"], tables["curves"] = contents.curves.to_file()
     if contents.are_pairs:
         manifest["members"] = tagged.encode(contents.members)
     if pairs := contents.pairs:
@@ -117,9 +122,10 @@ def _manifest(archive: zipfile.ZipFile) -> dict[str, Any]:
 
 
 def _check_size(sizes: dict[str, int]) -> None:
-    """Count effects and predictions on their own, so that they do not lower the limit."""
+    """Count what later versions added on its own, so that it does not lower the limit."""
     beside = sizes.get("effects", 0) + sizes.get("predictions", 0)
-    n_bytes = max(sum(sizes.values()) - beside, beside)
+    changes = sizes.get("changes", 0)
+    n_bytes = max(sum(sizes.values()) - beside - changes, beside, changes)
     memory = _machine.machine_memory()
     if memory is not None and n_bytes > memory / 2:
         raise _RefusedError(
@@ -168,6 +174,10 @@ def _contents(manifest: dict[str, Any], tables: frames.Tables) -> Contents:
         arrays[name] = _matrix(tables[name], n, width)
         if name == "predictions" and width == 1 and settings["scale"] == "prediction":
             arrays[name] = arrays[name][:, 0]
+    if "curves" in manifest:
+        curves = arrays["curves"] = MeanCurves.from_file(manifest["curves"], tables["curves"])
+        n_steps = curves.steps[-1].stop
+        arrays["changes"] = _matrix(tables["changes"], n, n_steps) if n_steps else np.empty((n, 0))
     index = frames.get_index(tables, manifest["index"])
     data = frames.get_frame(tables, manifest["data"], index)
     target: Any = None
@@ -196,4 +206,4 @@ def _contents(manifest: dict[str, Any], tables: frames.Tables) -> Contents:
     for name in _OF_PAIRS:
         table = tables.get(f"pair_{name}")
         own[name] = None if table is None else _matrix(table, n, len(own["columns"]))
-    return replace(contents, pairs=replace(contents, notes=(), **own))
+    return replace(contents, pairs=replace(contents, notes=(), changes=None, curves=None, **own))

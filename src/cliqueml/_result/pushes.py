@@ -1,7 +1,6 @@
 """Which way a result's features push, in words."""
 
 from dataclasses import replace
-from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -10,7 +9,7 @@ from cliqueml._analysis.directions import Direction
 from cliqueml._analysis.regions import Region, is_saturation
 from cliqueml._result.contents import Contents
 from cliqueml._result.directions import by_output, sampled
-from cliqueml._result.figures import cell_text, number
+from cliqueml._result.figures import cell_text, number, told_apart
 from cliqueml._typing import Array
 
 _CLASSES_IN_SENTENCE = 2
@@ -79,21 +78,30 @@ def signed_amount(contents: Contents, change: float) -> str:
 
 
 def _clause(contents: Contents, direction: Direction, k: int) -> str:
+    """Only a number that the model gave for these very rows is worded as a what-if."""
     output = output_name(contents, k)
     if direction.kind == "mixed":
         return f"its direction is mixed: it can raise or lower {output}"
-    start, end = (_value_text(value) for value in (direction.start, direction.end))
-    if isinstance(direction.start, float | np.floating) and direction.kind != "level":
-        start, end = _told_apart(float(direction.start), float(direction.end))
-    verb = "raises" if direction.change > 0 else "lowers"
-    outcome = f"{verb} {output} by {amount(contents, direction.change)}"
-    if direction.kind == "level":
+    sign = -1 if direction.kind == "down" else 1
+    if direction.kind == "level" and direction.change:
+        sign = np.sign(direction.change)
+    if not sign * direction.change > 0:
+        return _tendency(contents, direction, output)
+    start, end = told_apart(direction.start, direction.end)
+    outcome = (
+        f"{'raises' if sign > 0 else 'lowers'} {output} by {amount(contents, direction.change)}"
+    )
+    if direction.kind == "level" or (start, end) == ("0", "1"):
         return f"being {end} rather than {start} {outcome}"
-    if direction.against_similar:
-        return f"among similar rows, being {end} higher {outcome}"
-    if direction.quartiles:
-        return f"going from its lower to its upper quartile ({start} to {end}) {outcome}"
     return f"going from {start} to {end} {outcome}"
+
+
+def _tendency(contents: Contents, direction: Direction, output: str) -> str:
+    if direction.kind == "level":
+        return f"its effect on {output} is highest in the rows where it is {cell_text(direction.label)}"
+    than = " than similar rows" * (contents.centres is not None)
+    side = "higher" if direction.kind == "up" else "lower"
+    return f"its effect on {output} is {side} in rows with a higher value{than}"
 
 
 def _pair_clause(contents: Contents, f: int, k: int, direction: Direction) -> str:
@@ -113,21 +121,6 @@ def pair_sentence(contents: Contents, f: int) -> str:
     return f"{first} and {second} work together: {push(contents, f, contents.scored)}."
 
 
-def _told_apart(start: float, end: float) -> tuple[str, str]:
-    """Write two values with enough digits to show the step between them."""
-    step = abs(end - start)
-    if not 0 < step < max(abs(start), abs(end)) / 10:
-        return number(start), number(end)
-    decimals = max(0, 1 - int(np.floor(np.log10(step))))
-    return f"{start:,.{decimals}f}", f"{end:,.{decimals}f}"
-
-
-def _value_text(value: Any) -> str:
-    if isinstance(value, np.datetime64 | np.timedelta64):
-        value = pd.Series([value]).iloc[0]
-    return number(float(value)) if isinstance(value, float | np.floating) else cell_text(value)
-
-
 def push(contents: Contents, f: int, rows: Array) -> str | None:
     """Say which way a feature pushes these rows and how far, or None if it does not."""
     if contents.effects is None:
@@ -144,8 +137,9 @@ def push(contents: Contents, f: int, rows: Array) -> str | None:
     if contents.settings["output"] is not None:
         return next(_clause(contents, one, k) for k, one in found.items())
     clear = [(k, one) for k, one in found.items() if one.kind != "mixed"]
+    rows_of = "in rows of class" if contents.settings["labelled"] else "in rows predicted as"
     clauses = [
-        f"in class {cell_text(contents.settings['outputs'][k])}, {_clause(contents, one, k)}"
+        f"{rows_of} {cell_text(contents.settings['outputs'][k])}, {_clause(contents, one, k)}"
         for k, one in clear[:_CLASSES_IN_SENTENCE]
     ]
     return "; ".join(clauses) or "its direction is mixed within every class"
@@ -159,12 +153,12 @@ def region_sentence(contents: Contents, region: Region) -> str:
 
 
 def _saturates(contents: Contents, f: int, region: Region) -> bool:
-    first, *others = contents.columns[region.feature]
+    _, *others = contents.columns[region.feature]
     is_binary = contents.task.has_classes and len(contents.settings["classes"] or []) == 2
     if not is_binary or contents.settings.get("scale") != "probability" or others:
         return False
     rows = sampled(contents, contents.scored)
-    own = contents.deviation(f, rows) or contents.column(first, rows)
+    own = contents.deviation(f, rows) or contents.first_column(f, rows)
     inside = region.inside[np.searchsorted(contents.scored, rows)]
     effects = contents.matrix("effects")[rows, f]
     chances = contents.followed_prediction[rows]

@@ -24,6 +24,7 @@ from cliqueml._workers.threads import Threads
 
 _CARRIER_ROWS = 24
 _PROBED_FOLDS = 5
+_BY_REPEAT = ("changes", *(name for name, reducer in REDUCERS.items() if reducer.by_repeat))
 
 
 @dataclass(frozen=True)
@@ -31,6 +32,7 @@ class SweepResult:
     """`answers` has a ``(rows, ...)`` array for each reducer, "prediction" and `FIT_MEASURES`.
 
     Rows that no split held out are NaN there, and -1 in `fold`. `stderr` is that of "values".
+    A sweep with weights also has each row's "changes", and their weighted sum of "curves".
     `prepared` has the model of each fold, with the engine that ran.
     """
 
@@ -99,10 +101,12 @@ def sweep(
     prepared: list[Prepared] | None = None,
     workers: Workers | None = None,
     check: bool = True,
+    weights: Array | None = None,
 ) -> SweepResult:
     """Run the plan on these rows. If an engine gives up part-way, the next one starts over.
 
-    The `check` may be left out only for engines that have passed it on rows like these.
+    The `check` may be left out only for engines that have passed it on rows like these. The rows'
+    `weights` ask for what-ifs, which take a grid that all rows share.
     """
     if held_out.target is not None:
         plan.loss.check_target(held_out.target.values)
@@ -110,14 +114,19 @@ def sweep(
     workers = workers or plan.workers(held_out.predictor)
     while True:
         try:
-            return sweep_once(plan, held_out, prepared, workers, check)
+            return sweep_once(plan, held_out, prepared, workers, check, weights)
         except Unsupported as reason:
             prepared = prepare(plan, held_out, prepared[0].failed_with(reason))
             check = True
 
 
 def sweep_once(
-    plan: Plan, held_out: HeldOut, prepared: list[Prepared], workers: Workers, check: bool
+    plan: Plan,
+    held_out: HeldOut,
+    prepared: list[Prepared],
+    workers: Workers,
+    check: bool,
+    weights: Array | None = None,
 ) -> SweepResult:
     """Raise `Unsupported` if the engine gives up, or fails the check."""
     folds = held_out.folds
@@ -132,6 +141,8 @@ def sweep_once(
     first_fold = np.full(n_rows, -1, dtype=np.int64)
     check &= not prepared[0].calls_model
     samples = [Sample(len(fold.test_rows)) for fold in folds] if check else []
+    shares = None if weights is None or draws is not None else _shares(held_out, weights)
+    summed: dict[str, Array] = {}
     repeat = 0
     with ExitStack() as stack:
         for fold in folds:
@@ -140,14 +151,19 @@ def sweep_once(
         advance = stack.enter_context(
             progress_bar(plan.resources.progress, "Explaining", total, "row")
         )
-        calls = ((shared[k], everything, rows, plan.answers) for k, rows in tasks)
+        calls = (
+            (shared[k], everything, rows, plan.answers, shares and shares[folds[k].repeat][rows])
+            for k, rows in tasks
+        )
         for (k, rows), answers in zip(tasks, workers.map(explain_rows, calls), strict=True):
             rarity = answers.pop("rarity")
+            if "curves" in answers:
+                summed["curves"] = summed.get("curves", 0) + answers.pop("curves")
             if samples:
                 samples[k].offer(rows, rarity, answers)
             for name, answer in answers.items():
                 means[name] = means.get(name) or RowMeans(n_rows, with_stderr=name == "values")
-                if folds[k].repeat != repeat and name in REDUCERS and REDUCERS[name].by_repeat:
+                if folds[k].repeat != repeat and name in _BY_REPEAT:
                     means[name].end_repeat()
                 means[name].add(rows, answer)
             repeat = folds[k].repeat
@@ -157,10 +173,18 @@ def sweep_once(
         workers = Threads(1, workers.limit)
     checks = ((shared[k], everything, sample) for k, sample in enumerate(samples))
     list(workers.map(check_answers, checks))
-    answers = {name: mean.mean() for name, mean in means.items()}
+    answers = {name: mean.mean() for name, mean in means.items()} | summed
     stderr = means["values"].stderr() if "values" in means else None
     engine = (prepared[0].engine_name, prepared[0].fallback)
     return SweepResult(held_out, prepared, answers, first_fold, stderr, *engine)
+
+
+def _shares(held_out: HeldOut, weights: Array) -> list[Array]:
+    """Give each row's weight in one split of each repeat, so that it counts as in `RowMeans`."""
+    n_splits = np.zeros((held_out.folds[-1].repeat + 1, len(weights)))
+    for fold in held_out.folds:
+        n_splits[fold.repeat, fold.test_rows] += 1
+    return list(weights / np.maximum(n_splits * np.count_nonzero(n_splits, axis=0), 1))
 
 
 def _cut_tasks(

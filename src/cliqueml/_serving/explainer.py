@@ -18,7 +18,7 @@ from cliqueml._data.inputs import as_table
 from cliqueml._data.requests import Records, Schema, as_request, is_one_row
 from cliqueml._data.table import Table
 from cliqueml._engines.prepared import Prepared
-from cliqueml._explained import explained
+from cliqueml._explained import swept
 from cliqueml._machine import Turns
 from cliqueml._messages import show, suggestion
 from cliqueml._method.grids import quantile_grid
@@ -36,7 +36,7 @@ from cliqueml._run.options import SweepOptions, check_resources, check_sweep
 from cliqueml._run.pairs import explain_pairs
 from cliqueml._run.plan import Plan, plan_with_grids, replacement_for
 from cliqueml._run.reference import Reference
-from cliqueml._run.sweep import SweepResult, sweep
+from cliqueml._run.sweep import sweep
 from cliqueml._serving.probes import checked, probe_rows
 from cliqueml._serving.state import State, from_plain, to_plain
 from cliqueml._typing import (
@@ -243,7 +243,9 @@ class Explainer:
         if table.n_rows > 1:
             self._check_size(table, replace(self._options, pairs=None))
         with self._turn:
-            return self._sweep(data, table, ("effects",))[1].answers["effects"]
+            plan, held_out, prepared, check = self._job(data, table)
+            result = sweep(replace(plan, answers=("effects",)), held_out, prepared, check=check)
+            return result.answers["effects"]
 
     def explain(
         self,
@@ -269,10 +271,9 @@ class Explainer:
         if isinstance(data.table, Records) or not self._schema.has_names(data.table):
             data = replace(data, table=self._shown(X, table))
         with self._turn:
-            plan, result = self._sweep(data, table, ("values", "effects"))
-            classes = result.held_out.predictor.classes
-            check_class_weight(self._class_weight, classes, data.y is not None)
-            return Explanation(explained(data, plan, result))
+            plan, held_out, prepared, check = self._job(data, table)
+            check_class_weight(self._class_weight, held_out.predictor.classes, data.y is not None)
+            return Explanation(swept(data, plan, held_out, prepared, check))
 
     def curves(self, X: Any, feature: Hashable) -> Curves:
         """Give each row's predictions over the grid of one feature. `X` is as in `effects`.
@@ -326,19 +327,19 @@ class Explainer:
         fold = replace(held_out.folds[0], shift=shift_for(held_out.predictor, table, data, loss))
         return replace(held_out, folds=[fold], offset=data.offset)
 
-    def _sweep(
-        self, data: Dataset, table: Table, answers: tuple[str, ...]
-    ) -> tuple[Plan, SweepResult]:
+    def _job(
+        self, data: Dataset, table: Table
+    ) -> tuple[Plan, HeldOut, list[Prepared] | None, bool]:
+        """Give the arguments of a request's sweep. The last says whether it needs the check."""
         held_out = self._hold_out(data, table)
         plan = self._plan
         prepared: Prepared | None = self._prepared
         if data.y is not None or data.offset is not None:
             plan = self._plan_for(held_out, data, self._options)
             prepared = self._prepared.reused(held_out.folds[0], plan.loss, plan.followed)
-        plan = replace(plan, answers=answers)
         if prepared is None:
-            return plan, sweep(plan, held_out)
-        return plan, sweep(plan, held_out, [prepared], check=self._doubts.arise_in(table))
+            return plan, held_out, None, True
+        return plan, held_out, [prepared], self._doubts.arise_in(table)
 
 
 def _as_column(value: Any, row: Table, is_bare: bool) -> Any:

@@ -39,7 +39,8 @@ class State:
 
 
 def to_plain(state: State) -> dict[str, Any]:
-    draws = {k: v for k, v in vars(state.replacement).items() if k not in ("grids", "grid_digest")}
+    of_grids = ("grids", "grid_digest", "kept")
+    draws = {k: v for k, v in vars(state.replacement).items() if k not in of_grids}
     return {
         "version": VERSION,
         "model": state.model,

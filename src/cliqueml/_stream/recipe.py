@@ -14,7 +14,7 @@ from cliqueml._stream.folder import TREES
 from cliqueml._stream.source import Part, digest, files_of
 from cliqueml._workers import Workers
 
-NEWEST_VERSION = 2
+NEWEST_VERSION = 3
 _PROBES = 500
 
 

@@ -20,7 +20,7 @@ from cliqueml._models.held_out import HeldOut, hold_out_all, with_other_rows
 from cliqueml._note import Note
 from cliqueml._result.csv import csv_bytes
 from cliqueml._result.explanation import Explanation
-from cliqueml._run.class_weights import weighting_for
+from cliqueml._run.class_weights import class_weights, weighting_for
 from cliqueml._run.options import Resources, SweepOptions
 from cliqueml._run.plan import Plan, plan_fitted
 from cliqueml._run.reference import Reference
@@ -69,7 +69,7 @@ class Stream:
         self.parts = cut_parts(source, sample.expected_by(model, target, reference, ids))
         folder.check_usable(source)
         earlier = folder.earlier_recipe() or {}
-        self.version = 1 if earlier.get(VERSION) == 1 else recipe.NEWEST_VERSION
+        self.version = earlier[VERSION] if earlier.get(VERSION) in (1, 2) else recipe.NEWEST_VERSION
         self.n_rows = sum(part.n_rows for part in self.parts)
         head = first_row(self.parts)
         self.layout = layout_of(head, model, target, ids, offset)
@@ -135,7 +135,7 @@ class Stream:
         if not parts:
             return
         (self.folder.location / SUMMARY).delete()
-        job = workers.share(Job(light, few, prepared, self.folder, self.layout))
+        job = workers.share(Job(light, few, prepared, self.folder, self.layout, self.version > 2))
         tasks = ((job, run, within_run(self.sampled, run)) for run in runs_of(parts, workers.n))
         total = sum(part.n_rows for part in parts)
         with progress_bar(self.resources.progress, "Explaining", total, "row") as advance:
@@ -163,14 +163,16 @@ class Stream:
         if weighting_for(plan.options.class_weight, held_out) != UNWEIGHTED:
             codes, blocks = self._blocks_by_class(held_out, len(names))
             counts = np.bincount(codes, blocks[:, 0, 0], held_out.predictor.n_outputs)
-        contents = explained(data, plan, _sampled_result(totals, held_out, prepared), counts)
+        by_class = class_weights(plan.options.class_weight, held_out, None, counts)
+        contents = explained(data, plan, _sampled_result(totals, held_out, prepared), by_class)
+        if by_class and contents.curves:  # The parts were written before the classes were counted.
+            contents = replace(contents, curves=replace(contents.curves, exact=False))
         contents.settings["sampled_from"] = self.n_rows
         if self.version == 1:
             contents = replace(contents, notes=(*contents.notes, _NO_EFFECTS))
         index = pd.Index(self.sampled, name="row")
         truth = None if contents.target is None else contents.target.set_axis(index)
         contents = replace(contents, data=contents.data.set_axis(index), target=truth)
-        by_class = contents.settings.get("class_weight")
         weights = weigh_rows(by_class, codes, None) if by_class else np.ones(len(blocks))
         summary = summarise_blocks(blocks, weights, names)
         (self.folder.location / SUMMARY).write_bytes(csv_bytes(summary))
@@ -204,8 +206,10 @@ def _joined(totals: list[dict[str, Array]], name: str) -> Array:
 def _sampled_result(
     totals: list[dict[str, Array]], held_out: HeldOut, prepared: Prepared
 ) -> SweepResult:
-    names = {"values", "effects", "prediction"} & set(totals[0])
+    names = {"values", "effects", "prediction", "changes"} & set(totals[0])
     answers = {name: _joined(totals, name) for name in names}
+    if "changes" in names:
+        answers["curves"] = _joined(totals, "curves").sum(axis=0)
     answers.update(zip(FIT_MEASURES, _joined(totals, "fit").T.copy(), strict=True))
     fold = np.zeros(len(answers["values"]), np.int64)
     result = SweepResult(

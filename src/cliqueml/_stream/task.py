@@ -68,6 +68,7 @@ class Job:
     prepared: Prepared
     folder: Folder
     layout: Layout
+    has_what_ifs: bool
 
 
 def feature_names(plan: Plan) -> list[str]:
@@ -89,8 +90,9 @@ def _explain_part(job: Job, reader: Reader, part: Part, sampled: Array) -> None:
     names = ["row", *job.layout.ids, *feature_names(job.plan)]
     with writing_part(job.folder, part) as writer:
         for first, table in reader.batches(part):
+            kept = within(sampled, first, len(table)) - first
             try:
-                result = _explain_batch(job, first, table)
+                result = _explain_batch(job, first, table, kept)
             except (TypeError, ValueError) as error:
                 raise ValueError(
                     f"In the batch from row {first:,} of the source ({part.file.location.name}): "
@@ -100,11 +102,13 @@ def _explain_part(job: Job, reader: Reader, part: Part, sampled: Array) -> None:
             ids = [table[name].cast(kind) for name, kind in job.layout.ids.items()]
             labels = [np.arange(first, first + len(table)), *ids]
             writer.write(pa.table([*labels, *values.T], names))
-            kept = within(sampled, first, len(table)) - first
             if "effects" in result.answers:
                 writer.write(pa.table([*labels, *result.answers["effects"].T], names), EFFECTS)
                 totals["effects"].append(result.answers["effects"][kept])
                 totals["prediction"].append(result.answers["prediction"][kept])
+            if "changes" in result.answers:
+                totals["changes"].append(result.answers["changes"][kept])
+                totals["curves"].append(result.answers["curves"][None])
             rows.append(table.take(kept))
             totals["moments"].append(moments(values)[None])
             totals["values"].append(values[kept])
@@ -113,11 +117,14 @@ def _explain_part(job: Job, reader: Reader, part: Part, sampled: Array) -> None:
                 totals["fallbacks"].append(
                     [[result.engine, f"from row {first:,}, {result.fallback}"]]
                 )
+        if "curves" in totals:
+            totals["curves"] = [sum(totals["curves"])]
         writer.totals |= {name: np.concatenate(blocks) for name, blocks in totals.items()}
         writer.totals["rows"] = pack(pa.concat_tables(rows).combine_chunks())
         writer.totals["source_ranges"] = reader.ranges()
 
 
-def _explain_batch(job: Job, first: int, table: pa.Table) -> SweepResult:
+def _explain_batch(job: Job, first: int, table: pa.Table, sampled: Array) -> SweepResult:
     held_out = with_other_rows(job.held_out, job.layout.dataset(table), first)
-    return sweep(job.plan, held_out, [job.prepared], Threads(1, limit=False))
+    weights = np.bincount(sampled, minlength=len(table)) if job.has_what_ifs else None
+    return sweep(job.plan, held_out, [job.prepared], Threads(1, limit=False), weights=weights)

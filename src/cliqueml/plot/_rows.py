@@ -12,6 +12,7 @@ from cliqueml._analysis.contrasts import sides_of
 from cliqueml._messages import check_choice, show
 from cliqueml._result import pushes
 from cliqueml._result.contents import Contents
+from cliqueml._result.directions import trend_of
 from cliqueml._result.explanation import Explanation, contents_of
 from cliqueml._result.figures import cell_text
 from cliqueml._result.words import outcome_sentence, row_title
@@ -60,7 +61,7 @@ def scatter(
 def effects(
     explanation: Explanation, feature: Any, *, color: Any = "auto", ax: Axes | None = None
 ) -> Axes:
-    """Draw a feature's effect on the prediction against its value.
+    """Draw a feature's effect on the prediction against its value, with the model's mean curve.
 
     The arguments are those of `scatter`. Where effects follow each row's own class, ``"auto"``
     colours by that class.
@@ -87,13 +88,27 @@ def _against_value(
     x, shown = style.positions(ax.xaxis, own)
     rows = rows[shown]
     style.points(ax, x[shown], matrix[rows, f], None if colour is None else colour.iloc[rows])
+    line = _draw_trend(ax, contents, f) if what == "effects" else None
     style.zero_line(ax, vertical=False)
     ax.set_xlabel(style.text(own.name, 70))
     ax.set_ylabel(style.text(style.quantity_label(contents, what), 48))
     ax.set_title(style.text(contents.title(f)), loc="left")
     gaps = None if shown.all() else f"{(~shown).sum():,} missing or infinite not drawn"
-    style.remark(ax, style.share_of(len(shown), len(contents.scored), "rows"), gaps)
+    style.remark(ax, style.share_of(len(shown), len(contents.scored), "rows"), gaps, line)
     return ax
+
+
+def _draw_trend(ax: Axes, contents: Contents, f: int) -> str | None:
+    """Draw the model's mean curve, if it is that of these rows, and say so."""
+    is_single = len(contents.columns[contents.names[f]]) == 1
+    if not (contents.curves and contents.curves.exact and is_single):
+        return None
+    trend = trend_of(contents, f, contents.weighted_rows)
+    if trend.values.kind == "level" or contents.settings["output"] is None:
+        return None
+    x = trend.values.keys if trend.values.keys.dtype.kind == "M" else trend.values.floats()
+    ax.plot(x[trend.order], trend.heights[trend.order], color="black", linewidth=1.4)
+    return "line: the mean with all rows set to that value"
 
 
 @style.with_fonts

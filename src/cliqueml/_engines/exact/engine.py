@@ -15,6 +15,7 @@ from cliqueml._engines.exact.linear import LOGISTIC, ClosedForm, Linear, Logisti
 from cliqueml._engines.runs import settle_rows
 from cliqueml._messages import Unsupported
 from cliqueml._method import links
+from cliqueml._method.kept import Recorder, Trace
 from cliqueml._method.reducers import Changes, Outputs, Quadratic
 from cliqueml._models.calling.survival import SurvivalPredictor
 from cliqueml._typing import Array
@@ -197,22 +198,31 @@ class ExactEngine:
                 runs = (slots, slots + 1, weights[picks])
                 yield Changes(slice(f, f + 1), rows, rows, *runs, outputs, decision)
 
-    def _sum_quadratics(self, part: _Encoded, forms: list[Quadratic]) -> Array:
+    def _sum_quadratics(self, part: _Encoded, forms: list[Quadratic]) -> tuple[Array, Trace | None]:
         slopes = np.array(self.spread.slopes)
         n_rows = len(part.rows)
         shape = (len(forms), n_rows, -1, len(slopes))
         square = np.reshape([form.square for form in forms], shape) @ np.square(slopes)
         linear = np.reshape([form.linear for form in forms], shape) @ slopes
+        recorder = None
+        if part.block.shares is not None:
+            shares = part.block.shares[part.rows]
+            recorder = Recorder(self.replacement.kept, shares, square.shape[2], slopes)
         if self.closed_form is not None:
-            return self.closed_form.sum_quadratics(part.matrix, part.state, square, linear)
+            sums = self.closed_form.sum_quadratics(
+                part.matrix, part.state, square, linear, recorder
+            )
+            return sums, self.closed_form.trace(recorder) if recorder else None
         sums = np.zeros((len(forms), len(self.grids), n_rows))
         own = np.ascontiguousarray(part.own[:, -square.shape[2] :])
         for f in range(len(self.grids)):
-            for mean, mean_square in self._moments(part, f, own):
+            for mean, mean_square in self._moments(part, f, own, recorder):
                 sums[:, f] += (square * mean_square + linear * mean).sum(axis=2)
-        return sums.transpose(0, 2, 1)
+        return sums.transpose(0, 2, 1), recorder.trace if recorder else None
 
-    def _moments(self, part: _Encoded, f: int, own: Array) -> Iterator[tuple[Array, Array]]:
+    def _moments(
+        self, part: _Encoded, f: int, own: Array, recorder: Recorder | None
+    ) -> Iterator[tuple[Array, Array]]:
         """Give shares of the weighted sums ``(rows, outputs)`` of the change and of its square."""
         for move, weights, differs in self._moves(part, f):
             raw, unsure = self.formula.moved(part.state, move)
@@ -226,6 +236,8 @@ class ExactEngine:
                 settle_rows(self.setup, part.block, rows, unsure, linked, None, replaced)
             change = np.ascontiguousarray(linked).reshape(*differs.shape, -1) - own
             change.reshape(differs.size, -1)[np.flatnonzero(~differs)] = 0
+            if recorder:
+                recorder.record(f, move.slots[0, 0], change)
             change = change.reshape(len(weights), -1)
             mean = weights @ change
             mean_square = weights @ np.square(change, out=change)

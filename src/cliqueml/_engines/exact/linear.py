@@ -20,6 +20,7 @@ from cliqueml._engines.exact.known import SUPPORT_VECTOR_MACHINES, members_of
 from cliqueml._engines.exact.machines import read_machine
 from cliqueml._messages import Unsupported
 from cliqueml._method import links
+from cliqueml._method.kept import Recorder, Trace
 from cliqueml._models.nesting import name_of
 from cliqueml._typing import Array
 
@@ -64,8 +65,9 @@ class ClosedForm:
         self.origins = np.concatenate([values[0] for _, values in grids])
         self.centres = np.empty((weights.shape[1], len(grids)))
         self.variances = np.empty_like(self.centres)
-        for f, (columns, values) in enumerate(grids):
-            terms = times(values - values[0], weights[columns])
+        #: For each feature, ``(slots, scores)``.
+        self.terms = [times(values - values[0], weights[columns]) for columns, values in grids]
+        for f, terms in enumerate(self.terms):
             self.centres[:, f] = shares[f] @ terms
             self.variances[:, f] = shares[f] @ (terms - self.centres[:, f]) ** 2
         starts = np.cumsum([0, *(len(columns) for columns, _ in grids)])
@@ -78,7 +80,9 @@ class ClosedForm:
         #: Whether the features are the model's columns, one each and in order.
         self.is_direct = [own.tolist() for own, _ in grids] == [[j] for j in range(len(weights))]
 
-    def sum_quadratics(self, matrix: Array, raw: Array, square: Array, linear: Array) -> Array:
+    def sum_quadratics(
+        self, matrix: Array, raw: Array, square: Array, linear: Array, recorder: Recorder | None
+    ) -> Array:
         """Give the mean of ``square · d² + linear · d`` as ``(forms, rows, features)``.
 
         `square` and `linear` are ``(forms, rows, scores)``, and ``d`` is the change in an output.
@@ -87,7 +91,7 @@ class ClosedForm:
         offsets = (matrix if self.is_direct else matrix.T[self.columns].T) - self.origins
         for k, slopes in enumerate(self.slopes):
             terms = offsets * slopes.data if self.is_direct else (slopes @ offsets.T).T.copy()
-            mean, mean_square = self._moments(k, terms, raw[:, k])
+            mean, mean_square = self._moments(k, terms, raw[:, k], recorder)
             for form, total in enumerate(sums):
                 if k == 0:
                     np.multiply(mean, linear[form, :, :1], out=total)
@@ -97,12 +101,21 @@ class ClosedForm:
                     total += mean_square * square[form, :, k, None]
         return sums
 
-    def _moments(self, k: int, terms: Array, raw: Array) -> tuple[Array, Array]:
+    def _moments(
+        self, k: int, terms: Array, raw: Array, recorder: Recorder | None
+    ) -> tuple[Array, Array]:
         """Give the change's mean and mean square. The rows' own `terms` may be overwritten."""
         mean = np.subtract(self.centres[k], terms, out=terms)
         mean_square = np.square(mean)
         mean_square += self.variances[k]
         return mean, mean_square
+
+    def trace(self, recorder: Recorder) -> Trace:
+        """A step moves every row alike, so nothing needs recording."""
+        terms = np.concatenate(self.terms)
+        return Trace(
+            terms[recorder.kept.slots, :, None], terms * recorder.shares.sum(), recorder.slopes
+        )
 
 
 class LogisticForm(ClosedForm):
@@ -111,12 +124,13 @@ class LogisticForm(ClosedForm):
     def __init__(self, weights: Array, grids: Grids, shares: list[Array]) -> None:
         super().__init__(weights, grids, shares)
         self.shares = shares
-        terms = [times(values - values[0], weights[columns]) for columns, values in grids]
-        self.is_safe = all(np.abs(own).max() <= _LARGEST_TERM for own in terms)
+        self.is_safe = all(np.abs(own).max() <= _LARGEST_TERM for own in self.terms)
         #: ``(slots, 2)``: ones beside the factors, so that one matrix product also adds the 1.
-        self.factors = [np.exp(own * [0, -1]) for own in terms if self.is_safe]
+        self.factors = [np.exp(own * [0, -1]) for own in self.terms if self.is_safe]
 
-    def _moments(self, k: int, terms: Array, raw: Array) -> tuple[Array, Array]:
+    def _moments(
+        self, k: int, terms: Array, raw: Array, recorder: Recorder | None
+    ) -> tuple[Array, Array]:
         mean, mean_square = np.zeros((2, *terms.T.shape))
         own = logistic(raw)
         of_rows = np.ones((2, len(raw)))
@@ -129,9 +143,14 @@ class LogisticForm(ClosedForm):
                     change = of_slots[first : first + step] @ of_rows
                     np.reciprocal(change, out=change)
                     change -= own
+                    if recorder:
+                        recorder.record(f, first, change[:, :, None])
                     mean[f] += shares @ change
                     mean_square[f] += shares @ np.square(change, out=change)
         return mean.T.copy(), mean_square.T.copy()
+
+    def trace(self, recorder: Recorder) -> Trace:
+        return recorder.trace
 
 
 def read(model: Any, limits: Limits) -> Linear:

@@ -16,13 +16,14 @@ from cliqueml._engines.trees import pairs as pair_kernel
 from cliqueml._engines.trees import totals, uncompiled, walk
 from cliqueml._engines.trees.joined import TreeModel
 from cliqueml._engines.trees.jumper import Jumper
-from cliqueml._engines.trees.layout import Batch, Entries, Lines, Nodes, Paths, Scored
+from cliqueml._engines.trees.layout import Batch, Entries, Lines, Nodes, Paths, Scored, Tracked
 from cliqueml._engines.trees.model import read_model
 from cliqueml._engines.trees.nodes import pack_nodes, to_keys
 from cliqueml._engines.trees.slots import plan_slots
 from cliqueml._engines.trees.vectors import ROWS
 from cliqueml._engines.trees.walker import Walker
 from cliqueml._messages import Unsupported
+from cliqueml._method.kept import Trace
 from cliqueml._method.reducers import Changes, Outputs, Quadratic
 from cliqueml._typing import Array, Scale
 
@@ -33,6 +34,7 @@ _WALK_BYTES = 16 * 2**20
 _TASK_WORK = 1_000_000
 #: About what NumPy takes to move one row past one node, or to add one term.
 _SECONDS_A_STEP = 1e-7
+_UNTRACKED = Tracked(np.empty(0), np.empty(0, np.intp), np.empty((0, 0, 0)), np.empty((0, 0)))
 
 
 def _read(setup: Setup) -> tuple[TreeModel, Nodes, Array]:
@@ -141,10 +143,10 @@ class TreeEngine:
         can_sum = self.predictor.is_aligned and not self.setup.with_labels
         matrix = self._encode(block.table)
         parts = self._cut(len(matrix))
-        batches = (self._batch(block, matrix, part) for part in parts)
         # Other links and losses, offsets and curves, which have one feature, all need the list.
         is_plain = self.ensemble.link.curve and not self.setup.exact_zeros and block.offset is None
         to_list = not (can_sum and is_plain) or len(self.replacement.grids) == 1
+        batches = (self._batch(block, matrix, part) for part in parts)
         found = self.scorer.score(batches, block.is_checked, to_list)
         for part, scored in zip(parts, found, strict=True):
             own, decision, tied[part] = self._outputs(scored.own)
@@ -174,7 +176,30 @@ class TreeEngine:
         picks = (
             np.zeros((0, 0, 0), np.int32) if block.draws is None else self._picks(block.draws[part])
         )
-        return Batch(matrix[part], votes, picks, self._count(votes, len(rows)))
+        tracked = self._tracked(None if block.shares is None else block.shares[part])
+        return Batch(matrix[part], votes, picks, self._count(votes, len(rows)), tracked)
+
+    @cached_property
+    def _line_of_slot(self) -> Array:
+        starts = np.repeat(self.lines.start[:-1], np.diff(self.slots.grid_at))
+        return np.asarray(starts + self.slots.merged)
+
+    @cached_property
+    def _place_of_line(self) -> Array:
+        """Several kept slots may have one line, and then share a place."""
+        is_kept = np.zeros(len(self.lines.weights), dtype=bool)
+        is_kept[self._line_of_slot[self.replacement.kept.slots]] = True
+        return np.where(is_kept, np.cumsum(is_kept) - 1, -1)
+
+    def _tracked(self, shares: Array | None) -> Tracked:
+        if shares is None:
+            return _UNTRACKED
+        if isinstance(self.scorer, Jumper):
+            shares = np.append(shares, np.zeros(-len(shares) % ROWS))
+        places = self._place_of_line
+        n_scores = len(self.ensemble.base)
+        at_kept = np.empty((places.max() + 1, n_scores, len(shares)))
+        return Tracked(shares, places, at_kept, np.zeros((len(places), n_scores)))
 
     def _votes(self, rows: Array) -> Array:
         votes = self.predictor.votes
@@ -219,7 +244,7 @@ class TreeEngine:
     def _outputs(self, raw: Array) -> tuple[Array, Array | None, Array]:
         return laid_out(self.setup, self.ensemble.link(raw), self.ensemble.tolerance)
 
-    def _sum_quadratics(self, scored: Scored, forms: list[Quadratic]) -> Array:
+    def _sum_quadratics(self, scored: Scored, forms: list[Quadratic]) -> tuple[Array, Trace | None]:
         curve = self.ensemble.link.curve
         assert curve is not None
         assert scored.sum_quadratics is not None
@@ -228,7 +253,13 @@ class TreeEngine:
         square = np.reshape([form.square for form in forms], shape) @ np.square(slopes)
         linear = np.reshape([form.linear for form in forms], shape) @ slopes
         square, linear = (np.ascontiguousarray(one.transpose(0, 2, 1)) for one in (square, linear))
-        return scored.sum_quadratics(square, linear).transpose(0, 2, 1)
+        sums = scored.sum_quadratics(square, linear).transpose(0, 2, 1)
+        tracked = scored.tracked
+        if tracked is _UNTRACKED:
+            return sums, None
+        places = tracked.places[self._line_of_slot[self.replacement.kept.slots]]
+        at_kept = tracked.at_kept[places, :, : len(scored.own)]
+        return sums, Trace(at_kept, tracked.totals[self._line_of_slot], slopes)
 
     def _changes(self, scored: Scored, tied: Array) -> Iterator[Changes]:
         """List the changed outputs, and mark in `tied` the rows that have a near-tie."""

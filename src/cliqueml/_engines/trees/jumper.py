@@ -81,7 +81,8 @@ class Jumper:
             rarity = np.bincount(first_rows[new], 1 / counts[new], n_rows)
             found = moments.found.reshape(2, -1, len(self.base), moments.n_rows)[..., :n_rows]
             shortcut = partial(_sum_quadratics, *found) if self.link.curve else None
-            yield Scored(own, rarity, partial(self._differences, batch, own, rows.steps), shortcut)
+            differences = partial(self._differences, batch, own, rows.steps)
+            yield Scored(own, rarity, differences, shortcut, batch.tracked)
 
     def _differences(self, batch: Batch, own: Array, kept: Array) -> Differences:
         steps = kept if len(kept) else self._run(batch, True, 0)[0].steps
@@ -109,6 +110,7 @@ class Jumper:
             curve=CURVES.index(self.link.curve.name) if self.link.curve else 0,
             gain=self.link.curve.gain if self.link.curve else 1.0,
             outputs=aligned_zeros(n_scores * ROWS),
+            tracked=batch.tracked,
         )
         jumps.run_blocks(self.program, rows, self._space(batch), moments)
         return rows, moments

@@ -64,6 +64,19 @@ class Lines(NamedTuple):
     grid_slot: Array
 
 
+class Tracked(NamedTuple):
+    """Room for a `Trace` by lines. With no `shares` ``(rows,)``, it is left as it is.
+
+    A line's changes go to ``at_kept[places[line]]``, of ``(places, scores, rows)``, unless that place
+    is -1. Their sum by `shares` goes to `totals` ``(lines, scores)``.
+    """
+
+    shares: Array
+    places: Array
+    at_kept: Array
+    totals: Array
+
+
 class Batch(NamedTuple):
     """Rows to score. `divisor` ``(rows,)`` is what the sum of a row's leaves is divided by.
 
@@ -74,6 +87,7 @@ class Batch(NamedTuple):
     votes: Array
     picks: Array
     divisor: Array
+    tracked: Tracked
 
 
 class Differences(NamedTuple):
@@ -97,13 +111,15 @@ class Scored(NamedTuple):
     """A batch's raw scores `own` ``(rows, scores)``, and two ways to its changes. Take one, once.
 
     `sum_quadratics` gives ``(forms, features, rows)``, for the factors ``(forms, scores, rows)`` of
-    the squared change and of the change in each score, after the link's curve.
+    the squared change and of the change in each score, after the link's curve. By then,
+    `tracked` is filled in.
     """
 
     own: Array
     rarity: Array
     differences: Callable[[], Differences]
     sum_quadratics: Callable[[Array, Array], Array] | None
+    tracked: Tracked
 
 
 class Entries(NamedTuple):

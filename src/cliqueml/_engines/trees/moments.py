@@ -8,8 +8,9 @@ from typing import NamedTuple
 from numpy import int64 as i64
 from numpy import uint64 as u
 
-from cliqueml._engines.compiler import Int, subroutine
-from cliqueml._engines.trees.vectors import LANES, ROWS, exp, larger, load, repeated, store
+from cliqueml._engines.compiler import Int, inlined, subroutine
+from cliqueml._engines.trees.layout import Tracked
+from cliqueml._engines.trees.vectors import LANES, ROWS, added, exp, larger, load, repeated, store
 from cliqueml._typing import Array
 
 #: The curves that the kernel can apply, as `Link.curve` names them.
@@ -30,6 +31,7 @@ class Moments(NamedTuple):
     curve: int
     gain: float
     outputs: Array  # Room for the block's own (scores, ROWS), flattened. It stays zero for a line.
+    tracked: Tracked  # Its rows are in whole blocks too.
 
 
 @subroutine
@@ -61,6 +63,9 @@ def take_moments(sums: Array, own: Array, scale: Array, first: Int, into: Moment
         if into.curve != _LINE:
             for line in range(origin, stop, width):
                 _apply(into.curve, sums, line, width)
+        if len(into.tracked.shares):
+            for line in range(into.start[f], into.start[f + 1] - 1):
+                _track(sums, line, first, into.outputs, into.tracked)
         for at in range(0, width, LANES):
             mean = mean_square = repeated(0.0)
             for line in range(into.start[f], into.start[f + 1] - 1):
@@ -72,6 +77,20 @@ def take_moments(sums: Array, own: Array, scale: Array, first: Int, into: Moment
             out = (f * width + at) // ROWS * into.n_rows + first + at % ROWS
             store(into.found, out, mean)
             store(into.found, out + len(into.found) // 2, mean_square)
+
+
+@inlined
+def _track(sums: Array, line: Int, first: Int, own: Array, into: Tracked) -> None:
+    _, n_scores, n_rows = into.at_kept.shape
+    place = into.places[u(line)]
+    for k in range(n_scores):
+        total = repeated(0.0)
+        for row in range(0, ROWS, LANES):
+            change = load(sums, line * len(own) + k * ROWS + row) - load(own, k * ROWS + row)
+            total = total + change * load(into.shares, first + row)
+            if place >= 0:
+                store(into.at_kept, (place * n_scores + k) * n_rows + first + row, change)
+        into.totals[u(line), u(k)] += added(total)
 
 
 @subroutine

@@ -2,13 +2,16 @@
 
 import numpy as np
 
-from cliqueml._engines.compiler import compiled
-from cliqueml._engines.trees.layout import Differences, Entries
+from cliqueml._engines.compiler import Int, compiled, subroutine
+from cliqueml._engines.trees.layout import Differences, Entries, Tracked
+from cliqueml._engines.trees.vectors import LANES, added, load, repeated
 from cliqueml._typing import Array
 
 
 @compiled
-def sum_quadratics(walked: Differences, square: Array, linear: Array, out: Array) -> None:
+def sum_quadratics(
+    walked: Differences, square: Array, linear: Array, out: Array, tracked: Tracked
+) -> None:
     """Add the weighted sum of ``square · shift² + linear · shift`` over each feature's slots.
 
     `square` and `linear` are ``(forms, scores, rows)``, and `out` ``(forms, features, rows)``.
@@ -31,6 +34,8 @@ def sum_quadratics(walked: Differences, square: Array, linear: Array, out: Array
                     steps[row] = 0.0
                     mean[row] += weight * shift
                     mean_square[row] += weight * shift * shift
+                if len(tracked.shares):
+                    _track(running, scale, line, k, tracked)
             for form in range(len(square)):
                 total = out[form, f]
                 curvature = square[form, k]
@@ -38,6 +43,22 @@ def sum_quadratics(walked: Differences, square: Array, linear: Array, out: Array
                 for row in range(n_rows):
                     second_order = curvature[row] * scale[row] * mean_square[row]
                     total[row] += scale[row] * (second_order + slope[row] * mean[row])
+
+
+@subroutine
+def _track(running: Array, scale: Array, line: Int, k: Int, into: Tracked) -> None:
+    n_whole = len(running) - len(running) % LANES
+    lanes = repeated(0.0)
+    for row in range(0, n_whole, LANES):
+        lanes = lanes + load(running, row) * load(scale, row) * load(into.shares, row)
+    total = added(lanes)
+    for row in range(n_whole, len(running)):
+        total += running[row] * scale[row] * into.shares[row]
+    into.totals[line, k] = total
+    if into.places[line] >= 0:
+        kept = into.at_kept[into.places[line], k]
+        for row in range(len(running)):
+            kept[row] = running[row] * scale[row]
 
 
 @compiled

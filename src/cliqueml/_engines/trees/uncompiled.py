@@ -10,7 +10,15 @@ from typing import Any
 
 import numpy as np
 
-from cliqueml._engines.trees.layout import NAN_KEY, Differences, Entries, Nodes, Pass, Paths
+from cliqueml._engines.trees.layout import (
+    NAN_KEY,
+    Differences,
+    Entries,
+    Nodes,
+    Pass,
+    Paths,
+    Tracked,
+)
 from cliqueml._typing import Array
 
 #: The row-tree pairs, or node-slot pairs, that are in memory at a time.
@@ -232,11 +240,17 @@ def _cover(seen: Array, rarity: Array, leaf: Array, row: Array) -> None:
     seen[leaves] = True
 
 
-def sum_quadratics(walked: Differences, square: Array, linear: Array, out: Array) -> None:
+def sum_quadratics(
+    walked: Differences, square: Array, linear: Array, out: Array, tracked: Tracked
+) -> None:
     scale = walked.scale
     for f in range(len(walked.start) - 1):
         lines = slice(walked.start[f], walked.start[f + 1])
         shift = np.cumsum(walked.steps[lines], axis=0)
+        if len(tracked.shares):
+            places = tracked.places[lines]
+            tracked.totals[lines] = shift @ (scale * tracked.shares)
+            tracked.at_kept[places[places >= 0]] = shift[places >= 0] * scale
         weighted = walked.weights[lines, None, None] * shift
         mean = np.cumsum(weighted, axis=0)[-1]  # Unlike `sum`, this adds in order.
         mean_square = np.cumsum(weighted * shift, axis=0)[-1]

@@ -8,7 +8,7 @@ which LLVM lowers to whatever the processor has. Arrays are flat, and nothing ch
 import math
 import operator
 from collections.abc import Callable
-from functools import wraps
+from functools import reduce, wraps
 from typing import Any, TypeAlias
 
 import numpy as np
@@ -112,6 +112,17 @@ def store(array: Array, at: Int, lanes: Lanes) -> None:
 @_compiled_as(lambda builder, a, b: builder.select(builder.fcmp_ordered(">", a, b), a, b))
 def larger(a: Lanes, b: Lanes) -> Lanes:
     return np.maximum(a, b)
+
+
+def _emit_added(builder: Any, lanes: Any) -> Any:
+    return reduce(
+        builder.fadd, [builder.extract_element(lanes, _WORDS.element(k)) for k in range(LANES)]
+    )
+
+
+@_compiled_as(_emit_added, types.float64)
+def added(lanes: Lanes) -> float:
+    return float(np.cumsum(lanes)[-1])
 
 
 def _emit_where(builder: Any, masks: Any, at: Any, on: Any, off: Any) -> Any:

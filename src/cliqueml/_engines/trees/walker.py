@@ -9,7 +9,7 @@ import numpy as np
 
 from cliqueml._engines.compiler import Choice
 from cliqueml._engines.trees import totals, uncompiled, walk
-from cliqueml._engines.trees.layout import Batch, Differences, Lines, Nodes, Pass, Scored
+from cliqueml._engines.trees.layout import Batch, Differences, Lines, Nodes, Pass, Scored, Tracked
 from cliqueml._engines.trees.nodes import to_keys
 from cliqueml._models.reading.ensemble import Ensemble
 from cliqueml._typing import Array
@@ -30,7 +30,7 @@ class Walker:
         """
         seen = np.zeros(len(self.nodes.column), dtype=bool)
         space = np.empty(0)
-        for matrix, votes, picks, divisor in batches:
+        for matrix, votes, picks, divisor, tracked in batches:
             keys = to_keys(matrix)
             shape = (len(self.lines.weights), len(self.ensemble.base), len(divisor))
             space = space if len(space) else np.zeros(math.prod(shape))  # The first is the largest.
@@ -42,11 +42,14 @@ class Walker:
                 walk.walk(self.nodes, one, *given, sums, steps, cover, self.kernels)
             own = np.ascontiguousarray(self.ensemble.base + (sums / divisor).T)
             walked = Differences(steps.reshape(shape), *self.lines, 1 / divisor, own)
-            shortcut = partial(self._sum_quadratics, walked) if self.ensemble.link.slopes else None
-            yield Scored(own, cover.rarity, partial(Differences, *walked), shortcut)
+            is_linear = bool(self.ensemble.link.slopes)
+            shortcut = partial(self._sum_quadratics, walked, tracked) if is_linear else None
+            yield Scored(own, cover.rarity, partial(Differences, *walked), shortcut, tracked)
 
-    def _sum_quadratics(self, walked: Differences, square: Array, linear: Array) -> Array:
+    def _sum_quadratics(
+        self, walked: Differences, tracked: Tracked, square: Array, linear: Array
+    ) -> Array:
         sums = np.zeros((len(square), len(walked.start) - 1, len(walked.own)))
         add = self.kernels.either(totals.sum_quadratics, uncompiled.sum_quadratics)
-        add(walked, square, linear, sums)
+        add(walked, square, linear, sums, tracked)
         return sums

@@ -1,0 +1,101 @@
+"""What the model does on average as each feature moves over its grid."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+import pandas as pd
+
+from cliqueml._data.column import Column, column_from_series
+from cliqueml._method.grids import Grid
+from cliqueml._method.kept import Kept
+from cliqueml._result import tagged
+from cliqueml._typing import Array
+
+#: A longer grid is thinned to about this many values.
+_MOST_SLOTS = 100
+
+
+@dataclass(frozen=True, eq=False)
+class MeanCurves:
+    """Feature ``f`` has the grid ``values[f]``. The arrays run along all grids, one after another.
+
+    `heights` ``(slots, lines)`` is the mean output, up to a constant for each feature. It has one
+    line for each class if rows follow their own, and otherwise just one. The rows' own changes lead
+    from a feature's first slot that `is_kept` to each further one. Unless the means are `exact`,
+    they are of other rows or weights than the result's, and tell only a shape.
+    """
+
+    values: list[Column]
+    weights: Array
+    is_kept: Array
+    heights: Array
+    exact: bool = True
+
+    @classmethod
+    def of_grids(cls, grids: Sequence[Grid], kept: Kept, heights: Array) -> Self:
+        values = [grid.keys[0] for grid in grids]
+        weights = np.concatenate([grid.weights for grid in grids])
+        is_kept = np.diff(kept.n_before) > 0
+        is_stored = np.ones(len(weights), dtype=bool)
+        for f in np.flatnonzero(np.diff(kept.origins) > _MOST_SLOTS):
+            own = slice(*kept.origins[f : f + 2])
+            is_stored[own] = is_kept[own] | _thinned(values[f], weights[own])
+            values[f] = values[f].take(is_stored[own])
+            if values[f].kind != "level":  # Each value stands for those up to the next.
+                slots = np.flatnonzero(is_stored[own])
+                weights[own][slots] = np.add.reduceat(weights[own], slots)
+        return cls(values, weights[is_stored], is_kept[is_stored], heights[is_stored])
+
+    @cached_property
+    def slots(self) -> list[slice]:
+        """Each feature's part of the arrays."""
+        return _parts([len(column.keys) for column in self.values])
+
+    @cached_property
+    def steps(self) -> list[slice]:
+        """Each feature's columns among the rows' changes."""
+        return _parts([max(0, self.is_kept[own].sum() - 1) for own in self.slots])
+
+    def to_file(self) -> tuple[dict[str, Any], dict[str, Array]]:
+        """Give the entry of the manifest, and the columns of the table."""
+        values = [[one.kind, tagged.encode(cells_of(one))] for one in self.values]
+        lines = {str(k): line for k, line in enumerate(self.heights.T)}
+        columns = {"weight": self.weights, "kept": self.is_kept, **lines}
+        return {"values": values, "exact": self.exact}, columns
+
+    @classmethod
+    def from_file(cls, entry: dict[str, Any], table: dict[str, Any]) -> Self:
+        values = [_column(kind, tagged.decode(cells)) for kind, cells in entry["values"]]
+        weights, is_kept, *lines = (column.to_numpy() for column in table.values())
+        if sum(len(column.keys) for column in values) != len(weights):
+            raise ValueError("its curves do not fit their grids")
+        return cls(values, weights, is_kept, np.column_stack(lines), entry["exact"])
+
+
+def _thinned(values: Column, weights: Array) -> Array:
+    """Mark the commonest levels, or numbers at even steps of rank, both ends included."""
+    if values.kind == "level":
+        return np.asarray(np.argsort(np.argsort(-weights, kind="stable")) < _MOST_SLOTS)
+    bands = np.cumsum(weights) * _MOST_SLOTS // 1
+    is_last = np.append(values.missing[1:], True)
+    return np.asarray((np.diff(bands, prepend=-1) > 0) | is_last)
+
+
+def _parts(sizes: list[int]) -> list[slice]:
+    return [slice(end - size, end) for size, end in zip(sizes, np.cumsum(sizes), strict=True)]
+
+
+def cells_of(column: Column) -> list[Any]:
+    """Give Python's own numbers, dates and levels, with None for a gap."""
+    cells = pd.Series(column.keys, dtype=column.keys.dtype).tolist()
+    return [None if gap else cell for cell, gap in zip(cells, column.missing, strict=True)]
+
+
+def _column(kind: str, cells: list[Any]) -> Column:
+    if kind != "level" and any(cell is not None for cell in cells):
+        return column_from_series(pd.Series(pd.array(cells)), "grid")
+    series = pd.Series(cells, dtype=object)
+    return Column("level", series.to_numpy(), series.isna().to_numpy())
