@@ -249,10 +249,15 @@ class WhatIf:
             return {"changes": changes.T, "curves": self._rises.cumsum(axis=1).T[:-1]}
         factors = self.baseline.factors()
         of_scores = factors.reshape(len(factors), -1, len(trace.slopes)) @ trace.slopes
-        steps = trace.at_kept[kept.ends] - trace.at_kept[kept.starts]
+        at_kept = trace.at_kept
+        if at_kept.shape[1] > 1:
+            at_kept = np.einsum("ksr,sr->kr", at_kept, np.ascontiguousarray(of_scores.T))[:, None]
+            of_scores = np.ones((1, 1))
+        changes = at_kept[kept.ends, 0]
+        changes -= at_kept[kept.starts, 0]
         curves = (trace.totals[:, :, None] * trace.slopes).reshape(len(trace.totals), -1)
         return {
-            "changes": np.einsum("ksr,rs->rk", steps, of_scores),
+            "changes": changes.T * of_scores[:1],
             "curves": curves if self.by_class else curves @ factors[:1].T,
         }
 
