@@ -1,5 +1,6 @@
 """Compare a feature's importance between sets of rows."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
@@ -34,11 +35,13 @@ class Contrast:
     table: pd.DataFrame
     ratio: float
     interval: tuple[float, float]
+    _printed: pd.DataFrame | None = None
 
     def __repr__(self) -> str:
         low, high = self.interval
-        ratio = f"ratio {self.ratio:.3g} (95% interval {low:.3g} to {high:.3g})"
-        return printable(f"{self.table}\n{ratio}")
+        table = self.table if self._printed is None else self._printed
+        ratio = f"ratio of importance {self.ratio:.3g} (95% interval {low:.3g} to {high:.3g})"
+        return printable(f"{table.to_string()}\n{ratio}")
 
 
 def size_ratio(size: Array, high: Array, low: Array, design: Design) -> tuple[float, float, float]:
@@ -94,7 +97,10 @@ def sides_of(by: pd.Series, at: Any) -> tuple[Array, list[Any]]:
     return np.where(column.missing, -1, upper.to_numpy(dtype=bool, na_value=False)), names
 
 
-def contrast(values: Array, by: pd.Series, at: Any, design: Design) -> Contrast:
+def contrast(
+    values: Array, by: pd.Series, at: Any, design: Design, describe: Callable[[Array], pd.DataFrame]
+) -> Contrast:
+    """`describe` writes the printed line for a mask of rows."""
     codes, names = sides_of(by, at)
     sides = [codes == k for k in range(len(names))]
     filled = [side for side in sides if design.weights[side].any()]
@@ -113,4 +119,7 @@ def contrast(values: Array, by: pd.Series, at: Any, design: Design) -> Contrast:
         summarise(values[side, None], design.take(side), pd.Index([0])) for side in sides
     )
     table.insert(0, "n", [int(side.sum()) for side in sides])
-    return Contrast(table.set_axis(pd.Index(names, name=by.name)), ratio, (low, high))
+    table.index = pd.Index(names, name=by.name)
+    printed = pd.concat(map(describe, sides)).set_axis(table.index).fillna("")
+    printed.insert(0, "rows", table.n.to_numpy())
+    return Contrast(table, ratio, (low, high), printed)

@@ -41,11 +41,8 @@ def as_text(explanation: Explanation, files: list[str]) -> str:
     contents = explanation._contents
     summary = explanation.summary()
     regions = words.by_effect(contents.regions())
-    lines = [
-        f"Explained {words.run_sentence(contents)}.",
-        words.score_sentence(contents.settings) or "",
-    ]
-    leading = words.leading_table(summary)
+    lines = [f"Explained {words.run_sentence(contents)}.", *words.quality(contents)]
+    leading = words.leading_table(contents, summary)
     tests = evidence.usual_tests(contents)
     if tests is not None:
         marks = tests.selected.map({True: "yes", False: "no"})
@@ -53,7 +50,7 @@ def as_text(explanation: Explanation, files: list[str]) -> str:
         leading["significant"] = marks.reindex(summary.index).to_numpy()[: len(leading)]
     with pd.option_context("display.max_colwidth", None):
         table = leading.to_string()
-    lines += ["", f"Leading features, by the {words.loss_label(contents.settings)}:", table, ""]
+    lines += ["", *words.leaders(contents), words.importance_key(contents), table, ""]
     if tests is not None:
         caution = evidence.caution(contents, tests)
         lines += [

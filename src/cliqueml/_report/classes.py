@@ -12,6 +12,7 @@ from cliqueml._report import charts
 from cliqueml._result.contents import Contents
 from cliqueml._result.directions import by_output
 from cliqueml._result.figures import cell_text
+from cliqueml._result.sizes import rises
 from cliqueml._typing import Array
 
 _MOST_CLASSES = 30
@@ -83,7 +84,9 @@ def _card(contents: Contents, k: int, rows: Array, side: int | None) -> dict[str
         card["right"] = f"{np.average(is_right, weights=weights):.0%}"
         if contents.settings["output"] is None and not contents.are_pairs:
             names = [contents.title(f) + _arrow(contents, f, rows) for f in leaders]
-    card["bars"] = charts.bars(list(zip(names, means[leaders], strict=True)))
+    card["bars"] = charts.bars(
+        list(zip(names, rises(contents, contents.names[leaders], rows)[:, 0], strict=True))
+    )
     if side:
         pixels = [contents.column(name, rows).floats() for (name,) in contents.columns.values()]
         typical = np.array([np.average(pixel, weights=weights) for pixel in pixels])

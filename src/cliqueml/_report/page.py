@@ -15,6 +15,7 @@ from cliqueml._result.errors import find_failures
 from cliqueml._result.explanation import Explanation
 from cliqueml._result.figures import number
 from cliqueml._result.gap import Gap
+from cliqueml._result.sizes import measure_of
 
 _RANKED = 200
 _HIDDEN_SETTINGS = (
@@ -69,16 +70,15 @@ def render(explanation: Explanation, include_rows: bool) -> str:
         source=opening.source_sentence(contents),
         findings=opening.findings(contents, tests, cards),
         run=words.run_sentence(contents),
-        score=words.score_sentence(settings),
+        score=" ".join(words.quality(contents)),
         labelled=settings["labelled"],
-        loss=words.loss_title(settings),
-        loss_meaning=opening.loss_meaning(settings),
+        measure=measure_of(settings),
+        importance_key=words.importance_key(contents),
         output=None if contents.effects is None else pushes.output_name(contents),
         notes=[words.reworded(note) for note in contents.notes],
         ranking=sections.ranking(contents, summary.head(_RANKED), tests),
         question=None if tests is None else evidence.question(contents),
         caution=caution and words.reworded(caution),
-        is_conditional=evidence.is_conditional(contents),
         n_features=len(summary),
         n_rows=len(contents.scored),
         n_regions=len(regions),
@@ -93,12 +93,14 @@ def render(explanation: Explanation, include_rows: bool) -> str:
     )
 
 
-def _two_bars(a: Any, b: Any) -> list[dict[str, Any]]:
-    return charts.bars([("a", a), ("b", b)])
+def _two_bars(gap: Gap, totals: Any) -> list[dict[str, Any]]:
+    size = gap_words.scale_of(gap).size
+    return charts.bars([("a", size(totals.a)), ("b", size(totals.b))])
 
 
 def render_comparison(gap: Gap) -> str:
     top = gap.table.head(_RANKED)
+    sizes = gap_words.feature_sizes(gap, _RANKED)[:, :2]
     regions = gap.regions if gap.paired else pd.DataFrame()
     figures = gap_words.feature_table(gap, _RANKED).to_numpy()
     return _fill(
@@ -110,15 +112,15 @@ def render_comparison(gap: Gap) -> str:
         verdict=gap_words.verdict(gap),
         carriers=gap_words.carriers(gap),
         measure=gap_words.measure(gap),
-        loss_meaning=opening.loss_meaning(gap.a.settings),
-        totals=_two_bars(*gap.overall[["a", "b"]]),
+        loss_meaning=gap_words.scale_of(gap).meaning,
+        totals=_two_bars(gap, gap.overall),
         feature_title=gap_words.feature_title(gap),
-        features=list(zip(top.itertuples(), figures, strict=True)),
+        features=list(zip(top.index, sizes, figures, strict=True)),
         n_features=len(gap.table),
         has_shares=top.share_of_gap.notna().any(),
-        scale=charts.Scale(top[["a", "b"]].to_numpy()),
+        scale=charts.Scale(sizes),
         regions=[
-            (gap_words.region_sentence(gap, one), one.n_inside, _two_bars(one.a, one.b))
+            (gap_words.region_sentence(gap, one), one.n_inside, _two_bars(gap, one))
             for one in regions.itertuples()
         ],
         notes=gap_words.notes(gap),

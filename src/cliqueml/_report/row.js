@@ -20,7 +20,7 @@ function rowFacts(i) {
   const truth = data.truth.map((k) => data.variables[k]);
   if (data.isSurvival) facts.push(`In truth, ${truth[1].values[i] ? "the event came" : "it was last seen, without the event,"} at ${cell(truth[0], i)}.`);
   else if (truth.length) facts.push(`In truth, ${truth.map((one) => `${one.name === "The target" ? "it" : one.name} is ${cell(one, i)}`).join(", ")}.`);
-  if (losses) facts.push(`Its error is ${number(losses[i])}, higher than that of ${Math.floor((100 * sample.filter((k) => losses[k] < losses[i]).length) / sample.length)}% of the rows.`);
+  if (losses) facts.push(`Its error is ${number(losses[i])}${data.unit}, higher than that of ${Math.floor((100 * sample.filter((k) => losses[k] < losses[i]).length) / sample.length)}% of the rows.`);
   return facts.join(" ");
 }
 
@@ -35,7 +35,7 @@ function strip(values) {
 
 function help(feature, i) {
   const value = feature.values[i];
-  const size = number(Math.abs(value)) + (feature.stderr ? `\u00a0±\u00a0${number(feature.stderr[i])}` : "");
+  const size = number(Math.abs(value)) + (feature.stderr ? `\u00a0±\u00a0${number(feature.stderr[i])}` : "") + data.unit;
   if (!losses) return size;
   return value ? `${value > 0 ? "helped" : "hurt"} by ${size}` : "none";
 }

@@ -13,6 +13,7 @@ from cliqueml._result import pushes
 from cliqueml._result.contents import Contents
 from cliqueml._result.errors import Failure
 from cliqueml._result.figures import cell_text
+from cliqueml._result.sizes import measure_of, own_losses
 from cliqueml._typing import Array
 
 #: Together these keep the file under about 9 MB, and the page quick.
@@ -95,13 +96,19 @@ def row_data(contents: Contents, failures: list[Failure], side: int | None) -> d
         levels = [str(failure.slice.rule), "Elsewhere"]
         variables.append(_levels(f"High error: {levels[0]}", levels, ~failure.slice.inside[places]))
     regions = {region.feature: region for region in contents.regions()}
+    measure = measure_of(contents.settings)
+    losses = own_losses(contents, rows)
 
     def feature(owner: Contents, name: Any) -> dict[str, Any]:
         f = owner.position(name)
         members = [owner.members[one] for one in name] if owner.are_pairs else [owner.columns[name]]
         region = regions.get(name) if owner is contents else None
-        answers = {key: getattr(owner, key) for key in ("values", "effects", "stderr")}
-        packed = {key: _packed(x[rows, f], "<f4") for key, x in answers.items() if x is not None}
+        values = owner.values[rows, f]
+        packed = {"values": _packed(measure.rise(losses, values), "<f4")}
+        if owner.effects is not None:
+            packed["effects"] = _packed(owner.effects[rows, f], "<f4")
+        if owner.stderr is not None:
+            packed["stderr"] = _packed(measure.rise(losses + values, owner.stderr[rows, f]), "<f4")
         return packed | {
             "name": owner.title(f),
             "place": f,
@@ -128,6 +135,7 @@ def row_data(contents: Contents, failures: list[Failure], side: int | None) -> d
         "features": [feature(contents, name) for name in names]
         + [feature(pairs, name) for name in pair_names if pairs],
         "side": side,
+        "unit": measure.unit,
         "nWorst": _WORST,
         **outcome,
     }
@@ -167,5 +175,6 @@ def _outcome(contents: Contents, rows: Array, variables: list[dict[str, Any]]) -
             likeliest = leading_class(contents.predictions[rows])
             found["chosen"] = add(_levels("The likeliest class", labels, likeliest))
     if contents.settings["labelled"]:
-        found["loss"] = add(_variable("The error", pd.Series(contents.baseline_loss[rows])))
+        errors = measure_of(contents.settings).size(contents.baseline_loss[rows])
+        found["loss"] = add(_variable("The error", pd.Series(errors)))
     return found

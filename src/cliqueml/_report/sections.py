@@ -1,18 +1,18 @@
 """What the report's sections show, as plain data for the template."""
 
+from collections.abc import Iterable
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from cliqueml._analysis.regions import Region
+from cliqueml._analysis.regions import Region, format_ratio
 from cliqueml._report import charts
-from cliqueml._report.opening import share
 from cliqueml._result import errors, evidence, pushes, words
 from cliqueml._result.contents import Contents
 from cliqueml._result.directions import direction_labels
 from cliqueml._result.figures import cell_text
 from cliqueml._result.findings import pair_findings
+from cliqueml._result.sizes import measure_of, rises, size_table
 from cliqueml._typing import Array
 
 _PUSHES = 6
@@ -25,18 +25,9 @@ _PAIR_DIRECTIONS = _DIRECTIONS | {"up": "↑ boost", "down": "↓ damp"}
 def ranking(
     contents: Contents, summary: pd.DataFrame, tests: pd.DataFrame | None
 ) -> dict[str, Any]:
-    """Give each line's size as a share of the model's error, where there is one."""
-    is_relative = bool(summary.relative.notna().all())
-    sizes = summary[["mean", "ci_low", "ci_high"]].to_numpy()
-    if is_relative:
-        rows = contents.scored
-        loss = np.average(contents.baseline_loss[rows], weights=contents.design.weights[rows])
-        sizes = sizes / loss
-        figures = [
-            (f"{'+' * bool(a > 0)}{share(a)}", f"{share(b)} to {share(c)}") for a, b, c in sizes
-        ]
-    else:
-        figures = words.summary_figures(summary)
+    sizes = rises(contents, summary.index, contents.scored)
+    figures = size_table(contents, summary.index, contents.scored).to_dict("records")
+    labelled = contents.settings["labelled"]
     selected = set() if tests is None else set(tests.index[tests.selected])
     doubtful = set(evidence.doubtful(contents))
     names = _PAIR_DIRECTIONS if contents.are_pairs else _DIRECTIONS
@@ -44,8 +35,8 @@ def ranking(
         {
             "name": contents.title(contents.position(name)),
             "sizes": sizes[k],
-            "figure": figures[k][0],
-            "interval": figures[k][1],
+            "figure": figures[k]["rise" if labelled else "change"],
+            "interval": figures[k].get("95% interval", ""),
             "direction": names[direction] if direction in names else f"↑ if {cell_text(direction)}",
             "real": "no" if name not in selected else "in doubt" if name in doubtful else "yes",
         }
@@ -54,7 +45,7 @@ def ranking(
     return {
         "lines": lines,
         "scale": charts.Scale(sizes),
-        "is_relative": is_relative,
+        "heading": "Rise in error" if labelled else "Importance",
         "has_tests": tests is not None,
         "has_directions": contents.effects is not None and contents.settings["output"] is not None,
     }
@@ -81,21 +72,24 @@ def region_cards(contents: Contents, regions: list[Region]) -> list[dict[str, An
             "name": contents.title(contents.position(region.feature)),
             "short": f"{region.sentence}.",
             "more": _more(contents, region),
-            "bars": _sides(region.inside, region.mean_inside, region.mean_outside),
+            "bars": _sides(
+                region.inside,
+                [region.mean_inside, region.mean_outside],
+                [format_ratio(region.ratio), "1×"] if region.mean_outside else ["all", "none"],
+            ),
         }
         for region in regions[:_REGIONS]
     ]
 
 
 def failure_cards(contents: Contents, failures: list[errors.Failure]) -> list[dict[str, Any]]:
-    return [
-        {
-            "sentence": f"{errors.sentence(contents, one, 'error')}.",
-            "interval": one.interval,
-            "bars": _sides(one.slice.inside, one.loss_inside, one.loss_outside),
-        }
-        for one in failures
-    ]
+    measure = measure_of(contents.settings)
+    cards = []
+    for one in failures:
+        losses = [one.loss_inside, one.loss_outside]
+        bars = _sides(one.slice.inside, map(measure.size, losses), map(measure.text, losses))
+        cards.append({"sentence": f"{errors.sentence(contents, one)}.", "bars": bars})
+    return cards
 
 
 def pair_section(contents: Contents) -> dict[str, Any] | None:
@@ -118,7 +112,6 @@ def _more(contents: Contents, region: Region) -> str:
     return f"{text[0].upper()}{text[1:]}." if text else ""
 
 
-def _sides(inside: Array, there: float, elsewhere: float) -> list[dict[str, Any]]:
-    first = (f"There ({inside.sum():,} rows)", there)
-    second = (f"Elsewhere ({(~inside).sum():,} rows)", elsewhere)
-    return charts.bars([first, second])
+def _sides(inside: Array, sizes: Iterable[float], texts: Iterable[str]) -> list[dict[str, Any]]:
+    labels = [f"There ({inside.sum():,} rows)", f"Elsewhere ({(~inside).sum():,} rows)"]
+    return charts.bars(list(zip(labels, sizes, strict=True)), list(texts))

@@ -14,7 +14,8 @@ from cliqueml._analysis.significance import mean_test
 from cliqueml._analysis.slices import Slice, find_slices, tamed
 from cliqueml._result import pushes
 from cliqueml._result.contents import Contents
-from cliqueml._result.figures import joined, number
+from cliqueml._result.figures import joined
+from cliqueml._result.sizes import measure_of
 from cliqueml._typing import Array
 
 _MOST = 3
@@ -137,32 +138,31 @@ def _misleading(contents: Contents, rows: Array) -> tuple[Hashable, ...]:
     return tuple(contents.names[[f for f in np.argsort(-harm) if is_clear[f]][:3]])
 
 
-def sentence(contents: Contents, failure: Failure, loss: str = "loss") -> str:
-    rule = failure.slice.rule
-    if np.isinf(failure.ratio):
-        parts = [f"All of the {loss} lies where {rule}"]
-    elif np.isnan(failure.ratio):
-        excess = number(failure.loss_inside - failure.loss_outside)
-        parts = [f"The {loss} is higher by {excess} where {rule}"]
-    else:
-        parts = [f"The {loss} is {format_ratio(failure.ratio)} higher where {rule}"]
+def sentence(contents: Contents, failure: Failure) -> str:
+    measure = measure_of(contents.settings)
+    there = f"{measure.text(failure.loss_inside)} where {failure.slice.rule}"
+    parts = [
+        f"The {measure.name} is {there}, against {measure.text(failure.loss_outside)} elsewhere"
+    ]
+    ratio = np.sqrt(failure.ratio) if measure.is_root else failure.ratio
+    if 1.05 <= ratio < np.inf:
+        parts[0] += f" ({format_ratio(ratio)} as large)"
     if failure.kind == "biased":
         size = pushes.amount(contents, failure.bias)
         side = "high" if failure.bias > 0 else "low"
         parts.append(f"there, {pushes.output_name(contents)} is too {side} by {size} on average")
-    elif failure.kind is not None:
-        parts.append(_KINDS[failure.kind])
+    elif failure.kind == "overconfident":
+        parts.append("there, the model is surer than it should be")
+    elif failure.kind == "boundary" and contents.settings["scale"] == "margin":
+        parts.append("these rows lie nearer to the decision boundary")
+    elif failure.kind == "boundary":
+        parts.append("the model's own chances allow for that much error")
+    elif failure.kind == "noisy" and not np.isnan(failure.bias):
+        parts.append("the model is not simply too high or too low there")
     if failure.misleading:
         verb = "misleads" if len(failure.misleading) == 1 else "mislead"
         parts.append(f"{joined(failure.misleading)} {verb} it there")
     return "; ".join(parts)
-
-
-_KINDS = {
-    "noisy": "there, the model is noisy rather than biased",
-    "boundary": "these rows just lie near the decision boundary, where the model expects to err",
-    "overconfident": "there, the model is surer than it should be",
-}
 
 
 def error_table(contents: Contents, failures: list[Failure]) -> pd.DataFrame:

@@ -314,7 +314,8 @@ class Explanation:
         contents = self._contents
         values = self.values[contents.scored, contents.position(feature)]
         variable = contents.variable(by, "by").iloc[contents.scored]
-        return contrast(values, variable, at, contents.scored_design)
+        describe = partial(words.side_lines, contents, feature)
+        return contrast(values, variable, at, contents.scored_design, describe)
 
     def regions(self, feature: Any = None) -> pd.DataFrame:
         """Find rules on other columns that say where the model relies on a feature.

@@ -72,7 +72,7 @@ class Gap:
             for one, rows in zip((self.a, self.b), self.rows, strict=True)
         ]
 
-    def _means(self, first: Array, second: Array) -> Array:
+    def means(self, first: Array, second: Array) -> Array:
         """Give, for each column: a's mean, b's mean, their difference and its interval."""
         a = np.average(first, axis=0, weights=self.designs[0].weights)
         b = np.average(second, axis=0, weights=self.designs[1].weights)
@@ -82,7 +82,7 @@ class Gap:
 
     @cached_property
     def overall(self) -> pd.Series:
-        means = self._means(*(total[:, None] for total in self.totals))[0]
+        means = self.means(*(total[:, None] for total in self.totals))[0]
         return pd.Series(means, ["a", "b", "difference", "ci_low", "ci_high"])
 
     @property
@@ -102,7 +102,7 @@ class Gap:
         if by_size:
             first = np.abs(first)
             second = np.abs(second)
-        table = pd.DataFrame(self._means(first, second), self.a.names, self.overall.index)
+        table = pd.DataFrame(self.means(first, second), self.a.names, self.overall.index)
         table["share_of_gap"] = np.nan
         if not self.is_clear or by_size:
             return table.sort_values("difference", key=np.abs, ascending=False, kind="stable")

@@ -11,6 +11,8 @@ from cliqueml._result import pushes, words
 from cliqueml._result.comparable import SAME_REFERENCE, have_same_data
 from cliqueml._result.figures import joined, numbers
 from cliqueml._result.gap import Gap
+from cliqueml._result.sizes import Measure, measure_of
+from cliqueml._typing import Array
 
 _SHOWN = 8
 _LEAST_SHARE = 0.1
@@ -53,25 +55,35 @@ def _is_one_model(gap: Gap) -> bool:
     return not gap.paired and gap.a.settings["model"] == gap.b.settings["model"]
 
 
+def scale_of(gap: Gap) -> Measure:
+    """Without labels, predictions are compared as they are."""
+    return measure_of(gap.a.settings) if gap.labelled else Measure("the prediction")
+
+
 def measure(gap: Gap) -> str:
     """Name the total that is compared."""
     if gap.labelled:
-        return f"the {words.loss_title(gap.a.settings)}"
+        return f"the {scale_of(gap).title}"
     return pushes.output_name(gap.a)
 
 
 def verdict(gap: Gap) -> str:
-    a, b, difference, low, high = numbers(gap.overall)
+    scale = scale_of(gap)
+    totals = gap.overall.to_numpy()
+    sign = -1 if gap.overall.difference < 0 else 1
+    # As a rise from the lower loss, the interval holds zero just when that of the losses does.
+    gaps = sign * scale.rise(totals[:2].min(), sign * totals[2:])
+    a, b, difference, low, high = numbers([*scale.size(totals[:2]), *gaps])
     figures = f"{a} in a and {b} in b, a difference of {difference} (95% interval {low} to {high})"
     if not gap.is_clear:
-        return f"There is no clear difference: on average, {measure(gap)} is {figures}."
+        return f"There is no clear difference: {'on average, ' * (not gap.labelled)}{measure(gap)} is {figures}."
     if not gap.labelled:
-        return f"The predictions moved: on average, {measure(gap)} is {figures}."
+        return f"The predictions moved: {'on average, ' * (not gap.labelled)}{measure(gap)} is {figures}."
     better = "a" if gap.overall.difference > 0 else "b"
     lead = f"Model {better} is better" if gap.paired else f"Run {better} has the lower loss"
     if _is_one_model(gap):
         lead = f"The model does better on {better}"
-    return f"{lead}: on average, {measure(gap)} is {figures}."
+    return f"{lead}: {'on average, ' * (not gap.labelled)}{measure(gap)} is {figures}."
 
 
 def carriers(gap: Gap) -> str | None:
@@ -90,7 +102,7 @@ def carriers(gap: Gap) -> str | None:
 
 
 def region_sentence(gap: Gap, region: Any) -> str:
-    a, b = numbers([region.a, region.b])
+    a, b = numbers(scale_of(gap).size(np.array([region.a, region.b])))
     lower = "b" if region.higher == "a" else "a"
     lead = f"{lower} wins" if gap.labelled else f"{region.higher} predicts more"
     return f"Model {lead} where {region.rule}: there, {measure(gap)} is {a} for a and {b} for b"
@@ -116,13 +128,27 @@ def notes(gap: Gap) -> list[Note]:
 
 def feature_title(gap: Gap) -> str:
     if gap.labelled:
-        return f"Mean importance ({words.loss_label(gap.a.settings)})"
+        return f"Importance, as the rise in {scale_of(gap).title}"
     return f"Mean {'size of the ' * gap.paired}effect on {pushes.output_name(gap.a)}"
+
+
+def feature_sizes(gap: Gap, most: int) -> Array:
+    """Give ``(features, 5)``: the size in a and in b, their difference, and its interval."""
+    top = gap.table.head(most)
+    if not gap.labelled:
+        return top[gap.overall.index].to_numpy()
+    terms = []
+    for run, rows, loss, design in zip(
+        (gap.a, gap.b), gap.rows, gap.totals, gap.designs, strict=True
+    ):
+        values = run.values[np.ix_(rows, [run.position(name) for name in top.index])]
+        terms.append(scale_of(gap).rise_terms(loss, values, design.weights))
+    return gap.means(*terms)
 
 
 def feature_table(gap: Gap, most: int = _SHOWN) -> pd.DataFrame:
     top = gap.table.head(most)
-    texts = numbers(top[["a", "b", "difference", "ci_low", "ci_high"]].to_numpy().ravel())
+    texts = numbers(feature_sizes(gap, most).ravel())
     rows = np.array(texts, dtype=object).reshape(-1, 5)
     lines = [[*means, f"{low} to {high}"] for *means, low, high in rows]
     table = pd.DataFrame(lines, top.index.rename(None), ["a", "b", "b - a", "95% interval"])

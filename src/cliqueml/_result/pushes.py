@@ -1,5 +1,6 @@
 """Which way a result's features push, in words."""
 
+import re
 from dataclasses import replace
 from typing import Any
 
@@ -18,7 +19,7 @@ _SATURATION = "; this is no interaction, since elsewhere the chance is just near
 
 
 def output_name(contents: Contents, k: int | None = None) -> str:
-    """Name what the effects move, such as "the chance of survived". By default, for all rows."""
+    """Name what the effects move, such as "the chance of sex = F". By default, for all rows."""
     settings = contents.settings
     outputs = settings["outputs"]
     label = settings["output"] if k is None else outputs[k]
@@ -26,7 +27,13 @@ def output_name(contents: Contents, k: int | None = None) -> str:
     if additive == "risk score":
         return "the model's risk score"
     if settings["scale"] == "survival":
-        return f"the mean survival time (up to {number(label)})"
+        time = pd.DataFrame(contents.target).columns[:1].tolist()
+        column = time[0] if time and isinstance(time[0], str) else "time"
+        unit = re.search(
+            r"(?<![a-z])(second|minute|hour|day|week|month|year)s(?![a-z])", column.lower()
+        )
+        span = f"{number(label)} {unit[0] if unit else f'units of {column}'}"
+        return f"the mean survival time within the first {span}"
     if settings["scale"] == "prediction":
         if isinstance(label, float) and 0 < label < 1 and len(outputs) > 1:
             return f"the predicted {label:g} quantile"
@@ -43,8 +50,6 @@ def output_name(contents: Contents, k: int | None = None) -> str:
         subject = label if isinstance(label, str) else f"label {label}"
     elif name is None:
         subject = f"class {cell_text(label)}"
-    elif outputs == [0, 1] and label == 1:
-        subject = str(name)
     else:
         subject = f"{name} = {cell_text(label)}"
     lead = {"probability": "the chance of", "margin": "the score for", "label": "the vote for"}

@@ -11,15 +11,20 @@ import pandas as pd
 
 from cliqueml._analysis.regions import Region
 from cliqueml._method.effects import leading_class
-from cliqueml._method.losses import LOSSES
 from cliqueml._method.tasks import TASKS
 from cliqueml._note import Note, fill, option
 from cliqueml._result.contents import Contents
-from cliqueml._result.figures import cell_text, joined, number, numbers
+from cliqueml._result.figures import cell_text, joined, number
 from cliqueml._result.pushes import feature_sentences, output_name, prediction_name
-from cliqueml._typing import Score, Settings
+from cliqueml._result.sizes import loss_title, mean_loss, measure_of, size_table
+from cliqueml._typing import Array, Settings
 
 _SHOWN = 8
+#: Where one class has this share of the rows, accuracy says little, and AUC stands in for it.
+_LOPSIDED = 0.9
+_NO_OUTCOME = (
+    "These rows have no known outcome, so this says what moves the model, not whether it is right."
+)
 _REWORD: ContextVar[Callable[[Note], Note]] = ContextVar("reword")
 
 
@@ -50,13 +55,6 @@ def skipped_pairs(settings: Settings) -> Note | None:
     return Note("pairs_skipped", f"Pairs were skipped, because {reason};", anyway)
 
 
-def loss_title(settings: Settings) -> str:
-    name = LOSSES[settings["loss"]].title if settings["loss"] in LOSSES else "custom loss"
-    if "loss_parameter" in settings:
-        name += f" at {', '.join(f'{one:g}' for one in np.ravel(settings['loss_parameter']))}"
-    return name
-
-
 def loss_label(settings: Settings) -> str:
     name = loss_title(settings)
     return f"rise in {name}" if settings["labelled"] else f"change in output ({name})"
@@ -81,61 +79,136 @@ def run_sentence(contents: Contents) -> str:
     )
 
 
-def whole_run(settings: Settings) -> str | None:
-    """Name the rows that the scores cover, if these rows are only a selection of them."""
-    if "selected_from" not in settings:
-        return None
-    return f"Over all {settings['selected_from']:,} rows of the run, not just this selection"
+def quality(contents: Contents) -> list[str]:
+    """Say how good the model is. The stored score is of the whole run, even in a selection."""
+    settings = contents.settings
+    if not settings["labelled"]:
+        return [_NO_OUTCOME]
+    lead = "On these rows" if settings["cv"] is None else "On rows that it had not seen"
+    ranks = _auc_sentence(contents)
+    score = _score_clause(settings, has_auc=ranks is not None)
+    error = _error_clause(contents)
+    if "selected_from" in settings:
+        whole = f"Over all {settings['selected_from']:,} rows of the run, not just this selection"
+        sentences = [
+            error and f"In this selection, {error}.",
+            ranks,
+            score and f"{whole}, {score}.",
+        ]
+    else:
+        clauses = [one for one in (score, error) if one]
+        sentences = [f"{lead}, {one}." for one in clauses[:1]]
+        sentences += [ranks, *(f"{one[0].upper()}{one[1:]}." for one in clauses[1:])]
+    return [one for one in sentences if one]
 
 
-def score_sentence(settings: Settings) -> str | None:
+def _score_clause(settings: Settings, has_auc: bool) -> str | None:
     score = settings["score"]
-    leads: dict[Any, str] = {None: "On these rows,", "oob": "Out-of-bag"}
-    lead = leads.get(settings["cv"], "Cross-validated")
-    if whole := whole_run(settings):
-        lead = f"{whole}," if settings["cv"] is None else f"{whole}, {lead.lower()}"
-    own = settings.get("loss_score")
-    if own and (score is None or score["metric"] not in ("accuracy", "concordance")):
-        return _skill_sentence(lead, own)
     if score is None:
         return None
-    sentence = f"{lead} {score['metric']} is {_against_guessing(score, settings['task'])}."
-    return f"{sentence} {_skill_sentence('The', own)}" if own else sentence
-
-
-def _against_guessing(score: Score, task: str) -> str:
     value = score["value"]
-    if score["metric"] == "accuracy":
-        return f"{value:.1%}; always guessing the commonest class gives {score['baseline']:.1%}"
     if score["metric"] == "concordance":
         return (
-            f"{value:.3f}: the share of pairs in which the model tells who lasts longer, where "
-            "guessing gives 0.5"
+            f"it tells which of two lasts longer {value:.1%} of the time (the concordance); "
+            "guessing gives 50%"
         )
-    return f"{value:.3f}; always guessing {TASKS[task].constant_guess} gives 0"
-
-
-def _skill_sentence(lead: str, score: Score) -> str:
-    value, baseline = numbers([score["value"], score["baseline"]])
-    skill = score["skill"]
-    verdict = f"removes {skill:.0%} of" if skill >= 0 else f"adds {-skill:.0%} to"
+    if score["metric"] != "accuracy":
+        guess = TASKS[settings["task"]].constant_guess
+        clause = f"{score['metric']} is {value:.3f}; always guessing {guess} gives 0"
+        return None if settings.get("loss_score") else clause
+    if has_auc and score["baseline"] >= _LOPSIDED:
+        return None
+    weighted = ", with the class weights" * bool(settings.get("class_weight"))
     return (
-        f"{lead} {score['metric']} is {value}; the best constant guess gives {baseline}, so the "
-        f"model {verdict} the avoidable loss."
+        f"its accuracy is {value:.1%}{weighted}; always guessing the commonest class gives "
+        f"{score['baseline']:.1%}"
     )
 
 
-def leaders_sentence(summary: pd.DataFrame) -> str:
-    means = summary["mean"]
-    clear = summary[(means > 0.1 * means.iloc[0]) & ~(summary.ci_low <= 0)]
-    names = [str(name) for name in clear.index[:4]]
+def _error_clause(contents: Contents) -> str | None:
+    settings = contents.settings
+    measure = measure_of(settings)
+    loss = mean_loss(contents, contents.scored)
+    if np.isnan(loss):
+        return None
+    subject = " in the predicted chances" * (measure.unit == " points")
+    clause = f"its {measure.name}{subject} is {measure.text(loss)}"
+    own = settings.get("loss_score")
+    score = own or settings["score"]
+    if score is None or "selected_from" in settings:
+        return clause
+    if own:
+        clause += f"; the best constant guess gives {measure.text(own['baseline'])}"
+    elif measure.is_root and "loss_score" not in settings and score["skill"] < 1 - 1e-9:
+        clause += f"; the best constant guess gives {measure.text(loss / (1 - score['skill']))}"
+    if not own or measure.is_root:
+        return clause
+    skill = own["skill"]
+    verdict = f"removes {skill:.0%} of" if skill >= 0 else f"adds {-skill:.0%} to"
+    return f"{clause}, so the model {verdict} the avoidable loss"
+
+
+def _auc_sentence(contents: Contents) -> str | None:
+    """Score the followed class against the rest, or else each class in turn."""
+    settings = contents.settings
+    if (
+        not contents.task.has_classes
+        or contents.predictions is None
+        or settings["scale"] == "label"
+    ):
+        return None
+    rows = contents.weighted_rows
+    truth = contents.true_classes[rows]
+    present = np.unique(truth)
+    scored = present if settings["output"] is None else contents.followed[:1]
+    if len(present) < 2 or scored[0] not in present:
+        return None
+    weights = contents.design.weights[rows]
+    auc = np.mean([_auc(contents.predictions[rows, k], truth == k, weights) for k in scored])
+    name = prediction_name(contents) if len(scored) == 1 else "the chance of a class"
+    return (
+        f"Its AUC is {auc:.3f}{', averaged over the classes' * (len(scored) > 1)}: {auc:.1%} of the "
+        f"time, {name} is higher in a row of that class than in another row; guessing gives 50%."
+    )
+
+
+def _auc(scores: Array, is_member: Array, weights: Array) -> float:
+    """Ties count as half right."""
+    ranks = np.unique(scores, return_inverse=True)[1]
+    members, others = (np.bincount(ranks, weights * side) for side in (is_member, ~is_member))
+    return float(members @ (others.cumsum() - others / 2) / (members.sum() * others.sum()))
+
+
+def leaders(contents: Contents) -> list[str]:
+    """Name the features that matter most, and say what the first does to the error."""
+    ranking = contents.ranking
+    clear = ranking[(ranking["mean"] > 0.1 * ranking["mean"].iloc[0]) & ~(ranking.ci_low <= 0)][:4]
+    names = [contents.title(contents.position(name)) for name in clear.index]
     if not names:
-        return "No feature clearly matters to the model."
-    if len(names) == 1:
-        return f"The model relies mainly on {names[0]}."
-    leaders = clear.head(len(names))
-    are_apart = (leaders.ci_low.to_numpy()[:-1] > leaders.ci_high.to_numpy()[1:]).all()
-    return f"The model relies most on {joined(names)}{', in that order' * bool(are_apart)}."
+        return ["No feature clearly matters to the model."]
+    are_apart = (clear.ci_low.to_numpy()[:-1] > clear.ci_high.to_numpy()[1:]).all()
+    most = f"most on {joined(names)}{', in that order' * bool(are_apart)}"
+    text = [f"The model relies {most if len(names) > 1 else f'mainly on {names[0]}'}."]
+    if contents.settings["labelled"]:
+        measure = measure_of(contents.settings)
+        loss = mean_loss(contents, contents.scored)
+        rise = f"from {measure.text(loss)} to {measure.text(loss + clear['mean'].iloc[0])}"
+        change = "merely added up" if contents.are_pairs else f"were {_swapped(contents)}"
+        text.append(f"If {names[0]} {change}, its {measure.name} would go {rise}.")
+    return text
+
+
+def _swapped(contents: Contents) -> str:
+    is_conditional = contents.settings["grid"] == "conditional"
+    return "swapped for " + (
+        "the values of similar rows" if is_conditional else "other rows' values"
+    )
+
+
+def importance_key(contents: Contents) -> str:
+    rise = "rise in " * contents.settings["labelled"] + measure_of(contents.settings).title
+    cause = "a pair merely adds up" if contents.are_pairs else f"a feature is {_swapped(contents)}"
+    return f"Importance is the {rise} when {cause}."
 
 
 def row_title(contents: Contents, i: int) -> str:
@@ -168,23 +241,23 @@ def by_effect(regions: list[Region]) -> list[Region]:
     return sorted(regions, key=lambda region: region.mean_outside - region.mean_inside)
 
 
-def summary_figures(summary: pd.DataFrame) -> list[tuple[str, str]]:
-    """Write each feature's mean and its interval, all in one format."""
-    texts = numbers(summary[["mean", "ci_low", "ci_high"]].to_numpy().ravel())
-    return [(texts[k], f"{texts[k + 1]} to {texts[k + 2]}") for k in range(0, len(texts), 3)]
-
-
-def leading_table(summary: pd.DataFrame) -> pd.DataFrame:
+def leading_table(contents: Contents, summary: pd.DataFrame) -> pd.DataFrame:
     top = summary.head(_SHOWN)
-    figures = summary_figures(top)
-    columns = {
-        "mean": [mean for mean, _ in figures],
-        "95% interval": [span for _, span in figures],
-        "rows at zero": top.share_zero.map("{:.0%}".format),
-    }
+    table = size_table(contents, top.index, contents.scored).set_axis(top.index.rename(None))
+    table["rows at zero"] = top.share_zero.map("{:.0%}".format).to_numpy()
     if top.direction.notna().any():
-        columns["direction"] = top.direction.map(cell_text)
-    return pd.DataFrame(columns, top.index.rename(None))
+        table["direction"] = top.direction.map(cell_text).to_numpy()
+    return table
+
+
+def side_lines(contents: Contents, feature: Any, side: Array) -> pd.DataFrame:
+    """Write the line of a contrast for one `side`, which is a mask of the scored rows."""
+    rows = contents.scored[side]
+    table = size_table(contents, [feature], rows)
+    if contents.settings["labelled"]:
+        measure = measure_of(contents.settings)
+        table.insert(0, measure.name, measure.text(mean_loss(contents, rows)))
+    return table
 
 
 def direction_key(contents: Contents) -> str | None:
@@ -199,10 +272,9 @@ def _lines(contents: Contents, summary: pd.DataFrame) -> tuple[list[str], list[s
     """Give the lines above and below the table of leading features."""
     above = [
         f"Explanation: {run_sentence(contents)}",
-        score_sentence(contents.settings),
-        f"Importance is the {loss_label(contents.settings)}"
-        + ", against the values of similar rows" * (contents.settings["grid"] == "conditional")
-        + ".",
+        *quality(contents),
+        *leaders(contents),
+        importance_key(contents),
         direction_key(contents),
     ]
     below = [f"... and {len(summary) - _SHOWN:,} more features"] * (len(summary) > _SHOWN)
@@ -212,10 +284,10 @@ def _lines(contents: Contents, summary: pd.DataFrame) -> tuple[list[str], list[s
 
 def as_text(contents: Contents, summary: pd.DataFrame) -> str:
     above, below = _lines(contents, summary)
-    return "\n".join([*above, leading_table(summary).to_string(), *below])
+    return "\n".join([*above, leading_table(contents, summary).to_string(), *below])
 
 
 def as_html(contents: Contents, summary: pd.DataFrame) -> str:
     above, below = ("<br>".join(map(html.escape, lines)) for lines in _lines(contents, summary))
-    table = leading_table(summary).to_html()
+    table = leading_table(contents, summary).to_html()
     return f'<div class="tex2jax_ignore mathjax_ignore"><p>{above}</p>{table}<p>{below}</p></div>'

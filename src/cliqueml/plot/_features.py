@@ -1,29 +1,57 @@
 """Plots with one line per feature."""
 
+from typing import Any
+
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
+from matplotlib.ticker import MaxNLocator
 
 from cliqueml._messages import check_integer
 from cliqueml._result import gap_words
 from cliqueml._result.comparison import Comparison
+from cliqueml._result.contents import Contents
 from cliqueml._result.explanation import Explanation, contents_of
+from cliqueml._result.figures import number
+from cliqueml._result.sizes import mean_loss, measure_of
 from cliqueml._typing import Array
 from cliqueml.plot import _style as style
 
 
 @style.with_fonts
 def ranking(explanation: Explanation, *, k: int = 15, ax: Axes | None = None) -> Axes:
-    """Draw the `k` leading features' mean importance, with 95% intervals."""
+    """Draw the `k` leading features' mean importance, with 95% intervals.
+
+    The bars are in units of loss. If those are squared, the upper axis gives the typical error.
+    """
     contents = contents_of(explanation)
     top = contents.ranking.head(check_integer("k", k, 1))
     ax = style.list_axes(ax, top.index)
     ax.barh(range(len(top)), top["mean"], height=0.7, color=style.BLUE)
     ax.hlines(range(len(top)), top.ci_low, top.ci_high, color="black", linewidth=1.2)
     ax.set_xlabel(style.importance_label(contents, "Mean importance"))
+    _add_error_axis(ax, contents)
     style.remark(ax, style.share_of(len(top), len(contents.names), "features"))
     return ax
+
+
+def _add_error_axis(ax: Axes, contents: Contents) -> None:
+    measure = measure_of(contents.settings)
+    loss = mean_loss(contents, contents.scored)
+    if not measure.is_root or np.isnan(loss):
+        return
+
+    def to_error(values: Any) -> Any:  # Signed, since an axis needs an inverse everywhere.
+        return np.sign(loss + values) * measure.size(np.abs(loss + values))
+
+    def to_value(errors: Any) -> Any:
+        return errors * np.abs(errors) / measure.size(1.0) ** 2 - loss
+
+    axis = ax.secondary_xaxis("top", functions=(to_error, to_value))
+    axis.xaxis.set_major_locator(MaxNLocator(5))
+    axis.xaxis.set_major_formatter(lambda error, _: number(error))
+    axis.set_xlabel(f"{measure.title.capitalize()} without the feature")
 
 
 @style.with_fonts
@@ -92,6 +120,7 @@ def comparison(comparison: Comparison, *, k: int = 12, ax: Axes | None = None) -
     shown = style.share_of(len(top), len(gap.table), "features")
     style.legend(ax, [dots_a, dots_b], ["a", "b"], shown)
     style.zero_line(ax, vertical=True)
-    ax.set_xlabel(style.text(gap_words.feature_title(gap), 60))
+    title = style.importance_label(gap.a, "Mean importance")
+    ax.set_xlabel(style.text(title if gap.labelled else gap_words.feature_title(gap), 60))
     ax.set_title(style.text(gap_words.verdict(gap), 56), loc="left", fontsize=10)
     return ax
