@@ -72,11 +72,7 @@ def region_cards(contents: Contents, regions: list[Region]) -> list[dict[str, An
             "name": contents.title(contents.position(region.feature)),
             "short": f"{region.sentence}.",
             "more": _more(contents, region),
-            "bars": _sides(
-                region.inside,
-                [region.mean_inside, region.mean_outside],
-                [format_ratio(region.ratio), "1×"] if region.mean_outside else ["all", "none"],
-            ),
+            "bars": _region_bars(region),
         }
         for region in regions[:_REGIONS]
     ]
@@ -110,6 +106,11 @@ def _more(contents: Contents, region: Region) -> str:
     """Give what a region's full sentence adds to its short one."""
     text = pushes.region_sentence(contents, region).removeprefix(region.sentence)[2:]
     return f"{text[0].upper()}{text[1:]}." if text else ""
+
+
+def _region_bars(region: Region) -> list[dict[str, Any]]:
+    texts = [format_ratio(region.ratio), "1×"] if region.mean_outside else ["all", "none"]
+    return _sides(region.inside, [region.mean_inside, region.mean_outside], texts)
 
 
 def _sides(inside: Array, sizes: Iterable[float], texts: Iterable[str]) -> list[dict[str, Any]]:

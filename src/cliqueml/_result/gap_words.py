@@ -159,7 +159,9 @@ def feature_table(gap: Gap, most: int = _SHOWN) -> pd.DataFrame:
 
 def as_text(gap: Gap) -> str:
     lines = [heading(gap), verdict(gap), carriers(gap), ""]
-    lines += [f"{feature_title(gap)}:", feature_table(gap).to_string()]
+    has_other_scale = scale_of(gap).is_root and gap.table.share_of_gap.notna().any()
+    shares = "; shares are of the gap in mean loss, before its root" * bool(has_other_scale)
+    lines += [f"{feature_title(gap)}{shares}:", feature_table(gap).to_string()]
     lines += [f"... and {len(gap.table) - _SHOWN:,} more features"] * (len(gap.table) > _SHOWN)
     if gap.paired and len(gap.regions):
         lines += ["", *(f"{region_sentence(gap, region)}." for region in gap.regions.itertuples())]

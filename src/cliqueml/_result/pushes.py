@@ -27,12 +27,10 @@ def output_name(contents: Contents, k: int | None = None) -> str:
     if additive == "risk score":
         return "the model's risk score"
     if settings["scale"] == "survival":
-        time = pd.DataFrame(contents.target).columns[:1].tolist()
-        column = time[0] if time and isinstance(time[0], str) else "time"
-        unit = re.search(
-            r"(?<![a-z])(second|minute|hour|day|week|month|year)s(?![a-z])", column.lower()
-        )
-        span = f"{number(label)} {unit[0] if unit else f'units of {column}'}"
+        column = next(iter(pd.DataFrame(contents.target)), None)
+        time = column if isinstance(column, str) else "time"
+        unit = re.search(r"(?<![a-z])(hour|day|week|month|year)s(?![a-z])", time.lower())
+        span = f"{number(label)} {unit[0] if unit else f'units of {time}'}"
         return f"the mean survival time within the first {span}"
     if settings["scale"] == "prediction":
         if isinstance(label, float) and 0 < label < 1 and len(outputs) > 1:

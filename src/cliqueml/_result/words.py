@@ -22,9 +22,6 @@ from cliqueml._typing import Array, Settings
 _SHOWN = 8
 #: Where one class has this share of the rows, accuracy says little, and AUC stands in for it.
 _LOPSIDED = 0.9
-_NO_OUTCOME = (
-    "These rows have no known outcome, so this says what moves the model, not whether it is right."
-)
 _REWORD: ContextVar[Callable[[Note], Note]] = ContextVar("reword")
 
 
@@ -83,23 +80,20 @@ def quality(contents: Contents) -> list[str]:
     """Say how good the model is. The stored score is of the whole run, even in a selection."""
     settings = contents.settings
     if not settings["labelled"]:
-        return [_NO_OUTCOME]
+        return ["No outcome is known, so this says what moves the model, not whether it is right."]
     lead = "On these rows" if settings["cv"] is None else "On rows that it had not seen"
-    ranks = _auc_sentence(contents)
-    score = _score_clause(settings, has_auc=ranks is not None)
-    error = _error_clause(contents)
-    if "selected_from" in settings:
-        whole = f"Over all {settings['selected_from']:,} rows of the run, not just this selection"
-        sentences = [
-            error and f"In this selection, {error}.",
-            ranks,
-            score and f"{whole}, {score}.",
-        ]
+    auc = _auc_clause(contents)
+    score = _score_clause(settings, has_auc=auc is not None)
+    found = [auc, _error_clause(contents)]
+    if n := settings.get("selected_from"):
+        lead = "In this selection"
+        found.append(score and f"over all {n:,} rows of the run, not just this selection, {score}")
     else:
-        clauses = [one for one in (score, error) if one]
-        sentences = [f"{lead}, {one}." for one in clauses[:1]]
-        sentences += [ranks, *(f"{one[0].upper()}{one[1:]}." for one in clauses[1:])]
-    return [one for one in sentences if one]
+        found.insert(0, score)
+    clauses = [one for one in found if one]
+    if clauses and not clauses[0].startswith("over all"):
+        clauses[0] = f"{lead}, {clauses[0]}"
+    return [f"{one[0].upper()}{one[1:]}." for one in clauses]
 
 
 def _score_clause(settings: Settings, has_auc: bool) -> str | None:
@@ -109,8 +103,7 @@ def _score_clause(settings: Settings, has_auc: bool) -> str | None:
     value = score["value"]
     if score["metric"] == "concordance":
         return (
-            f"it tells which of two lasts longer {value:.1%} of the time (the concordance); "
-            "guessing gives 50%"
+            f"it tells who lasts longer in {value:.1%} of pairs (concordance); guessing gives 50%"
         )
     if score["metric"] != "accuracy":
         guess = TASKS[settings["task"]].constant_guess
@@ -148,27 +141,22 @@ def _error_clause(contents: Contents) -> str | None:
     return f"{clause}, so the model {verdict} the avoidable loss"
 
 
-def _auc_sentence(contents: Contents) -> str | None:
+def _auc_clause(contents: Contents) -> str | None:
     """Score the followed class against the rest, or else each class in turn."""
-    settings = contents.settings
-    if (
-        not contents.task.has_classes
-        or contents.predictions is None
-        or settings["scale"] == "label"
-    ):
+    chances = contents.predictions
+    if not contents.task.has_classes or chances is None or contents.settings["scale"] == "label":
         return None
     rows = contents.weighted_rows
     truth = contents.true_classes[rows]
-    present = np.unique(truth)
-    scored = present if settings["output"] is None else contents.followed[:1]
-    if len(present) < 2 or scored[0] not in present:
+    scored = np.unique(contents.followed[rows])
+    if len(np.unique(truth)) < 2 or scored[0] not in truth:
         return None
     weights = contents.design.weights[rows]
-    auc = np.mean([_auc(contents.predictions[rows, k], truth == k, weights) for k in scored])
-    name = prediction_name(contents) if len(scored) == 1 else "the chance of a class"
+    auc = np.mean([_auc(chances[rows, k], truth == k, weights) for k in scored])
+    name = prediction_name(contents) if len(scored) == 1 else "the rating of a class, on average,"
     return (
-        f"Its AUC is {auc:.3f}{', averaged over the classes' * (len(scored) > 1)}: {auc:.1%} of the "
-        f"time, {name} is higher in a row of that class than in another row; guessing gives 50%."
+        f"its AUC is {auc:.3f}: {name} is higher in a row of that class than in a row of another "
+        f"{auc:.0%} of the time; guessing gives 50%"
     )
 
 
@@ -199,10 +187,9 @@ def leaders(contents: Contents) -> list[str]:
 
 
 def _swapped(contents: Contents) -> str:
-    is_conditional = contents.settings["grid"] == "conditional"
-    return "swapped for " + (
-        "the values of similar rows" if is_conditional else "other rows' values"
-    )
+    if contents.settings["grid"] == "conditional":
+        return "swapped for the values of similar rows"
+    return "swapped for other rows' values"
 
 
 def importance_key(contents: Contents) -> str:

@@ -1,19 +1,15 @@
 """Plots with one line per feature."""
 
-from typing import Any
-
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
-from matplotlib.ticker import MaxNLocator
 
 from cliqueml._messages import check_integer
 from cliqueml._result import gap_words
 from cliqueml._result.comparison import Comparison
-from cliqueml._result.contents import Contents
 from cliqueml._result.explanation import Explanation, contents_of
-from cliqueml._result.figures import number
+from cliqueml._result.figures import numbers
 from cliqueml._result.sizes import mean_loss, measure_of
 from cliqueml._typing import Array
 from cliqueml.plot import _style as style
@@ -31,27 +27,14 @@ def ranking(explanation: Explanation, *, k: int = 15, ax: Axes | None = None) ->
     ax.barh(range(len(top)), top["mean"], height=0.7, color=style.BLUE)
     ax.hlines(range(len(top)), top.ci_low, top.ci_high, color="black", linewidth=1.2)
     ax.set_xlabel(style.importance_label(contents, "Mean importance"))
-    _add_error_axis(ax, contents)
+    if (measure := measure_of(contents.settings)).is_root:
+        loss = mean_loss(contents, contents.scored)
+        ticks = np.linspace(0, top["mean"].max(), 4)
+        upper = ax.secondary_xaxis("top")
+        upper.set_xticks(ticks, numbers(measure.size(loss + ticks)))
+        upper.set_xlabel(f"{measure.title.capitalize()} without the feature")
     style.remark(ax, style.share_of(len(top), len(contents.names), "features"))
     return ax
-
-
-def _add_error_axis(ax: Axes, contents: Contents) -> None:
-    measure = measure_of(contents.settings)
-    loss = mean_loss(contents, contents.scored)
-    if not measure.is_root or np.isnan(loss):
-        return
-
-    def to_error(values: Any) -> Any:  # Signed, since an axis needs an inverse everywhere.
-        return np.sign(loss + values) * measure.size(np.abs(loss + values))
-
-    def to_value(errors: Any) -> Any:
-        return errors * np.abs(errors) / measure.size(1.0) ** 2 - loss
-
-    axis = ax.secondary_xaxis("top", functions=(to_error, to_value))
-    axis.xaxis.set_major_locator(MaxNLocator(5))
-    axis.xaxis.set_major_formatter(lambda error, _: number(error))
-    axis.set_xlabel(f"{measure.title.capitalize()} without the feature")
 
 
 @style.with_fonts
