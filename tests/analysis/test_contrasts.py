@@ -78,7 +78,7 @@ def test_the_display_is_useful_and_escaped():
     exp = cq.explain("linear", X.rename(columns={"v1": "<b>"}), y)
     assert all(
         text in repr(exp)
-        for text in ("400 rows", "classification", "inferred", "Brier", "accuracy", "<b>")
+        for text in ("400 rows", "classification", "inferred", "AUC", "accuracy", "<b>")
     )
     assert "&lt;b&gt;" in exp._repr_html_()
     assert isinstance(exp.summary(by="target").loc[1], pd.DataFrame)

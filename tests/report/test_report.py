@@ -89,6 +89,8 @@ def test_a_reader_changes_the_feature_and_clicks_a_point(open_report, names):
     assert page.inner_text("#row-features tr").startswith(exp.top(row, by="size").index[0])
     assert "hurt by" in page.inner_text("#row-features")
     assert f"is {Y[row]}." in page.inner_text("#row-facts")
+    miss = abs(Y[row] - exp.predictions[row])
+    assert f"Its error is {miss:.3g}," in page.inner_text("#row-facts")
     assert page.locator("main b, main img").count() == 0
     assert fits_a_phone(page)
 
@@ -126,7 +128,8 @@ def test_bands_give_the_means_and_two_columns_give_a_map(open_report):
     page.select_option("#show", "values")
     page.select_option("#across", label="side")
     north = float(page.locator("#bands td").nth(1).text_content())
-    assert north == pytest.approx(exp.values[X.v3 > 0, 0].mean(), rel=5e-3)
+    rises = np.sqrt(exp.baseline_loss + exp.values[:, 0]) - np.sqrt(exp.baseline_loss)
+    assert north == pytest.approx(rises[X.v3 > 0].mean(), rel=5e-3)
     page.select_option("#colour", label="skewed")
     fills = page.eval_on_selector_all(
         ".dots circle", "dots => dots.map((dot) => dot.getAttribute('fill'))"

@@ -80,7 +80,7 @@ def quality(contents: Contents) -> list[str]:
     """Say how good the model is. The stored score is of the whole run, even in a selection."""
     settings = contents.settings
     if not settings["labelled"]:
-        return ["No outcome is known, so this says what moves the model, not whether it is right."]
+        return ["With no known outcome, this says what moves the model, not whether it is right."]
     lead = "On these rows" if settings["cv"] is None else "On rows that it had not seen"
     auc = _auc_clause(contents)
     score = _score_clause(settings, has_auc=auc is not None)
