@@ -141,7 +141,7 @@ def feature_sizes(gap: Gap, most: int) -> Array:
     for run, rows, loss, design in zip(
         (gap.a, gap.b), gap.rows, gap.totals, gap.designs, strict=True
     ):
-        values = run.values[np.ix_(rows, [run.position(name) for name in top.index])]
+        values = run.values[:, [run.position(name) for name in top.index]][rows]
         terms.append(scale_of(gap).rise_terms(loss, values, design.weights))
     return gap.means(*terms)
 

@@ -109,7 +109,7 @@ def rises(contents: Contents, names: Any, rows: Array) -> Array:
     design = contents.design.take(rows)
     if not design.weights.any():
         return np.full((len(names), 3), np.nan)
-    values = contents.values[np.ix_(rows, [contents.position(name) for name in names])]
+    values = contents.values[:, [contents.position(name) for name in names]][rows]
     measure = measure_of(contents.settings)
     terms = measure.rise_terms(own_losses(contents, rows), values, design.weights)
     return np.column_stack(mean_interval(terms, design))

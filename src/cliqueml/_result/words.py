@@ -16,7 +16,7 @@ from cliqueml._note import Note, fill, option
 from cliqueml._result.contents import Contents
 from cliqueml._result.figures import cell_text, joined, number
 from cliqueml._result.pushes import feature_sentences, output_name, prediction_name
-from cliqueml._result.sizes import loss_title, mean_loss, measure_of, size_table
+from cliqueml._result.sizes import loss_title, mean_loss, measure_of, rises, size_table
 from cliqueml._typing import Array, Settings
 
 _SHOWN = 8
@@ -156,7 +156,7 @@ def _auc_clause(contents: Contents) -> str | None:
     name = prediction_name(contents) if len(scored) == 1 else "the rating of a class, on average,"
     return (
         f"its AUC is {auc:.3f}: {name} is higher in a row of that class than in a row of another "
-        f"{auc:.0%} of the time; guessing gives 50%"
+        f"{auc:.1%} of the time; guessing gives 50%"
     )
 
 
@@ -169,18 +169,20 @@ def _auc(scores: Array, is_member: Array, weights: Array) -> float:
 
 def leaders(contents: Contents) -> list[str]:
     """Name the features that matter most, and say what the first does to the error."""
-    ranking = contents.ranking
-    clear = ranking[(ranking["mean"] > 0.1 * ranking["mean"].iloc[0]) & ~(ranking.ci_low <= 0)][:4]
+    means = contents.ranking["mean"]
+    large = means.index[means > 0.1 * means.iloc[0]][:_SHOWN]
+    sizes = pd.DataFrame(rises(contents, large, contents.scored), large, ["rise", "low", "high"])
+    clear = sizes[~(sizes.low <= 0)].head(4)
     names = [contents.title(contents.position(name)) for name in clear.index]
     if not names:
         return ["No feature clearly matters to the model."]
-    are_apart = (clear.ci_low.to_numpy()[:-1] > clear.ci_high.to_numpy()[1:]).all()
+    are_apart = (clear.low.to_numpy()[:-1] > clear.high.to_numpy()[1:]).all()
     most = f"most on {joined(names)}{', in that order' * bool(are_apart)}"
     text = [f"The model relies {most if len(names) > 1 else f'mainly on {names[0]}'}."]
     if contents.settings["labelled"]:
         measure = measure_of(contents.settings)
         loss = mean_loss(contents, contents.scored)
-        rise = f"from {measure.text(loss)} to {measure.text(loss + clear['mean'].iloc[0])}"
+        rise = f"from {measure.text(loss)} to {measure.text(loss + means[clear.index[0]])}"
         change = "merely added up" if contents.are_pairs else f"were {_swapped(contents)}"
         text.append(f"If {names[0]} {change}, its {measure.name} would go {rise}.")
     return text
