@@ -48,18 +48,18 @@ def test_lichen_s_conifer_age_matters_where_it_is_warm():
 @pytest.mark.parametrize(
     ("gate", "rule"),
     [
-        (lambda X: X.town.isin(["Aix", "Cork"]), "town is one of {Aix, Cork}"),
-        (lambda X: X.town.isna() | (X.town == "Bonn"), "town is one of {Bonn, missing}"),
+        (lambda X: X.town.isin(["Aix", "Cork"]), "town is either Aix or Cork"),
+        (lambda X: X.town.isna() | (X.town == "Bonn"), "town is either Bonn or missing"),
         (lambda X: X.flag, "flag is True"),
         (lambda X: X.maybe.isna(), "maybe is missing"),
         (lambda X: X.maybe.notna(), "maybe is not missing"),
-        (lambda X: (X.maybe > 5).fillna(True), "maybe > 5.5 (or missing)"),
-        (lambda X: X.day > "2024-01-20", "day > 2024-01-20"),
+        (lambda X: (X.maybe > 5).fillna(True), "maybe ≥ 6 (or missing)"),
+        (lambda X: X.day > "2024-01-20", "day is after 2024-01-20"),
         (
             lambda X: (X["count"] < 4) & ~X.flag,
-            {"count ≤ 3.5 and flag is False", "flag is False and count ≤ 3.5"},
+            {"count ≤ 3 and flag is False", "flag is False and count ≤ 3"},
         ),
-        (lambda X: X["count"].between(2, 3), "count > 1.5 and count ≤ 3.5"),
+        (lambda X: X["count"].between(2, 3), "count ≥ 2 and count ≤ 3"),
     ],
 )
 def test_rules_use_levels_gaps_dates_and_two_conditions(gate, rule):

@@ -145,7 +145,8 @@ def find_regions(
                 ratio, low, high = size_ratio(sizes, inside, ~inside, confirming)
                 a, b = comparison.means(sizes, confirming.weights)
                 copies = search.near_copies(rule.conditions[0], own)
-                region = Region(labels[f], rule, everywhere, ratio, (low, high), a, b, copies)
+                worded = rule.worded(column_of)
+                region = Region(labels[f], worded, everywhere, ratio, (low, high), a, b, copies)
                 regions.append(region)
                 break
     return sorted(regions, key=lambda region: (-region.ratio, -region.mean_inside))

@@ -3,8 +3,9 @@
 A rule is one condition on a column, or two joined by "and" or "or".
 """
 
+import re
 from collections.abc import Callable, Hashable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -34,7 +35,7 @@ def format_value(value: Any) -> str:
 class Condition:
     """`test` is ">" or "≤" with a `threshold`, "in" with `levels`, or "present".
 
-    Rows with a gap pass if `with_missing` is set. Dates compare in UTC.
+    Rows with a gap pass if `with_missing` is set. Dates compare in UTC. `words` restate a test.
     """
 
     column: Hashable
@@ -42,6 +43,7 @@ class Condition:
     threshold: Any = np.nan
     levels: tuple[Any, ...] = ()
     with_missing: bool = False
+    words: str = ""
 
     def mask(self, column: Column) -> Array:
         if self.test == "in":
@@ -58,11 +60,35 @@ class Condition:
         if self.test == "present":
             return f"{self.column} is not missing"
         if self.test == "in":
-            names = [*map(str, self.levels), *["missing"] * self.with_missing]
-            choice = names[0] if len(names) == 1 else f"one of {{{', '.join(names)}}}"
+            *names, last = [*map(_level_name, self.levels), *["missing"] * self.with_missing]
+            choice = f"either {', '.join(names)} or {last}" if names else last
             return f"{self.column} is {choice}"
-        text = f"{self.column} {self.test} {format_value(self.threshold)}"
-        return f"{text} (or missing)" if self.with_missing else text
+        bound = str(self.threshold).removesuffix(".0").removesuffix(" 00:00:00")
+        words = self.words or f"{self.test} {bound}"
+        return f"{self.column} {words}{' (or missing)' * self.with_missing}"
+
+    def worded(self, column: Column) -> "Condition":
+        """Word a threshold for a column of dates or whole numbers. It must have all the rows."""
+        if self.test not in (">", "≤"):
+            return self
+        above = self.test == ">"
+        x = column.floats()[~column.missing]
+        if column.keys.dtype.kind == "M":
+            time = self.threshold if (x % 86_400).any() else self.threshold.date()
+            return replace(self, words=f"is {'after' if above else 'on or before'} {time}")
+        if column.kind == "date" or not np.isfinite(x).all() or (x % 1).any():
+            return self
+        inside = np.unique(column.keys[self.mask(column) & ~column.missing])
+        if len(inside) == 1 and (inside[0] == 0 or len(np.unique(x)) == 2):
+            return replace(self, words=f"is {int(inside[0])}")
+        words = f"≥ {np.ceil(self.threshold):z.0f}" if above else f"≤ {self.threshold // 1:.0f}"
+        return replace(self, words=words) if self.threshold % 1 else self
+
+
+def _level_name(level: Any) -> str:
+    """Quote a level that could be read as a gap, or as part of the rule."""
+    name = str(level)
+    return repr(name) if re.search(r"^\s*$|^missing$|,| or | and ", name) else name
 
 
 @dataclass(frozen=True)
@@ -73,6 +99,9 @@ class Rule:
     def mask(self, column_of: Callable[[Hashable], Column]) -> Array:
         masks = [condition.mask(column_of(condition.column)) for condition in self.conditions]
         return np.asarray(np.all(masks, axis=0) if self.joint == "and" else np.any(masks, axis=0))
+
+    def worded(self, column_of: Callable[[Hashable], Column]) -> "Rule":
+        return Rule(tuple(one.worded(column_of(one.column)) for one in self.conditions), self.joint)
 
     def table_columns(self, inside: Array) -> dict[str, object]:
         """Give the columns that describe a rule in every table of rules."""
@@ -248,7 +277,7 @@ def _threshold(low: float, high: float, column: Column) -> Any:
         kind = pd.Timestamp if column.keys.dtype.kind == "M" else pd.Timedelta
         return kind(int(seconds), unit="s") if seconds % 1 == 0 else kind(seconds, unit="s")
     if span == 1 and low % 1 == 0:
-        return float(middle)  # Between two counts, "> 7.5" is clearer than "> 7".
+        return float(middle)
     digits = -int(np.ceil(np.log10(span))) if span > 0 else 15
     rounded = (round(float(middle), d) for d in range(digits - 1, digits + 3))
     return next((value + 0.0 for value in rounded if abs(value - middle) < 0.3 * span), float(low))

@@ -74,7 +74,7 @@ def find_slices(
             alpha = _ALPHA / len(rules)
             if is_new and _is_higher(score, *sides, design, alpha) and matters(*sides):
                 copies = search.near_copies(rule.conditions[0], [])
-                found.append(Slice(rule, inside, confirm_rows, copies))
+                found.append(Slice(rule.worded(column_of), inside, confirm_rows, copies))
                 is_left &= ~inside
                 break
         else:
