@@ -2,16 +2,18 @@ import warnings
 
 import numpy as np
 import pandas as pd
+import polars as pl
 import pytest
 from sklearn.ensemble import RandomForestRegressor
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.metrics import r2_score
-from sklearn.model_selection import KFold, cross_val_predict
+from sklearn.model_selection import KFold, TimeSeriesSplit, cross_val_predict
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 from sklearn.svm import LinearSVC
 
 import cliqueml as cq
+from cliqueml._cli import main
 from tests.samples import TASKS, mixed, needs, numbers
 
 
@@ -154,6 +156,56 @@ def test_counts_from_zero_are_pointed_to_regression(flat):
 
 def test_digits_are_not_taken_for_counts():
     assert not has_note(cq.explain("linear", *cq.datasets.digits(), cv=2, n_grid=3), "regression")
+
+
+@pytest.mark.parametrize(("correlation", "noted"), [(0.956, True), (-0.93, True), (0.85, False)])
+def test_a_near_copy_that_reverses_a_direction_is_noted(correlation, noted):
+    a, noise = np.random.default_rng(0).normal(size=(2, 300))
+    X = pd.DataFrame({"a": a, "b": correlation * a + np.sqrt(1 - correlation**2) * noise})
+    exp = cq.explain_fitted(lambda rows: 2 * rows.a - np.sign(correlation) * rows.b, X)
+    assert has_note(exp, "one can reverse another's direction: 'a', 'b'") == noted
+    assert exp.settings.get("collinear_sets") == ([["a", "b"]] if noted else None)
+
+
+def daily():
+    X, y = numbers(n=120)
+    return pd.DataFrame(X).add_prefix("x").assign(day=pd.date_range("2024", periods=120)), y
+
+
+@pytest.mark.parametrize(
+    ("arrange", "options", "named"),
+    [
+        (lambda X: X, {}, "'day'"),
+        (lambda X: X.assign(day=X.day[::-1].array), {}, "'day'"),
+        (lambda X: X.set_index("day"), {}, "the index"),
+        (lambda X: pl.from_pandas(X).cast({"day": pl.Date}), {}, "'day'"),
+        (lambda X: X.set_index(["x3", "day"]), {}, None),
+        (lambda X: X, {"cv": KFold(2, shuffle=True)}, "'day'"),
+        (lambda X: X, {"cv": TimeSeriesSplit(2)}, None),
+        (lambda X: X, {"groups": np.arange(120) // 20}, None),
+        (lambda X: X.assign(day=X.day.sample(frac=1, random_state=0).array), {}, None),
+        (lambda X: X.assign(day=X.day[0]), {}, None),
+    ],
+)
+def test_sorted_dates_in_shuffled_folds_are_noted(arrange, options, named):
+    X, y = daily()
+    exp = cq.explain("linear", arrange(X), y, n_grid=3, **{"cv": 2} | options)
+    notes = [note for note in exp.notes if "time order" in note]
+    assert len(notes) == (named is not None)
+    assert all(f"by {named}," in note and "TimeSeriesSplit" in note for note in notes)
+
+
+def test_a_fitted_model_gets_no_note_on_time_order():
+    assert not has_note(cq.explain_fitted(lambda rows: rows.x0, *daily()), "time order")
+
+
+def test_the_command_has_its_own_remedy_for_time_order(capsys):
+    X, y = daily()
+    X.assign(y=y).to_csv("days.csv", index=False)
+    for line in ("explain days.csv --target y --preset linear --cv 2 --out out", "show out"):
+        assert main(line.split()) == 0
+        text = " ".join(capsys.readouterr().out.split())
+        assert "Pass --groups with each row's period" in text
 
 
 def test_every_collinear_set_is_kept():

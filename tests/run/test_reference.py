@@ -70,8 +70,8 @@ def test_the_saved_state_does_not_grow_with_the_rows():
 
 def test_near_copies_are_joined_only_through_leading_features():
     rng = np.random.default_rng(0)
-    X = np.cumsum(rng.normal(size=(300, 5)) * [1, 0.2, 0.2, 0.2, 9], axis=1)
-    assert np.corrcoef(X[:, 0], X[:, 3])[0, 1] < 0.96
+    X = np.cumsum(rng.normal(size=(300, 5)) * [1, 0.41, 0.43, 0.46, 9], axis=1)
+    assert np.corrcoef(X[:, 0], X[:, 3])[0, 1] < 0.89
     ends = cq.explain_fitted(lambda rows: rows @ [1, 0, 0, 2, 0], X)
     assert ends.settings["collinear_sets"] == [["x2", "x3"], ["x0", "x1"]]
     joined = cq.explain_fitted(lambda rows: rows @ [1, 1, 0, 2, 0], X)

@@ -1,8 +1,9 @@
-"""Cautions that come from looking at the data: copied rows, copied columns and a leaked target."""
+"""Cautions that come from looking at the data: copies, time order and a leaked target."""
 
 from collections.abc import Hashable, Sequence
 
 import numpy as np
+import pandas as pd
 
 from cliqueml._data.column import Column
 from cliqueml._data.table import Table, evenly_spaced
@@ -59,6 +60,33 @@ def duplicate_rows(held_out: HeldOut) -> Note | None:
         "rows, which makes even noise look important.",
         fill("Drop the copies, or pass {} to keep them in one fold.", option("groups")),
     )
+
+
+def time_order(held_out: HeldOut) -> Note | None:
+    """Look for sorted dates, in a column or the index, if held-out rows lie among training rows."""
+    table = held_out.table
+    fold = held_out.folds[0]
+    if fold.train_rows is None or np.isin(fold.test_rows + 1, fold.train_rows).mean() < 0.25:
+        return None
+    others = [j for j in range(min(len(table.names), 500)) if not table.holds_plain_numbers(j)]
+    dates = [listing([table.names[j]]) for j in others if _is_timeline(table.series(j))]
+    if isinstance(table.native, pd.DataFrame) and _is_timeline(table.native.index):
+        dates.append("the index")
+    if not dates:
+        return None
+    return Note(
+        "time_order",
+        f"The rows are in time order, by {dates[0]}, but the model trained on rows just before and "
+        "after those it explains. That can flatter it, and any feature that follows time.",
+        fill("Pass {} with each row's period, or in Python a TimeSeriesSplit.", option("groups")),
+    )
+
+
+def _is_timeline(values: pd.Series | pd.Index) -> bool:
+    if pd.api.types.infer_dtype(values) not in ("datetime64", "datetime", "date", "period"):
+        return False
+    dates = values.dropna()
+    return (dates.is_monotonic_increasing or dates.is_monotonic_decreasing) and dates.nunique() > 9
 
 
 def training_rows(table: Table, reference: Reference) -> Note | None:
@@ -189,7 +217,8 @@ def collinear_features(sets: list[list[Hashable]]) -> Note | None:
         advice = (f"For the whole list ({len(sets):,} in all), see ", COLLINEAR_SETS, ". ", *advice)
     return Note(
         "collinear_features",
-        f"Nearly collinear features (correlation over {NEAR_COPY}) split their importance: {named}.",
+        f"Nearly collinear features (correlation over {NEAR_COPY}) split their importance, and one "
+        f"can reverse another's direction: {named}.",
         advice,
         [name for names in sets for name in names],
     )

@@ -141,6 +141,7 @@ def _collect_notes(
         data_notes.training_rows(held_out.table, plan.reference),
         outside_reference(held_out.table, plan.reference),
         data_notes.duplicate_rows(held_out),
+        data_notes.time_order(held_out),
         data_notes.leaked_target(held_out, plan.grids, size, score),
     ]
     if "conditional" in assessment:

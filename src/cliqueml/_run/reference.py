@@ -15,7 +15,7 @@ from cliqueml._data.table import Table, evenly_spaced
 from cliqueml._method.grids import Grid, midpoint_grid
 from cliqueml._typing import Array
 
-NEAR_COPY = 0.97
+NEAR_COPY = 0.9
 SAMPLED_ROWS = 300
 FIRST_COLUMNS = 4
 _MOST_EXTENTS = 2000
