@@ -1,5 +1,6 @@
 """Settings for all tests, those in docstrings included."""
 
+import gc
 import os
 import sys
 from pathlib import Path
@@ -8,6 +9,9 @@ import pytest
 from hypothesis import HealthCheck, settings
 
 os.environ.setdefault("MPLBACKEND", "Agg")
+# On small data, OpenMP's threads mostly wait for one another. Tests about threads set their own.
+os.environ.setdefault("OMP_NUM_THREADS", "1")
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "2")
 # Idle native threads would spin, and take the cores from the tests that run beside them.
 os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
 os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
@@ -26,6 +30,16 @@ settings.load_profile("seeded")
 def pytest_configure(config):
     # In pyproject.toml, this would import the package before coverage starts.
     config.addinivalue_line("filterwarnings", "ignore::cliqueml.CliqueWarning")
+
+
+def pytest_collection_modifyitems(items):
+    """Start with the longest tests, so that no worker is left alone with one at the end."""
+    items.sort(key=lambda item: item.path.name not in ("test_paper.py", "test_docs.py"))
+
+
+def pytest_collection_finish():
+    gc.collect()
+    gc.freeze()  # Else every full collection would visit all that the libraries imported.
 
 
 @pytest.fixture(autouse=True)

@@ -129,7 +129,8 @@ ELSEWHERE = """
 import pickle, warnings, cliqueml as cq
 from cliqueml._engines import compiler
 from cliqueml._engines.trees import jumper, jumps
-compiler.FORCED = True
+# The other kernels have no vector code, so their stand-ins save compiling them again.
+compiler._pays = lambda kernel, seconds: kernel.__module__.endswith(("jumps", "program"))
 jumper._WALKED_LEVEL = 1e6
 found = [cq.explain_fitted(*case, engine="trees").values for case in pickle.load(open("cases", "rb"))]
 (code,) = jumps.run_blocks.inspect_asm().values()

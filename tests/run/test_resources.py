@@ -10,7 +10,6 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-import threadpoolctl
 from sklearn.ensemble import RandomForestRegressor
 from sklearn.neural_network import MLPRegressor
 
@@ -32,7 +31,7 @@ posix = pytest.mark.skipif(os.name != "posix", reason="needs fork and signals")
 def run(code, **env):
     return subprocess.run(
         [sys.executable, "-c", code],
-        env=os.environ | env,
+        env=os.environ | {"OMP_NUM_THREADS": "2", "OPENBLAS_NUM_THREADS": "2"} | env,
         check=True,
         capture_output=True,
         text=True,
@@ -59,21 +58,23 @@ def test_an_unseeded_model_gives_the_same_result_for_any_jobs(model):
 
 
 def test_tasks_share_one_thread_budget_which_is_then_restored():
-    seen = set()
-
-    class Watcher(Spy):
-        def predict(self, X):
-            seen.update(
-                (threading.get_ident(), pool["num_threads"])
-                for pool in threadpoolctl.threadpool_info()
-            )
-            return super().predict(X)
-
-    before = threadpoolctl.threadpool_info()
-    cq.explain(Watcher(), *numbered(), n_jobs=2)
-    assert len({thread for thread, _ in seen} - {threading.get_ident()}) <= 2
-    assert {n for _, n in seen} == {1}
-    assert threadpoolctl.threadpool_info() == before
+    code = """
+import threading, threadpoolctl, cliqueml as cq
+from sklearn.linear_model import Ridge
+seen = set()
+class Watcher(Ridge):
+    def predict(self, X):
+        pools = threadpoolctl.threadpool_info()
+        seen.update((threading.get_ident(), pool["num_threads"]) for pool in pools)
+        return super().predict(X)
+before = threadpoolctl.threadpool_info()
+assert max(pool["num_threads"] for pool in before) == 2
+cq.explain(Watcher(), *cq.datasets.interaction(100), n_jobs=2, engine="predict")
+assert 1 <= len({thread for thread, _ in seen} - {threading.get_ident()}) <= 2
+assert {n for _, n in seen} == {1}
+assert threadpoolctl.threadpool_info() == before
+"""
+    run(code)
 
 
 def test_a_function_is_called_from_the_caller_s_thread():
