@@ -62,7 +62,7 @@ def main() -> None:
     exp = cq.explain_fitted(model, X, y, engine="predict", max_memory="50MB", n_jobs=2)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    allowed = 50e6 + X.nbytes + exp.values.nbytes + exp.effects.nbytes
+    allowed = 50e6 + X.nbytes + 3 * exp.values.nbytes
     memory = (
         f'With that MLP on 20,000 × 100 (40 GB if expanded at once), two threads and `max_memory="50MB"`, '
         f"allocations peak at **{peak / 1e6:.0f} MB**: {peak / allowed:.2f} of the limit plus input and output."

@@ -71,7 +71,7 @@ def test_explain_fitted_refuses_before_the_sweep(job, monkeypatch):
 def test_an_explainer_refuses_before_the_sweep(job, monkeypatch):
     X, options, refused = job
     monkeypatch.setattr("cliqueml._serving.explainer.explain_pairs", lambda *_: None)
-    monkeypatch.setattr(cq.Explainer, "_sweep", lambda *_: pytest.fail("The work began."))
+    monkeypatch.setattr(cq.Explainer, "_job", lambda *_: pytest.fail("The work began."))
     with refused:
         cq.Explainer(first_column, X, **options).explain(X)
 

@@ -51,7 +51,7 @@ def test_the_notes_outlive_the_rows_and_all_but_one_are_saved(n_rows, topics):
     expected = cq.explain_fitted(model, X, model(X), reference=reference)
     assert [topic for topic in TOPICS if topic in " ".join(expected.notes)] == topics
     data, plan, result = without_rows(X, reference)
-    found = cq.Explanation(explained(data, plan, result))
+    found = cq.Explanation(explained(data, plan, result, None))
     assert found.notes == expected.notes
     assert found.settings == expected.settings
     saved = pickle.dumps(plan.reference.state())

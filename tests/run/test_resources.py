@@ -98,7 +98,7 @@ def test_memory_stays_within_the_limit_plus_input_and_output(kind):
     exp = cq.explain_fitted(model, X, max_memory="16MB", n_grid=3, n_jobs=2)
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
-    assert peak < 16e6 + X.nbytes + exp.values.nbytes + exp.effects.nbytes
+    assert peak < 16e6 + X.nbytes + 3 * exp.values.nbytes  # With effects and changes.
 
 
 def test_two_threads_may_explain_at_once():

@@ -130,7 +130,7 @@ from cliqueml._stream import reader, source, task
 compiler.FORCED = True  # As in this process, so that the bits are the same.
 source.PART_CELLS, reader._READ_CELLS = 900, 600
 explain = task._explain_batch
-task._explain_batch = lambda job, first, table: os.kill(os.getpid(), 9) if first > 330 else explain(job, first, table)
+task._explain_batch = lambda job, first, *rest: os.kill(os.getpid(), 9) if first > 330 else explain(job, first, *rest)
 cq.explain_dataset(joblib.load("model"), "in", "out", target="y", ids="name", n_grid=4, n_jobs=1)
 """
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == -9

@@ -108,7 +108,7 @@ from cliqueml._stream import source, task
 compiler.FORCED = True  # As in this process, so that the bytes are the same.
 source.PART_CELLS = 1000
 explain = task._explain_batch
-task._explain_batch = lambda job, first, table: os.kill(os.getpid(), 9) if first > 200 else explain(job, first, table)
+task._explain_batch = lambda job, first, *rest: os.kill(os.getpid(), 9) if first > 200 else explain(job, first, *rest)
 cq.explain_dataset(joblib.load("model"), *sys.argv[1:], target="y", n_grid=4, n_jobs=1)
 """
     urls = [bucket.url("in"), bucket.url("out")]

@@ -11,6 +11,7 @@ from cliqueml._method.effects import leading_class
 from cliqueml._method.tasks import SURVIVAL
 from cliqueml._result import pushes
 from cliqueml._result.contents import Contents
+from cliqueml._result.directions import own_curve
 from cliqueml._result.errors import Failure
 from cliqueml._result.figures import cell_text
 from cliqueml._result.sizes import measure_of, own_losses
@@ -111,6 +112,7 @@ def row_data(contents: Contents, failures: list[Failure], side: int | None) -> d
             packed["stderr"] = _packed(measure.rise(losses + values, owner.stderr[rows, f]), "<f4")
         return packed | {
             "name": owner.title(f),
+            "curve": _curve(owner, f),
             "place": f,
             "isPair": owner is not contents,
             "variables": [columns.index(own[0]) for own in members],
@@ -139,6 +141,15 @@ def row_data(contents: Contents, failures: list[Failure], side: int | None) -> d
         "nWorst": _WORST,
         **outcome,
     }
+
+
+def _curve(contents: Contents, f: int) -> list[list[float]] | None:
+    """Give the points of the model's mean curve, with dates in milliseconds."""
+    trend = own_curve(contents, f)
+    if trend is None or trend.values.keys.dtype.kind == "m":
+        return None
+    x = trend.values.floats() * (1000 if trend.values.kind == "date" else 1)
+    return [[x[k], float(f"{trend.heights[k]:.4g}")] for k in trend.order]
 
 
 def _outcome(contents: Contents, rows: Array, variables: list[dict[str, Any]]) -> dict[str, Any]:

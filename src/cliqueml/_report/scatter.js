@@ -114,7 +114,9 @@ function drawScatter({ feature, show, across, up, colour, row }) {
   const shown = [...placed].sort((a, b) => ((a * 0.618034) % 1) - ((b * 0.618034) % 1)).slice(0, MOST_DOTS);
   const dot = (i, attributes) => svg("circle", { cx: toX(x.at[i]).toFixed(1), cy: toY(y.at[i]).toFixed(1), ...attributes });
   const means = up ? [] : bandMeans(across, x, quantity);
-  const drawn = means.filter((mean) => Number.isFinite(mean.x));
+  const curve = isEffect && !up && across === data.variables[feature.variables[0]] && feature.curve;
+  const drawn = curve ? [] : means.filter((mean) => Number.isFinite(mean.x));
+  const line = curve ? curve.filter(([at]) => at >= x.low && at <= x.high) : drawn.map((mean) => [mean.x, mean.y]);
   $("scatter").replaceChildren(svg("svg", { viewBox: `0 0 ${width} ${height}` },
     ...y.ticks.flatMap(([at, text]) => [
       svg("line", { x1: left, x2: width - 14, y1: toY(at), y2: toY(at), class: at === 0 && !up ? "zero" : "grid" }),
@@ -126,7 +128,7 @@ function drawScatter({ feature, show, across, up, colour, row }) {
     svg("text", { x: (left + width) / 2, y: height - 6, "text-anchor": "middle", class: "title across" }, clipped(across.name, width / 9)),
     svg("text", { x: 0, y: 13, class: "title" }, `↑ ${clipped((up ?? quantity).name, width / 7.5)}`),
     svg("g", { class: up ? "dots outlined" : "dots" }, ...shown.map((i) => dot(i, { r: shown.length > 1500 ? 2.6 : 3.6, fill: paint.of(i), "data-row": i }))),
-    svg("polyline", { class: "means", points: across.kind === "level" ? "" : drawn.map((mean) => `${toX(mean.x)},${toY(mean.y)}`).join(" ") }),
+    svg("polyline", { class: "means", points: across.kind === "level" ? "" : line.map(([a, b]) => `${toX(a)},${toY(b)}`).join(" ") }),
     ...drawn.map((mean) => svg("rect", { class: "mean", x: toX(mean.x) - 4, y: toY(mean.y) - 4, width: 8, height: 8 })),
     ...(Number.isFinite(x.at[row] + y.at[row]) ? [dot(row, { r: 8, class: "chosen" })] : []),
   ));
@@ -138,7 +140,7 @@ function drawScatter({ feature, show, across, up, colour, row }) {
   $("legend").replaceChildren(...(paint.keys.length ? [element("span", { className: "muted" }, `${paint.title}:`)] : []),
     ...paint.keys.map(([background, name]) => element("span", {}, element("span", { className: "key", style: `background:${background}` }), ` ${name}`)));
   $("scatter-remark").textContent = [
-    up ? "" : "The squares are the means of bands of rows.",
+    up ? "" : curve ? "The line is the mean effect with every row set to that value." : "The squares are the means of bands of rows.",
     "The ring marks the row below.",
     feature.isGroup ? "A group is drawn by its first column." : "",
     shown.length < placed.length ? `${number(shown.length)} of ${number(placed.length)} dots are drawn.` : "",

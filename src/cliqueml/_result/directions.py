@@ -79,6 +79,16 @@ def trend_of(contents: Contents, f: int, rows: Array) -> Trend:
     return Trend(curves.values[f], heights - np.average(heights, weights=weights), weights)
 
 
+def own_curve(contents: Contents, f: int) -> Trend | None:
+    """Give the mean curve of a number or date, if it is that of these rows and of one output."""
+    is_single = len(contents.columns[contents.names[f]]) == 1
+    if not (contents.curves and contents.curves.exact and is_single):
+        return None
+    if contents.curves.values[f].kind == "level" or contents.settings["output"] is None:
+        return None
+    return trend_of(contents, f, contents.weighted_rows)
+
+
 def _direction(contents: Contents, f: int, rows: Array) -> Direction:
     """The `rows` all have weight. Classes are never pooled: together they are mixed."""
     if not contents.are_pairs and len(contents.columns[contents.names[f]]) == 1:

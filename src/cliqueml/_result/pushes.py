@@ -26,11 +26,7 @@ def output_name(contents: Contents, k: int | None = None) -> str:
     if additive == "risk score":
         return "the model's risk score"
     if settings["scale"] == "survival":
-        column = next(iter(pd.DataFrame(contents.target)), None)
-        time = column if isinstance(column, str) else "time"
-        unit = re.search(r"(?<![a-z])(hour|day|week|month|year)s(?![a-z])", time.lower())
-        span = f"{number(label)} {unit[0] if unit else f'units of {time}'}"
-        return f"the mean survival time within the first {span}"
+        return f"the mean survival time within the first {number(label)} {_time_unit(contents)}"
     if settings["scale"] == "prediction":
         if isinstance(label, float) and 0 < label < 1 and len(outputs) > 1:
             return f"the predicted {label:g} quantile"
@@ -53,6 +49,13 @@ def output_name(contents: Contents, k: int | None = None) -> str:
     return f"{lead[settings['scale']] if additive == 'output' else f'the {additive} of'} {subject}"
 
 
+def _time_unit(contents: Contents) -> str:
+    column = next(iter(pd.DataFrame(contents.target)), None)
+    time = column if isinstance(column, str) else "time"
+    unit = re.search(r"(?<![a-z])(hour|day|week|month|year)s(?![a-z])", time.lower())
+    return unit[0] if unit else f"units of {time}"
+
+
 def prediction_name(contents: Contents, k: int | None = None) -> str:
     """Name the prediction itself. The effects of pairs are on another scale."""
     if not contents.are_pairs:
@@ -69,6 +72,8 @@ def is_in_points(contents: Contents) -> bool:
 
 def amount(contents: Contents, change: float) -> str:
     """Write the size of a change in the prediction's own units."""
+    if contents.settings["scale"] == "survival" and not contents.are_pairs:
+        return f"{number(abs(change))} {_time_unit(contents).partition(' ')[0]}"
     if not is_in_points(contents):
         return number(abs(change))
     points = f"{float(f'{100 * abs(change):.2g}'):g}"

@@ -231,7 +231,7 @@ def by_effect(regions: list[Region]) -> list[Region]:
 
 
 def leading_table(contents: Contents, summary: pd.DataFrame) -> pd.DataFrame:
-    top = summary.head(_SHOWN)
+    top = summary.head(_SHOWN).dropna(subset="mean")
     table = size_table(contents, top.index, contents.scored).set_axis(top.index.rename(None))
     table["rows at zero"] = top.share_zero.map("{:.0%}".format).to_numpy()
     if top.direction.notna().any():

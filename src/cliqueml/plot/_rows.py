@@ -12,7 +12,7 @@ from cliqueml._analysis.contrasts import sides_of
 from cliqueml._messages import check_choice, show
 from cliqueml._result import pushes
 from cliqueml._result.contents import Contents
-from cliqueml._result.directions import trend_of
+from cliqueml._result.directions import own_curve
 from cliqueml._result.explanation import Explanation, contents_of
 from cliqueml._result.figures import cell_text
 from cliqueml._result.words import outcome_sentence, row_title
@@ -100,11 +100,7 @@ def _against_value(
 
 def _draw_trend(ax: Axes, contents: Contents, f: int) -> str | None:
     """Draw the model's mean curve, if it is that of these rows, and say so."""
-    is_single = len(contents.columns[contents.names[f]]) == 1
-    if not (contents.curves and contents.curves.exact and is_single):
-        return None
-    trend = trend_of(contents, f, contents.weighted_rows)
-    if trend.values.kind == "level" or contents.settings["output"] is None:
+    if (trend := own_curve(contents, f)) is None:
         return None
     x = trend.values.keys if trend.values.keys.dtype.kind == "M" else trend.values.floats()
     ax.plot(x[trend.order], trend.heights[trend.order], color="black", linewidth=1.4)

@@ -106,7 +106,7 @@ class ExactEngine:
         fitting = share // max(row_bytes, _SLOTS * slot_bytes)
         self.part_rows = max(1, min(formula.best_rows, fitting))
         self.step = max(1, min(_SLOTS, share // (self.part_rows * slot_bytes)))
-        row_bytes = 3 * setup.carriers.row_bytes() + 16 * width + 32 * len(self.grids)
+        row_bytes = 3 * setup.carriers.row_bytes() + 16 * width + 48 * len(self.grids)
         self.most_task_rows = max(1, share // row_bytes)
 
     def rows_per_task(self, n_rows: int, n_workers: int) -> int:

@@ -65,10 +65,10 @@ class TreeEngine:
         self.n_layers = len(layers)
         self.lines = self._lay_out_lines()
         self.scorer = self._choose_scorer()
-        row_bytes = 8 * len(self.ensemble.base) * len(self.lines.weights)
+        row_bytes = 8 * len(self.ensemble.base) * (len(self.lines.weights) + 6 * len(grids))
         in_cache = int(np.clip(_WALK_BYTES // row_bytes, 64, _WALK_ROWS))
         self.walk_rows = max(1, min(in_cache, setup.task_bytes // (2 * row_bytes)))
-        row_bytes = 3 * setup.carriers.row_bytes() + 16 * self.ensemble.n_columns + 32 * len(grids)
+        row_bytes = 3 * setup.carriers.row_bytes() + 16 * self.ensemble.n_columns + 48 * len(grids)
         self.most_task_rows = setup.task_bytes // (2 * row_bytes)
 
     def _choose_scorer(self) -> Jumper | Walker:
