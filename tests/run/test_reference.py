@@ -57,7 +57,7 @@ def test_the_notes_outlive_the_rows_and_all_but_one_are_saved(n_rows, topics):
     saved = pickle.dumps(plan.reference.state())
     assert b"cliqueml" not in saved
     restored = replace(plan, reference=Reference.from_state(pickle.loads(saved)))
-    notes = cq.Explanation(explained(data, restored, result)).notes
+    notes = cq.Explanation(explained(data, restored, result, None)).notes
     assert notes == tuple(note for note in expected.notes if TOPICS[0] not in note)
 
 

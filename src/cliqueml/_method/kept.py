@@ -39,6 +39,22 @@ class Kept:
         self.ends = np.flatnonzero(firsts != np.arange(len(firsts)))
         self.starts = firsts[self.ends]
 
+    @cached_property
+    def visits(self) -> list[list[tuple[int, int, bool]]]:
+        """For each feature: a slot, a step that has it, and whether that step starts there."""
+        found: list[list[tuple[int, int, bool]]] = [[] for _ in self.origins[1:]]
+        features = self.origins.searchsorted(self.slots[self.ends], "right") - 1
+        for step, f in enumerate(features):
+            found[f].append((self.slots[self.starts[step]], step, True))
+            found[f].append((self.slots[self.ends[step]], step, False))
+        return found
+
+    def steps_of(self, array: Array, lines: Array) -> Array:
+        """Take each step's end less its start, where kept slot ``k`` is ``array[lines[k]]``."""
+        steps = array[lines[self.ends]]
+        steps -= array[lines[self.starts]]
+        return np.asarray(steps)
+
 
 def _quartiles(weights: Array, origins: Array) -> Array:
     """Give ``(2, features)`` slots. If one value holds both, the other is the middle of the rest."""
@@ -59,13 +75,13 @@ def _quartiles(weights: Array, origins: Array) -> Array:
 
 @dataclass(frozen=True)
 class Trace:
-    """What an engine's shortcut saw of its scores' changes, up to a constant for each row.
+    """What an engine's shortcut saw of its scores, with which the outputs move by `slopes`.
 
-    `at_kept` is ``(kept slots, scores, rows)``, where one row may stand for all. `totals`, ``(slots,
-    scores)``, sums over the rows by their `shares`. The outputs move by `slopes` with each score.
+    `steps` is ``(steps, scores, rows)``, where one row may stand for all. `totals`, ``(slots, scores)``,
+    sums over the rows by their shares, up to a constant for each feature.
     """
 
-    at_kept: Array
+    steps: Array
     totals: Array
     slopes: Array
 
@@ -81,8 +97,8 @@ class Recorder:
 
     @cached_property
     def trace(self) -> Trace:
-        at_kept = np.zeros((len(self.kept.slots), self.n_scores, len(self.shares)))
-        return Trace(at_kept, np.zeros((self.kept.origins[-1], self.n_scores)), self.slopes)
+        steps = np.zeros((len(self.kept.ends), self.n_scores, len(self.shares)))
+        return Trace(steps, np.zeros((self.kept.origins[-1], self.n_scores)), self.slopes)
 
     def record(self, f: int, first: int, change: Array) -> None:
         """Take the `change` ``(slots, rows, scores)`` at feature `f`'s slots from `first` on."""
@@ -92,5 +108,7 @@ class Recorder:
             self.trace.totals[start:stop, 0] = change[:, :, 0] @ self.shares
         else:
             self.trace.totals[start:stop] = self.shares @ change
-        for place in range(self.kept.n_before[start], self.kept.n_before[stop]):
-            self.trace.at_kept[place] = change[self.kept.slots[place] - start].T
+        for slot, step, is_start in self.kept.visits[f]:
+            if start <= slot < stop:
+                steps = self.trace.steps[step]
+                np.subtract(change[slot - start].T, 0 if is_start else steps, out=steps)

@@ -245,19 +245,19 @@ class WhatIf:
         """Read them from the engine's trace, or else from the changes that were added."""
         kept = self.kept
         if trace is None:
-            changes = self._at_kept[kept.ends] - self._at_kept[kept.starts]
+            changes = kept.steps_of(self._at_kept, np.arange(len(kept.slots)))
             return {"changes": changes.T, "curves": self._rises.cumsum(axis=1).T[:-1]}
         factors = self.baseline.factors()
         of_scores = factors.reshape(len(factors), -1, len(trace.slopes)) @ trace.slopes
-        at_kept = trace.at_kept
-        if at_kept.shape[1] > 1:
-            at_kept = np.einsum("ksr,sr->kr", at_kept, np.ascontiguousarray(of_scores.T))[:, None]
-            of_scores = np.ones((1, 1))
-        changes = at_kept[kept.ends, 0]
-        changes -= at_kept[kept.starts, 0]
+        if trace.steps.shape[1] > 1:
+            changes = np.einsum("ksr,sr->kr", trace.steps, np.ascontiguousarray(of_scores.T))
+        else:
+            changes = (
+                trace.steps[:, 0] if of_scores[0, 0] == 1 else trace.steps[:, 0] * of_scores[0]
+            )
         curves = (trace.totals[:, :, None] * trace.slopes).reshape(len(trace.totals), -1)
         return {
-            "changes": changes.T * of_scores[:1],
+            "changes": changes.T,
             "curves": curves if self.by_class else curves @ factors[:1].T,
         }
 

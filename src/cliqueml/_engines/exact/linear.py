@@ -113,9 +113,8 @@ class ClosedForm:
     def trace(self, recorder: Recorder) -> Trace:
         """A step moves every row alike, so nothing needs recording."""
         terms = np.concatenate(self.terms)
-        return Trace(
-            terms[recorder.kept.slots, :, None], terms * recorder.shares.sum(), recorder.slopes
-        )
+        steps = recorder.kept.steps_of(terms, recorder.kept.slots)
+        return Trace(steps[:, :, None], terms * recorder.shares.sum(), recorder.slopes)
 
 
 class LogisticForm(ClosedForm):

@@ -257,9 +257,11 @@ class TreeEngine:
         tracked = scored.tracked
         if tracked is _UNTRACKED:
             return sums, None
-        places = tracked.places[self._line_of_slot[self.replacement.kept.slots]]
-        at_kept = tracked.at_kept[places, :, : len(scored.own)]
-        return sums, Trace(at_kept, tracked.totals[self._line_of_slot], slopes)
+        kept = self.replacement.kept
+        steps = kept.steps_of(tracked.at_kept, tracked.places[self._line_of_slot[kept.slots]])
+        return sums, Trace(
+            steps[:, :, : len(scored.own)], tracked.totals[self._line_of_slot], slopes
+        )
 
     def _changes(self, scored: Scored, tied: Array) -> Iterator[Changes]:
         """List the changed outputs, and mark in `tied` the rows that have a near-tie."""
