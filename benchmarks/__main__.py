@@ -18,6 +18,7 @@ NAMES = (
     "check",
     "startup",
     "what_ifs",
+    "stability",
     "calibration",
     "significance",
     "pairs",

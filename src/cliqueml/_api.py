@@ -19,6 +19,7 @@ from cliqueml._run import limits
 from cliqueml._run.crossfit import fit_folds, plan_fit
 from cliqueml._run.options import check_resources, check_sweep
 from cliqueml._run.plan import fit_and_plan, plan_fitted
+from cliqueml._run.stability import check_stability
 from cliqueml._typing import (
     ClassWeight,
     CrossValidation,
@@ -39,6 +40,7 @@ def explain(
     cv: CrossValidation = 5,
     groups: Any = None,
     repeats: int = 1,
+    stability: bool = False,
     sample_weight: Any = None,
     offset: Any = None,
     fit_params: Mapping[str, Any] | None = None,
@@ -81,6 +83,8 @@ def explain(
         Rows of one group stay in one fold, and count as one draw in intervals.
     repeats : int, default=1
         Repeat with new folds and seeds, average the values, and fill in ``stderr``.
+    stability : bool, default=False
+        Also evaluate each row under the other folds' models, and fill in ``firm``.
     sample_weight : array of shape (n_rows,) or column name, optional
         Goes to ``fit`` and weights the summaries. It does not change the grids.
     offset : array of shape (n_rows,) or column name, optional
@@ -162,6 +166,7 @@ def explain(
                 "FoldModels are already fitted. Pass cv, repeats and fit_params to cross_fit."
             )
         held_out = hold_out_folds(estimator, data, task, loss)
+        check_stability(stability, len(held_out.folds), held_out.settings["cv"] == "oob")
         limits.check_exact_cost_early(held_out.predictor.model, options, data, held_out.table)
         plan = plan_fitted(held_out, data, options, resources)
         if (record := estimator._record) and sample_weight is None:
@@ -182,8 +187,11 @@ def explain(
             task=task,
             loss=loss,
         )
+        check_stability(stability, sum(map(len, fit.splits)), fit.out_of_bag)
         held_out, plan = fit_and_plan(fit, options, resources)
-    return Explanation(swept(data, plan, held_out))
+    if stability:
+        plan = replace(plan, n_rows=data.table.n_rows * len(held_out.folds))
+    return Explanation(swept(data, plan, held_out, stability=stability))
 
 
 def explain_fitted(

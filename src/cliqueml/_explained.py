@@ -14,11 +14,13 @@ from cliqueml._messages import CliqueWarning
 from cliqueml._method.replacements import Conditional
 from cliqueml._models.held_out import HeldOut
 from cliqueml._result.contents import Contents
+from cliqueml._result.evidence import usual_tests
 from cliqueml._result.mean_curves import MeanCurves
 from cliqueml._run import diagnostics
 from cliqueml._run.class_weights import class_weights
 from cliqueml._run.pairs import PairResult, explain_pairs, why_skipped
 from cliqueml._run.plan import Plan
+from cliqueml._run.stability import steady_effects
 from cliqueml._run.sweep import SweepResult, sweep
 from cliqueml._typing import Array
 
@@ -29,12 +31,18 @@ def swept(
     held_out: HeldOut,
     prepared: list[Prepared] | None = None,
     check: bool = True,
+    stability: bool = False,
 ) -> Contents:
     """Run the sweep with the weights of the summaries, which its mean curves need."""
     by_class = class_weights(plan.options.class_weight, held_out, data.weights)
     weights = _row_weights(data, held_out, by_class)
     result = sweep(plan, held_out, prepared, check=check, weights=weights)
-    return explained(data, plan, result, by_class)
+    contents = explained(data, plan, result, by_class)
+    if not stability:
+        return contents
+    tests = usual_tests(contents)
+    is_real = False if tests is None else tests.selected.reindex(contents.names).to_numpy()
+    return replace(contents, firm=steady_effects(plan, result) & is_real)
 
 
 def _row_weights(data: Dataset, held_out: HeldOut, by_class: dict[Any, float] | None) -> Array:

@@ -40,7 +40,7 @@ class Contrast:
     def __repr__(self) -> str:
         low, high = self.interval
         table = self.table if self._printed is None else self._printed
-        ratio = f"ratio of importance {self.ratio:.3g} (95% interval {low:.3g} to {high:.3g})"
+        ratio = f"ratio of importance {self.ratio:.3g} (95% interval {low:.3g} to {high:.3g}, for these models)"
         return printable(f"{table.to_string()}\n{ratio}")
 
 

@@ -61,6 +61,8 @@ def as_text(explanation: Explanation, files: list[str]) -> str:
         ]
     if directions := pushes.feature_sentences(contents, summary.index[:_SHOWN_DIRECTIONS]):
         lines += ["Which way they push:", *(f"  {sentence}" for sentence in directions), ""]
+    if firmness := words.firmness(contents):
+        lines += [firmness, ""]
     lines.append("Where the model relies on them:" if regions else "No region was confirmed.")
     if not regions and (reason := contents.why_no_regions()):
         lines.append(f"  {reason}")

@@ -105,6 +105,8 @@ class FitFlags:
         A column of row weights.
     repeats
         How many times to repeat with new folds, which gives each value a standard error.
+    stability
+        Mark the effects whose sign should survive a new training sample. On unless --cv is oob.
     """
 
     preset: Literal["forest", "boosting", "linear", "mlp"] | None = None
@@ -113,6 +115,7 @@ class FitFlags:
     groups: str | None = None
     sample_weight: Annotated[str | None, Parameter(alias="--weights")] = None
     repeats: int | None = None
+    stability: Annotated[bool | None, Parameter(negative="--no-stability")] = None
 
     def params(self) -> dict[str, Any]:
         return {name: _literal(value) for name, value in pairs("--param", self.param, "NAME=VALUE")}
@@ -121,7 +124,9 @@ class FitFlags:
         cv = 5 if self.cv is None else _literal(self.cv)
         if cv != "oob" and not isinstance(cv, int):
             raise ValueError(f"--cv must be a number of folds, or oob; got {self.cv!r}.")
-        return {"cv": cv, "repeats": 1 if self.repeats is None else self.repeats}
+        repeats = 1 if self.repeats is None else self.repeats
+        stability = cv != "oob" if self.stability is None else self.stability
+        return {"cv": cv, "repeats": repeats, "stability": stability}
 
 
 @Parameter(name="*", group=Group("Explaining a trained model", sort_key=2))

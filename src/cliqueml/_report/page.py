@@ -90,6 +90,7 @@ def render(explanation: Explanation, include_rows: bool) -> str:
             k: v for k, v in settings.items() if v not in (None, []) and k not in _HIDDEN_SETTINGS
         },
         rows=rows,
+        firmness=words.firmness(contents),
     )
 
 

@@ -61,9 +61,10 @@ function drawRow({ row: i, all }) {
   $("row-features").replaceChildren(...ordered.map((feature, k) => {
     const own = feature.isGroup ? "" : ` = ${feature.variables.map((v) => cell(data.variables[v], i)).join(", ")}`;
     const isHarm = feature.values[i] < 0;
+    const firmness = element("span", { className: "muted" }, feature.firm?.[i] ? " firm" : "");
     return element("tr", { className: k < FIRST_SHOWN || all ? "" : "print-only" },
       element("th", { scope: "row" }, feature.name, element("span", { className: "muted" }, own)),
-      ...(hasEffects ? [pushBar(feature.effects[i], isHarm), element("td", { className: "figure" }, push(feature, feature.effects[i]))] : []),
+      ...(hasEffects ? [pushBar(feature.effects[i], isHarm), element("td", { className: "figure" }, push(feature, feature.effects[i]), firmness)] : []),
       helpBar(feature.values[i], isHarm, hasEffects ? "wide-only" : ""),
       element("td", { className: "figure help" }, help(feature, i)));
   }));

@@ -89,6 +89,7 @@ def row_data(contents: Contents, failures: list[Failure], side: int | None) -> d
     others = contents.table.names[: max(0, _MOST_COLUMNS - len(names))]
     columns = list(dict.fromkeys([*needed, *others]))
     per_feature = 1 + (contents.effects is not None) + (contents.stderr is not None)
+    per_feature += contents.firm is not None
     rows, n_sampled = _choose_rows(contents, columns, per_feature * (len(names) + len(pair_names)))
     places = np.searchsorted(contents.scored, rows)
     variables = [_variable(name, contents.variable(name, "report").iloc[rows]) for name in columns]
@@ -108,6 +109,8 @@ def row_data(contents: Contents, failures: list[Failure], side: int | None) -> d
         packed = {"values": _packed(measure.rise(losses, values), "<f4")}
         if owner.effects is not None:
             packed["effects"] = _packed(owner.effects[rows, f], "<f4")
+        if owner.firm is not None:
+            packed["firm"] = _packed(owner.firm[rows, f])
         if owner.stderr is not None:
             packed["stderr"] = _packed(measure.rise(losses + values, owner.stderr[rows, f]), "<f4")
         return packed | {

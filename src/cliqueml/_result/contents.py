@@ -52,6 +52,8 @@ class Contents:
     #: What each step between a feature's kept values does to each row, ``(rows, steps)``.
     changes: Array | None = None
     curves: MeanCurves | None = None
+    #: With ``stability=``, whether each effect's sign should survive a new training sample.
+    firm: Array | None = None
     #: On a conditional grid, the typical value ``(rows, features)`` in rows like each.
     centres: Array | None = None
     #: The line of the file on which each row stands, if the command read one.

@@ -67,6 +67,14 @@ class Explanation:
         return self._contents.effects
 
     @property
+    def firm(self) -> Array | None:
+        """With ``stability=True``, whether each effect's sign should survive a new training sample.
+
+        Bool, of the shape of `effects`; otherwise None.
+        """
+        return self._contents.firm
+
+    @property
     def predictions(self) -> Array | None:
         """The held-out predictions, of shape (n_rows,) or (n_rows, n_outputs).
 
@@ -267,7 +275,8 @@ class Explanation:
         DataFrame
             Indexed by feature, largest first: ``importance`` (positive where the feature helped,
             negative where it hurt), its ``stderr`` if there are repeats, the row's own ``value``
-            and its ``effect``. ``attrs`` holds the ``prediction`` that the effects move, the
+            its ``effect`` and, with `stability`, whether that is ``firm``.
+            ``attrs`` holds the ``prediction`` that the effects move, the
             ``output`` that it is of, and the ``truth``.
         """
         contents = self._contents
@@ -287,6 +296,8 @@ class Explanation:
         if self.effects is not None:
             table["effect"] = self.effects[i, order]
             table.attrs = contents.outcome(i)
+        if self.firm is not None:
+            table["firm"] = self.firm[i, order]
         return table
 
     def contrast(self, feature: Any, by: Any, at: Any = None) -> Contrast:

@@ -28,7 +28,7 @@ _MANIFEST = "manifest.json"
 _MOST_MANIFEST_BYTES = 2**27
 #: The most bytes that one byte of a zip member can unpack to.
 _MOST_EXPANSION = {zipfile.ZIP_STORED: 1, zipfile.ZIP_DEFLATED: 1032}
-_MATRICES = ("values", "stderr", "effects", "predictions", "centres", "adjusted")
+_MATRICES = ("values", "stderr", "effects", "predictions", "centres", "adjusted", "firm")
 #: What pairs have of their own, besides their names and settings.
 _OF_PAIRS = ("values", "stderr", "effects", "adjusted")
 _PER_ROW = {"baseline_loss": "f8", "fold": "i8", "weights": "f8", "groups": "i8", "lines": "i8"}
@@ -159,7 +159,7 @@ def _matrix(table: dict[str, Any], n_rows: int, width: int) -> Array:
     matrix = np.column_stack([table[str(f)].to_numpy() for f in range(len(table))])
     if matrix.shape != (n_rows, width):
         raise ValueError("a table has the wrong shape")
-    return matrix.astype(np.float64, copy=False)
+    return matrix if matrix.dtype == bool else matrix.astype(np.float64, copy=False)
 
 
 def _contents(manifest: dict[str, Any], tables: frames.Tables) -> Contents:
@@ -206,4 +206,6 @@ def _contents(manifest: dict[str, Any], tables: frames.Tables) -> Contents:
     for name in _OF_PAIRS:
         table = tables.get(f"pair_{name}")
         own[name] = None if table is None else _matrix(table, n, len(own["columns"]))
-    return replace(contents, pairs=replace(contents, notes=(), changes=None, curves=None, **own))
+    return replace(
+        contents, pairs=replace(contents, notes=(), changes=None, curves=None, firm=None, **own)
+    )

@@ -163,6 +163,7 @@ def as_text(gap: Gap) -> str:
     shares = "; shares are of the gap in mean loss, before its root" * bool(has_other_scale)
     lines += [f"{feature_title(gap)}{shares}:", feature_table(gap).to_string()]
     lines += [f"... and {len(gap.table) - _SHOWN:,} more features"] * (len(gap.table) > _SHOWN)
+    lines.append(words.INTERVALS)
     if gap.paired and len(gap.regions):
         lines += ["", *(f"{region_sentence(gap, region)}." for region in gap.regions.itertuples())]
     lines += [f"\nNote: {note}" for note in notes(gap)]

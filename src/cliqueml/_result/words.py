@@ -19,6 +19,7 @@ from cliqueml._result.pushes import feature_sentences, output_name, prediction_n
 from cliqueml._result.sizes import loss_title, mean_loss, measure_of, rises, size_table
 from cliqueml._typing import Array, Settings
 
+INTERVALS = "Intervals hold for the models as fitted, not for new training rows."
 _SHOWN = 8
 #: Where one class has this share of the rows, accuracy says little, and AUC stands in for it.
 _LOPSIDED = 0.9
@@ -197,7 +198,16 @@ def _swapped(contents: Contents) -> str:
 def importance_key(contents: Contents) -> str:
     rise = "rise in " * contents.settings["labelled"] + measure_of(contents.settings).title
     cause = "a pair merely adds up" if contents.are_pairs else f"a feature is {_swapped(contents)}"
-    return f"Importance is the {rise} when {cause}."
+    return f"Importance is the {rise} when {cause}. {INTERVALS}"
+
+
+def firmness(contents: Contents) -> str | None:
+    if contents.firm is None or not len(contents.scored):
+        return None
+    share = contents.firm[contents.scored].mean()
+    return (
+        f"{share:.0%} of the rows' effects are firm: new training rows should not turn them round."
+    )
 
 
 def row_title(contents: Contents, i: int) -> str:
@@ -268,6 +278,7 @@ def _lines(contents: Contents, summary: pd.DataFrame) -> tuple[list[str], list[s
     ]
     below = [f"... and {len(summary) - _SHOWN:,} more features"] * (len(summary) > _SHOWN)
     below += feature_sentences(contents, summary.index[:3])
+    below += filter(None, [firmness(contents)])
     return [line for line in above if line], below + [f"Note: {note}" for note in contents.notes]
 
 

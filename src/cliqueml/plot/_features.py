@@ -17,7 +17,7 @@ from cliqueml.plot import _style as style
 
 @style.with_fonts
 def ranking(explanation: Explanation, *, k: int = 15, ax: Axes | None = None) -> Axes:
-    """Draw the `k` leading features' mean importance, with 95% intervals.
+    """Draw the `k` leading features' mean importance, with 95% intervals for the fitted models.
 
     The bars are in units of loss. If those are squared, the upper axis gives the typical error.
     """
@@ -33,7 +33,8 @@ def ranking(explanation: Explanation, *, k: int = 15, ax: Axes | None = None) ->
         upper = ax.secondary_xaxis("top")
         upper.set_xticks(ticks, numbers(measure.size(loss + ticks)))
         upper.set_xlabel(f"{measure.title.capitalize()} without the feature")
-    style.remark(ax, style.share_of(len(top), len(contents.names), "features"))
+    shown = style.share_of(len(top), len(contents.names), "features")
+    style.remark(ax, shown, "95% intervals, for the fitted models")
     return ax
 
 
