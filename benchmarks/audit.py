@@ -3,22 +3,26 @@
 from __future__ import annotations
 
 import warnings
+from itertools import product
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import shap
 from joblib import Parallel, delayed
-from lightgbm import LGBMRegressor
+from lightgbm import LGBMClassifier, LGBMRegressor
+from scipy import special
 from sklearn.linear_model import Ridge
 from sliceline import Slicefinder
 
 import cliqueml as cq
 from benchmarks.measure import machine, publish, table
+from benchmarks.tables import real_tables
 
 FIRST_SEED, SEEDS = 2000, 100
 #: A rate near 5% needs more seeds to be told from one of 8%.
 NULL_SEEDS = 1000
+LEARNING_SEEDS = 20
 SLOPES = np.array([1.0, -0.8, 0.6, 0.5, -0.4, 0, 0, 0, 0, 0])
 
 
@@ -109,7 +113,86 @@ def null_trial(seed: int) -> bool:
     return bool(np.prod(cq.compare(first, second).loss_interval) > 0)
 
 
+def planted_run(name: str, has_classes: bool, is_missed: bool, seed: int) -> tuple[Any, set[str]]:
+    """Explain a target planted on real columns, and give the two columns of its weak spot.
+
+    Three columns add up. In the top quarter of another, either a fifth column acts too, which a
+    model of stumps must miss, or the noise is larger. That is fitted with stumps or deeper trees.
+    """
+    rng = np.random.default_rng([seed, 2, len(name), has_classes, is_missed])
+    X = real_tables()[name][0]
+    X = X.iloc[rng.permutation(len(X))[:1500]]
+    numbers = X.select_dtypes("number")
+    chosen = rng.choice(numbers.columns[numbers.nunique() > 20], 5, replace=False)
+    z = (X[chosen].rank(pct=True).to_numpy() - 0.5) * 12**0.5
+    signal = z[:, :3] @ [1.0, -0.8, 0.6]
+    inside = z[:, 3] > np.quantile(z[:, 3], 0.75)
+    if is_missed:
+        signal += 2 * inside * (z[:, 4] - z[inside, 4].mean()) / z[inside, 4].std()
+    is_noisy = inside & (not is_missed)
+    if has_classes:
+        y = rng.random(len(X)) < special.expit(np.where(is_noisy, 0, 3 * signal))
+    else:
+        y = signal + np.where(is_noisy, 1.5, 0.6) * rng.normal(size=len(X))
+    # Labels that turn to coin flips are themselves an interaction, which stumps would miss.
+    has_stumps = is_missed or (not has_classes and seed % 2 == 0)
+    model = (LGBMClassifier if has_classes else LGBMRegressor)(
+        n_estimators=100 if has_stumps else 60,
+        learning_rate=0.3 if has_stumps else 0.1,
+        num_leaves=2 if has_stumps else 8,
+        max_bin=63,
+        n_jobs=1,
+        verbose=-1,
+    )
+    return cq.explain(model, X, y, cv=3, n_grid=5, n_jobs=1, random_state=seed), set(chosen[3:])
+
+
+def learning_trial(name: str, has_classes: bool, is_missed: bool, seed: int) -> list[list[bool]]:
+    """Give for each slice whether it is learnable, and whether a planted column is named for it."""
+    warnings.simplefilter("ignore")
+    exp, pair = planted_run(name, has_classes, is_missed, seed)
+    return [
+        [one.learnable is True, any(c in one.sentence.partition("mainly from")[2] for c in pair)]
+        for one in exp.errors().astype({"learnable": object}).itertuples()
+    ]
+
+
+def learning() -> None:
+    def share(flags: list[bool]) -> str:
+        return f"{np.mean(flags):.0%} ({sum(flags)} of {len(flags)})" if flags else "no slice"
+
+    def cells(missed: list[Any], noise: list[Any]) -> list[str]:
+        slices = [one for run in missed for one in run]
+        return [
+            share([run[0][0] for run in missed if run]),
+            share([learnable for learnable, _ in slices]),
+            share([named for learnable, named in slices if learnable]),
+            share([learnable for run in noise for learnable, _ in run]),
+        ]
+
+    seeds = range(FIRST_SEED, FIRST_SEED + LEARNING_SEEDS)
+    lines = []
+    totals: tuple[list[Any], list[Any]] = ([], [])
+    for name, has_classes in product(real_tables(), (False, True)):
+        missed, noise = (
+            [learning_trial(name, has_classes, is_missed, seed) for seed in seeds]
+            for is_missed in (True, False)
+        )
+        totals[0].extend(missed)
+        totals[1].extend(noise)
+        lines.append([f"{name}, {'classes' if has_classes else 'numbers'}", *cells(missed, noise)])
+    heads = [
+        "Columns and target",
+        "Missed interaction: the first slice is learnable",
+        "Every slice",
+        "A planted column is named",
+        "Pure noise: slices called learnable",
+    ]
+    publish("audit.md", "learnable", table(heads, [*lines, ["All", *cells(*totals)]]))
+
+
 def main() -> None:
+    learning()
     seeds = range(FIRST_SEED, FIRST_SEED + SEEDS)
     slices = np.mean(Parallel(-1)(delayed(slice_trial)(seed) for seed in seeds), axis=0)
     drifts = np.array(Parallel(-1)(delayed(drift_trial)(seed) for seed in seeds), dtype=float)

@@ -72,7 +72,7 @@ def find_slices(
             sides = (held[inside[held]], held[~inside[held]])
             is_new = is_left[inside].sum() >= _LEAST_NEW * inside.sum()
             alpha = _ALPHA / len(rules)
-            if is_new and _is_higher(score, *sides, design, alpha) and matters(*sides):
+            if is_new and is_higher(score, *sides, design, alpha) and matters(*sides):
                 copies = search.near_copies(rule.conditions[0], [])
                 found.append(Slice(rule.worded(column_of), inside, confirm_rows, copies))
                 is_left &= ~inside
@@ -82,7 +82,7 @@ def find_slices(
     return found
 
 
-def _is_higher(score: Array, inside: Array, outside: Array, design: Design, alpha: float) -> bool:
+def is_higher(score: Array, inside: Array, outside: Array, design: Design, alpha: float) -> bool:
     if min(len(inside), len(outside)) < _FEWEST_INSIDE:
         return False
     gap, error, degrees = mean_gap(score, outside, inside, design)

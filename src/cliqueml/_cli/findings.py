@@ -73,9 +73,8 @@ def as_text(explanation: Explanation, files: list[str]) -> str:
         lines += [f"  {pushes.region_sentence(contents, region)}", f"    ({'; '.join(facts)})"]
     lines += [f"  ... and {len(regions) - _SHOWN_REGIONS} more"] * (len(regions) > _SHOWN_REGIONS)
     lines += _pair_lines(contents)
-    if contents.settings["labelled"] and len(failures := _failures(contents)):
-        lines += ["", "Where the model fails:"]
-        lines += [f"  {one.sentence} ({one.n_inside:,} rows)." for one in failures.itertuples()]
+    if contents.settings["labelled"] and (failures := _failure_lines(contents)):
+        lines += ["", "Where the model fails:", *(f"  {one}" for one in failures)]
     lines += [f"\nNote: {for_command(note)}" for note in contents.notes]
     if files:
         lines += ["", *(f"Wrote {path}" for path in files)]
@@ -84,6 +83,11 @@ def as_text(explanation: Explanation, files: list[str]) -> str:
 
 def _failures(contents: Contents) -> pd.DataFrame:
     return errors.error_table(contents, errors.find_failures(contents))
+
+
+def _failure_lines(contents: Contents) -> list[str]:
+    found = _failures(contents).itertuples()
+    return errors.growth(contents) + [f"{one.sentence} ({one.n_inside:,} rows)." for one in found]
 
 
 def _pair_lines(contents: Contents) -> list[str]:

@@ -45,7 +45,7 @@ def findings(
         "No rule clearly says where one matters more."
         + " The rows or groups are too few to tell." * bool(contents.why_no_regions())
     ]
-    failures = [card["sentence"] for card in cards["failures"][:2]] or [
+    failures = cards["growth"] + [card["sentence"] for card in cards["failures"][:2]] or [
         errors.why_no_failures(contents) or "Its errors show no clear pattern."
     ]
     directions = [card["sentence"] for card in cards["pushes"][:3]]

@@ -11,7 +11,7 @@ from cliqueml._method.tasks import SURVIVAL
 from cliqueml._report import charts, classes, opening, sections
 from cliqueml._report.rows import row_data
 from cliqueml._result import evidence, gap_words, pushes, words
-from cliqueml._result.errors import find_failures
+from cliqueml._result.errors import find_failures, growth
 from cliqueml._result.explanation import Explanation
 from cliqueml._result.figures import number
 from cliqueml._result.gap import Gap
@@ -59,6 +59,7 @@ def render(explanation: Explanation, include_rows: bool) -> str:
     cards = {
         "pushes": sections.push_cards(contents),
         "regions": sections.region_cards(contents, regions),
+        "growth": growth(contents),
         "failures": sections.failure_cards(contents, failures),
         "pairs": sections.pair_section(contents),
         "classes": classes.class_cards(contents, include_rows, side),

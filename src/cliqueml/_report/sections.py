@@ -84,7 +84,8 @@ def failure_cards(contents: Contents, failures: list[errors.Failure]) -> list[di
     for one in failures:
         losses = [one.loss_inside, one.loss_outside]
         bars = _sides(one.slice.inside, map(measure.size, losses), map(measure.text, losses))
-        cards.append({"sentence": f"{errors.sentence(contents, one)}.", "bars": bars})
+        texts = {"title": errors.headline(contents, one), "advice": errors.advice(contents, one)}
+        cards.append({"sentence": f"{errors.sentence(contents, one)}.", "bars": bars, **texts})
     return cards
 
 

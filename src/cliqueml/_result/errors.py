@@ -3,6 +3,7 @@
 from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import partial
+from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
@@ -10,12 +11,14 @@ import pandas as pd
 from cliqueml._analysis.contrasts import size_ratio
 from cliqueml._analysis.means import mean_interval
 from cliqueml._analysis.regions import format_ratio
+from cliqueml._analysis.second_model import Lesson
 from cliqueml._analysis.significance import mean_test
-from cliqueml._analysis.slices import Slice, find_slices, tamed
+from cliqueml._analysis.slices import Slice, find_slices, is_higher, tamed
 from cliqueml._result import pushes
 from cliqueml._result.contents import Contents
 from cliqueml._result.figures import joined
-from cliqueml._result.sizes import measure_of
+from cliqueml._result.learning import lessons_in
+from cliqueml._result.sizes import mean_loss, measure_of
 from cliqueml._typing import Array
 
 _MOST = 3
@@ -27,7 +30,9 @@ _EXPECTED = 1.3
 _COLUMNS = [
     "by", "threshold", "rule", "ratio", "ci_low", "ci_high", "n_inside", "n_outside", "loss_inside",
     "loss_outside", "by2", "threshold2", "alternatives", "kind", "bias", "misleading", "sentence",
+    "learnable",
 ]  # fmt: skip
+_FOUND: WeakKeyDictionary[Contents, list["Failure"]] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True, eq=False)
@@ -42,9 +47,16 @@ class Failure:
     kind: str | None
     bias: float
     misleading: tuple[Hashable, ...]
+    lesson: Lesson | None
 
 
 def find_failures(contents: Contents) -> list[Failure]:
+    if contents not in _FOUND:
+        _FOUND[contents] = _search(contents)
+    return _FOUND[contents]
+
+
+def _search(contents: Contents) -> list[Failure]:
     if not contents.settings["labelled"]:
         raise ValueError("Without y there are no errors to find. Explain labelled rows.")
     rows = contents.scored
@@ -69,7 +81,8 @@ def find_failures(contents: Contents) -> list[Failure]:
     for one in search(tamed(loss), most=_MOST):
         if all((one.inside & other.inside).sum() < one.inside.sum() / 2 for other in slices):
             slices.append(one)
-    failures = [_describe(contents, loss, one) for one in slices[:_MOST]]
+    lessons = lessons_in(contents, slices[:_MOST])
+    failures = list(map(partial(_describe, contents, loss), slices, lessons))
     return sorted(failures, key=lambda one: (one.kind == "boundary", -_severity(one)))
 
 
@@ -94,7 +107,7 @@ def _brier(contents: Contents, rows: Array) -> tuple[Array, Array] | None:
     return np.square(chances - truth).mean(axis=1), (chances * (1 - chances)).mean(axis=1)
 
 
-def _describe(contents: Contents, loss: Array, found: Slice) -> Failure:
+def _describe(contents: Contents, loss: Array, found: Slice, lesson: Lesson | None) -> Failure:
     design = contents.design.take(contents.scored)
     held = found.confirming
     inside = found.inside[held]
@@ -105,7 +118,7 @@ def _describe(contents: Contents, loss: Array, found: Slice) -> Failure:
         ratio = low = high = np.nan
     kind, bias = _kind(contents, contents.scored[held[inside]], contents.scored[held[~inside]])
     misleading = _misleading(contents, contents.scored[found.inside])
-    return Failure(found, ratio, (low, high), a, b, kind, bias, misleading)
+    return Failure(found, ratio, (low, high), a, b, kind, bias, misleading, lesson)
 
 
 def _kind(contents: Contents, rows: Array, others: Array) -> tuple[str | None, float]:
@@ -138,7 +151,7 @@ def _misleading(contents: Contents, rows: Array) -> tuple[Hashable, ...]:
     return tuple(contents.names[[f for f in np.argsort(-harm) if is_clear[f]][:3]])
 
 
-def sentence(contents: Contents, failure: Failure) -> str:
+def headline(contents: Contents, failure: Failure) -> str:
     measure = measure_of(contents.settings)
     there = f"{measure.text(failure.loss_inside)} where {failure.slice.rule}"
     parts = [
@@ -157,12 +170,46 @@ def sentence(contents: Contents, failure: Failure) -> str:
         parts.append("these rows lie nearer to the decision boundary")
     elif failure.kind == "boundary":
         parts.append("the model's own chances allow for that much error")
-    elif failure.kind == "noisy" and not np.isnan(failure.bias):
-        parts.append("the model is not simply too high or too low there")
     if failure.misleading:
         verb = "misleads" if len(failure.misleading) == 1 else "mislead"
         parts.append(f"{joined(failure.misleading)} {verb} it there")
     return "; ".join(parts)
+
+
+def advice(contents: Contents, failure: Failure) -> str:
+    if failure.lesson is None:
+        return ""
+    left = measure_of(contents.settings).text(failure.loss_inside * failure.lesson.left)
+    lowers = f"lowers the error there to about {left}"
+    if names := [contents.rule_names[j] for j in failure.lesson.columns]:
+        return f"More work can help: a second model {lowers}, mainly from {joined(names)}"
+    if failure.lesson.left < 1:
+        return f"Rescaling the predictions {lowers}, and the rest is unexplained"
+    return "A second model does not clearly help there, so the error is unexplained"
+
+
+def sentence(contents: Contents, failure: Failure) -> str:
+    return ". ".join(filter(None, [headline(contents, failure), advice(contents, failure)]))
+
+
+def growth(contents: Contents) -> list[str]:
+    """Say so if the loss of a regression rises from each third of its predictions to the next."""
+    rows = contents.weighted_rows
+    if contents.residuals is None or contents.task.categorical or contents.why_no_regions():
+        return []
+    loss = contents.baseline_loss
+    predictions = contents.followed_prediction
+    thirds = np.array_split(rows[np.argsort(predictions[rows], kind="stable")], 3)
+    low, middle, high = (mean_loss(contents, third) for third in thirds)
+    is_rising = contents.rounding < low < middle < high and high >= _LEAST_RATIO * low
+    is_spread = all(np.diff([predictions[third].mean() for third in thirds]) > 0)
+    if not (is_rising and is_spread and is_higher(loss, thirds[2], thirds[0], contents.design, 0.01)):
+        return []
+    measure = measure_of(contents.settings)
+    return [
+        f"Errors grow with the prediction: the {measure.name} is {measure.text(high)} in the third "
+        f"of the rows with the highest predictions, against {measure.text(low)} in the lowest third."
+    ]
 
 
 def error_table(contents: Contents, failures: list[Failure]) -> pd.DataFrame:
@@ -170,5 +217,6 @@ def error_table(contents: Contents, failures: list[Failure]) -> pd.DataFrame:
     for failure in failures:
         low, high = failure.interval
         more = {"ci_low": low, "ci_high": high, "sentence": sentence(contents, failure)}
+        more["learnable"] = failure.lesson and bool(failure.lesson.columns)
         lines.append(vars(failure) | failure.slice.table_columns() | more)
-    return pd.DataFrame(lines, columns=_COLUMNS)
+    return pd.DataFrame(lines, columns=_COLUMNS).astype({"learnable": "boolean"})

@@ -375,7 +375,9 @@ class Explanation:
               ``"boundary"`` where the model expects its errors. None where it cannot be told.
             - ``bias``: the mean prediction less the truth there.
             - ``misleading``: the features whose other values would lower the loss there.
-            - ``sentence``: all of it in words.
+            - ``sentence``: all of it in words, with what a second model gains, and from what.
+            - ``learnable``: whether a second model on the same columns clearly lowers the loss
+              there. Missing where that cannot be told, as for a custom loss.
 
         Examples
         --------

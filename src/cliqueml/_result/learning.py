@@ -1,0 +1,60 @@
+"""What a second model needs of a result: its rows, columns, folds and loss."""
+
+import numpy as np
+import pandas as pd
+
+from cliqueml._analysis.second_model import Lesson, lessons
+from cliqueml._analysis.slices import Slice
+from cliqueml._data.target import labels_of
+from cliqueml._method.losses import DEVIANCES, LOSSES
+from cliqueml._result.contents import Contents
+from cliqueml._typing import Array
+
+_MOST_ROWS = 4000
+_PARTS = 5
+#: The losses that a better estimate of the mean, or of the chances, can lower.
+_LOSSES = ("squared_error", "absolute_error", "brier", "log_loss", *DEVIANCES)
+
+
+def lessons_in(contents: Contents, slices: list[Slice]) -> list[Lesson | None]:
+    """Give None for a slice where it cannot be told."""
+    settings = contents.settings
+    has_classes = contents.task.has_classes
+    scale = "probability" if has_classes else "prediction"
+    if not slices or settings.get("scale") != scale or settings["loss"] not in _LOSSES:
+        return [None] * len(slices)
+    rows = np.random.default_rng(0).permutation(contents.weighted_rows)[:_MOST_ROWS]
+    parts = _parts(contents, rows)
+    predictions = np.asarray(contents.predictions, dtype=float)[rows].reshape(len(rows), -1)
+    if has_classes:
+        truth = np.eye(predictions.shape[1])[contents.true_classes[rows]]
+    else:
+        assert contents.target is not None
+        truth = labels_of(contents.target)[rows].astype(float).reshape(len(rows), -1)
+    if not parts.any() or truth.shape != predictions.shape:
+        return [None] * len(slices)
+    formula = LOSSES[settings["loss"]]
+    if formula.takes:
+        formula = formula.with_parameter(settings["loss_parameter"])
+
+    def loss(guess: Array) -> Array:
+        if has_classes or (formula.name in DEVIANCES and formula.parameter != 0):
+            guess = np.maximum(guess, predictions / 4)
+        return formula(truth, guess / guess.sum(axis=1, keepdims=True) if has_classes else guess)
+
+    names = contents.rule_names
+    codes = pd.DataFrame(np.column_stack([contents.column(name, rows).codes() for name in names]))
+    ranks = codes.rank().to_numpy(np.float32) / (len(rows) + 1)
+    known = [one.column for found in slices for one in found.rule.conditions]
+    known += [contents.columns[name][0] for name in contents.ranking.index[:3]]
+    positions = [j for j, name in enumerate(names) if name in known]
+    masks = [one.inside[np.searchsorted(contents.scored, rows)] for one in slices]
+    design = contents.design.take(rows)
+    return lessons(ranks, positions, predictions, truth, loss, design, parts, masks)
+
+
+def _parts(contents: Contents, rows: Array) -> Array:
+    """Keep groups together, and folds too, since a fold's rows share the quirks of its model."""
+    units = pd.factorize(rows if contents.groups is None else contents.groups[rows])[0]
+    folds = pd.Series(contents.fold[rows]).groupby(units).transform("first")
+    return np.asarray((pd.factorize(folds)[0] if folds.nunique() > 1 else units) % _PARTS)
