@@ -18,11 +18,12 @@ from sliceline import Slicefinder
 import cliqueml as cq
 from benchmarks.measure import machine, publish, table
 from benchmarks.tables import real_tables
+from cliqueml._result import errors
 
 FIRST_SEED, SEEDS = 2000, 100
 #: A rate near 5% needs more seeds to be told from one of 8%.
 NULL_SEEDS = 1000
-LEARNING_SEEDS = 20
+LEARNING_SEEDS = 14
 SLOPES = np.array([1.0, -0.8, 0.6, 0.5, -0.4, 0, 0, 0, 0, 0])
 
 
@@ -113,11 +114,13 @@ def null_trial(seed: int) -> bool:
     return bool(np.prod(cq.compare(first, second).loss_interval) > 0)
 
 
-def planted_run(name: str, has_classes: bool, is_missed: bool, seed: int) -> tuple[Any, set[str]]:
-    """Explain a target planted on real columns, and give the two columns of its weak spot.
+def planted_run(
+    name: str, has_classes: bool, is_missed: bool, seed: int
+) -> tuple[Any, set[str], Any]:
+    """Explain a target planted on real columns, and give the columns and rows of its weak spot.
 
-    Three columns add up. In the top quarter of another, either a fifth column acts too, which a
-    model of stumps must miss, or the noise is larger. That is fitted with stumps or deeper trees.
+    Three columns add up. In the top quarter of another, either a fifth acts beside them or in their
+    place, which stumps must miss, or the noise is larger, under stumps or deeper trees.
     """
     rng = np.random.default_rng([seed, 2, len(name), has_classes, is_missed])
     X = real_tables()[name][0]
@@ -128,6 +131,7 @@ def planted_run(name: str, has_classes: bool, is_missed: bool, seed: int) -> tup
     signal = z[:, :3] @ [1.0, -0.8, 0.6]
     inside = z[:, 3] > np.quantile(z[:, 3], 0.75)
     if is_missed:
+        signal[inside] *= seed % 2
         signal += 2 * inside * (z[:, 4] - z[inside, 4].mean()) / z[inside, 4].std()
     is_noisy = inside & (not is_missed)
     if has_classes:
@@ -144,55 +148,67 @@ def planted_run(name: str, has_classes: bool, is_missed: bool, seed: int) -> tup
         n_jobs=1,
         verbose=-1,
     )
-    return cq.explain(model, X, y, cv=3, n_grid=5, n_jobs=1, random_state=seed), set(chosen[3:])
+    exp = cq.explain(model, X, y, cv=3, n_grid=5, n_jobs=1, random_state=seed)
+    return exp, set(chosen[3:]), inside
 
 
-def learning_trial(name: str, has_classes: bool, is_missed: bool, seed: int) -> list[list[bool]]:
-    """Give for each slice whether it is learnable, and whether a planted column is named for it."""
+def learning_trial(name: str, has_classes: bool, is_missed: bool, seed: int) -> list[tuple]:
     warnings.simplefilter("ignore")
-    exp, pair = planted_run(name, has_classes, is_missed, seed)
-    return [
-        [one.learnable is True, any(c in one.sentence.partition("mainly from")[2] for c in pair)]
-        for one in exp.errors().astype({"learnable": object}).itertuples()
-    ]
+    exp, pair, inside = planted_run(name, has_classes, is_missed, seed)
+    case = f"{name}, {'classes' if has_classes else 'numbers'}"
+    lines = []
+    for one in errors.find_failures(exp._contents):
+        named = {exp.data.columns[j] for j in one.lesson.columns} if one.lesson else set()
+        is_within = inside[one.slice.inside].mean() > 0.5
+        lines.append((case, is_missed, is_within, bool(named), bool(named & pair)))
+    return lines
+
+
+def growth_trial(seed: int) -> list[bool]:
+    """Say whether growth is claimed of even noise, and of noise that doubles between the thirds."""
+    X, signal, error = draw(np.random.default_rng([seed, 3]), 300)
+    runs = (
+        cq.explain_fitted(lambda rows: (rows - 3) @ SLOPES, X, y, features=["x0"], n_grid=2)
+        for y in (signal + error, signal + error * 2 ** (signal / signal.std() / 2.2))
+    )
+    return [bool(errors.growth(exp._contents)) for exp in runs]
 
 
 def learning() -> None:
-    def share(flags: list[bool]) -> str:
-        return f"{np.mean(flags):.0%} ({sum(flags)} of {len(flags)})" if flags else "no slice"
-
-    def cells(missed: list[Any], noise: list[Any]) -> list[str]:
-        slices = [one for run in missed for one in run]
-        return [
-            share([run[0][0] for run in missed if run]),
-            share([learnable for learnable, _ in slices]),
-            share([named for learnable, named in slices if learnable]),
-            share([learnable for run in noise for learnable, _ in run]),
-        ]
+    def share(flags: pd.Series) -> str:
+        return f"{flags.mean():.0%} ({flags.sum()} of {len(flags)})" if len(flags) else "no slice"
 
     seeds = range(FIRST_SEED, FIRST_SEED + LEARNING_SEEDS)
-    lines = []
-    totals: tuple[list[Any], list[Any]] = ([], [])
-    for name, has_classes in product(real_tables(), (False, True)):
-        missed, noise = (
-            [learning_trial(name, has_classes, is_missed, seed) for seed in seeds]
-            for is_missed in (True, False)
-        )
-        totals[0].extend(missed)
-        totals[1].extend(noise)
-        lines.append([f"{name}, {'classes' if has_classes else 'numbers'}", *cells(missed, noise)])
-    heads = [
-        "Columns and target",
-        "Missed interaction: the first slice is learnable",
-        "Every slice",
-        "A planted column is named",
-        "Pure noise: slices called learnable",
+    cases = product(real_tables(), (False, True), (True, False), seeds)
+    found = pd.DataFrame(
+        [line for case in cases for line in learning_trial(*case)],
+        columns=["case", "missed", "within", "learnable", "named"],
+    )
+    shown = {
+        "Missed interaction: learnable": ("missed and within", "learnable"),
+        "Other slices of those runs": ("missed and not within", "learnable"),
+        "A planted column is named": ("missed and learnable", "named"),
+        "Pure noise: learnable": ("not missed", "learnable"),
+    }
+    lines = [
+        [case, *(share(part.query(rows)[flag]) for rows, flag in shown.values())]
+        for case, part in [*found.groupby("case", sort=False), ("All", found)]
     ]
-    publish("audit.md", "learnable", table(heads, [*lines, ["All", *cells(*totals)]]))
+    publish("audit.md", "learnable", table(["Columns, target", *shown], lines))
+
+
+def growth() -> None:
+    even, growing = np.mean([growth_trial(FIRST_SEED + k) for k in range(SEEDS)], axis=0)
+    text = (
+        f"On 300 rows, errors are said to grow with the prediction in {growing:.0%} of runs where "
+        f"the noise doubles from the lowest third to the highest, and in {even:.0%} where it is even."
+    )
+    publish("audit.md", "growth", text)
 
 
 def main() -> None:
     learning()
+    growth()
     seeds = range(FIRST_SEED, FIRST_SEED + SEEDS)
     slices = np.mean(Parallel(-1)(delayed(slice_trial)(seed) for seed in seeds), axis=0)
     drifts = np.array(Parallel(-1)(delayed(drift_trial)(seed) for seed in seeds), dtype=float)

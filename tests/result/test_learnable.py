@@ -65,7 +65,7 @@ def test_the_quirks_of_groups_and_of_folds_are_not_learnt():
     # Each fold's model is off in its own way, and a column tells the folds apart.
     fold = np.arange(N) % 5
     y = 2 * X.a + 0.5 * NOISE + 2 * INSIDE * np.array([1, -1, 1, -1, 1])[fold]
-    contents = explained(y, X.assign(d=np.array([0, 1, 2, 3, 4])[fold]))._contents
+    contents = explained(y, X.assign(d=fold))._contents
     assert Explanation(contents).errors().learnable[0]
     assert not Explanation(replace(contents, fold=fold)).errors().learnable.any()
 
@@ -108,7 +108,7 @@ def test_counts_are_judged_by_their_deviance():
     y = np.random.default_rng(1).poisson(np.exp(1 + X.a + 2 * INSIDE * X.b))
     found = explained(y, model=lambda rows: np.exp(1 + rows.a), loss="poisson").errors()
     assert found.learnable[0]
-    assert 0.8 < promised(found.sentence[0]) < 2.5  # That of the true model is about 1.
+    assert 1 < promised(found.sentence[0]) < found.loss_inside[0] / 5  # The true model has 1.
 
 
 def test_it_cannot_be_told_for_other_losses_or_without_predictions():

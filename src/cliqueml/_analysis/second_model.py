@@ -60,7 +60,7 @@ def lessons(
         rescaled[~train] = line.predict(predictions[~train])
         screened = [_screen(ranks, residuals, design, train & inside) for inside in slices]
         used = np.unique(np.concatenate([known, *screened]))
-        trees = ExtraTreesRegressor(25, min_samples_leaf=max(4, len(parts) // 300), random_state=0)
+        trees = ExtraTreesRegressor(25, min_samples_leaf=max(8, len(parts) // 300), random_state=0)
         trees.fit(ranks[train][:, used], np.squeeze(residuals[train] / unit), weights)
         copies = np.tile(ranks[~train][:, used], (len(used) + 1, 1, 1))
         for k, j in enumerate(used):

@@ -81,13 +81,13 @@ def as_text(explanation: Explanation, files: list[str]) -> str:
     return printable("\n".join(lines))
 
 
-def _failures(contents: Contents) -> pd.DataFrame:
-    return errors.error_table(contents, errors.find_failures(contents))
-
-
 def _failure_lines(contents: Contents) -> list[str]:
-    found = _failures(contents).itertuples()
-    return errors.growth(contents) + [f"{one.sentence} ({one.n_inside:,} rows)." for one in found]
+    lines = errors.growth(contents)
+    for one in errors.find_failures(contents):
+        lines.append(f"{errors.headline(contents, one)} ({one.slice.inside.sum():,} rows).")
+        if advice := errors.advice(contents, one):
+            lines.append(f"  {advice}.")
+    return lines
 
 
 def _pair_lines(contents: Contents) -> list[str]:
@@ -153,7 +153,7 @@ def as_json(explanation: Explanation, files: list[str], reading: Reading | None 
         },
         "directions": _directions(explanation),
         "pairs": _pairs(explanation),
-        "errors": records(_failures(contents)) if settings["labelled"] else None,
+        "errors": records(errors.error_table(contents)) if settings["labelled"] else None,
         "regions": records(region_table(regions, partial(pushes.region_sentence, contents))),
         "why_no_regions": None if regions else contents.why_no_regions(),
         "notes": [str(for_command(note)) for note in contents.notes],

@@ -202,8 +202,10 @@ def growth(contents: Contents) -> list[str]:
     thirds = np.array_split(rows[np.argsort(predictions[rows], kind="stable")], 3)
     low, middle, high = (mean_loss(contents, third) for third in thirds)
     is_rising = contents.rounding < low < middle < high and high >= _LEAST_RATIO * low
-    is_spread = all(np.diff([predictions[third].mean() for third in thirds]) > 0)
-    if not (is_rising and is_spread and is_higher(loss, thirds[2], thirds[0], contents.design, 0.01)):
+    is_spread = all(np.diff([np.median(predictions[third]) for third in thirds]) > 0)
+    if not (
+        is_rising and is_spread and is_higher(loss, thirds[2], thirds[0], contents.design, 0.01)
+    ):
         return []
     measure = measure_of(contents.settings)
     return [
@@ -212,9 +214,9 @@ def growth(contents: Contents) -> list[str]:
     ]
 
 
-def error_table(contents: Contents, failures: list[Failure]) -> pd.DataFrame:
+def error_table(contents: Contents) -> pd.DataFrame:
     lines = []
-    for failure in failures:
+    for failure in find_failures(contents):
         low, high = failure.interval
         more = {"ci_low": low, "ci_high": high, "sentence": sentence(contents, failure)}
         more["learnable"] = failure.lesson and bool(failure.lesson.columns)

@@ -387,10 +387,10 @@ class Explanation:
         >>> cq.explain("linear", X, y).errors().by[0]
         'v4'
         """
-        found = errors.find_failures(self._contents)
-        if not found and (reason := errors.why_no_failures(self._contents)):
+        found = errors.error_table(self._contents)
+        if found.empty and (reason := errors.why_no_failures(self._contents)):
             warnings.warn(reason, CliqueWarning, stacklevel=2)
-        return errors.error_table(self._contents, found)
+        return found
 
     def save(self, path: str | os.PathLike[str]) -> Path:
         """Write everything to one ``.clique`` file, which `load` reads in any later release.

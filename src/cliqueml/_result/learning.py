@@ -43,8 +43,9 @@ def lessons_in(contents: Contents, slices: list[Slice]) -> list[Lesson | None]:
         return formula(truth, guess / guess.sum(axis=1, keepdims=True) if has_classes else guess)
 
     names = contents.rule_names
-    codes = pd.DataFrame(np.column_stack([contents.column(name, rows).codes() for name in names]))
-    ranks = codes.rank().to_numpy(np.float32) / (len(rows) + 1)
+    ranks = np.empty((len(rows), len(names)), dtype=np.float32, order="F")
+    for j, name in enumerate(names):
+        ranks[:, j] = pd.Series(contents.column(name, rows).codes()).rank() / (len(rows) + 1)
     known = [one.column for found in slices for one in found.rule.conditions]
     known += [contents.columns[name][0] for name in contents.ranking.index[:3]]
     positions = [j for j, name in enumerate(names) if name in known]
