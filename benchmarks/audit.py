@@ -23,7 +23,7 @@ from cliqueml._result import errors
 FIRST_SEED, SEEDS = 2000, 100
 #: A rate near 5% needs more seeds to be told from one of 8%.
 NULL_SEEDS = 1000
-LEARNING_SEEDS = 14
+LEARNING_SEEDS = 20
 SLOPES = np.array([1.0, -0.8, 0.6, 0.5, -0.4, 0, 0, 0, 0, 0])
 
 
@@ -126,10 +126,13 @@ def planted_run(
     X = real_tables()[name][0]
     X = X.iloc[rng.permutation(len(X))[:1500]]
     numbers = X.select_dtypes("number")
-    chosen = rng.choice(numbers.columns[numbers.nunique() > 20], 5, replace=False)
-    z = (X[chosen].rank(pct=True).to_numpy() - 0.5) * 12**0.5
+    while True:  # Ties can leave the top quarter empty, or the fifth column constant in it.
+        chosen = rng.choice(numbers.columns[numbers.nunique() > 20], 5, replace=False)
+        z = (X[chosen].rank(pct=True).to_numpy() - 0.5) * 12**0.5
+        inside = z[:, 3] > np.quantile(z[:, 3], 0.75)
+        if len(np.unique(z[inside, 4])) > 1:
+            break
     signal = z[:, :3] @ [1.0, -0.8, 0.6]
-    inside = z[:, 3] > np.quantile(z[:, 3], 0.75)
     if is_missed:
         signal[inside] *= seed % 2
         signal += 2 * inside * (z[:, 4] - z[inside, 4].mean()) / z[inside, 4].std()

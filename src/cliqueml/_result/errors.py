@@ -197,15 +197,13 @@ def growth(contents: Contents) -> list[str]:
     rows = contents.weighted_rows
     if contents.residuals is None or contents.task.categorical or contents.why_no_regions():
         return []
-    loss = contents.baseline_loss
     predictions = contents.followed_prediction
     thirds = np.array_split(rows[np.argsort(predictions[rows], kind="stable")], 3)
     low, middle, high = (mean_loss(contents, third) for third in thirds)
     is_rising = contents.rounding < low < middle < high and high >= _LEAST_RATIO * low
     is_spread = all(np.diff([np.median(predictions[third]) for third in thirds]) > 0)
-    if not (
-        is_rising and is_spread and is_higher(loss, thirds[2], thirds[0], contents.design, 0.01)
-    ):
+    is_sure = is_higher(contents.baseline_loss, thirds[2], thirds[0], contents.design, 0.01)
+    if not (is_rising and is_spread and is_sure):
         return []
     measure = measure_of(contents.settings)
     return [
