@@ -65,7 +65,7 @@ def lessons(
         copies = np.tile(ranks[~train][:, used], (len(used) + 1, 1, 1))
         for k, j in enumerate(used):
             copies[k, :, k] = rng.choice(ranks[:, j], copies.shape[1])
-        *moved, own = unit * trees.predict(np.vstack(copies)).reshape(*copies.shape[:2], -1)
+        *moved, own = unit * trees.predict(np.concatenate(copies)).reshape(*copies.shape[:2], -1)
         corrected[~train] = rescaled[~train] + own
         for j, other in zip(used, moved, strict=True):
             shuffles.setdefault(int(j), np.zeros_like(truth))[~train] = other - own
