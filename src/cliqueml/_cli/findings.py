@@ -75,17 +75,21 @@ def as_text(explanation: Explanation, files: list[str]) -> str:
         lines += [f"  {pushes.region_sentence(contents, region)}", f"    ({'; '.join(facts)})"]
     lines += [f"  ... and {len(regions) - _SHOWN_REGIONS} more"] * (len(regions) > _SHOWN_REGIONS)
     lines += _pair_lines(contents)
-    if contents.settings["labelled"] and len(failures := _failures(contents)):
-        lines += ["", "Where the model fails:"]
-        lines += [f"  {one.sentence} ({one.n_inside:,} rows)." for one in failures.itertuples()]
+    if contents.settings["labelled"] and (failures := _failure_lines(contents)):
+        lines += ["", "Where the model fails:", *(f"  {one}" for one in failures)]
     lines += [f"\nNote: {for_command(note)}" for note in contents.notes]
     if files:
         lines += ["", *(f"Wrote {path}" for path in files)]
     return printable("\n".join(lines))
 
 
-def _failures(contents: Contents) -> pd.DataFrame:
-    return errors.error_table(contents, errors.find_failures(contents))
+def _failure_lines(contents: Contents) -> list[str]:
+    lines = errors.growth(contents)
+    for one in errors.find_failures(contents):
+        lines.append(f"{errors.headline(contents, one)} ({one.slice.inside.sum():,} rows).")
+        if advice := errors.advice(contents, one):
+            lines.append(f"  {advice}.")
+    return lines
 
 
 def _pair_lines(contents: Contents) -> list[str]:
@@ -151,7 +155,7 @@ def as_json(explanation: Explanation, files: list[str], reading: Reading | None 
         },
         "directions": _directions(explanation),
         "pairs": _pairs(explanation),
-        "errors": records(_failures(contents)) if settings["labelled"] else None,
+        "errors": records(errors.error_table(contents)) if settings["labelled"] else None,
         "regions": records(region_table(regions, partial(pushes.region_sentence, contents))),
         "why_no_regions": None if regions else contents.why_no_regions(),
         "notes": [str(for_command(note)) for note in contents.notes],

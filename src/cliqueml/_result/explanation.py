@@ -386,7 +386,9 @@ class Explanation:
               ``"boundary"`` where the model expects its errors. None where it cannot be told.
             - ``bias``: the mean prediction less the truth there.
             - ``misleading``: the features whose other values would lower the loss there.
-            - ``sentence``: all of it in words.
+            - ``sentence``: all of it in words, with what a second model gains, and from what.
+            - ``learnable``: whether a second model on the same columns clearly lowers the loss
+              there. Missing where that cannot be told, as for a custom loss.
 
         Examples
         --------
@@ -396,10 +398,10 @@ class Explanation:
         >>> cq.explain("linear", X, y).errors().by[0]
         'v4'
         """
-        found = errors.find_failures(self._contents)
-        if not found and (reason := errors.why_no_failures(self._contents)):
+        found = errors.error_table(self._contents)
+        if found.empty and (reason := errors.why_no_failures(self._contents)):
             warnings.warn(reason, CliqueWarning, stacklevel=2)
-        return errors.error_table(self._contents, found)
+        return found
 
     def save(self, path: str | os.PathLike[str]) -> Path:
         """Write everything to one ``.clique`` file, which `load` reads in any later release.
