@@ -9,13 +9,14 @@ import numpy as np
 import pandas as pd
 from hidimstat import CFICV
 from joblib import Parallel, delayed
-from lightgbm import LGBMRegressor
+from lightgbm import LGBMClassifier, LGBMRegressor
 from sklearn.metrics import log_loss
 from sklearn.model_selection import KFold
 
 import cliqueml as cq
 from benchmarks.cases import use_kernels
 from benchmarks.measure import best_times, machine, once, publish, seconds, table
+from benchmarks.tables import real_tables
 from cliqueml._models.fitting.presets import Preset
 
 FIRST_SEED, SEEDS, ROWS = 1000, 100, 400
@@ -29,15 +30,31 @@ KINDS = ("normal", "skewed", "categorical")
 CORRELATIONS = (0, 0.5, 0.9)
 TRUE, WEAK, USELESS = slice(0, 3), 2, slice(3, 8)
 TWINS = {
-    "a²": lambda a, b, c: a**2,
-    "abs(a)": lambda a, b, c: np.abs(a),
-    "a × b": lambda a, b, c: a * b,
-    "a / c": lambda a, b, c: a / c,
-    "max(a, b) × sin(2c), which no candidate holds": lambda a, b, c: (
+    "a²": lambda a, b, c, e: a**2,
+    "abs(a)": lambda a, b, c, e: np.abs(a),
+    "a × b": lambda a, b, c, e: a * b,
+    "a / c": lambda a, b, c, e: a / c,
+    "max(a, b) × sin(2c), which no candidate holds": lambda a, b, c, e: (
         np.maximum(a, b) * np.sin(2 * c)
     ),
-    "sign(a × b × (c - 2)) among 20 more columns": lambda a, b, c: np.sign(a * b * (c - 2)),
+    "sign(a × b × (c - 2)) among 20 more columns": lambda a, b, c, e: np.sign(a * b * (c - 2)),
+    "sign(a × b × (c - 2) × e) among 20 more columns": lambda a, b, c, e: np.sign(
+        a * b * (c - 2) * e
+    ),
 }
+#: Twins for real tables. The last two shapes were not used in tuning the warning.
+SHAPES = (
+    lambda a, b, c, d: np.maximum(a, b) * np.sin(2 * c),
+    lambda a, b, c, d: np.sin(2 * (a + b)),
+    lambda a, b, c, d: a * b * c,
+    lambda a, b, c, d: np.abs(a - b) - np.abs(b - c),
+    lambda a, b, c, d: np.where(c > 0, a, -b),
+    lambda a, b, c, d: np.sign(a * b * c),
+    lambda a, b, c, d: np.cos(2 * a) * b + 0.5 * (c + d),
+    lambda a, b, c, d: np.maximum(a * b, c * d),
+)
+TWIN_SEEDS, REAL_SEEDS, REAL_ROWS = 25, 18, 600
+TARGETS = {"regression": 0, "two classes": 2, "three classes": 3}
 
 
 def correlated(seed: int, kind: str, correlation: float, classes: bool) -> tuple[Any, Any]:
@@ -113,7 +130,7 @@ def twin_trial(seed: int, form: str) -> list[list[bool]]:
     )
     if "more columns" in form:
         X = X.join(pd.DataFrame(rng.normal(size=(ROWS, 20))).add_prefix("x"))
-    signal = TWINS[form](X.a, X.b, X.c)
+    signal = TWINS[form](X.a, X.b, X.c, X.get("x0"))
     signal /= signal.std()
     X["twin"] = signal + 0.3 * rng.normal(size=ROWS)
     y = signal + 0.5 * X.d + 0.5 * rng.normal(size=ROWS)
@@ -128,9 +145,47 @@ def twin_trial(seed: int, form: str) -> list[list[bool]]:
     return found
 
 
-def over_seeds(trial: Any, cases: list[tuple[Any, ...]]) -> np.ndarray:
+def standard(values: Any) -> Any:
+    return (values - values.mean()) / values.std()
+
+
+def planted(seed: int, name: str, has_twins: bool) -> tuple[Any, Any, list[str], list[str]]:
+    """Give real rows, a target made of three `true` columns and any twins' shapes, and `useless` ones."""
+    rng = np.random.default_rng([seed, len(name)])
+    X = real_tables()[name][0].sample(REAL_ROWS, random_state=seed, ignore_index=True)
+    varied = [k for k in X.select_dtypes("number") if X[k].value_counts().max() < REAL_ROWS * 2 / 3]
+    numbers = rng.permutation([k for k in varied if X[k].nunique() > 8]).tolist()
+    true = numbers[:3]
+    a, b, c = (standard(X[k].rank()) for k in true)
+    y = a + np.tanh(2 * b) + 0.5 * c + 0.5 * a * c
+    useless = [] if has_twins else rng.permutation(X.columns.drop(true))[:3].tolist()
+    for k in rng.choice(len(SHAPES), 2 * has_twins, replace=False):
+        signal = standard(
+            SHAPES[k](*(standard(X[p].rank()) for p in rng.permutation(numbers[3:7])))
+        )
+        X[f"twin {k}"] = signal + rng.choice([0.3, 0.6]) * rng.normal(size=REAL_ROWS)
+        useless.append(f"twin {k}")
+        y = y + signal
+    return X, standard(y) + 0.4 * rng.normal(size=REAL_ROWS), true, useless
+
+
+def real_trial(seed: int, name: str) -> pd.DataFrame:
+    """Give a line for each tested column. Two runs in three have twins."""
+    warnings.simplefilter("ignore")
+    target = list(TARGETS)[seed % 3]
+    X, y, true, useless = planted(seed, name, has_twins=seed // 3 % 3 > 0)
+    kind = LGBMClassifier if TARGETS[target] else LGBMRegressor
+    model = kind(n_estimators=40, learning_rate=0.15, num_leaves=12, n_jobs=1, verbose=-1)
+    y = pd.qcut(y, TARGETS[target], labels=False) if TARGETS[target] else y
+    folds = cq.cross_fit(model, X, y, cv=3, n_jobs=1, random_state=seed)
+    tests, exp = ours(folds, X, y, features=true + useless, n_grid=10)
+    warned = [not fit["reliable"] for fit in exp.settings["conditional"]]
+    return tests.assign(table=name, target=target, true=tests.index.isin(true), warned=warned)
+
+
+def over_seeds(trial: Any, cases: list[tuple[Any, ...]], n_seeds: int = SEEDS) -> np.ndarray:
     """Give ``(seeds, ...)``. The seeds take the cases in turn."""
-    seeds = range(FIRST_SEED, FIRST_SEED + SEEDS)
+    seeds = range(FIRST_SEED, FIRST_SEED + n_seeds)
     return np.array(
         Parallel(-1)(delayed(trial)(s, *cases[s % len(cases)]) for s in seeds), dtype=float
     )
@@ -170,9 +225,26 @@ def power() -> None:
 def twins() -> None:
     lines = []
     for form in TWINS:
-        found = over_seeds(twin_trial, [(form,)]).mean(axis=0)
+        found = over_seeds(twin_trial, [(form,)], TWIN_SEEDS).mean(axis=0)
         lines.append([form, *(f"{share:.0%}" for share in [*found[:, 0], found[0, 1]])])
     publish("significance.md", "twins", table(["Twin of", *MODELS, "Warned"], lines))
+
+
+def warned() -> None:
+    def count(marks: pd.Series) -> str:
+        return f"{marks.sum()} of {len(marks)} ({marks.mean():.0%})"
+
+    seeds = range(FIRST_SEED, FIRST_SEED + REAL_SEEDS)
+    runs = Parallel(-1)(delayed(real_trial)(s, name) for name in real_tables() for s in seeds)
+    tests = pd.concat(runs)
+    found = tests[tests.selected]
+    parts = [*found.groupby("table", sort=False), *found.groupby("target"), ("**All**", found)]
+    lines = [
+        [name, count(one.warned[one.true]), count(one.warned[~one.true])] for name, one in parts
+    ]
+    publish(
+        "significance.md", "warned", table(["Warned", "True findings", "False findings"], lines)
+    )
 
 
 def speed() -> None:
@@ -199,4 +271,5 @@ def main() -> None:
     false_rates()
     power()
     twins()
+    warned()
     speed()

@@ -64,7 +64,7 @@ class SweepSettings(FitSettings):
 
 
 class ConditionalFit(TypedDict):
-    """The share of a feature that the other columns explain, and whether its model passed the check."""
+    """The share of a feature that the other columns explain, and whether its value passed the check."""
 
     feature: Hashable
     predictability: float

@@ -155,6 +155,72 @@ def test_a_twin_is_modelled_or_warned_about(form, reliable):
             exp.significance()
 
 
+def hidden_twin(n=400):
+    """Only `real` adds something. `twin` follows three of the other columns, and no two of them."""
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(n, 12))).add_prefix("x").rename(columns={"x3": "real"})
+    signal = np.sign(X.x0 * X.x1 * X.x2)
+    X["twin"] = signal + 0.3 * rng.normal(size=n)
+    return X, signal + X.real + 0.5 * rng.normal(size=n)
+
+
+def verdicts(exp):
+    return {fit["feature"]: fit["reliable"] for fit in exp.settings["conditional"]}
+
+
+def test_every_entry_point_doubts_a_three_way_twin_alone():
+    X, y = hidden_twin()
+    model = Ridge().fit(X, y)
+    options = {"grid": "conditional", "features": ["real", "twin"], "n_grid": 5}
+    explainer = cq.Explainer(model, X, **options)
+    X.assign(y=y).to_parquet("rows.parquet")
+    folder = cq.explain_dataset(model, "rows.parquet", "out", target="y", reference=X, **options)
+    for exp in (
+        cq.explain_fitted(model, X, y, **options),
+        explainer.explain(X, y),
+        cq.load(next(folder.glob("*.clique"))),
+    ):
+        assert verdicts(exp) == {"real": True, "twin": False}
+        assert any("model of 'twin' is only approximate" in note for note in exp.notes)
+        with pytest.warns(cq.CliqueWarning, match="of 'twin' may be too small"):
+            assert exp.significance().selected.all()
+    for exp in (explainer.explain(X[:1], y[:1]), explainer.explain(X)):
+        assert all(verdicts(exp).values())
+
+
+def test_a_twin_of_levels_or_in_a_group_is_doubted():
+    X, y = hidden_twin()
+    X["band"] = pd.cut(X.twin, [-9, 0, 9], labels=["low", "high"])
+    exp = cq.explain("linear", X.drop(columns="twin"), y > 0, grid="conditional", features=["band"])
+    assert verdicts(exp) == {"band": False}
+    exp = cq.explain("linear", X, y, grid="conditional", features={"both": ["twin", "band"]})
+    assert verdicts(exp) == {"both": False}
+
+
+def test_misfit_is_weighed_on_the_rows_that_count():
+    """`twin` is made from other columns only in the first half; in the second it adds all it seems to."""
+    X, y = hidden_twin(800)
+    is_made = X.index < 400
+    X["twin"] = np.where(is_made, X.twin, np.random.default_rng(1).permutation(X.twin))
+    y = np.where(is_made, y, X.twin + X.real)
+    model = Ridge().fit(X, y)
+    for weights, reliable in ((is_made, False), (~is_made, True)):
+        exp = cq.explain_fitted(
+            model, X, y, grid="conditional", features=["twin"], sample_weight=1.0 * weights
+        )
+        assert verdicts(exp) == {"twin": reliable}
+
+
+def test_a_model_that_needed_trees_is_doubted_only_on_rows_too_few_to_check():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(1200, 3)), columns=list("abc"))
+    X["real"] = np.maximum(X.a, X.b) * np.sin(2 * X.c) + rng.normal(size=1200)
+    y = X.real + 0.3 * rng.normal(size=1200)
+    explainer = cq.Explainer(Ridge().fit(X, y), X[400:], grid="conditional", features=["real"])
+    assert verdicts(explainer.explain(X[:400], y[:400])) == {"real": True}
+    assert verdicts(explainer.explain(X[:100], y[:100])) == {"real": False}
+
+
 def test_a_determined_feature_scores_zero_with_a_note():
     X, y = echoes(200)
     exp = cq.explain("linear", X.assign(total=X.real + X.other), y, grid="conditional")

@@ -70,7 +70,7 @@ def question(contents: Contents) -> str:
 
 
 def doubtful(contents: Contents) -> list[Hashable]:
-    """Name the features whose conditional model failed its check."""
+    """Name the features whose mean value may come from their conditional model's misfit."""
     checks = contents.settings.get("conditional", [])
     return [check["feature"] for check in checks if not check["reliable"]]
 

@@ -6,7 +6,9 @@ from typing import Any
 
 import numpy as np
 
+from cliqueml._data.table import evenly_spaced
 from cliqueml._messages import Unsupported
+from cliqueml._method.conditional.misfit import misfit_values
 from cliqueml._method.replacements import Conditional, grid_kind
 from cliqueml._method.skill import score_in_loss, score_with_offset
 from cliqueml._method.tasks import Errors
@@ -20,6 +22,12 @@ from cliqueml._run.sweep import SweepResult, prepare, sweep
 from cliqueml._typing import Array, Assessment, ConditionalFit, SweepSettings
 
 _RECHECKED_ROWS = 75
+_ONE_SIDED = 1.64
+#: The share of a mean value that casts doubt. A second model finds only some of the misfit.
+_MISFIT = 0.1
+_MISFIT_ROWS = 1000
+#: On fewer rows, it cannot outdo a model that learnt from more. One that needed trees is in doubt.
+_ENOUGH_ROWS = 300
 
 
 def describe(plan: Plan, held_out: HeldOut, fallback: Unsupported | None) -> SweepSettings:
@@ -59,13 +67,14 @@ def assess(
     if by_class:
         found["class_weight"] = by_class
     if isinstance(plan.replacement, Conditional):
+        doubtful = _doubtful(plan, plan.replacement, result, scored, weights)
         found["conditional"] = [
             ConditionalFit(
-                feature=grid.feature.name,
+                feature=plan.grids[f].feature.name,
                 predictability=max(0.0, one.predictability),
-                reliable=one.is_reliable,
+                reliable=f not in doubtful,
             )
-            for grid, one in zip(plan.grids, plan.replacement.fitted.distributions, strict=True)
+            for f, one in enumerate(plan.replacement.fitted.distributions)
         ]
     if sets := data_notes.collinear_sets(plan.reference, plan.grids, size):
         names = result.held_out.table.names
@@ -74,6 +83,34 @@ def assess(
     if note := _class_note(plan, result, scored, weights, by_class):
         notes_found = (note, *notes_found)
     return found, notes_found
+
+
+def _doubtful(
+    plan: Plan, replacement: Conditional, result: SweepResult, rows: Array, weights: Array | None
+) -> list[int]:
+    """Give the features whose mean value may be a finding, and may come from misfit."""
+    weights = np.ones(len(rows)) if weights is None else weights[rows]
+    if result.held_out.target is None or np.count_nonzero(weights) < 2:
+        return []
+    values = result.answers["values"][rows]
+    means = np.average(values, axis=0, weights=weights)
+    errors = np.linalg.norm((values - means) * weights[:, None], axis=0) / weights.sum()
+    findings = np.flatnonzero(means > _ONE_SIDED * errors).tolist()
+    fitted = replacement.fitted
+    found = []
+    if len(rows) < min(_ENOUGH_ROWS, len(fitted.rows)):
+        found = [f for f in findings if getattr(fitted.distributions[f], "trees", None)]
+    if len(rows) < notes.FEWEST_ROWS or not findings:
+        return found
+    few = np.flatnonzero(weights)[evenly_spaced(np.count_nonzero(weights), _MISFIT_ROWS)]
+    table = result.held_out.table.take(rows[few])
+    draws = np.asarray(plan.draws(result.held_out))[rows[few]]
+    for f in findings:
+        slots, _ = replacement.choose(f, draws)
+        misfit = misfit_values(fitted.encoder, table, plan.grids[f], slots, values[few, f])
+        if np.average(misfit, weights=weights[few]) > _MISFIT * means[f]:
+            found.append(f)
+    return found
 
 
 def _class_note(

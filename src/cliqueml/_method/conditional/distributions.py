@@ -20,7 +20,6 @@ from cliqueml._method.conditional.regression import (
     extended,
     fit_ridge,
     linear_candidates,
-    neighbours_agree,
     pattern_in,
 )
 from cliqueml._method.conditional.terms import Terms
@@ -40,8 +39,6 @@ class Distribution(ABC):
     own: Array
     #: The share of the feature's variation that the other columns explain.
     predictability: float
-    #: Whether the check found no pattern that the model misses.
-    is_reliable: bool
 
     @abstractmethod
     def parameters(self, inputs: Array) -> Array:
@@ -66,9 +63,6 @@ class Levels(Distribution):
         residuals = truth - self.own
         unexplained = np.square(residuals).sum() / max(np.square(truth - self.shares).sum(), 1e-12)
         self.predictability = float(1 - unexplained) if len(counts) > 1 else 0.0
-        self.is_reliable = self._passes(
-            problem, residuals[:, np.argsort(-counts)[: min(3, len(counts) - 1)]]
-        )
 
     def _choose(self, problem: Problem, codes: Array, targets: Array) -> None:
         lowest = -np.log(self.shares[codes]).mean()
@@ -102,17 +96,6 @@ class Levels(Distribution):
         chances = np.zeros((len(scores), len(self.levels)))
         chances[:, model.classes_] = model.predict_proba(scores)
         return chances
-
-    def _passes(self, problem: Problem, residuals: Array) -> bool:
-        terms = Terms() if self.ridge is None else self.ridge.terms
-        if not residuals.size:
-            return True
-        wanted = problem.screens[SCORES].next_terms(
-            Terms(), residuals, problem.rows, problem.allowed
-        )
-        if wanted is None and not terms.is_curved:
-            return True
-        return not any(pattern_in(problem, r, [terms, wanted or terms]) for r in residuals.T)
 
     def parameters(self, inputs: Array) -> Array:
         if self.ridge is None:
@@ -159,8 +142,6 @@ class Numbers(Distribution):
         scores = self.scales[SCORES]
         error = scores[slots] - scores[self._nearest(location, self.ridge.basis.scale)]
         self.predictability = float(1 - np.square(error).mean() / (scores[slots].var() or np.inf))
-        self.is_reliable = self.trees is None and not neighbours_agree(present, target - location)
-        self.is_reliable &= self.gaps is None or self.gaps.is_reliable
 
     def _choose(self, problem: Problem, slots: Array) -> Ridge:
         def cost(ridge: Ridge) -> float:
@@ -237,7 +218,6 @@ class Neighbours(Distribution):
         self.slot_of_row = slots
         errors = np.square(targets - self.ridge.held_out).mean()
         self.predictability = float(1 - errors / targets.var(axis=0).mean())
-        self.is_reliable = True
         self.index = None
         self.own = np.empty((len(slots), 0))
         if self.ridge.terms.linear and self.predictability > 0:
@@ -246,8 +226,6 @@ class Neighbours(Distribution):
             jitter = 1e-6 * np.random.default_rng(0).normal(size=targets.shape)
             donors = self.index.fit(self.ridge.held_out + jitter).kneighbors(return_distance=False)
             self.own = slots[donors].astype(np.float64)
-            borrowed = np.square(targets[donors[:, -1]] - self.ridge.held_out).mean()
-            self.is_reliable = bool(borrowed < 1.15 * errors and not self.ridge.terms.is_curved)
 
     def parameters(self, inputs: Array) -> Array:
         if self.index is None:

@@ -5,7 +5,6 @@ from typing import Any
 
 import numpy as np
 from sklearn.ensemble import HistGradientBoostingRegressor
-from sklearn.neighbors import NearestNeighbors
 
 from cliqueml._method.conditional.terms import Basis, Screen, Terms
 from cliqueml._typing import Array
@@ -16,8 +15,6 @@ _MOST_LINEAR = 120
 _MOST_ADDED = 8
 N_FOLDS = 3
 _BOOSTED_ROWS = 5000
-_NEIGHBOUR_ROWS = 1500
-_NEIGHBOUR_COLUMNS = 15
 #: Trees have found a pattern in the residuals if their forecast correlates this surely, and this much.
 _SURE = 3.0
 _LEAST_CORRELATION = 0.1
@@ -108,20 +105,6 @@ class Trees:
         return np.asarray(
             np.mean([m.predict(inputs[0][:, self.columns]) for m in self.models], axis=0)
         )
-
-
-def neighbours_agree(problem: Problem, residuals: Array) -> bool:
-    """Say whether rows that lie close together have like residuals. It sees few columns well."""
-    columns = np.flatnonzero(problem.allowed)
-    rows = problem.rows[:_NEIGHBOUR_ROWS]
-    if not 0 < len(columns) <= _NEIGHBOUR_COLUMNS or len(rows) < 60 or residuals.std() < 1e-6:
-        return False
-    index = NearestNeighbors(n_neighbors=3).fit(problem.inputs[1][rows][:, columns])
-    signs = np.sign(residuals[: len(rows)])
-    signs -= signs.mean()
-    products = signs * signs[index.kneighbors(return_distance=False)].mean(axis=1)
-    # Neighbours are often mutual, which can double the variance.
-    return bool(products.sum() > _SURE * np.sqrt(2 * np.square(products).sum()))
 
 
 def pattern_in(problem: Problem, residuals: Array, likely: list[Terms]) -> Trees | None:
