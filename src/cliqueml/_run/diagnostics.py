@@ -102,7 +102,7 @@ def _doubtful(
         found = [f for f in findings if getattr(fitted.distributions[f], "trees", None)]
     if len(rows) < notes.FEWEST_ROWS or not findings:
         return found
-    few = np.flatnonzero(weights)[evenly_spaced(np.count_nonzero(weights), _MISFIT_ROWS)]
+    few = np.flatnonzero(weights)[evenly_spaced(int(np.count_nonzero(weights)), _MISFIT_ROWS)]
     table = result.held_out.table.take(rows[few])
     draws = np.asarray(plan.draws(result.held_out))[rows[few]]
     for f in findings:
