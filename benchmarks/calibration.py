@@ -1,23 +1,37 @@
-"""How often regions are false or missed, how often the intervals cover, and what regions cost."""
+"""How often pairs and regions are false or missed, how often the intervals cover, and what regions cost."""
 
 from __future__ import annotations
 
 import warnings
 from collections.abc import Callable
+from dataclasses import replace
+from itertools import product
+from typing import Any
 
+import lightgbm
 import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
-from scipy.special import ndtr
 from sklearn.datasets import make_friedman1
 from sklearn.ensemble import RandomForestRegressor
 
 import cliqueml as cq
 from benchmarks.measure import once, publish, seconds, table
+from benchmarks.tables import real_tables
+from cliqueml._analysis.regions import Region
 
 SEEDS, ROWS = 100, 400
-CORRELATIONS = (0, 0.5, 0.9)
-TREES = ("forest", "boosting")
+GATE_SEEDS = 20
+PLANTED_SEEDS = range(100, 112)
+PLANTED_ROWS = 1000
+LOG_ODDS_SPREAD = 2.5
+SHAPES = (lambda x: x, np.tanh, lambda x: np.sin(2 * x), np.square, lambda x: x > np.median(x))
+#: The model, the target's R² (None for two classes), and the slope that the pair adds.
+CASES = [
+    *product(["LightGBM"], [0.95, 0.7], [0, 0.8]),
+    *product(["LightGBM"], [None], [0, 0.8, 1.6]),
+    *product(["Forest"], [0.95], [0, 0.8]),
+]
 #: Simulation -> (feature, its gate, the gate's thresholds).
 GATES = {
     "and_gate": [("v1", "v2", [-1 / 3])],
@@ -27,44 +41,102 @@ GATES = {
 
 
 def over_seeds(trial: Callable[..., object], *arguments: object) -> np.ndarray:
-    return np.mean(Parallel(-1)(delayed(trial)(seed, *arguments) for seed in range(SEEDS)), axis=0)
+    return np.mean(
+        Parallel(-1)(delayed(trial)(seed, *arguments) for seed in range(GATE_SEEDS)), axis=0
+    )
 
 
-def simulate(
-    seed: int, n: int, correlation: float, slope: float = 1.0
-) -> tuple[np.ndarray, np.ndarray]:
-    """Draw additive data, except that column 0 is `slope` times as steep where column 4 is > 0."""
-    rng = np.random.default_rng(seed)
-    shared = np.sqrt(correlation) * rng.normal(size=(n, 1))
-    X = shared + np.sqrt(1 - correlation) * rng.normal(size=(n, 6))
-    noise = rng.normal(size=n)
-    gate = np.where(X[:, 4] > 0, slope, 1.0)
-    if seed % 2:  # Bounded features and little noise, where trees bend most.
-        X = 2 * ndtr(X) - 1
-        return X, gate * X[:, 0] + np.sin(3 * X[:, 1]) + X[:, 2] ** 2 + 0.1 * noise
-    rest = 1.5 * np.sin(2 * X[:, 1]) + 0.7 * X[:, 2] ** 2 + X[:, 3]
-    return X, 2 * gate * X[:, 0] + rest + 0.5 * noise
+def standard(x: np.ndarray) -> np.ndarray:
+    return (x - x.mean()) / x.std()
 
 
-def explained(model: str, X: np.ndarray, y: np.ndarray, seed: int) -> cq.Explanation:
-    """Run a preset cheaply: a forest of 30 trees out of bag, or two folds."""
-    if model != "forest":
-        return cq.explain(model, X, y, cv=2, n_jobs=1, random_state=seed)
-    forest = RandomForestRegressor(30, max_features=4)
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", ".* out of bag for fewer", cq.CliqueWarning)
-        return cq.explain(forest, X, y, cv="oob", n_jobs=1, random_state=seed)
+def planted_run(
+    table_name: str, model: str, r_squared: float | None, slope: float, seed: int
+) -> tuple[cq.Explanation, list[str]]:
+    """Add up five real columns. The first is steeper, by `slope`, above the second's median."""
+    rng = np.random.default_rng([seed, len(table_name), int(100 * (r_squared or 0))])
+    X = real_tables()[table_name][0]
+    X = X.sample(min(PLANTED_ROWS, len(X)), random_state=seed)
+    numbers = X.select_dtypes("number")
+    varied = [name for name in numbers if X[name].value_counts(normalize=True).iloc[0] < 0.5]
+    names = list(map(str, rng.choice(varied, len(SHAPES), replace=False)))
+    x = [np.clip(standard(X[name].to_numpy(float)), -3, 3) for name in names]
+    signal = standard(sum(standard(shape(one)) for shape, one in zip(SHAPES, x, strict=True)))
+    signal = standard(signal + slope * x[0] * (x[1] > np.median(x[1])))
+    if r_squared is None:
+        y = 1 * (rng.logistic(size=len(X)) < LOG_ODDS_SPREAD * signal)
+    else:
+        y = signal + np.sqrt(1 / r_squared - 1) * rng.normal(size=len(X))
+    if model == "Forest":
+        learner, cv = RandomForestRegressor(30, max_features=0.33, min_samples_leaf=3), "oob"
+    else:
+        kind = lightgbm.LGBMRegressor if r_squared else lightgbm.LGBMClassifier
+        learner, cv = kind(n_estimators=80, num_leaves=12, max_bin=63, n_jobs=1, verbose=-1), 3
+    return cq.explain(learner, X, y, cv=cv, pairs=10, n_jobs=1, random_state=seed), names[:2]
 
 
-def additive_trial(seed: int, n: int, correlation: float | None) -> list[bool]:
-    """With None, pairs of seeds take the correlations in turn."""
-    X, y = simulate(seed, n, CORRELATIONS[seed // 2 % 3] if correlation is None else correlation)
-    return [len(explained(model, X, y, seed).regions()) > 0 for model in (*TREES, "linear")]
+def outcomes(exp: cq.Explanation, pair: list[str]) -> dict[str, bool]:
+    tests = exp.pairs.significance().query("selected")
+    is_true = [set(pair) in map(set, [one, *copies]) for one, copies in tests.alternatives.items()]
+    contents = exp._contents
+
+    def has_planted(regions: list[Region]) -> bool:
+        return any(
+            pair[1] in [*(one.column for one in region.rule.conditions), *region.alternatives]
+            for region in regions
+            if region.feature == pair[0]
+        )
+
+    return {
+        "selected": set(pair) in map(set, tests.index),
+        "named": any(is_true),
+        "any_pair": len(tests) > 0,
+        "other_pair": not all(is_true),
+        "any_region": bool(contents.regions()),
+        "unmarked_region": not all(region.only_in_chance for region in contents.regions()),
+        "region": has_planted(contents.regions()),
+        "large_region": has_planted(replace(contents, target=None).regions()),
+    }
 
 
-def contrast_trial(seed: int, slope: float) -> list[bool]:
-    X, y = simulate(seed, 2000, CORRELATIONS[seed // 2 % 2], slope)
-    return [is_recovered(explained(m, X, y, seed).regions(), "x0", "x4", [0]) for m in TREES]
+def planted_trial(*arguments: Any) -> dict[str, bool]:
+    warnings.simplefilter("ignore")
+    return outcomes(*planted_run(*arguments))
+
+
+def counted(hits: pd.Series) -> str:
+    return f"{hits.sum()} of {len(hits)}"
+
+
+def planted_rates() -> None:
+    runs = {}
+    for model, r_squared, slope in CASES:
+        trials = product(PLANTED_SEEDS, real_tables())
+        found = Parallel(-1)(
+            delayed(planted_trial)(name, model, r_squared, slope, seed) for seed, name in trials
+        )
+        runs[model, r_squared, slope] = pd.DataFrame(found)
+    publish_planted(runs)
+
+
+def publish_planted(runs: dict[tuple[str, float | None, float], pd.DataFrame]) -> None:
+    pairs, regions = [], []
+    for (model, r_squared, slope), found in runs.items():
+        if not slope:
+            continue
+        additive = runs[model, r_squared, 0]
+        case = [model, f"R² {r_squared}" if r_squared else "Two classes", slope]
+        hits = [found.selected, found.named, found.other_pair, additive.any_pair]
+        pairs.append([*case, *map(counted, hits)])
+        hits = [found.region, found.region[found.large_region], additive.unmarked_region]
+        regions.append(
+            [*case, *map(counted, [*hits, additive.any_region & ~additive.unmarked_region])]
+        )
+    case = ["Model", "Target", "Added slope"]
+    header = ["Selected", "Selected or an alternative", "A false pair too", "Additive: any pair"]
+    publish("pairs.md", "planted", table([*case, *header], pairs))
+    header = ["Found", "Large ones kept", "Additive: a region", "Additive: only in the chance"]
+    publish("regions.md", "planted", table([*case, *header], regions))
 
 
 def is_recovered(regions: pd.DataFrame, feature: str, gate: str, thresholds: list[float]) -> bool:
@@ -111,17 +183,7 @@ def shares(trial: Callable[..., object], *arguments: object) -> list[str]:
     return [f"{share:.0%}" for share in over_seeds(trial, *arguments)]
 
 
-def error_rates() -> None:
-    false = [[ROWS, r, *shares(additive_trial, ROWS, r)] for r in CORRELATIONS]
-    false.append(["2,000", "0, 0.5 and 0.9 in turn", *shares(additive_trial, 2000, None)])
-    header = ["Rows", "Correlation of features", "Forest", "Boosting", "Linear"]
-    publish("regions.md", "false", table(header, false))
-    planted = [
-        ["√2", "2×", *shares(contrast_trial, np.sqrt(2))],
-        ["2", "4×", *shares(contrast_trial, 2)],
-    ]
-    header = ["Ratio of slopes", "Ratio of importance", "Forest", "Boosting"]
-    publish("regions.md", "planted", table(header, planted))
+def gates_found() -> None:
     found = [
         [f"`{name}`", feature, gate, share]
         for name, gates in GATES.items()
@@ -147,5 +209,6 @@ def coverage_and_time() -> None:
 
 
 def main() -> None:
-    error_rates()
+    planted_rates()
+    gates_found()
     coverage_and_time()

@@ -1,4 +1,4 @@
-"""Pairs: speed against interaction values, ranking of planted pairs, and false selections."""
+"""Pairs: speed against interaction values, and ranking of planted pairs."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ from sklearn.metrics import average_precision_score
 import cliqueml as cq
 from benchmarks.cases import use_kernels
 from benchmarks.measure import best_times, machine, once, publish, seconds, table
-from benchmarks.significance import FIRST_SEED, MODELS, SEEDS
+from benchmarks.significance import FIRST_SEED, SEEDS
 
 ROWS = 1000
 PLANTED = [(0, 1), (2, 3), (4, 5), (6, 7)]
@@ -121,31 +121,6 @@ def ranking_trial(seed: int, name: str) -> list[float]:
     return [average_precision_score([p in PLANTED for p in pairs], score) for score in scores]
 
 
-def false_trial(seed: int, correlation: float, has_pair: bool) -> list[bool]:
-    warnings.simplefilter("ignore")
-    rng = np.random.default_rng([seed, int(10 * correlation)])
-    X = np.sqrt(correlation) * rng.normal(size=(400, 1)) + np.sqrt(1 - correlation) * rng.normal(
-        size=(400, 6)
-    )
-    y = (
-        2 * X[:, 0]
-        + 1.5 * np.sin(2 * X[:, 1])
-        + 0.7 * X[:, 2] ** 2
-        + X[:, 3]
-        + 0.5 * rng.normal(size=400)
-    )
-    y += has_pair * 1.5 * X[:, 0] * X[:, 3]
-    found = []
-    for model in (MODELS["forest"], MODELS["boosting"]):
-        tests = cq.explain(
-            model, X, y, cv=3, pairs=10, n_jobs=1, random_state=seed
-        ).pairs.significance()
-        found.append(
-            bool(set(tests.index[tests.selected]) - ({("x0", "x3")} if has_pair else set()))
-        )
-    return found
-
-
 def speed() -> None:
     use_kernels()
     lines = [speed_line(name, n) for name in ("LightGBM", "forest", "XGBoost") for n in (30, 100)]
@@ -168,18 +143,6 @@ def ranking() -> None:
     )
 
 
-def false_pairs() -> None:
-    lines = []
-    for correlation, has_pair in [(0, False), (0.5, False), (0.8, False), (0.8, True)]:
-        found = Parallel(-1)(
-            delayed(false_trial)(FIRST_SEED + k, correlation, has_pair) for k in range(SEEDS)
-        )
-        truth = "One true pair" if has_pair else "Additive"
-        lines.append([truth, correlation, *(f"{share:.0%}" for share in np.mean(found, axis=0))])
-    publish("pairs.md", "false", table(["Truth", "Correlation", "Forest", "Boosting"], lines))
-
-
 def main() -> None:
     speed()
     ranking()
-    false_pairs()

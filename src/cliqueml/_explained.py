@@ -105,6 +105,7 @@ def _of_pairs(contents: Contents, found: PairResult) -> Contents:
     settings = contents.settings.copy()
     settings["pairs_tried"] = found.n_tried
     settings["additive_scale"] = found.scale
+    settings["pair_test"] = found.test
     if found.fallback is not None:
         settings["fallback"] = str(found.fallback)
     return replace(

@@ -99,4 +99,6 @@ class Settings(SweepSettings, Assessment):
     #: Of pairs: how many had a chance to be kept, and the scale on which features add up.
     pairs_tried: NotRequired[int]
     additive_scale: NotRequired[str]
+    #: Of pairs: "score" or "loss". Format version 2 lacks it, and holds the second.
+    pair_test: NotRequired[str]
     pairs_skipped: NotRequired[str]

@@ -127,6 +127,12 @@ def test_a_modest_contrast_is_a_region_only_if_the_target_bears_it_out():
     assert cq.explain_fitted(steeper, X, 1.2 * X.x + noise).regions().empty
 
 
+def test_a_large_contrast_is_no_region_if_the_target_adds_up():
+    X, noise = normal_table(1000)
+    assert cq.explain_fitted(lambda rows: steeper(rows, 4), X).regions("x").by[0] == "gate"
+    assert cq.explain_fitted(lambda rows: steeper(rows, 4), X, 3 * X.x + noise).regions().empty
+
+
 @pytest.mark.parametrize("output", ["no", "yes"])
 def test_class_labels_bear_out_a_modest_contrast(output):
     class Model(ClassifierMixin, BaseEstimator):

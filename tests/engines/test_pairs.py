@@ -2,6 +2,7 @@
 
 import json
 import pickle
+import re
 
 import numpy as np
 import pandas as pd
@@ -11,6 +12,9 @@ from sklearn import ensemble, linear_model, svm
 
 import cliqueml as cq
 from cliqueml._cli import main
+from cliqueml._cli.findings import as_text
+from cliqueml._method.score_test import additive_basis, beyond_additive
+from cliqueml._result.pushes import pair_findings
 from tests import naive
 from tests.samples import assert_close, encoded, mixed, needs, numbers, real_data
 
@@ -182,9 +186,9 @@ def test_the_paper_s_pairs_lead_and_are_selected(name, leaders):
     assert set(pairs.significance().query("selected").index) == leaders
 
 
-def test_cement_and_age_are_among_the_leaders():
+def test_cement_and_age_work_together():
     exp = cq.explain("forest", pd.read_csv(real_data("concrete.csv")), "Strength", pairs=3)
-    assert ("Cement", "Age") in exp.pairs.feature_names
+    assert exp.pairs.significance().selected["Cement", "Age"]
 
 
 @pytest.mark.parametrize(("sign", "direction"), [(1, "up"), (-1, "down")])
@@ -239,22 +243,126 @@ def test_bad_pairs_are_refused(options, message):
         cq.explain("linear", *numbers(), **options)
 
 
-def test_a_region_from_saturation_says_so_and_a_gate_does_not():
+def test_a_region_that_is_only_in_the_chance_says_so_and_agrees_with_the_pairs():
     rng = np.random.default_rng(0)
     X = rng.normal(size=(3000, 3))
     y = rng.logistic(size=3000) < X @ [3, 1.5, 1] - 3
-    sentences = cq.explain("linear", X, y).regions().sentence
+    exp = cq.explain("linear", X, y, pairs=1, cv=2, n_grid=8)
+    sentences = exp.regions().sentence
     assert len(sentences)
-    assert sentences.str.contains("no interaction").all()
-    gate = cq.explain("forest", *cq.datasets.and_gate()).regions().sentence
-    assert len(gate) == 2
-    assert not gate.str.contains("no interaction").any()
+    assert sentences.str.endswith("not clearly for the log-odds").all()
+    assert "together in the log-odds of class True. The regions are in the chance" in as_text(
+        exp, []
+    )
+
+    y = rng.logistic(size=3000) < 3 * X[:, 0] * (X[:, 1] > 0)
+    model = ensemble.HistGradientBoostingClassifier(max_iter=20, max_depth=2)
+    assert "log-odds" not in cq.explain(model, X, y, cv=2).regions("x0").sentence[0]
+
+
+@pytest.mark.parametrize("scale", ["output", "log", "log-odds", "softmax score"])
+def test_the_score_is_that_of_a_weighted_additive_fit(scale):
+    rng = np.random.default_rng(0)
+    x, weights = rng.normal(size=(600, 2)), rng.uniform(0.5, 1.5, 600)
+    y = rng.binomial(2 if scale == "softmax score" else 1, special.expit(x[:, 0] * (1 + x[:, 1])))
+    truth = np.eye(3)[y] if scale == "softmax score" else y[:, None] * 1.0
+    if scale in ("output", "log"):
+        model = linear_model.TweedieRegressor(power=1.0 * (scale == "log"), alpha=0, tol=1e-8)
+        fitted = model.fit(x, y, weights).predict(x)[:, None]
+    else:
+        model = linear_model.LogisticRegression(C=1e6, tol=1e-8).fit(x, y, weights)
+        fitted = model.predict_proba(x)[:, -truth.shape[1] :]
+    direction = x.prod(axis=1)[:, None] * np.arange(1, truth.shape[1] + 1)
+    basis = np.column_stack([additive_basis([], 600), x])
+    left, errors = beyond_additive(direction[:, None], truth, basis, weights, scale)
+    expected = (weights @ (direction * (truth - fitted))).sum() / (
+        y.mean() if scale == "log" else 1
+    )
+    assert (weights @ (left * errors)[:, 0]).sum() == pytest.approx(expected, rel=0.01)
+
+
+def four_columns(n=600):
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame(rng.normal(size=(n, 3)), columns=list("abc"))
+    return X.assign(twin=X.b + 0.4 * rng.normal(size=n)), rng.normal(size=n)
+
+
+def test_a_pair_needs_the_right_direction_but_not_the_right_size():
+    X, noise = four_columns()
+    y = X.a + 0.4 * X.a * X.b + noise
+    for size, is_selected in [(0.05, True), (1.5, True), (-0.4, False)]:
+        exp = cq.explain_fitted(lambda r, s=size: r.a + s * r.a * r.b, X, y, pairs=[("a", "b")])
+        assert exp.pairs.significance().selected.item() == is_selected
+
+
+def test_a_subset_is_tested_on_its_own_rows():
+    X, noise = four_columns(1200)
+    y = X.a + X.a * X.b * (X.c > 0) + noise
+    exp = cq.explain_fitted(lambda r: r.a + r.a * r.b / 2, X, y, pairs=[("a", "b")], n_grid=5)
+    assert exp[X.c > 0].pairs.significance().selected.item()
+    assert not exp[X.c <= 0].pairs.significance().selected.item()
+
+
+@pytest.mark.parametrize(
+    ("case", "test"), [("classes", "score"), ("offset", "score"), ("quantile", "loss")]
+)
+def test_each_kind_of_target_selects_the_true_pair_alone(case, test):
+    X, noise = four_columns()
+    X = X.drop(columns="twin")
+    signal = X.c / 2 + (X.a > 0) * (X.b > 0) * 2.0 - (X.a > 0) - (X.b > 0)
+    small = {"max_iter": 25, "max_depth": 3, "learning_rate": 0.3}
+    model = ensemble.HistGradientBoostingRegressor(loss="quantile", quantile=0.7, **small)
+    y, options = signal + noise / 2, {"loss": "objective"}
+    if case == "classes":
+        model = ensemble.HistGradientBoostingClassifier(**small)
+        y, options = np.digitize(y, [-1, 0]), {}
+    if case == "offset":
+        model = needs("lightgbm").LGBMRegressor(objective="poisson", n_estimators=40, verbose=-1)
+        y, options = np.random.default_rng(1).poisson(np.exp(signal + noise + 1)), {"offset": noise}
+    pairs = cq.explain(model, X, y, pairs=3, cv=2, n_grid=6, **options).pairs
+    assert pairs.settings["pair_test"] == test
+    assert list(pairs.significance().query("selected").index) == [("a", "b")]
+
+
+def test_a_near_copy_of_a_pair_is_its_alternative():
+    X, noise = four_columns()
+
+    def model(rows):
+        return rows.a * (2 * rows.b + rows.twin)
+
+    exp = cq.explain_fitted(model, X, model(X) + noise / 2, pairs=2, n_grid=8)
+    tests = exp.pairs.significance()
+    assert (tests.q_value < 0.05).all()
+    assert tests.query("selected").alternatives.to_dict() == {("a", "b"): (("a", "twin"),)}
+    assert pair_findings(exp._contents)[0].endswith("a × twin may tell the same story.")
+
+
+def test_the_number_in_a_pair_s_sentence_is_a_difference_between_its_rows():
+    X = four_columns()[0].round(2)
+    exp = cq.explain_fitted(lambda rows: rows.a * rows.b, X, X.a * X.b, pairs=[("a", "b")])
+    pattern = r"with a over (\S+) rather than .* get (\S+) more .* where b is over (\S+) than"
+    a, size, b = map(float, re.search(pattern, pair_findings(exp._contents)[0]).groups())
+    means = pd.Series(exp.pairs.effects[:, 0]).groupby([X.a > a, X.b > b]).mean()
+    assert means @ [1, -1, -1, 1] == pytest.approx(size, abs=0.005)
+
+
+def test_without_a_clear_pair_the_findings_name_the_region_and_the_leading_pair():
+    X, noise = four_columns(1000)
+
+    def model(rows):
+        return 3 * rows.a * (rows.c > 0) + rows.b
+
+    exp = cq.explain_fitted(model, X, model(X) + noise, pairs=[("a", "b")], n_grid=8)
+    assert pair_findings(exp._contents)[0].startswith("The regions point to a × c, but no pair")
+    X["twin"] = X.b
+    exp = cq.explain_fitted(lambda r: r.b * r.twin, X, X.b**2 + noise, pairs=[("b", "twin")])
+    assert pair_findings(exp._contents)[1].startswith("The model leans on b × twin, but")
 
 
 def test_the_command_finds_pairs_when_cheap_and_says_when_not(capsys):
     line = ["explain", "--example", "and_gate", "--overwrite"]
     assert main(line) == 0
-    assert "v1 and v2 work together: going from low to high in v1 adds" in capsys.readouterr().out
+    assert "v1 and v2 work together: on average, rows with v1 over" in capsys.readouterr().out
     assert main([*line, "--grid", "permutation"]) == 0
     assert "Pairs were skipped" in capsys.readouterr().out
     assert main([*line, "--pair", "v3,v1", "--json"]) == 0

@@ -6,7 +6,7 @@ row's value grows with the feature's own extremeness.
 """
 
 from collections.abc import Callable, Hashable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 
 import numpy as np
@@ -16,7 +16,10 @@ from scipy import special
 from cliqueml._analysis.contrasts import size_ratio
 from cliqueml._analysis.means import Design, mean_interval
 from cliqueml._analysis.rules import Rule, Search
+from cliqueml._analysis.significance import mean_test
 from cliqueml._data.column import Column
+from cliqueml._data.table import evenly_spaced
+from cliqueml._method import score_test
 from cliqueml._typing import Array
 
 #: The chance of any false region, shared among all the rules that are tried.
@@ -29,33 +32,30 @@ _SHARE_OF_SIZE = 0.25
 #: The share of the comparison that must remain once rows are matched on the feature.
 _LEAST_OVERLAP = 0.25
 #: Trees bend a little even on additive data, most at the edges and along correlated columns.
-#: So unless the target bears it out, a rule needs a large ratio. It must also explain a good share
+#: A contrast is large, and so seldom such a bend, at this ratio. It must also explain a good share
 #: of the ranks' variance; or a fair share, if it is all but independent of the feature; or have a
-#: ratio that no such bend reaches.
+#: ratio that no such bend reaches. Where no target can bear a rule out, nothing less counts.
 _LARGE_RATIO = 1.75
 _GOOD_SHARE = 0.3
 _FAIR_SHARE = 0.18
 _INDEPENDENT_OVERLAP = 0.85
 _SHARP_RATIO = 20
-#: The target bears a rule out if it follows the feature this much more steeply inside.
-_STEEPER = 1.25
-#: The model that suggested a rule has seen the confirming rows' targets, and so their chance
-#: patterns. A test on those targets runs at this fraction of the usual level.
-_TARGET_CAUTION = 0.03
-_BACKFITS = 8
+#: The level at which the target bears out each size of contrast.
+_TARGET_ALPHAS = {"large": 0.01, "modest": 0.002}
+_MOST_TARGET_ROWS = 10_000
 _FEWEST_ROWS = 60
 #: With fewer groups than this, even a large contrast often fails the test.
 _FEW_GROUPS = 30
 _MOST_SEARCH_ROWS = 3000
 _MOST_FEATURES = 100
-_KNOTS = np.linspace(0, 1, 7)[:-1]
-#: Below this ratio of effects, among rows alike in value and prediction, no contrast is left.
-_SATURATED_RATIO = 1.2
 
 
 @dataclass(frozen=True, eq=False)
 class Region:
-    """`inside` covers all rows; the ratio, interval and means come from the confirming rows."""
+    """`inside` covers all rows; the ratio, interval and means come from the confirming rows.
+
+    With `only_in_chance`, the target bears it out in the chance but not in the log-odds.
+    """
 
     feature: Hashable
     rule: Rule
@@ -65,6 +65,7 @@ class Region:
     mean_inside: float
     mean_outside: float
     alternatives: tuple[Hashable, ...]
+    only_in_chance: bool = False
 
     @property
     def sentence(self) -> str:
@@ -81,19 +82,18 @@ def format_ratio(ratio: float) -> str:
 class Evidence:
     """`values` and `effects` are ``(rows, features)``, or ``(rows,)`` for one feature.
 
-    `residuals`, ``(rows,)``, are the target less the prediction that the effects move.
+    `predictions` are what the effects move, and `truth` what they predict, each ``(rows,)``.
     """
 
     values: Array
     effects: Array | None = None
-    residuals: Array | None = None
+    predictions: Array | None = None
+    truth: Array | None = None
+    are_chances: bool = False
 
     def take(self, rows: Array, f: int) -> "Evidence":
-        return Evidence(
-            self.values[rows, f],
-            None if self.effects is None else self.effects[rows, f],
-            None if self.residuals is None else self.residuals[rows],
-        )
+        effects = None if self.effects is None else self.effects[rows, f]
+        return Evidence(self.values[rows, f], effects)
 
 
 def find_regions(
@@ -121,6 +121,7 @@ def find_regions(
     search = Search({name: column_of(name).take(search_rows) for name in names}, w)
     confirming = design.take(confirm_rows)
     labels = list(features)
+    target = None if evidence.truth is None else _TargetTest(evidence, features, column_of, design)
     regions = []
     for f in chosen:
         own = features[labels[f]]
@@ -140,14 +141,16 @@ def find_regions(
             everywhere = rule.mask(column_of)
             inside = everywhere[confirm_rows]
             comparison = _Comparison(inside, strata, confirming, _ALPHA / len(chosen) / len(rules))
-            gates = [_strata(column_of(c.column).take(confirm_rows)) for c in rule.conditions]
-            if _confirmed(held, comparison, gates):
+            size = _confirmed_size(held, comparison)
+            scales = target.scales(f, matched[best], rule, size) if target and size else []
+            if scales or (size == "large" and not target):
                 ratio, low, high = size_ratio(sizes, inside, ~inside, confirming)
                 a, b = comparison.means(sizes, confirming.weights)
                 copies = search.near_copies(rule.conditions[0], own)
                 worded = rule.worded(column_of)
                 region = Region(labels[f], worded, everywhere, ratio, (low, high), a, b, copies)
-                regions.append(region)
+                only_in_chance = evidence.are_chances and scales == ["output"]
+                regions.append(replace(region, only_in_chance=only_in_chance))
                 break
     return sorted(regions, key=lambda region: (-region.ratio, -region.mean_inside))
 
@@ -262,7 +265,7 @@ class _Comparison:
         moments = np.cov(self.lean, score, aweights=w, ddof=0)
         return float(moments[0, 1] ** 2 / moments[0, 0] / moments[1, 1])
 
-    def is_higher(self, score: Array, caution: float = 1.0) -> bool:
+    def is_higher(self, score: Array) -> bool:
         """Test that a score is higher inside."""
         terms = self.design.per_unit(self.design.weights * self.lean * self.centred(score))
         if len(terms) < 3 or not terms.std():
@@ -270,62 +273,84 @@ class _Comparison:
         # Centring within strata uses up rows, which would otherwise flatter the test.
         kept = 1 - len(np.unique(self.strata)) / len(score)
         z = terms.mean() / terms.std(ddof=1) * np.sqrt(len(terms) * kept)
-        return bool(special.stdtr(len(terms) - 1, -z) < self.alpha * caution)
+        return bool(special.stdtr(len(terms) - 1, -z) < self.alpha)
 
 
-def _confirmed(held: Evidence, sides: _Comparison, gates: list[Array]) -> bool:
-    """Test that a feature matters more inside, surely and by more than a model's own bends.
-
-    `gates` holds the strata of each column in the rule.
-    """
+def _confirmed_size(held: Evidence, sides: _Comparison) -> str | None:
+    """Say whether the contrast is "large" or "modest", if the feature surely matters more inside."""
     inside = sides.inside
     if min(inside.sum(), (~inside).sum()) < 5 or sides.overlap < _LEAST_OVERLAP:
-        return False
+        return None
     sizes = np.abs(held.values)
     ranks = _ranks(sizes)
     if not sides.is_higher(ranks):
-        return False
+        return None
     # Values also grow with the target's noise, and effects do not.
     if held.effects is not None and not sides.is_higher(_ranks(np.abs(held.effects))):
-        return False
+        return None
     # A useless feature has large values of both signs wherever the model is unsure.
     _, least_mean, _ = mean_interval(held.values[inside, None], sides.design.take(inside))
     if not least_mean[0] > 0:
-        return False
+        return None
     overall, lower_bound, _ = size_ratio(sizes, inside, ~inside, sides.design)
     high, low = sides.means(sizes, sides.matching)
     matched = high / low if low else np.inf
     ratio = min(overall, matched)
     if not (lower_bound > 1 and ratio >= _SMALLEST_RATIO):
-        return False
+        return None
     needed = _FAIR_SHARE if sides.overlap >= _INDEPENDENT_OVERLAP else _GOOD_SHARE
-    if ratio >= _LARGE_RATIO and (sides.explained(ranks) >= needed or matched >= _SHARP_RATIO):
-        return True
-    return _borne_out(held, sides, gates)
+    is_clear = sides.explained(ranks) >= needed or matched >= _SHARP_RATIO
+    return "large" if ratio >= _LARGE_RATIO and is_clear else "modest"
 
 
-def _borne_out(held: Evidence, sides: _Comparison, gates: list[Array]) -> bool:
-    """Test that the target itself follows the feature more steeply inside.
+@dataclass(frozen=True)
+class _TargetTest:
+    """The score test of pairs, for a feature and a rule."""
 
-    An effect plus a residual is the target less the prediction with the feature averaged out.
-    Where the model bends and the data do not, the residual undoes the bend.
-    """
-    if held.effects is None or held.residuals is None:
-        return False
-    curve = held.effects - sides.centred(held.effects)
-    curve = curve - np.average(curve, weights=sides.matching)
-    # The model's errors along a correlated column would pass for a slope, so backfit them away.
-    target = held.effects + held.residuals
-    own_part = np.zeros(len(target))
-    for _ in range(_BACKFITS):
-        rest = target - own_part
-        for gate in gates:
-            rest = _centred(rest, gate, sides.design.weights)
-        target = rest + own_part
-        own_part = target - sides.centred(target)
-    slopes = curve * target
-    high, low = sides.means(slopes, sides.matching)
-    return high > _STEEPER * abs(low) and sides.is_higher(slopes, _TARGET_CAUTION)
+    evidence: Evidence
+    features: Mapping[Hashable, list[Hashable]]
+    column_of: Callable[[Hashable], Column]
+    design: Design
+
+    @cached_property
+    def leaders(self) -> list[Hashable]:
+        order = np.argsort(-self.design.weights @ self.evidence.values, kind="stable")
+        groups = list(self.features.values())
+        leading = order[: score_test.MOST_FEATURES]
+        return [name for f in leading for name in groups[f][: score_test.MOST_COLUMNS]]
+
+    def scales(self, f: int, own: Column, rule: Rule, size: str) -> list[str]:
+        """Name the scales on which the target follows the effects inside, beyond any additive model."""
+        evidence = self.evidence
+        assert evidence.effects is not None
+        assert evidence.predictions is not None
+        assert evidence.truth is not None
+        rows = np.flatnonzero(self.design.weights > 0)
+        rows = rows[evenly_spaced(len(rows), _MOST_TARGET_ROWS)]
+        design = self.design.take(rows)
+        effects = evidence.effects[rows, f]
+        inside = rule.mask(self.column_of)[rows]
+        cells = _strata(own.take(rows))
+        curve = effects - _centred(effects, cells, design.weights)
+        for condition in rule.conditions:
+            cells = 2 * cells + condition.mask(self.column_of(condition.column))[rows]
+        # The mean effect at like values leaves out what the feature does with other columns.
+        direction = inside * (effects - _centred(effects, cells, design.weights))
+        members = list(self.features.values())[f][: score_test.MOST_COLUMNS]
+        names = dict.fromkeys([*members, *(one.column for one in rule.conditions), *self.leaders])
+        basis = score_test.additive_basis((self.column_of(n).take(rows) for n in names), len(rows))
+        # Splines miss steps, and what the other features do together. The model knows both.
+        known = np.column_stack([inside, curve, evidence.predictions[rows] - effects])
+        known = (known - known.mean(axis=0)) / np.maximum(known.std(axis=0), 1e-300)
+        basis = np.hstack([basis, known])
+        found = []
+        for scale in ["output", "log-odds"] if evidence.are_chances else ["output"]:
+            left, errors = score_test.beyond_additive(
+                direction[:, None, None], evidence.truth[rows, None], basis, design.weights, scale
+            )
+            _, p_value = mean_test((left * errors)[:, 0], design, score_test.INFLATION)
+            found += [scale] * bool(p_value[0] < _TARGET_ALPHAS[size])
+        return found
 
 
 def region_table(regions: Sequence[Region], sentence: Callable[[Region], str]) -> pd.DataFrame:
@@ -341,29 +366,3 @@ def region_table(regions: Sequence[Region], sentence: Callable[[Region], str]) -
         "sentence",
     ]  # fmt: skip
     return pd.DataFrame(lines, columns=columns)
-
-
-def is_saturation(
-    effects: Array, chances: Array, own: Column, inside: Array, weights: Array
-) -> bool:
-    """Say whether a region only reflects that probabilities move most near one half.
-
-    If the log-odds are additive, a row's effect follows from its own value and its probability.
-    So being inside the region then adds nothing to a smooth fit on those two. All are ``(rows,)``.
-    """
-    sizes = np.abs(effects)
-    codes = own.codes()
-    has_few_levels = own.kind == "level" and codes.max() < 12
-    by_value = np.eye(codes.max() + 1)[codes] if has_few_levels else _hinges(codes)
-    design = (by_value[:, :, None] * _hinges(chances)[:, None]).reshape(len(sizes), -1)
-    if design.shape[1] > len(sizes) / 2:
-        return False
-    root = np.sqrt(weights)[:, None]
-    targets = np.column_stack([np.log(sizes + 0.05 * sizes.mean()), inside]) * root
-    size, lean = (targets - design * root @ np.linalg.lstsq(design * root, targets)[0]).T
-    has_overlap = lean @ lean > 0.1 * np.cov(inside, aweights=weights) * weights.sum()
-    return bool(has_overlap and size @ lean < np.log(_SATURATED_RATIO) * (lean @ lean))
-
-
-def _hinges(values: Array) -> Array:
-    return np.column_stack([np.ones(len(values)), np.maximum(_ranks(values)[:, None] - _KNOTS, 0)])

@@ -15,7 +15,6 @@ from cliqueml._result import errors, evidence, pushes, words
 from cliqueml._result.contents import Contents
 from cliqueml._result.directions import by_output
 from cliqueml._result.explanation import Explanation
-from cliqueml._result.findings import pair_findings
 from cliqueml._terminal import printable
 
 _SHOWN_REGIONS = 8
@@ -91,7 +90,7 @@ def _pair_lines(contents: Contents) -> list[str]:
         return ["", str(for_command(skipped))]
     if contents.pairs is None:
         return []
-    return ["", "What works together:", *(f"  {one}" for one in pair_findings(contents.pairs))]
+    return ["", "What works together:", *(f"  {one}" for one in pushes.pair_findings(contents))]
 
 
 def _pairs(explanation: Explanation) -> Any:

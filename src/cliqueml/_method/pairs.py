@@ -1,4 +1,4 @@
-"""Which pairs of features to explain, and what of their interaction a test may count."""
+"""Which pairs of features to explain."""
 
 from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
@@ -6,16 +6,10 @@ from numbers import Integral
 from typing import Any
 
 import numpy as np
-from scipy import linalg
 
-from cliqueml._data.column import Column
 from cliqueml._messages import check_integer, show, suggestion
 from cliqueml._method.grids import Grid
 from cliqueml._typing import Array
-
-_KNOTS = np.linspace(0, 1, 9)[1:-1]
-_MOST_LEVELS = 20
-_STRONGER_PAIRS = 20
 
 
 @dataclass(frozen=True)
@@ -87,41 +81,3 @@ def coarse(grid: Grid, n_slots: int) -> Grid:
     picks = np.searchsorted(np.cumsum(grid.weights), (np.arange(n_slots) + 0.5) / n_slots)
     slots, counts = np.unique(picks, return_counts=True)
     return replace(grid, weights=counts / n_slots, kept=slots)
-
-
-def beyond_main_effects(interactions: Array, columns: Sequence[Column]) -> Array:
-    """Take out of ``(rows, pairs, scores)`` what single columns, and stronger pairs, can stand for.
-
-    Among correlated features, trees use interactions in place of main effects. The pairs come
-    strongest first, and the columns most important first.
-    """
-    n_rows, n_pairs, _ = interactions.shape
-    design = [np.ones((n_rows, 1))]
-    for column in columns:
-        block = _splines(column)
-        if sum(part.shape[1] for part in design) + block.shape[1] <= n_rows / 3:
-            design.append(block)
-    basis = linalg.orth(np.hstack(design), 1e-8)
-    flat = interactions.reshape(n_rows, -1)
-    left = (flat - basis @ (basis.T @ flat)).reshape(interactions.shape)
-    for k in range(min(n_pairs - 1, _STRONGER_PAIRS)):
-        stronger = left[:, k]
-        slopes = np.einsum("rs,rps->ps", stronger, left[:, k + 1 :])
-        slopes /= np.maximum(np.square(stronger).sum(axis=0), 1e-300)
-        left[:, k + 1 :] -= stronger[:, None] * slopes
-    return np.asarray(left)
-
-
-def _splines(column: Column) -> Array:
-    """Give ``(rows, terms)``: linear splines of the ranks and the value itself, or flags of levels."""
-    codes = column.codes()
-    counts = np.bincount(codes)
-    if column.kind == "level" or len(counts) <= len(_KNOTS) + 2:
-        commonest = np.argsort(-counts, kind="stable")[:_MOST_LEVELS]
-        return np.asarray(codes[:, None] == commonest, dtype=np.float64)
-    ranks = ((np.cumsum(counts) - counts / 2) / len(codes))[codes]
-    values = np.nan_to_num(column.floats(), posinf=0, neginf=0)
-    values = (values - values.mean()) / (values.std() or 1)
-    hinges = np.maximum(ranks[:, None] - np.append(0, _KNOTS), 0)
-    gaps = [column.missing] if column.missing.any() else []
-    return np.column_stack([hinges, values, values**2, *gaps])

@@ -11,7 +11,6 @@ from cliqueml._result import errors, evidence, pushes, words
 from cliqueml._result.contents import Contents
 from cliqueml._result.directions import direction_table
 from cliqueml._result.figures import cell_text
-from cliqueml._result.findings import pair_findings
 from cliqueml._result.sizes import measure_of, rises, size_table
 from cliqueml._typing import Array
 
@@ -97,7 +96,7 @@ def pair_section(contents: Contents) -> dict[str, Any] | None:
     directions = direction_table(pairs, pairs.scored).direction
     summary = pairs.ranking.head(_PAIRS).assign(direction=directions)
     return {
-        "sentences": pair_findings(pairs),
+        "sentences": pushes.pair_findings(contents),
         "ranking": ranking(pairs, summary, evidence.usual_tests(pairs)),
     }
 

@@ -57,7 +57,7 @@ class Contents:
     #: The line of the file on which each row stands, if the command read one.
     lines: Array | None = None
     pairs: Contents | None = None
-    #: Of pairs: the columns of each member, and the values that remain beyond main effects.
+    #: Of pairs: the columns of each member, and the rows' terms in their test.
     members: dict[Hashable, list[Hashable]] = field(default_factory=dict)
     adjusted: Array | None = None
 
@@ -201,8 +201,12 @@ class Contents:
         if len(outputs) > 1 and not (follows_own_class or two_classes or self.task is SURVIVAL):
             return Evidence(self.scored_values)  # Values cover every output, and effects only one.
         rows = self.scored if len(self.scored) < len(self.fold) else slice(None)
-        residuals = None if self.residuals is None else self.residuals[rows]
-        return Evidence(self.scored_values, self.effects[rows], residuals)
+        found = Evidence(self.scored_values, self.effects[rows])
+        if self.residuals is None or self.settings["loss"] == "pinball":
+            return found
+        predictions = self.followed_prediction[rows]
+        truth = predictions + self.residuals[rows]
+        return replace(found, predictions=predictions, truth=truth, are_chances=two_classes)
 
     @cached_property
     def true_classes(self) -> Array:

@@ -20,6 +20,7 @@ from cliqueml._analysis.directions import (
 from cliqueml._analysis.significance import mean_test
 from cliqueml._method.grids import like_column
 from cliqueml._result.contents import Contents
+from cliqueml._result.figures import told_apart
 from cliqueml._result.mean_curves import cells_of
 from cliqueml._typing import Array
 
@@ -225,8 +226,8 @@ class _Feature:
 
 def _splits(
     contents: Contents, name: Hashable, rows: Array
-) -> tuple[Array, tuple[str, str]] | None:
-    """Give ways ``(rows, cuts)`` to part low (0) from high (1), centred, and both sides' names."""
+) -> tuple[Array, list[tuple[str, str]]] | None:
+    """Give ways ``(rows, cuts)`` to part low (0) from high (1), centred, and their sides' names."""
     columns = contents.members[name]
     column = contents.column(columns[0], rows)
     codes = column.codes()
@@ -237,13 +238,15 @@ def _splits(
     is_high = codes[:, None] > cuts
     centred = (is_high - is_high[~column.missing].mean(axis=0)) * ~column.missing[:, None]
     if present.max() > 1:
-        return centred, ("low", "high")
+        lasts = column.take(np.array([np.where(codes <= cut, codes, -1).argmax() for cut in cuts]))
+        bounds = [told_apart(cell, cell)[0] for cell in cells_of(lasts)]
+        return centred, [(f"up to {bound}", f"over {bound}") for bound in bounds]
     low, high = pd.Series(column.keys[[(codes == k).argmax() for k in (0, 1)]]).astype(str)
-    return centred, (low.removesuffix(".0"), high.removesuffix(".0"))
+    return centred, [(low.removesuffix(".0"), high.removesuffix(".0"))]
 
 
 def _pair_direction(contents: Contents, f: int, rows: Array) -> Direction:
-    """Give how much more the first feature's step from low to high adds where the second is high."""
+    """Give the difference of differences between the mean effects in four corners of the rows."""
     effects = contents.matrix("effects")[rows, f]
     if not effects.any():
         return _NONE
@@ -263,4 +266,4 @@ def _pair_direction(contents: Contents, f: int, rows: Array) -> Direction:
     root = np.sqrt(weights)
     design = np.column_stack([a * b, a, b, np.ones(len(rows))]) * root[:, None]
     change = float(np.linalg.lstsq(design, effects * root)[0][0])
-    return Direction("up" if change > 0 else "down", change, first[1], second[1])
+    return Direction("up" if change > 0 else "down", change, first[1][j], second[1][k])

@@ -1,6 +1,7 @@
 """The significance of a result's features, and the question that it answers."""
 
 from collections.abc import Hashable
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -8,6 +9,7 @@ import pandas as pd
 from cliqueml._analysis.significance import check_fdr, discoveries, mean_test
 from cliqueml._data.table import evenly_spaced
 from cliqueml._messages import listing
+from cliqueml._method import score_test
 from cliqueml._method.association import associations
 from cliqueml._note import Note, fill, option
 from cliqueml._result.contents import Contents
@@ -15,6 +17,7 @@ from cliqueml._result.contents import Contents
 #: From this association on, a useless feature borrows enough to test as significant.
 _CORRELATED = 0.3
 _MOST_COMPARED = 200
+_NEAR_COPY = 0.7
 
 
 def is_conditional(contents: Contents) -> bool:
@@ -41,9 +44,35 @@ def significance(contents: Contents, fdr: float) -> pd.DataFrame:
     design = contents.scored_design
     mean, p_values = mean_test(contents.scored_values, design, inflation(contents))
     if contents.adjusted is not None:
-        _, p_values = mean_test(contents.adjusted[contents.scored], design, inflation(contents))
+        is_score = contents.settings.get("pair_test") == "score"
+        factor = score_test.INFLATION if is_score else inflation(contents)
+        _, p_values = mean_test(contents.adjusted[contents.scored], design, factor)
     p_values = np.where(np.abs(mean) > contents.rounding, p_values, np.maximum(p_values, 0.5))
-    return discoveries(mean, p_values, contents.names, fdr, contents.settings.get("pairs_tried", 0))
+    tests = discoveries(
+        mean, p_values, contents.names, fdr, contents.settings.get("pairs_tried", 0)
+    )
+    return _without_copies(contents, tests) if contents.are_pairs else tests
+
+
+def _without_copies(pairs: Contents, tests: pd.DataFrame) -> pd.DataFrame:
+    """List a selected pair whose features are near-copies of a stronger one's as its alternative."""
+    passed = list(tests.index[tests.selected])
+    names = list(dict.fromkeys(name for pair in passed for name in pair))
+    rows = pairs.scored[evenly_spaced(len(pairs.scored), 1000)]
+    alike = associations([pairs.column(pairs.members[name][0], rows) for name in names])
+    copies: dict[tuple[Hashable, Hashable], list[Hashable]] = {}
+    for pair in passed:
+        for stronger, listed in copies.items():
+            between = alike[np.ix_(*([names.index(n) for n in one] for one in (pair, stronger)))]
+            if max(np.diag(between).min(), np.diag(between[::-1]).min()) >= _NEAR_COPY:
+                listed.append(pair)
+                break
+        else:
+            copies[pair] = []
+    return tests.assign(
+        selected=[pair in copies for pair in tests.index],
+        alternatives=[tuple(copies.get(pair, ())) for pair in tests.index],
+    )
 
 
 def usual_tests(contents: Contents) -> pd.DataFrame | None:
@@ -52,12 +81,12 @@ def usual_tests(contents: Contents) -> pd.DataFrame | None:
     return significance(contents, 0.05) if contents.settings["labelled"] and n_units >= 2 else None
 
 
-def clear_pairs(pairs: Contents) -> list[Hashable]:
-    """Name the significant pairs or, where there can be no test, those of some size."""
+def clear_pairs(pairs: Contents) -> dict[Any, tuple[Hashable, ...]]:
+    """Give the significant pairs with their alternatives or, without a test, those of some size."""
     if (tests := usual_tests(pairs)) is not None:
-        return list(tests.index[tests.selected])
+        return dict(tests.alternatives[tests.selected].items())
     means = pairs.ranking["mean"]
-    return list(means.index[means > max(0, 0.1 * means.max())])
+    return dict.fromkeys(means.index[means > max(0, 0.1 * means.max())], ())
 
 
 def question(contents: Contents) -> str:

@@ -223,7 +223,7 @@ class Explanation:
         With ``grid="conditional"``, a selected feature adds something beyond the others. On any
         other grid, the model relies on it, which a correlate of a real feature can share. The
         tests allow for cross-validation, `sample_weight` and `groups`. A warning names selected
-        features that are in doubt. A pair is tested on what single features and stronger pairs
+        features that are in doubt. A pair is tested on what single features and other pairs
         cannot stand for, and is corrected for every pair that was screened.
 
         Parameters
@@ -235,7 +235,8 @@ class Explanation:
         -------
         DataFrame
             Indexed by feature, most important first: ``mean``, the one-sided ``p_value``,
-            Benjamini and Hochberg's ``q_value``, and ``selected``.
+            Benjamini and Hochberg's ``q_value``, and ``selected``. A pair that is a near-copy of a
+            stronger one is not selected, but listed among that one's ``alternatives``.
 
         Examples
         --------
@@ -323,7 +324,7 @@ class Explanation:
         """Find rules on other columns that say where the model relies on a feature.
 
         Each rule has one or two conditions. It is chosen on half of the rows and confirmed on
-        the rest, which takes at least 60 rows. It proves neither an interaction nor a cause.
+        the rest, which takes at least 60 rows. Where it can, the target must bear it out.
         If nothing is found and the rows or `groups` are too few, a `CliqueWarning` says so.
 
         Parameters

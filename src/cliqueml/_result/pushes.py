@@ -1,20 +1,25 @@
-"""Which way a result's features push, in words."""
+"""Which way a result's features push, and which work together, in words."""
 
 import re
+from collections.abc import Hashable, Iterable
 from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from cliqueml._analysis.directions import Direction
-from cliqueml._analysis.regions import Region, is_saturation
+from cliqueml._analysis.regions import Region
+from cliqueml._result import evidence
 from cliqueml._result.contents import Contents
-from cliqueml._result.directions import by_output, sampled
-from cliqueml._result.figures import cell_text, number, told_apart
+from cliqueml._result.directions import by_output
+from cliqueml._result.figures import cell_text, joined, number, told_apart
 from cliqueml._typing import Array
 
 _CLASSES_IN_SENTENCE = 2
-_SATURATION = "; this is no interaction, since elsewhere the chance is just nearer to 0 or 1"
+_MOST_PAIRS = 5
+_ONLY_IN_CHANCE = (
+    "; this holds for the chance, which hardly moves near 0 or 1, but not clearly for the log-odds"
+)
 
 
 def output_name(contents: Contents, k: int | None = None) -> str:
@@ -114,14 +119,48 @@ def _pair_clause(contents: Contents, f: int, k: int, direction: Direction) -> st
     first, second = contents.names[f]
     size = f"{amount(contents, direction.change)} {'more' if direction.change > 0 else 'less'}"
     return (
-        f"going from {direction.start[0]} to {direction.start[1]} in {first} adds {size} to {output} "
-        f"where {second} is {direction.end[1]} than where it is {direction.end[0]}"
+        f"on average, rows with {first} {direction.start[1]} rather than {direction.start[0]} get "
+        f"{size} from the pair in {output} where {second} is {direction.end[1]} than where it is "
+        f"{direction.end[0]}"
     )
 
 
-def pair_sentence(contents: Contents, f: int) -> str:
-    first, second = contents.names[f]
-    return f"{first} and {second} work together: {push(contents, f, contents.scored)}."
+def pair_findings(contents: Contents) -> list[str]:
+    """Describe a result's clear pairs, and square them with its regions and its leading pairs."""
+    pairs = contents.pairs
+    assert pairs is not None
+    clear = evidence.clear_pairs(pairs)
+    sentences = []
+    for (first, second), copies in list(clear.items())[:_MOST_PAIRS]:
+        how = push(pairs, pairs.position((first, second)), pairs.scored)
+        others = f" {_titles(pairs, copies)} may tell the same story." if copies else ""
+        sentences.append(f"{first} and {second} work together: {how}.{others}")
+    sentences = sentences or [_no_pair(contents, pairs)]
+    told = [*clear, *(copy for copies in clear.values() for copy in copies)]
+    leaders = pairs.ranking.head(3)
+    if unsure := [name for name in leaders.index[leaders.ci_low > 0] if name not in told]:
+        sentences.append(
+            f"The model {'also ' * bool(clear)}leans on {_titles(pairs, unsure)}, but the test "
+            "cannot tell that from the features' own effects."
+        )
+    return sentences
+
+
+def _titles(pairs: Contents, names: Iterable[Hashable]) -> str:
+    return joined(pairs.title(pairs.position(name)) for name in names)
+
+
+def _no_pair(contents: Contents, pairs: Contents) -> str:
+    regions = contents.regions()
+    if not regions:
+        return "No pair of features clearly works together."
+    if pairs.settings["additive_scale"] != "output":
+        return (
+            f"No pair of features clearly works together in {output_name(pairs)}. The regions "
+            f"are in {output_name(contents)}, and can arise without one."
+        )
+    hint = f"{regions[0].feature} × {regions[0].rule.conditions[0].column}"
+    return f"The regions point to {hint}, but no pair passes the stricter test of pairs."
 
 
 def push(contents: Contents, f: int, rows: Array) -> str | None:
@@ -152,20 +191,7 @@ def region_sentence(contents: Contents, region: Region) -> str:
     f = contents.position(region.feature)
     there = push(contents, f, contents.scored[region.inside])
     sentence = region.sentence if there is None else f"{region.sentence}; there, {there}"
-    return sentence + _SATURATION * _saturates(contents, f, region)
-
-
-def _saturates(contents: Contents, f: int, region: Region) -> bool:
-    _, *others = contents.columns[region.feature]
-    is_binary = contents.task.has_classes and len(contents.settings["classes"] or []) == 2
-    if not is_binary or contents.settings.get("scale") != "probability" or others:
-        return False
-    rows = sampled(contents, contents.scored)
-    own = contents.deviation(f, rows) or contents.first_column(f, rows)
-    inside = region.inside[np.searchsorted(contents.scored, rows)]
-    effects = contents.matrix("effects")[rows, f]
-    chances = contents.followed_prediction[rows]
-    return is_saturation(effects, chances, own, inside, contents.design.weights[rows])
+    return sentence + _ONLY_IN_CHANCE * region.only_in_chance
 
 
 def feature_sentences(contents: Contents, names: pd.Index) -> list[str]:

@@ -7,12 +7,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from cliqueml._data.column import Column, column_from_numbers
 from cliqueml._engines.base import Block
 from cliqueml._engines.interactions import Interactions, PredictedInteractions
 from cliqueml._engines.pair_job import PairJob, check_pair, pair_answers, pair_totals
 from cliqueml._engines.predict import batch_rows
 from cliqueml._messages import Unsupported
-from cliqueml._method.pairs import IfCheap, all_pairs, beyond_main_effects, coarse, resolve_pairs
+from cliqueml._method import score_test
+from cliqueml._method.pairs import IfCheap, all_pairs, coarse, resolve_pairs
 from cliqueml._models.calling.additive import additive_scale
 from cliqueml._run import limits
 from cliqueml._run.averages import RowMeans
@@ -25,8 +27,6 @@ from cliqueml._workers.progress import progress_bar
 _WALKED = (300, 2000)
 _PREDICTED = (12, 250)
 _SCREENING_SLOTS = 5
-_ADJUSTING_FEATURES = 20
-_ADJUSTING_COLUMNS = 10
 #: Weaker pairs keep an adjusted value of zero, and so a p-value of one.
 _MOST_TESTED = 200
 _MOST_TASK_ROWS = 1000
@@ -38,7 +38,7 @@ _CHEAP_PREDICTIONS = 5_000_000
 class PairResult:
     """`answers` has "values", "effects" and "adjusted", each ``(rows, pairs)``.
 
-    The last are the values that remain beyond main effects. `n_tried` pairs had a chance to be kept.
+    The last are the rows' terms in the `test`. `n_tried` pairs had a chance to be kept.
     """
 
     pairs: Array
@@ -46,6 +46,7 @@ class PairResult:
     stderr: Array | None
     n_tried: int
     scale: str
+    test: str
     engine: str
     fallback: Unsupported | None
 
@@ -151,15 +152,16 @@ class _PairRun:
             if not self.by_predict:
                 self._check(pieces, pairs)
         order = self._by_importance(answers["values"])
-        answers["adjusted"] = self._adjusted(pieces, order)
+        truth = self._truth(pieces)
+        answers["adjusted"] = self._test_terms(pieces, pairs, order[:_MOST_TESTED], truth)
         if isinstance(wanted, int):
             pairs = pairs[order]
             answers = {name: answer[:, order] for name, answer in answers.items()}
             stderr = None if stderr is None else stderr[:, order]
         n_tried = n_features * (n_features - 1) // 2 if isinstance(wanted, int) else len(pairs)
-        return PairResult(
-            pairs, answers, stderr, n_tried, self.jobs[0].scale.name, self.engine, None
-        )
+        test = "loss" if truth is None else "score"
+        scale = self.jobs[0].scale.name
+        return PairResult(pairs, answers, stderr, n_tried, scale, test, self.engine, None)
 
     def _check_cost(self, pairs: int | Array) -> None:
         """Only now is it known whether the fitted trees can be walked, and which pairs lead."""
@@ -234,25 +236,58 @@ class _PairRun:
         task = (piece.job, self.shared, int(piece.rows[row]), pairs[pair])
         list(self.workers.map(check_pair, [task]))
 
-    def _adjusted(self, pieces: list[_Piece], order: Array) -> Array:
-        """Give the values of what remains of the interactions. `order` lists the strongest first."""
-        adjusted = np.full((len(self.weights), len(order)), np.nan)
-        adjusted[self.scored] = 0
-        tested = order[:_MOST_TESTED]
-        grids = [self.plan.grids[f] for f in self.leading[:_ADJUSTING_FEATURES]]
-        table = self.held_out.table
-        columns = [
-            table.column(j) for grid in grids for j in grid.feature.columns[:_ADJUSTING_COLUMNS]
-        ]
+    def _truth(self, pieces: list[_Piece]) -> Array | None:
+        """Give the target ``(rows, scores)``, if the scores model its mean, as a score test needs."""
+        target = self.held_out.target
+        job = self.jobs[0]
+        if target is None or target.horizon is not None or job.prepared.loss.name == "pinball":
+            return None
+        shift = job.prepared.shift
+        is_bent = self.plan.followed.scale == "margin" or (shift and not shift.link.slopes)
+        if job.scale.name == "output" and is_bent:
+            return None
+        truth = target.truth()
+        truth = truth[:, 1:] if target.task.has_classes and target.n_outputs == 2 else truth
+        is_whole = all(piece.scores.shape[1] == truth.shape[1] for piece in pieces)
+        return truth if is_whole and (job.scale.name != "log" or truth.min() >= 0) else None
+
+    def _main_effects(self, pairs: Array, rows: Array) -> Iterator[Column]:
+        """Give the columns of the additive model: any offset, the leaders, and the pairs' members."""
+        if self.held_out.offset is not None:
+            yield column_from_numbers(self.held_out.offset[rows])
+        leaders = self.leading[: score_test.MOST_FEATURES]
+        members = pairs[: score_test.MOST_FEATURES].ravel()
+        for f in dict.fromkeys([*leaders[:5], *members, *leaders]):
+            for j in self.plan.grids[f].feature.columns[: score_test.MOST_COLUMNS]:
+                yield self.held_out.table.column(j).take(rows)
+
+    def _test_terms(
+        self, pieces: list[_Piece], pairs: Array, tested: Array, truth: Array | None
+    ) -> Array:
+        """Give ``(rows, pairs)``, with a mean above zero where a pair is real.
+
+        Without a `truth`, they are the values of what main effects and other pairs cannot stand for.
+        """
+        terms = np.full((len(self.weights), len(pairs)), np.nan)
+        terms[self.scored] = 0
+        scale = "output" if truth is None else self.jobs[0].scale.name
         # A model that never saw some class has fewer scores.
         for width in {piece.scores.shape[1] for piece in pieces}:
             alike = [piece for piece in pieces if piece.scores.shape[1] == width]
             rows = np.concatenate([piece.rows for piece in alike])
-            interactions = np.concatenate([piece.interactions[:, tested] for piece in alike])
-            left = beyond_main_effects(interactions, [column.take(rows) for column in columns])
+            left, errors = score_test.beyond_additive(
+                np.concatenate([piece.interactions[:, tested] for piece in alike]),
+                np.zeros((len(rows), width)) if truth is None else truth[rows],
+                score_test.additive_basis(self._main_effects(pairs[tested], rows), len(rows)),
+                self.weights[rows],
+                scale,
+            )
+            if truth is not None:
+                terms[np.ix_(rows, tested)] = np.einsum("rps,rps->rp", left, errors)
+                continue
             ends = np.cumsum([len(piece.rows) for piece in alike])
             for piece, part in zip(alike, np.split(left, ends[:-1]), strict=True):
                 block = self.everything.take(piece.rows)
                 values = piece.job.values(block, piece.scores, part.transpose(1, 2, 0))
-                adjusted[np.ix_(piece.rows, tested)] = values
-        return adjusted
+                terms[np.ix_(piece.rows, tested)] = values
+        return terms
