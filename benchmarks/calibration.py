@@ -22,7 +22,7 @@ from cliqueml._analysis.regions import Region
 
 SEEDS, ROWS = 100, 400
 GATE_SEEDS = 20
-PLANTED_SEEDS = range(100, 112)
+PLANTED_SEEDS = range(100, 120)
 PLANTED_ROWS = 1000
 LOG_ODDS_SPREAD = 2.5
 SHAPES = (lambda x: x, np.tanh, lambda x: np.sin(2 * x), np.square, lambda x: x > np.median(x))
@@ -68,6 +68,7 @@ def planted_run(
     else:
         y = signal + np.sqrt(1 / r_squared - 1) * rng.normal(size=len(X))
     if model == "Forest":
+        X = X.assign(**{name: X[name].cat.codes for name in X.select_dtypes("category")})
         learner, cv = RandomForestRegressor(30, max_features=0.33, min_samples_leaf=3), "oob"
     else:
         kind = lightgbm.LGBMRegressor if r_squared else lightgbm.LGBMClassifier

@@ -340,7 +340,7 @@ def test_a_near_copy_of_a_pair_is_its_alternative():
 def test_the_number_in_a_pair_s_sentence_is_a_difference_between_its_rows():
     X = four_columns()[0].round(2)
     exp = cq.explain_fitted(lambda rows: rows.a * rows.b, X, X.a * X.b, pairs=[("a", "b")])
-    pattern = r"with a over (\S+) rather than .* get (\S+) more .* where b is over (\S+) than"
+    pattern = r"where a is over (\S+) with .* adds (\S+) more .* if b is over (\S+) than"
     a, size, b = map(float, re.search(pattern, pair_findings(exp._contents)[0]).groups())
     means = pd.Series(exp.pairs.effects[:, 0]).groupby([X.a > a, X.b > b]).mean()
     assert means @ [1, -1, -1, 1] == pytest.approx(size, abs=0.005)
@@ -362,7 +362,7 @@ def test_without_a_clear_pair_the_findings_name_the_region_and_the_leading_pair(
 def test_the_command_finds_pairs_when_cheap_and_says_when_not(capsys):
     line = ["explain", "--example", "and_gate", "--overwrite"]
     assert main(line) == 0
-    assert "v1 and v2 work together: on average, rows with v1 over" in capsys.readouterr().out
+    assert "v1 and v2 work together: comparing rows where v1 is over" in capsys.readouterr().out
     assert main([*line, "--grid", "permutation"]) == 0
     assert "Pairs were skipped" in capsys.readouterr().out
     assert main([*line, "--pair", "v3,v1", "--json"]) == 0

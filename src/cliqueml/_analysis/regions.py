@@ -82,13 +82,12 @@ def format_ratio(ratio: float) -> str:
 class Evidence:
     """`values` and `effects` are ``(rows, features)``, or ``(rows,)`` for one feature.
 
-    `predictions` are what the effects move, and `truth` what they predict, each ``(rows,)``.
+    `outcomes`, ``(rows, 2)``, are the prediction that the effects move, and its target.
     """
 
     values: Array
     effects: Array | None = None
-    predictions: Array | None = None
-    truth: Array | None = None
+    outcomes: Array | None = None
     are_chances: bool = False
 
     def take(self, rows: Array, f: int) -> "Evidence":
@@ -121,7 +120,9 @@ def find_regions(
     search = Search({name: column_of(name).take(search_rows) for name in names}, w)
     confirming = design.take(confirm_rows)
     labels = list(features)
-    target = None if evidence.truth is None else _TargetTest(evidence, features, column_of, design)
+    target = (
+        None if evidence.outcomes is None else _TargetTest(evidence, features, column_of, design)
+    )
     regions = []
     for f in chosen:
         own = features[labels[f]]
@@ -323,12 +324,12 @@ class _TargetTest:
         """Name the scales on which the target follows the effects inside, beyond any additive model."""
         evidence = self.evidence
         assert evidence.effects is not None
-        assert evidence.predictions is not None
-        assert evidence.truth is not None
+        assert evidence.outcomes is not None
         rows = np.flatnonzero(self.design.weights > 0)
         rows = rows[evenly_spaced(len(rows), _MOST_TARGET_ROWS)]
         design = self.design.take(rows)
         effects = evidence.effects[rows, f]
+        prediction, truth = evidence.outcomes[rows].T
         inside = rule.mask(self.column_of)[rows]
         cells = _strata(own.take(rows))
         curve = effects - _centred(effects, cells, design.weights)
@@ -340,13 +341,13 @@ class _TargetTest:
         names = dict.fromkeys([*members, *(one.column for one in rule.conditions), *self.leaders])
         basis = score_test.additive_basis((self.column_of(n).take(rows) for n in names), len(rows))
         # Splines miss steps, and what the other features do together. The model knows both.
-        known = np.column_stack([inside, curve, evidence.predictions[rows] - effects])
+        known = np.column_stack([inside, curve, prediction - effects])
         known = (known - known.mean(axis=0)) / np.maximum(known.std(axis=0), 1e-300)
         basis = np.hstack([basis, known])
         found = []
         for scale in ["output", "log-odds"] if evidence.are_chances else ["output"]:
             left, errors = score_test.beyond_additive(
-                direction[:, None, None], evidence.truth[rows, None], basis, design.weights, scale
+                direction[:, None, None], truth[:, None], basis, design.weights, scale
             )
             _, p_value = mean_test((left * errors)[:, 0], design, score_test.INFLATION)
             found += [scale] * bool(p_value[0] < _TARGET_ALPHAS[size])

@@ -70,17 +70,20 @@ def beyond_additive(
     weights = weights / (weights.mean() or 1)
     residuals, variances = _additive_fit(truth, basis, weights, scale)
     n_directions = directions.shape[1]
-    left = np.empty((2, *directions.shape))
+    left, errors = np.empty((2, *directions.shape))
     for s, variance in enumerate(variances.T):
         w = weights * variance
         both = np.column_stack([directions[:, :, s], residuals[:, s] / variance])
         both -= _fitted(both, basis, w, 1e-9 * w.sum() + 1e-300)
         moments = (both.T * w) @ both[:, :_MOST_RIVALS]
+        slopes = np.zeros((2, moments.shape[1], n_directions))
         for k in range(n_directions):
-            rivals = np.setdiff1d(np.arange(min(n_directions, _MOST_RIVALS)), k)
-            slopes = np.linalg.lstsq(moments[rivals][:, rivals], moments[[k, -1]][:, rivals].T)[0]
-            left[:, :, k, s] = (both[:, [k, -1]] - both[:, rivals] @ slopes).T
-    return left[0], left[1] * variances[:, None]
+            rivals = [j for j in range(min(n_directions, _MOST_RIVALS)) if j != k]
+            between = moments[:, rivals]
+            slopes[:, rivals, k] = np.linalg.lstsq(between[rivals], between[[k, -1]].T)[0].T
+        left[:, :, s] = both[:, :-1] - both[:, :_MOST_RIVALS] @ slopes[0]
+        errors[:, :, s] = (both[:, -1:] - both[:, :_MOST_RIVALS] @ slopes[1]) * variance[:, None]
+    return left, errors
 
 
 def _fitted(values: Array, basis: Array, w: Array, ridge: float) -> Array:

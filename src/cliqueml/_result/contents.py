@@ -204,9 +204,9 @@ class Contents:
         found = Evidence(self.scored_values, self.effects[rows])
         if self.residuals is None or self.settings["loss"] == "pinball":
             return found
-        predictions = self.followed_prediction[rows]
-        truth = predictions + self.residuals[rows]
-        return replace(found, predictions=predictions, truth=truth, are_chances=two_classes)
+        prediction = self.followed_prediction
+        outcomes = np.column_stack([prediction, prediction + self.residuals])
+        return replace(found, outcomes=outcomes[rows], are_chances=two_classes)
 
     @cached_property
     def true_classes(self) -> Array:

@@ -119,9 +119,9 @@ def _pair_clause(contents: Contents, f: int, k: int, direction: Direction) -> st
     first, second = contents.names[f]
     size = f"{amount(contents, direction.change)} {'more' if direction.change > 0 else 'less'}"
     return (
-        f"on average, rows with {first} {direction.start[1]} rather than {direction.start[0]} get "
-        f"{size} from the pair in {output} where {second} is {direction.end[1]} than where it is "
-        f"{direction.end[0]}"
+        f"comparing rows where {first} is {direction.start[1]} with those where it is "
+        f"{direction.start[0]}, the pair adds {size} to {output} if {second} is "
+        f"{direction.end[1]} than if it is {direction.end[0]}"
     )
 
 
@@ -154,13 +154,17 @@ def _no_pair(contents: Contents, pairs: Contents) -> str:
     regions = contents.regions()
     if not regions:
         return "No pair of features clearly works together."
-    if pairs.settings["additive_scale"] != "output":
+    scale = pairs.settings["additive_scale"]
+    beyond_chance = [region for region in regions if not region.only_in_chance]
+    is_on_one_scale = scale == "log-odds" and contents.settings["labelled"] and beyond_chance
+    if scale != "output" and not is_on_one_scale:
         return (
             f"No pair of features clearly works together in {output_name(pairs)}. The regions "
             f"are in {output_name(contents)}, and can arise without one."
         )
-    hint = f"{regions[0].feature} × {regions[0].rule.conditions[0].column}"
-    return f"The regions point to {hint}, but no pair passes the stricter test of pairs."
+    region, *_ = beyond_chance or regions
+    hint = f"{region.feature} × {region.rule.conditions[0].column}"
+    return f"The regions point to {hint}, but no pair listed passes the stricter test of pairs."
 
 
 def push(contents: Contents, f: int, rows: Array) -> str | None:
