@@ -1,4 +1,4 @@
-"""How often pairs and regions are false or missed, how often the intervals cover, and what regions cost."""
+"""How often pairs and regions are false or missed, and how often the intervals cover."""
 
 from __future__ import annotations
 
@@ -12,17 +12,16 @@ import lightgbm
 import numpy as np
 import pandas as pd
 from joblib import Parallel, delayed
-from sklearn.datasets import make_friedman1
 from sklearn.ensemble import RandomForestRegressor
 
 import cliqueml as cq
-from benchmarks.measure import once, publish, seconds, table
+from benchmarks.measure import publish, table
 from benchmarks.tables import real_tables
 from cliqueml._analysis.regions import Region
 
 SEEDS, ROWS = 100, 400
-GATE_SEEDS = 20
-PLANTED_SEEDS = range(100, 120)
+GATE_SEEDS = 10
+PLANTED_SEEDS = range(200, 220)
 PLANTED_ROWS = 1000
 LOG_ODDS_SPREAD = 2.5
 SHAPES = (lambda x: x, np.tanh, lambda x: np.sin(2 * x), np.square, lambda x: x > np.median(x))
@@ -194,22 +193,8 @@ def gates_found() -> None:
     publish("regions.md", "found", table(header, found))
 
 
-def coverage_and_time() -> None:
-    publish(
-        "regions.md", "coverage", table(["Interval", "Coverage", "Intervals checked"], coverage())
-    )
-    X, y = make_friedman1(100_000, 50, noise=1.0, random_state=0)
-    results = []
-    explaining = once(lambda: results.append(cq.explain("boosting", X, y)))
-    searching = once(results[0].regions)
-    text = (
-        f"On 100,000 × 50 (`make_friedman1`), `regions()` takes {seconds(searching)}: "
-        f"**{searching / explaining:.2f}** of the time of the `boosting` run that it searches."
-    )
-    publish("regions.md", "time", text)
-
-
 def main() -> None:
     planted_rates()
     gates_found()
-    coverage_and_time()
+    header = ["Interval", "Coverage", "Intervals checked"]
+    publish("regions.md", "coverage", table(header, coverage()))

@@ -273,7 +273,7 @@ def test_the_score_is_that_of_a_weighted_additive_fit(scale):
         model = linear_model.LogisticRegression(C=1e6, tol=1e-8).fit(x, y, weights)
         fitted = model.predict_proba(x)[:, -truth.shape[1] :]
     direction = x.prod(axis=1)[:, None] * np.arange(1, truth.shape[1] + 1)
-    basis = np.column_stack([additive_basis([], 600), x])
+    basis = additive_basis(list(x.T), [])
     left, errors = beyond_additive(direction[:, None], truth, basis, weights, scale)
     expected = (weights @ (direction * (truth - fitted))).sum() / (
         y.mean() if scale == "log" else 1

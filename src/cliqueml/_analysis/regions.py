@@ -20,6 +20,7 @@ from cliqueml._analysis.significance import mean_test
 from cliqueml._data.column import Column
 from cliqueml._data.table import evenly_spaced
 from cliqueml._method import score_test
+from cliqueml._method.score_test import centred_within, strata_of
 from cliqueml._typing import Array
 
 #: The chance of any false region, shared among all the rules that are tried.
@@ -132,10 +133,12 @@ def find_regions(
         if part.effects is not None:
             ranks = ranks + _ranks(np.abs(part.effects))
         # A group is matched on the column that explains most of its values.
-        scores = [_centred(ranks, _strata(column.take(search_rows)), w) for column in matched]
+        scores = [
+            centred_within(ranks, strata_of(column.take(search_rows)), w) for column in matched
+        ]
         best = int(np.argmin(np.var(scores, axis=1)))
         rules = search.rules(scores[best], own)
-        strata = _strata(matched[best].take(confirm_rows))
+        strata = strata_of(matched[best].take(confirm_rows))
         held = evidence.take(confirm_rows, f)
         sizes = np.abs(held.values)
         for rule in rules:
@@ -213,22 +216,6 @@ def _ranks(values: Array) -> Array:
     return np.asarray(pd.Series(values).rank(pct=True))
 
 
-def _strata(column: Column) -> Array:
-    """Number the rows by like values of a column."""
-    codes = column.codes()
-    counts = np.bincount(codes)
-    n_strata = int(np.clip(len(codes) // 16, 2, 60))
-    if column.kind == "level" or len(counts) <= n_strata:
-        return codes
-    bins = ((np.cumsum(counts) - counts / 2) * n_strata // len(codes)).astype(np.intp)
-    return np.where(column.missing, n_strata, bins[codes])
-
-
-def _centred(values: Array, strata: Array, w: Array) -> Array:
-    means = np.bincount(strata, values * w) / np.maximum(np.bincount(strata, w), 1e-300)
-    return np.asarray(values - means[strata])
-
-
 @dataclass(frozen=True)
 class _Comparison:
     """The rows inside a rule against those outside, within strata, at the level `alpha`."""
@@ -239,7 +226,7 @@ class _Comparison:
     alpha: float
 
     def centred(self, values: Array) -> Array:
-        return _centred(values, self.strata, self.design.weights)
+        return centred_within(values, self.strata, self.design.weights)
 
     @cached_property
     def lean(self) -> Array:
@@ -331,19 +318,17 @@ class _TargetTest:
         effects = evidence.effects[rows, f]
         prediction, truth = evidence.outcomes[rows].T
         inside = rule.mask(self.column_of)[rows]
-        cells = _strata(own.take(rows))
-        curve = effects - _centred(effects, cells, design.weights)
+        cells = strata_of(own.take(rows))
+        curve = effects - centred_within(effects, cells, design.weights)
         for condition in rule.conditions:
             cells = 2 * cells + condition.mask(self.column_of(condition.column))[rows]
         # The mean effect at like values leaves out what the feature does with other columns.
-        direction = inside * (effects - _centred(effects, cells, design.weights))
+        direction = inside * (effects - centred_within(effects, cells, design.weights))
         members = list(self.features.values())[f][: score_test.MOST_COLUMNS]
         names = dict.fromkeys([*members, *(one.column for one in rule.conditions), *self.leaders])
-        basis = score_test.additive_basis((self.column_of(n).take(rows) for n in names), len(rows))
-        # Splines miss steps, and what the other features do together. The model knows both.
-        known = np.column_stack([inside, curve, prediction - effects])
-        known = (known - known.mean(axis=0)) / np.maximum(known.std(axis=0), 1e-300)
-        basis = np.hstack([basis, known])
+        # The prediction without the feature takes in what the other features do together.
+        known = [inside, curve, prediction - effects]
+        basis = score_test.additive_basis(known, (self.column_of(n).take(rows) for n in names))
         found = []
         for scale in ["output", "log-odds"] if evidence.are_chances else ["output"]:
             left, errors = score_test.beyond_additive(

@@ -31,9 +31,30 @@ _MEANS: dict[str, Callable[[Array], Array]] = {
 }
 
 
-def additive_basis(columns: Iterable[Column], n_rows: int) -> Array:
-    """Give ``(rows, terms)``, uncorrelated and of size one. The first columns have first claim."""
+def strata_of(column: Column) -> Array:
+    """Number the rows by like values of a column."""
+    codes = column.codes()
+    counts = np.bincount(codes)
+    n_strata = int(np.clip(len(codes) // 16, 2, 60))
+    if column.kind == "level" or len(counts) <= n_strata:
+        return codes
+    bins = ((np.cumsum(counts) - counts / 2) * n_strata // len(codes)).astype(np.intp)
+    return np.where(column.missing, n_strata, bins[codes])
+
+
+def centred_within(values: Array, strata: Array, w: Array) -> Array:
+    means = np.bincount(strata, values * w) / np.maximum(np.bincount(strata, w), 1e-300)
+    return np.asarray(values - means[strata])
+
+
+def additive_basis(known: list[Array], columns: Iterable[Column]) -> Array:
+    """Give ``(rows, terms)``, uncorrelated and of size one. The first columns have first claim.
+
+    Splines miss steps. So the `known` terms, each ``(rows,)``, should hold the model's own curves.
+    """
+    n_rows = len(known[0])
     blocks = [np.ones((n_rows, 1))]
+    blocks += [(one[:, None] - one.mean()) / (one.std() or 1) for one in known]
     for column in columns:
         block = _splines(column)
         if sum(one.shape[1] for one in blocks) + block.shape[1] <= n_rows / _ROWS_PER_TERM:

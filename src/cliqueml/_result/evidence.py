@@ -69,9 +69,9 @@ def _without_copies(pairs: Contents, tests: pd.DataFrame) -> pd.DataFrame:
                 break
         else:
             copies[pair] = []
+    alternatives: list[Any] = [tuple(copies.get(pair, ())) for pair in tests.index]
     return tests.assign(
-        selected=[pair in copies for pair in tests.index],
-        alternatives=[tuple(copies.get(pair, ())) for pair in tests.index],
+        selected=[pair in copies for pair in tests.index], alternatives=alternatives
     )
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from cliqueml._data.column import Column, column_from_numbers
+from cliqueml._data.column import column_from_numbers
 from cliqueml._engines.base import Block
 from cliqueml._engines.interactions import Interactions, PredictedInteractions
 from cliqueml._engines.pair_job import PairJob, check_pair, pair_answers, pair_totals
@@ -29,6 +29,7 @@ _PREDICTED = (12, 250)
 _SCREENING_SLOTS = 5
 #: Weaker pairs keep an adjusted value of zero, and so a p-value of one.
 _MOST_TESTED = 200
+_MOST_CURVES = 10
 _MOST_TASK_ROWS = 1000
 #: The most predictions for which pairs count as cheap.
 _CHEAP_PREDICTIONS = 5_000_000
@@ -118,6 +119,7 @@ class _PairRun:
         self.workers = plan.workers(held_out.predictor)
         self.scored = np.flatnonzero(result.fold >= 0)
         self.leading = self._by_importance(result.answers["values"])
+        self.effects = result.answers["effects"]
         self.everything = Block(
             held_out.table, np.arange(len(weights)), held_out.target, None, held_out.offset
         )
@@ -251,15 +253,26 @@ class _PairRun:
         is_whole = all(piece.scores.shape[1] == truth.shape[1] for piece in pieces)
         return truth if is_whole and (job.scale.name != "log" or truth.min() >= 0) else None
 
-    def _main_effects(self, pairs: Array, rows: Array) -> Iterator[Column]:
-        """Give the columns of the additive model: any offset, the leaders, and the pairs' members."""
-        if self.held_out.offset is not None:
-            yield column_from_numbers(self.held_out.offset[rows])
+    def _basis(self, pairs: Array, rows: Array) -> Array:
+        """Give the additive model's terms: for any offset, the leaders, and the pairs' members."""
         leaders = self.leading[: score_test.MOST_FEATURES]
-        members = pairs[: score_test.MOST_FEATURES].ravel()
-        for f in dict.fromkeys([*leaders[:5], *members, *leaders]):
-            for j in self.plan.grids[f].feature.columns[: score_test.MOST_COLUMNS]:
-                yield self.held_out.table.column(j).take(rows)
+        features = dict.fromkeys(
+            [*leaders[:5], *pairs[: score_test.MOST_FEATURES].ravel(), *leaders]
+        )
+        of_features = [self.plan.grids[f].feature.columns for f in features]
+        used = [j for columns in of_features for j in columns[: score_test.MOST_COLUMNS]]
+        table = self.held_out.table
+        columns = [table.column(j).take(rows) for j in used]
+        if self.held_out.offset is not None:
+            columns.insert(0, column_from_numbers(self.held_out.offset[rows]))
+        curves = []
+        for f in leaders[: np.clip(len(rows) // 20, 1, _MOST_CURVES)]:
+            effects = self.effects[rows, f]
+            strata = score_test.strata_of(
+                table.column(self.plan.grids[f].feature.columns[0]).take(rows)
+            )
+            curves.append(effects - score_test.centred_within(effects, strata, self.weights[rows]))
+        return score_test.additive_basis(curves, columns)
 
     def _test_terms(
         self, pieces: list[_Piece], pairs: Array, tested: Array, truth: Array | None
@@ -278,7 +291,7 @@ class _PairRun:
             left, errors = score_test.beyond_additive(
                 np.concatenate([piece.interactions[:, tested] for piece in alike]),
                 np.zeros((len(rows), width)) if truth is None else truth[rows],
-                score_test.additive_basis(self._main_effects(pairs[tested], rows), len(rows)),
+                self._basis(pairs[tested], rows),
                 self.weights[rows],
                 scale,
             )
