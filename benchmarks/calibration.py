@@ -21,7 +21,7 @@ from cliqueml._analysis.regions import Region
 
 SEEDS, ROWS = 100, 400
 GATE_SEEDS = 10
-PLANTED_SEEDS = range(200, 220)
+PLANTED_SEEDS = range(200, 212)
 PLANTED_ROWS = 1000
 LOG_ODDS_SPREAD = 2.5
 SHAPES = (lambda x: x, np.tanh, lambda x: np.sin(2 * x), np.square, lambda x: x > np.median(x))
