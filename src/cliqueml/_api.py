@@ -52,6 +52,7 @@ def explain(
     feature_groups: FeatureGroups = None,
     pairs: Pairs = None,
     output: Hashable | None = None,
+    scale: str = "response",
     class_weight: ClassWeight = "auto",
     engine: str = "auto",
     n_jobs: int | None = None,
@@ -116,7 +117,10 @@ def explain(
         Also explain the interaction of this many leading pairs, or of these, in ``Explanation.pairs``.
     output : class label, name of a column of `y` or position, optional
         What ``effects`` follows. By default, the first output of a regressor, the second of two
-        classes, and with more classes each row's own.
+        classes, and with more classes each row's own. A pair ``(a, b)`` follows ``a`` less ``b``.
+    scale : {"response", "link"}, default="response"
+        With ``"link"``, ``effects`` are in the model's raw score, log-odds or logarithms, and those
+        of a pair of classes in the log of their ratio. ``values`` and ``predictions`` do not change.
     class_weight : {"auto", "balanced"}, dict or None, default="auto"
         Weights the summaries, tests and score by each row's class, times any `sample_weight`. It does
         not go to ``fit``, or change a row's values. ``"auto"`` takes the model's own weights, if any.
@@ -157,6 +161,7 @@ def explain(
         feature_groups,
         pairs,
         class_weight,
+        scale,
     )
     resources = check_resources(n_jobs, client, progress, random_state)
     data = gather(X, y, sample_weight, groups, offset)
@@ -212,6 +217,7 @@ def explain_fitted(
     feature_groups: FeatureGroups = None,
     pairs: Pairs = None,
     output: Hashable | None = None,
+    scale: str = "response",
     class_weight: ClassWeight = "auto",
     engine: str = "auto",
     n_jobs: int | None = None,
@@ -269,6 +275,7 @@ def explain_fitted(
         feature_groups,
         pairs,
         class_weight,
+        scale,
     )
     resources = check_resources(n_jobs, client, progress, random_state)
     data = gather(X, y, sample_weight, groups, offset)

@@ -19,7 +19,7 @@ def curves_of(plan: Plan, held_out: HeldOut, f: int) -> Curves:
     predictor = held_out.predictor
     values = grid.as_index(held_out.table)
     limits.check_curve_size(held_out.table.n_rows, len(values), predictor.n_outputs)
-    alone = plan.replacement.with_grids([grid])
+    alone = plan.replacement.shared([grid])
     result = sweep(replace(plan, replacement=alone, answers=("curve",), n_rows=None), held_out)
     classes = None if predictor.classes is None else predictor.classes.tolist()
     times = None if predictor.horizon is None else predictor.horizon.times.tolist()

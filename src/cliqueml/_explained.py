@@ -74,6 +74,7 @@ def explained(
         values=result.answers["values"],
         effects=result.answers.get("effects"),
         predictions=prediction,
+        link_predictions=result.answers.get("link_prediction"),
         changes=result.answers.get("changes"),
         curves=_mean_curves(plan, result, weights),
         centres=_centres(plan, held_out),
@@ -98,6 +99,8 @@ def explained(
         },
         notes=notes,
     )
+    if plan.followed.link:
+        contents.settings["additive_scale"] = plan.followed.link
     if plan.options.pairs is None:
         return contents
     if reason := why_skipped(plan, result):

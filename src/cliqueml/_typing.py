@@ -96,7 +96,8 @@ class Settings(SweepSettings, Assessment):
     outputs: NotRequired[list[Any]]
     output: NotRequired[Any]
     scale: NotRequired[Scale]
-    #: Of pairs: how many had a chance to be kept, and the scale on which features add up.
+    #: Of pairs: how many had a chance to be kept.
     pairs_tried: NotRequired[int]
+    #: The scale of the effects of pairs, and of any effects on a link.
     additive_scale: NotRequired[str]
     pairs_skipped: NotRequired[str]

@@ -11,6 +11,7 @@ import cyclopts
 
 import cliqueml
 from cliqueml._cli import commands
+from cliqueml._cli.counterfactuals import counterfactuals
 from cliqueml._cli.wording import for_command, in_flags
 from cliqueml._terminal import printable
 
@@ -21,7 +22,7 @@ app = cyclopts.App(
     help_format="plaintext",  # Loading a Markdown parser would slow the help by a quarter.
     default_parameter=cyclopts.Parameter(negative=()),
 )
-_COMMANDS = (commands.explain, commands.show, commands.compare, commands.report)
+_COMMANDS = (commands.explain, commands.show, commands.compare, commands.report, counterfactuals)
 for command in _COMMANDS:
     app.command(command)
 

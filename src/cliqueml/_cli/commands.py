@@ -33,6 +33,8 @@ def explain(
     example: Literal["and_gate", "corners", "interaction", "digits"] | None = None,
     overwrite: bool = False,
     json: bool = False,
+    reasons: int | None = None,
+    direction: Literal["up", "down"] | None = None,
     include_rows: IncludeRows = True,
     fit: FitFlags | None = None,
     trained: ModelFlags | None = None,
@@ -57,6 +59,10 @@ def explain(
         Replace earlier results in a local folder. At a URL, only the same run can be repeated.
     json
         Print the findings as JSON.
+    reasons
+        Also write reasons.csv, with up to this many for each row.
+    direction
+        Whether those reasons raise the prediction, which is the default, or lower it.
     """
     import pandas as pd
 
@@ -70,6 +76,7 @@ def explain(
     reading = reading or FileFlags()
     sweep = sweep or SweepFlags()
     _check_flags(file, example, target, fit, trained, reading)
+    _check_reasons(reasons, direction, trained.stream)
     labels: runs.Target = target
     if event is not None:
         if target is None or event == target or sweep.task not in ("auto", "survival"):
@@ -103,6 +110,9 @@ def explain(
     if streamed is None:
         writers[outputs.IMPORTANCE] = lambda path: outputs.write_csv(exp.to_frame(), path)
         writers[outputs.EFFECTS] = lambda path: outputs.write_csv(outputs.effects_table(exp), path)
+    if reasons is not None:
+        lines = exp.reasons(reasons, direction or "up").set_index("row")
+        writers[outputs.REASONS] = partial(outputs.write_csv, lines)
     writers[outputs.RESULT] = exp.save
     writers[outputs.REPORT] = lambda path: cq.report(exp, path, include_rows=include_rows)
     files = outputs.publish(folder, writers, streamed)
@@ -199,6 +209,15 @@ def _result_file(path: Path) -> Path:
 def _given(flags: Any) -> list[str]:
     default = vars(type(flags)())
     return [option(name).command for name, value in vars(flags).items() if value != default[name]]
+
+
+def _check_reasons(reasons: int | None, direction: str | None, stream: bool) -> None:
+    if reasons is None and direction is not None:
+        raise ValueError("--direction needs --reasons.")
+    if reasons is not None and reasons < 1:
+        raise ValueError(f"--reasons must be at least 1; got {reasons}.")
+    if reasons is not None and stream:
+        raise ValueError("--reasons does not apply to --stream. Explain the rows that need them.")
 
 
 def _check_flags(

@@ -186,6 +186,9 @@ class SweepFlags:
         COLUMN,COLUMN for a pair of your own choice. Repeat for more.
     output
         The class that the effects follow; by default the second of two, or else each row's own.
+        A,B follows A less B.
+    scale
+        With link, the effects are in log-odds or logarithms.
     class_weight
         Weights for the summaries: auto (the model's own; the default), balanced, none, or
         CLASS=WEIGHT. Repeat that for more.
@@ -213,6 +216,7 @@ class SweepFlags:
     pairs: int | None = None
     pair: list[str] | None = None
     output: str | None = None
+    scale: Literal["response", "link"] = "response"
     class_weight: list[str] | None = None
     engine: EngineName = "auto"
     n_jobs: Annotated[int | None, Parameter(alias="--jobs")] = None

@@ -20,10 +20,11 @@ from cliqueml._typing import Array
 
 IMPORTANCE = "importance.csv"
 EFFECTS = "effects.csv"
+REASONS = "reasons.csv"
 STREAMED = "importance.parquet"
 RESULT = "explanation.clique"
 REPORT = "report.html"
-_NAMES = (IMPORTANCE, EFFECTS, STREAMED, RESULT, REPORT)
+_NAMES = (IMPORTANCE, EFFECTS, REASONS, STREAMED, RESULT, REPORT)
 #: A stream that is to replace another run goes here first. The name is fixed, so it can resume.
 _WAITING = f".next-{STREAMED}"
 _DRAFT = ".cliqueml-draft-"

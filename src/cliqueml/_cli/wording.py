@@ -12,6 +12,7 @@ from cliqueml._cli.flags import FitFlags, ModelFlags, SweepFlags
 from cliqueml._note import COLLINEAR_SETS, CROSS_VALIDATION, NAMED_GROUPS, SAVED, Note, option
 
 _FLAGS = [field.name for flags in (FitFlags, ModelFlags, SweepFlags) for field in fields(flags)]
+_FLAGS += ["to", "below", "above"]
 #: What no rule gives: forms without a flag of their name, and the notes in files of 1.0.0.
 _PHRASES = {
     **{term.python: term.command for term in (NAMED_GROUPS, COLLINEAR_SETS)},

@@ -4,6 +4,7 @@ It compares the predictions of the rows that reach the most rarely used parts of
 whole cells for a few features: the leading ones, one of each kind, and a spread of the rest.
 """
 
+import copy
 from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
@@ -44,6 +45,11 @@ class Sample:
         """The names of the answers that come from reducers."""
         return [name for name in self.answers if name in REDUCERS]
 
+    def with_answers(self, answers: dict[str, Array]) -> "Sample":
+        other = copy.copy(self)
+        other.answers = answers
+        return other
+
     def offer(self, rows: Array, rarity: Array, answers: dict[str, Array]) -> None:
         """Let rarer rows take the places of others, so that only their answers are copied."""
         n_held = len(self.rows)
@@ -71,6 +77,16 @@ def _rarest_first(rows: Array, rarity: Array) -> Array:
 
 def check_answers(prepared: Prepared, everything: Block, sample: Sample) -> None:
     """Raise `Mismatch` unless the sample's answers are those of the model itself."""
+    answers = sample.answers
+    if prepared.on_link is not None and "effects" in answers:
+        of_scores = {"prediction": answers["scores"], "effects": answers["effects"]}
+        _check(prepared.on_link, everything, sample.with_answers(of_scores))
+        sample = sample.with_answers({k: v for k, v in answers.items() if k != "effects"})
+    if sample.wanted:
+        _check(prepared, everything, sample)
+
+
+def _check(prepared: Prepared, everything: Block, sample: Sample) -> None:
     block = everything.take(sample.rows)
     cells = _choose_cells(prepared, sample)
     with prepared.predictor.running(), model_may_refuse(Exception):
@@ -88,14 +104,13 @@ def check_answers(prepared: Prepared, everything: Block, sample: Sample) -> None
         errors = np.abs(sample.answers[name] - expected[name])
         slack = np.full_like(errors, 1e-9 * np.abs(sample.answers[name]).max())
         places = {f: REDUCERS[name].cells(rows, f) for f, rows in cells.items()}
-        if prepared.loss.uses_margins:  # No margin's rounding counts more than once in a hinge.
+        if REDUCERS[name].in_output_units and prepared.followed.takes_logs:
+            slack += 4 * shifted_rounding * _steepest(prepared, expected["prediction"], changes)
+        elif prepared.loss.uses_margins:  # No margin's rounding counts more than once in a hinge.
             slack += 4 * rounding
         elif REDUCERS[name].in_output_units:
-            slack += (
-                2
-                * shifted_rounding
-                * (1 if prepared.followed.blend is None else prepared.followed.blend.sum())
-            )
+            blend = prepared.followed.blend
+            slack += 2 * shifted_rounding * (1 if blend is None else np.abs(blend).sum())
         elif any((errors[at] > slack[at]).any() for at in places.values()):
             for answer in _rounded_answers(prepared, block, own, changes, rounding, name):
                 slack += np.abs(answer - expected[name])
@@ -103,6 +118,14 @@ def check_answers(prepared: Prepared, everything: Block, sample: Sample) -> None
             if (errors[at] > slack[at]).any():
                 feature = show(prepared.grids[f].feature.name)
                 raise Mismatch(f"the faster one disagreed with the model's predict on {feature}")
+
+
+def _steepest(prepared: Prepared, own: Array, changes: list[Changes]) -> float:
+    """Give the largest slope of the link at these outputs."""
+    outputs = np.vstack([own, *(one.outputs for one in changes)])
+    step = 1e-7 * np.abs(outputs).max()
+    scaled = prepared.followed.scaled
+    return float(np.abs(scaled(outputs + step) - scaled(outputs - step)).max() / step + 1)
 
 
 def _choose_cells(prepared: Prepared, sample: Sample) -> dict[int, Array]:

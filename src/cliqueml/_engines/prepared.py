@@ -13,7 +13,7 @@ from cliqueml._method.effects import Followed
 from cliqueml._method.grids import Grid
 from cliqueml._method.losses import Loss
 from cliqueml._method.offsets import Shift
-from cliqueml._method.reducers import Outputs, reduce_outputs
+from cliqueml._method.reducers import FIT_MEASURES, Outputs, reduce_outputs
 from cliqueml._method.replacements import Replacement
 from cliqueml._models.calling.predictor import Predictor
 from cliqueml._models.held_out import Fold
@@ -26,7 +26,8 @@ _OVERFLOW = "The loss overflowed. Rescale the target, or check the model's outpu
 class Prepared:
     """One model with its grids and its engine. It holds none of the rows that it explains.
 
-    `failed` says why the engines before `engine_name` in the registry cannot run the model.
+    `failed` says why the engines before `engine_name` in the registry cannot run the model. If the
+    effects follow the model's raw scores, they come from the same model prepared `on_link`.
     """
 
     predictor: Predictor
@@ -37,6 +38,7 @@ class Prepared:
     engine: Engine
     engine_name: str
     failed: dict[str, Unsupported]
+    on_link: "Prepared | None" = None
 
     @property
     def grids(self) -> list[Grid]:
@@ -79,7 +81,7 @@ def _outputs_of(predictor: Predictor, loss: Loss, followed: Followed) -> tuple[A
     """Give all that an engine's outputs depend on, besides the model and the grids."""
     classes = None if predictor.classes is None else predictor.classes.tolist()
     task = (predictor.task, predictor.n_outputs, predictor.has_probabilities, classes)
-    return *task, followed.scale, loss.uses_labels, loss.is_squared
+    return *task, followed.scale, followed.has_raw, loss.uses_labels, loss.is_squared
 
 
 def explain_rows(
@@ -87,10 +89,25 @@ def explain_rows(
 ) -> dict[str, Array]:
     """Evaluate ascending rows, and give each answer as ``(rows, ...)``, with the rows' "rarity".
 
-    With the rows' `shares`, the answers of `WhatIf` come too.
+    With the rows' `shares`, the answers of `WhatIf` come too. Effects on raw scores bring those "scores".
     """
     block = everything if len(rows) == len(everything.rows) else everything.take(rows)
-    block = block if shares is None else replace(block, shares=shares)
+    tracked = block if shares is None else replace(block, shares=shares)
+    if prepared.on_link is None or "effects" not in wanted:
+        return _answers(prepared, tracked, wanted)
+    answers = _answers(prepared.on_link, tracked, ["effects"])
+    answers["scores"] = answers.pop("prediction")
+    if prepared.shift is not None and block.offset is not None:
+        sign = 1 if prepared.followed.column else -1
+        answers["link_prediction"] += sign * (block.offset - prepared.shift.start)
+    others = [name for name in wanted if name != "effects"]
+    return (_answers(prepared, block, others) if others else {}) | {
+        name: answer for name, answer in answers.items() if name not in FIT_MEASURES
+    }
+
+
+def _answers(prepared: Prepared, block: Block, wanted: Sequence[str]) -> dict[str, Array]:
+    rows = block.rows
     answers = {"rarity": np.zeros(len(rows))}
     is_new = np.ones(len(rows), dtype=bool)
     with prepared.predictor.running():

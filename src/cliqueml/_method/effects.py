@@ -13,28 +13,56 @@ from cliqueml._typing import Array, Scale
 
 #: Classes this close to the likeliest one are tied, so that rounding cannot choose between them.
 _TIE = 1e-9
+_LEAST_CHANCE = 1e-6
 
 
 @dataclass(frozen=True)
 class Followed:
     """One `column` of the outputs, which are named `labels`; or with None, each row's own class.
 
-    On the scale "survival", the labels are times, and effects follow the area under the curve.
+    With `against`, that column is taken from it. On the scale "survival", the labels are times, and
+    effects follow the area under the curve. With a `link`, they are on the scale of that name: in
+    the model's raw scores if it `has_raw` ones, and otherwise in logarithms of its outputs.
     """
 
     scale: Scale
     column: int | None
     labels: list[Any]
     has_classes: bool
+    against: int | None = None
+    link: str | None = None
+    has_raw: bool = False
 
     @property
     def label(self) -> Any:
-        return None if self.column is None else self.labels[self.column]
+        if self.column is None:
+            return None
+        own = self.labels[self.column]
+        return own if self.against is None else (own, self.labels[self.against])
 
     @property
     def blend(self) -> Array | None:
         """The weights ``(outputs,)`` of a sum that is followed in place of one column."""
-        return widths(np.array(self.labels)) if self.scale == "survival" else None
+        if self.against is None:
+            return widths(np.array(self.labels)) if self.scale == "survival" else None
+        outputs = np.arange(len(self.labels))
+        is_halved = self.has_raw and self.scale == "margin" and len(outputs) == 2  # Each is ± it.
+        return np.asarray(
+            ((outputs == self.column) * 1.0 - (outputs == self.against)) / (1 + is_halved)
+        )
+
+    @property
+    def takes_logs(self) -> bool:
+        return self.link is not None and not self.has_raw
+
+    def scaled(self, outputs: Array) -> Array:
+        """Put outputs on the scale of the effects."""
+        if not self.takes_logs:
+            return outputs
+        if self.scale == "prediction":
+            return np.asarray(np.log(np.maximum(outputs, np.finfo(float).tiny)))
+        chances = np.clip(outputs, _LEAST_CHANCE, 1 - _LEAST_CHANCE)
+        return np.asarray(np.log(chances / (1 - chances) if self.against is None else chances))
 
     def columns(self, truth: Array) -> Array:
         """Give the column of each row. Without labels, the prediction stands in for `truth`."""
@@ -55,6 +83,22 @@ def output_labels(classes: Array | None, y: Any, n_outputs: int) -> list[Any]:
     if isinstance(y, pd.Series) and y.name is not None and n_outputs == 1:
         return [y.name]
     return list(range(n_outputs))
+
+
+def output_columns(
+    output: Any, labels: Sequence[Any], has_classes: bool
+) -> tuple[int | None, int | None]:
+    """Give the followed column, and any that is taken from it. A label wins over a pair."""
+    try:
+        return output_column(output, labels, has_classes), None
+    except ValueError:
+        pair = output.split(",") if isinstance(output, str) else output
+        if not isinstance(pair, tuple | list) or len(pair) != 2 or None in pair:
+            raise
+    first, second = (output_column(one, labels, has_classes) for one in pair)
+    if first == second:
+        raise ValueError(f"output={show(output)} would follow an output less itself. Name two.")
+    return first, second
 
 
 def output_column(output: Any, labels: Sequence[Any], has_classes: bool) -> int | None:

@@ -78,6 +78,15 @@ def midpoint_shares(n_grid: int) -> Array:
     return (np.arange(n_grid) + 0.5) / n_grid
 
 
+def thinned(values: Column, weights: Array, most: int) -> Array:
+    """Mark the commonest levels, or about `most` numbers at even steps of rank, with both ends."""
+    if values.kind == "level":
+        return np.asarray(np.argsort(np.argsort(-weights, kind="stable")) < most)
+    bands = np.cumsum(weights) * most // 1
+    is_last = np.append(values.missing[1:], True)
+    return np.asarray((np.diff(bands, prepend=-1) > 0) | is_last)
+
+
 def _has_order(columns: list[Column]) -> bool:
     return len(columns) == 1 and columns[0].kind != "level" and not columns[0].missing.all()
 
@@ -179,7 +188,7 @@ def _computed_grid(
         rows, _, counts = distinct_rows([column.take(others)])
         new = pd.concat([new, series.iloc[others[rows]].astype(new.dtype)], ignore_index=True)
         weights = np.append(weights, counts / table.n_rows)
-    return _grid_of(table, feature, [new], weights)
+    return grid_of(table, feature, [new], weights)
 
 
 def like_column(points: Array, series: pd.Series) -> pd.Series:
@@ -214,14 +223,14 @@ def given_grid(table: Table, feature: Feature, values: Any) -> Grid:
             for j, part in zip(feature.columns, parts, strict=True)
         ]
         rows, _, counts = distinct_rows([column_from_series(c, feature.name) for c in columns])
-        return _grid_of(table, feature, [c.iloc[rows] for c in columns], counts / len(items))
+        return grid_of(table, feature, [c.iloc[rows] for c in columns], counts / len(items))
     except (TypeError, ValueError, KeyError) as error:
         raise ValueError(
             f"grid[{show(feature.name)}] does not fit the feature: {error}. Got {show(values)}."
         ) from error
 
 
-def _grid_of(table: Table, feature: Feature, columns: list[pd.Series], weights: Array) -> Grid:
+def grid_of(table: Table, feature: Feature, columns: list[pd.Series], weights: Array) -> Grid:
     values = tuple(table.convert(j, c) for j, c in zip(feature.columns, columns, strict=True))
     keys = tuple(column_from_series(c, feature.name) for c in columns)
     return Grid(feature, values, keys, weights)

@@ -20,36 +20,40 @@ class Baseline:
     """Rows with nothing replaced.
 
     `prediction`, `judged` (what the loss sees of it) and `truth` are ``(rows, outputs)``. `loss` and
-    `followed`, the column that effects follow, are ``(rows,)``. With `blend` ``(outputs,)``, they follow
-    that weighted sum of the outputs instead.
+    `columns`, each row's followed one, are ``(rows,)``.
     """
 
     prediction: Array
     judged: Array
     truth: Array
     loss: Array
-    followed: Array
-    blend: Array | None
+    followed: Followed
+    columns: Array
+
+    @cached_property
+    def scaled(self) -> Array:
+        return self.followed.scaled(self.prediction)
 
     def factors(self) -> Array:
         """Give the weight ``(rows, outputs)`` of each output in the followed one."""
-        blend = self.blend
+        blend = self.followed.blend
         if blend is None:
-            blend = self.followed[:, None] == np.arange(self.prediction.shape[1])
+            blend = self.columns[:, None] == np.arange(self.prediction.shape[1])
         return np.full(self.prediction.shape, blend, dtype=np.float64)
 
     def moves(self, changes: "Changes") -> Array:
         """Give how far each entry moves its row's followed output."""
-        followed = self.followed
-        if self.blend is not None:
-            return np.asarray((changes.outputs - self.prediction[changes.rows]) @ self.blend)
-        if (followed == followed[0]).all():
-            own = self.prediction[:, followed[0]]
-            changed = changes.outputs[:, followed[0]]
+        columns = self.columns
+        scaled = self.followed.scaled
+        if (blend := self.followed.blend) is not None:
+            return np.asarray((scaled(changes.outputs) - self.scaled[changes.rows]) @ blend)
+        if (columns == columns[0]).all():
+            own = self.scaled[:, columns[0]]
+            changed = changes.outputs[:, columns[0]]
         else:
-            own = self.prediction[np.arange(len(followed)), followed]
-            changed = changes.outputs[np.arange(len(changes.rows)), followed[changes.rows]]
-        return np.asarray(changed - own[changes.rows])
+            own = self.scaled[np.arange(len(columns)), columns]
+            changed = changes.outputs[np.arange(len(changes.rows)), columns[changes.rows]]
+        return np.asarray(scaled(changed) - own[changes.rows])
 
 
 @dataclass(frozen=True)
@@ -75,6 +79,12 @@ class Changes:
     @property
     def judged(self) -> Array:
         return self.outputs if self.decision is None else self.decision
+
+    def each_slot(self) -> tuple[Array, Array]:
+        """Give an entry and a slot for every slot of every run."""
+        lengths = self.stop_slot - self.first_slot
+        entries = np.repeat(np.arange(len(lengths)), lengths)
+        return entries, np.arange(len(entries)) + (self.stop_slot - np.cumsum(lengths))[entries]
 
     def add_weighted(self, amounts: Array, total: Array) -> None:
         """Add each entry's weighted amount to its cell in `total` ``(rows, features)``."""
@@ -168,6 +178,8 @@ class Effect(Reducer):
         changes.add_weighted(-self.baseline.moves(changes), answer)
 
     def as_quadratic(self) -> Quadratic | None:
+        if self.baseline.followed.takes_logs:
+            return None
         factors = self.baseline.factors()
         return Quadratic(square=np.zeros(factors.shape), linear=-factors)
 
@@ -185,9 +197,7 @@ class Curve(Reducer):
         return rows
 
     def add(self, changes: Changes, answer: Array) -> None:
-        lengths = changes.stop_slot - changes.first_slot
-        entries = np.repeat(np.arange(len(lengths)), lengths)
-        slots = np.arange(len(entries)) + (changes.stop_slot - np.cumsum(lengths))[entries]
+        entries, slots = changes.each_slot()
         answer[changes.rows[entries], slots] = changes.judged[entries]
 
 
@@ -198,11 +208,11 @@ class WhatIf:
     by `shares`, with one line for each class if rows follow their own, and otherwise just one.
     """
 
-    def __init__(self, kept: Kept, shares: Array, baseline: Baseline, by_class: bool) -> None:
+    def __init__(self, kept: Kept, shares: Array, baseline: Baseline) -> None:
         self.kept = kept
         self.shares = shares
         self.baseline = baseline
-        self.by_class = by_class
+        self.by_class = baseline.followed.column is None
 
     @cached_property
     def _at_kept(self) -> Array:
@@ -226,7 +236,8 @@ class WhatIf:
         moves = self.baseline.moves(changes)
         lines = [moves]
         if self.by_class:
-            lines = list((changes.outputs - self.baseline.prediction[changes.rows]).T)
+            changed = self.baseline.followed.scaled(changes.outputs)
+            lines = list((changed - self.baseline.scaled[changes.rows]).T)
         shares = self.shares[changes.rows]
         for rises, line in zip(self._rises[:, own], lines, strict=True):
             amounts = line * shares
@@ -291,10 +302,10 @@ def reduce_outputs(
     columns = followed.columns(prediction if truth is None else truth)
     if truth is None:
         truth = _labels_of_margins(judged, followed) if loss.uses_margins else judged
-    baseline = Baseline(prediction, judged, truth, loss(truth, judged), columns, followed.blend)
+    baseline = Baseline(prediction, judged, truth, loss(truth, judged), followed, columns)
     reducers = [REDUCERS[name](grids, loss, baseline) for name in names]
     forms = [form for reducer in reducers if (form := reducer.as_quadratic())]
-    what_if = tracked and WhatIf(*tracked, baseline, by_class=followed.column is None)
+    what_if = tracked and WhatIf(*tracked, baseline)
     trace = None
     if outputs.sum_quadratics and len(forms) == len(reducers):
         sums, trace = outputs.sum_quadratics(forms)
@@ -306,8 +317,12 @@ def reduce_outputs(
                 reducer.add(changes, answer)
             if what_if:
                 what_if.add(changes)
-    return dict(zip(names, answers, strict=True)) | {
-        **(what_if.answers(trace) if what_if else {}),
+    found = dict(zip(names, answers, strict=True))
+    if what_if:
+        found |= what_if.answers(trace)
+    if followed.link:
+        found["link_prediction"] = (baseline.scaled * baseline.factors()).sum(axis=1)
+    return found | {
         "prediction": prediction,
         "baseline_loss": baseline.loss,
         "squared_error": np.square(truth - judged).mean(axis=1),

@@ -52,12 +52,12 @@ class Replacement:
         """Give what the replacement of feature `f` depends on, besides its grid and the seed."""
         return b""
 
-    def with_grids(self, grids: list[Grid]) -> "Replacement":
-        """Give other grids in place of these, which all rows must share."""
-        assert self.per_row is None
-        other = object.__new__(Replacement)
-        other.grids = grids
-        return other
+    @staticmethod
+    def shared(grids: list[Grid]) -> "Replacement":
+        """Give every row every slot of these grids."""
+        replacement = object.__new__(Replacement)
+        replacement.grids = grids
+        return replacement
 
     @cached_property
     def kept(self) -> Kept:

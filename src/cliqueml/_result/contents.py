@@ -49,6 +49,8 @@ class Contents:
     notes: tuple[Note, ...]
     effects: Array | None = None
     predictions: Array | None = None
+    #: If the effects are on a link scale, the followed output ``(rows,)`` on that scale.
+    link_predictions: Array | None = None
     #: What each step between a feature's kept values does to each row, ``(rows, steps)``.
     changes: Array | None = None
     curves: MeanCurves | None = None
@@ -218,7 +220,7 @@ class Contents:
         if self.effects is None or not isinstance(self.target, pd.Series) or self.task is SURVIVAL:
             return None
         on_its_scale = self.settings["scale"] in ("prediction", "probability")
-        if self.settings["output"] is None or not on_its_scale:
+        if self.settings["output"] is None or self.against is not None or not on_its_scale:
             return None
         truth = (
             self.true_classes == self.followed if self.task.has_classes else labels_of(self.target)
@@ -254,21 +256,30 @@ class Contents:
     def followed(self) -> Array:
         """The column of the outputs that each row's effects follow, ``(rows,)``."""
         self.matrix("effects")
-        outputs = self.settings["outputs"]
-        if self.settings["output"] is not None:
-            return np.full(len(self.fold), outputs.index(self.settings["output"]))
+        output = self.settings["output"]
+        if output is not None:
+            own = output if self.against is None else output[0]
+            return np.full(len(self.fold), self.settings["outputs"].index(own))
         if self.target is None:
             return leading_class(np.asarray(self.predictions))
         return self.true_classes
 
     @cached_property
+    def against(self) -> int | None:
+        """The column of the outputs that is taken from the followed one."""
+        output = self.settings.get("output")
+        is_pair = isinstance(output, tuple) and output not in self.settings["outputs"]
+        return self.settings["outputs"].index(self.settings["output"][1]) if is_pair else None
+
+    @cached_property
     def followed_prediction(self) -> Array:
-        """The prediction that each row's effects move, ``(rows,)``."""
+        """The prediction that each row's effects move, ``(rows,)``, on the response scale."""
         columns = self.followed
         outputs = np.asarray(self.predictions).reshape(len(columns), len(self.settings["outputs"]))
         if self.task is SURVIVAL:
             return mean_survival(outputs, np.array(self.settings["times"]))
-        return np.asarray(outputs[np.arange(len(columns)), columns])
+        other = 0 if self.against is None else outputs[:, self.against]
+        return np.asarray(outputs[np.arange(len(columns)), columns] - other)
 
     @cached_property
     def outcomes(self) -> Array:
@@ -285,7 +296,9 @@ class Contents:
             truth = labels[0 if len(labels) == 1 else min(column, len(labels) - 1)]
             if self.task is SURVIVAL:
                 truth = tuple(self.outcomes[i].tolist())
-        output = self.settings["outputs"][column]
+        output = (
+            self.settings["outputs"][column] if self.against is None else self.settings["output"]
+        )
         return {"output": output, "prediction": float(self.followed_prediction[i]), "truth": truth}
 
     @property

@@ -21,6 +21,7 @@ from cliqueml._messages import CliqueWarning, check_choice, check_integer, show
 from cliqueml._result import errors, evidence, file, pushes, words
 from cliqueml._result.contents import Contents, RowError
 from cliqueml._result.directions import direction_table
+from cliqueml._result.reasons import reasons
 from cliqueml._terminal import printable
 from cliqueml._typing import Array, Settings
 
@@ -299,6 +300,32 @@ class Explanation:
         if self.firm is not None:
             table["firm"] = self.firm[i, order]
         return table
+
+    def reasons(self, k: int = 4, direction: str = "up") -> pd.DataFrame:
+        """Give the features that pushed each row's prediction one way, against the reference.
+
+        Parameters
+        ----------
+        k : int, default=4
+            The most reasons for one row. A row has fewer if fewer features push that way.
+        direction : {"up", "down"}, default="up"
+            Whether a reason raises or lowers the followed output.
+
+        Returns
+        -------
+        DataFrame
+            A line for each reason, strongest first: the ``row``'s label, the ``rank`` from 1, the
+            ``feature``, its ``value``, its ``effect``, a ``sentence`` and, with `stability`, ``firm``.
+
+        Examples
+        --------
+        >>> import cliqueml as cq
+        >>> import pandas as pd
+        >>> X = pd.DataFrame({"debt": [1, 2, 6], "income": [3, 3, 9]})
+        >>> cq.explain_fitted(lambda X: X.debt - X.income, X, grid="all")[2].reasons().sentence[0]
+        'debt is 6, which raises the prediction by 3, compared with typical values.'
+        """
+        return reasons(self._contents, k, direction)
 
     def contrast(self, feature: Any, by: Any, at: Any = None) -> Contrast:
         """Compare a feature's importance across a threshold, or between levels.

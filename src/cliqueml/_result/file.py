@@ -31,7 +31,14 @@ _MOST_EXPANSION = {zipfile.ZIP_STORED: 1, zipfile.ZIP_DEFLATED: 1032}
 _MATRICES = ("values", "stderr", "effects", "predictions", "centres", "adjusted", "firm")
 #: What pairs have of their own, besides their names and settings.
 _OF_PAIRS = ("values", "stderr", "effects", "adjusted")
-_PER_ROW = {"baseline_loss": "f8", "fold": "i8", "weights": "f8", "groups": "i8", "lines": "i8"}
+_PER_ROW = {
+    "baseline_loss": "f8",
+    "fold": "i8",
+    "weights": "f8",
+    "groups": "i8",
+    "lines": "i8",
+    "link_predictions": "f8",
+}
 
 
 class _RefusedError(ValueError):

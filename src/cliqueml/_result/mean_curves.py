@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from cliqueml._data.column import Column, column_from_series
-from cliqueml._method.grids import Grid
+from cliqueml._method.grids import Grid, thinned
 from cliqueml._method.kept import Kept
 from cliqueml._result import tagged
 from cliqueml._typing import Array
@@ -42,7 +42,7 @@ class MeanCurves:
         is_stored = np.ones(len(weights), dtype=bool)
         for f in np.flatnonzero(np.diff(kept.origins) > _MOST_SLOTS):
             own = slice(*kept.origins[f : f + 2])
-            is_stored[own] = is_kept[own] | _thinned(values[f], weights[own])
+            is_stored[own] = is_kept[own] | thinned(values[f], weights[own], _MOST_SLOTS)
             values[f] = values[f].take(is_stored[own])
             if values[f].kind != "level":  # Each value stands for those up to the next.
                 slots = np.flatnonzero(is_stored[own])
@@ -73,15 +73,6 @@ class MeanCurves:
         if sum(len(column.keys) for column in values) != len(weights):
             raise ValueError("its curves do not fit their grids")
         return cls(values, weights, is_kept, np.column_stack(lines), entry["exact"])
-
-
-def _thinned(values: Column, weights: Array) -> Array:
-    """Mark the commonest levels, or numbers at even steps of rank, both ends included."""
-    if values.kind == "level":
-        return np.asarray(np.argsort(np.argsort(-weights, kind="stable")) < _MOST_SLOTS)
-    bands = np.cumsum(weights) * _MOST_SLOTS // 1
-    is_last = np.append(values.missing[1:], True)
-    return np.asarray((np.diff(bands, prepend=-1) > 0) | is_last)
 
 
 def _parts(sizes: list[int]) -> list[slice]:

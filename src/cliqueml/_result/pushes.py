@@ -2,6 +2,7 @@
 
 import re
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -23,6 +24,11 @@ def output_name(contents: Contents, k: int | None = None) -> str:
     outputs = settings["outputs"]
     label = settings["output"] if k is None else outputs[k]
     additive = settings.get("additive_scale", "output")
+    if contents.against is not None:
+        first, second = (output_name(following(contents, one)) for one in settings["output"])
+        if additive == "log-odds":
+            return f"{first} against {cell_text(outputs[contents.against])}"
+        return f"{first} less {second}"
     if additive == "risk score":
         return "the model's risk score"
     if settings["scale"] == "survival":
@@ -49,6 +55,13 @@ def output_name(contents: Contents, k: int | None = None) -> str:
     return f"{lead[settings['scale']] if additive == 'output' else f'the {additive} of'} {subject}"
 
 
+def following(contents: Contents, output: Any) -> Contents:
+    """Give the same result with another followed output, to name that."""
+    settings = contents.settings.copy()
+    settings["output"] = output
+    return replace(contents, settings=settings)
+
+
 def _time_unit(contents: Contents) -> str:
     column = next(iter(pd.DataFrame(contents.target)), None)
     time = column if isinstance(column, str) else "time"
@@ -57,8 +70,8 @@ def _time_unit(contents: Contents) -> str:
 
 
 def prediction_name(contents: Contents, k: int | None = None) -> str:
-    """Name the prediction itself. The effects of pairs are on another scale."""
-    if not contents.are_pairs:
+    """Name the prediction itself. The effects may be on another scale."""
+    if "additive_scale" not in contents.settings:
         return output_name(contents, k)
     settings = contents.settings.copy()
     settings["additive_scale"] = "output"

@@ -15,7 +15,7 @@ from cliqueml._method.tasks import TASKS
 from cliqueml._note import Note, fill, option
 from cliqueml._result.contents import Contents
 from cliqueml._result.figures import cell_text, joined, number
-from cliqueml._result.pushes import feature_sentences, output_name, prediction_name
+from cliqueml._result.pushes import feature_sentences, following, output_name, prediction_name
 from cliqueml._result.sizes import loss_title, mean_loss, measure_of, rises, size_table
 from cliqueml._typing import Array, Settings
 
@@ -154,7 +154,9 @@ def _auc_clause(contents: Contents) -> str | None:
         return None
     weights = contents.design.weights[rows]
     auc = np.mean([_auc(chances[rows, k], truth == k, weights) for k in scored])
-    name = prediction_name(contents) if len(scored) == 1 else "the rating of a class, on average,"
+    name = "the rating of a class, on average,"
+    if len(scored) == 1:
+        name = prediction_name(following(contents, contents.settings["outputs"][scored[0]]))
     return (
         f"its AUC is {auc:.3f}: {name} is higher in a row of that class than in a row of another "
         f"{auc:.1%} of the time; guessing gives 50%"

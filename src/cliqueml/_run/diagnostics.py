@@ -164,7 +164,7 @@ def _share_of_extremes(plan: Plan, result: SweepResult, size: Array) -> dict[Has
     if not fine:
         return {}
     chosen = [f for f in leading if plan.grids[f].feature in fine]
-    replacement = plan.replacement.with_grids(list(fine.values()))
+    replacement = plan.replacement.shared(list(fine.values()))
     folds = [fold for fold in result.held_out.folds if fold.repeat == 0]
     few = [
         replace(fold, test_rows=fold.test_rows[:: max(1, len(fold.test_rows) // _RECHECKED_ROWS)])

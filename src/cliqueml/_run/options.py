@@ -52,6 +52,7 @@ class SweepOptions:
     feature_groups: FeatureGroups = None
     pairs: Any = None
     class_weight: Any = "auto"
+    scale: str = "response"
 
     @property
     def task_bytes(self) -> int:
@@ -96,6 +97,7 @@ def check_sweep(
     feature_groups: FeatureGroups = None,
     pairs: Any = None,
     class_weight: ClassWeight = "auto",
+    scale: str = "response",
 ) -> SweepOptions:
     if isinstance(n_grid, Integral) and int(n_grid) > MAX_N_GRID:
         raise ValueError(
@@ -117,10 +119,11 @@ def check_sweep(
             f"pairs needs a grid that all rows share, which grid={grid!r} is not. Use another grid."
         )
     engine = check_choice("engine", engine, ["auto", *ENGINES])
+    scale = check_choice("scale", scale, ["response", "link"])
     size = _parse_bytes(max_memory)
     weights = _parse_class_weight(class_weight)
     return SweepOptions(
-        loss, grid, n_grid, features, engine, size, output, feature_groups, pairs, weights
+        loss, grid, n_grid, features, engine, size, output, feature_groups, pairs, weights, scale
     )
 
 

@@ -11,7 +11,7 @@ from cliqueml._data.table import Table
 from cliqueml._engines.registry import first_engine
 from cliqueml._messages import listing
 from cliqueml._method.association import correlated_groups
-from cliqueml._method.effects import Followed, output_column, output_labels
+from cliqueml._method.effects import Followed, output_columns, output_labels
 from cliqueml._method.grids import Grid
 from cliqueml._method.losses import Loss, survival_loss
 from cliqueml._method.pairs import IfCheap, resolve_pairs
@@ -19,7 +19,7 @@ from cliqueml._method.replacements import Replacement, build_replacement
 from cliqueml._method.tasks import Target
 from cliqueml._models.calling.own_loss import choose_loss, several_quantiles
 from cliqueml._models.calling.predictor import Predictor
-from cliqueml._models.calling.scales import choose_scale
+from cliqueml._models.calling.scales import choose_scale, on_link_scale
 from cliqueml._models.fitting.cloning import will_give_probabilities
 from cliqueml._models.held_out import HeldOut, hold_out_folds
 from cliqueml._run import limits
@@ -132,22 +132,26 @@ def fit_and_plan(fit: FitPlan, options: SweepOptions, resources: Resources) -> t
 
 def _followed(held_out: HeldOut, data: Dataset, loss: Loss, options: SweepOptions) -> Followed:
     predictor = held_out.predictor
-    column, labels = _output(predictor, predictor.quantiles, data, options)
-    return Followed(choose_scale(held_out, loss), column, labels, predictor.task.has_classes)
+    column, against, labels = _output(predictor, predictor.quantiles, data, options)
+    scale = choose_scale(held_out, loss)
+    followed = Followed(scale, column, labels, predictor.task.has_classes, against)
+    return on_link_scale(held_out, followed) if options.scale == "link" else followed
 
 
 def _output(
     outputs: Target | Predictor, quantiles: Any, data: Dataset, options: SweepOptions
-) -> tuple[int | None, list[Any]]:
-    """Give the column that the effects follow, and the names of all."""
+) -> tuple[int | None, int | None, list[Any]]:
+    """Give the column that the effects follow, any that is taken from it, and the names of all."""
     if outputs.horizon is not None:
+        if options.scale == "link":
+            raise ValueError("scale='link' does not apply to survival. Remove it.")
         if options.output is not None:
             raise ValueError(
                 "output does not apply to survival, whose effects follow the mean survival time. Remove it."
             )
-        return len(outputs.horizon.times) - 1, outputs.horizon.times.tolist()
+        return len(outputs.horizon.times) - 1, None, outputs.horizon.times.tolist()
     labels = list(quantiles or output_labels(outputs.classes, data.y, outputs.n_outputs))
-    return output_column(options.output, labels, outputs.task.has_classes), labels
+    return *output_columns(options.output, labels, outputs.task.has_classes), labels
 
 
 def _loss_of(held_out: HeldOut, given: LossLike, use_probabilities: bool = True) -> Loss:

@@ -13,6 +13,7 @@ from cliqueml._data.column import Column, Kind
 from cliqueml._data.features import Feature
 from cliqueml._data.table import Table, evenly_spaced
 from cliqueml._method.grids import Grid, midpoint_grid
+from cliqueml._method.typical import Typical
 from cliqueml._typing import Array
 
 NEAR_COPY = 0.9
@@ -36,6 +37,7 @@ class Extent(NamedTuple):
     levels: frozenset[Any] = frozenset()
     #: The number of levels that only one row has.
     singletons: int = 0
+    is_whole: bool = False
 
 
 class RowHashes(NamedTuple):
@@ -54,6 +56,7 @@ class Reference:
         self.n_rows = table.n_rows
         self._near_copies: dict[int, list[int]] = {}
         self._fine_grids: dict[Feature, Grid] = {}
+        self.typical: Typical | None = None
 
     @property
     def table(self) -> Table:
@@ -100,6 +103,9 @@ class Reference:
         columns = [grid.feature.columns[0] for grid in grids[:_MOST_COMPARED]]
         self._near_copies = self.near_copies(columns, grids)
         self._fine_grids = self.fine_grids(grids, n_grid)
+        covered = [j for grid in grids for j in grid.feature.columns]
+        every = dict.fromkeys([*covered, *range(len(self.table.names))])
+        self.typical = Typical.of_table(self.table, list(every))
         self._table = None
 
     def state(self) -> dict[str, Any]:
@@ -121,6 +127,7 @@ class Reference:
             "extents": [one._asdict() for one in extents],
             "near_copies": self._near_copies,
             "fine_grids": fine_grids,
+            "typical": self.typical and vars(self.typical),
         }
 
     @classmethod
@@ -130,6 +137,7 @@ class Reference:
         self.n_rows = state["n_rows"]
         self.extents = [Extent(**one) for one in state["extents"]]
         self._near_copies = state["near_copies"]
+        self.typical = Typical(**state["typical"]) if state.get("typical") else None
         self._fine_grids = {}
         for name, columns, values, keys, weights in state["fine_grids"]:
             feature = Feature(name, columns)
@@ -146,7 +154,9 @@ def _extent(column: Column) -> Extent:
         singletons = list(counts.values()).count(1)
         return Extent("level", has_gaps, levels=frozenset(counts), singletons=singletons)
     numbers = column.floats()
-    return Extent(column.kind, has_gaps, float(np.nanmin(numbers)), float(np.nanmax(numbers)))
+    bounds = (float(np.nanmin(numbers)), float(np.nanmax(numbers)))
+    is_whole = bool(((np.rint(numbers) == numbers) | column.missing).all())
+    return Extent(column.kind, has_gaps, *bounds, is_whole=is_whole)
 
 
 def column_blocks(table: Table, positions: Array) -> Iterator[tuple[Array, list[Column]]]:

@@ -1,17 +1,18 @@
 """The one pipeline: a `Plan` and rows go in, and a `SweepResult` comes out, wherever tasks run."""
 
 from contextlib import ExitStack
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from cliqueml._data.table import evenly_spaced
-from cliqueml._engines.base import Block, Setup
+from cliqueml._engines.base import Block, Engine, Setup
 from cliqueml._engines.check import Sample, check_answers
 from cliqueml._engines.independence import check_independent
 from cliqueml._engines.prepared import Prepared, explain_rows
 from cliqueml._engines.registry import ENGINES, first_engine
 from cliqueml._messages import Unsupported
+from cliqueml._method.losses import LOSSES
 from cliqueml._method.reducers import REDUCERS
 from cliqueml._models.held_out import Fold, HeldOut
 from cliqueml._run import limits
@@ -52,6 +53,11 @@ def prepare(
     folds = held_out.folds
     n_held_out = sum(len(fold.test_rows) for fold in folds)
     setups = [(_setup(plan, held_out, fold, plan.n_rows or n_held_out),) for fold in folds]
+    on_margins = [
+        (replace(setup, scale="margin", with_labels=False, exact_zeros=False),)
+        for (setup,) in setups
+        if plan.followed.has_raw
+    ]
     threads = plan.threads(held_out.predictor) if len(folds) > 1 else Threads(1)
     failed = dict(failed or {})
     while True:
@@ -59,16 +65,26 @@ def prepare(
         limits.check_exact_cost(name, plan.options, n_held_out, plan.grids)
         try:
             engines = list(threads.map(ENGINES[name].build, setups))
+            on_link = list(threads.map(ENGINES[name].build, on_margins))
         except Unsupported as reason:
             failed[name] = reason
             continue
         if ENGINES[name].calls_model and not held_out.predictor.is_probed:
             _probe(plan, held_out, [setup for (setup,) in setups[:_PROBED_FOLDS]])
         method = (plan.replacement, plan.loss, plan.followed)
-        return [
+        found = [
             Prepared(fold.predictor, *method, fold.shift, engine, name, failed)
             for fold, engine in zip(folds, engines, strict=True)
         ]
+        return list(map(_with_link, found, on_link)) or found
+
+
+def _with_link(prepared: Prepared, engine: Engine) -> Prepared:
+    """An offset adds the same to all of a row's raw scores, and their loss is not used."""
+    followed = replace(prepared.followed, scale="margin")
+    loss = LOSSES["squared_error"]
+    on_link = replace(prepared, loss=loss, followed=followed, shift=None, engine=engine)
+    return replace(prepared, on_link=on_link)
 
 
 def _probe(plan: Plan, held_out: HeldOut, setups: list[Setup]) -> None:

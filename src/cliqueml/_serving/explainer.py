@@ -10,6 +10,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from cliqueml._counterfactuals.answers import MOST_CHANGES, Question, check_size
+from cliqueml._counterfactuals.choices import Choices, all_choices, read_vary
+from cliqueml._counterfactuals.goal import Goal, check_goal, goal_options
 from cliqueml._curves import curves_of
 from cliqueml._data.dataset import Dataset, gather
 from cliqueml._data.features import Feature
@@ -20,8 +23,9 @@ from cliqueml._data.table import Table
 from cliqueml._engines.prepared import Prepared
 from cliqueml._explained import swept
 from cliqueml._machine import Turns
-from cliqueml._messages import show, suggestion
+from cliqueml._messages import Unsupported, check_integer, show, suggestion
 from cliqueml._method.grids import quantile_grid
+from cliqueml._method.replacements import Replacement
 from cliqueml._method.tasks import stated_task
 from cliqueml._models.calling.estimators import EstimatorPredictor
 from cliqueml._models.calling.survival import is_survival
@@ -36,7 +40,7 @@ from cliqueml._run.options import SweepOptions, check_resources, check_sweep
 from cliqueml._run.pairs import explain_pairs
 from cliqueml._run.plan import Plan, plan_with_grids, replacement_for
 from cliqueml._run.reference import Reference
-from cliqueml._run.sweep import sweep
+from cliqueml._run.sweep import prepare, sweep
 from cliqueml._serving.probes import checked, probe_rows
 from cliqueml._serving.state import State, from_plain, to_plain
 from cliqueml._typing import (
@@ -99,6 +103,7 @@ class Explainer:
         feature_groups: FeatureGroups = None,
         pairs: Pairs = None,
         output: Hashable | None = None,
+        scale: str = "response",
         class_weight: ClassWeight = "auto",
         engine: str = "auto",
         n_jobs: int | None = 1,
@@ -117,6 +122,7 @@ class Explainer:
             feature_groups,
             pairs,
             class_weight,
+            scale,
         )
         resources = check_resources(n_jobs, None, progress, random_state)
         given = as_table(reference, "reference")
@@ -164,6 +170,7 @@ class Explainer:
 
     def _build(self, state: State) -> None:
         self._state = state
+        self._last_search: tuple[str | None, Any] = (None, None)
         arguments = dict(state.options)
         self._task = arguments.pop("task")
         self._classes = arguments.pop("classes")
@@ -290,8 +297,100 @@ class Explainer:
         data, table = self._read(X, None, None, None, None)
         with self._turn:
             held_out = self._hold_out(data, table)
-            plan = self._plan_for(held_out, data, replace(self._options, loss="auto", output=None))
+            plan = self._plan_for(
+                held_out, data, replace(self._options, loss="auto", output=None, scale="response")
+            )
             return curves_of(plan, held_out, names.index(feature))
+
+    def counterfactuals(
+        self,
+        X: Any,
+        *,
+        to: Any = None,
+        below: float | None = None,
+        above: float | None = None,
+        vary: Any = None,
+        max_changes: int = 3,
+        offset: Any = None,
+    ) -> pd.DataFrame:
+        """Find the fewest and then the smallest changes that make each row meet one goal.
+
+        The model's own ``predict`` confirms every answer. Answers describe the model, not the world.
+
+        Parameters
+        ----------
+        X, offset
+            As in `effects`.
+        to : class label, optional
+            The class that the model should choose.
+        below, above : float, optional
+            A bound for the followed output, on the response scale.
+        vary : list or mapping, optional
+            The features that may change; by default, all. A mapping gives each a limit: None,
+            ``"up"``, ``"down"``, ``(low, high)``, or a list of values.
+        max_changes : int, default=3
+            The most features to change, up to 10.
+
+        Returns
+        -------
+        DataFrame
+            With the index of `X`: whether one was ``found``; its ``changes``, as a dict from column
+            to new value; ``n_changes``, in features; the ``prediction`` after them; their ``cost``,
+            as the summed shifts in rank from 0 to 1, and 0.5 for a level; and a ``sentence``.
+
+        Examples
+        --------
+        >>> import cliqueml as cq
+        >>> import pandas as pd
+        >>> loans = pd.DataFrame({"amount": range(100, 2100, 10), "years": [1, 2, 3, 4] * 50})
+        >>> explainer = cq.Explainer(lambda X: X.amount / X.years, loans)
+        >>> explainer.counterfactuals({"amount": 1500, "years": 2}, below=400).sentence[0]
+        'If years were 4 rather than 2, the prediction would be 375 rather than 750.'
+        """
+        check_goal(to, below, above)
+        max_changes = check_integer("max_changes", max_changes, 1, MOST_CHANGES)
+        varied = read_vary(vary, self._plan.grids, self._schema.example.names)
+        data, table = self._read(X, None, None, None, offset)
+        with self._turn:
+            plan, choices, prepared = self._for_search(to, varied)
+            check_size(table.n_rows, choices, max_changes)
+            goal = Goal(
+                plan.followed, above if below is None else below, 1 if below is None else -1
+            )
+            shift = self._hold_out(data, table).folds[0].shift
+            while True:
+                model = replace(prepared, shift=shift)
+                question = Question(
+                    model, choices, self._schema, goal, max_changes, plan.reference.typical
+                )
+                try:
+                    found = question.answer(table, data.offset, plan.options.task_bytes)
+                    break
+                except Unsupported as reason:
+                    (prepared,) = prepare(plan, self._held_out, prepared.failed_with(reason))
+        labelled = X if isinstance(X, pd.DataFrame) else self._shown(X, table).native
+        return found.set_axis(labelled.index) if isinstance(labelled, pd.DataFrame) else found
+
+    def _for_search(self, to: Any, varied: dict[int, Any]) -> tuple[Plan, list[Choices], Prepared]:
+        """Prepare the model on the values within the limits. A service asks the same again."""
+        key = repr((to, varied))
+        last_key, found = self._last_search
+        if key == last_key:
+            return found  # type: ignore[no-any-return]
+        if self._needs_target:
+            raise ValueError("A risk score has no survival time without y, so it has no goal.")
+        options = goal_options(self._options, self._held_out.predictor, to)
+        plan = self._plan_for(self._held_out, gather(self._held_out.table, None), options)
+        if plan.followed.column is None:
+            raise ValueError(
+                "With several classes, a bound needs one to follow. Pass output= to Explainer, or use to=."
+            )
+        choices = all_choices(plan.grids, varied, self._schema, plan.reference.extents)
+        grids = [one.grid(self._schema.example) for one in choices]
+        plan = replace(plan, replacement=Replacement.shared(grids))
+        (prepared,) = prepare(plan, self._held_out, self._prepared.failed)
+        self._last_search = (key, (plan, choices, prepared))
+        return plan, choices, prepared
 
     def _read(self, X: Any, *per_row: Any) -> tuple[Dataset, Table]:
         """Give the request as it came, and its rows as the model takes them."""

@@ -33,6 +33,7 @@ def explain_dataset(
     n_grid: int = 25,
     features: Features = None,
     feature_groups: FeatureGroups = None,
+    scale: str = "response",
     class_weight: ClassWeight = "auto",
     engine: str = "auto",
     n_jobs: int | None = None,
@@ -97,7 +98,17 @@ def explain_dataset(
     if not isinstance(offset, str | None):
         raise TypeError(f"offset must name a column of the source; got {show(offset)}.")
     options = check_sweep(
-        loss, grid, n_grid, features, engine, max_memory, output, feature_groups, None, class_weight
+        loss,
+        grid,
+        n_grid,
+        features,
+        engine,
+        max_memory,
+        output,
+        feature_groups,
+        None,
+        class_weight,
+        scale,
     )
     resources = check_resources(n_jobs, client, progress, random_state)
     check_fitted(model)

@@ -32,7 +32,7 @@ from cliqueml._stream.parts import finished_in, read_totals, totals_name, unpack
 from cliqueml._stream.reader import first_row, join, within_run
 from cliqueml._stream.source import Part, cut_parts, runs_of
 from cliqueml._stream.storage import Location
-from cliqueml._stream.task import Job, explain_run, feature_names, layout_of
+from cliqueml._stream.task import SAMPLED_ANSWERS, Job, explain_run, feature_names, layout_of
 from cliqueml._typing import Array
 from cliqueml._workers import choose_workers
 from cliqueml._workers.progress import progress_bar
@@ -120,6 +120,8 @@ class Stream:
                 "target": self.layout.target,
                 "choice of ids": list(self.layout.ids),
                 "output": None if self.version == 1 else plan.followed.column,
+                "second output": plan.followed.against,
+                "scale": plan.followed.link,
                 "offset": self.layout.offset,
                 **recipe.method(plan, held_out, prepared, on_reference=data is self.one_row),
             }
@@ -206,7 +208,7 @@ def _joined(totals: list[dict[str, Array]], name: str) -> Array:
 def _sampled_result(
     totals: list[dict[str, Array]], held_out: HeldOut, prepared: Prepared
 ) -> SweepResult:
-    names = {"values", "effects", "prediction", "changes"} & set(totals[0])
+    names = {"values", *SAMPLED_ANSWERS} & set(totals[0])
     answers = {name: _joined(totals, name) for name in names}
     if "changes" in names:
         answers["curves"] = _joined(totals, "curves").sum(axis=0)

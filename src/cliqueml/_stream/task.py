@@ -24,6 +24,9 @@ from cliqueml._stream.source import Part
 from cliqueml._typing import Array
 from cliqueml._workers.threads import Threads
 
+#: What a part keeps of its sampled rows, besides their values, unless it is of version 1.
+SAMPLED_ANSWERS = ("effects", "prediction", "changes", "link_prediction")
+
 
 @dataclass(frozen=True)
 class Layout:
@@ -104,10 +107,9 @@ def _explain_part(job: Job, reader: Reader, part: Part, sampled: Array) -> None:
             writer.write(pa.table([*labels, *values.T], names))
             if "effects" in result.answers:
                 writer.write(pa.table([*labels, *result.answers["effects"].T], names), EFFECTS)
-                totals["effects"].append(result.answers["effects"][kept])
-                totals["prediction"].append(result.answers["prediction"][kept])
-            if "changes" in result.answers:
-                totals["changes"].append(result.answers["changes"][kept])
+                for name in set(SAMPLED_ANSWERS) & set(result.answers):
+                    totals[name].append(result.answers[name][kept])
+            if "curves" in result.answers:
                 totals["curves"].append(result.answers["curves"][None])
             rows.append(table.take(kept))
             totals["moments"].append(moments(values)[None])

@@ -62,7 +62,7 @@ def read_model(predictor: Predictor, n_columns: int, scale: Scale) -> TreeModel:
     if isinstance(predictor, SurvivalPredictor) and predictor.curves_of is None:
         ensemble = library.trees.read_curves(final, predictor.horizon.times)
     else:
-        ensemble = library.trees.read_trees(final)
+        ensemble = predictor.ensemble = predictor.ensemble or library.trees.read_trees(final)
     if len(sources) != ensemble.n_columns:
         raise Unsupported(f"the trees take {ensemble.n_columns} columns, not {len(sources)}")
     if ensemble.sources is not None:

@@ -61,8 +61,9 @@ class Predictor(ABC):
         self.n_outputs = n_outputs
         self.classes = classes
         self.own_classes = classes if own_classes is None else np.asarray(own_classes)
-        #: The trees as read on each scale, for a further sweep with other grids.
+        #: The trees as packed on each scale and as read, for a further sweep with other grids.
         self.read_trees: dict[Scale, Any] = {}
+        self.ensemble: Any = None
         self.by_label = RowLabels()
 
     @abstractmethod

@@ -1,10 +1,14 @@
 """The scale on which a run's models give their predictions and effects."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
+from cliqueml._method import links
+from cliqueml._method.effects import Followed
 from cliqueml._method.losses import Loss
+from cliqueml._models.calling.additive import additive_scale
 from cliqueml._models.held_out import Fold, HeldOut
 from cliqueml._typing import Scale
 
@@ -30,6 +34,33 @@ def choose_scale(held_out: HeldOut, loss: Loss) -> Scale:
     if all(_gives(held_out, fold, "probability") for fold in held_out.folds):
         return "probability"
     return "margin" if all(_gives(held_out, fold, "margin") for fold in held_out.folds) else "label"
+
+
+def on_link_scale(held_out: HeldOut, followed: Followed) -> Followed:
+    """Follow the raw scores where all folds have them. Margins and plain numbers need no link."""
+    if followed.scale == "label":
+        raise ValueError(
+            "scale='link' does not apply to a model that gives only labels. Remove it."
+        )
+    found = [
+        additive_scale(fold.predictor, followed.scale, held_out.table, fold.test_rows)
+        for fold in held_out.folds
+    ]
+    names = {one.name for one in found}
+    if followed.scale != "probability":
+        shift = held_out.folds[0].shift
+        is_log = names == {"log"} or (shift is not None and shift.link is links.EXP)
+        return replace(followed, link="log" if is_log else None)
+    is_pair = followed.against is not None
+    if names == {"softmax score"}:
+        return replace(followed, link="log-odds" if is_pair else "softmax score", has_raw=True)
+    is_binary = followed.has_classes and len(followed.labels) == 2
+    if names != {"log-odds"} or (is_pair and not is_binary):
+        return replace(followed, link="log-odds")
+    chance = found[0].outputs(np.ones((1, 1 if is_binary else len(followed.labels))))[0, -1]
+    if np.isclose(chance, links.SIGMOID(np.ones(1))[0]):
+        return replace(followed, link="log-odds", has_raw=True)
+    return replace(followed, link="log-odds" if is_pair else "raw score", has_raw=not is_pair)
 
 
 def _gives(held_out: HeldOut, fold: Fold, scale: Scale) -> bool:

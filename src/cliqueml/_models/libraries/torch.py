@@ -147,16 +147,26 @@ class TorchPredictor(Predictor):
         return _DeviceTable(torch.tensor(numbers).to(self.device, self.dtype), table.names)
 
     def scores(self, batch: Any, rows: Array) -> Array:
+        output = self._forward(batch)
+        return np.asarray((output if self.link is None else self.link(output)).numpy())
+
+    def margins(self, batch: Any) -> Array | None:
+        """Give the logits. Two classes have one, the log-odds of the second."""
+        if self.link is None:
+            return None
+        logits = self._forward(batch).numpy().reshape(len(batch), -1)
+        is_pair = self.task.has_classes and logits.shape[1] == 2
+        return np.asarray(np.diff(logits) if is_pair else logits)
+
+    def _forward(self, batch: Any) -> torch.Tensor:
         with torch.no_grad():
             output = self.model(batch)
-            if not isinstance(output, torch.Tensor):
-                raise BadOutputError(
-                    f"The module returned {type(output).__name__}, not a tensor. Wrap it in a "
-                    "module that returns the predictions alone."
-                )
-            output = output.cpu().double()
-            output = output if self.link is None else self.link(output)
-        return np.asarray(output.numpy())
+        if not isinstance(output, torch.Tensor):
+            raise BadOutputError(
+                f"The module returned {type(output).__name__}, not a tensor. Wrap it in a "
+                "module that returns the predictions alone."
+            )
+        return output.detach().cpu().double()
 
     @contextmanager
     def running(self) -> Iterator[None]:

@@ -1,0 +1,154 @@
+"""Search a request's rows, and give the answers as a table with sentences."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from cliqueml._counterfactuals.choices import Choices
+from cliqueml._counterfactuals.goal import Goal
+from cliqueml._counterfactuals.search import FURTHEST, THRIFTY, Answer, Search, merged
+from cliqueml._data.requests import Schema, as_cells
+from cliqueml._data.table import Table
+from cliqueml._engines.prepared import Prepared
+from cliqueml._method.typical import Typical
+from cliqueml._result.figures import cell_text, joined, number, told_apart
+from cliqueml._run.limits import MOST_PREDICTIONS
+from cliqueml._typing import Array
+
+MOST_CHANGES = 10
+#: What the search holds for one slot of one path.
+_SLOT_BYTES = 100
+_COLUMNS = ["found", "changes", "n_changes", "prediction", "cost", "sentence"]
+
+
+def check_size(n_rows: int, choices: list[Choices], max_changes: int) -> None:
+    n_paths = 1 + (FURTHEST + THRIFTY) * (min(max_changes, len(choices)) - 1)
+    n_tried = n_rows * n_paths * sum(len(one.changes) for one in choices)
+    if n_tried > MOST_PREDICTIONS:
+        raise ValueError(
+            f"This search could try {n_tried:,} changed rows; the limit is {MOST_PREDICTIONS:,}. "
+            "Pass fewer rows, name fewer features in vary, or lower max_changes."
+        )
+
+
+@dataclass(frozen=True)
+class Question:
+    """One goal within one set of limits. Its model is `prepared` on the grids of the `choices`."""
+
+    prepared: Prepared
+    choices: list[Choices]
+    schema: Schema
+    goal: Goal
+    max_changes: int
+    typical: Typical | None
+
+    def answer(self, table: Table, offset: Array | None, task_bytes: int) -> pd.DataFrame:
+        n_slots = sum(len(one.changes) for one in self.choices)
+        row_bytes = (FURTHEST + THRIFTY) * (_SLOT_BYTES * n_slots + 3 * table.row_bytes())
+        step = max(1, 4 * task_bytes // row_bytes)
+        lines = []
+        for first in range(0, table.n_rows, step):
+            rows = np.arange(first, min(first + step, table.n_rows))
+            part = table if len(rows) == table.n_rows else table.take(rows)
+            own = None if offset is None else offset[rows]
+            with self.prepared.predictor.running():
+                lines += self._lines(
+                    Search(self.prepared, self.choices, self.schema, self.goal, part, own)
+                )
+        return pd.DataFrame(lines, columns=_COLUMNS)
+
+    def _lines(self, search: Search) -> list[tuple[Any, ...]]:
+        everyone = np.arange(search.table.n_rows)
+        values, is_met = search.predict(everyone, [{}] * len(everyone))
+        answers = search.run(everyone[~is_met], self.max_changes)
+        lines: list[tuple[Any, ...]] = [
+            (met, {}, 0, value, 0.0 if met else np.nan, self._unchanged(value, met))
+            for value, met in zip(values, is_met, strict=True)
+        ]
+        if not answers:
+            return lines
+        changes = [merged(answers[row].changes if row in answers else []) for row in everyone]
+        tables = (search.table, search.changed(everyone, changes))
+        touched = {j for change in changes for j in change}
+        old, new = ({j: as_cells(one.series(j)) for j in touched} for one in tables)
+        odd_before, odd = (
+            {} if self.typical is None else self.typical.unusual(one) for one in tables
+        )
+        names = search.table.names
+        for row, answer in answers.items():
+            columns = [j for j in changes[row] if old[j][row] != new[j][row]]
+            cells = {names[j]: (old[j][row], new[j][row]) for j in columns}
+            unusual = [names[j] for j in columns if j in odd and odd[j][row] > odd_before[j][row]]
+            sentence = self._sentence(cells, values[row], answer, unusual)
+            found = {name: value for name, (_, value) in cells.items()}
+            n_changes = sum(map(bool, answer.changes))
+            lines[row] = (True, found, n_changes, answer.value, sum(answer.costs), sentence)
+        return lines
+
+    @property
+    def _output(self) -> str:
+        followed = self.goal.followed
+        if followed.scale == "survival":
+            return f"the mean survival time up to {number(followed.label)}"
+        if followed.scale == "prediction" and len(followed.labels) == 1:
+            return "the prediction"
+        lead = {"probability": "the chance of", "prediction": "output"}.get(
+            followed.scale, "the score of"
+        )
+        columns = [k for k in (followed.column, followed.against) if k is not None]
+        return " less ".join(f"{lead} {cell_text(followed.labels[k])}" for k in columns)
+
+    def _figure(self, value: float, is_bound: bool = False) -> str:
+        """Write an output with enough digits to show on which side of the bound it lies."""
+        is_chance = self.goal.followed.scale == "probability"
+        factor = 100 if is_chance else 1
+        bound = np.inf if self.goal.bound is None else self.goal.bound
+        digits = 12 if is_bound else 3
+        while digits < 12 and abs(float(f"{value:.{digits}g}") - value) >= abs(value - bound):
+            digits += 1
+        rounded = float(f"{factor * value:.{digits}g}")
+        return f"{round(factor * value) if abs(rounded) >= 10**digits else rounded:,.12g}{'%' * is_chance}"
+
+    @property
+    def _wanted(self) -> str:
+        if self.goal.bound is None:
+            return f"the model chooses {cell_text(self.goal.followed.label)}"
+        side = "above" if self.goal.side > 0 else "below"
+        return f"{self._output} is {side} {self._figure(self.goal.bound, is_bound=True)}"
+
+    def _unchanged(self, value: float, is_met: bool) -> str:
+        now = "" if self.goal.bound is None else f" It is {self._figure(value)}."
+        if is_met:
+            return f"No change is needed: {self._wanted} already.{now}"
+        most = f"{self.max_changes} change{'s' * (self.max_changes > 1)}"
+        return f"No way was found, within {most} and the limits, by which {self._wanted}.{now}"
+
+    def _sentence(
+        self, cells: dict[Any, tuple[Any, Any]], before: float, answer: Answer, unusual: list[Any]
+    ) -> str:
+        """New values are written in full, since a rounded one might miss the goal."""
+        ifs = [
+            f"{name} were {_in_full(new)} rather than {told_apart(old, new)[0]}"
+            for name, (old, new) in cells.items()
+        ]
+        outcome = f"{self._output} would be {self._figure(answer.value)} rather than {self._figure(before)}"
+        if self.goal.bound is None:
+            choice = f"the model would choose {cell_text(self.goal.followed.label)}"
+            outcome = (
+                f"{choice}, and {outcome}" if self.goal.followed.scale == "probability" else choice
+            )
+        doubt = ""
+        if unusual:
+            doubt = (
+                f" The changed row is unlike the reference: its {joined(unusual)} would be unusual "
+                "beside its other values, so the model may be guessing."
+            )
+        return f"If {joined(ifs)}, {outcome}.{doubt}"
+
+
+def _in_full(cell: Any) -> str:
+    if not isinstance(cell, float) or not cell % 1:
+        return told_apart(cell, cell)[0]
+    return str(np.float32(cell) if float(np.float32(cell)) == cell else cell)

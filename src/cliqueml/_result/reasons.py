@@ -1,0 +1,119 @@
+"""What pushed each row one way, in sentences. Text is built a column at a time, in Arrow."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from cliqueml._data.column import column_from_series
+from cliqueml._messages import check_choice, check_integer
+from cliqueml._result import pushes
+from cliqueml._result.contents import Contents
+from cliqueml._result.figures import number, told_apart
+from cliqueml._typing import Array
+
+#: An effect this small beside the row's largest is what rounding leaves of zero.
+_ROUNDING = 1e-12
+_NAMED_COLUMNS = 4
+
+
+def reasons(contents: Contents, k: int, direction: str) -> pd.DataFrame:
+    k = check_integer("k", k, 1)
+    sign = 1 if check_choice("direction", direction, ["up", "down"]) == "up" else -1
+    effects = contents.matrix("effects")
+    rows, ranks, features = _leading(sign * effects, k)
+    values = np.empty(len(rows), dtype=object)
+    order = np.argsort(features.astype(np.int32), kind="stable")
+    subjects = [pa.array([], pa.string())]
+    for lines in np.split(order, np.flatnonzero(np.diff(features[order])) + 1) if len(rows) else []:
+        values[lines], subject = _subjects(contents, features[lines[0]], rows[lines])
+        subjects.append(subject)
+    places = np.empty_like(order)
+    places[order] = np.arange(len(order))
+    found = effects[rows, features]
+    outcomes = _outcomes(contents, found, contents.followed[rows])
+    sentences = _joined(pa.concat_arrays(subjects).take(places), ", which ", outcomes)
+    table = pd.DataFrame(
+        {
+            "row": contents.data.index.to_flat_index().take(rows),
+            "rank": ranks + 1,
+            "feature": contents.names.take(features),
+            "value": pd.Series(values, dtype=object),
+            "effect": found,
+            "sentence": sentences.to_pandas(),
+        }
+    )
+    return table if contents.firm is None else table.assign(firm=contents.firm[rows, features])
+
+
+def _leading(moves: Array, k: int) -> tuple[Array, Array, Array]:
+    """Give the row, rank and feature of each row's largest moves above zero. They are overwritten."""
+    moves = np.ascontiguousarray(moves)
+    everyone = np.arange(len(moves))
+    least = _ROUNDING * np.maximum(moves.max(axis=1), -moves.min(axis=1))
+    features = np.zeros((len(moves), min(k, moves.shape[1])), dtype=np.intp)
+    counts = np.zeros(features.shape, dtype=bool)
+    for rank in range(features.shape[1]):
+        features[:, rank] = best = moves.argmax(axis=1)
+        counts[:, rank] = moves[everyone, best] > least
+        moves[everyone, best] = -np.inf
+    return *np.nonzero(counts), features[counts]
+
+
+def _subjects(contents: Contents, f: int, rows: Array) -> tuple[Any, pa.Array]:
+    """Give a feature's values in these rows, and the words that state them."""
+    names = contents.columns[contents.names[f]]
+    columns = [contents.variable(name, "data").iloc[rows] for name in names]
+    cells = [column.to_numpy(dtype=object) for column in columns]
+    texts = [_texts(column) for column in columns[:_NAMED_COLUMNS]]
+    if len(names) == 1:
+        return cells[0], _joined(f"{contents.title(f)} is ", texts[0])
+    parts = [_joined(f"{name} ", text) for name, text in zip(names, texts, strict=False)]
+    listed = pc.binary_join_element_wise(*parts, ", ")
+    end = ", …)" if len(names) > _NAMED_COLUMNS else ")"
+    values = np.fromiter(zip(*cells, strict=True), dtype=object, count=len(rows))
+    return values, _joined(f"{contents.title(f)} is (", listed, end)
+
+
+def _texts(series: pd.Series) -> pa.Array:
+    """Write cells. Whole numbers are exact, and others have six digits."""
+    column = column_from_series(series, series.name)
+    if column.kind == "number":
+        x = column.floats()
+        with np.errstate(invalid="ignore"):
+            x = np.where(x % 1 == 0, x, _rounded(x, 6)) + 0.0
+        if ((np.abs(x) < 10_000) & ((np.abs(x) > 1e-6) | (x == 0)) | column.missing).all():
+            return pa.array(x, from_pandas=True).cast(pa.string()).fill_null("missing")
+        series = pd.Series(x)
+    codes, distinct = pd.factorize(series, use_na_sentinel=False)
+    return pa.array([told_apart(cell, cell)[0] for cell in distinct.tolist()]).take(codes)
+
+
+def _rounded(x: Array, digits: int) -> Array:
+    sizes = np.where(np.isfinite(x) & (x != 0), np.abs(x), 1)
+    decimals = np.clip(digits - 1 - np.floor(np.log10(sizes)), 0, 300)
+    return np.asarray(np.rint(x * 10**decimals) / 10**decimals)
+
+
+def _outcomes(contents: Contents, effects: Array, outputs: Array) -> pa.Array:
+    """Say what each effect does. One in logarithms reads better as a percentage."""
+    link = contents.settings.get("additive_scale")
+    is_ratio = link == "log-odds" or (link == "log" and contents.against is None)
+    sizes = np.abs(100 * np.expm1(np.minimum(effects, 500)) if is_ratio else effects)
+    digits = 2 if pushes.is_in_points(contents) else 3
+    codes, distinct = pd.factorize(_rounded(sizes, digits))
+    amounts = [f"{number(one)}%" if is_ratio else pushes.amount(contents, one) for one in distinct]
+    verb = "lowers" if (effects < 0).any() else "raises"
+    classes, followed = pd.factorize(outputs)
+    names = [pushes.output_name(contents, k) for k in followed]
+    if is_ratio:
+        names = [name.replace("log-odds", "odds", 1).removeprefix("the log of ") for name in names]
+    leads = pa.array([f"{verb} {name} by " for name in names], pa.string()).take(classes)
+    against = "those of similar rows" if contents.centres is not None else "typical values"
+    return _joined(leads, pa.array(amounts, pa.string()).take(codes), f", compared with {against}.")
+
+
+def _joined(*parts: Any) -> pa.Array:
+    return pc.binary_join_element_wise(*parts, "")
