@@ -24,6 +24,8 @@ from cliqueml._typing import Array
 #: The paths that a row keeps: those that came furthest, and those that came far for their cost.
 FURTHEST = 16
 THRIFTY = 8
+#: How many are kept where no change has helped yet, so that nothing ranks them.
+_ON_A_PLATEAU = 64
 #: How many of a row's cheapest answers the model's own predict is asked about.
 _PROPOSED = 3
 Change: TypeAlias = dict[int, Any]
@@ -191,9 +193,9 @@ class Search:
                 dict.fromkeys(tuple(sorted((*beam[lines[k]], int(slots[k])))) for k in picks)
             )
 
-        return list(
-            dict.fromkeys(distinct(furthest[: 3 * FURTHEST])[:FURTHEST] + distinct(thrifty))
-        )
+        is_flat = gain[furthest[:FURTHEST][-1]] == gain[furthest[0]]
+        width = _ON_A_PLATEAU if is_flat else FURTHEST
+        return list(dict.fromkeys(distinct(furthest[: 3 * width])[:width] + distinct(thrifty)))
 
     def _refined(self, found: dict[int, tuple[Path, float]]) -> dict[int, Answer]:
         """Move each change in turn back towards the row's own value, while the model confirms the goal."""
