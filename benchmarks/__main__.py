@@ -19,6 +19,7 @@ NAMES = (
     "startup",
     "what_ifs",
     "stability",
+    "decisions",
     "calibration",
     "significance",
     "pairs",

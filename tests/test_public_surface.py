@@ -35,7 +35,7 @@ def surface():
         yield f"cliqueml.Explanation.{name}{signature(getattr(cq.Explanation, name))}"
     yield from (f"cliqueml.Explanation.settings[{key!r}]" for key in Settings.__annotations__)
     yield from (f"cliqueml.Explanation.settings['score'][{key!r}]" for key in Score.__annotations__)
-    for command in ("compare", "explain", "report", "show"):
+    for command in ("compare", "counterfactuals", "explain", "report", "show"):
         arguments = app[command].assemble_argument_collection(
             default_parameter=app.default_parameter
         )

@@ -117,7 +117,8 @@ def test_a_change_goes_no_further_than_it_must():
     assert type(line.changes["a"]) is int
     assert line.cost == pytest.approx((900 - line.changes["a"]) / 1000, abs=0.02)
     assert line.sentence == (
-        f"If a were {line.prediction:.0f} rather than 900, the prediction would be {line.prediction:.0f} rather than 900."
+        f"If a were {line.changes['a']} rather than 900, "
+        f"the prediction would be {line.changes['a']} rather than 900."
     )
 
 
@@ -128,7 +129,7 @@ def test_changes_that_help_only_together_are_found():
     assert set(explainer.counterfactuals(row, above=0.5).changes[0]) == {"v1", "v3", "v5"}
     (line,) = explainer.counterfactuals(row, above=0.5, max_changes=2).itertuples()
     assert (line.found, line.changes, line.prediction) == (False, {}, 0)
-    assert line.sentence.startswith("No way was found, within 2 changes")
+    assert line.sentence.startswith("Nothing was found within 2 changes")
 
 
 def test_a_group_moves_to_values_seen_together_and_a_lone_change_may_be_unlike_the_reference():

@@ -69,7 +69,9 @@ class Question:
         ]
         if not answers:
             return lines
-        changes = [merged(answers[row].changes if row in answers else []) for row in everyone]
+        changes = [
+            merged(answers[row].changes if row in answers else []) for row in everyone.tolist()
+        ]
         tables = (search.table, search.changed(everyone, changes))
         touched = {j for change in changes for j in change}
         old, new = ({j: as_cells(one.series(j)) for j in touched} for one in tables)
@@ -111,19 +113,22 @@ class Question:
         rounded = float(f"{factor * value:.{digits}g}")
         return f"{round(factor * value) if abs(rounded) >= 10**digits else rounded:,.12g}{'%' * is_chance}"
 
-    @property
-    def _wanted(self) -> str:
-        if self.goal.bound is None:
-            return f"the model chooses {cell_text(self.goal.followed.label)}"
-        side = "above" if self.goal.side > 0 else "below"
-        return f"{self._output} is {side} {self._figure(self.goal.bound, is_bound=True)}"
-
     def _unchanged(self, value: float, is_met: bool) -> str:
-        now = "" if self.goal.bound is None else f" It is {self._figure(value)}."
+        nothing = (
+            f"Nothing was found within {self.max_changes} change{'s' * (self.max_changes > 1)}"
+        )
+        if self.goal.bound is None:
+            label = cell_text(self.goal.followed.label)
+            if is_met:
+                return f"No change is needed: the model already chooses {label}."
+            return f"{nothing} that makes the model choose {label}."
+        side = "above" if self.goal.side > 0 else "below"
+        wanted = f"{side} {self._figure(self.goal.bound, is_bound=True)}"
         if is_met:
-            return f"No change is needed: {self._wanted} already.{now}"
-        most = f"{self.max_changes} change{'s' * (self.max_changes > 1)}"
-        return f"No way was found, within {most} and the limits, by which {self._wanted}.{now}"
+            return (
+                f"No change is needed: {self._output} is {self._figure(value)}, which is {wanted}."
+            )
+        return f"{nothing} that brings {self._output} from {self._figure(value)} to {wanted}."
 
     def _sentence(
         self, cells: dict[Any, tuple[Any, Any]], before: float, answer: Answer, unusual: list[Any]

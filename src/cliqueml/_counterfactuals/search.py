@@ -5,7 +5,7 @@ slots, and a *change* maps the positions of columns to their new cells.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeAlias
 
@@ -26,8 +26,6 @@ FURTHEST = 16
 THRIFTY = 8
 #: How many are kept where no change has helped yet, so that nothing ranks them.
 _ON_A_PLATEAU = 64
-#: How many of a row's cheapest answers the model's own predict is asked about.
-_PROPOSED = 3
 Change: TypeAlias = dict[int, Any]
 Path: TypeAlias = tuple[int, ...]
 
@@ -122,6 +120,8 @@ class Search:
                 entries, slots = changes.each_slot()
                 slots += self.origins[changes.features.start + changes.cells // len(own)][entries]
                 gains, hits = self.goal.judge(changes.outputs, changes.decision)
+                if self.goal.bound is not None:  # The model's own predict must agree.
+                    hits &= gains > self.prepared.engine.rounding(outputs.prediction)
                 progress[own[changes.rows[entries]], slots] = gains[entries]
                 meets[own[changes.rows[entries]], slots] = hits[entries]
         return progress, meets
@@ -129,7 +129,7 @@ class Search:
     def run(self, rows: Array, max_changes: int) -> dict[int, Answer]:
         """Give an answer for those of the `rows` that have one."""
         beams: dict[int, list[Path]] = {row: [()] for row in rows.tolist()}
-        found: dict[int, tuple[Path, float]] = {}
+        found: dict[int, Path] = {}
         for depth in range(1, max_changes + 1):
             if not beams:
                 break
@@ -137,14 +137,15 @@ class Search:
             paths = [path for beam in beams.values() for path in beam]
             swept = self._sweep(np.repeat(list(beams), sizes), paths)
             progress, meets = (np.split(one, np.cumsum(sizes)[:-1]) for one in swept)
-            costs = [self._costs(row, beam) for row, beam in beams.items()]
-            found |= self._confirmed(beams, costs, meets)
-            steps = zip(beams.items(), costs, progress, strict=True)
-            beams = {
-                row: self._next_beam(row, beam, cost, gain)
-                for (row, beam), cost, gain in steps
-                if row not in found and depth < max_changes and np.isfinite(cost).any()
-            }
+            for (row, beam), gains, hits in zip(list(beams.items()), progress, meets, strict=True):
+                del beams[row]
+                costs = self._costs(row, beam)
+                prices = np.where(hits, costs, np.inf)
+                line, slot = divmod(int(prices.argmin()), len(self.changes))
+                if np.isfinite(prices[line, slot]):
+                    found[row] = (*beam[line], slot)
+                elif depth < max_changes and np.isfinite(costs).any():
+                    beams[row] = self._next_beam(row, beam, costs, gains)
         return self._refined(found)
 
     def _costs(self, row: int, beam: list[Path]) -> Array:
@@ -156,22 +157,6 @@ class Search:
                 if not used.isdisjoint(choices.columns):
                     line[self.origins[f] : self.origins[f + 1]] = np.inf
         return np.asarray(costs)
-
-    def _confirmed(
-        self, beams: dict[int, list[Path]], costs: list[Array], meets: list[Array]
-    ) -> dict[int, tuple[Path, float]]:
-        """Give each row's cheapest path that the model confirms, with its output."""
-        rows = []
-        paths = []
-        for (row, beam), cost, hit in zip(beams.items(), costs, meets, strict=True):
-            lines, slots = np.nonzero(hit & np.isfinite(cost))
-            for k in np.argsort(cost[lines, slots], kind="stable")[:_PROPOSED]:
-                rows.append(row)
-                paths.append((*beam[lines[k]], int(slots[k])))
-        if not rows:
-            return {}
-        values, holds = self.predict(np.array(rows), [self._change_of(path) for path in paths])
-        return {rows[k]: (paths[k], values[k]) for k in np.flatnonzero(holds)[::-1]}
 
     def _next_beam(self, row: int, beam: list[Path], costs: Array, progress: Array) -> list[Path]:
         lines, slots = np.nonzero(np.isfinite(costs))
@@ -197,41 +182,34 @@ class Search:
         width = _ON_A_PLATEAU if is_flat else FURTHEST
         return list(dict.fromkeys(distinct(furthest[: 3 * width])[:width] + distinct(thrifty)))
 
-    def _refined(self, found: dict[int, tuple[Path, float]]) -> dict[int, Answer]:
-        """Move each change in turn back towards the row's own value, while the model confirms the goal."""
-        answers = {
-            row: Answer(
-                [self.changes[slot] for slot in path], self.costs[row, list(path)].tolist(), value
-            )
-            for row, (path, value) in found.items()
-        }
-        for turn in range(max((len(path) for path, _ in found.values()), default=0)):
+    def _refined(self, found: dict[int, Path]) -> dict[int, Answer]:
+        """Move each change in turn back towards the row's own value. Keep what the model confirms."""
+        changes = {row: [self.changes[slot] for slot in path] for row, path in found.items()}
+        costs = {row: self.costs[row, list(path)].tolist() for row, path in found.items()}
+        answers = {}
+        for turn in range(max(map(len, found.values()), default=0)):
             trials = [
                 (row, *trial)
-                for row, (path, _) in found.items()
+                for row, path in found.items()
                 if turn < len(path)
-                for trial in self._smaller(row, path[turn], can_drop=len(path) > 1)
+                for trial in self._up_to(row, path[turn], can_drop=len(path) > 1)
             ]
-            if not trials:
-                continue
-            rest = {
-                row: merged(one.changes[:turn] + one.changes[turn + 1 :])
-                for row, one in answers.items()
-            }
+            rest = {row: merged(own[:turn] + own[turn + 1 :]) for row, own in changes.items()}
             rows = np.array([row for row, _, _ in trials])
             values, holds = self.predict(rows, [rest[row] | change for row, change, _ in trials])
             passed = np.flatnonzero(holds)
             for k in passed[np.unique(rows[passed], return_index=True)[1]]:
                 row, change, cost = trials[k]
-                answers[row].changes[turn] = change
-                answers[row].costs[turn] = cost
-                answers[row] = replace(answers[row], value=values[k])
+                changes[row][turn] = change
+                costs[row][turn] = cost
+                answers[row] = Answer(changes[row], costs[row], values[k])
         return answers
 
-    def _smaller(self, row: int, slot: int, can_drop: bool) -> list[tuple[Change, float]]:
-        """Give changes that could stand in for that to `slot`, with their costs, cheapest first."""
+    def _up_to(self, row: int, slot: int, can_drop: bool) -> list[tuple[Change, float]]:
+        """Give the changes that could stand in for that to `slot`, and then it, with their costs."""
         f = self.features[slot]
         own = self.own_places[row, f]
         changes, places = self.choices[f].on_the_way(own, slot - self.origins[f])
-        smaller = list(zip(changes, self.choices[f].shift(own, places).tolist(), strict=True))
-        return [({}, 0.0), *smaller] if can_drop else smaller
+        smaller = zip(changes, self.choices[f].shift(own, places).tolist(), strict=True)
+        nothing: list[tuple[Change, float]] = [({}, 0.0)] * can_drop
+        return [*nothing, *smaller, (self.changes[slot], self.costs[row, slot])]

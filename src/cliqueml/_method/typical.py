@@ -60,7 +60,7 @@ class Typical:
         """Mark, for each column that is covered, the rows in which it is unusual."""
         sizes = [len(own) if isinstance(own, list) else 1 for own in self.marks.values()]
         parts = np.split(self._surprises(table) > self.limits, np.cumsum(sizes)[:-1], axis=1)
-        return {j: part.any(axis=1) for j, part in zip(self.marks, parts, strict=True)}
+        return {j: np.asarray(part.any(axis=1)) for j, part in zip(self.marks, parts, strict=True)}
 
 
 def _marks(column: Column) -> Any:

@@ -59,7 +59,8 @@ def _leading(moves: Array, k: int) -> tuple[Array, Array, Array]:
         features[:, rank] = best = moves.argmax(axis=1)
         counts[:, rank] = moves[everyone, best] > least
         moves[everyone, best] = -np.inf
-    return *np.nonzero(counts), features[counts]
+    rows, ranks = np.nonzero(counts)
+    return rows, ranks, features[counts]
 
 
 def _subjects(contents: Contents, f: int, rows: Array) -> tuple[Any, pa.Array]:
