@@ -3,22 +3,27 @@
 from __future__ import annotations
 
 import warnings
+from itertools import product
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import shap
 from joblib import Parallel, delayed
-from lightgbm import LGBMRegressor
+from lightgbm import LGBMClassifier, LGBMRegressor
+from scipy import special
 from sklearn.linear_model import Ridge
 from sliceline import Slicefinder
 
 import cliqueml as cq
 from benchmarks.measure import machine, publish, table
+from benchmarks.tables import real_tables
+from cliqueml._result import errors
 
 FIRST_SEED, SEEDS = 2000, 100
 #: A rate near 5% needs more seeds to be told from one of 8%.
 NULL_SEEDS = 1000
+LEARNING_SEEDS = 20
 SLOPES = np.array([1.0, -0.8, 0.6, 0.5, -0.4, 0, 0, 0, 0, 0])
 
 
@@ -109,7 +114,104 @@ def null_trial(seed: int) -> bool:
     return bool(np.prod(cq.compare(first, second).loss_interval) > 0)
 
 
+def planted_run(
+    name: str, has_classes: bool, is_missed: bool, seed: int
+) -> tuple[Any, set[str], Any]:
+    """Explain a target planted on real columns, and give the columns and rows of its weak spot.
+
+    Three columns add up. In the top quarter of another, either a fifth acts beside them or in their
+    place, which stumps must miss, or the noise is larger, under stumps or deeper trees.
+    """
+    rng = np.random.default_rng([seed, 2, len(name), has_classes, is_missed])
+    X = real_tables()[name][0]
+    X = X.iloc[rng.permutation(len(X))[:1500]]
+    numbers = X.select_dtypes("number")
+    while True:  # Ties can leave the top quarter empty, or the fifth column constant in it.
+        chosen = rng.choice(numbers.columns[numbers.nunique() > 20], 5, replace=False)
+        z = (X[chosen].rank(pct=True).to_numpy() - 0.5) * 12**0.5
+        inside = z[:, 3] > np.quantile(z[:, 3], 0.75)
+        if len(np.unique(z[inside, 4])) > 1:
+            break
+    signal = z[:, :3] @ [1.0, -0.8, 0.6]
+    if is_missed:
+        signal[inside] *= seed % 2
+        signal += 2 * inside * (z[:, 4] - z[inside, 4].mean()) / z[inside, 4].std()
+    is_noisy = inside & (not is_missed)
+    if has_classes:
+        y = rng.random(len(X)) < special.expit(np.where(is_noisy, 0, 3 * signal))
+    else:
+        y = signal + np.where(is_noisy, 1.5, 0.6) * rng.normal(size=len(X))
+    # Labels that turn to coin flips are themselves an interaction, which stumps would miss.
+    has_stumps = is_missed or (not has_classes and seed % 2 == 0)
+    model = (LGBMClassifier if has_classes else LGBMRegressor)(
+        n_estimators=100 if has_stumps else 60,
+        learning_rate=0.3 if has_stumps else 0.1,
+        num_leaves=2 if has_stumps else 8,
+        max_bin=63,
+        n_jobs=1,
+        verbose=-1,
+    )
+    exp = cq.explain(model, X, y, cv=3, n_grid=5, n_jobs=1, random_state=seed)
+    return exp, set(chosen[3:]), inside
+
+
+def learning_trial(name: str, has_classes: bool, is_missed: bool, seed: int) -> list[tuple]:
+    warnings.simplefilter("ignore")
+    exp, pair, inside = planted_run(name, has_classes, is_missed, seed)
+    case = f"{name}, {'classes' if has_classes else 'numbers'}"
+    lines = []
+    for one in errors.find_failures(exp._contents):
+        named = {exp.data.columns[j] for j in one.lesson.columns} if one.lesson else set()
+        is_within = inside[one.slice.inside].mean() > 0.5
+        lines.append((case, is_missed, is_within, bool(named), bool(named & pair)))
+    return lines
+
+
+def growth_trial(seed: int) -> list[bool]:
+    """Say whether growth is claimed of even noise, and of noise that doubles between the thirds."""
+    X, signal, error = draw(np.random.default_rng([seed, 3]), 300)
+    runs = (
+        cq.explain_fitted(lambda rows: (rows - 3) @ SLOPES, X, y, features=["x0"], n_grid=2)
+        for y in (signal + error, signal + error * 2 ** (signal / signal.std() / 2.2))
+    )
+    return [bool(errors.growth(exp._contents)) for exp in runs]
+
+
+def learning() -> None:
+    def share(flags: pd.Series) -> str:
+        return f"{flags.mean():.0%} ({flags.sum()} of {len(flags)})" if len(flags) else "no slice"
+
+    seeds = range(FIRST_SEED, FIRST_SEED + LEARNING_SEEDS)
+    cases = product(real_tables(), (False, True), (True, False), seeds)
+    found = pd.DataFrame(
+        [line for case in cases for line in learning_trial(*case)],
+        columns=["case", "missed", "within", "learnable", "named"],
+    )
+    shown = {
+        "Missed interaction: learnable": ("missed and within", "learnable"),
+        "Other slices of those runs": ("missed and not within", "learnable"),
+        "A planted column is named": ("missed and learnable", "named"),
+        "Pure noise: learnable": ("not missed", "learnable"),
+    }
+    lines = [
+        [case, *(share(part.query(rows)[flag]) for rows, flag in shown.values())]
+        for case, part in [*found.groupby("case", sort=False), ("All", found)]
+    ]
+    publish("audit.md", "learnable", table(["Columns, target", *shown], lines))
+
+
+def growth() -> None:
+    even, growing = np.mean([growth_trial(FIRST_SEED + k) for k in range(SEEDS)], axis=0)
+    text = (
+        f"On 300 rows, errors are said to grow with the prediction in {growing:.0%} of runs where "
+        f"the noise doubles from the lowest third to the highest, and in {even:.0%} where it is even."
+    )
+    publish("audit.md", "growth", text)
+
+
 def main() -> None:
+    learning()
+    growth()
     seeds = range(FIRST_SEED, FIRST_SEED + SEEDS)
     slices = np.mean(Parallel(-1)(delayed(slice_trial)(seed) for seed in seeds), axis=0)
     drifts = np.array(Parallel(-1)(delayed(drift_trial)(seed) for seed in seeds), dtype=float)

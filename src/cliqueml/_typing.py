@@ -64,7 +64,7 @@ class SweepSettings(FitSettings):
 
 
 class ConditionalFit(TypedDict):
-    """The share of a feature that the other columns explain, and whether its model passed the check."""
+    """The share of a feature that the other columns explain, and whether its value passed the check."""
 
     feature: Hashable
     predictability: float
@@ -100,4 +100,6 @@ class Settings(SweepSettings, Assessment):
     pairs_tried: NotRequired[int]
     #: The scale of the effects of pairs, and of any effects on a link.
     additive_scale: NotRequired[str]
+    #: Of pairs: "score" or "loss". Format version 2 lacks it, and holds the second.
+    pair_test: NotRequired[str]
     pairs_skipped: NotRequired[str]

@@ -133,3 +133,14 @@ def test_a_label_that_looks_like_a_pair_wins():
 def test_bad_scales_and_outputs_are_refused(options, message):
     with pytest.raises(ValueError, match=message):
         cq.explain("linear", *numbers("binary"), **options)
+
+
+@pytest.mark.parametrize("task", ["binary", "multi-class"])
+def test_the_pairs_of_features_follow_a_pair_of_classes(task):
+    model, X, y = booster(task)
+    first, second, both = (
+        cq.explain_fitted(model, X, y, output=output, pairs=[(0, 1)]).pairs
+        for output in (1, 0, (1, 0))
+    )
+    assert both.effects.any()
+    assert_close(both.effects, first.effects - second.effects * (task != "binary"))

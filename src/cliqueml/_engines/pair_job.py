@@ -1,6 +1,6 @@
 """One model's share of the work on pairs: their interactions, and what removing them costs."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -9,6 +9,7 @@ from cliqueml._engines.base import Block, model_may_refuse
 from cliqueml._engines.interactions import Interactions, PredictedInteractions
 from cliqueml._engines.prepared import Prepared
 from cliqueml._messages import Mismatch
+from cliqueml._method.effects import Followed
 from cliqueml._method.losses import DEVIANCES
 from cliqueml._method.reducers import Changes, Outputs
 from cliqueml._models.calling.additive import AdditiveScale
@@ -82,6 +83,16 @@ class PairJob:
     def effects(self, block: Block, own: Array, interactions: Array) -> Array:
         """Give the interactions ``(rows, pairs)`` in the score that the run's effects follow."""
         followed = self.prepared.followed
+        if followed.against is None:
+            return self._effects(followed, block, own, interactions)
+        first, second = (
+            self._effects(replace(followed, column=k, against=None), block, own, interactions)
+            for k in (followed.column, followed.against)
+        )
+        is_one_ratio = self.scale.name == "log-odds" and interactions.shape[1] == 1
+        return first if is_one_ratio else first - second
+
+    def _effects(self, followed: Followed, block: Block, own: Array, interactions: Array) -> Array:
         predictor = self.prepared.predictor
         if followed.blend is not None and self.scale.name == "output":
             return np.asarray(np.einsum("psr,s->rp", interactions, followed.blend))

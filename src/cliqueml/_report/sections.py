@@ -11,7 +11,6 @@ from cliqueml._result import errors, evidence, pushes, words
 from cliqueml._result.contents import Contents
 from cliqueml._result.directions import direction_table
 from cliqueml._result.figures import cell_text
-from cliqueml._result.findings import pair_findings
 from cliqueml._result.sizes import measure_of, rises, size_table
 from cliqueml._typing import Array
 
@@ -84,7 +83,8 @@ def failure_cards(contents: Contents, failures: list[errors.Failure]) -> list[di
     for one in failures:
         losses = [one.loss_inside, one.loss_outside]
         bars = _sides(one.slice.inside, map(measure.size, losses), map(measure.text, losses))
-        cards.append({"sentence": f"{errors.sentence(contents, one)}.", "bars": bars})
+        texts = {"title": errors.headline(contents, one), "advice": errors.advice(contents, one)}
+        cards.append({"sentence": f"{errors.sentence(contents, one)}.", "bars": bars, **texts})
     return cards
 
 
@@ -97,7 +97,7 @@ def pair_section(contents: Contents) -> dict[str, Any] | None:
     directions = direction_table(pairs, pairs.scored).direction
     summary = pairs.ranking.head(_PAIRS).assign(direction=directions)
     return {
-        "sentences": pair_findings(pairs),
+        "sentences": pushes.pair_findings(contents),
         "ranking": ranking(pairs, summary, evidence.usual_tests(pairs)),
     }
 

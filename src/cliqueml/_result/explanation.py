@@ -232,7 +232,7 @@ class Explanation:
         With ``grid="conditional"``, a selected feature adds something beyond the others. On any
         other grid, the model relies on it, which a correlate of a real feature can share. The
         tests allow for cross-validation, `sample_weight` and `groups`. A warning names selected
-        features that are in doubt. A pair is tested on what single features and stronger pairs
+        features that are in doubt. A pair is tested on what single features and other pairs
         cannot stand for, and is corrected for every pair that was screened.
 
         Parameters
@@ -244,7 +244,8 @@ class Explanation:
         -------
         DataFrame
             Indexed by feature, most important first: ``mean``, the one-sided ``p_value``,
-            Benjamini and Hochberg's ``q_value``, and ``selected``.
+            Benjamini and Hochberg's ``q_value``, and ``selected``. A pair that is a near-copy of a
+            stronger one is not selected, but listed among that one's ``alternatives``.
 
         Examples
         --------
@@ -361,7 +362,7 @@ class Explanation:
         """Find rules on other columns that say where the model relies on a feature.
 
         Each rule has one or two conditions. It is chosen on half of the rows and confirmed on
-        the rest, which takes at least 60 rows. It proves neither an interaction nor a cause.
+        the rest, which takes at least 60 rows. Where it can, the target must bear it out.
         If nothing is found and the rows or `groups` are too few, a `CliqueWarning` says so.
 
         Parameters
@@ -413,7 +414,9 @@ class Explanation:
               ``"boundary"`` where the model expects its errors. None where it cannot be told.
             - ``bias``: the mean prediction less the truth there.
             - ``misleading``: the features whose other values would lower the loss there.
-            - ``sentence``: all of it in words.
+            - ``sentence``: all of it in words, with what a second model gains, and from what.
+            - ``learnable``: whether a second model on the same columns clearly lowers the loss
+              there. Missing where that cannot be told, as for a custom loss.
 
         Examples
         --------
@@ -423,10 +426,10 @@ class Explanation:
         >>> cq.explain("linear", X, y).errors().by[0]
         'v4'
         """
-        found = errors.find_failures(self._contents)
-        if not found and (reason := errors.why_no_failures(self._contents)):
+        found = errors.error_table(self._contents)
+        if found.empty and (reason := errors.why_no_failures(self._contents)):
             warnings.warn(reason, CliqueWarning, stacklevel=2)
-        return errors.error_table(self._contents, found)
+        return found
 
     def save(self, path: str | os.PathLike[str]) -> Path:
         """Write everything to one ``.clique`` file, which `load` reads in any later release.
