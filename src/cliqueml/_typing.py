@@ -96,8 +96,9 @@ class Settings(SweepSettings, Assessment):
     outputs: NotRequired[list[Any]]
     output: NotRequired[Any]
     scale: NotRequired[Scale]
-    #: Of pairs: how many had a chance to be kept, and the scale on which features add up.
+    #: Of pairs: how many had a chance to be kept.
     pairs_tried: NotRequired[int]
+    #: The scale of the effects of pairs, and of any effects on a link.
     additive_scale: NotRequired[str]
     #: Of pairs: "score" or "loss". Format version 2 lacks it, and holds the second.
     pair_test: NotRequired[str]
