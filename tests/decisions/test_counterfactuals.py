@@ -225,6 +225,7 @@ def lender():
         ({"to": True, "vary": {"rate": (20, 30)}}, "No value lies within it"),
         ({"to": True, "vary": {"rate": (6, 3)}}, "No value lies within it"),
         ({"to": True, "vary": {"years": [9]}}, "only values from about 1 to 4"),
+        ({"to": True, "vary": {"years": [2.5]}}, "only whole numbers"),
         ({"to": True, "max_changes": 50}, "max_changes must be a whole number from 1 to 10"),
     ],
 )

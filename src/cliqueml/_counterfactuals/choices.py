@@ -23,6 +23,7 @@ _LEVEL_COST = 0.5
 #: A number with fewer distinct values than this takes no others.
 _CONTINUOUS = 13
 _BETWEEN = 16
+_ANY_DECIMALS = 300
 
 
 def read_vary(vary: Any, grids: Sequence[Grid], columns: Sequence[Hashable]) -> dict[int, Any]:
@@ -141,6 +142,9 @@ class Choices:
             decimals = min(self.decimals, 2 - int(np.floor(np.log10(abs(end - last) or 1))))
             between = np.unique(np.linspace(last, end, _BETWEEN).round(decimals))[:: int(side)]
             between = between[(side * (between - last) > 0) & (side * (end - between) > 0)]
+            rounder = round(end + side * 10.0**-decimals / 2, decimals)  # It reads better.
+            if self.decimals == _ANY_DECIMALS and places.min() <= rounder <= places.max():
+                between = np.append(between, rounder)
         changes = [self.changes[k] for k in slots] + [
             {self.columns[0]: x} for x in between.tolist()
         ]
@@ -193,7 +197,7 @@ def _within(choices: Choices, extent: Extent) -> Choices:
     if is_number and len(values) >= _CONTINUOUS:
         places = _places(values)
         exact = (d for d in range(9) if np.allclose(places.round(d), places, rtol=2e-7, atol=0))
-        decimals = next(exact, 300)
+        decimals = next(exact, _ANY_DECIMALS)
     return replace(choices, values=[values.reset_index(drop=True)], decimals=decimals)
 
 
@@ -215,6 +219,8 @@ def _listed(choices: Choices, limit: list[Any], schema: Schema, extent: Extent) 
     places = _places(values)
     if (places < extent.low).any() or (places > extent.high).any():
         raise ValueError(f"The reference holds only values {_span(choices)}.")
+    if extent.is_whole and choices.source.keys[0].kind == "number" and (places % 1).any():
+        raise ValueError("The reference holds only whole numbers there.")
     return replace(choices, values=[values], decimals=None)
 
 
