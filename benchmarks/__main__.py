@@ -23,6 +23,7 @@ NAMES = (
     "significance",
     "pairs",
     "audit",
+    "gaps",
     "report",
     "notes",
     "streaming",

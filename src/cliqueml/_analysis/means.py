@@ -81,9 +81,13 @@ def mean_gap(
 
 
 def two_sample_interval(
-    first: Array, second: Array, first_design: Design, second_design: Design
+    first: Array, second: Array, first_design: Design, second_design: Design, same_groups: bool
 ) -> tuple[Array, Array, Array]:
-    """Give each column's mean in `second` less that in `first`, and Welch's 95% interval."""
+    """Give each column's mean in `second` less that in `first`, and Welch's 95% interval.
+
+    With `same_groups`, a number names one group on both sides, where its errors can cancel.
+    """
+    errors = []
     means = []
     variances = []
     degrees = []
@@ -93,9 +97,15 @@ def two_sample_interval(
         n = design.n_units()
         degrees.append(n - 1 if n > 2 - 1e-9 else np.nan)
         variances.append(np.square(terms).sum(axis=0) * n / degrees[-1])
+        if same_groups and design.groups is not None:
+            errors.append(pd.DataFrame(terms * np.sqrt(n / degrees[-1]), pd.unique(design.groups)))
     total = variances[0] + variances[1]
     share = np.where(total > 0, variances[0] / np.maximum(total, 1e-300), 0.5)
-    reach = np.sqrt(total) * t_quantile(1 / (share**2 / degrees[0] + (1 - share) ** 2 / degrees[1]))
+    freedom = 1 / (share**2 / degrees[0] + (1 - share) ** 2 / degrees[1])
+    if len(errors) == 2 and errors[0].index.isin(errors[1].index).any():
+        total = np.square(errors[1].sub(errors[0], fill_value=0).to_numpy()).sum(axis=0)
+        freedom = np.min(degrees)
+    reach = np.sqrt(total) * t_quantile(freedom)
     gap = means[1] - means[0]
     return gap, gap - reach, gap + reach
 

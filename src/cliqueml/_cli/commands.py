@@ -133,7 +133,15 @@ def show(result: Path, /, *, json: bool = False) -> None:
 
 
 def compare(
-    a: Path, b: Path, /, *, json: bool = False, out: Path | None = None, overwrite: bool = False
+    a: Path,
+    b: Path,
+    /,
+    *,
+    what: Literal["loss", "prediction"] = "loss",
+    names: tuple[str, str] | None = None,
+    json: bool = False,
+    out: Path | None = None,
+    overwrite: bool = False,
 ) -> None:
     """Compare two saved results: two models on the same rows, or one model on old and new rows.
 
@@ -142,7 +150,11 @@ def compare(
     a
         A .clique file, or the folder that holds one.
     b
-        Another, made with the same loss, features and --reference.
+        Another, made with the same features and --reference.
+    what
+        Whose mean to compare. Results without a target always compare predictions.
+    names
+        What to call the two, as in --names March April.
     json
         Print the findings as JSON. Its "differs" says whether the difference is clear.
     out
@@ -154,7 +166,7 @@ def compare(
 
     if out is not None and out.exists() and not overwrite:
         raise outputs.already_exists(out)
-    comparison = cq.compare(_result_file(a), _result_file(b))
+    comparison = cq.compare(_result_file(a), _result_file(b), what=what, names=names)
     files = [] if out is None else [str(cq.report(comparison, out))]
     text = "\n".join([repr(comparison), *(f"\nWrote {path}" for path in files)])
     print(comparing.as_json(comparison, files) if json else printable(text))

@@ -96,19 +96,21 @@ def render(explanation: Explanation, include_rows: bool) -> str:
 
 def _two_bars(gap: Gap, totals: Any) -> list[dict[str, Any]]:
     size = gap_words.scale_of(gap).size
-    return charts.bars([("a", size(totals.a)), ("b", size(totals.b))])
+    return charts.bars([(name, size(getattr(totals, run))) for run, name in gap.names.items()])
 
 
 def render_comparison(gap: Gap) -> str:
-    top = gap.table.head(_RANKED)
-    sizes = gap_words.feature_sizes(gap, _RANKED)[:, :2]
+    top = gap.leading.head(_RANKED)
+    sizes = gap_words.feature_sizes(gap, _RANKED)[:, slice(2, 5) if gap.has_parts else slice(2)]
     regions = gap.regions if gap.paired else pd.DataFrame()
     figures = gap_words.feature_table(gap, _RANKED).to_numpy()
     return _fill(
         "comparison.html",
         target=opening.target_name(gap.a),
         paired=gap.paired,
-        labelled=gap.labelled,
+        of_loss=gap.of_loss,
+        has_parts=gap.has_parts,
+        names=gap.names,
         heading=gap_words.heading(gap),
         verdict=gap_words.verdict(gap),
         carriers=gap_words.carriers(gap),

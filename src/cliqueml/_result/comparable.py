@@ -10,6 +10,7 @@ from cliqueml._data.column import column_from_series
 from cliqueml._messages import listing, show
 from cliqueml._method.tasks import SURVIVAL
 from cliqueml._result.contents import Contents
+from cliqueml._result.pushes import output_name
 from cliqueml._typing import Array
 
 _MOST_SORTED = 200
@@ -17,18 +18,20 @@ _SAME_GRID = "Give both the same grid and n_grid."
 #: Each setting that must agree, with the fix.
 _SETTINGS = {
     "task": "Compare runs of one task.",
-    "labelled": "Give y to both, or to neither.",
-    "loss": "Give both the same loss.",
-    "loss_parameter": "Give both the same loss, as in loss=('pinball', 0.9).",
     "times": "Give both the same times, as loss=('integrated_brier', times).",
     "grid": _SAME_GRID,
     "n_grid": _SAME_GRID,
 }
+_LOSS_SETTINGS = {
+    "labelled": "Give y to both, or compare with what='prediction'.",
+    "loss": "Give both the same loss.",
+    "loss_parameter": "Give both the same loss, as in loss=('pinball', 0.9).",
+}
 SAME_REFERENCE = "Pass the same reference to explain_fitted for both, such as the training rows."
 
 
-def check_comparable(a: Contents, b: Contents) -> None:
-    for key, fix in _SETTINGS.items():
+def check_comparable(a: Contents, b: Contents, of_loss: bool) -> None:
+    for key, fix in (_SETTINGS | _LOSS_SETTINGS if of_loss else _SETTINGS).items():
         first, second = (dict(one.settings).get(key) for one in (a, b))
         if first != second:
             raise ValueError(f"The runs differ in {key}: {show(first)} and {show(second)}. {fix}")
@@ -36,7 +39,7 @@ def check_comparable(a: Contents, b: Contents) -> None:
         classes = " and ".join(listing(one.settings["classes"] or []) for one in (a, b))
         raise ValueError(f"The runs have different classes: {classes}. Give both the same labels.")
     widths = [pd.DataFrame(one.target).shape[1] for one in (a, b)]
-    if widths[0] != widths[1] and a.task is not SURVIVAL:
+    if of_loss and widths[0] != widths[1] and a.task is not SURVIVAL:
         raise ValueError(
             f"The runs have {widths[0]} and {widths[1]} target columns. Give both the same targets."
         )
@@ -50,35 +53,50 @@ def check_comparable(a: Contents, b: Contents) -> None:
     digests = {one.settings.get("grid_digest") for one in (a, b)} - {None}
     if len(digests) > 1 or a.settings["reference_rows"] != b.settings["reference_rows"]:
         raise ValueError(f"The runs' grids hold different values. {SAME_REFERENCE}")
-    if not a.settings["labelled"]:
-        a.matrix("effects")
-        b.matrix("effects")
-        if a.settings["output"] is None or b.settings["output"] is None:
-            raise ValueError(
-                "Without y, each row follows its own predicted class, which would hide a shift from "
-                "one class to another. Explain both with output= set to one of "
-                f"{listing(a.settings['outputs'])}."
-            )
-        if any(a.settings.get(key) != b.settings.get(key) for key in ("output", "scale")):
-            raise ValueError(
-                "The runs' effects follow different outputs. Give both the same output."
-            )
+    if not of_loss:
+        _check_outputs(a, b)
 
 
-def in_order_of(a: Contents, b: Contents) -> Contents:
+def _check_outputs(a: Contents, b: Contents) -> None:
+    for one in (a, b):
+        one.matrix("effects")
+        if one.settings["output"] is None:
+            raise ValueError(
+                "Each row's effects follow its own class, which would hide a shift from one class "
+                f"to another. Explain both with output= set to one of {listing(one.settings['outputs'])}."
+            )
+        if one.are_pairs and one.settings["additive_scale"] != "output":
+            raise ValueError("Pairs are not on the predictions' scale. Compare the whole results.")
+    outputs = [one.settings["output"] for one in (a, b)]
+    if a.task is not SURVIVAL and not a.task.has_classes and any(map(_has_unnamed_outputs, (a, b))):
+        outputs = [(len(one.settings["outputs"]), one.followed[0], one.against) for one in (a, b)]
+    scales = {(one.settings["scale"], one.settings.get("additive_scale")) for one in (a, b)}
+    if outputs[0] != outputs[1] or len(scales) > 1:
+        raise ValueError(
+            f"The runs' effects follow different outputs or scales: {output_name(a)} and "
+            f"{output_name(b)}. Give both the same output and scale, and the same name for y."
+        )
+
+
+def _has_unnamed_outputs(run: Contents) -> bool:
+    return run.settings["outputs"] == list(range(len(run.settings["outputs"])))
+
+
+def in_order_of(a: Contents, b: Contents, of_loss: bool) -> Contents:
     """Give b in the order of a's rows if it holds the same ones, and otherwise as it is."""
     if len(a.fold) != len(b.fold) or have_same_data(a, b):
         return b
     shared = [name for name in a.table.names if b.table.has(name)]
-    first, second = (_sorted_rows(one, shared) for one in (a, b))
+    first, second = (_sorted_rows(one, shared, of_loss) for one in (a, b))
     ordered = b.take(second[np.argsort(first)])
     return ordered if have_same_data(a, ordered) else b
 
 
-def _sorted_rows(contents: Contents, names: list[Hashable]) -> Array:
+def _sorted_rows(contents: Contents, names: list[Hashable], of_loss: bool) -> Array:
     rows = np.arange(len(contents.fold))
     columns = [contents.column(name, rows) for name in names[:_MOST_SORTED]]
-    columns += [column_from_series(y, name) for name, y in pd.DataFrame(contents.target).items()]
+    targets = pd.DataFrame(contents.target if of_loss else None)
+    columns += [column_from_series(y, name) for name, y in targets.items()]
     keys = [one.keys.astype(str) if one.kind == "level" else one.floats() for one in columns]
     return np.lexsort([contents.sample_design.weights, *keys[::-1]])
 
@@ -91,10 +109,10 @@ def have_same_data(a: Contents, b: Contents) -> bool:
     )
 
 
-def have_same_rows(a: Contents, b: Contents) -> bool:
+def have_same_rows(a: Contents, b: Contents, of_loss: bool) -> bool:
     if not have_same_data(a, b):
         return False
-    if a.target is not None and b.target is not None:
+    if of_loss:
         first, second = (pd.DataFrame(one.target) for one in (a, b))
         columns = zip(first.items(), second.items(), strict=False)
         if first.shape != second.shape or not all(_equal(x, y) for (_, x), (_, y) in columns):

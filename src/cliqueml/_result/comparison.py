@@ -1,10 +1,12 @@
 """Two runs side by side."""
 
 import os
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 
+from cliqueml._messages import check_choice, show
 from cliqueml._result import gap_words
 from cliqueml._result.comparable import check_comparable, have_same_rows, in_order_of
 from cliqueml._result.explanation import Explanation, contents_of, load
@@ -26,15 +28,32 @@ class Comparison:
         return self._gap.paired
 
     @property
+    def difference(self) -> float:
+        """The mean of b less that of a: of the loss, or of the prediction on the effects' scale."""
+        return float(self._gap.overall.difference)
+
+    @property
+    def interval(self) -> tuple[float, float]:
+        """The 95% interval of `difference`, for the models as they were fitted."""
+        return float(self._gap.overall.ci_low), float(self._gap.overall.ci_high)
+
+    @property
+    def remainder(self) -> float:
+        """The part of `difference` that no single feature carries.
+
+        A feature carries the change in its mean effect or, of a loss, the fall in its mean value.
+        """
+        return float(self._gap.remainder.difference)
+
+    @property
     def loss_difference(self) -> float:
-        """The mean loss of b less that of a. NaN for unlabelled rows."""
-        return float(self._gap.overall.difference) if self._gap.labelled else np.nan
+        """The mean loss of b less that of a. NaN where predictions are compared."""
+        return self.difference if self._gap.of_loss else np.nan
 
     @property
     def loss_interval(self) -> tuple[float, float]:
         """The 95% interval of `loss_difference`, for the models as they were fitted."""
-        low, high = self._gap.overall[["ci_low", "ci_high"]]
-        return (float(low), float(high)) if self._gap.labelled else (np.nan, np.nan)
+        return self.interval if self._gap.of_loss else (np.nan, np.nan)
 
     @property
     def table(self) -> pd.DataFrame:
@@ -43,8 +62,8 @@ class Comparison:
         ``share_of_gap`` is the share of `loss_difference` that replacing the feature removes. Shares
         need not add up to one, and are NaN if `loss_interval` spans zero. The largest comes first.
 
-        Unlabelled runs compare mean effects, with their share of the change in the mean prediction;
-        on the same rows, mean absolute effects.
+        For predictions it holds mean effects, whose differences add up to the gap less `remainder`.
+        Without ``what``, unlabelled runs on the same rows give mean absolute effects.
         """
         return self._gap.table.copy()
 
@@ -56,7 +75,7 @@ class Comparison:
         DataFrame
             The ``winner`` (``"a"`` or ``"b"``), the rule's columns as in `Explanation.regions`, the
             mean loss of ``a`` and ``b`` there, their ``difference`` with its interval, and a
-            ``sentence``. Unlabelled runs give predictions, and no winner.
+            ``sentence``. Predictions have no winner.
         """
         gap = self._gap
         if not gap.paired:
@@ -67,7 +86,7 @@ class Comparison:
         table = gap.regions.copy()
         table["sentence"] = [gap_words.region_sentence(gap, line) for line in table.itertuples()]
         winner = table.pop("higher").map({"a": "b", "b": "a"})
-        table.insert(0, "winner", winner if gap.labelled else None)
+        table.insert(0, "winner", winner if gap.of_loss else None)
         return table
 
     def __repr__(self) -> str:
@@ -75,15 +94,23 @@ class Comparison:
 
 
 def compare(
-    a: Explanation | str | os.PathLike[str], b: Explanation | str | os.PathLike[str]
+    a: Explanation | str | os.PathLike[str],
+    b: Explanation | str | os.PathLike[str],
+    *,
+    what: str = "loss",
+    names: Sequence[str] | None = None,
 ) -> Comparison:
     """Compare two models on the same rows, or one model on two sets of rows.
 
     Parameters
     ----------
     a, b : Explanation, or the path of a saved one
-        Runs with the same loss, features and grids. On different rows, that takes the same
-        ``reference``.
+        Runs with the same features and grids. On different rows, that takes the same ``reference``.
+    what : {"loss", "prediction"}, default="loss"
+        Whose mean to compare. Predictions are on the scale of the effects, need no ``y``, and have
+        no class weights. Two unlabelled runs always compare predictions.
+    names : pair of str, optional
+        What to call a and b in words and pictures. The tables keep their column labels.
 
     Returns
     -------
@@ -100,12 +127,23 @@ def compare(
     first, second = (
         contents_of(load(one) if isinstance(one, str | os.PathLike) else one) for one in (a, b)
     )
-    check_comparable(first, second)
-    second = in_order_of(first, second)
-    gap = Gap(first, second, have_same_rows(first, second))
+    check_choice("what", what, ["loss", "prediction"])
+    of_loss = what == "loss" and any(one.settings["labelled"] for one in (first, second))
+    check_comparable(first, second, of_loss)
+    second = in_order_of(first, second, of_loss)
+    gap = Gap(first, second, have_same_rows(first, second, of_loss), what, _named(names))
     if np.isnan(gap.overall.ci_low):
         raise ValueError(
             "A comparison needs at least two rows, or two groups, with values and weight in each "
             "run. Select more rows."
         )
     return Comparison(gap)
+
+
+def _named(names: Sequence[str] | None) -> dict[str, str]:
+    names = ("a", "b") if names is None else names
+    is_ordered = pd.api.types.is_list_like(names, allow_sets=False)
+    texts = [" ".join(str(name).split()) for name in names] if is_ordered else []
+    if len(texts) != 2 or texts[0] == texts[1] or not all(texts):
+        raise ValueError(f"names must be two different names, for a and b; got {show(names)}.")
+    return dict(zip("ab", texts, strict=True))

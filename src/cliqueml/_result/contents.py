@@ -324,7 +324,7 @@ class Contents:
         n = len(self.fold)
         if isinstance(row, bool) or not isinstance(row, Integral):
             raise TypeError(
-                f"row must be a position; got {show(row)}. For a label, use data.index.get_loc(label)."
+                f"row must be a position; got {show(row)}. For a label, select it with loc[label] first."
             )
         if not -n <= int(row) < n:
             raise RowError(f"row must be a position from 0 to {n - 1:,}; got {row}.")

@@ -21,6 +21,7 @@ from cliqueml._messages import CliqueWarning, check_choice, check_integer, show
 from cliqueml._result import errors, evidence, file, pushes, words
 from cliqueml._result.contents import Contents, RowError
 from cliqueml._result.directions import direction_table
+from cliqueml._result.labels import positions_of
 from cliqueml._result.reasons import reasons
 from cliqueml._terminal import printable
 from cliqueml._typing import Array, Settings
@@ -104,6 +105,11 @@ class Explanation:
         return list(self._contents.columns)
 
     @property
+    def feature_columns(self) -> dict[Hashable, list[Hashable]]:
+        """The columns of `data` that each feature stands for: several, for a group or a pair."""
+        return {name: list(columns) for name, columns in self._contents.columns.items()}
+
+    @property
     def baseline_loss(self) -> Array:
         """Each row's loss with nothing replaced, of shape (n_rows,)."""
         return self._contents.baseline_loss
@@ -161,7 +167,7 @@ class Explanation:
             if isinstance(given, tuple) or not are_positions:
                 raise TypeError(
                     f"Select rows by mask, slice or positions; got {show(given)}. "
-                    "For one feature, use to_frame()[name]."
+                    "For labels, use loc. For one feature, use to_frame()[name]."
                 )
             rows = rows if rows.size else rows.astype(np.intp)
         try:
@@ -169,6 +175,14 @@ class Explanation:
         except IndexError as error:
             raise RowError(f"The explanation has {len(self):,} rows: {error}.") from None
         return Explanation(self._contents.select(positions))
+
+    @property
+    def loc(self) -> _ByLabel:
+        """Select rows by label, as pandas does: ``exp.loc["2020-03"]``. One row is an `Explanation` too.
+
+        Rows that came without an index are labelled by their positions in the whole run.
+        """
+        return _ByLabel(self._contents)
 
     def to_frame(self, what: str = "values") -> Any:
         """Give the ``"values"`` or ``"effects"`` in the caller's frame type, with its index.
@@ -278,7 +292,8 @@ class Explanation:
             negative where it hurt), its ``stderr`` if there are repeats, the row's own ``value``
             its ``effect`` and, with `stability`, whether that is ``firm``.
             ``attrs`` holds the ``prediction`` that the effects move, the
-            ``output`` that it is of, and the ``truth``.
+            ``output`` that it is of, and the ``truth``. If the row has an integer label other than
+            its position, that heads the table, and is ``attrs["label"]``.
         """
         contents = self._contents
         i = contents.row(row)
@@ -299,6 +314,9 @@ class Explanation:
             table.attrs = contents.outcome(i)
         if self.firm is not None:
             table["firm"] = self.firm[i, order]
+        if pd.api.types.is_integer(label := contents.data.index[i]) and label != i:
+            table.attrs["label"] = int(label)
+            table.columns.name = f"row labelled {label}"
         return table
 
     def reasons(self, k: int = 4, direction: str = "up") -> pd.DataFrame:
@@ -448,6 +466,14 @@ class Explanation:
 
     def _repr_html_(self) -> str:
         return words.as_html(self._contents, self.summary())
+
+
+class _ByLabel:
+    def __init__(self, contents: Contents) -> None:
+        self._contents = contents
+
+    def __getitem__(self, labels: Any) -> Explanation:
+        return Explanation(self._contents.select(positions_of(labels, self._contents.data.index)))
 
 
 def load(path: str | os.PathLike[str]) -> Explanation:

@@ -14,6 +14,7 @@ from cliqueml._typing import Array
 _MOST_REGIONS = 2
 #: In a region, the winner's loss is at most this share of the loser's.
 _CLEAR_WIN = 0.85
+_LARGEST_SHARE = 1.5
 REGION_COLUMNS = [
     "higher", "by", "threshold", "rule", "a", "b", "difference", "ci_low", "ci_high", "n_inside",
     "n_outside", "by2", "threshold2", "alternatives",
@@ -22,25 +23,32 @@ REGION_COLUMNS = [
 
 @dataclass(frozen=True, eq=False)
 class Gap:
-    """The runs' `totals` are their losses or, without labels, their predictions."""
+    """The runs' `totals` are their losses or their predictions, on the scale of the effects."""
 
     a: Contents
     b: Contents
     paired: bool
+    what: str
+    names: dict[str, str]
 
     @property
-    def labelled(self) -> bool:
-        return self.a.settings["labelled"]
+    def of_loss(self) -> bool:
+        return self.what == "loss" and self.a.settings["labelled"]
+
+    @property
+    def has_parts(self) -> bool:
+        """Say whether the table's differences are signed parts of a gap in the mean prediction."""
+        return self.what == "prediction" or not (self.of_loss or self.paired)
 
     @cached_property
     def drops_class_weights(self) -> bool:
-        """Say whether the runs weight the classes so differently that their means do not compare.
+        """Say whether there are class weights to leave out. A mean prediction never has any.
 
-        Two sets of rows may each have their own weights, as "balanced" gives them.
+        Losses keep those that compare. Two sets of rows may each have their own, as with "balanced".
         """
         first, second = (one.settings.get("class_weight") for one in (self.a, self.b))
-        if not first or not second:
-            return first != second
+        if not (first and second and self.of_loss):
+            return bool(first or second)
         x, y = np.array([(weight, second[label]) for label, weight in first.items()]).T
         return self.paired and not np.allclose(x / x.sum(), y / y.sum(), rtol=0.01, atol=0)
 
@@ -67,10 +75,19 @@ class Gap:
 
     @cached_property
     def totals(self) -> list[Array]:
-        return [
-            (one.baseline_loss if self.labelled else one.followed_prediction)[rows]
-            for one, rows in zip((self.a, self.b), self.rows, strict=True)
-        ]
+        return [self._total(self.a)[self.rows[0]], self._total(self.b)[self.rows[1]]]
+
+    def _total(self, run: Contents) -> Array:
+        if self.of_loss:
+            return run.baseline_loss
+        return run.followed_prediction if run.link_predictions is None else run.link_predictions
+
+    @cached_property
+    def _by_feature(self) -> tuple[Array, Array]:
+        """The values or effects ``(rows, features)`` of each run, in the order of a's features."""
+        what = "values" if self.of_loss else "effects"
+        order = [self.b.position(name) for name in self.a.names]
+        return self.a.matrix(what)[self.rows[0]], self.b.matrix(what)[self.rows[1]][:, order]
 
     def means(self, first: Array, second: Array) -> Array:
         """Give, for each column: a's mean, b's mean, their difference and its interval."""
@@ -78,27 +95,39 @@ class Gap:
         b = np.average(second, axis=0, weights=self.designs[1].weights)
         if self.paired:
             return np.column_stack([a, b, *mean_interval(second - first, self.designs[0])])
-        return np.column_stack([a, b, *two_sample_interval(first, second, *self.designs)])
+        # Each run numbers its own groups, so only selections from one can be known to share any.
+        sizes = {one.settings.get("selected_from") for one in (self.a, self.b)}
+        is_one_run = len(sizes) == 1 and None not in sizes
+        interval = two_sample_interval(first, second, *self.designs, same_groups=is_one_run)
+        return np.column_stack([a, b, *interval])
 
     @cached_property
     def overall(self) -> pd.Series:
         means = self.means(*(total[:, None] for total in self.totals))[0]
         return pd.Series(means, ["a", "b", "difference", "ci_low", "ci_high"])
 
+    @cached_property
+    def remainder(self) -> pd.Series:
+        """As `overall`, less what each feature carries. A feature's value lowers the loss."""
+        sign = -1 if self.of_loss else 1
+        sides = zip(self.totals, self._by_feature, strict=True)
+        rests = [(total - sign * matrix.sum(axis=1))[:, None] for total, matrix in sides]
+        return pd.Series(self.means(*rests)[0], self.overall.index)
+
+    @property
+    def rounding(self) -> float:
+        of_losses = max(self.a.rounding, self.b.rounding) * self.of_loss
+        return float(max(of_losses, 1e-9 * abs(self.overall.a)))
+
     @property
     def is_clear(self) -> bool:
-        rounding = max(self.a.rounding, self.b.rounding) * self.labelled
-        is_rounding = abs(self.overall.difference) <= max(rounding, 1e-9 * abs(self.overall.a))
+        is_rounding = abs(self.overall.difference) <= self.rounding
         return bool(self.overall.ci_low * self.overall.ci_high > 0 and not is_rounding)
 
     @cached_property
     def table(self) -> pd.DataFrame:
-        what = "values" if self.labelled else "effects"
-        first = self.a.matrix(what)[self.rows[0]]
-        order = [self.b.position(name) for name in self.a.names]
-        second = self.b.matrix(what)[self.rows[1]][:, order]
-        # Over its own grid, a feature's effects cancel.
-        by_size = self.paired and not self.labelled
+        first, second = self._by_feature
+        by_size = not (self.of_loss or self.has_parts)  # Over its own grid, effects cancel.
         if by_size:
             first = np.abs(first)
             second = np.abs(second)
@@ -106,9 +135,19 @@ class Gap:
         table["share_of_gap"] = np.nan
         if not self.is_clear or by_size:
             return table.sort_values("difference", key=np.abs, ascending=False, kind="stable")
-        sign = -1 if self.labelled else 1
+        sign = -1 if self.of_loss else 1
         table["share_of_gap"] = sign * table.difference / self.overall.difference + 0.0
         return table.sort_values("share_of_gap", ascending=False, kind="stable")
+
+    @cached_property
+    def leading(self) -> pd.DataFrame:
+        """The table as it is shown: parts of either sign by size, and no shares that cancel."""
+        table = self.table.copy()
+        if table.share_of_gap.abs().max() > _LARGEST_SHARE:
+            table["share_of_gap"] = np.nan
+        if not self.has_parts:
+            return table
+        return table.sort_values("difference", key=np.abs, ascending=False, kind="stable")
 
     @cached_property
     def regions(self) -> pd.DataFrame:
@@ -128,9 +167,8 @@ class Gap:
     def _is_clearly_higher(self, low: Array, high: Array, inside: Array, outside: Array) -> bool:
         design = self.designs[0].take(inside)
         (mean,), (bound,), _ = mean_interval((high - low)[inside, None], design)
-        size = np.average(high[inside], weights=design.weights) if self.labelled else high.std()
-        rounding = max(self.a.rounding, self.b.rounding, 1e-9 * abs(self.overall.a))
-        return bool(bound > rounding and mean >= (1 - _CLEAR_WIN) * abs(size))
+        size = np.average(high[inside], weights=design.weights) if self.of_loss else high.std()
+        return bool(bound > self.rounding and mean >= (1 - _CLEAR_WIN) * abs(size))
 
     def _region_line(self, found: Slice) -> dict[str, object]:
         rows = found.confirming[found.inside[found.confirming]]

@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
 from cliqueml._method.replacements import GRIDS
 from cliqueml._note import Note, fill, option
@@ -40,13 +41,22 @@ _OTHER_CLASS_WEIGHTS = Note(
         option("class_weight", "balanced"),
     ),
 )
+_NO_CLASS_WEIGHTS = Note(
+    "no_class_weights", "Mean predictions are of the rows as they are, without the class weights."
+)
+_CONDITIONAL_PARTS = Note(
+    "conditional_parts",
+    "Effects are against similar rows, so what the features share falls to the remainder.",
+    fill("To split the gap, explain both with {}.", option("grid", "quantile")),
+)
 
 
 def heading(gap: Gap) -> str:
     first, second = (one.settings["model"] for one in (gap.a, gap.b))
+    a, b = gap.names.values()
     if gap.paired:
-        return f"Two models on the same {len(gap.rows[0]):,} rows: a is {first}, and b is {second}."
-    sizes = f"a has {len(gap.rows[0]):,} and b has {len(gap.rows[1]):,}"
+        return f"Two models on the same {len(gap.rows[0]):,} rows: {a} is {first}, and {b} is {second}."
+    sizes = f"{a} has {len(gap.rows[0]):,} and {b} has {len(gap.rows[1]):,}"
     models = f" The models differ too: {first} and {second}." if first != second else ""
     return f"Two sets of rows: {sizes}.{models}"
 
@@ -56,15 +66,15 @@ def _is_one_model(gap: Gap) -> bool:
 
 
 def scale_of(gap: Gap) -> Measure:
-    """Without labels, predictions are compared as they are."""
-    return measure_of(gap.a.settings) if gap.labelled else Measure("the prediction")
+    if gap.of_loss:
+        return measure_of(gap.a.settings)
+    name = pushes.output_name(gap.a if gap.a.settings["labelled"] else gap.b)
+    return Measure("the prediction", name, unit=" points" * pushes.is_in_points(gap.a))
 
 
 def measure(gap: Gap) -> str:
     """Name the total that is compared."""
-    if gap.labelled:
-        return f"the {scale_of(gap).title}"
-    return pushes.output_name(gap.a)
+    return "the " * gap.of_loss + scale_of(gap).title
 
 
 def verdict(gap: Gap) -> str:
@@ -74,69 +84,114 @@ def verdict(gap: Gap) -> str:
     # As a rise from the lower loss, the interval holds zero just when that of the losses does.
     gaps = sign * scale.rise(totals[:2].min(), sign * totals[2:])
     a, b, difference, low, high = numbers([*scale.size(totals[:2]), *gaps])
-    figures = f"{a} in a and {b} in b, a difference of {difference} (95% interval {low} to {high})"
+    figures = (
+        f"{'on average, ' * (not gap.of_loss)}{measure(gap)} is {a} in {gap.names['a']} and {b} in "
+        f"{gap.names['b']}, a difference of {difference} (95% interval {low} to {high})"
+    )
     if not gap.is_clear:
-        return f"There is no clear difference: {'on average, ' * (not gap.labelled)}{measure(gap)} is {figures}."
-    if not gap.labelled:
-        return f"The predictions moved: {'on average, ' * (not gap.labelled)}{measure(gap)} is {figures}."
-    better = "a" if gap.overall.difference > 0 else "b"
+        return f"There is no clear difference: {figures}."
+    if not gap.of_loss:
+        return f"The predictions {'differ' if gap.what == 'prediction' else 'moved'}: {figures}."
+    better = gap.names["a" if gap.overall.difference > 0 else "b"]
     lead = f"Model {better} is better" if gap.paired else f"Run {better} has the lower loss"
     if _is_one_model(gap):
         lead = f"The model does better on {better}"
-    return f"{lead}: {'on average, ' * (not gap.labelled)}{measure(gap)} is {figures}."
+    return f"{lead}: {figures}."
 
 
 def carriers(gap: Gap) -> str | None:
-    """Name the features with a sure, positive share of the gap."""
+    """Name the features with a sure part of the gap: of a loss, a positive share."""
+    if gap.has_parts:
+        rest = _part_text(gap, remainder(gap))
+        return f"{_parts(gap)} The remainder, which no single feature carries, is {rest}."
     table = gap.table
     if table.share_of_gap.isna().all():
         return None
     clear = table[(table.share_of_gap >= _LEAST_SHARE) & (table.ci_low * table.ci_high > 0)].head(3)
     if not len(clear):
         return "No single feature clearly carries the difference."
-    names = joined([f"{name} ({share:.0%})" for name, share in clear.share_of_gap.items()])
+    shares = gap.leading.share_of_gap[clear.index].dropna()
+    names = joined([f"{name} ({share:.0%})" for name, share in shares.items()] or clear.index)
     text = f"The difference is carried by {names}."
-    if gap.labelled and _is_one_model(gap):
+    if _is_one_model(gap):
         text += " A feature that breaks loses importance, since its own values no longer help."
     return text
 
 
+def _parts(gap: Gap) -> str:
+    """Name the leading parts of each sign. Their intervals are widened for the number tried."""
+    table = gap.leading
+    size = table.difference.abs()
+    nearest_end = np.minimum(table.ci_low.abs(), table.ci_high.abs())
+    widening = special.ndtri(1 - 0.025 / len(table)) / special.ndtri(0.975)
+    is_sure = (table.ci_low * table.ci_high > 0) & (size > widening * (size - nearest_end))
+    clear = table[is_sure & (size > max(_LEAST_SHARE * size.max(), gap.rounding))]
+    sides = {"raised": clear[clear.difference > 0], "lowered": clear[clear.difference < 0]}
+    clauses = []
+    for verb, side in sides.items():
+        texts = [f"{name} at {_part_text(gap, line)}" for name, line in side.head(3).iterrows()]
+        clauses += [f"{verb} through {joined(texts)}"] if texts else []
+    if not clauses:
+        return "No single feature has a clear part."
+    a, b = gap.names.values()
+    text = f"Compared with {a}, the prediction in {b} is {', and '.join(clauses)}."
+    less, more = sorted(abs(side.difference.sum()) for side in sides.values())
+    return text + f" These {'largely' if less > more / 2 else 'partly'} cancel." * bool(less)
+
+
+def _part_text(gap: Gap, line: pd.Series) -> str:
+    scale = scale_of(gap)
+    part, low, high = numbers(scale.size(line[["difference", "ci_low", "ci_high"]]))
+    interval = f" (95% interval {low} to {high})" * (low != high)
+    return f"{'+' * int(line.difference > 0)}{part}{scale.unit}{interval}"
+
+
+def remainder(gap: Gap) -> pd.Series:
+    """Give the remainder, with zeros for what is only the rounding of a float32 model."""
+    rounding = max(gap.rounding, 1e-6 * max(total.std() for total in gap.totals))
+    return gap.remainder.mask(gap.remainder.abs() <= rounding, 0.0)
+
+
 def region_sentence(gap: Gap, region: Any) -> str:
-    a, b = numbers(scale_of(gap).size(np.array([region.a, region.b])))
-    lower = "b" if region.higher == "a" else "a"
-    lead = f"{lower} wins" if gap.labelled else f"{region.higher} predicts more"
-    return f"Model {lead} where {region.rule}: there, {measure(gap)} is {a} for a and {b} for b"
+    sizes = numbers(scale_of(gap).size(np.array([region.a, region.b])))
+    a, b = (f"{size} for {name}" for size, name in zip(sizes, gap.names.values(), strict=True))
+    lower = gap.names["b" if region.higher == "a" else "a"]
+    lead = f"{lower} wins" if gap.of_loss else f"{gap.names[region.higher]} predicts more"
+    return f"Model {lead} where {region.rule}: there, {measure(gap)} is {a} and {b}"
 
 
 def notes(gap: Gap) -> list[Note]:
     found = []
     grid = GRIDS.get(gap.a.settings["grid"])
-    if gap.paired and grid and grid.has_extremes and (gap.table.share_of_gap < -0.25).any():
+    has_extremes = gap.of_loss and grid and grid.has_extremes
+    if gap.paired and has_extremes and (gap.table.share_of_gap < -0.25).any():
         found.append(_NEGATIVE_SHARES)
+    if gap.has_parts and gap.a.settings["grid"] == "conditional":
+        found.append(_CONDITIONAL_PARTS)
     if not gap.paired and not all("grid_digest" in one.settings for one in (gap.a, gap.b)):
         found.append(_UNKNOWN_GRID)
     if not gap.paired and have_same_data(gap.a, gap.b):
         found.append(_OTHER_TARGETS)
     if gap.drops_class_weights:
-        found.append(_OTHER_CLASS_WEIGHTS)
+        found.append(_OTHER_CLASS_WEIGHTS if gap.of_loss else _NO_CLASS_WEIGHTS)
     a, b = ({str(note): note for note in one.notes} for one in (gap.a, gap.b))
     found += [note.after("In both: ") for text, note in a.items() if text in b]
-    found += [note.after("In a: ") for text, note in a.items() if text not in b]
-    found += [note.after("In b: ") for text, note in b.items() if text not in a]
+    found += [note.after(f"In {gap.names['a']}: ") for text, note in a.items() if text not in b]
+    found += [note.after(f"In {gap.names['b']}: ") for text, note in b.items() if text not in a]
     return [words.reworded(note) for note in found]
 
 
 def feature_title(gap: Gap) -> str:
-    if gap.labelled:
+    if gap.of_loss:
         return f"Importance, as the rise in {scale_of(gap).title}"
-    return f"Mean {'size of the ' * gap.paired}effect on {pushes.output_name(gap.a)}"
+    return f"Mean {'size of the ' * (not gap.has_parts)}effect on {measure(gap)}"
 
 
 def feature_sizes(gap: Gap, most: int) -> Array:
     """Give ``(features, 5)``: the size in a and in b, their difference, and its interval."""
-    top = gap.table.head(most)
-    if not gap.labelled:
-        return top[gap.overall.index].to_numpy()
+    top = gap.leading.head(most)
+    if not gap.of_loss:
+        return np.asarray(scale_of(gap).size(top[gap.overall.index]))
     terms = []
     for run, rows, loss, design in zip(
         (gap.a, gap.b), gap.rows, gap.totals, gap.designs, strict=True
@@ -147,11 +202,13 @@ def feature_sizes(gap: Gap, most: int) -> Array:
 
 
 def feature_table(gap: Gap, most: int = _SHOWN) -> pd.DataFrame:
-    top = gap.table.head(most)
+    top = gap.leading.head(most)
     texts = numbers(feature_sizes(gap, most).ravel())
     rows = np.array(texts, dtype=object).reshape(-1, 5)
     lines = [[*means, f"{low} to {high}"] for *means, low, high in rows]
-    table = pd.DataFrame(lines, top.index.rename(None), ["a", "b", "b - a", "95% interval"])
+    a, b = gap.names.values()
+    difference = "b - a" if (a, b) == ("a", "b") else "difference"
+    table = pd.DataFrame(lines, top.index.rename(None), [a, b, difference, "95% interval"])
     if top.share_of_gap.notna().any():
         table["share of gap"] = top.share_of_gap.map("{:z.0%}".format)
     return table
@@ -159,7 +216,7 @@ def feature_table(gap: Gap, most: int = _SHOWN) -> pd.DataFrame:
 
 def as_text(gap: Gap) -> str:
     lines = [heading(gap), verdict(gap), carriers(gap), ""]
-    has_other_scale = scale_of(gap).is_root and gap.table.share_of_gap.notna().any()
+    has_other_scale = scale_of(gap).is_root and gap.leading.share_of_gap.notna().any()
     shares = "; shares are of the gap in mean loss, before its root" * bool(has_other_scale)
     lines += [f"{feature_title(gap)}{shares}:", feature_table(gap).to_string()]
     lines += [f"... and {len(gap.table) - _SHOWN:,} more features"] * (len(gap.table) > _SHOWN)

@@ -10,6 +10,7 @@ from cliqueml._result import gap_words
 from cliqueml._result.comparison import Comparison
 from cliqueml._result.explanation import Explanation, contents_of
 from cliqueml._result.figures import numbers
+from cliqueml._result.gap import Gap
 from cliqueml._result.sizes import mean_loss, measure_of
 from cliqueml._typing import Array
 from cliqueml.plot import _style as style
@@ -86,25 +87,44 @@ def _spread(values: Array, span: float) -> Array:
 def comparison(comparison: Comparison, *, k: int = 12, ax: Axes | None = None) -> Axes:
     """Draw the `k` features that carry most of the difference, each from its mean in a to that in b.
 
-    The bar through b is the 95% interval of the difference.
+    The bar through b is the 95% interval of the difference. A gap in the mean prediction is drawn
+    as its parts, of both signs, and the remainder.
     """
     if not isinstance(comparison, Comparison):
         raise TypeError(f"Pass a Comparison, from compare; got {type(comparison).__name__}.")
     gap = comparison._gap
-    top = gap.table.head(check_integer("k", k, 1))
+    top = gap.leading.head(check_integer("k", k, 1))
     shares = [f" ({share:.0%} of the gap)" * bool(share >= 0.1) for share in top.share_of_gap]
     labels = [f"{name}{share}" for name, share in zip(top.index, shares, strict=True)]
+    labels += ["Remainder", "Whole difference"] * gap.has_parts
     ax = style.list_axes(ax, labels, 7.2, step=0.34, margin=2.0)
+    shown = style.share_of(len(top), len(gap.table), "features")
+    (_draw_parts if gap.has_parts else _draw_means)(ax, gap, top, shown)
+    style.zero_line(ax, vertical=True)
+    ax.set_title(style.text(gap_words.verdict(gap), 56, most=280), loc="left", fontsize=10)
+    return ax
+
+
+def _draw_parts(ax: Axes, gap: Gap, top: pd.DataFrame, shown: str | None) -> None:
+    totals = pd.DataFrame([gap_words.remainder(gap), gap.overall])
+    parts = gap_words.scale_of(gap).size(pd.concat([top, totals]))
+    colours = [style.BLUE if part >= 0 else style.ORANGE for part in top.difference]
+    ax.barh(range(len(parts)), parts.difference, 0.7, color=[*colours, style.GREY, style.GREY])
+    intervals = ax.hlines(range(len(parts)), parts.ci_low, parts.ci_high, "black", linewidth=1.2)
+    ax.use_sticky_edges = False
+    style.legend(ax, [intervals], ["95% interval"], shown)
+    a, b = gap.names.values()
+    ax.set_xlabel(style.text(f"Part of the gap in {gap_words.measure(gap)}: {b} less {a}", 60))
+
+
+def _draw_means(ax: Axes, gap: Gap, top: pd.DataFrame, shown: str | None) -> None:
+    top = top if gap.of_loss else gap_words.scale_of(gap).size(top)
     lines = np.arange(len(top))
     ax.hlines(lines, top.a, top.b, color=style.GREY, linewidth=1, zorder=1)
     interval = (top.a + top.ci_low, top.a + top.ci_high)
     ax.hlines(lines, *interval, color=style.ORANGE, linewidth=5, alpha=0.35)
     dots_a = ax.scatter(top.a, lines, color=style.BLUE, zorder=3)
     dots_b = ax.scatter(top.b, lines, color=style.ORANGE, zorder=3)
-    shown = style.share_of(len(top), len(gap.table), "features")
-    style.legend(ax, [dots_a, dots_b], ["a", "b"], shown)
-    style.zero_line(ax, vertical=True)
+    style.legend(ax, [dots_a, dots_b], list(gap.names.values()), shown)
     title = style.importance_label(gap.a, "Mean importance")
-    ax.set_xlabel(style.text(title if gap.labelled else gap_words.feature_title(gap), 60))
-    ax.set_title(style.text(gap_words.verdict(gap), 56), loc="left", fontsize=10)
-    return ax
+    ax.set_xlabel(style.text(title if gap.of_loss else gap_words.feature_title(gap), 60))

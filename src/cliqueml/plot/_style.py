@@ -59,9 +59,9 @@ def axes(ax: Axes | None, width: float = 6.4, height: float = 4.0) -> Axes:
     return ax
 
 
-def text(name: Any, width: int = 42) -> str:
+def text(name: Any, width: int = 42, most: int = 130) -> str:
     """Wrap a name, and keep matplotlib from reading dollar signs as mathematics."""
-    lines = textwrap.wrap(str(name), width, max_lines=max(3, 130 // width + 1), placeholder="…")
+    lines = textwrap.wrap(str(name), width, max_lines=max(3, most // width + 1), placeholder="…")
     return "\n".join(lines).replace("$", r"\$")
 
 

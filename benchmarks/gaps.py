@@ -1,0 +1,70 @@
+"""How often the intervals of a gap between two groups hold the population's figure."""
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+import cliqueml as cq
+from benchmarks.measure import publish, table
+from cliqueml._result import gap_words
+
+SEED = 2900
+SAMPLES = 500
+ROWS = 200_000
+GROUP_SIZE = 8
+
+
+def model(X: pd.DataFrame) -> pd.Series:
+    return special.expit(X.x0 - X.x1 + 0.5 * X.x0 * X.x2 + 0.5 * (X.x3 + X.x4) - 1.5)
+
+
+def population(rng: np.random.Generator, case: str) -> tuple[cq.Explanation, np.ndarray]:
+    """Give the explained rows, and which are in b. Only x0 and x1 are higher there."""
+    is_b = rng.random(ROWS) < (0.1 if case == "uneven" else 0.5)
+    groups = np.arange(ROWS) // GROUP_SIZE
+    z = rng.normal(size=(ROWS, 5))
+    if case == "groups":
+        z = 0.6 * z + 0.8 * rng.normal(size=(ROWS, 5))[groups]
+    z[:, :2] += 0.5 * is_b[:, None] * (case != "alike")
+    X = pd.DataFrame(z).add_prefix("x")
+    options = {
+        "groups": {"groups": groups},
+        "weights": {"sample_weight": rng.lognormal(0, 0.7, ROWS)},
+    }
+    return cq.explain_fitted(model, X, reference=X[:500], n_grid=10, **options.get(case, {})), is_b
+
+
+def figures(exp: cq.Explanation, is_b: np.ndarray) -> tuple[pd.DataFrame, bool]:
+    """Give the gap, the remainder and the parts, and whether any feature is named."""
+    gap = cq.compare(exp[~is_b], exp[is_b], what="prediction")._gap
+    lines = pd.concat([pd.DataFrame([gap.overall, gap.remainder]), gap.table.sort_index()])
+    return lines, "through" in str(gap_words.carriers(gap))
+
+
+def rates(rng: np.random.Generator, case: str) -> list[str]:
+    exp, is_b = population(rng, case)
+    truth = figures(exp, is_b)[0].difference.to_numpy()
+    holds = []
+    named = []
+    for _ in range(SAMPLES):
+        groups = rng.choice(ROWS // GROUP_SIZE, 50, replace=False)
+        rows = (GROUP_SIZE * groups[:, None] + np.arange(GROUP_SIZE)).ravel()
+        lines, is_named = figures(exp[rows], is_b[rows])
+        holds.append((lines.ci_low <= truth) & (truth <= lines.ci_high))
+        named.append(is_named)
+    gap, remainder, *parts = np.mean(holds, axis=0)
+    return [f"{rate:.1%}" for rate in (gap, np.mean(parts), remainder, np.mean(named))]
+
+
+def main() -> None:
+    rng = np.random.default_rng(SEED)
+    cases = {
+        "even": "Two halves",
+        "uneven": "A tenth against the rest",
+        "weights": "Log-normal weights",
+        "groups": "50 groups, with rows on both sides",
+        "alike": "Two halves that are alike",
+    }
+    heading = [f"{SAMPLES} samples of 400 rows", "Gap", "Parts", "Remainder", "A feature is named"]
+    lines = [[title, *rates(rng, case)] for case, title in cases.items()]
+    publish("audit.md", "gaps", table(heading, lines))
