@@ -43,7 +43,7 @@ def test_the_parts_of_an_additive_model_add_up():
     assert found.table.difference["v"] == pytest.approx(-gap_in(X.v, weights))
     assert found.remainder == pytest.approx(0, abs=1e-12)
     assert np.isnan(found.loss_difference)
-    assert "no single feature carries, is 0." in repr(found)
+    assert "no single feature carries: 0." in repr(found)
 
 
 def test_an_interaction_is_left_in_the_remainder():
@@ -51,7 +51,7 @@ def test_an_interaction_is_left_in_the_remainder():
     found = split(explained(lambda X: X.u * X.v, grid="all"))
     rest = gap_in(product - (X.u - X.u.mean()) * X.v - (X.v - X.v.mean()) * X.u)
     assert found.remainder == pytest.approx(rest)
-    assert f"carries, is {rest:+.3g} (95% interval" in repr(found)
+    assert f"carries: {rest:+.3g}, 95% interval" in repr(found)
     welch = stats.ttest_ind(product[IN_B], product[~IN_B], equal_var=False)
     assert found.interval == pytest.approx(tuple(welch.confidence_interval()))
 
@@ -65,6 +65,7 @@ def test_log_odds_add_up_and_class_weights_are_left_out():
     assert split(plain).difference == pytest.approx(chance)
     assert f"a difference of {100 * chance:.3g} " in repr(split(plain))
     assert "without the class weights" in repr(split(plain))
+    assert "use class weights" not in repr(split(plain))
     with pytest.raises(ValueError, match=r"the log-odds of price = True and the chance of"):
         cq.compare(on_link[IN_B], plain[~IN_B], what="prediction")
 
@@ -89,8 +90,8 @@ def test_parts_that_cancel_are_named_without_shares(gap, tmp_path):
     assert list(found.table)[:2] == ["a", "b"]
     page = cq.report(found, tmp_path / "gap.html").read_text("utf-8")
     for text in (repr(found), page):
-        assert f"in new is raised through u at +{gap_in(X.u):.3g} (95% interval" in text
-        assert f"lowered through v at {gap - gap_in(X.u):.3g} (95% interval" in text
+        assert f"in new is raised by u (+{gap_in(X.u):.3g}, 95% interval" in text
+        assert f"lowered by v ({gap - gap_in(X.u):.3g}, 95% interval" in text
         assert "These largely cancel. The remainder" in text
     assert "share" not in repr(found)
     assert "<old>" not in page

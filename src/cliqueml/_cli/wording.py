@@ -22,6 +22,7 @@ _PHRASES = {
     "pass groups to keep": "pass --groups to keep",
     "set task to 'regression'": "pass --task regression",
     "class_weight=None": "--class-weight none",
+    "what='prediction'": "--what prediction",
     "grid='midpoint' or 'all'": "--grid midpoint or --grid all",
 }
 _QUOTED = r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*\""""

@@ -103,7 +103,7 @@ def carriers(gap: Gap) -> str | None:
     """Name the features with a sure part of the gap: of a loss, a positive share."""
     if gap.has_parts:
         rest = _part_text(gap, remainder(gap))
-        return f"{_parts(gap)} The remainder, which no single feature carries, is {rest}."
+        return f"{_parts(gap)} The remainder, which no single feature carries: {rest}."
     table = gap.table
     if table.share_of_gap.isna().all():
         return None
@@ -129,8 +129,8 @@ def _parts(gap: Gap) -> str:
     sides = {"raised": clear[clear.difference > 0], "lowered": clear[clear.difference < 0]}
     clauses = []
     for verb, side in sides.items():
-        texts = [f"{name} at {_part_text(gap, line)}" for name, line in side.head(3).iterrows()]
-        clauses += [f"{verb} through {joined(texts)}"] if texts else []
+        texts = [f"{name} ({_part_text(gap, line)})" for name, line in side.head(3).iterrows()]
+        clauses += [f"{verb} by {joined(texts)}"] if texts else []
     if not clauses:
         return "No single feature has a clear part."
     a, b = gap.names.values()
@@ -142,7 +142,7 @@ def _parts(gap: Gap) -> str:
 def _part_text(gap: Gap, line: pd.Series) -> str:
     scale = scale_of(gap)
     part, low, high = numbers(scale.size(line[["difference", "ci_low", "ci_high"]]))
-    interval = f" (95% interval {low} to {high})" * (low != high)
+    interval = f", 95% interval {low} to {high}" * (low != high)
     return f"{'+' * int(line.difference > 0)}{part}{scale.unit}{interval}"
 
 
@@ -174,7 +174,10 @@ def notes(gap: Gap) -> list[Note]:
         found.append(_OTHER_TARGETS)
     if gap.drops_class_weights:
         found.append(_OTHER_CLASS_WEIGHTS if gap.of_loss else _NO_CLASS_WEIGHTS)
-    a, b = ({str(note): note for note in one.notes} for one in (gap.a, gap.b))
+    untrue = "weighted_classes" if gap.drops_class_weights else None
+    a, b = (
+        {str(note): note for note in one.notes if note.kind != untrue} for one in (gap.a, gap.b)
+    )
     found += [note.after("In both: ") for text, note in a.items() if text in b]
     found += [note.after(f"In {gap.names['a']}: ") for text, note in a.items() if text not in b]
     found += [note.after(f"In {gap.names['b']}: ") for text, note in b.items() if text not in a]
