@@ -24,6 +24,7 @@ NAMES = (
     "significance",
     "pairs",
     "audit",
+    "gaps",
     "report",
     "notes",
     "streaming",
