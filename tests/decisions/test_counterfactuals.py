@@ -217,6 +217,8 @@ def lender():
         ({"to": True, "below": 0.5}, "got to and below"),
         ({"to": "maybe"}, "to must be one of the classes False, True"),
         ({"below": "low"}, "below must be a number"),
+        ({"above": -np.inf}, "above must be a number, and finite"),
+        ({"below": 30}, "for a chance, from 0 to 1, such as 0.3 for 30%; got 30"),
         ({"to": True, "vary": ["amout"]}, "Did you mean 'amount'"),
         ({"to": True, "vary": []}, "vary is empty"),
         ({"to": True, "vary": {"home": ["rented"]}}, "no level 'rented'. Did you mean 'rent'"),
@@ -265,3 +267,15 @@ def test_the_command_gives_the_same_answers(capsys):
     assert pd.read_csv("a.csv").sentence.tolist() == expected.sentence.tolist()
     assert main(["counterfactuals", *files]) == 1
     assert "Give one goal: --to a class, or --below or --above" in capsys.readouterr().err
+
+
+def test_the_command_reads_true_and_false_and_drops_no_limit(capsys):
+    X = pd.DataFrame({"amount": np.arange(40.0), "insured": [False, True] * 20})
+    joblib.dump(linear_model.LinearRegression().fit(X, 9 * X.insured), "model.joblib")
+    X.to_csv("all.csv", index=False)
+    files = ["all.csv", "--model-file", "model.joblib", "--trust-model", "--reference", "all.csv"]
+    command = ["counterfactuals", *files, "--above", "5", "--vary"]
+    assert main([*command, "insured=true", "--json"]) == 0
+    assert json.loads(capsys.readouterr().out)[0]["changes"] == {"insured": True}
+    assert main([*command, "amount=down", "--vary", "amount=5:30"]) == 1
+    assert "names a feature twice" in capsys.readouterr().err

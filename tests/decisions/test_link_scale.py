@@ -144,3 +144,36 @@ def test_the_pairs_of_features_follow_a_pair_of_classes(task):
     )
     assert both.effects.any()
     assert_close(both.effects, first.effects - second.effects * (task != "binary"))
+
+
+@pytest.mark.filterwarnings("ignore::cliqueml.CliqueWarning")
+@pytest.mark.parametrize("task", ["counts", "classes"])
+def test_a_bias_is_worded_on_the_response_scale(task):
+    X = pd.DataFrame(np.random.default_rng(0).normal(size=(400, 2)), columns=["x", "w"])
+    if task == "counts":
+        model = linear_model.PoissonRegressor().fit(X, np.exp(X.x / 2))
+        y = model.predict(X) + 5 * (X.w > 1)
+    else:
+        model = linear_model.LogisticRegression().fit(X, X.x > 1)
+        y = (X.x > 1) | (X.w > 1)
+    response, link = (
+        cq.explain_fitted(model, X, y, scale=scale).errors().sentence[0]
+        for scale in ("response", "link")
+    )
+    assert "is too low by" in link
+    assert link == response
+
+
+def test_the_truth_of_a_pair_of_targets_is_their_difference():
+    X = pd.DataFrame({"x": np.arange(10.0)})
+    Y = pd.DataFrame({"u": 5 * X.x, "v": 2 * X.x})
+    model = linear_model.LinearRegression().fit(X, Y)
+    attrs = cq.explain_fitted(model, X, Y, output=("u", "v")).top(4).attrs
+    assert attrs["truth"] == 12 == pytest.approx(attrs["prediction"])
+
+
+def test_no_reason_takes_all_of_the_odds():
+    X = pd.DataFrame({"x": np.arange(20.0)})
+    model = ensemble.RandomForestClassifier(2, bootstrap=False).fit(X, X.x > 9)
+    exp = cq.explain_fitted(model, X, scale="link")
+    assert "by 99.9%" in exp.reasons(direction="down").sentence[0]

@@ -98,3 +98,19 @@ def test_the_command_writes_reasons_and_drops_stale_ones(tmp_path):
     pd.testing.assert_frame_equal(pd.read_csv("o/reasons.csv"), expected, check_dtype=False)
     assert main([*arguments, "--overwrite"]) == 0
     assert not (tmp_path / "o" / "reasons.csv").exists()
+
+
+def test_a_sentence_names_what_the_row_is_compared_with():
+    X = pd.DataFrame({"a": [9, 1, 2, 3], "b": [9, 2, 1, 3]})
+    exp = cq.explain_fitted(lambda X: X.a * X.b, X, grid={"a": [0]}, pairs=[("a", "b")])
+    assert exp.reasons().sentence[0] == (
+        "a is 9, which raises the prediction by 81, compared with the values of its grid."
+    )
+    assert exp.pairs.reasons().sentence[0].endswith("compared with what the two would do apart.")
+
+
+def test_long_integers_are_written_in_full():
+    X = pd.DataFrame({"stamp": 2**60 + np.arange(5)})
+    exp = cq.explain_fitted(lambda X: X.stamp - 2**60, X, task="regression", grid="all")
+    assert exp[4].reasons().sentence[0].startswith(f"stamp is {2**60 + 4:,}, which raises")
+    assert f"from {2**60 + 1:,} to {2**60 + 3:,} raises the prediction by 2." in str(exp)

@@ -141,3 +141,10 @@ def test_survival_time_is_named_after_its_column(column, unit):
     target = pd.DataFrame({column: Y, "event": 1})
     name = output_name(replace(contents, settings=settings, target=target))
     assert name == f"the mean survival time within the first 2,013 {unit}"
+
+
+def test_an_unused_feature_adds_exactly_nothing():
+    for seed in range(4):
+        y = X.a + np.random.default_rng(seed).normal(size=600)
+        exp = cq.explain_fitted(lambda X: X.a, X, y, sample_weight=WEIGHTS)
+        assert re.search(r"\nb +[\d.]+ +0 +0 to 0 ", str(exp))

@@ -226,3 +226,15 @@ def test_a_stream_gives_the_what_ifs_of_its_sample(class_weight, monkeypatch):
     exp = cq.load(folder / "_sample.clique")
     weights = class_weight and exp.target.map(exp.settings["class_weight"])
     assert_true(exp.summary(), followed(model), exp.data, weights)
+
+
+def test_a_single_value_makes_no_monotone_feature_mixed():
+    X = pd.DataFrame({"a": np.arange(40.0), "b": np.arange(40.0) % 7, "c": [False, True] * 20})
+
+    def model(X):
+        return X.a - 5 * X.b + 20 * X.c
+
+    against_zero = cq.explain_fitted(model, X, grid={"a": [0], "b": [0]})
+    assert against_zero.summary().direction[["a", "b"]].tolist() == ["up", "down"]
+    one_row = cq.explain_fitted(model, X, grid="permutation")[0]
+    assert set(one_row.summary().direction) == {"none"}

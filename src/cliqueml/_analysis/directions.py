@@ -124,6 +124,8 @@ def along_values(trend: Trend, moves: Array, size: float, weights: Array) -> Kin
 def along_effects(effects: Array, column: Column, weights: Array) -> Kind:
     """Judge by whether the effects have one sign below some value, and the other above it."""
     rise, fall = Trend.of_effects(effects, column, weights).swings()
+    if not rise and not fall:
+        return "none"
     if min(rise, fall) >= 2 * _MOST_SETBACK * max(rise, fall):  # Means of other rows are noisy.
         return "mixed"
     known = ~column.missing

@@ -100,6 +100,10 @@ def counterfactuals(
         model, known, task=task, classes=classes, output=output, feature_groups=groups
     )
     limits = vary and dict(_limit(text, known) for text in vary)
+    if vary and limits and len(limits) < len(vary):
+        raise ValueError(
+            "--vary names a feature twice. Give each one limit, such as NAME=LOW:HIGH."
+        )
     found = explainer.counterfactuals(
         rows, to=to, below=below, above=above, vary=limits, max_changes=max_changes, offset=offset
     )
@@ -124,10 +128,15 @@ def counterfactuals(
 
 def _limit(text: str, known: Any) -> tuple[str, Any]:
     """Numbers stay text, since the explainer gives each value its column's type."""
+    from pandas.api.types import infer_dtype
+
     name, _, limit = (text, "", "") if text in known else text.partition("=")
     if limit in ("", "up", "down"):
         return name, limit or None
     has_order = name in known and known[name].dtype.kind in "iufmM"
     if has_order and limit.count(":") == 1:
         return name, tuple(end or None for end in limit.split(":"))
-    return name, [one.strip() for one in limit.split(",")]
+    values = [one.strip() for one in limit.split(",")]
+    if name in known and infer_dtype(known[name]) == "boolean":
+        return name, [{"true": True, "false": False}.get(one.lower(), one) for one in values]
+    return name, values

@@ -160,7 +160,7 @@ def all_choices(
         for f, limit in limits.items()
     ]
     if not any(one.changes for one in found):
-        raise ValueError("The features in vary have only gaps in the reference. Name others.")
+        raise ValueError("The grids in vary hold only gaps, or values beyond the reference's.")
     return [one for one in found if one.changes]
 
 

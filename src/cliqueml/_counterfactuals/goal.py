@@ -1,6 +1,7 @@
 """What the model should say of a changed row."""
 
 from dataclasses import dataclass, replace
+from math import isfinite
 from numbers import Real
 from typing import Any
 
@@ -20,8 +21,10 @@ def check_goal(to: Any, below: Any, above: Any) -> None:
         got = " and ".join(named) or "none"
         raise ValueError(f"Give one goal: to= a class, or below= or above= a bound; got {got}.")
     bound = given[named[0]]
-    if to is None and (isinstance(bound, bool) or not isinstance(bound, Real) or bound != bound):
-        raise TypeError(f"{named[0]} must be a number; got {show(bound)}.")
+    if to is None and (
+        isinstance(bound, bool) or not isinstance(bound, Real) or not isfinite(bound)
+    ):
+        raise TypeError(f"{named[0]} must be a number, and finite; got {show(bound)}.")
 
 
 def goal_options(options: SweepOptions, predictor: Predictor, to: Any) -> SweepOptions:
@@ -50,6 +53,13 @@ class Goal:
     followed: Followed
     bound: float | None = None
     side: int = 1
+
+    def __post_init__(self) -> None:
+        least = 0 if self.followed.against is None else -1
+        if self.followed.scale == "probability" and not least <= (self.bound or 0) <= 1:
+            raise ValueError(
+                f"The bound is for a chance, from {least} to 1, such as 0.3 for 30%; got {self.bound}."
+            )
 
     def value(self, outputs: Array) -> Array:
         blend = self.followed.blend

@@ -298,6 +298,8 @@ class Contents:
         if self.target is not None:
             labels = pd.DataFrame(self.target).iloc[i].tolist()
             truth = labels[0 if len(labels) == 1 else min(column, len(labels) - 1)]
+            if self.against is not None and len(labels) > 1:
+                truth -= labels[self.against]
             if self.task is SURVIVAL:
                 truth = tuple(self.outcomes[i].tolist())
         output = (

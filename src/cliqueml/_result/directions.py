@@ -197,7 +197,7 @@ class _Feature:
         column = self.contents.deviation(self.f, self.rows)
         column = column or self.contents.first_column(self.f, self.rows)
         kind = along_effects(self.effects, column, self.weights)
-        if kind == ("up" if rise > fall else "down"):
+        if len(self.trend.order) < 2 or kind == ("up" if rise > fall else "down"):
             return kind
         return "mixed" if self.has_own_trend or min(rise, fall) > 1e-9 * size else "none"
 
@@ -214,7 +214,9 @@ class _Feature:
             codes = self.contents.first_column(self.f, self.rows).codes()
             signs = np.sign(np.bincount(codes, self.weights * self.effects))
             agrees &= agree(self.effects * signs[codes], self.weights)
-        found = self._what_if("level" if agrees else "mixed", start, end)
+        found = self._what_if(
+            "level" if agrees else "none" if start == end else "mixed", start, end
+        )
         return replace(found, best=self._cells([end])[0])
 
     def _what_if(self, kind: Kind, start: int, end: int) -> Direction:

@@ -161,9 +161,10 @@ def headline(contents: Contents, failure: Failure) -> str:
     if 1.05 <= ratio < np.inf:
         parts[0] += f" ({format_ratio(ratio)} as large)"
     if failure.kind == "biased":
-        size = pushes.amount(contents, failure.bias)
+        name = pushes.prediction_name(contents)
+        size = pushes.amount(pushes.without_link(contents), failure.bias)
         side = "high" if failure.bias > 0 else "low"
-        parts.append(f"there, {pushes.output_name(contents)} is too {side} by {size} on average")
+        parts.append(f"there, {name} is too {side} by {size} on average")
     elif failure.kind == "overconfident":
         parts.append("there, the model is surer than it should be")
     elif failure.kind == "boundary" and contents.settings["scale"] == "margin":

@@ -217,9 +217,9 @@ class Explanation:
             - ``mean``, ``ci_low``, ``ci_high``, ``mean_abs`` and ``share_zero`` of the values.
             - ``relative``: ``mean`` over the mean baseline loss, or NaN if that is zero.
             - ``direction``: ``"up"`` if higher values raise the prediction, ``"down"`` or
-              ``"mixed"``; for categories, the level that raises it most; ``"none"`` unless the
-              feature clearly helps. Where effects follow each row's own class, use
-              ``by="target"``: pooled, they are mixed.
+              ``"mixed"``; for categories, the level that raises it most (in a subset, of the 12
+              commonest); ``"none"`` unless the feature clearly helps. Where effects follow
+              each row's own class, use ``by="target"``: pooled, they are mixed.
             - ``change``: how far the followed output moves, on average, when the feature is set to
               ``to_value`` instead of ``from_value`` in each of these rows. All three are NaN for
               groups and pairs, on grids that differ from row to row, and in files before 1.2.

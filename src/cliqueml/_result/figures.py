@@ -44,13 +44,16 @@ def _cell_number(value: Any, step: Any) -> str:
         return cell_text(value.replace(tzinfo=None))
     if not isinstance(value, int | float) or isinstance(value, bool) or not math.isfinite(value):
         return cell_text(value)
+    comma = "," * (abs(value) >= 10_000)
+    if isinstance(value, int):
+        return f"{value:{comma}}"
     short = float(f"{value:.6g}")
     if value % 1 and abs(short - value) <= 1e-7 * abs(short):
         value = short
     elif value % 1:
         size = step if 0 < step < math.inf else abs(value)
         value = round(value, max(0, 3 - math.floor(math.log10(size))))
-    return f"{value + 0.0:{',' * (abs(value) >= 10_000)}.15g}"
+    return f"{value + 0.0:{comma}.15g}"
 
 
 def axis_text(column: Column, value: float) -> str:

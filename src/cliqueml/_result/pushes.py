@@ -76,11 +76,14 @@ def _time_unit(contents: Contents) -> str:
 
 def prediction_name(contents: Contents, k: int | None = None) -> str:
     """Name the prediction itself. The effects may be on another scale."""
-    if "additive_scale" not in contents.settings:
-        return output_name(contents, k)
+    return output_name(without_link(contents), k)
+
+
+def without_link(contents: Contents) -> Contents:
+    """Give the same result as if it were on the response scale, to word a prediction or a miss."""
     settings = contents.settings.copy()
     settings["additive_scale"] = "output"
-    return output_name(replace(contents, settings=settings), k)
+    return replace(contents, settings=settings)
 
 
 def is_in_points(contents: Contents) -> bool:
@@ -218,5 +221,5 @@ def region_sentence(contents: Contents, region: Region) -> str:
 
 def feature_sentences(contents: Contents, names: pd.Index) -> list[str]:
     """Give a sentence for each of these features that pushes at all."""
-    pushes = [(name, push(contents, contents.position(name), contents.scored)) for name in names]
-    return [f"{name}: {text}." for name, text in pushes if text]
+    pushes = [(f, push(contents, f, contents.scored)) for f in map(contents.position, names)]
+    return [f"{contents.title(f)}: {text}." for f, text in pushes if text]

@@ -17,6 +17,11 @@ from cliqueml._typing import Array
 #: An effect this small beside the row's largest is what rounding leaves of zero.
 _ROUNDING = 1e-12
 _NAMED_COLUMNS = 4
+_AGAINST = {
+    "conditional": "those of similar rows",
+    "uniform": "values across its range",
+    "custom": "the values of its grid",
+}
 
 
 def reasons(contents: Contents, k: int, direction: str) -> pd.DataFrame:
@@ -87,7 +92,7 @@ def _texts(series: pd.Series) -> pa.Array:
             x = np.where(x % 1 == 0, x, _rounded(x, 6)) + 0.0
         if ((np.abs(x) < 10_000) & ((np.abs(x) > 1e-6) | (x == 0)) | column.missing).all():
             return pa.array(x, from_pandas=True).cast(pa.string()).fill_null("missing")
-        series = pd.Series(x)
+        series = series if series.dtype.kind in "iu" else pd.Series(x)
     codes, distinct = pd.factorize(series, use_na_sentinel=False)
     return pa.array([told_apart(cell, cell)[0] for cell in distinct.tolist()]).take(codes)
 
@@ -103,6 +108,8 @@ def _outcomes(contents: Contents, effects: Array, outputs: Array) -> pa.Array:
     link = contents.settings.get("additive_scale")
     is_ratio = link == "log-odds" or (link == "log" and contents.against is None)
     sizes = np.abs(100 * np.expm1(np.minimum(effects, 500)) if is_ratio else effects)
+    if is_ratio:  # No fall takes it all.
+        sizes = np.where(effects < 0, np.minimum(sizes, 99.9), sizes)
     digits = 2 if pushes.is_in_points(contents) else 3
     codes, distinct = pd.factorize(_rounded(sizes, digits))
     amounts = [f"{number(one)}%" if is_ratio else pushes.amount(contents, one) for one in distinct]
@@ -112,7 +119,8 @@ def _outcomes(contents: Contents, effects: Array, outputs: Array) -> pa.Array:
     if is_ratio:
         names = [name.replace("log-odds", "odds", 1).removeprefix("the log of ") for name in names]
     leads = pa.array([f"{verb} {name} by " for name in names], pa.string()).take(classes)
-    against = "those of similar rows" if contents.centres is not None else "typical values"
+    against = _AGAINST.get(contents.settings["grid"], "typical values")
+    against = "what the two would do apart" if contents.are_pairs else against
     return _joined(leads, pa.array(amounts, pa.string()).take(codes), f", compared with {against}.")
 
 

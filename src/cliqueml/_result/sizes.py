@@ -49,7 +49,8 @@ class Measure:
             mean = np.average(losses, axis=0, weights=weights)
             return self.size(mean) * (1 + losses / np.where(mean > 0, mean, 1)) / 2
 
-        return np.asarray(linear(loss[:, None] + values) - linear(loss[:, None]))
+        terms = linear(loss[:, None] + values) - linear(loss[:, None])
+        return np.where(values.any(axis=0), terms, 0.0)
 
 
 _GAP = "the gap between the prediction and the truth"
