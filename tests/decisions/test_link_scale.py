@@ -172,8 +172,9 @@ def test_the_truth_of_a_pair_of_targets_is_their_difference():
     assert attrs["truth"] == 12 == pytest.approx(attrs["prediction"])
 
 
-def test_no_reason_takes_all_of_the_odds():
+def test_chances_that_are_cut_off_get_a_note_and_lose_no_odds_whole():
     X = pd.DataFrame({"x": np.arange(20.0)})
     model = ensemble.RandomForestClassifier(2, bootstrap=False).fit(X, X.x > 9)
-    exp = cq.explain_fitted(model, X, scale="link")
+    with pytest.warns(cq.CliqueWarning, match="chance of 0 or 1, to within a millionth, in 20 of"):
+        exp = cq.explain_fitted(model, X, scale="link")
     assert "by 99.9%" in exp.reasons(direction="down").sentence[0]

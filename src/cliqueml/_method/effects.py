@@ -13,7 +13,7 @@ from cliqueml._typing import Array, Scale
 
 #: Classes this close to the likeliest one are tied, so that rounding cannot choose between them.
 _TIE = 1e-9
-_LEAST_CHANCE = 1e-6
+LEAST_CHANCE = 1e-6
 
 
 @dataclass(frozen=True)
@@ -61,7 +61,7 @@ class Followed:
             return outputs
         if self.scale == "prediction":
             return np.asarray(np.log(np.maximum(outputs, np.finfo(float).tiny)))
-        chances = np.clip(outputs, _LEAST_CHANCE, 1 - _LEAST_CHANCE)
+        chances = np.clip(outputs, LEAST_CHANCE, 1 - LEAST_CHANCE)
         return np.asarray(np.log(chances / (1 - chances) if self.against is None else chances))
 
     def columns(self, truth: Array) -> Array:

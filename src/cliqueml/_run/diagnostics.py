@@ -175,6 +175,7 @@ def _collect_notes(
         notes.few_trees(held_out.folds),
         notes.no_skill(held_out, score, guess, len(scored)),
         notes.coarse_outputs(held_out, squared_errors, result.answers.get("prediction")),
+        notes.certain_chances(plan.followed, result.answers.get("prediction")),
         data_notes.training_rows(held_out.table, plan.reference),
         outside_reference(held_out.table, plan.reference),
         data_notes.duplicate_rows(held_out),

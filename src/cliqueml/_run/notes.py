@@ -6,6 +6,7 @@ import numpy as np
 
 from cliqueml._data.table import evenly_spaced
 from cliqueml._messages import Mismatch, Unsupported, listing
+from cliqueml._method.effects import LEAST_CHANCE, Followed
 from cliqueml._models.calling.columns import names_for
 from cliqueml._models.calling.predictor import to_matrix
 from cliqueml._models.held_out import Fold, HeldOut
@@ -241,6 +242,21 @@ def poor_conditional_models(fits: Sequence[ConditionalFit]) -> Note | None:
         "be too high and their p-values too small.",
         fill("Group each with the columns that it is made from, in {}.", NAMED_GROUPS),
         names,
+    )
+
+
+def certain_chances(followed: Followed, predictions: Array | None) -> Note | None:
+    if predictions is None or followed.scale != "probability" or not followed.takes_logs:
+        return None
+    columns = [k for k in (followed.column, followed.against) if k is not None]
+    chances = predictions.reshape(len(predictions), -1)[:, columns or slice(None)]
+    if not (n := (np.minimum(chances, 1 - chances) < LEAST_CHANCE).any(axis=1).sum()):
+        return None
+    return Note(
+        "certain_chances",
+        f"The model gives a chance of 0 or 1, to within a millionth, in {n:,} of the rows. Their "
+        "log-odds are cut off, and the cut sets the size of effects.",
+        fill("Use {}, or calibrate the model.", option("scale", "response")),
     )
 
 
