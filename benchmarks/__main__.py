@@ -11,6 +11,7 @@ NAMES = (
     "kernels",
     "engines",
     "survival",
+    "anomalies",
     "wrappers",
     "growth",
     "overhead",

@@ -35,7 +35,7 @@ from cliqueml._typing import (
 def explain(
     estimator: Any,
     X: Any,
-    y: Any,
+    y: Any = None,
     *,
     cv: CrossValidation = 5,
     groups: Any = None,
@@ -76,7 +76,7 @@ def explain(
         NumPy, SciPy sparse, pandas, polars or Arrow. The model receives the same type.
     y : array of shape (n_rows,) or (n_rows, n_outputs), or column name(s)
         The target. A named column is taken out of the features. For survival, a scikit-survival
-        array or two columns: the time, then the event.
+        array or two columns: the time, then the event. An anomaly detector takes none.
     cv : int, splitter, list of (train, test) or "oob", default=5
         A number means shuffled folds, stratified for classifiers and group-aware with
         `groups`. ``"oob"`` fits one bagged forest and scores each row out of bag.
@@ -92,8 +92,9 @@ def explain(
         Added on the model's link scale in fitting and scoring, such as the log of an exposure.
     fit_params : dict, optional
         Further arguments to ``fit``. Those with one entry per row are sliced with the rows.
-    task : {"auto", "regression", "classification", "multilabel", "survival"}, default="auto"
-        An estimator knows its task. Presets infer it from `y`.
+    task : {"auto", "regression", "classification", "multilabel", "survival", "anomaly"}
+        An estimator knows its task, and presets infer it from `y`. ``"anomaly"`` follows a score that is
+        higher for a more unusual row; the ``"forest"`` preset is then an isolation forest.
     loss : str, (str, parameter) or callable, default="auto"
         ``"squared_error"`` (the default for regression), ``"absolute_error"``, ``"poisson"``,
         ``"gamma"``, ``"tweedie"``, ``"pinball"`` (the default for quantile models), ``"brier"``
@@ -246,8 +247,9 @@ def explain_fitted(
         They weight the summaries, and let the rows of a group count as one draw.
     offset : array of shape (n_rows,) or column name, optional
         Added on the model's link scale, for a model that was trained with one.
-    task : {"auto", "regression", "classification", "multilabel", "survival"}, default="auto"
-        Functions and modules infer it from their output and from `y`.
+    task : {"auto", "regression", "classification", "multilabel", "survival", "anomaly"}
+        By default, functions and modules infer it from their output and from `y`. With ``"anomaly"``,
+        their output must be higher for a more unusual row.
     classes : list, optional
         The label of each column of probabilities, for models without ``classes_``. By default,
         the sorted labels of `y`.
@@ -291,7 +293,7 @@ def explain_fitted(
 def cross_fit(
     estimator: Any,
     X: Any,
-    y: Any,
+    y: Any = None,
     *,
     cv: CrossValidation = 5,
     groups: Any = None,

@@ -12,6 +12,7 @@ from cliqueml._data.dataset import Dataset
 from cliqueml._engines.prepared import Prepared
 from cliqueml._messages import CliqueWarning
 from cliqueml._method.replacements import Conditional
+from cliqueml._method.tasks import ANOMALY
 from cliqueml._models.held_out import HeldOut
 from cliqueml._result.contents import Contents
 from cliqueml._result.evidence import usual_tests
@@ -41,7 +42,9 @@ def swept(
     if not stability:
         return contents
     tests = usual_tests(contents)
-    is_real = False if tests is None else tests.selected.reindex(contents.names).to_numpy()
+    is_real: Any = contents.task is ANOMALY  # A detector has no target that a feature could fail.
+    if tests is not None:
+        is_real = tests.selected.reindex(contents.names).to_numpy()
     return replace(contents, firm=steady_effects(plan, result) & is_real)
 
 

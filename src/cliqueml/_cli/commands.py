@@ -76,6 +76,12 @@ def explain(
     reading = reading or FileFlags()
     sweep = sweep or SweepFlags()
     _check_flags(file, example, target, fit, trained, reading)
+    if sweep.task == "anomaly" and (target or example):
+        raise ValueError(
+            "--task anomaly has no target. Give a file, and --drop any column of labels."
+        )
+    if file is not None and target is None and not trained.model_file and sweep.task != "anomaly":
+        raise ValueError("Name the column to predict with --target, or pass --task anomaly.")
     _check_reasons(reasons, direction, trained.stream)
     labels: runs.Target = target
     if event is not None:
@@ -250,5 +256,3 @@ def _check_flags(
     unused = [flag for flag in _given(reading) if flag != "--id"] + ["--example"] * bool(example)
     if trained.stream and unused:
         raise ValueError(f"{unused[0]} does not apply to --stream, which reads Parquet as it is.")
-    if file is not None and target is None and trained.model_file is None:
-        raise ValueError("Name the column to predict with --target.")

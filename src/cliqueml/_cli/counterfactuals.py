@@ -28,7 +28,7 @@ def counterfactuals(
     target: str | None = None,
     output: str | None = None,
     classes: list[str] | None = None,
-    task: Literal["auto", "regression", "classification"] = "auto",
+    task: Literal["auto", "regression", "classification", "anomaly"] = "auto",
     feature_group: list[str] | None = None,
     offset: str | None = None,
     trust_model: bool = False,

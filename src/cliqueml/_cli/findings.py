@@ -41,6 +41,8 @@ def as_text(explanation: Explanation, files: list[str]) -> str:
     summary = explanation.summary()
     regions = words.by_effect(contents.regions())
     lines = [f"Explained {words.run_sentence(contents)}.", *words.quality(contents)]
+    if unusual := words.unusual_rows(contents):
+        lines += ["", "\n  ".join(unusual)]
     leading = words.leading_table(contents, summary)
     tests = evidence.usual_tests(contents)
     if tests is not None:

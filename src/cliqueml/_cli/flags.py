@@ -163,7 +163,7 @@ class SweepFlags:
     Parameters
     ----------
     task
-        By default, inferred from the target.
+        By default, inferred from the target. With anomaly there is none: it says why rows are unusual.
     loss
         By default, squared error for regression and Brier for classes; objective is the model's own.
     loss_parameter
@@ -204,7 +204,7 @@ class SweepFlags:
         The address of a Dask scheduler to run on.
     """
 
-    task: Literal["auto", "regression", "classification", "survival"] = "auto"
+    task: Literal["auto", "regression", "classification", "survival", "anomaly"] = "auto"
     loss: LossName = "auto"
     loss_parameter: list[float] | None = None
     offset: str | None = None

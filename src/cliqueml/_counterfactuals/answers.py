@@ -12,6 +12,7 @@ from cliqueml._counterfactuals.search import FURTHEST, THRIFTY, Answer, Search, 
 from cliqueml._data.requests import Schema, as_cells
 from cliqueml._data.table import Table
 from cliqueml._engines.prepared import Prepared
+from cliqueml._method.tasks import ANOMALY
 from cliqueml._method.typical import Typical
 from cliqueml._result.figures import cell_text, joined, number, told_apart
 from cliqueml._run.limits import MOST_PREDICTIONS
@@ -92,6 +93,8 @@ class Question:
     @property
     def _output(self) -> str:
         followed = self.goal.followed
+        if self.prepared.predictor.task is ANOMALY:
+            return "the anomaly score"
         if followed.scale == "survival":
             return f"the mean survival time up to {number(followed.label)}"
         if followed.scale == "prediction" and len(followed.labels) == 1:

@@ -128,6 +128,13 @@ def _encode_outcomes(labels: Array, classes: Array | None) -> Target:
     return Target(SURVIVAL, survival.check_outcomes(labels))
 
 
+def _refuse_target(labels: Array, classes: Array | None) -> Target:
+    raise ValueError(
+        "The task is anomaly detection, which has no target, but y was given. Leave y out, and "
+        "keep any column of labels out of the features."
+    )
+
+
 def _score_order(target: Target, weights: Array, errors: Errors) -> Score | None:
     assert target.horizon is not None
     assert errors.prediction is not None
@@ -196,7 +203,15 @@ SURVIVAL = Task(
     encode=_encode_outcomes,
     score=_score_order,
 )
-TASKS = {task.name: task for task in (REGRESSION, CLASSIFICATION, MULTILABEL, SURVIVAL)}
+ANOMALY = Task(
+    name="anomaly",
+    title="anomaly detection",
+    default_loss="squared_error",
+    constant_guess="one score for all rows",
+    encode=_refuse_target,
+    score=_score_outputs,
+)
+TASKS = {task.name: task for task in (REGRESSION, CLASSIFICATION, MULTILABEL, SURVIVAL, ANOMALY)}
 
 
 def stated_task(name: str) -> Task | None:

@@ -12,7 +12,7 @@ from cliqueml._messages import listing
 from cliqueml._method.folds import check_splits
 from cliqueml._method.losses import loss_parameter
 from cliqueml._method.offsets import Shift
-from cliqueml._method.tasks import Target, make_target, stated_task
+from cliqueml._method.tasks import ANOMALY, Target, make_target, stated_task
 from cliqueml._models.calling.adapt import (
     adapt_fitted,
     check_fitted,
@@ -20,6 +20,7 @@ from cliqueml._models.calling.adapt import (
     ready_to_predict,
 )
 from cliqueml._models.calling.columns import match_columns
+from cliqueml._models.calling.detectors import DetectorPredictor
 from cliqueml._models.calling.estimators import EstimatorPredictor
 from cliqueml._models.calling.offsets import shift_of
 from cliqueml._models.calling.out_of_bag import OutOfBagPredictor
@@ -213,6 +214,8 @@ def hold_out_folds(
 def _recorded_predictors(
     fitted: FoldModels, record: FitRecord, table: Table, loss: LossLike
 ) -> list[Predictor]:
+    if record.task is ANOMALY:
+        return [DetectorPredictor(model) for model in fitted.models]
     if record.outcomes is not None:
         return _survival_predictors(
             fitted, BaselineRows(table, record.outcomes, record.weights), loss

@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from cliqueml._method.tasks import SURVIVAL
+from cliqueml._method.tasks import ANOMALY, SURVIVAL
 from cliqueml._result import errors, evidence, words
 from cliqueml._result.contents import Contents
 from cliqueml._result.figures import joined
@@ -21,6 +21,8 @@ class Finding:
 def target_name(contents: Contents) -> str:
     if contents.task is SURVIVAL:
         return "survival"
+    if contents.task is ANOMALY:
+        return "the anomaly score"
     is_named = isinstance(contents.target, pd.Series) and contents.target.name is not None
     return str(contents.target.name) if is_named else "the model"  # type: ignore[union-attr]
 
@@ -54,10 +56,10 @@ def findings(
     if cards["classes"] and has_many_classes and contents.settings.get("output") is None:
         which_way = Finding("Which way?", ["That differs from class to class."], "classes")
     pairs = cards["pairs"]["sentences"][:2] if cards["pairs"] else []
+    first = "What does the score say?" if contents.task is ANOMALY else "How good is the model?"
     found = [
-        Finding(
-            "How good is the model?", words.quality(contents), "errors" if labelled else "reading"
-        ),
+        Finding(first, words.quality(contents), "errors" if labelled else "reading"),
+        Finding("Which rows are unusual?", cards["unusual"], "inspector"),
         Finding("What matters?", words.leaders(contents), "ranking"),
         which_way,
         Finding("Is it real?", [] if tests is None else _significant(contents, tests), "ranking"),

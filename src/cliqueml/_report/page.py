@@ -59,6 +59,7 @@ def render(explanation: Explanation, include_rows: bool) -> str:
     cards = {
         "pushes": sections.push_cards(contents),
         "regions": sections.region_cards(contents, regions),
+        "unusual": words.unusual_rows(contents) if include_rows else [],
         "growth": growth(contents),
         "failures": sections.failure_cards(contents, failures),
         "pairs": sections.pair_section(contents),

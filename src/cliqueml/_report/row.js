@@ -3,7 +3,9 @@
 const FIRST_SHOWN = 10;
 const MOST_MATCHES = 20;
 const losses = data.variables[data.loss]?.values;
-const worst = losses ? [...everyRow].sort((a, b) => losses[b] - losses[a]).slice(0, data.nWorst) : [];
+const badness = data.isAnomaly ? data.variables[data.prediction].values : losses;
+const worst = badness ? [...everyRow].sort((a, b) => badness[b] - badness[a]).slice(0, data.nWorst) : [];
+const shareBelow = (i) => `${Math.floor((100 * sample.filter((k) => badness[k] < badness[i]).length) / sample.length)}%`;
 
 function rowTitle(i) {
   const place = data.lines ? `, on line ${data.lines[i]} of the file` : data.labels ? `, at position ${data.positions[i]} (counted from 0)` : "";
@@ -20,7 +22,8 @@ function rowFacts(i) {
   const truth = data.truth.map((k) => data.variables[k]);
   if (data.isSurvival) facts.push(`In truth, ${truth[1].values[i] ? "the event came" : "it was last seen, without the event,"} at ${cell(truth[0], i)}.`);
   else if (truth.length) facts.push(`In truth, ${truth.map((one) => `${one.name === "The target" ? "it" : one.name} is ${cell(one, i)}`).join(", ")}.`);
-  if (losses) facts.push(`Its error is ${number(losses[i])}${data.unit}, higher than that of ${Math.floor((100 * sample.filter((k) => losses[k] < losses[i]).length) / sample.length)}% of the rows.`);
+  if (losses) facts.push(`Its error is ${number(losses[i])}${data.unit}, higher than that of ${shareBelow(i)} of the rows.`);
+  if (data.isAnomaly) facts.push(`It is more unusual than ${shareBelow(i)} of the rows.`);
   return facts.join(" ");
 }
 
@@ -54,7 +57,8 @@ function picture(caption, values, paint) {
 function drawRow({ row: i, all }) {
   $("row-title").textContent = rowTitle(i);
   $("row-facts").textContent = rowFacts(i);
-  const ordered = [...singles].sort((a, b) => Math.abs(b.values[i]) - Math.abs(a.values[i]));
+  const size = (feature) => (data.isAnomaly ? feature.effects[i] : Math.abs(feature.values[i]));
+  const ordered = [...singles].sort((a, b) => size(b) - size(a));
   const hasEffects = "effects" in ordered[0];
   const helpBar = strip(ordered.map((feature) => feature.values[i]));
   const pushBar = hasEffects && strip(ordered.map((feature) => feature.effects[i]));

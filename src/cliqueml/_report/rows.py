@@ -8,7 +8,7 @@ import pandas as pd
 
 from cliqueml._data.column import column_from_series
 from cliqueml._method.effects import leading_class
-from cliqueml._method.tasks import SURVIVAL
+from cliqueml._method.tasks import ANOMALY, SURVIVAL
 from cliqueml._result import pushes
 from cliqueml._result.contents import Contents
 from cliqueml._result.directions import own_curve
@@ -76,7 +76,8 @@ def _choose_rows(contents: Contents, columns: list[Any], n_answers: int) -> tupl
     if len(scored) <= most:
         return scored, len(scored)
     sample = np.sort(np.random.default_rng(0).choice(scored, most, replace=False))
-    worst = scored[np.argsort(-contents.baseline_loss[scored], kind="stable")[:_WORST]]
+    badness = contents.followed_prediction if contents.task is ANOMALY else contents.baseline_loss
+    worst = scored[np.argsort(-badness[scored], kind="stable")[:_WORST]]
     return np.append(sample, np.setdiff1d(worst, sample)), most
 
 
@@ -181,7 +182,9 @@ def _outcome(contents: Contents, rows: Array, variables: list[dict[str, Any]]) -
             found["truth"].append(add(truth))
     if contents.predictions is not None:
         predictions = pd.Series(contents.followed_prediction[rows])
-        found["prediction"] = add(_variable("The prediction", predictions))
+        found["isAnomaly"] = contents.task is ANOMALY
+        title = "The anomaly score" if found["isAnomaly"] else "The prediction"
+        found["prediction"] = add(_variable(title, predictions))
         found["inPoints"] = contents.settings["scale"] in ("probability", "label")
         found["output"] = pushes.prediction_name(contents)
         if contents.task.has_classes:

@@ -10,6 +10,7 @@ import pandas as pd
 
 from cliqueml._analysis.directions import Direction
 from cliqueml._analysis.regions import Region
+from cliqueml._method.tasks import ANOMALY
 from cliqueml._result import evidence
 from cliqueml._result.contents import Contents
 from cliqueml._result.directions import by_output
@@ -34,6 +35,8 @@ def output_name(contents: Contents, k: int | None = None) -> str:
         if additive == "log-odds":
             return f"{first} against {cell_text(outputs[contents.against])}"
         return f"{first} less {second}"
+    if contents.task is ANOMALY:
+        return f"{'the log of ' * (additive == 'log')}the anomaly score"
     if additive == "risk score":
         return "the model's risk score"
     if settings["scale"] == "survival":

@@ -11,11 +11,12 @@ import pandas as pd
 
 from cliqueml._analysis.regions import Region
 from cliqueml._method.effects import leading_class
-from cliqueml._method.tasks import TASKS
+from cliqueml._method.tasks import ANOMALY, TASKS
 from cliqueml._note import Note, fill, option
 from cliqueml._result.contents import Contents
 from cliqueml._result.figures import cell_text, joined, number
 from cliqueml._result.pushes import feature_sentences, following, output_name, prediction_name
+from cliqueml._result.reasons import reasons
 from cliqueml._result.sizes import loss_title, mean_loss, measure_of, rises, size_table
 from cliqueml._typing import Array, Settings
 
@@ -80,6 +81,8 @@ def run_sentence(contents: Contents) -> str:
 def quality(contents: Contents) -> list[str]:
     """Say how good the model is. The stored score is of the whole run, even in a selection."""
     settings = contents.settings
+    if contents.task is ANOMALY:
+        return ["A higher anomaly score means a more unusual row, which need not be a wrong one."]
     if not settings["labelled"]:
         return ["With no known outcome, this says what moves the model, not whether it is right."]
     lead = "On these rows" if settings["cv"] is None else "On rows that it had not seen"
@@ -218,6 +221,23 @@ def row_title(contents: Contents, i: int) -> str:
     return f"Row {i}" if is_position else f"Row at position {i}, labelled {cell_text(label)}"
 
 
+def unusual_rows(contents: Contents, n_rows: int = 5) -> list[str]:
+    """Give a detector's highest scores, each with its first reason."""
+    if contents.task is not ANOMALY or contents.are_pairs or not len(contents.scored):
+        return []
+    scores = contents.followed_prediction[contents.scored]
+    where = (
+        "In this sample, the" if contents.settings.get("sampled_from", 0) > len(scores) else "The"
+    )
+    lines = [f"{where} median anomaly score is {number(np.median(scores))}. The highest:"]
+    for k in np.argsort(-scores, kind="stable")[:n_rows]:
+        i = contents.scored[k]
+        why = reasons(contents.select(np.array([i])), 1, "up").sentence
+        reason = next(iter(why), "no single feature raises it.")
+        lines.append(f"{row_title(contents, i)} scores {number(scores[k])}: {reason}")
+    return lines
+
+
 def outcome_sentence(contents: Contents, i: int) -> str:
     """Say what the model predicted for a row, and what was true."""
     outcome = contents.outcome(i)
@@ -274,6 +294,7 @@ def _lines(contents: Contents, summary: pd.DataFrame) -> tuple[list[str], list[s
     above = [
         f"Explanation: {run_sentence(contents)}",
         *quality(contents),
+        *unusual_rows(contents, 3),
         *leaders(contents),
         importance_key(contents),
         direction_key(contents),

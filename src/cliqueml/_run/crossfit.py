@@ -13,9 +13,9 @@ from cliqueml._messages import check_choice, check_integer, first_line, listing,
 from cliqueml._method.folds import Split, make_splits
 from cliqueml._method.losses import loss_name
 from cliqueml._method.tasks import (
+    ANOMALY,
     REGRESSION,
     SURVIVAL,
-    Labels,
     Target,
     Task,
     infer_task,
@@ -23,7 +23,8 @@ from cliqueml._method.tasks import (
     stated_task,
 )
 from cliqueml._models.calling.adapt import estimator_task
-from cliqueml._models.calling.offsets import NEEDS_LOSS
+from cliqueml._models.calling.detectors import is_detector
+from cliqueml._models.calling.offsets import NEEDS_LOSS, check_task
 from cliqueml._models.calling.out_of_bag import check_out_of_bag, out_of_bag_votes
 from cliqueml._models.calling.own_loss import several_quantiles, task_of_loss
 from cliqueml._models.calling.survival import check_trainable, horizon_for, is_survival, outcomes_of
@@ -83,12 +84,14 @@ def plan_fit(
     loss: LossLike = "auto",
 ) -> FitPlan:
     data, fit_params = take_offset(estimator, data, fit_params)
-    if data.y is None:
+    stated = stated_task(task)
+    if not isinstance(estimator, str | Preset | type) and is_detector(estimator, stated):
+        stated = ANOMALY
+    if data.y is None and stated is not ANOMALY:
         raise ValueError(
             "y is None, but cross-validation needs a target. To explain unlabelled rows with a "
-            "trained model, use explain_fitted."
+            "trained model, use explain_fitted. To find unusual rows, pass task='anomaly'."
         )
-    stated = stated_task(task)
     repeats = check_integer("repeats", repeats, 1)
     if isinstance(estimator, str):
         name = check_choice("estimator", estimator, PRESETS, "a scikit-learn estimator")
@@ -96,16 +99,16 @@ def plan_fit(
 
     preset = estimator if isinstance(estimator, Preset) else None
     if preset:
-        estimator, target, task_inferred = _from_preset(preset, data, data.y, stated, loss)
+        estimator, target, task_inferred = _from_preset(preset, data, stated, loss)
     else:
         check_estimator(estimator)
-        target = _target(estimator, data, data.y, stated, loss)
+        target = _target(estimator, data, stated, loss)
         task_inferred = False
     inner = _inner(estimator)
     name = preset.name if preset else type(final_step(inner)[1]).__name__
     check_suits_data(inner, len(data.table.names), target.classes)
 
-    labels = _labels(inner, data, data.y, target, coarse=preset is not None and name == "forest")
+    labels = _labels(inner, data, target, coarse=preset is not None and name == "forest")
     training = _training(estimator, preset, data, labels, target, fit_params, loss)
     target = target.for_quantiles(several_quantiles(inner, loss))
 
@@ -128,12 +131,12 @@ def plan_fit(
 
 
 def _from_preset(
-    preset: Preset, data: Dataset, y: Labels, stated: Task | None, loss: LossLike
+    preset: Preset, data: Dataset, stated: Task | None, loss: LossLike
 ) -> tuple[Any, Target, bool]:
     """Give the preset's model, the target, and whether the task was guessed from `y`."""
     if data.offset is not None and not stated and loss in _OF_ANY_TASK:
         stated = REGRESSION  # No preset's classifier takes an offset.
-    target = _target(preset, data, y, stated, loss)
+    target = _target(preset, data, stated, loss)
     if data.offset is not None and loss_name(loss) in (None, "auto", "objective"):
         raise ValueError(
             f"offset is added on the link scale, which a preset takes from the loss. {NEEDS_LOSS}"
@@ -165,9 +168,12 @@ def _training(
     return Training(data.table, labels, target.task, arguments)
 
 
-def _target(
-    estimator: Any, data: Dataset, y: Labels, stated: Task | None, loss: LossLike
-) -> Target:
+def _target(estimator: Any, data: Dataset, stated: Task | None, loss: LossLike) -> Target:
+    y = data.y
+    if y is None:
+        if data.offset is not None:
+            check_task(ANOMALY, 1)
+        return Target(ANOMALY, np.zeros((data.table.n_rows, 1)))
     if is_survival(estimator, data, stated, loss):
         outcomes = np.asarray(outcomes_of(estimator, data))
         return Target(SURVIVAL, outcomes, horizon=horizon_for([], outcomes, loss))
@@ -183,7 +189,7 @@ def _target(
     return target
 
 
-def _labels(estimator: Any, data: Dataset, y: Labels, target: Target, coarse: bool) -> Array:
+def _labels(estimator: Any, data: Dataset, target: Target, coarse: bool) -> Array:
     """Give the target in the form that `fit` takes."""
     if target.task is SURVIVAL:
         time, event = target.values.T
@@ -191,7 +197,9 @@ def _labels(estimator: Any, data: Dataset, y: Labels, target: Target, coarse: bo
         records["event"] = event
         records["time"] = coarse_times(time) if coarse else time
         return records
-    labels = labels_of(y)
+    if data.y is None:
+        return target.values[:, 0]
+    labels = labels_of(data.y)
     if target.task.categorical:
         return labels
     if labels.dtype.kind not in "iuf":

@@ -12,6 +12,7 @@ from cliqueml._method.conditional.misfit import misfit_values
 from cliqueml._method.replacements import Conditional, grid_kind
 from cliqueml._method.skill import score_in_loss, score_with_offset
 from cliqueml._method.tasks import Errors
+from cliqueml._models.calling.detectors import isolates
 from cliqueml._models.held_out import HeldOut
 from cliqueml._note import Note
 from cliqueml._run import data_notes, notes
@@ -166,6 +167,7 @@ def _collect_notes(
         guess = f"the best constant for the {plan.loss.title}"
     squared_errors = result.answers["squared_error"][scored]
     leader = plan.grids[size.argmax()].feature.columns[0]
+    memorises = not isolates(held_out.predictor)  # Its splits are random, and follow no target.
     found = [
         notes.engine_mismatch(result.engine, result.fallback),
         held_out.predictor.caution or notes.guessed_classes(held_out, leader),
@@ -175,7 +177,7 @@ def _collect_notes(
         notes.few_trees(held_out.folds),
         notes.no_skill(held_out, score, guess, len(scored)),
         notes.coarse_outputs(held_out, squared_errors, result.answers.get("prediction")),
-        data_notes.training_rows(held_out.table, plan.reference),
+        data_notes.training_rows(held_out.table, plan.reference) if memorises else None,
         outside_reference(held_out.table, plan.reference),
         data_notes.duplicate_rows(held_out),
         data_notes.time_order(held_out),

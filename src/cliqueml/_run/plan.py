@@ -110,9 +110,8 @@ def fit_and_plan(fit: FitPlan, options: SweepOptions, resources: Resources) -> t
     if fit.target.horizon is not None:
         loss = survival_loss(options.loss, fit.target.horizon.times, labelled=True)
     else:
-        loss = choose_loss(
-            options.loss, fit.inner, fit.target.task, has_probabilities, labelled=True
-        )
+        labelled = fit.data.y is not None
+        loss = choose_loss(options.loss, fit.inner, fit.target.task, has_probabilities, labelled)
     loss.check_target(fit.target.values)
     check_class_weight(options.class_weight, fit.target.classes)
     limits.check_exact_cost_early(fit.inner, options, fit.data, table)  # Presets too.

@@ -7,9 +7,10 @@ from cliqueml._engines.columnwise import check_step, trace_steps
 from cliqueml._engines.runs import link_to
 from cliqueml._engines.trees.joined import TreeModel, join
 from cliqueml._messages import OtherKind, Unsupported
+from cliqueml._method.tasks import ANOMALY
 from cliqueml._models.calling.predictor import Predictor
 from cliqueml._models.calling.survival import SurvivalPredictor
-from cliqueml._models.libraries import library_of
+from cliqueml._models.libraries import estimator_type, library_of
 from cliqueml._models.libraries import scikit_learn_wrappers as wrappers
 from cliqueml._models.libraries.scikit_learn import bags_single_trees, single_tree_votes
 from cliqueml._models.nesting import name_of
@@ -51,6 +52,8 @@ def _is_wrapped(final: Any) -> bool:
 def read_model(predictor: Predictor, n_columns: int, scale: Scale) -> TreeModel:
     check(predictor.model)
     steps, final = unwrap(predictor.model)
+    if estimator_type(final) == "outlier_detector" and predictor.task is not ANOMALY:
+        raise Unsupported("its trees give an anomaly score, and not what its predict gives")
     sources = trace_steps(steps, n_columns)
     if _is_wrapped(final):
         combination = read_combination(predictor, scale)

@@ -12,8 +12,15 @@ from sklearn.exceptions import NotFittedError
 from cliqueml._data.table import Table, evenly_spaced
 from cliqueml._data.target import class_positions, sorted_classes
 from cliqueml._messages import listing
-from cliqueml._method.tasks import CLASSIFICATION, MULTILABEL, REGRESSION, Task, stated_task
-from cliqueml._models.calling import functions
+from cliqueml._method.tasks import (
+    ANOMALY,
+    CLASSIFICATION,
+    MULTILABEL,
+    REGRESSION,
+    Task,
+    stated_task,
+)
+from cliqueml._models.calling import detectors, functions
 from cliqueml._models.calling.estimators import EstimatorPredictor
 from cliqueml._models.calling.own_loss import several_quantiles, task_of_loss
 from cliqueml._models.calling.predictor import Predictor, to_matrix
@@ -64,7 +71,8 @@ def ready_to_predict(model: Any) -> Any:
 
 def check_fitted(model: Any) -> None:
     name = type(model).__name__
-    predicts = callable(model) or hasattr(model, "predict") or hasattr(model, "predict_proba")
+    detectors.check_scores_new_rows(model)
+    predicts = detectors.has_outputs(model) or hasattr(model, "score_samples")
     if not predicts and (methods := [one for one in dir(model) if one.startswith("predict_")]):
         raise TypeError(
             f"This {name} has no predict. Pass as the model whichever of its methods gives one "
@@ -107,6 +115,11 @@ def adapt_fitted(
     quantiles = several_quantiles(model, loss)
     stated = stated_task(task)
     classes = _check_classes(classes)
+    is_detector = detectors.is_detector(model, stated)
+    if classes is not None and (is_detector or stated is ANOMALY):
+        raise ValueError("classes is for classification, but the task is anomaly. Remove it.")
+    if is_detector:
+        return detectors.DetectorPredictor(model)
     sample = table.take(evenly_spaced(table.n_rows, _SAMPLE_ROWS))
     predictor = library_of(model).calling.native_predictor(model, sample, y, stated, classes)
     if predictor is None:
@@ -115,6 +128,10 @@ def adapt_fitted(
             predictor = _adapt_estimator(model, sample, None if quantiles else y, stated, classes)
         else:
             predictor = _adapt_function(model, sample, y, stated or task_of_loss(loss), classes)
+    if stated is ANOMALY and predictor.n_outputs != 1:
+        raise ValueError(
+            f"task='anomaly' needs one score for each row, but the model gives {predictor.n_outputs}."
+        )
     if quantiles and len(quantiles) != predictor.n_outputs:
         raise ValueError(
             f"loss names {len(quantiles)} quantiles, but the model gives {predictor.n_outputs} "

@@ -10,6 +10,7 @@ from sklearn.tree import BaseDecisionTree
 
 from cliqueml._data.table import Table
 from cliqueml._method import links
+from cliqueml._models.calling.detectors import isolates
 from cliqueml._models.calling.out_of_bag import FORESTS
 from cliqueml._models.calling.predictor import BadOutputError, Predictor, to_matrix
 from cliqueml._models.calling.survival import SurvivalPredictor
@@ -43,7 +44,8 @@ def additive_scale(predictor: Predictor, scale: Scale, table: Table, rows: Array
         return AdditiveScale("risk score", scores, partial(_then, link, predictor.curves_of))
     plain = partial(_outputs, predictor, scale)
     averages = isinstance(final, (BaseDecisionTree, *FORESTS))  # Leaves hold means, not raw scores.
-    if scale == "prediction" and library.objectives.link(final) is links.EXP and not averages:
+    is_log = library.objectives.link(final) is links.EXP and not averages
+    if scale == "prediction" and (is_log or isolates(predictor)):
         return AdditiveScale("log", partial(_inverted, links.EXP, plain), np.exp)
     if scale == "probability":
         rows = rows[:_TRIED_ROWS]

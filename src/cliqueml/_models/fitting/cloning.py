@@ -26,7 +26,8 @@ def check_estimator(estimator: Any) -> None:
         raise TypeError(f"estimator must be an instance: write {estimator.__name__}().")
     # Some estimators show predict only once they are fitted, as a stack does.
     final = final_step(estimator)[1]
-    predicts = hasattr(final, "predict") or inherits(final, "sklearn", "_BaseStacking")
+    predicts = hasattr(final, "predict") or hasattr(final, "score_samples")
+    predicts |= inherits(final, "sklearn", "_BaseStacking")
     if not hasattr(estimator, "fit") or not (predicts or is_search(final)):
         raise TypeError(
             "estimator must have fit and predict, or be a preset name such as 'forest'; got "

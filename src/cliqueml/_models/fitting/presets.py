@@ -16,7 +16,7 @@ from sklearn.utils import get_tags
 from cliqueml._data.table import Table
 from cliqueml._messages import show, suggestion
 from cliqueml._method.losses import DEVIANCES, LOSSES, loss_name, loss_parameter
-from cliqueml._method.tasks import SURVIVAL, Task
+from cliqueml._method.tasks import ANOMALY, SURVIVAL, Task
 from cliqueml._models.encoder import TableEncoder
 from cliqueml._typing import Array, LossLike
 
@@ -39,6 +39,10 @@ def make_preset(
     if task is SURVIVAL:
         model = _survival_model(name, table)
         n_outputs = 1
+    elif task is ANOMALY:
+        if name != "forest":
+            raise ValueError(f"The {name!r} preset has no anomaly detector. Use 'forest'.")
+        model = ensemble.IsolationForest(n_estimators=300)
     else:
         model = _trained_on(loss, _model(name, not task.categorical, table))
     known = list(model.get_params())

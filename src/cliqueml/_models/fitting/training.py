@@ -11,7 +11,7 @@ import sklearn
 from sklearn import model_selection
 
 from cliqueml._data.table import Table
-from cliqueml._method.tasks import SURVIVAL, Task
+from cliqueml._method.tasks import ANOMALY, SURVIVAL, Task
 from cliqueml._models.calling.out_of_bag import FORESTS
 from cliqueml._models.fitting.arguments import FitArguments, splits_by_group
 from cliqueml._models.fitting.cloning import fresh
@@ -30,7 +30,7 @@ _NUMBERING_WRAPPERS = (
 
 @dataclass(frozen=True)
 class Training:
-    """What every fit draws its rows from."""
+    """What every fit draws its rows from. A detector's `y` is zeros, which it never gets."""
 
     table: Table
     y: Array
@@ -89,7 +89,7 @@ def fit_model(estimator: Any, training: Training, rows: Array, seed: int, n_thre
         if training.task is SURVIVAL:
             library_of(unwrap(model)[1]).survival.fit_survival(model, batch, y, params)
         else:
-            model.fit(batch, y, **params)
+            model.fit(batch, None if training.task is ANOMALY else y, **params)
     if intercept:
         library_of(final).fitting.add_intercept(final, intercept)
     for forest in forests:
@@ -120,7 +120,8 @@ def tune(search: Any, training: Training, groups: Array | None, seed: int, n_thr
     if groups is not None and (splits_by_group(search) or not training.arguments.routed):
         params["groups"] = groups
     with training.fitting(search, seed):
-        search.fit(training.table.batch(np.arange(len(y)), {}), y, **params)
+        batch = training.table.batch(np.arange(len(y)), {})
+        search.fit(batch, None if training.task is ANOMALY else y, **params)
     if not hasattr(search, "best_params_"):
         raise ValueError("The search has several metrics. Set its refit to the one that decides.")
     return dict(search.best_params_)

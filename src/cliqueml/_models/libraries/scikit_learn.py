@@ -1,4 +1,4 @@
-"""scikit-learn, and reading its trees, forests, bagging and gradient boosting."""
+"""scikit-learn, and reading its trees, forests, bagging, gradient boosting and isolation forests."""
 
 from collections.abc import Mapping, Sequence
 from functools import partial
@@ -27,6 +27,7 @@ _SINGLE = (
 )
 _BOOSTED = (ensemble.GradientBoostingRegressor, ensemble.GradientBoostingClassifier)
 _HISTOGRAM = (ensemble.HistGradientBoostingRegressor, ensemble.HistGradientBoostingClassifier)
+_ISOLATING = (ensemble.IsolationForest,)
 _LINKS = {
     "IdentityLink": links.IDENTITY,
     "LogLink": links.EXP,
@@ -42,7 +43,7 @@ PARAMETERS = (
     "max_iter", "max_leaf_nodes", "max_samples", "min_impurity_decrease", "min_samples_leaf",
     "min_samples_split", "min_weight_fraction_leaf", "monotonic_cst", "n_estimators",
     "n_iter_no_change", "n_jobs", "oob_score", "quantile", "random_state", "scoring", "splitter",
-    "subsample", "tol", "validation_fraction", "verbose", "warm_start",
+    "subsample", "tol", "validation_fraction", "verbose", "warm_start", "contamination",
 )  # fmt: skip
 _EXACT_FIELDS = (
     "left_child", "right_child", "feature", "threshold", "left_cat_bitset", "impurity",
@@ -75,7 +76,7 @@ Objectives = scikit_learn_objectives.Objectives
 
 class TreeReader(jobs.TreeReader):
     tree_models = tuple(
-        kind.__name__ for kind in _SINGLE + FORESTS + BAGGING + _BOOSTED + _HISTOGRAM
+        kind.__name__ for kind in _SINGLE + FORESTS + BAGGING + _BOOSTED + _HISTOGRAM + _ISOLATING
     )
 
     def check_trees(self, model: Any) -> None:
@@ -117,7 +118,8 @@ def _read_exact(model: Any) -> Ensemble:
         base = model._raw_predict_init(np.zeros((1, model.n_features_in_), np.float32))[0]
         return Ensemble(trees, base, _link(model), read_input, model.n_features_in_)
     members = [model] if type(model) in _SINGLE else model.estimators_
-    values, link = _averaged_values(model, members)
+    is_isolating = type(model) in _ISOLATING
+    values, link = _path_lengths(model) if is_isolating else _averaged_values(model, members)
     trees = join_members(model, members, values)
     return Ensemble(
         trees, np.zeros(values.shape[1]), link, read_input, model.n_features_in_, average=True
@@ -157,12 +159,22 @@ def _averaged_values(model: Any, members: Sequence[Any]) -> tuple[Array, Any]:
     return (values[:, 1:] if n_classes == 2 else values), links.SHARES
 
 
+def _path_lengths(model: Any) -> tuple[Array, Any]:
+    """Scale each node's path length, so that the exponential of their mean is the anomaly score."""
+    depths = np.concatenate(model._decision_path_lengths) - 1.0
+    lengths = depths + np.concatenate(model._average_path_length_per_tree)
+    n = model._max_samples
+    usual = 2 * (np.log(n - 1) + np.euler_gamma - (n - 1) / n) if n > 2 else n - 1
+    relative = lengths / usual if usual else np.ones(len(lengths))
+    return -np.log(2) * relative[:, None], links.EXP
+
+
 def join_members(model: Any, members: Any, values: Array, first_output: Array | int = 0) -> Trees:
     tables = [member.tree_.__getstate__()["nodes"] for member in members]
     nodes = _stack(tables)
     check_known("node field", nodes.dtype.names or (), _EXACT_FIELDS)
     column = nodes["feature"]
-    if type(model) in BAGGING:
+    if type(model) in BAGGING + _ISOLATING:
         pairs = zip(model.estimators_features_, tables, strict=True)
         column = np.concatenate([own[np.maximum(table["feature"], 0)] for own, table in pairs])
     return join_trees(

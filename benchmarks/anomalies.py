@@ -1,0 +1,102 @@
+"""How often the first reason names a planted wild cell, beside shap on the same isolation forest."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import shap
+from sklearn.ensemble import IsolationForest
+
+import cliqueml as cq
+from benchmarks import cases
+from benchmarks.measure import machine, publish, seconds, table
+from benchmarks.tables import real_tables
+
+SEEDS = range(100, 105)
+PLANTED = 0.02
+DEVIATIONS = 6
+
+
+def numeric_tables() -> dict[str, pd.DataFrame]:
+    return {name: X.select_dtypes("number").astype(float) for name, (X, _) in real_tables().items()}
+
+
+def with_wild_cells(X: pd.DataFrame, seed: int) -> tuple[pd.DataFrame, np.ndarray, np.ndarray]:
+    """Put one cell of some rows far from its column's mean. Give those rows and columns too."""
+    rng = np.random.default_rng(seed)
+    rows = rng.choice(len(X), round(PLANTED * len(X)), replace=False)
+    columns = rng.choice(np.flatnonzero(X.nunique() > 10), len(rows))
+    cells = X.to_numpy(copy=True)
+    distance = rng.choice([-DEVIATIONS, DEVIATIONS], len(rows)) * cells.std(axis=0)[columns]
+    cells[rows, columns] = cells.mean(axis=0)[columns] + distance
+    return pd.DataFrame(cells, columns=X.columns), rows, columns
+
+
+def our_first(forest: IsolationForest, X: pd.DataFrame) -> np.ndarray:
+    reasons = cq.explain_fitted(forest, X, n_jobs=1).reasons(1)
+    return X.columns.get_indexer(reasons.set_index("row").feature.reindex(X.index))
+
+
+def shap_first(forest: IsolationForest, X: pd.DataFrame) -> np.ndarray:
+    """shap explains the path length, which is shortest for an unusual row."""
+    return shap.TreeExplainer(forest).shap_values(X).argmin(axis=1)
+
+
+def timed(call: Callable[..., Any], *arguments: Any) -> tuple[Any, float]:
+    start = time.process_time()
+    return call(*arguments), time.process_time() - start
+
+
+def beside_shap(seeds: range = SEEDS) -> str:
+    cases.use_kernels()
+    lines = []
+    for name, clean in numeric_tables().items():
+        hits: dict[Any, list[bool]] = {our_first: [], shap_first: []}
+        times: dict[Any, list[float]] = {our_first: [], shap_first: []}
+        for seed in seeds:
+            X, rows, columns = with_wild_cells(clean, seed)
+            forest = IsolationForest(random_state=seed).fit(X)
+            for first in hits:
+                named, spent = timed(first, forest, X)
+                hits[first] += list(named[rows] == columns)
+                times[first].append(spent)
+        ours, theirs = (np.median(one) for one in times.values())
+        lines.append(
+            [
+                "{}, {:,} × {}".format(name, *clean.shape),
+                len(hits[our_first]),
+                *(f"{np.mean(one):.0%}" for one in hits.values()),
+                seconds(ours),
+                seconds(theirs),
+                f"{theirs / ours:.0f}×",
+            ]
+        )
+    header = ["Table", "Wild cells", "We name", "shap names", "Our time", "shap's time", "Faster"]
+    return table(header, lines)
+
+
+def turned_round() -> str:
+    """Mark effects as firm on half of the rows, and explain those with a forest of the others."""
+    turned = []
+    firm = []
+    for X in numeric_tables().values():
+        for seed in SEEDS[:2]:
+            half = X.sample(frac=0.5, random_state=seed)
+            exp = cq.explain(IsolationForest(), half, stability=True, n_jobs=1, random_state=seed)
+            other = IsolationForest(random_state=seed).fit(X.drop(half.index))
+            turned += list((exp.effects * cq.explain_fitted(other, half).effects < 0).ravel())
+            firm += list(exp.firm.ravel())
+    is_turned, is_firm = np.array(turned), np.array(firm)
+    return (
+        f"On these tables, {is_firm.mean():.0%} of the effects were firm. A forest of other rows turned "
+        f"**{is_turned[is_firm].mean():.1%}** of those round, and {is_turned[~is_firm].mean():.0%} of the rest."
+    )
+
+
+def main() -> None:
+    publish("anomalies.md", "wild-cells", f"{beside_shap()}\n\n{machine('scikit-learn', 'shap')}")
+    publish("anomalies.md", "firm", turned_round())
