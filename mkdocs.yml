@@ -8,7 +8,7 @@ nav:
   - migrating.md
   - Questions: [reading.md, effects.md, significance.md, regions.md, pairs.md, audit.md, decisions.md]
   - Showing it: [report.md, gallery.md]
-  - Your data: [inputs.md, counts.md, survival.md, command-line.md, scaling.md, serving.md]
+  - Your data: [inputs.md, counts.md, survival.md, anomalies.md, command-line.md, scaling.md, serving.md]
   - Reference: [glossary.md, method.md, performance.md, paper.md, api.md, file-format.md, architecture.md, changes.md]
 validation:
   anchors: warn

@@ -16,7 +16,7 @@ from benchmarks import cases
 from benchmarks.measure import machine, publish, seconds, table
 from benchmarks.tables import real_tables
 
-SEEDS = range(100, 105)
+SEEDS = range(100, 120)
 PLANTED = 0.02
 DEVIATIONS = 6
 
@@ -36,8 +36,8 @@ def with_wild_cells(X: pd.DataFrame, seed: int) -> tuple[pd.DataFrame, np.ndarra
     return pd.DataFrame(cells, columns=X.columns), rows, columns
 
 
-def our_first(forest: IsolationForest, X: pd.DataFrame) -> np.ndarray:
-    reasons = cq.explain_fitted(forest, X, n_jobs=1).reasons(1)
+def our_first(forest: IsolationForest, X: pd.DataFrame, grid: str = "quantile") -> np.ndarray:
+    reasons = cq.explain_fitted(forest, X, grid=grid, n_jobs=1).reasons(1)
     return X.columns.get_indexer(reasons.set_index("row").feature.reindex(X.index))
 
 
@@ -46,37 +46,32 @@ def shap_first(forest: IsolationForest, X: pd.DataFrame) -> np.ndarray:
     return shap.TreeExplainer(forest).shap_values(X).argmin(axis=1)
 
 
-def timed(call: Callable[..., Any], *arguments: Any) -> tuple[Any, float]:
-    start = time.process_time()
-    return call(*arguments), time.process_time() - start
+def processor_time(call: Callable[..., Any], *arguments: Any) -> float:
+    times = []
+    for _ in range(2):
+        start = time.process_time()
+        call(*arguments)
+        times.append(time.process_time() - start)
+    return min(times)
 
 
-def beside_shap(seeds: range = SEEDS) -> str:
+def beside_shap() -> str:
+    """The times are for all rows of the last table. shap treats each row alone, so hits need few."""
     cases.use_kernels()
     lines = []
     for name, clean in numeric_tables().items():
-        hits: dict[Any, list[bool]] = {our_first: [], shap_first: []}
-        times: dict[Any, list[float]] = {our_first: [], shap_first: []}
-        for seed in seeds:
+        hits = []
+        for seed in SEEDS:
             X, rows, columns = with_wild_cells(clean, seed)
             forest = IsolationForest(random_state=seed).fit(X)
-            for first in hits:
-                named, spent = timed(first, forest, X)
-                hits[first] += list(named[rows] == columns)
-                times[first].append(spent)
-        ours, theirs = (np.median(one) for one in times.values())
-        lines.append(
-            [
-                "{}, {:,} × {}".format(name, *clean.shape),
-                len(hits[our_first]),
-                *(f"{np.mean(one):.0%}" for one in hits.values()),
-                seconds(ours),
-                seconds(theirs),
-                f"{theirs / ours:.0f}×",
-            ]
-        )
-    header = ["Table", "Wild cells", "We name", "shap names", "Our time", "shap's time", "Faster"]
-    return table(header, lines)
+            named = [our_first(forest, X, grid)[rows] for grid in ("quantile", "midpoint")]
+            hits += list(np.transpose([*named, shap_first(forest, X.iloc[rows])] == columns))
+        ours, theirs = (processor_time(first, forest, X) for first in (our_first, shap_first))
+        shares = [f"{share:.1%}" for share in np.mean(hits, axis=0)]
+        times = [seconds(ours), seconds(theirs), f"{theirs / ours:.0f}×"]
+        lines.append(["{}, {:,} × {}".format(name, *X.shape), f"{len(hits):,}", *shares, *times])
+    named_by = ["Named by us", "On the midpoint grid", "By shap"]
+    return table(["Table", "Wild cells", *named_by, "Our time", "shap's time", "Faster"], lines)
 
 
 def turned_round() -> str:

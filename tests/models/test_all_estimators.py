@@ -69,7 +69,8 @@ def test_it_equals_the_twin_or_is_refused_before_fitting(name, monkeypatch):
     kind = get_tags(model).estimator_type
     if name in REFUSED or kind not in ("regressor", "classifier") or name == "IsotonicRegression":
         monkeypatch.setattr(type(model), "fit", lambda *_, **__: pytest.fail("it was fitted"))
-        with pytest.raises(TypeError, match="explain_fitted|Pass a regressor|one column"):
+        reasons = "explain_fitted|Pass a regressor|one column|has no target|novelty=True"
+        with pytest.raises((TypeError, ValueError), match=reasons):
             cq.explain(model, X, y)
         return
     exp = cq.explain(model, X, y, cv=2, n_grid=4, n_jobs=1)

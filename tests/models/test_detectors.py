@@ -179,13 +179,16 @@ def test_cross_fitting_needs_no_target(model):
     np.testing.assert_array_equal(found.values, on_grid(cq.explain, given, X).values)
 
 
-def test_repeats_stability_and_a_search():
-    search = GridSearchCV(KernelDensity(), {"bandwidth": [0.01, 1.0]}, cv=2)
-    found = on_grid(cq.explain, search, X, task="anomaly", cv=3, repeats=2, stability=True)
-    assert found.settings["best_params"] == {"bandwidth": 1.0}
+def test_repeats_and_stability():
+    found = on_grid(cq.explain, Distance(), X, cv=3, repeats=2, stability=True)
     assert found.stderr[WILD, 1] > 0
     assert found.firm[WILD, 1]
     assert not found.firm.all()
+
+
+def test_a_density_is_tuned_on_its_own_score():
+    search = GridSearchCV(KernelDensity(), {"bandwidth": [0.01, 1.0]}, cv=2)
+    assert cq.cross_fit(search, X, task="anomaly", cv=2).best_params == {"bandwidth": 1.0}
 
 
 def test_what_cannot_work_is_refused_by_name(fitted, exp):
@@ -241,9 +244,9 @@ def test_an_explainer_pickles_and_finds_the_change_that_makes_a_row_usual(fitted
 def test_print_and_the_report_lead_to_the_most_unusual_row(fitted, exp, tmp_path):
     scores = -fitted.score_samples(X)
     top = scores.argmax()
-    first = f"labelled r{top} scores {scores[top]:.3g}: {exp[top].reasons().sentence[0]}"
+    first = f"labelled r{top} (score {scores[top]:.3g}): {exp[top].reasons().sentence[0]}"
     loaded = cq.load(exp.save(tmp_path / "a.clique"))
-    assert f"median anomaly score is {np.median(scores):.3g}" in repr(loaded)
+    assert f"median score is {np.median(scores):.3g}" in repr(loaded)
     assert first in repr(loaded)
     page = cq.report(loaded, tmp_path / "a.html").read_text(encoding="utf-8")
     assert first in page
@@ -263,7 +266,7 @@ def test_the_command_explains_and_streams_a_detector(fitted, exp, tmp_path, monk
     assert (
         main([*start, "--model-file", "model.pkl", "--trust-model", "--stream", "--out", "o"]) == 0
     )
-    assert f"Row {exp.predictions.argmax()} scores" in capsys.readouterr().out
-    np.testing.assert_allclose(cq.load("o/_sample.clique").effects, exp.effects, atol=1e-12)
+    assert f"Row {exp.predictions.argmax()} (score" in capsys.readouterr().out
+    np.testing.assert_allclose(cq.load("o/explanation.clique").effects, exp.effects, atol=1e-12)
     assert main([*start, "--target", "a", "--out", "p"]) != 0
     assert "--task anomaly has no target" in capsys.readouterr().err

@@ -226,15 +226,15 @@ def unusual_rows(contents: Contents, n_rows: int = 5) -> list[str]:
     if contents.task is not ANOMALY or contents.are_pairs or not len(contents.scored):
         return []
     scores = contents.followed_prediction[contents.scored]
-    where = (
-        "In this sample, the" if contents.settings.get("sampled_from", 0) > len(scores) else "The"
-    )
-    lines = [f"{where} median anomaly score is {number(np.median(scores))}. The highest:"]
+    lines = []
+    if len(scores) > 1:
+        of_sample = " of this sample" * (contents.settings.get("sampled_from", 0) > len(scores))
+        lines.append(f"The median score{of_sample} is {number(np.median(scores))}. The highest:")
     for k in np.argsort(-scores, kind="stable")[:n_rows]:
         i = contents.scored[k]
         why = reasons(contents.select(np.array([i])), 1, "up").sentence
         reason = next(iter(why), "no single feature raises it.")
-        lines.append(f"{row_title(contents, i)} scores {number(scores[k])}: {reason}")
+        lines.append(f"{row_title(contents, i)} (score {number(scores[k])}): {reason}")
     return lines
 
 

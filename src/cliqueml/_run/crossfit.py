@@ -173,7 +173,7 @@ def _target(estimator: Any, data: Dataset, stated: Task | None, loss: LossLike) 
     if y is None:
         if data.offset is not None:
             check_task(ANOMALY, 1)
-        return Target(ANOMALY, np.zeros((data.table.n_rows, 1)))
+        return Target(ANOMALY, np.ones((data.table.n_rows, 1)))  # Every loss takes these.
     if is_survival(estimator, data, stated, loss):
         outcomes = np.asarray(outcomes_of(estimator, data))
         return Target(SURVIVAL, outcomes, horizon=horizon_for([], outcomes, loss))

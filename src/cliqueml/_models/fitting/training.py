@@ -30,7 +30,7 @@ _NUMBERING_WRAPPERS = (
 
 @dataclass(frozen=True)
 class Training:
-    """What every fit draws its rows from. A detector's `y` is zeros, which it never gets."""
+    """What every fit draws its rows from. A detector's `y` is a stand-in, which it never gets."""
 
     table: Table
     y: Array
