@@ -29,7 +29,11 @@ X.loc[WILD] = [0.0, 9.0, 0.0]
 GRID = [-1.0, 0.25, 2.0]
 
 
-class Distance(BaseEstimator):
+#: PyOD's base class, by which a detector is known before it is fitted.
+BaseDetector = type("BaseDetector", (BaseEstimator,), {"__module__": "pyod.models.base"})
+
+
+class Distance(BaseDetector):
     """As in PyOD, `decision_function` rises for outliers, beside a classifier's methods."""
 
     def __sklearn_tags__(self):
@@ -40,7 +44,6 @@ class Distance(BaseEstimator):
     def fit(self, X, y=None):
         assert y is None
         self.centre_ = np.asarray(X).mean(axis=0)
-        self.decision_scores_ = self.decision_function(X)
         return self
 
     def decision_function(self, X):

@@ -215,7 +215,7 @@ def _recorded_predictors(
     fitted: FoldModels, record: FitRecord, table: Table, loss: LossLike
 ) -> list[Predictor]:
     if record.task is ANOMALY:
-        return [DetectorPredictor(model) for model in fitted.models]
+        return [DetectorPredictor(model, ANOMALY, 1, None) for model in fitted.models]
     if record.outcomes is not None:
         return _survival_predictors(
             fitted, BaselineRows(table, record.outcomes, record.weights), loss

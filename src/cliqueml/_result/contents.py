@@ -20,7 +20,7 @@ from cliqueml._data.target import MAX_CLASSES, class_positions, labels_of
 from cliqueml._messages import check_choice, show, suggestion
 from cliqueml._method.effects import leading_class
 from cliqueml._method.survival import check_outcomes, mean_survival
-from cliqueml._method.tasks import ANOMALY, SURVIVAL, TASKS, Task
+from cliqueml._method.tasks import SURVIVAL, TASKS, Task
 from cliqueml._note import Note
 from cliqueml._result.mean_curves import MeanCurves
 from cliqueml._typing import Array, Settings
@@ -102,12 +102,6 @@ class Contents:
     @property
     def task(self) -> Task:
         return TASKS[self.settings["task"]]
-
-    @property
-    def unlabelled_advice(self) -> str:
-        if self.task is ANOMALY:
-            return "An anomaly detector has no target: use reasons() to see why rows are unusual."
-        return "Explain labelled rows."
 
     @cached_property
     def names(self) -> pd.Index:

@@ -58,7 +58,9 @@ def find_failures(contents: Contents) -> list[Failure]:
 
 def _search(contents: Contents) -> list[Failure]:
     if not contents.settings["labelled"]:
-        raise ValueError(f"Without y there are no errors to find. {contents.unlabelled_advice}")
+        raise ValueError(
+            "Without y there are no errors to find. Explain labelled rows; a detector has no target."
+        )
     rows = contents.scored
     if not len(rows) or np.abs(contents.baseline_loss[rows]).max() <= contents.rounding:
         return []

@@ -39,7 +39,7 @@ def significance(contents: Contents, fdr: float) -> pd.DataFrame:
     if not contents.settings["labelled"]:
         raise ValueError(
             "Without y, any change in the output counts, so there is nothing to test. "
-            f"{contents.unlabelled_advice}"
+            "Explain labelled rows. An anomaly detector has no target, so use reasons()."
         )
     design = contents.scored_design
     mean, p_values = mean_test(contents.scored_values, design, inflation(contents))

@@ -119,7 +119,7 @@ def adapt_fitted(
     if classes is not None and (is_detector or stated is ANOMALY):
         raise ValueError("classes is for classification, but the task is anomaly. Remove it.")
     if is_detector:
-        return detectors.DetectorPredictor(model)
+        return detectors.DetectorPredictor(model, ANOMALY, 1, None)
     sample = table.take(evenly_spaced(table.n_rows, _SAMPLE_ROWS))
     predictor = library_of(model).calling.native_predictor(model, sample, y, stated, classes)
     if predictor is None:
@@ -129,9 +129,7 @@ def adapt_fitted(
         else:
             predictor = _adapt_function(model, sample, y, stated or task_of_loss(loss), classes)
     if stated is ANOMALY and predictor.n_outputs != 1:
-        raise ValueError(
-            f"task='anomaly' needs one score for each row, but the model gives {predictor.n_outputs}."
-        )
+        raise ValueError(f"task='anomaly' needs one score for each row; got {predictor.n_outputs}.")
     if quantiles and len(quantiles) != predictor.n_outputs:
         raise ValueError(
             f"loss names {len(quantiles)} quantiles, but the model gives {predictor.n_outputs} "

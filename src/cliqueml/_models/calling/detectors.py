@@ -17,26 +17,15 @@ _FALLING = ("score_samples", "decision_function", "predict")
 
 
 class DetectorPredictor(EstimatorPredictor):
-    def __init__(self, model: Any) -> None:
-        super().__init__(model, ANOMALY, 1, None)
-        method = _scoring_method(model)
-        assert method is not None
-        self._method, self._sign = method
-
     def scores(self, batch: Any, rows: Array) -> Any:
-        return self._sign * np.asarray(self._call(self._method, batch))
+        if _follows_pyod(self.model):
+            return self._call("decision_function", batch)
+        return -np.asarray(self._call("score_samples", batch))
 
 
-def _scoring_method(model: Any) -> tuple[str, int] | None:
-    """Name the method that scores rows, with the sign that makes it rise for unusual ones."""
-    final = unwrap(model)[1]
-    if inherits(final, "pyod", "BaseDetector") or hasattr(final, "decision_scores_"):
-        return "decision_function", 1
-    if hasattr(model, "score_samples"):
-        return "score_samples", -1
-    if estimator_type(model) == "outlier_detector" and hasattr(model, "decision_function"):
-        return "decision_function", -1
-    return None
+def _follows_pyod(model: Any) -> bool:
+    """PyOD's `decision_function` rises for unusual rows. scikit-learn's scores fall."""
+    return inherits(unwrap(model)[1], "pyod", "BaseDetector")
 
 
 def is_detector(model: Any, stated: Task | None) -> bool:
@@ -54,7 +43,7 @@ def is_detector(model: Any, stated: Task | None) -> bool:
     if callable(model) and not hasattr(model, "fit"):
         _check_rises(model)
         return False
-    if not _scoring_method(model):
+    if not (_follows_pyod(model) or hasattr(model, "score_samples")):
         raise TypeError(
             f"The task is anomaly detection, but {name_of(unwrap(model)[1])} has no known anomaly "
             "score. Pass a detector, or give explain_fitted a function that is higher for a more "
@@ -73,11 +62,11 @@ def has_outputs(model: Any) -> bool:
 
 
 def _check_rises(function: Any) -> None:
-    method = _scoring_method(getattr(function, "__self__", None))
-    if method and method[1] < 0 and name_of(function) in _FALLING:
+    owner = getattr(function, "__self__", None)
+    if hasattr(owner, "score_samples") and name_of(function) in _FALLING:
         raise ValueError(
             "task='anomaly' needs a score that is higher for a more unusual row, which "
-            f"{name_of(function)} is not. Pass the {name_of(function.__self__)} itself."
+            f"{name_of(function)} is not. Pass the {name_of(owner)} itself."
         )
 
 
