@@ -12,6 +12,7 @@ NAMES = (
     "engines",
     "survival",
     "wrappers",
+    "onnx_models",
     "growth",
     "overhead",
     "gpu",

@@ -233,7 +233,7 @@ def explain_fitted(
 
     Parameters
     ----------
-    model : fitted estimator, native booster, torch module or function
+    model : fitted estimator, native booster, ONNX model, torch module or function
         A function takes a batch of the same type as `X`. Functions and modules are called
         from one thread unless `n_jobs` is set.
     X : array, sparse matrix or frame of shape (n_rows, n_columns)

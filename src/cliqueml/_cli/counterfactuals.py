@@ -44,7 +44,7 @@ def counterfactuals(
     file
         The rows, as for explain.
     model_file
-        A LightGBM, XGBoost, CatBoost or skops file.
+        A LightGBM, XGBoost, CatBoost, ONNX or skops file.
     reference
         A file of rows to take the new values from, usually the training rows.
     to

@@ -137,7 +137,7 @@ class ModelFlags:
     Parameters
     ----------
     model_file
-        A LightGBM, XGBoost, CatBoost or skops file. Give rows that it did not train on.
+        A LightGBM, XGBoost, CatBoost, ONNX or skops file. Give rows that it did not train on.
     trust_model
         Also load a pickle, or any skops file. This runs whatever code is in it.
     reference

@@ -13,7 +13,7 @@ import cliqueml as cq
 from cliqueml._cli.flags import FileFlags, FitFlags, ModelFlags, SweepFlags
 from cliqueml._files.tables import Reading, check_names, read_table
 from cliqueml._method.pairs import IfCheap
-from cliqueml._models.calling.columns import trained_names
+from cliqueml._models.calling.columns import is_among, trained_names
 from cliqueml._models.fitting.presets import Preset
 from cliqueml._stream.folder import SAMPLE
 from cliqueml._stream.partitions import Expected
@@ -99,8 +99,8 @@ class Run:
         reference = self._reference
         needed = trained_names(self.model)
         columns = self._feature_columns(frame)
-        if needed is not None:  # LightGBM spells spaces as underscores.
-            columns = [name for name in columns if {name, name.replace(" ", "_")} & set(needed)]
+        if needed is not None:
+            columns = [name for name in columns if is_among(self.model, name, needed)]
         classes = self.trained.classes
         if classes and isinstance(self.target, str) and frame[self.target].dtype.kind in "iuf":
             classes = pd.to_numeric(pd.Series(classes)).tolist()

@@ -40,12 +40,14 @@ def load_model(path: Path, trusted: bool) -> Any:
         raise ReadError(
             f"This model file needs {package}. Install it with: pip install {package}"
         ) from None
+    except ImportError as error:
+        raise ReadError(str(error)) from None
     except Exception as error:
         raise ReadError(f"The model in {path} cannot be loaded ({first_line(error)}).") from error
 
 
 def _load(path: Path, head: bytes, trusted: bool) -> Any:
-    for package in ("lightgbm", "xgboost", "catboost"):
+    for package in ("lightgbm", "xgboost", "catboost", "onnx"):
         if (model := library_named(package).calling.load(path, head)) is not None:
             return model
     if head.startswith(b"PK\x03\x04"):
@@ -60,7 +62,7 @@ def _load(path: Path, head: bytes, trusted: bool) -> Any:
         return skops.load(path, trusted=unknown)
     if not trusted:
         raise ReadError(
-            f"{path} is not a LightGBM, XGBoost, CatBoost or skops file. If it is a pickle, "
+            f"{path} is not a LightGBM, XGBoost, CatBoost, ONNX or skops file. If it is a pickle, "
             "loading it runs any code in it: add --trust-model only if you trust whoever made it."
         )
     return joblib.load(path)

@@ -8,8 +8,8 @@ from sklearn.pipeline import Pipeline
 
 
 def package_of(model: Any) -> str:
-    """Name the package that defines the model's own class, without importing anything."""
-    return type(model).__module__.partition(".")[0]
+    """Name the package that defines the model's own class, or that an adapter of ours stands for."""
+    return str(getattr(type(model), "_stands_for", type(model).__module__)).partition(".")[0]
 
 
 def name_of(model: Any) -> str:

@@ -131,7 +131,7 @@ class Explainer:
                 "reference has one row, so each grid would hold one value. Pass more rows, such "
                 "as the training rows."
             )
-        table = model_and_table(model, given, "reference")[1]
+        model, table = model_and_table(model, given, "reference")
         one_row = table.take(np.arange(1))  # The limits on rows apply to requests.
         replacement = replacement_for(given, one_row, table, options, resources)
         covered = {j for one in replacement.grids for j in one.feature.columns}

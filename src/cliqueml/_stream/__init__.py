@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from cliqueml._messages import show
-from cliqueml._models.calling.adapt import check_fitted
+from cliqueml._models.calling.adapt import check_fitted, ready_to_predict
 from cliqueml._run import limits
 from cliqueml._run.options import check_resources, check_sweep
 from cliqueml._run.sweep import prepare
@@ -111,6 +111,7 @@ def explain_dataset(
         scale,
     )
     resources = check_resources(n_jobs, client, progress, random_state)
+    model = ready_to_predict(model)
     check_fitted(model)
     if not isinstance(source, str | os.PathLike):
         raise TypeError(

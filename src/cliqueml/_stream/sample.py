@@ -10,7 +10,7 @@ import pyarrow as pa
 
 from cliqueml._data.dataset import Dataset, gather
 from cliqueml._data.inputs import as_table, match_reference
-from cliqueml._models.calling.columns import match_columns, trained_levels, trained_names
+from cliqueml._models.calling.columns import is_among, match_columns, trained_levels, trained_names
 from cliqueml._models.held_out import HeldOut, hold_out_all, with_other_rows
 from cliqueml._models.libraries import estimator_type
 from cliqueml._run.options import Resources
@@ -45,9 +45,7 @@ def expected_by(model: Any, target: Any, reference: Any, ids: Sequence[str]) -> 
     def is_used(name: str) -> bool:
         if name in targets:
             return True
-        return (
-            name not in ids if needed is None else bool({name, name.replace(" ", "_")} & {*needed})
-        )
+        return name not in ids if needed is None else is_among(model, name, needed)
 
     return Expected(values, is_used)
 

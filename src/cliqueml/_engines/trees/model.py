@@ -63,8 +63,9 @@ def read_model(predictor: Predictor, n_columns: int, scale: Scale) -> TreeModel:
         ensemble = library.trees.read_curves(final, predictor.horizon.times)
     else:
         ensemble = predictor.ensemble = predictor.ensemble or library.trees.read_trees(final)
-    if len(sources) != ensemble.n_columns:
-        raise Unsupported(f"the trees take {ensemble.n_columns} columns, not {len(sources)}")
+    n_inputs = ensemble.n_inputs or ensemble.n_columns
+    if len(sources) != n_inputs:
+        raise Unsupported(f"the trees take {n_inputs} columns, not {len(sources)}")
     if ensemble.sources is not None:
         sources = sources[ensemble.sources]
     link = link_to(scale, predictor, ensemble.link, len(ensemble.base), ensemble.average)

@@ -47,6 +47,7 @@ def estimator_task(estimator: Any, task: Task | None, several_outputs: bool) -> 
 
 def ready_to_predict(model: Any) -> Any:
     """A threshold on a fitted model predicts without a fit of its own, but hides its classes."""
+    model = library_of(model).calling.adopt(model)
     prefix, final = final_step(model)
     if prefix and (last := ready_to_predict(as_estimator(model[-1]))) is not model[-1]:
         model = copy.copy(model)

@@ -2,6 +2,7 @@
 
 import inspect
 import re
+from collections import Counter
 from collections.abc import Iterator
 from typing import Any
 
@@ -29,6 +30,11 @@ def trained_names(model: Any) -> list[str] | None:
     """Give the names of the columns that the model was trained on, if it knows any."""
     names = _stated_names(model)
     return None if names and _are_made_up(model, names) else names
+
+
+def is_among(model: Any, column: str, trained: list[str]) -> bool:
+    """Say whether a column is one of the model's `trained_names`, however it stores them."""
+    return column in trained or library_of(model).calling.stored_name(column) in trained
 
 
 def _are_made_up(model: Any, names: list[str]) -> bool:
@@ -96,8 +102,10 @@ def match_columns(model: Any, table: Table, argument: str = "X") -> Table:
 def _in_trained_order(model: Any, table: Table, argument: str) -> Table:
     names = names_for(model, table)
     if names is not None and table.named:
-        # LightGBM stores spaces as underscores, and every booster stores labels as text.
-        spelled = {_spelling(name).replace(" ", "_"): j for j, name in enumerate(table.names)}
+        # Every booster stores labels as text. A spelling that two columns share matches neither.
+        stored = list(map(library_of(model).calling.stored_name, map(_spelling, table.names)))
+        counts = Counter(stored)
+        spelled = {name: j for j, name in enumerate(stored) if counts[name] == 1}
         spelled |= {_spelling(name): j for j, name in enumerate(table.names)}
         absent = [name for name in names if name not in spelled]
         if absent:

@@ -20,6 +20,8 @@ _MODULES = {
     "statsmodels": "statsmodels",
     "torch": "torch",
     "skorch": "skorch",
+    "onnx": "onnx",
+    "onnxruntime": "onnx",
 }
 #: In the order of the fields of `Library`.
 _JOBS: list[type] = [jobs.Fitting, jobs.Calling, jobs.Objectives, jobs.Survival, jobs.TreeReader]
@@ -34,7 +36,10 @@ def library_named(package: str) -> jobs.Library:
 
 def library_of(model: Any) -> jobs.Library:
     """Give the library of the model's class, or of the nearest class that it derives from."""
-    packages = (kind.__module__.partition(".")[0] for kind in type(model).__mro__)
+    packages = (
+        package_of(model),
+        *(kind.__module__.partition(".")[0] for kind in type(model).__mro__),
+    )
     known = sorted((name for name in packages if name in _MODULES), key="sklearn".__eq__)
     return library_named(known[0] if known else "")
 

@@ -98,6 +98,14 @@ class Calling:
     def check_fitted(self, model: Any) -> None:
         check_is_fitted(model)
 
+    def adopt(self, model: Any) -> Any:
+        """Wrap a fitted model that cannot take a table, or cannot be pickled."""
+        return model
+
+    def stored_name(self, name: str) -> str:
+        """Spell a column's name as a model may have stored it. LightGBM keeps no spaces."""
+        return name.replace(" ", "_")
+
     def as_estimator(self, model: Any) -> Any:
         """Give the same model in a class whose `predict` is on the scale of y."""
         return model

@@ -100,6 +100,7 @@ class Ensemble:
     average: bool = False
     absent_is_missing: bool = False
     sources: Array | None = None
+    n_inputs: int | None = None  # Where `read_input` changes the number of columns.
     blank: Callable[[Array, Array], Array] | None = None
     tolerance: float = 1e-9
 

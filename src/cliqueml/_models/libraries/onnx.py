@@ -1,0 +1,119 @@
+"""ONNX: sessions of onnxruntime, graphs and their files."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from cliqueml._data.table import Table
+from cliqueml._data.target import class_positions
+from cliqueml._messages import first_line, listing
+from cliqueml._method.links import Link
+from cliqueml._method.tasks import CLASSIFICATION, REGRESSION, Task
+from cliqueml._models.calling import functions
+from cliqueml._models.calling.predictor import Predictor, to_matrix
+from cliqueml._models.libraries import jobs, onnx_trees
+from cliqueml._models.libraries.onnx_model import OnnxModel, packages
+from cliqueml._models.nesting import inherits
+from cliqueml._models.reading.ensemble import Ensemble
+from cliqueml._typing import Array
+
+
+class _Predictor(Predictor):
+    def scores(self, batch: Any, rows: Array) -> Any:
+        return self.model.predict(batch)
+
+    def labels(self, batch: Any) -> Any:
+        return self.model.run(self.model.label, batch)
+
+    def margins(self, batch: Any) -> Any:
+        return self.model.margins(batch)
+
+
+class Calling(jobs.Calling):
+    precision = float(np.finfo(np.float32).eps)
+
+    def adopt(self, model: Any) -> Any:
+        if not inherits(model, "onnxruntime", "InferenceSession"):
+            return OnnxModel(model) if inherits(model, "onnx", "ModelProto") else model
+        onnx = packages()[0]
+        try:
+            path = model._model_path
+            proto = (
+                onnx.load(path, "protobuf") if path else onnx.load_from_string(model._model_bytes)
+            )
+        except Exception as error:
+            raise ValueError(
+                f"The graph of this InferenceSession cannot be read again ({first_line(error)}). "
+                "Pass the model as onnx.load gives it."
+            ) from error
+        return OnnxModel(proto, model)
+
+    def stored_name(self, name: str) -> str:
+        return re.sub(r"^(?=[0-9])|[^\w+]", "_", name)
+
+    def native_predictor(
+        self, model: Any, sample: Table, y: Any, task: Task | None, classes: Array | None
+    ) -> Predictor | None:
+        output = to_matrix(model.predict(sample), sample.n_rows)
+        if model.classes is not None:
+            return _classifier(model, output, task, classes)
+        task = task or (REGRESSION if _is_regressor(model) and classes is None else None)
+        found = task or functions.guess_task(output, y, classes)
+        predictor = functions.adapt_function(model, output, y, found, classes)
+        if predictor.has_probabilities:
+            predictor = _Predictor(model, found, predictor.n_outputs, predictor.classes)
+            predictor.caution = (
+                functions.order_caution(predictor.classes, y) if classes is None else None
+            )
+        predictor.inferred = task is None
+        return predictor
+
+    def load(self, path: Path, head: bytes) -> Any:
+        if path.suffix.lower() != ".onnx":
+            return None
+        onnx = packages()[0]
+        try:
+            proto = onnx.load_from_string(path.read_bytes())
+        except Exception as error:
+            raise ValueError("it is damaged, or is no ONNX file") from error
+        return OnnxModel(proto)
+
+
+def _is_regressor(model: OnnxModel) -> bool:
+    ends_in_one = model.link == "NONE" and getattr(model.linker, "op_type", "").endswith(
+        "Regressor"
+    )
+    return ends_in_one or model.link == "EXP"
+
+
+def _classifier(model: OnnxModel, output: Array, task: Task | None, classes: Any) -> Predictor:
+    """Exporters also call a machine's margins "probabilities", so the numbers decide."""
+    own: Any = model.classes
+    if task not in (None, CLASSIFICATION):
+        raise ValueError("This ONNX model is a classifier of one target. Leave task as 'auto'.")
+    if classes is not None and (class_positions(own, classes) < 0).any():
+        raise ValueError(f"The ONNX model has its own classes: {listing(own)}. Remove classes.")
+    classes = own if classes is None else classes
+    predictor = _Predictor(model, CLASSIFICATION, len(classes), classes, own)
+    predictor.chooses_labels = predictor.decides = model.label is not None
+    predictor.has_probabilities = output.shape[1] == len(own) and functions.sums_to_one(output)
+    return predictor
+
+
+class Objectives(jobs.Objectives):
+    def link(self, model: Any) -> Link | None:
+        if model.link == "NONE" and not _is_regressor(model):
+            return None
+        return None if model.link == "SOFTMAX" else onnx_trees.LINKS.get(model.link)
+
+
+class TreeReader(jobs.TreeReader):
+    tree_models = ("OnnxModel",)
+
+    def check_trees(self, model: Any) -> None:
+        onnx_trees.tree_node(model)
+
+    def read_trees(self, model: Any) -> Ensemble:
+        return onnx_trees.read(model)

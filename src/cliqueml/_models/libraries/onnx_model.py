@@ -1,0 +1,142 @@
+"""An ONNX model that takes tables and pickles. Users' pickles name this module."""
+
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from cliqueml._data.table import native_of
+from cliqueml._messages import first_line, listing
+from cliqueml._models.libraries.onnx_graph import Graph, attributes, messages
+from cliqueml._models.libraries.onnx_inputs import Input, feed
+from cliqueml._typing import Array
+
+
+def packages() -> tuple[Any, Any]:
+    try:
+        import onnx
+        import onnxruntime
+    except ImportError:
+        raise ImportError(
+            "ONNX models need onnx and onnxruntime. Install cliqueml's onnx extra."
+        ) from None
+    return onnx, onnxruntime
+
+
+def _open_session(proto: Any) -> Any:
+    """Start a session of one thread, which reads no file and takes no settings from the model."""
+    onnx, runtime = packages()
+    tensors = (part for part in messages(proto) if isinstance(part, onnx.TensorProto))
+    if any(tensor.data_location == tensor.EXTERNAL for tensor in tensors):
+        raise ValueError(
+            "This ONNX model keeps weights in other files, which are not read unasked. If you "
+            "trust it, gather them with onnx.load(path), and pass or save the result"
+        )
+    options = runtime.SessionOptions()
+    options.intra_op_num_threads = options.inter_op_num_threads = 1
+    options.log_severity_level = 4  # Errors are raised, and need not be printed too.
+    try:
+        return runtime.InferenceSession(
+            proto.SerializeToString(), options, ["CPUExecutionProvider"], read_config_from_model=0
+        )
+    except Exception as error:  # Its errors share no class.
+        raise ValueError(
+            f"This ONNX model is damaged, or needs operators that onnxruntime lacks: {first_line(error)}"
+        ) from error
+
+
+class OnnxModel:
+    """Gives the graph's numbers for a table: its predictions, or the scores of its classes."""
+
+    _stands_for = "onnx"
+
+    def __init__(self, proto: Any, session: Any = None) -> None:
+        self.proto = proto
+        self.session = session or _open_session(proto)
+        self.graph = Graph(proto)
+        described = self.session.get_inputs()
+        self.inputs = [Input(one, len(described) == 1) for one in described]
+        self.feature_names_in_ = [one.name for one in described] if len(described) > 1 else None
+        outputs = {one.name: one.type for one in self.session.get_outputs()}
+        numbers = [name for name, kind in outputs.items() if "float" in kind or "double" in kind]
+        self.label = next((name for name in outputs if name not in numbers), None)
+        self.output, *others = numbers or outputs
+        if others or outputs[self.output].startswith("seq(tensor"):
+            raise ValueError(
+                f"The ONNX model gives several sets of numbers, in {listing(outputs)}. Pass a "
+                "function that calls the session and returns the one to explain."
+            )
+        self.classes = self.graph.classes(self.output, self.label)
+        # This also finds the link of two classes whose first chance is 1 less the second.
+        self.link, self.linker = self.graph.link(self.output, "Normalizer", "Concat", "Reshape")
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return type(self), (self.proto,)
+
+    def predict(self, batch: Any) -> Array:
+        return self.run(self.output, batch)
+
+    __call__ = predict
+
+    def feed(self, batch: Any) -> dict[str, Array]:
+        return feed(self.inputs, native_of(batch), self._texts)
+
+    def run(self, output: str, batch: Any, session: Any = None) -> Array:
+        """Give one output. A graph with a fixed batch size gets the rows in batches of that size."""
+        tensors = self.feed(batch)
+        n_rows = len(tensors[self.inputs[0].name])
+        calls = [tensors]
+        if size := self.inputs[0].batch_size:
+            padded = np.arange(n_rows + -n_rows % size).reshape(-1, size) % n_rows
+            calls = [{name: one[rows] for name, one in tensors.items()} for rows in padded]
+        try:
+            parts = [(session or self.session).run([output], call)[0] for call in calls]
+        except Exception as error:
+            raise ValueError(f"onnxruntime refused these rows: {first_line(error)}") from error
+        if isinstance(parts[0], list) and self.classes is not None:
+            keys = self.classes.tolist()
+            parts = [[[row[key] for key in keys] for row in part] for part in parts]
+        found = np.concatenate(parts)
+        if found.shape[1:] == (1,):  # Exporters may lay several targets end to end.
+            found = found.reshape(len(calls) * (size or n_rows), -1)
+        return found[:n_rows] if size else found
+
+    def margins(self, batch: Any) -> Array | None:
+        """Give the scores before a sigmoid or softmax. Two classes have that of the second."""
+        if self.link not in ("LOGISTIC", "SOFTMAX"):
+            return None
+        raw = self.run(self._raw_name, batch, self._raw_session)
+        is_pair = self.link == "LOGISTIC" and self.linker.op_type.endswith("Classifier")
+        return raw[:, 1:] if is_pair and raw.shape[1] == 2 else raw
+
+    def session_for(self, tensor: str, unlinked: Any = None) -> Any:
+        """Start a session that ends at an inner tensor, with no link in the node `unlinked`."""
+        proto = type(self.proto)()
+        proto.CopyFrom(self.proto)
+        del proto.graph.output[:]
+        proto.graph.output.add(name=tensor)
+        needed = {tensor}
+        for k, node in reversed(list(enumerate(proto.graph.node))):
+            if needed.isdisjoint(node.output):
+                del proto.graph.node[k]
+                continue
+            needed.update(*(part.input for part in messages(node) if isinstance(part, type(node))))
+            for one in node.attribute:
+                if one.name == "post_transform" and unlinked and node.output == unlinked.output:
+                    one.MergeFrom(type(one)(s=b"NONE") if one.s else type(one)(i=0))
+        return _open_session(proto)
+
+    @property
+    def _raw_name(self) -> str:
+        node = self.linker
+        return str(node.input[0] if node.op_type in ("Sigmoid", "Softmax") else node.output[-1])
+
+    @cached_property
+    def _raw_session(self) -> Any:
+        return self.session_for(self._raw_name, self.linker)
+
+    @cached_property
+    def _texts(self) -> set[str]:
+        encoders = [node for node in self.proto.graph.node if node.op_type.endswith("Encoder")]
+        lists = [one for node in encoders for k, one in attributes(node).items() if "strings" in k]
+        return {text for one in lists for text in one}
