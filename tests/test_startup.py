@@ -48,3 +48,35 @@ def test_the_choices_of_the_flags_are_those_of_the_registries():
     assert get_args(flags.LossName) == ("auto", "objective", *LOSSES)
     assert get_args(flags.GridName) == tuple(GRIDS)
     assert set(get_args(flags.EngineName)) == {"auto", *ENGINES}
+
+
+def test_a_plain_install_runs_and_names_each_missing_extra():
+    code = """
+import sys
+optional = "catboost dask distributed fsspec lightgbm onnx onnxruntime phate polars skops sksurv torch xgboost"
+class Absent:
+    def find_spec(self, name, *_):
+        if name in optional.split():
+            raise ModuleNotFoundError(f"No module named {name!r}", name=name)
+sys.meta_path.insert(0, Absent())
+sys.stderr = sys.stdout
+import pathlib, cliqueml as cq, cliqueml._cli as cli
+X, y = cq.datasets.interaction(60)
+X.assign(y=y, time=y.rank(), died=X.index % 2).to_csv("rows.csv", index=False)
+pathlib.Path("a.onnx").touch()
+pathlib.Path("a.txt").write_text("tree\\n")
+command = "explain rows.csv --preset linear --target "
+assert cli.main((command + "y --out plain").split()) == 0
+for flags in ("time --event died", "y --scheduler tcp://127.0.0.1:1"):
+    assert cli.main((command + flags).split())
+for name in ("a.onnx", "a.txt"):
+    assert cli.main(["explain", "rows.csv", "--model-file", name])
+try:
+    cq.plot.embedding(cq.load(next(pathlib.Path("plain").glob("*.clique"))), method="phate")
+except ImportError as error:
+    print(error)
+"""
+    printed = " ".join(output_of(code).split())
+    for extra in ("survival", "dask", "onnx", "embed"):
+        assert f"Install cliqueml's {extra} extra" in printed
+    assert "pip install lightgbm" in printed

@@ -165,6 +165,15 @@ def test_raw_scores_are_those_of_the_native_model(name):
         pd.testing.assert_frame_equal(ours.pairs.summary(), native.pairs.summary(), atol=1e-4)
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_chances_of_one_pass_the_check_though_float32_rounds_them(seed):
+    rows = X + np.random.default_rng(seed).normal(size=X.shape).astype(np.float32)
+    proto = skl2onnx.to_onnx(RandomForestClassifier(5, random_state=seed).fit(rows, TWO), rows)
+    exp = cq.explain_fitted(proto, rows, TWO, n_grid=5, engine="trees")
+    expected = naive.importance(Twin(proto, [0, 1]), rows, TWO, loss="brier", n_grid=5)
+    assert_close(exp.values, expected, 1e-6)
+
+
 def test_an_offset_is_added_to_the_raw_score():
     proto = exported("lightgbm, counts")
     models = (proto, CASES["lightgbm, counts"][0])
@@ -266,7 +275,7 @@ def test_two_classes_get_the_labels_of_onnxruntime(fields, engine):
 
 
 @pytest.mark.parametrize("aggregate", [0, 1])
-def test_opset_5_with_sets(aggregate):
+def test_opset_5_with_sets_and_shared_leaves(aggregate):
     def tensor(values, dtype=np.float32):
         return onnx.numpy_helper.from_array(np.array(values, dtype))
 
@@ -281,14 +290,14 @@ def test_opset_5_with_sets(aggregate):
         nodes_modes=tensor([6, 1, 6], np.uint8),
         nodes_featureids=[2, 0, 1],
         nodes_splits=tensor([0, 0.1, 0]),
-        membership_values=tensor([1, 3, np.nan, 0.3, -0.5, 0.1, np.nan]),
+        membership_values=tensor([1, 3, np.nan, 0, 1, 2, np.nan]),
         nodes_truenodeids=[1, 0, 2],
         nodes_trueleafs=[0, 1, 1],
-        nodes_falsenodeids=[4, 1, 3],
+        nodes_falsenodeids=[1, 1, 3],
         nodes_falseleafs=[1, 1, 1],
         nodes_missing_value_tracks_true=[1, 0, 0],
-        leaf_targetids=[0, 1, 1, 0, 0],
-        leaf_weights=tensor([1, 2, 4, 8, 16]),
+        leaf_targetids=[0, 1, 1, 0],
+        leaf_weights=tensor([1, 2, 4, 8]),
     )
     assert_agrees(graph_of(node, version=5), rows=GAPS[:40], y=np.c_[NUMBER, TWO][:40])
 
@@ -358,10 +367,15 @@ def test_curves_streams_and_clusters():
     ours, plain = (cq.curves(one, FRAME, "soil").to_frame() for one in models)
     pd.testing.assert_frame_equal(ours, plain, atol=1e-5)
     FRAME.assign(y=NUMBER).to_parquet("rows.parquet")
-    with distributed.Client(processes=False, n_workers=1, dashboard_address=None) as client:
-        assert_close(
-            cq.explain_fitted(session, FRAME, NUMBER, client=client).values, expected, 1e-5
-        )
+    local = {
+        "processes": False,
+        "protocol": "tcp",
+        "host": "127.0.0.1",
+        "dashboard_address": "127.0.0.1:0",
+    }
+    with distributed.Client(n_workers=1, **local) as client:
+        exp = cq.explain_fitted(session, FRAME, NUMBER, client=client)
+        assert_close(exp.values, expected, 1e-5)
         folder = cq.explain_dataset(session, "rows.parquet", "out", target="y", client=client)
     assert_close(cq.load(folder / "_sample.clique").values, expected, 1e-5)
 

@@ -114,6 +114,9 @@ def _check(prepared: Prepared, everything: Block, sample: Sample) -> None:
         elif any((errors[at] > slack[at]).any() for at in places.values()):
             for answer in _rounded_answers(prepared, block, own, changes, rounding, name):
                 slack += np.abs(answer - expected[name])
+            is_certain = any(one.outputs.max() > 1 - rounding for one in changes)
+            if is_certain and prepared.followed.scale == "probability":
+                slack += rounding  # A chance of 1 cannot be moved further, but is rounded too.
         for f, at in places.items():
             if (errors[at] > slack[at]).any():
                 feature = show(prepared.grids[f].feature.name)

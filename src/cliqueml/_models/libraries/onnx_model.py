@@ -54,6 +54,7 @@ class OnnxModel:
         self.proto = proto
         self.session = session or _open_session(proto)
         self.graph = Graph(proto)
+        self._inner: dict[str, Any] = {}
         described = self.session.get_inputs()
         self.inputs = [Input(one, len(described) == 1) for one in described]
         self.feature_names_in_ = [one.name for one in described] if len(described) > 1 else None
@@ -81,8 +82,11 @@ class OnnxModel:
     def feed(self, batch: Any) -> dict[str, Array]:
         return feed(self.inputs, native_of(batch), self._texts)
 
-    def run(self, output: str, batch: Any, session: Any = None) -> Array:
-        """Give one output. A graph with a fixed batch size gets the rows in batches of that size."""
+    def run(self, output: str, batch: Any, *, is_raw: bool = False) -> Array:
+        """Give an output or, with `is_raw`, any tensor before the link. Batches may have a fixed size."""
+        if is_raw and output not in self._inner:
+            self._inner[output] = _open_session(self._cut_at(output))
+        session = self._inner[output] if is_raw else self.session
         tensors = self.feed(batch)
         n_rows = len(tensors[self.inputs[0].name])
         calls = [tensors]
@@ -90,7 +94,7 @@ class OnnxModel:
             padded = np.arange(n_rows + -n_rows % size).reshape(-1, size) % n_rows
             calls = [{name: one[rows] for name, one in tensors.items()} for rows in padded]
         try:
-            parts = [(session or self.session).run([output], call)[0] for call in calls]
+            parts = [session.run([output], call)[0] for call in calls]
         except Exception as error:
             raise ValueError(f"onnxruntime refused these rows: {first_line(error)}") from error
         if isinstance(parts[0], list) and self.classes is not None:
@@ -105,12 +109,14 @@ class OnnxModel:
         """Give the scores before a sigmoid or softmax. Two classes have that of the second."""
         if self.link not in ("LOGISTIC", "SOFTMAX"):
             return None
-        raw = self.run(self._raw_name, batch, self._raw_session)
-        is_pair = self.link == "LOGISTIC" and self.linker.op_type.endswith("Classifier")
+        node = self.linker
+        name = node.input[0] if node.op_type in ("Sigmoid", "Softmax") else node.output[-1]
+        raw = self.run(name, batch, is_raw=True)
+        is_pair = self.link == "LOGISTIC" and node.op_type.endswith("Classifier")
         return raw[:, 1:] if is_pair and raw.shape[1] == 2 else raw
 
-    def session_for(self, tensor: str, unlinked: Any = None) -> Any:
-        """Start a session that ends at an inner tensor, with no link in the node `unlinked`."""
+    def _cut_at(self, tensor: str) -> Any:
+        """Copy the part of the model that makes this tensor, and take the link out of it."""
         proto = type(self.proto)()
         proto.CopyFrom(self.proto)
         del proto.graph.output[:]
@@ -122,18 +128,9 @@ class OnnxModel:
                 continue
             needed.update(*(part.input for part in messages(node) if isinstance(part, type(node))))
             for one in node.attribute:
-                if one.name == "post_transform" and unlinked and node.output == unlinked.output:
+                if one.name == "post_transform" and node.output == self.linker.output:
                     one.MergeFrom(type(one)(s=b"NONE") if one.s else type(one)(i=0))
-        return _open_session(proto)
-
-    @property
-    def _raw_name(self) -> str:
-        node = self.linker
-        return str(node.input[0] if node.op_type in ("Sigmoid", "Softmax") else node.output[-1])
-
-    @cached_property
-    def _raw_session(self) -> Any:
-        return self.session_for(self._raw_name, self.linker)
+        return proto
 
     @cached_property
     def _texts(self) -> set[str]:

@@ -1,5 +1,6 @@
 """Read the tree operators of ONNX as onnxruntime runs them."""
 
+from dataclasses import replace
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -73,16 +74,12 @@ def read(model: OnnxModel) -> Ensemble:
     sources = model.graph.columns_behind(node.input[0], inputs)
     sets = _test_sets_in_columns(nodes, fields.get("membership_values", []), len(sources))
     sources = np.append(sources, sources[[column for column, _ in sets]])
-    session = None if node.input[0] in inputs else model.session_for(node.input[0])
-    reader = partial(_read_input, model, node.input[0], session, sets)
+    reader = partial(_read_input, model, node.input[0], sets)
     # onnxruntime adds the leaves in float32.
     tolerance = 2e-5 + float(np.finfo(np.float32).eps) * len(nodes.roots) / 2
-    own: Any = {
-        "sources": sources,
-        "n_inputs": sum(map(len, inputs.values())),
-        "tolerance": tolerance,
-    }
-    return Ensemble(_to_trees(nodes), base, link, reader, len(sources), **own)
+    n_inputs = sum(map(len, inputs.values()))
+    ensemble = Ensemble(_to_trees(nodes), base, link, reader, len(sources), tolerance=tolerance)
+    return replace(ensemble, sources=sources, n_inputs=n_inputs)
 
 
 def _check_two_classes(fields: dict[str, Any], link: str) -> None:
@@ -183,9 +180,10 @@ def _to_trees(nodes: _Nodes) -> Trees:
     )
 
 
-def _read_input(model: OnnxModel, name: str, session: Any, sets: list[Any], batch: Any) -> Array:
+def _read_input(model: OnnxModel, name: str, sets: list[Any], batch: Any) -> Array:
     """Let onnxruntime run the steps before the trees, so that they round as its own do."""
-    matrix = model.run(name, batch, session) if session else model.feed(batch)[name]
+    has_steps = name in model.graph.makers
+    matrix = model.run(name, batch, is_raw=True) if has_steps else model.feed(batch)[name]
     matrix = matrix.reshape(len(matrix), -1)
     matrix = matrix if matrix.dtype == np.float64 else matrix.astype(np.float32, copy=False)
     tests = [
