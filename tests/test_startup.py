@@ -67,12 +67,13 @@ pathlib.Path("a.onnx").touch()
 pathlib.Path("a.txt").write_text("tree\\n")
 command = "explain rows.csv --preset linear --target "
 assert cli.main((command + "y --out plain").split()) == 0
-for flags in ("time --event died", "y --scheduler tcp://127.0.0.1:1"):
+for flags in ("time --event died", "y --scheduler inproc://none"):
     assert cli.main((command + flags).split())
 for name in ("a.onnx", "a.txt"):
     assert cli.main(["explain", "rows.csv", "--model-file", name])
+exp = cq.load(next(pathlib.Path("plain").glob("*.clique")))
 try:
-    cq.plot.embedding(cq.load(next(pathlib.Path("plain").glob("*.clique"))), method="phate")
+    cq.plot.embedding(exp, X.columns[0], coordinates="phate")
 except ImportError as error:
     print(error)
 """

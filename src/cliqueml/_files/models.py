@@ -36,7 +36,7 @@ def load_model(path: Path, trusted: bool) -> Any:
     except ReadError:
         raise
     except ModuleNotFoundError as error:
-        package = str(error.name).partition(".")[0]
+        package = str(error.name).partition(".")[0].replace("sksurv", "scikit-survival")
         raise ReadError(
             f"This model file needs {package}. Install it with: pip install {package}"
         ) from None

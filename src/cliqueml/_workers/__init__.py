@@ -23,6 +23,8 @@ class Workers(Protocol):
 def choose_workers(client: Any, local: Threads) -> Workers:
     if client is None:
         return local
-    from cliqueml._workers.cluster import Cluster  # Loads Dask.
-
+    try:
+        from cliqueml._workers.cluster import Cluster  # Loads Dask.
+    except ModuleNotFoundError:
+        raise ImportError("client needs Dask. Install cliqueml's dask extra.") from None
     return Cluster(client)

@@ -77,13 +77,12 @@ class Graph:
 
     def classes(self, scores: str, label: str | None) -> Array | None:
         """Give the class of each column of scores, where the graph says."""
-        for node in filter(
-            None, [self.makers.get(scores), label and self.source(label, "Reshape")[0]]
-        ):
+        labeller = self.source(label, "Reshape")[0] if label else None
+        for node in filter(None, [self.makers.get(scores), labeller]):
             for one in node.attribute:
                 if one.name.startswith("classlabels") and (one.ints or one.strings):
                     return np.array(one.ints or [text.decode() for text in one.strings])
-            if node.op_type in _PICKERS and node.input[0] in self.stored and label:
+            if node.op_type in _PICKERS and node.input[0] in self.stored and node is labeller:
                 return np.array(self.constant(node.input[0]).tolist())
         return None
 
