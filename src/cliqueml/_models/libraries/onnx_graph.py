@@ -77,7 +77,7 @@ class Graph:
 
     def classes(self, scores: str, label: str | None) -> Array | None:
         """Give the class of each column of scores, where the graph says."""
-        labeller = self.source(label, "Reshape")[0] if label else None
+        labeller: Any = self.source(label, "Reshape")[0] if label else None
         for node in filter(None, [self.makers.get(scores), labeller]):
             for one in node.attribute:
                 if one.name.startswith("classlabels") and (one.ints or one.strings):
