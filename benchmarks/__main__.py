@@ -13,6 +13,7 @@ NAMES = (
     "survival",
     "anomalies",
     "wrappers",
+    "onnx_models",
     "growth",
     "overhead",
     "gpu",
