@@ -22,7 +22,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.neural_network import MLPClassifier, MLPRegressor
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
-from sklearn.svm import LinearSVC
+from sklearn.svm import LinearSVC, OneClassSVM
 
 import cliqueml as cq
 from cliqueml._cli import main
@@ -426,3 +426,9 @@ def test_files_that_cannot_be_loaded_are_named(capsys, monkeypatch):
     assert_close(exp.effects, naive.importance(lambda rows: rows.sum(1), X, what="effects"), 1e-5)
     monkeypatch.setitem(sys.modules, "onnxruntime", None)
     assert "Install cliqueml's onnx extra" in error_for(whole)
+
+
+def test_an_exported_detector_is_not_explained_with_the_wrong_sign():
+    graph = skl2onnx.to_onnx(OneClassSVM().fit(X), X[:1])
+    with pytest.raises(ValueError, match="score falls for an unusual row"):
+        cq.explain_fitted(graph, X, task="anomaly")

@@ -10,7 +10,7 @@ from cliqueml._data.table import Table
 from cliqueml._data.target import class_positions
 from cliqueml._messages import first_line, listing
 from cliqueml._method.links import Link
-from cliqueml._method.tasks import CLASSIFICATION, REGRESSION, Task
+from cliqueml._method.tasks import ANOMALY, CLASSIFICATION, REGRESSION, Task
 from cliqueml._models.calling import functions
 from cliqueml._models.calling.predictor import Predictor, to_matrix
 from cliqueml._models.libraries import jobs, onnx_trees
@@ -56,6 +56,12 @@ class Calling(jobs.Calling):
     def native_predictor(
         self, model: Any, sample: Table, y: Any, task: Task | None, classes: Array | None
     ) -> Predictor | None:
+        if task is ANOMALY and model.label is not None:
+            raise ValueError(
+                "This ONNX model gives a label and a score, as scikit-learn's detectors do, and "
+                "their score falls for an unusual row. Pass a function that calls the session "
+                "and returns a score that rises."
+            )
         output = to_matrix(model.predict(sample), sample.n_rows)
         if model.classes is not None:
             return _classifier(model, output, task, classes)
