@@ -15,13 +15,16 @@ from joblib import Parallel, delayed
 from sklearn.ensemble import RandomForestRegressor
 
 import cliqueml as cq
+from benchmarks.cases import use_kernels
 from benchmarks.measure import publish, table
 from benchmarks.tables import real_tables
 from cliqueml._analysis.regions import Region
+from cliqueml._analysis.significance import mean_test
+from cliqueml._method import score_test
 
 SEEDS, ROWS = 100, 400
 GATE_SEEDS = 10
-PLANTED_SEEDS = range(200, 212)
+PLANTED_SEEDS = range(300, 312)
 PLANTED_ROWS = 1000
 LOG_ODDS_SPREAD = 2.5
 SHAPES = (lambda x: x, np.tanh, lambda x: np.sin(2 * x), np.square, lambda x: x > np.median(x))
@@ -51,7 +54,7 @@ def standard(x: np.ndarray) -> np.ndarray:
 
 def planted_run(
     table_name: str, model: str, r_squared: float | None, slope: float, seed: int
-) -> tuple[cq.Explanation, list[str]]:
+) -> tuple[cq.Explanation, list[str], bool]:
     """Add up five real columns. The first is steeper, by `slope`, above the second's median."""
     rng = np.random.default_rng([seed, len(table_name), int(100 * (r_squared or 0))])
     X = real_tables()[table_name][0]
@@ -61,7 +64,8 @@ def planted_run(
     names = list(map(str, rng.choice(varied, len(SHAPES), replace=False)))
     x = [np.clip(standard(X[name].to_numpy(float)), -3, 3) for name in names]
     signal = standard(sum(standard(shape(one)) for shape, one in zip(SHAPES, x, strict=True)))
-    signal = standard(signal + slope * x[0] * (x[1] > np.median(x[1])))
+    interaction = x[0] * (x[1] > np.median(x[1]))
+    signal = standard(signal + slope * interaction)
     if r_squared is None:
         y = 1 * (rng.logistic(size=len(X)) < LOG_ODDS_SPREAD * signal)
     else:
@@ -72,10 +76,31 @@ def planted_run(
     else:
         kind = lightgbm.LGBMRegressor if r_squared else lightgbm.LGBMClassifier
         learner, cv = kind(n_estimators=80, num_leaves=12, max_bin=63, n_jobs=1, verbose=-1), 3
-    return cq.explain(learner, X, y, cv=cv, pairs=10, n_jobs=1, random_state=seed), names[:2]
+    exp = cq.explain(learner, X, y, cv=cv, pairs=10, n_jobs=1, random_state=seed)
+    scale = "output" if r_squared else "log-odds"
+    return exp, names[:2], bool(slope) and oracle(exp, names, interaction, y, scale)
 
 
-def outcomes(exp: cq.Explanation, pair: list[str]) -> dict[str, bool]:
+def oracle(
+    exp: cq.Explanation, names: list[str], interaction: np.ndarray, y: np.ndarray, scale: str
+) -> bool:
+    """Test the true interaction, with the inflation and correction that a product of ranks gets."""
+    contents = exp._contents
+    leading = list(contents.ranking.index)
+    rows = contents.scored
+    used = dict.fromkeys([*names, *leading[: score_test.MOST_FEATURES]])
+    step = SHAPES[-1](contents.data[names[-1]].to_numpy(float))[rows] * 1.0
+    basis = score_test.additive_basis([step], (contents.column(name, rows) for name in used))
+    left = score_test.beyond_additive(
+        interaction[rows, None, None], y[rows, None], basis, np.ones(len(rows)), scale
+    )
+    _, p_value = mean_test(left.terms(), contents.scored_design, score_test.PRODUCT_INFLATION)
+    shares = 1 / pd.Series(range(1, len(leading) + 1), leading)
+    share = 2 * shares[names[:2]].prod() / (shares @ (shares.sum() - shares))
+    return bool(score_test.CHANCES * p_value[0] <= 0.05 * share)
+
+
+def outcomes(exp: cq.Explanation, pair: list[str], is_attainable: bool) -> dict[str, bool]:
     tests = exp.pairs.significance().query("selected")
     is_true = [set(pair) in map(set, [one, *copies]) for one, copies in tests.alternatives.items()]
     contents = exp._contents
@@ -88,6 +113,7 @@ def outcomes(exp: cq.Explanation, pair: list[str]) -> dict[str, bool]:
         )
 
     return {
+        "oracle": is_attainable,
         "selected": set(pair) in map(set, tests.index),
         "named": any(is_true),
         "any_pair": len(tests) > 0,
@@ -100,6 +126,7 @@ def outcomes(exp: cq.Explanation, pair: list[str]) -> dict[str, bool]:
 
 
 def planted_trial(*arguments: Any) -> dict[str, bool]:
+    use_kernels()
     warnings.simplefilter("ignore")
     return outcomes(*planted_run(*arguments))
 
@@ -126,14 +153,14 @@ def publish_planted(runs: dict[tuple[str, float | None, float], pd.DataFrame]) -
             continue
         additive = runs[model, r_squared, 0]
         case = [model, f"R² {r_squared}" if r_squared else "Two classes", slope]
-        hits = [found.selected, found.named, found.other_pair, additive.any_pair]
+        hits = [found.oracle, found.selected, found.named, found.other_pair, additive.any_pair]
         pairs.append([*case, *map(counted, hits)])
         hits = [found.region, found.region[found.large_region], additive.unmarked_region]
         regions.append(
             [*case, *map(counted, [*hits, additive.any_region & ~additive.unmarked_region])]
         )
     case = ["Model", "Target", "Added slope"]
-    header = ["Selected", "Selected or an alternative", "A false pair too", "Additive: any pair"]
+    header = ["Oracle", "Selected", "Or an alternative", "A false pair", "Additive: any pair"]
     publish("pairs.md", "planted", table([*case, *header], pairs))
     header = ["Found", "Large ones kept", "Additive: a region", "Additive: only in the chance"]
     publish("regions.md", "planted", table([*case, *header], regions))

@@ -117,6 +117,9 @@ def _of_pairs(contents: Contents, found: PairResult) -> Contents:
     settings["pairs_tried"] = found.n_tried
     settings["additive_scale"] = found.scale
     settings["pair_test"] = found.test
+    if found.test == "score":
+        settings["pair_inflation"] = found.inflation.tolist()
+        settings["pair_priors"] = found.priors.tolist()
     if found.fallback is not None:
         settings["fallback"] = str(found.fallback)
     return replace(

@@ -102,4 +102,7 @@ class Settings(SweepSettings, Assessment):
     additive_scale: NotRequired[str]
     #: Of pairs: "score" or "loss". Format version 2 lacks it, and holds the second.
     pair_test: NotRequired[str]
+    #: Of a score test: each pair's factor on the variance, and its weight in the correction.
+    pair_inflation: NotRequired[list[float]]
+    pair_priors: NotRequired[list[float]]
     pairs_skipped: NotRequired[str]

@@ -274,11 +274,11 @@ def test_the_score_is_that_of_a_weighted_additive_fit(scale):
         fitted = model.predict_proba(x)[:, -truth.shape[1] :]
     direction = x.prod(axis=1)[:, None] * np.arange(1, truth.shape[1] + 1)
     basis = additive_basis(list(x.T), [])
-    left, errors = beyond_additive(direction[:, None], truth, basis, weights, scale)
+    left = beyond_additive(direction[:, None], truth, basis, weights, scale)
     expected = (weights @ (direction * (truth - fitted))).sum() / (
         y.mean() if scale == "log" else 1
     )
-    assert (weights @ (left * errors)[:, 0]).sum() == pytest.approx(expected, rel=0.01)
+    assert weights @ left.terms()[:, 0] == pytest.approx(expected, rel=0.01)
 
 
 def four_columns(n=600):
@@ -293,6 +293,47 @@ def test_a_pair_needs_the_right_direction_but_not_the_right_size():
     for size, is_selected in [(0.05, True), (1.5, True), (-0.4, False)]:
         exp = cq.explain_fitted(lambda r, s=size: r.a + s * r.a * r.b, X, y, pairs=[("a", "b")])
         assert exp.pairs.significance().selected.item() == is_selected
+
+
+def test_a_rough_direction_is_helped_by_the_product_of_ranks_if_it_has_its_sign(tmp_path):
+    X, noise = four_columns()
+    y = X.a + 0.4 * X.a * X.b + noise
+    for size, is_selected in [(-0.2, False), (0.2, True)]:
+
+        def model(rows, size=size):
+            return rows.a + size * rows.a * rows.b + 3 * np.sin(9 * rows.a) * np.sin(9 * rows.b)
+
+        pairs = cq.explain_fitted(model, X, y, pairs=[("a", "b")]).pairs
+        assert pairs.significance().selected.item() == is_selected
+    assert pairs.settings["pair_inflation"] == [1.5]
+    pairs.save(tmp_path / "pairs.clique")
+    again = cq.load(tmp_path / "pairs.clique")
+    pd.testing.assert_frame_equal(again.significance(), pairs.significance())
+
+
+def test_the_correction_favours_pairs_of_leading_features():
+    X, noise = four_columns()
+
+    def model(rows):
+        return 3 * rows.a + 2 * rows.b + rows.c + 0.3 * rows.a * rows.b
+
+    pairs = cq.explain_fitted(model, X, model(X) + noise, pairs=6, n_grid=5).pairs
+    assert np.mean(pairs.settings["pair_priors"]) == pytest.approx(1)
+    test = pairs.significance().iloc[0]
+    share = (1 / 2) / (1 / 2 + 1 / 3 + 1 / 4 + 1 / 6 + 1 / 8 + 1 / 12)
+    assert test.name == ("a", "b")
+    assert test.q_value / test.p_value == pytest.approx(1 / share)
+
+
+def test_a_real_pair_that_the_trees_overdo_is_kept_despite_its_value():
+    X, noise = four_columns()
+    model = ensemble.GradientBoostingRegressor(n_estimators=30, learning_rate=0.5, random_state=0)
+    model.fit(X, 3 * X.a * X.c)
+    pairs = cq.explain_fitted(model, X, 0.5 * X.a * X.c + noise, pairs=2, n_grid=8).pairs
+    tests = pairs.significance()
+    assert list(tests.index[tests.selected]) == [("a", "c")]
+    assert len(tests) == 2
+    assert tests["mean"].iloc[1] < -1
 
 
 def test_a_subset_is_tested_on_its_own_rows():

@@ -331,10 +331,10 @@ class _TargetTest:
         basis = score_test.additive_basis(known, (self.column_of(n).take(rows) for n in names))
         found = []
         for scale in ["output", "log-odds"] if evidence.are_chances else ["output"]:
-            left, errors = score_test.beyond_additive(
+            left = score_test.beyond_additive(
                 direction[:, None, None], truth[:, None], basis, design.weights, scale
             )
-            _, p_value = mean_test((left * errors)[:, 0], design, score_test.INFLATION)
+            _, p_value = mean_test(left.terms(), design, score_test.INFLATION)
             found += [scale] * bool(p_value[0] < _TARGET_ALPHAS[size])
         return found
 

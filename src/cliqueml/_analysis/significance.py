@@ -17,7 +17,7 @@ def check_fdr(fdr: float) -> float:
     return float(fdr)
 
 
-def mean_test(values: Array, design: Design, inflation: float) -> tuple[Array, Array]:
+def mean_test(values: Array, design: Design, inflation: float | Array) -> tuple[Array, Array]:
     """Give the mean and p-value of each column of ``(rows, features)``, with its variance inflated."""
     n = design.n_units()
     if n < 2 - 1e-9:
@@ -29,12 +29,15 @@ def mean_test(values: Array, design: Design, inflation: float) -> tuple[Array, A
 
 
 def discoveries(
-    mean: Array, p_values: Array, names: pd.Index, fdr: float, n_tried: int = 0
+    mean: Array, p_values: Array, names: pd.Index, fdr: float, n_tried: int, priors: Array
 ) -> pd.DataFrame:
-    """Apply Benjamini and Hochberg's rule. Of `n_tried` hypotheses, those not given count as p = 1."""
+    """Apply Benjamini and Hochberg's rule, weighted by `priors` that average one over `n_tried` tests.
+
+    The tests not given count as p = 1.
+    """
     from scipy.stats import false_discovery_control
 
-    padded = np.append(p_values, np.ones(max(0, n_tried - len(p_values))))
-    q_values = false_discovery_control(padded)[: len(p_values)]
+    padded = np.append(np.minimum(p_values / priors, 1), np.ones(max(0, n_tried - len(p_values))))
+    q_values = np.maximum(false_discovery_control(padded)[: len(p_values)], p_values)
     columns = {"mean": mean, "p_value": p_values, "q_value": q_values, "selected": q_values <= fdr}
     return pd.DataFrame(columns, names).sort_values("mean", ascending=False, kind="stable")

@@ -4,6 +4,7 @@ It asks only that the direction be right, not its size. Pairs and regions both u
 """
 
 from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import special
@@ -13,13 +14,19 @@ from cliqueml._typing import Array
 
 #: Models that were fitted on each other's rows share their chance patterns.
 INFLATION = 2.0
+#: A product of ranks is not learnt, but the additive fit leaves residuals that are too small.
+PRODUCT_INFLATION = 1.5
+#: A pair has three chances: the model's direction, and either sign of the product.
+CHANCES = 3
+#: From this z on, a pair is taken out of the weaker ones.
+_RIVAL = 2.5
 #: How many leading features the additive model takes, and how many columns of each.
 MOST_FEATURES = 20
 MOST_COLUMNS = 10
 _KNOTS = np.linspace(0, 1, 9)[1:-1]
 _MOST_LEVELS = 20
 _ROWS_PER_TERM = 4
-_MOST_RIVALS = 20
+MOST_RIVALS = 20
 _NEWTON_STEPS = 8
 #: It keeps the fit finite where classes can be told apart perfectly.
 _RIDGE = 0.1
@@ -65,6 +72,11 @@ def additive_basis(known: list[Array], columns: Iterable[Column]) -> Array:
     return np.asarray(design @ (axes[:, kept] / np.sqrt(sizes[kept])))
 
 
+def ranks(codes: Array) -> Array:
+    counts = np.bincount(codes)
+    return np.asarray((np.cumsum(counts) - counts / 2)[codes] / len(codes))
+
+
 def _splines(column: Column) -> Array:
     """Give ``(rows, terms)``: linear splines of the ranks and the value itself, or flags of levels."""
     codes = column.codes()
@@ -72,39 +84,79 @@ def _splines(column: Column) -> Array:
     if column.kind == "level" or len(counts) <= len(_KNOTS) + 2:
         commonest = np.argsort(-counts, kind="stable")[:_MOST_LEVELS]
         return np.asarray(codes[:, None] == commonest, dtype=np.float64)
-    ranks = ((np.cumsum(counts) - counts / 2) / len(codes))[codes]
     values = np.nan_to_num(column.floats(), posinf=0, neginf=0)
     values = (values - values.mean()) / (values.std() or 1)
-    hinges = np.maximum(ranks[:, None] - np.append(0, _KNOTS), 0)
+    hinges = np.maximum(ranks(codes)[:, None] - np.append(0, _KNOTS), 0)
     gaps = [column.missing] if column.missing.any() else []
     return np.column_stack([hinges, values, values**2, *gaps])
 
 
+@dataclass(frozen=True)
+class Remainder:
+    """What a fit leaves of the `directions` and of the truth, as ``(rows, directions, scores)``.
+
+    The `residuals` are on the additive scale. They and the `variances` may serve all directions.
+    """
+
+    directions: Array
+    residuals: Array
+    variances: Array
+    weights: Array
+
+    def terms(self) -> Array:
+        """Give ``(rows, directions)``, with a mean of zero if the truth adds up."""
+        return np.asarray((self.directions * self.residuals * self.variances).sum(axis=2))
+
+    def z(self) -> Array:
+        terms = self.terms()
+        spread = np.sqrt(self.weights**2 @ (terms - self.weights @ terms / len(terms)) ** 2)
+        return np.asarray(self.weights @ terms / np.maximum(spread, 1e-300))
+
+    def without(self, rivals: list[list[int]]) -> "Remainder":
+        """Take its own list of rival directions out of each direction, and out of the truth."""
+        used = sorted({j for listed in rivals for j in listed})
+        left, residuals = np.empty((2, *self.directions.shape))
+        for s in range(left.shape[2]):
+            both = np.column_stack([self.directions[:, :, s], self.residuals[:, 0, s]])
+            moments = (both.T * self.weights * self.variances[:, 0, s]) @ both[:, used]
+            slopes = np.zeros((2, len(used), len(rivals)))
+            for k, listed in enumerate(rivals):
+                at = np.searchsorted(used, listed)
+                between = moments[:, at]
+                slopes[:, at, k] = np.linalg.lstsq(between[listed], between[[k, -1]].T)[0].T
+            left[:, :, s] = both[:, :-1] - both[:, used] @ slopes[0]
+            residuals[:, :, s] = both[:, -1:] - both[:, used] @ slopes[1]
+        return replace(self, directions=left, residuals=residuals)
+
+
 def beyond_additive(
     directions: Array, truth: Array, basis: Array, weights: Array, scale: str
-) -> tuple[Array, Array]:
-    """Give what the basis and the other directions leave of each direction, and of the truth.
-
-    `directions`, strongest first, and both results are ``(rows, directions, scores)``, and `truth`
-    is ``(rows, scores)``. If the truth adds up on `scale`, the results' product has a mean of zero.
-    """
+) -> Remainder:
+    """Take the basis out of `directions` and `truth` ``(rows, scores)``, on the additive `scale`."""
     weights = weights / (weights.mean() or 1)
     residuals, variances = _additive_fit(truth, basis, weights, scale)
-    n_directions = directions.shape[1]
-    left, errors = np.empty((2, *directions.shape))
-    for s, variance in enumerate(variances.T):
-        w = weights * variance
-        both = np.column_stack([directions[:, :, s], residuals[:, s] / variance])
-        both -= _fitted(both, basis, w, 1e-9 * w.sum() + 1e-300)
-        moments = (both.T * w) @ both[:, :_MOST_RIVALS]
-        slopes = np.zeros((2, moments.shape[1], n_directions))
-        for k in range(n_directions):
-            rivals = [j for j in range(min(n_directions, _MOST_RIVALS)) if j != k]
-            between = moments[:, rivals]
-            slopes[:, rivals, k] = np.linalg.lstsq(between[rivals], between[[k, -1]].T)[0].T
-        left[:, :, s] = both[:, :-1] - both[:, :_MOST_RIVALS] @ slopes[0]
-        errors[:, :, s] = (both[:, -1:] - both[:, :_MOST_RIVALS] @ slopes[1]) * variance[:, None]
-    return left, errors
+    both = np.concatenate([directions, (residuals / variances)[:, None]], axis=1)
+    for s, w in enumerate(weights * variances.T):
+        both[:, :, s] -= _fitted(both[:, :, s], basis, w, 1e-9 * w.sum() + 1e-300)
+    return Remainder(both[:, :-1], both[:, -1:], variances[:, None], weights)
+
+
+def pair_terms(left: Remainder, n_pairs: int) -> tuple[Array, Array, Array]:
+    """Give the terms ``(rows, pairs)``, inflation and z of each pair's better direction.
+
+    The model's directions come first. Products may follow, and count if the model has their sign.
+    """
+    columns = np.arange(left.directions.shape[1]).reshape(-1, n_pairs)
+    inflation = np.array([INFLATION, PRODUCT_INFLATION])[: len(columns), None]
+    weighted = left.directions[:, :n_pairs] * left.variances * left.weights[:, None, None]
+    signs = np.sign(np.einsum("rps,rkps->kp", weighted, left.directions[:, columns]))
+    alone = (signs * left.z()[columns] / np.sqrt(inflation)).max(axis=0)
+    strong = [k for k in np.argsort(-alone, kind="stable")[:MOST_RIVALS] if alone[k] > _RIVAL]
+    stronger = [strong[: strong.index(k)] if k in strong else strong for k in range(n_pairs)]
+    left = left.without([list(columns[:, listed].flat) for listed in stronger] * len(columns))
+    z = signs * left.z()[columns] / np.sqrt(inflation)
+    best = (z.argmax(axis=0), np.arange(n_pairs))
+    return signs[best] * left.terms()[:, columns[best]], inflation[best[0], 0], z[best]
 
 
 def _fitted(values: Array, basis: Array, w: Array, ridge: float) -> Array:

@@ -43,14 +43,15 @@ def significance(contents: Contents, fdr: float) -> pd.DataFrame:
         )
     design = contents.scored_design
     mean, p_values = mean_test(contents.scored_values, design, inflation(contents))
+    settings = contents.settings
     if contents.adjusted is not None:
-        is_score = contents.settings.get("pair_test") == "score"
-        factor = score_test.INFLATION if is_score else inflation(contents)
-        _, p_values = mean_test(contents.adjusted[contents.scored], design, factor)
+        factors = np.asarray(settings.get("pair_inflation", inflation(contents)))
+        _, p_values = mean_test(contents.adjusted[contents.scored], design, factors)
+    if settings.get("pair_test") == "score":
+        p_values = np.minimum(score_test.CHANCES * p_values, 1)
     p_values = np.where(np.abs(mean) > contents.rounding, p_values, np.maximum(p_values, 0.5))
-    tests = discoveries(
-        mean, p_values, contents.names, fdr, contents.settings.get("pairs_tried", 0)
-    )
+    priors = np.asarray(settings.get("pair_priors", 1.0))
+    tests = discoveries(mean, p_values, contents.names, fdr, settings.get("pairs_tried", 0), priors)
     return _without_copies(contents, tests) if contents.are_pairs else tests
 
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from cliqueml._data.column import column_from_numbers
+from cliqueml._data.column import Column, column_from_numbers
 from cliqueml._engines.base import Block
 from cliqueml._engines.interactions import Interactions, PredictedInteractions
 from cliqueml._engines.pair_job import PairJob, check_pair, pair_answers, pair_totals
@@ -29,6 +29,11 @@ _PREDICTED = (12, 250)
 _SCREENING_SLOTS = 5
 #: Weaker pairs keep an adjusted value of zero, and so a p-value of one.
 _MOST_TESTED = 200
+#: A real pair can have a small value. So a walk tests some more pairs, of so many values in all,
+#: and those that reach this z can take a place in the weaker half.
+_SPARE_PAIRS = 20
+_SPARE_VALUES = 1_000_000
+_PROMISING = 3.0
 _MOST_CURVES = 10
 _MOST_TASK_ROWS = 1000
 #: The most predictions for which pairs count as cheap.
@@ -40,16 +45,19 @@ class PairResult:
     """`answers` has "values", "effects" and "adjusted", each ``(rows, pairs)``.
 
     The last are the rows' terms in the `test`. `n_tried` pairs had a chance to be kept.
+    Each has an `inflation` of its variance, and a weight in the correction among the `priors`.
     """
 
     pairs: Array
     answers: dict[str, Array]
     stderr: Array | None
     n_tried: int
+    inflation: Array
+    priors: Array
     scale: str
     test: str
     engine: str
-    fallback: Unsupported | None
+    fallback: Unsupported | None = None
 
 
 def _walks_pairs(result: SweepResult) -> bool:
@@ -143,7 +151,6 @@ class _PairRun:
         wanted = resolve_pairs(
             wanted.count if isinstance(wanted, IfCheap) else wanted, self.plan.grids
         )
-        n_features = len(self.plan.grids)
         with ExitStack() as stack:
             for fold in self.held_out.folds:
                 stack.enter_context(fold.predictor.running())
@@ -155,15 +162,40 @@ class _PairRun:
                 self._check(pieces, pairs)
         order = self._by_importance(answers["values"])
         truth = self._truth(pieces)
-        answers["adjusted"] = self._test_terms(pieces, pairs, order[:_MOST_TESTED], truth)
+        if truth is None and isinstance(wanted, int):
+            order = order[:wanted]
+        tested = order[:_MOST_TESTED]
+        terms = np.full((len(self.weights), len(pairs)), np.nan)
+        terms[self.scored] = 0
+        inflation = np.ones(len(pairs))
+        z = np.zeros(len(pairs))
+        if truth is None:
+            self._fill_loss_terms(terms, pieces, pairs, tested)
+        else:
+            rows, left = self._beyond_additive(pieces, pairs, tested, truth)
+            found = score_test.pair_terms(left, len(tested))
+            terms[np.ix_(rows, tested)], inflation[tested], z[tested] = found
+        answers["adjusted"] = terms
+        kept: Array | slice = slice(None)
+        priors = np.ones(len(pairs))
+        n_tried = len(pairs)
         if isinstance(wanted, int):
-            pairs = pairs[order]
-            answers = {name: answer[:, order] for name, answer in answers.items()}
-            stderr = None if stderr is None else stderr[:, order]
-        n_tried = n_features * (n_features - 1) // 2 if isinstance(wanted, int) else len(pairs)
-        test = "loss" if truth is None else "score"
-        scale = self.jobs[0].scale.name
-        return PairResult(pairs, answers, stderr, n_tried, scale, test, self.engine, None)
+            has_claim = (z[order] > _PROMISING) | (np.arange(len(order)) < wanted / 2)
+            kept = order[np.sort(np.argsort(~has_claim, kind="stable")[:wanted])]
+            n_tried = math.comb(len(self.leading), 2)
+            shares = 1 / (1 + np.argsort(self.leading))
+            priors = shares[pairs].prod(axis=1) * 2 * n_tried / (shares @ (shares.sum() - shares))
+        return PairResult(
+            pairs[kept],
+            {name: answer[:, kept] for name, answer in answers.items()},
+            None if stderr is None else stderr[:, kept],
+            n_tried,
+            inflation[kept],
+            priors[kept],
+            self.jobs[0].scale.name,
+            "loss" if truth is None else "score",
+            self.engine,
+        )
 
     def _check_cost(self, pairs: int | Array) -> None:
         """Only now is it known whether the fitted trees can be walked, and which pairs lead."""
@@ -184,6 +216,9 @@ class _PairRun:
 
     def _screen(self, count: int) -> Array:
         n_features, n_rows = _PREDICTED if self.by_predict else _WALKED
+        if not self.by_predict:
+            n_values = len(self.weights) * self.held_out.predictor.n_outputs
+            count += min(_SPARE_PAIRS, _SPARE_VALUES // n_values)
         n_features = max(n_features, int(np.sqrt(2 * count)) + 2)
         pairs = all_pairs(self.leading[:n_features], self.plan.grids)
         if len(pairs) <= count:
@@ -253,6 +288,9 @@ class _PairRun:
         is_whole = all(piece.scores.shape[1] == truth.shape[1] for piece in pieces)
         return truth if is_whole and (job.scale.name != "log" or truth.min() >= 0) else None
 
+    def _column(self, f: int, rows: Array) -> Column:
+        return self.held_out.table.column(self.plan.grids[f].feature.columns[0]).take(rows)
+
     def _basis(self, pairs: Array, rows: Array) -> Array:
         """Give the additive model's terms: for any offset, the leaders, and the pairs' members."""
         leaders = self.leading[: score_test.MOST_FEATURES]
@@ -268,39 +306,44 @@ class _PairRun:
         curves = []
         for f in leaders[: np.clip(len(rows) // 20, 1, _MOST_CURVES)]:
             effects = self.effects[rows, f]
-            strata = score_test.strata_of(
-                table.column(self.plan.grids[f].feature.columns[0]).take(rows)
-            )
+            strata = score_test.strata_of(self._column(f, rows))
             curves.append(effects - score_test.centred_within(effects, strata, self.weights[rows]))
         return score_test.additive_basis(curves, columns)
 
-    def _test_terms(
+    def _beyond_additive(
         self, pieces: list[_Piece], pairs: Array, tested: Array, truth: Array | None
-    ) -> Array:
-        """Give ``(rows, pairs)``, with a mean above zero where a pair is real.
+    ) -> tuple[Array, score_test.Remainder]:
+        """Give the pieces' rows, and what the additive model leaves of the pairs' directions."""
+        rows = np.concatenate([piece.rows for piece in pieces])
+        directions = np.concatenate([piece.interactions[:, tested] for piece in pieces])
+        n_scores = directions.shape[2]
+        if truth is not None and n_scores == 1:
+            ranks = {
+                f: score_test.ranks(self._column(f, rows).codes()) - 0.5
+                for f in np.unique(pairs[tested])
+            }
+            products = np.column_stack([ranks[j] * ranks[k] for j, k in pairs[tested]])
+            directions = np.concatenate([directions, products[:, :, None]], axis=1)
+        return rows, score_test.beyond_additive(
+            directions,
+            np.zeros((len(rows), n_scores)) if truth is None else truth[rows],
+            self._basis(pairs[tested], rows),
+            self.weights[rows],
+            "output" if truth is None else self.jobs[0].scale.name,
+        )
 
-        Without a `truth`, they are the values of what main effects and other pairs cannot stand for.
-        """
-        terms = np.full((len(self.weights), len(pairs)), np.nan)
-        terms[self.scored] = 0
-        scale = "output" if truth is None else self.jobs[0].scale.name
+    def _fill_loss_terms(
+        self, terms: Array, pieces: list[_Piece], pairs: Array, tested: Array
+    ) -> None:
+        """Write the values ``(rows, pairs)`` of what main effects and other pairs cannot stand for."""
+        leaders = range(min(len(tested), score_test.MOST_RIVALS))
+        rivals = [[j for j in leaders if j != k] for k in range(len(tested))]
         # A model that never saw some class has fewer scores.
         for width in {piece.scores.shape[1] for piece in pieces}:
             alike = [piece for piece in pieces if piece.scores.shape[1] == width]
-            rows = np.concatenate([piece.rows for piece in alike])
-            left, errors = score_test.beyond_additive(
-                np.concatenate([piece.interactions[:, tested] for piece in alike]),
-                np.zeros((len(rows), width)) if truth is None else truth[rows],
-                self._basis(pairs[tested], rows),
-                self.weights[rows],
-                scale,
-            )
-            if truth is not None:
-                terms[np.ix_(rows, tested)] = np.einsum("rps,rps->rp", left, errors)
-                continue
+            left = self._beyond_additive(alike, pairs, tested, None)[1].without(rivals)
             ends = np.cumsum([len(piece.rows) for piece in alike])
-            for piece, part in zip(alike, np.split(left, ends[:-1]), strict=True):
+            for piece, part in zip(alike, np.split(left.directions, ends[:-1]), strict=True):
                 block = self.everything.take(piece.rows)
                 values = piece.job.values(block, piece.scores, part.transpose(1, 2, 0))
                 terms[np.ix_(piece.rows, tested)] = values
-        return terms
