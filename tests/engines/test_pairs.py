@@ -201,7 +201,8 @@ def test_screening_by_predict_finds_a_product_and_its_direction(sign, direction)
     pairs = cq.explain_fitted(model, X, model(X), pairs=1).pairs
     assert pairs.summary().direction.to_dict() == {("x5", "x17"): direction}
     tests = pairs.significance()
-    assert tests.q_value.iloc[0] == pytest.approx(190 * tests.p_value.iloc[0])
+    total = sum(1 / (i * j) for i in range(1, 21) for j in range(1, i))
+    assert tests.q_value.iloc[0] == pytest.approx(3 * 4 * total * tests.p_value.iloc[0])
 
 
 def test_pairs_are_saved_selected_and_drawn():

@@ -232,7 +232,7 @@ class Explanation:
         With ``grid="conditional"``, a selected feature adds something beyond the others. On any
         other grid, the model relies on it, which a correlate of a real feature can share. The
         tests allow for cross-validation, `sample_weight` and `groups`. A warning names selected
-        features that are in doubt. A pair is tested on what single features and other pairs
+        features that are in doubt. A pair is tested on what single features and stronger pairs
         cannot stand for, and is corrected for every pair that was screened.
 
         Parameters
