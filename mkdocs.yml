@@ -6,9 +6,9 @@ theme:
 nav:
   - index.md
   - migrating.md
-  - Questions: [reading.md, effects.md, significance.md, regions.md, pairs.md, audit.md, decisions.md]
+  - Questions: [reading.md, effects.md, significance.md, regions.md, pairs.md, audit.md, decisions.md, selection.md]
   - Showing it: [report.md, gallery.md]
-  - Your data: [inputs.md, counts.md, survival.md, command-line.md, scaling.md, serving.md]
+  - Your data: [inputs.md, counts.md, survival.md, forecasts.md, command-line.md, scaling.md, serving.md]
   - Reference: [glossary.md, method.md, performance.md, paper.md, api.md, file-format.md, architecture.md, changes.md]
 validation:
   anchors: warn

@@ -22,6 +22,7 @@ NAMES = (
     "decisions",
     "calibration",
     "significance",
+    "selection",
     "pairs",
     "audit",
     "report",

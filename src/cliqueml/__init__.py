@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 __version__ = "1.1.0"
 
 __all__ = [
+    "CliqueSelector",
     "CliqueWarning",
     "Comparison",
     "Contrast",
@@ -27,6 +28,7 @@ __all__ = [
 
 #: The module that defines each name. It is imported on first use, so that the command starts at once.
 _HOMES = {
+    "CliqueSelector": "_selector",
     "CliqueWarning": "_messages",
     "Comparison": "_result.comparison",
     "Contrast": "_analysis.contrasts",
@@ -56,6 +58,7 @@ if TYPE_CHECKING:
     from cliqueml._result.comparison import Comparison, compare
     from cliqueml._result.curves import Curves
     from cliqueml._result.explanation import Explanation, load
+    from cliqueml._selector import CliqueSelector
     from cliqueml._serving.explainer import Explainer
     from cliqueml._stream import explain_dataset
 else:

@@ -10,7 +10,7 @@ import pandas as pd
 from cliqueml._analysis.means import weigh_rows
 from cliqueml._data.dataset import Dataset
 from cliqueml._engines.prepared import Prepared
-from cliqueml._messages import CliqueWarning
+from cliqueml._messages import WARNS_OF_NOTES, CliqueWarning
 from cliqueml._method.replacements import Conditional
 from cliqueml._models.held_out import HeldOut
 from cliqueml._result.contents import Contents
@@ -63,7 +63,7 @@ def explained(
         table = table.select(sorted({j for grid in plan.grids for j in grid.feature.columns}))
     weights = _row_weights(data, held_out, by_class)
     assessment, notes = diagnostics.assess(plan, result, weights, by_class)
-    for note in notes:
+    for note in notes if WARNS_OF_NOTES.get() else ():
         warnings.warn(str(note), CliqueWarning, stacklevel=4)
     frame = table.to_pandas()
     used = set(names)

@@ -2,10 +2,14 @@
 
 import difflib
 from collections.abc import Collection, Iterable, Sequence
+from contextvars import ContextVar
 from numbers import Integral
 from typing import Any
 
 import numpy as np
+
+#: Whether a run raises its notes as warnings. Unlike a warnings filter, it is safe in threads.
+WARNS_OF_NOTES = ContextVar("warns_of_notes", default=True)
 
 
 class CliqueWarning(UserWarning):

@@ -96,7 +96,7 @@ def column_from_series(series: pd.Series, name: Any) -> Column:
     keys[missing] = None
     if held == "mixed" and not all(map(pd.api.types.is_hashable, keys)):
         raise TypeError(
-            f"Column {name!r} holds lists, dicts or arrays. Give each part a column of its own, "
-            "or drop the column."
+            f"Column {name!r} holds lists, dicts or arrays, but each cell of a table argument must "
+            "be a string, a number or a date. Give each part a column of its own, or drop the column."
         )
     return Column("level", keys, missing)

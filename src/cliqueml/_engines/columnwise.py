@@ -100,7 +100,8 @@ def _rule(step: Any) -> Rule:
         return lambda _, inputs: inputs
     if step == "drop":
         return lambda _, inputs: inputs[:0]
-    if isinstance(step, feature_selection.SelectorMixin) and package_of(step) == "sklearn":
+    is_known = package_of(step) in ("sklearn", "cliqueml")
+    if isinstance(step, feature_selection.SelectorMixin) and is_known:
         return lambda step, inputs: inputs[step.get_support()]
     if kind not in _RULES:
         raise Unsupported(f"the pipeline step {kind.__name__} may mix columns")

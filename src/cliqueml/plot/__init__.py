@@ -8,6 +8,7 @@ from cliqueml.plot._curves import curves
 from cliqueml.plot._features import beeswarm, comparison, ranking
 from cliqueml.plot._grids import heatmap, pairs, pixels, region_map
 from cliqueml.plot._rows import box, effects, embedding, row, scatter
+from cliqueml.plot._timeline import timeline
 
 __all__ = [
     "beeswarm",
@@ -23,4 +24,5 @@ __all__ = [
     "region_map",
     "row",
     "scatter",
+    "timeline",
 ]

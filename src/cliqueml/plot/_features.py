@@ -50,8 +50,7 @@ def beeswarm(
     matrix = contents.matrix(what)
     names = contents.ranking.index
     if what == "effects":
-        sizes = contents.design.weights[contents.scored] @ np.abs(matrix[contents.scored])
-        names = contents.names[np.argsort(-sizes, kind="stable")]
+        names = contents.names[style.by_effect(contents)]
     names = names[: check_integer("k", k, 1)]
     rows = style.sample(contents.scored, 1500)
     ax = style.list_axes(ax, names, step=0.38)

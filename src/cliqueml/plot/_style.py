@@ -109,6 +109,13 @@ def quantity_label(contents: Contents, what: str, mean: bool = False) -> str:
     return f"{'Mean effect' if mean else 'Effect'} on {output_name(contents)}"
 
 
+def by_effect(contents: Contents) -> Array:
+    """Give the features' positions, from the largest mean absolute effect down."""
+    rows = contents.scored
+    sizes = contents.design.weights[rows] @ np.abs(contents.matrix("effects")[rows])
+    return np.argsort(-sizes, kind="stable")
+
+
 def zero_line(ax: Axes, vertical: bool) -> None:
     (ax.axvline if vertical else ax.axhline)(0, color=GREY, linewidth=0.8, zorder=0)
 

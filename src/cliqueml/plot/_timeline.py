@@ -1,0 +1,158 @@
+"""Predictions, the truth and the leading effects over time."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
+from mpl_toolkits.axes_grid1 import make_axes_locatable
+
+from cliqueml._data.column import column_from_series
+from cliqueml._messages import check_integer, listing
+from cliqueml._result.contents import Contents
+from cliqueml._result.explanation import Explanation, contents_of
+from cliqueml._result.pushes import prediction_name
+from cliqueml._typing import Array
+from cliqueml.plot import _style as style
+
+_MOST_POINTS = 600
+
+
+@style.with_fonts
+def timeline(
+    explanation: Explanation, time: Any = None, *, k: int = 4, ax: Axes | None = None
+) -> Axes:
+    """Draw the predictions and the truth over time and, below them, the `k` largest effects.
+
+    Rows of one time are averaged with their `sample_weight`, as are neighbouring times if there
+    are over 600. Times at which no row was held out show only the truth.
+
+    Parameters
+    ----------
+    explanation : Explanation
+    time : name of a column or index level, or array of shape (n_rows,), optional
+        Dates, periods, durations or numbers, in any order. By default, the dates in the index,
+        or else the only date column, or else a numeric index.
+    k : int, default=4
+    ax : Axes, optional
+        It holds the predictions, and gives up room for the effects.
+    """
+    contents = contents_of(explanation)
+    effects = contents.matrix("effects")
+    features = style.by_effect(contents)[: check_integer("k", k, 1)]
+    times = _times(contents, time)
+    lines = np.column_stack([_truth(contents), contents.followed_prediction, effects[:, features]])
+    x, means, remark = _means(contents, times, lines)
+    truth, prediction, *pushes = means.T
+
+    ax = style.axes(ax, 8.6, 3.0 + 0.85 * len(features))
+    drawn = {}
+    if not np.isnan(truth).all():
+        as_dots = contents.task.categorical and np.isin(truth, [0, 1]).all()
+        drawn["truth"] = _line(ax, x, truth, "#555555", as_dots)
+    drawn["prediction"] = _line(ax, x, prediction, style.ORANGE)
+    if (untested := np.isnan(prediction)).any():
+        band: dict[str, Any] = {"transform": ax.get_xaxis_transform(), "color": "#EEEEEE"}
+        drawn["never held out"] = ax.fill_between(x, 0, 1, where=untested, zorder=0, **band)
+    style.legend(ax, list(drawn.values()), list(drawn))
+    name = prediction_name(contents).removeprefix("the ")
+    ax.set_ylabel(style.text(name[0].upper() + name[1:], 24))
+    style.remark(ax, remark, style.share_of(len(features), len(contents.names), "features"))
+
+    divider = make_axes_locatable(ax)
+    panels = [ax]
+    for f, push in zip(features, pushes, strict=True):
+        first = panels[1] if panels[1:] else None
+        panels[-1].tick_params(labelbottom=False)
+        strip = divider.append_axes("bottom", "36%", 0.12 if first else 0.4, sharex=ax, sharey=first)
+        panels.append(style.axes(strip))
+        _line(strip, x, push, style.BLUE)
+        strip.fill_between(x, push, color=style.BLUE, alpha=0.25, linewidth=0)
+        style.zero_line(strip, vertical=False)
+        style.legend(strip, [], [], contents.title(f))
+    heading = style.text(style.quantity_label(contents, "effects"), 80)
+    panels[1].set_title(heading, loc="left", fontsize=10)
+    _label_times(panels[-1], times)
+    return ax
+
+
+def _times(contents: Contents, time: Any) -> pd.Series:
+    """Find each row's time."""
+    index = contents.data.index
+    levels = [pd.Series(index.get_level_values(j)) for j in range(index.nlevels)]
+    if time is not None:
+        is_name = pd.api.types.is_hashable(time) and not contents.table.has(time)
+        named = [level for level in levels if is_name and level.name == time]
+        return named[0] if named else contents.variable(time, "time")
+    columns = (contents.variable(name, "time") for name in contents.table.names)
+    dated = list(filter(_holds_dates, levels)) or list(filter(_holds_dates, columns))
+    if len(dated) > 1:
+        raise ValueError(f"{listing(one.name for one in dated)} hold dates. Pass one as time=.")
+    return (dated or levels)[0]
+
+
+def _holds_dates(series: pd.Series) -> bool:
+    return column_from_series(series, series.name).kind == "date"
+
+
+def _truth(contents: Contents) -> Array:
+    """Give what the followed prediction aims at ``(rows,)``, or NaN if no target is on its scale."""
+    settings = contents.settings
+    is_one_output = settings["output"] is not None and contents.against is None
+    has_scale = settings["scale"] in ("prediction", "probability", "label")
+    if contents.target is None or not is_one_output or not has_scale:
+        return np.full(len(contents.fold), np.nan)
+    if contents.task.has_classes:
+        return np.asarray(contents.true_classes == contents.followed)
+    targets = pd.DataFrame(contents.target).to_numpy(float)
+    return targets[:, contents.followed[0] if targets.shape[1] > 1 else 0]
+
+
+def _means(contents: Contents, times: pd.Series, lines: Array) -> tuple[Array, Array, str]:
+    """Average ``(rows, lines)`` to ``(points, lines)``. Give each point's time, and what was done."""
+    column = column_from_series(times, times.name)
+    if column.kind == "level":
+        raise TypeError(
+            f"A timeline needs dates or numbers; got {listing(times.head(2))}. "
+            "Pass time=, with a column's name or pandas.to_datetime(column)."
+        )
+    weights = contents.sample_design.weights
+    rows = np.flatnonzero(~column.missing & (weights > 0))
+    if not len(rows):
+        raise ValueError("The time is missing in every row. Pass another as time=.")
+    distinct, rank = np.unique(column.keys[rows], return_inverse=True)
+    step = -(-len(distinct) // _MOST_POINTS)
+    point = rank // step
+    # Where a point has predictions, its truth comes from the same rows.
+    is_scored = contents.fold[rows] >= 0
+    weights = weights[rows] * (is_scored | (np.bincount(point, is_scored) == 0)[point])
+    terms = np.where(weights[:, None] > 0, lines[rows], 0) * weights[:, None]
+    sums = np.column_stack([np.bincount(point, term) for term in terms.T])
+    starts = np.arange(0, len(distinct), step)
+    x = distinct[(starts + np.minimum(starts + step, len(distinct)) - 1) // 2]
+    x = x / np.timedelta64(1, "D") if x.dtype.kind == "m" else x
+    averaged = f"means over {step:,} times" if step > 1 else "means over the rows of each time"
+    remarks = [averaged * (len(x) < len(rows)), style.share_of(len(rows), len(times), "rows")]
+    return x, sums / np.bincount(point, weights)[:, None], "; ".join(filter(None, remarks))
+
+
+def _line(ax: Axes, x: Array, y: Array, colour: str, as_dots: bool = False) -> Any:
+    """Draw a line, with a dot for each point that has no neighbour to join."""
+    gaps = np.pad(np.isnan(y), 1, constant_values=True)
+    dots = (gaps[:-2] & gaps[2:] & ~gaps[1:-1]) | as_dots
+    shape = "." if as_dots else ".-" if dots.any() else "-"
+    return ax.plot(x, y, shape, color=colour, linewidth=1, markersize=4, markevery=dots)[0]
+
+
+def _label_times(ax: Axes, times: pd.Series) -> None:
+    """Show dates in their own time zone."""
+    kind = column_from_series(times, times.name).keys.dtype.kind
+    zone = times.dt.tz if times.dtype.kind == "M" else None
+    if kind == "M":
+        locator = AutoDateLocator(tz=zone)  # type: ignore[no-untyped-call]
+        ax.xaxis.set_major_locator(locator)
+        ax.xaxis.set_major_formatter(ConciseDateFormatter(locator, tz=zone))  # type: ignore[no-untyped-call]
+    unit = "days" if kind == "m" else zone
+    name = "Time" if times.name is None else times.name
+    ax.set_xlabel(style.text(f"{name} ({unit})" if unit else name, 70))
