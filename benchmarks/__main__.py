@@ -25,6 +25,7 @@ NAMES = (
     "selection",
     "pairs",
     "audit",
+    "gaps",
     "report",
     "notes",
     "streaming",
