@@ -8,6 +8,7 @@ import lightgbm
 import numpy as np
 import pandas as pd
 from sklearn.base import clone
+from sklearn.dummy import DummyClassifier, DummyRegressor
 from sklearn.feature_selection import RFECV, SelectFromModel
 from sklearn.metrics import get_scorer
 from sklearn.model_selection import train_test_split
@@ -24,7 +25,9 @@ SMALL = {"n_estimators": 50, "learning_rate": 0.15, "num_leaves": 15, "n_jobs": 
 def with_noise(X: pd.DataFrame, rng: np.random.Generator) -> pd.DataFrame:
     """Half of the noise is normal, and half is shuffled real columns. Levels become their codes."""
     X = X.assign(**{name: X[name].cat.codes for name in X.select_dtypes("category")})
-    shuffled = rng.permuted(X.sample(N_NOISE // 2, axis=1, random_state=rng).to_numpy(float), axis=0)
+    shuffled = rng.permuted(
+        X.sample(N_NOISE // 2, axis=1, random_state=rng).to_numpy(float), axis=0
+    )
     noise = np.column_stack([rng.normal(size=shuffled.shape), shuffled])
     return X.assign(**{f"noise{j}": column for j, column in enumerate(noise.T)})
 
@@ -48,10 +51,13 @@ def trial(X: pd.DataFrame, y: pd.Series, has_classes: bool, seed: int) -> list[d
     found = []
     for name, selector in selectors(model, scoring).items():
         start = time.process_time()
-        kept = X.columns if selector is None else X.columns[selector.fit(train, y_train).get_support()]
+        kept = (
+            X.columns if selector is None else X.columns[selector.fit(train, y_train).get_support()]
+        )
         spent = time.process_time() - start
         noise = kept.str.startswith("noise").sum()
-        error = -get_scorer(scoring)(clone(model).fit(train[kept], y_train), test[kept], y_test)
+        last = clone(model) if len(kept) else DummyClassifier() if has_classes else DummyRegressor()
+        error = -get_scorer(scoring)(last.fit(train[kept], y_train), test[kept], y_test)
         found.append(
             {"name": name, "time": spent, "real": len(kept) - noise, "noise": noise, "error": error}
         )
@@ -67,7 +73,7 @@ def main() -> None:
         runs = pd.DataFrame([line for seed in SEEDS for line in trial(X, y, has_classes, seed)])
         for name, own in runs.groupby("name", sort=False):
             spent = "" if name == "No selection" else seconds(own.time.median())
-            real = f"{own.real.mean():.1f} of {X.shape[1]}"
+            real = f"{own.real.mean():.1f} ({own.real.min()}–{own.real.max()}) of {X.shape[1]}"
             error = f"{own.error.mean():.3f} ± {own.error.sem():.3f}"
             lines.append([title, name, spent, real, f"{own.noise.mean():.1f}", error])
     header = ["Table", "Selector", "Processor time", "Real columns kept", "Noise kept, of 10"]

@@ -5,6 +5,7 @@ import tempfile
 from pathlib import Path
 
 import matplotlib.pyplot as plt
+import numpy as np
 from sklearn.datasets import load_diabetes
 from sklearn.ensemble import RandomForestClassifier
 
@@ -55,7 +56,8 @@ INTRODUCTION = """\
 # Gallery
 
 Every function in `cliqueml.plot` takes `ax=` and returns the axes. Save one with
-`ax.figure.savefig("plot.png")`. `python examples/gallery.py` writes this page.
+`ax.figure.savefig("plot.png")`. `python examples/gallery.py` writes this page. For
+`plot.timeline`, see [Forecasts](forecasts.md).
 """
 
 
@@ -90,7 +92,7 @@ def tutorial() -> None:
         "forest", patients.rename(columns={"target": "progression"}), "progression", pairs=5
     )
     cq.plot.effects(exp, "bmi").figure.savefig(DOCS / "images" / "tutorial-effects.png", dpi=90)
-    worst = cq.plot.row(exp, int(exp.baseline_loss.argmax()))
+    worst = cq.plot.row(exp, np.nanargmax(exp.baseline_loss))
     worst.figure.savefig(DOCS / "images" / "tutorial-row.png", dpi=90)
     with tempfile.TemporaryDirectory() as folder, sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
@@ -99,7 +101,14 @@ def tutorial() -> None:
         page.screenshot(path=DOCS / "images" / "report.png")
 
 
+def forecast() -> None:
+    scope: dict[str, object] = {}
+    exec((DOCS / "forecasts.md").read_text().split("```python\n")[1].split("```")[0], scope)
+    plt.gcf().savefig(DOCS / "images" / "timeline.png", dpi=90)
+
+
 if __name__ == "__main__":
+    forecast()
     effects_beside_shap()
     tutorial()
     scope: dict[str, object] = {}

@@ -19,15 +19,7 @@ from cliqueml._models.fitting.presets import Preset
 from cliqueml._models.nesting import parts_of
 from cliqueml._result.evidence import significance
 from cliqueml._result.explanation import contents_of
-from cliqueml._typing import (
-    Array,
-    ClassWeight,
-    CrossValidation,
-    FeatureGroups,
-    GridLike,
-    LossLike,
-    Seed,
-)
+from cliqueml._typing import Array, CrossValidation, FeatureGroups, GridLike, LossLike, Seed
 
 
 class CliqueSelector(SelectorMixin, MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
@@ -68,10 +60,8 @@ class CliqueSelector(SelectorMixin, MetaEstimatorMixin, BaseEstimator):  # type:
         grid: GridLike = "quantile",
         feature_groups: FeatureGroups = None,
         n_grid: int = 25,
-        repeats: int = 1,
         task: str = "auto",
         loss: LossLike = "auto",
-        class_weight: ClassWeight = "auto",
         n_jobs: int | None = None,
         random_state: Seed = 0,
     ) -> None:
@@ -81,10 +71,8 @@ class CliqueSelector(SelectorMixin, MetaEstimatorMixin, BaseEstimator):  # type:
         self.grid = grid
         self.feature_groups = feature_groups
         self.n_grid = n_grid
-        self.repeats = repeats
         self.task = task
         self.loss = loss
-        self.class_weight = class_weight
         self.n_jobs = n_jobs
         self.random_state = random_state
 

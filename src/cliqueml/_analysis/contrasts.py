@@ -106,8 +106,8 @@ def contrast(
     filled = [side for side in sides if design.weights[side].any()]
     if len(filled) < 2:
         raise ValueError(
-            f"All rows fall on one side of {listing(names)}, so there is nothing to compare. "
-            "Choose another by or at."
+            f"All rows with values fall on one side of {listing(names)}, so there is nothing to "
+            "compare. Choose another by or at."
         )
     sizes = [np.average(np.abs(values[side]), weights=design.weights[side]) for side in filled]
     order = np.argsort(sizes, kind="stable")

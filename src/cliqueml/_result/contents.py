@@ -25,6 +25,8 @@ from cliqueml._note import Note
 from cliqueml._result.mean_curves import MeanCurves
 from cliqueml._typing import Array, Settings
 
+_HELD_OUT = "In the whole result, fold >= 0 marks the rows that were."
+
 
 @dataclass(frozen=True, eq=False)
 class Contents:
@@ -333,8 +335,14 @@ class Contents:
         if not -n <= int(row) < n:
             raise RowError(f"row must be a position from 0 to {n - 1:,}; got {row}.")
         if self.fold[int(row)] < 0:
-            raise ValueError(f"Row {row} was never held out, so it has no values. Choose another.")
+            raise ValueError(f"Row {row} was never held out, so it has no values. {_HELD_OUT}")
         return int(row) % n
+
+    def why_no_values(self) -> str | None:
+        """Say so if no split held out any of these rows, such as the start of a time series."""
+        if len(self.scored) or not len(self.fold):
+            return None
+        return f"The selected rows were never held out, so they have no values. {_HELD_OUT}"
 
     def variable(self, by: Any, argument: str) -> pd.Series:
         """Resolve a column of the data, the target, or one value per row. The index is by position."""

@@ -344,6 +344,8 @@ class Explanation:
         >>> cq.explain_fitted(lambda X: X.debt - X.income, X, grid="all")[2].reasons().sentence[0]
         'debt is 6, which raises the prediction by 3, compared with typical values.'
         """
+        if reason := self._contents.why_no_values():
+            warnings.warn(reason, CliqueWarning, stacklevel=2)
         return reasons(self._contents, k, direction)
 
     def contrast(self, feature: Any, by: Any, at: Any = None) -> Contrast:
@@ -371,6 +373,8 @@ class Explanation:
         True
         """
         contents = self._contents
+        if reason := contents.why_no_values():
+            raise ValueError(reason)
         values = self.values[contents.scored, contents.position(feature)]
         variable = contents.variable(by, "by").iloc[contents.scored]
         describe = partial(words.side_lines, contents, feature)
@@ -506,5 +510,8 @@ def contents_of(explanation: Any) -> Contents:
             f"Pass an Explanation, from explain or load; got {type(explanation).__name__}."
         )
     if not len(explanation._contents.weighted_rows):
-        raise ValueError("This explanation has no rows with values and weight. Select other rows.")
+        raise ValueError(
+            explanation._contents.why_no_values()
+            or "This explanation has no rows with values and weight. Select other rows."
+        )
     return explanation._contents

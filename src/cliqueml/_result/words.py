@@ -172,6 +172,8 @@ def _auc(scores: Array, is_member: Array, weights: Array) -> float:
 
 def leaders(contents: Contents) -> list[str]:
     """Name the features that matter most, and say what the first does to the error."""
+    if reason := contents.why_no_values():
+        return [reason]
     means = contents.ranking["mean"]
     large = means.index[means > 0.1 * means.iloc[0]][:_SHOWN]
     sizes = pd.DataFrame(rises(contents, large, contents.scored), large, ["rise", "low", "high"])
@@ -286,7 +288,8 @@ def _lines(contents: Contents, summary: pd.DataFrame) -> tuple[list[str], list[s
 
 def as_text(contents: Contents, summary: pd.DataFrame) -> str:
     above, below = _lines(contents, summary)
-    return "\n".join([*above, leading_table(contents, summary).to_string(), *below])
+    table = [leading_table(contents, summary).to_string()] if len(contents.scored) else []
+    return "\n".join([*above, *table, *below])
 
 
 def as_html(contents: Contents, summary: pd.DataFrame) -> str:

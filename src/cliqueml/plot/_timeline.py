@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
-from mpl_toolkits.axes_grid1 import make_axes_locatable
 
 from cliqueml._data.column import column_from_series
 from cliqueml._messages import check_integer, listing
@@ -60,20 +59,15 @@ def timeline(
     ax.set_ylabel(style.text(name[0].upper() + name[1:], 24))
     style.remark(ax, remark, style.share_of(len(features), len(contents.names), "features"))
 
-    divider = make_axes_locatable(ax)
-    panels = [ax]
-    for f, push in zip(features, pushes, strict=True):
-        first = panels[1] if panels[1:] else None
-        panels[-1].tick_params(labelbottom=False)
-        strip = divider.append_axes("bottom", "36%", 0.12 if first else 0.4, sharex=ax, sharey=first)
-        panels.append(style.axes(strip))
+    strips = _strips_below(ax, len(features))
+    for strip, f, push in zip(strips, features, pushes, strict=True):
         _line(strip, x, push, style.BLUE)
         strip.fill_between(x, push, color=style.BLUE, alpha=0.25, linewidth=0)
         style.zero_line(strip, vertical=False)
         style.legend(strip, [], [], contents.title(f))
     heading = style.text(style.quantity_label(contents, "effects"), 80)
-    panels[1].set_title(heading, loc="left", fontsize=10)
-    _label_times(panels[-1], times)
+    strips[0].set_title(heading, loc="left", fontsize=10)
+    _label_times(strips[-1], times)
     return ax
 
 
@@ -135,6 +129,23 @@ def _means(contents: Contents, times: pd.Series, lines: Array) -> tuple[Array, A
     averaged = f"means over {step:,} times" if step > 1 else "means over the rows of each time"
     remarks = [averaged * (len(x) < len(rows)), style.share_of(len(rows), len(times), "rows")]
     return x, sums / np.bincount(point, weights)[:, None], "; ".join(filter(None, remarks))
+
+
+def _strips_below(ax: Axes, n: int) -> list[Axes]:
+    """Give part of the room of `ax` to `n` axes that share its times, and one scale."""
+    if (place := ax.get_subplotspec()) is None:
+        box = ax.get_position()
+        edges = {"left": box.x0, "right": box.x1, "bottom": box.y0, "top": box.y1}
+        place = ax.figure.add_gridspec(1, 1, **edges)[0]
+    is_laid_out = ax.figure.figure.get_layout_engine() is not None
+    spacing = None if is_laid_out else 0.5  # Room for the heading.
+    cells = place.subgridspec(n + 1, 1, height_ratios=[3] + [1] * n, hspace=spacing)
+    ax.set_subplotspec(cells[0])
+    strips = [ax.figure.add_subplot(cells[j + 1], sharex=ax) for j in range(n)]
+    for upper, lower in zip([ax, *strips], strips, strict=False):
+        upper.tick_params(labelbottom=False)
+        style.axes(lower).sharey(strips[0])
+    return strips
 
 
 def _line(ax: Axes, x: Array, y: Array, colour: str, as_dots: bool = False) -> Any:

@@ -1,0 +1,168 @@
+import pickle
+import warnings
+
+import numpy as np
+import pandas as pd
+import polars as pl
+import pyarrow as pa
+import pytest
+import scipy.sparse
+import sklearn
+from sklearn.base import clone
+from sklearn.ensemble import HistGradientBoostingRegressor
+from sklearn.impute import SimpleImputer
+from sklearn.linear_model import Ridge
+from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, TimeSeriesSplit
+from sklearn.pipeline import make_pipeline
+from sklearn.tree import DecisionTreeRegressor
+from sklearn.utils import get_tags
+from sklearn.utils.estimator_checks import check_estimator
+
+import cliqueml as cq
+
+RNG = np.random.default_rng(0)
+X = pd.DataFrame(RNG.normal(size=(150, 4)), columns=list("abcd"), index=np.arange(150) * 2)
+Y = (2 * X.b - X.d + RNG.normal(size=150) / 2).to_numpy()
+SITES = np.arange(150) // 5
+WEIGHTS = RNG.uniform(0.5, 2, 150)
+REPEATS = "Copies of a row fall in different folds and count as several draws; a weight does not."
+
+
+def selector(estimator=None, **options):
+    model = Ridge() if estimator is None else estimator
+    return cq.CliqueSelector(model, **{"cv": 2, "n_jobs": 1} | options)
+
+
+def kept(fitted):
+    return fitted.get_feature_names_out().tolist()
+
+
+@pytest.mark.filterwarnings("ignore::UserWarning")
+def test_it_passes_the_estimator_checks():
+    unfit = [f"check_sample_weight_equivalence_on_{kind}_data" for kind in ("dense", "sparse")]
+    check_estimator(selector(n_grid=2), expected_failed_checks=dict.fromkeys(unfit, REPEATS))
+
+
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"cv": TimeSeriesSplit(2)}, {"grid": "conditional"}, {"loss": "absolute_error"}],
+)
+def test_it_keeps_what_significance_selects(options):
+    fitted = selector(**options).fit(X, Y)
+    exp = cq.explain(Ridge(), X, Y, **{"cv": 2} | options)
+    np.testing.assert_array_equal(fitted.explanation_.values, exp.values)
+    assert kept(fitted) == sorted(exp.significance().query("selected").index) == ["b", "d"]
+
+
+def test_fdr_is_the_bound_on_the_q_values():
+    q_values = selector().fit(X, Y).explanation_.significance().q_value
+    assert kept(selector(fdr=q_values["d"] * 0.99).fit(X, Y)) == ["b"]
+    with pytest.raises(ValueError, match="fdr must lie between 0 and 1"):
+        selector(fdr=5).fit(X, Y)
+
+
+def test_a_selected_group_keeps_all_its_columns():
+    assert kept(selector(feature_groups={"both": ["b", "a"]}).fit(X, Y)) == ["a", "b", "d"]
+    fitted = selector(feature_groups={"both": [3, 2]}).fit(X.to_numpy(), Y)
+    assert kept(fitted) == ["x1", "x2", "x3"]
+
+
+def test_a_column_of_groups_is_not_kept():
+    fitted = selector().fit(X.assign(site=SITES)[["site", *X]], Y, groups="site")
+    assert fitted.support_.tolist() == [False, False, True, False, True]
+
+
+@pytest.mark.parametrize("convert", [np.asarray, scipy.sparse.csr_array, pl.from_pandas, pa.table])
+def test_it_gives_the_type_that_it_takes(convert):
+    rows = convert(X.reset_index(drop=True))
+    found = selector().fit_transform(rows, Y)
+    assert type(found) is type(rows)
+    found = found.toarray() if scipy.sparse.issparse(found) else np.asarray(found)
+    np.testing.assert_array_equal(found, X[["b", "d"]])
+
+
+@pytest.mark.parametrize("output", [None, "pandas"])
+def test_text_categories_dates_and_gaps_come_out_as_they_went_in(output):
+    frame = X[["a"]].assign(
+        text=np.where(X.b > 0, "high", "low"),
+        level=pd.Categorical(np.where(X.c > 0, "up", "down"), ["up", "down", "unused"]),
+        day=pd.Timestamp("2020", tz="UTC") + pd.to_timedelta((X.d * 100).round(), "D"),
+        count=pd.array(np.arange(150) % 4, "Int64"),
+    )
+    y = 2.0 * (X.b > 0) + 2 * (X.c > 0) + X.d + np.arange(150) % 4
+    frame.iloc[:4, 1:] = None
+    fitted = selector("linear").set_output(transform=output).fit(frame, y)
+    restored = pickle.loads(pickle.dumps(fitted))
+    pd.testing.assert_frame_equal(restored.transform(frame), frame.drop(columns="a"))
+    assert not hasattr(clone(fitted), "explanation_")
+    with pytest.raises(ValueError, match="same order"):
+        fitted.transform(frame.iloc[:, ::-1])
+
+
+def test_it_says_once_that_nothing_was_kept():
+    with pytest.warns(cq.CliqueWarning, match="kept no column.*fdr=0.05") as caught:
+        found = selector().fit_transform(X[["a", "c"]], Y)
+    assert found.shape == (150, 0)
+    assert len(caught) == 1
+
+
+@pytest.mark.filterwarnings("error::UserWarning")
+def test_notes_are_kept_and_not_raised():
+    options = {"cv": TimeSeriesSplit(2)}
+    assert "never held out" in selector(**options).fit(X, Y).explanation_.notes[0]
+    with pytest.warns(cq.CliqueWarning, match="never held out"):
+        cq.explain(Ridge(), X, Y, **options)
+
+
+@pytest.mark.parametrize("estimator", [Ridge(), "linear"])
+def test_a_search_reaches_the_parameters_of_a_model_or_a_preset(estimator):
+    steps = make_pipeline(selector(estimator), Ridge())
+    search = GridSearchCV(steps, {"cliqueselector__estimator__alpha": [30]}, cv=2).fit(X, Y)
+    fitted = search.best_estimator_[0]
+    assert kept(fitted) == ["b", "d"]
+    plain = selector(estimator).fit(X, Y).explanation_
+    assert fitted.explanation_.baseline_loss.mean() > 1.5 * plain.baseline_loss.mean()
+
+
+def test_a_presets_parameters_add_up_and_are_checked():
+    tuned = selector("linear").set_params(estimator__max_iter=9).set_params(estimator__alpha=2)
+    assert clone(tuned).fit(X, Y).explanation_.settings["params"] == {"max_iter": 9, "alpha": 2}
+    with pytest.raises(ValueError, match="Did you mean 'alpha'"):
+        tuned.set_params(estimator__alpa=2).fit(X, Y)
+
+
+@pytest.mark.parametrize("routed", [False, True])
+def test_groups_and_weights_reach_it_through_a_search(routed):
+    expected = cq.explain(Ridge(), X, Y, cv=2, groups=SITES, sample_weight=WEIGHTS)
+    with sklearn.config_context(enable_metadata_routing=routed):
+        steps = make_pipeline(selector(), Ridge())
+        given = {"cliqueselector__groups": SITES, "cliqueselector__sample_weight": WEIGHTS}
+        if routed:
+            steps[0].set_fit_request(sample_weight=True)
+            steps[1].set_fit_request(sample_weight=False).set_score_request(sample_weight=True)
+            given = {"sample_weight": WEIGHTS}
+        search = GridSearchCV(steps, {"ridge__alpha": [1]}, cv=GroupKFold(2), error_score="raise")
+        found = search.fit(X, Y, groups=SITES, **given).best_estimator_[0].explanation_
+    pd.testing.assert_frame_equal(found.summary(), expected.summary())
+
+
+def test_its_tags_follow_the_estimator():
+    takes_gaps = [
+        "forest",
+        make_pipeline(SimpleImputer(), Ridge()),
+        GridSearchCV(HistGradientBoostingRegressor(), {}),
+    ]
+    assert all(get_tags(selector(one)).input_tags.allow_nan for one in takes_gaps)
+    assert not get_tags(selector()).input_tags.allow_nan
+    assert not get_tags(selector(HistGradientBoostingRegressor())).input_tags.sparse
+    rows = X.mask(X > 2).to_numpy()
+    np.testing.assert_array_equal(selector(takes_gaps[1]).fit_transform(rows, Y), rows[:, [1, 3]])
+
+
+def test_a_pipeline_with_it_is_explained_by_the_tree_engine():
+    steps = make_pipeline(selector(), DecisionTreeRegressor(max_depth=3))
+    filters = list(warnings.filters)
+    exp = cq.explain(steps, X, Y, cv=KFold(3), n_jobs=2)
+    assert exp.engine == "trees"
+    assert exp.values.any(axis=0).tolist() == [False, True, False, True]
+    assert not any(one[2] is cq.CliqueWarning for one in warnings.filters if one not in filters)
