@@ -48,7 +48,7 @@ def timeline(
     ax = style.axes(ax, 8.6, 3.0 + 0.85 * len(features))
     drawn = {}
     if not np.isnan(truth).all():
-        as_dots = contents.task.categorical and np.isin(truth, [0, 1]).all()
+        as_dots = contents.task.categorical and set(truth) <= {0, 1}
         drawn["truth"] = _line(ax, x, truth, "#555555", as_dots)
     drawn["prediction"] = _line(ax, x, prediction, style.ORANGE)
     if (untested := np.isnan(prediction)).any():
