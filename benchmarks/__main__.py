@@ -24,6 +24,7 @@ NAMES = (
     "decisions",
     "calibration",
     "significance",
+    "selection",
     "pairs",
     "audit",
     "gaps",
