@@ -5,7 +5,7 @@ from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Self, TypeAlias
 
-#: The kind of a note from a ``.clique`` file, which keeps only its text in Python's words.
+#: The kind of a note from a file before version 3, which keeps only its text in Python's words.
 SAVED = "saved"
 
 
@@ -68,6 +68,16 @@ class Note:
         """Give the finding and the advice each as one string."""
         finding = _written(self.finding, as_command)
         return replace(self, finding=finding, advice=_written(self.advice, as_command))
+
+    def to_file(self) -> dict[str, Any]:
+        both = {"finding": self.finding, "advice": self.advice}
+        texts = {name: [_written(text), _written(text, True)] for name, text in both.items()}
+        return {"kind": self.kind, "features": list(map(str, self.features)), **texts}
+
+    @classmethod
+    def from_file(cls, entry: dict[str, Any]) -> Self:
+        finding, advice = ((Term(*entry[name]),) for name in ("finding", "advice"))
+        return cls(entry["kind"], finding, advice, entry["features"])
 
 
 def _written(text: Text, as_command: bool = False) -> str:

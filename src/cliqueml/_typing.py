@@ -91,6 +91,8 @@ class Settings(SweepSettings, Assessment):
     #: The file that the command read, and its rows without a target.
     source: NotRequired[str]
     rows_left_out: NotRequired[int]
+    #: The target's unit, which only the wording uses.
+    unit: NotRequired[str]
     #: Of a selection of rows: those of the whole run, which the scores and notes describe.
     selected_from: NotRequired[int]
     outputs: NotRequired[list[Any]]

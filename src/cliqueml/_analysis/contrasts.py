@@ -11,7 +11,7 @@ from cliqueml._analysis.means import Design, summarise, t_quantile
 from cliqueml._analysis.rules import format_value
 from cliqueml._data.column import column_from_series
 from cliqueml._messages import listing, show
-from cliqueml._terminal import printable
+from cliqueml._printout import Printout, as_html, as_text
 from cliqueml._typing import Array
 
 MOST_SIDES = 50
@@ -37,11 +37,17 @@ class Contrast:
     interval: tuple[float, float]
     _printed: pd.DataFrame | None = None
 
-    def __repr__(self) -> str:
+    def _printout(self) -> Printout:
         low, high = self.interval
         table = self.table if self._printed is None else self._printed
         ratio = f"ratio of importance {self.ratio:.3g} (95% interval {low:.3g} to {high:.3g}, for these models)"
-        return printable(f"{table.to_string()}\n{ratio}")
+        return [table, ratio]
+
+    def __repr__(self) -> str:
+        return as_text(self._printout())
+
+    def _repr_html_(self) -> str:
+        return as_html(self._printout())
 
 
 def size_ratio(size: Array, high: Array, low: Array, design: Design) -> tuple[float, float, float]:

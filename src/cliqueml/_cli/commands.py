@@ -21,6 +21,7 @@ if TYPE_CHECKING:
 IncludeRows = Annotated[
     bool, Parameter(negative="--no-rows", help="With --no-rows, the report holds summaries only.")
 ]
+Unit = Annotated[str | None, Parameter(help="The target's unit, such as $, MPa or days.")]
 
 
 def explain(
@@ -36,6 +37,7 @@ def explain(
     reasons: int | None = None,
     direction: Literal["up", "down"] | None = None,
     include_rows: IncludeRows = True,
+    unit: Unit = None,
     fit: FitFlags | None = None,
     trained: ModelFlags | None = None,
     reading: FileFlags | None = None,
@@ -113,6 +115,7 @@ def explain(
         if not json:
             print(findings.describe_reading(path, found), flush=True)
         exp = runs.with_source(run.in_memory(found.frame), path, found)
+    exp = runs.with_unit(exp, unit)
     if streamed is None:
         writers[outputs.IMPORTANCE] = lambda path: outputs.write_csv(exp.to_frame(), path)
         writers[outputs.EFFECTS] = lambda path: outputs.write_csv(outputs.effects_table(exp), path)
@@ -147,6 +150,8 @@ def compare(
     names: tuple[str, str] | None = None,
     json: bool = False,
     out: Path | None = None,
+    include_rows: IncludeRows = True,
+    unit: Unit = None,
     overwrite: bool = False,
 ) -> None:
     """Compare two saved results: two models on the same rows, or one model on old and new rows.
@@ -173,7 +178,8 @@ def compare(
     if out is not None and out.exists() and not overwrite:
         raise outputs.already_exists(out)
     comparison = cq.compare(_result_file(a), _result_file(b), what=what, names=names)
-    files = [] if out is None else [str(cq.report(comparison, out))]
+    comparison = cq.Comparison(comparison._gap.in_unit(unit))
+    files = [] if out is None else [str(cq.report(comparison, out, include_rows=include_rows))]
     text = "\n".join([repr(comparison), *(f"\nWrote {path}" for path in files)])
     print(comparing.as_json(comparison, files) if json else printable(text))
 
@@ -184,6 +190,7 @@ def report(
     *,
     out: Path | None = None,
     include_rows: IncludeRows = True,
+    unit: Unit = None,
     overwrite: bool = False,
 ) -> None:
     """Write the report of a saved result.
@@ -206,7 +213,7 @@ def report(
     if path.exists() and not overwrite:
         raise outputs.already_exists(path)
     outputs.check_writable(path.parent)
-    print(f"Wrote {cq.report(exp, path, include_rows=include_rows)}")
+    print(f"Wrote {cq.report(exp, path, include_rows=include_rows, unit=unit)}")
 
 
 def _print(

@@ -1,6 +1,7 @@
 """Turn flags into one call of the library."""
 
 import tempfile
+import warnings
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -11,6 +12,7 @@ import pandas as pd
 
 import cliqueml as cq
 from cliqueml._cli.flags import FileFlags, FitFlags, ModelFlags, SweepFlags
+from cliqueml._cli.wording import in_flags
 from cliqueml._files.tables import Reading, check_names, read_table
 from cliqueml._method.pairs import IfCheap
 from cliqueml._models.calling.columns import is_among, trained_names
@@ -114,6 +116,15 @@ def with_source(explanation: cq.Explanation, path: Path, reading: Reading) -> cq
     settings["source"] = path.name
     settings["rows_left_out"] = reading.left_out
     return cq.Explanation(replace(contents, settings=settings, lines=reading.lines))
+
+
+def with_unit(explanation: cq.Explanation, unit: str | None) -> cq.Explanation:
+    """Record the unit. If the task turns out to have none, say so, and keep the finished run."""
+    try:
+        return cq.Explanation(explanation._contents.in_unit(unit))
+    except ValueError as error:
+        warnings.warn(f"--unit was not used: {in_flags(str(error))}", stacklevel=1)
+        return explanation
 
 
 def _client(sweep: SweepFlags) -> AbstractContextManager[Any]:

@@ -1,6 +1,6 @@
 """Put notes and errors into the words of the command line.
 
-Errors, and the notes in a saved file, are only text, which is rewritten by pattern. Such text
+Errors, and the notes in an older file, are only text, which is rewritten by pattern. Such text
 names an option as ``name=`` or ``name=value``, and quotes every name of the user's.
 """
 
@@ -12,7 +12,7 @@ from cliqueml._cli.flags import FitFlags, ModelFlags, SweepFlags
 from cliqueml._note import COLLINEAR_SETS, CROSS_VALIDATION, NAMED_GROUPS, SAVED, Note, option
 
 _FLAGS = [field.name for flags in (FitFlags, ModelFlags, SweepFlags) for field in fields(flags)]
-_FLAGS += ["to", "below", "above"]
+_FLAGS += ["to", "below", "above", "unit"]
 #: What no rule gives: forms without a flag of their name, and the notes in files of 1.0.0.
 _PHRASES = {
     **{term.python: term.command for term in (NAMED_GROUPS, COLLINEAR_SETS)},

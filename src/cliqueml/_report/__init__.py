@@ -13,6 +13,7 @@ def report(
     path: str | os.PathLike[str],
     *,
     include_rows: bool = True,
+    unit: str | None = None,
 ) -> Path:
     """Write the findings as one HTML file, which opens offline and makes no request.
 
@@ -22,8 +23,10 @@ def report(
     path : str or path-like
         The file to write. An existing one is replaced.
     include_rows : bool, default=True
-        With False, the file holds summaries only, and no row's label, data or values. The report
-        of a comparison never holds any.
+        With False, the file holds summaries only, and no row's label, data or values. That of a
+        comparison holds at most five rows' labels, targets and predictions.
+    unit : str, optional
+        The unit of a numeric target or of survival time, such as ``"$"``, ``"MPa"`` or ``"days"``.
 
     Returns
     -------
@@ -39,10 +42,9 @@ def report(
     from cliqueml._report.page import render, render_comparison
 
     if isinstance(explanation, Comparison):
-        html = render_comparison(explanation._gap)
+        html = render_comparison(explanation._gap.in_unit(unit), include_rows)
     else:
-        contents_of(explanation)
-        html = render(explanation, include_rows)
+        html = render(contents_of(explanation).in_unit(unit), include_rows)
     with atomic(Path(path)) as draft:
         draft.write_text(html, encoding="utf-8", errors="replace")
     return Path(path)

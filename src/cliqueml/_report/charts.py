@@ -1,14 +1,18 @@
 """The geometry of the report's small charts, which the templates draw without a script."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from cliqueml._result import pushes
+from cliqueml._analysis.directions import Direction, Trend
+from cliqueml._data.column import column_from_series
+from cliqueml._report.formats import Format
+from cliqueml._result import pushes, timeline
 from cliqueml._result.contents import Contents
-from cliqueml._result.directions import trend_of
-from cliqueml._result.figures import axis_text, cell_text, number, numbers
+from cliqueml._result.directions import by_output, own_curve, trend_of
+from cliqueml._result.figures import axis_text, number, told_apart
 from cliqueml._result.mean_curves import cells_of
 from cliqueml._typing import Array
 
@@ -16,6 +20,7 @@ from cliqueml._typing import Array
 FEWEST_ROWS = 5
 _BANDS = 10
 _LEVELS = 8
+_TIMES = 200
 
 
 class Scale:
@@ -35,42 +40,64 @@ class Scale:
         return f"left:{self.at(min(a, b))}%;width:{abs(self.at(b) - self.at(a)):.2f}%"
 
 
-def bars(entries: Sequence[tuple[str, float]], texts: Sequence[str] = ()) -> list[dict[str, Any]]:
-    values = [value for _, value in entries]
-    scale = Scale(values)
+def bars(
+    labels: Sequence[str], values: Any, texts: Sequence[str], scale: Scale | None = None
+) -> list[dict[str, Any]]:
+    scale = scale or Scale(values)
     return [
         {"label": label, "text": text, "span": scale.span(0, value), "is_negative": value < 0}
-        for (label, value), text in zip(entries, texts or numbers(values), strict=True)
+        for label, value, text in zip(labels, values, texts, strict=True)
     ]
 
 
 def effect_chart(contents: Contents, f: int) -> dict[str, Any] | None:
-    """Give a feature's trend: by level as bars, or by band of its values as a line."""
+    """Draw a feature's trend, as bars or a line, with the two values that its sentence names."""
     first, *others = contents.columns[contents.names[f]]
     if others:
         return None
     trend = trend_of(contents, f, contents.weighted_rows)
+    (direction,) = by_output(contents, f, contents.scored).values()
+    named = named_places(trend, direction)
     n_rows = contents.settings["reference_rows"] if contents.curves else len(contents.weighted_rows)
-    if trend.values.kind == "level" or len(trend.weights) <= 2:
-        commonest = np.argsort(-trend.weights, kind="stable")[:_LEVELS]
-        shown = [k for k in commonest if round(trend.weights[k] * n_rows) >= FEWEST_ROWS]
-        shown.sort(key=lambda k: -trend.heights[k])
-        levels = cells_of(trend.values)
-        entries = [(cell_text(levels[k]), trend.heights[k]) for k in shown]
-        return {
-            "bars": bars(entries, [pushes.signed_amount(contents, mean) for _, mean in entries])
-        }
-    centres, heights = trend.bands(int(np.clip(n_rows // FEWEST_ROWS, 1, _BANDS)))
-    if len(centres) < 2:
+    factor = 100 if pushes.is_in_points(contents) else 1
+    write = Format.of_sizes(factor * trend.heights, pushes.effect_unit(contents))
+    has_levels = trend.values.kind == "level" or len(trend.weights) <= 2
+    if has_levels or (direction.kind == "level" and len(named) == 2):
+        commonest = np.argsort(-trend.weights, kind="stable")[: _LEVELS * has_levels]
+        common = [k for k in commonest if round(trend.weights[k] * n_rows) >= FEWEST_ROWS]
+        shown = sorted({*common, *named}, key=lambda k: -trend.heights[k])
+        levels = [
+            told_apart(cell, cell)[0] for cell in cells_of(trend.values.take(np.array(shown, int)))
+        ]
+        heights = factor * trend.heights[shown]
+        return {"bars": bars(levels, heights, [write(one, signed=True) for one in heights])}
+    x, heights = trend.bands(int(np.clip(n_rows // FEWEST_ROWS, 1, _BANDS)))
+    marks = []
+    if own_curve(contents, f) and len(named) == 2:  # The sentence was read off this very curve.
+        extremes = {trend.order[0], trend.order[-1]} if len(trend.order) > _BANDS else set()
+        places = [k for k in trend.order if k in named or k not in extremes]
+        x = trend.values.floats()[places]
+        heights = trend.heights[places]
+        marks = [places.index(k) for k in named]
+    if len(x) < 2:
         return None
-    ends = [axis_text(trend.values, end) for end in centres[[0, -1]]]
-    scale = Scale(heights)
-    labels = [pushes.signed_amount(contents, height) for height in (scale.low, scale.high)]
     across = str(first) if contents.centres is None else f"{first}, against similar rows"
-    across += ", in all rows of the run" * bool(
-        contents.curves and "selected_from" in contents.settings
-    )
-    return _line_chart(centres, [heights], scale, ends, labels) | {"across": across}
+    if contents.curves and "selected_from" in contents.settings:
+        across += ", in all rows of the run"
+    ends = [axis_text(trend.values, end) for end in x[[0, -1]]]
+    if trend.values.kind == "number":
+        ends = list(map(Format.of_cells(x if marks else x.round(8), noise=1e-7), x[[0, -1]]))
+    chart = _line_chart(x, {"": factor * heights}, write, ends, across, marks=marks)
+    return chart | {"marked": told_apart(direction.start, direction.end) if marks else None}
+
+
+def named_places(trend: Trend, direction: Direction) -> list[int]:
+    """Give the places, among a trend's values, of those that a direction's sentence names."""
+    names = [direction.start, direction.end] if np.isfinite(direction.change) else []
+    if direction.kind == "level" and not names:
+        names = [direction.best]
+    cells = cells_of(trend.values)
+    return sorted({cells.index(name) for name in names if name in cells})
 
 
 def survival_chart(contents: Contents) -> dict[str, Any] | None:
@@ -79,19 +106,65 @@ def survival_chart(contents: Contents) -> dict[str, Any] | None:
     if len(rows) < 3 * FEWEST_ROWS:
         return None
     thirds = np.array_split(rows[np.argsort(-contents.followed_prediction[rows])], 3)
-    predictions = np.asarray(contents.predictions)
-    curves = [np.average(predictions[one], 0, contents.design.weights[one]) for one in thirds]
+    chances = 100 * np.asarray(contents.predictions)
+    curves = {
+        f"{risk} risk": np.average(chances[third], 0, contents.design.weights[third])
+        for risk, third in zip(["Lowest", "Middle", "Highest"], thirds, strict=True)
+    }
     times = np.array(contents.settings["times"])
     ends = [number(time) for time in times[[0, -1]]]
-    return _line_chart(times, curves, Scale([1.0]), ends, ["0%", "100%"]) | {"across": "time"}
+    across = f"Time, in {pushes.time_unit(contents)}"
+    return _line_chart(times, curves, Format(0, unit="%"), ends, across, Scale([100]))
+
+
+def timeline_chart(contents: Contents) -> dict[str, Any] | None:
+    """Give the prediction and the truth over time, if the rows are in the order of their dates."""
+    times = timeline.dated(contents)
+    if len(times) != 1 or not times[0].is_monotonic_increasing or times[0].nunique() < 3:
+        return None
+    if contents.effects is None or contents.settings["output"] is None:
+        return None
+    lines = np.column_stack([contents.followed_prediction, contents.followed_truth])
+    x, means, remark = timeline.means_over_time(contents, times[0], lines, _TIMES)
+    is_tested = ~np.isnan(means[:, 0])
+    if is_tested.sum() < 2:
+        return None
+    factor, unit = prediction_unit(contents)
+    prediction, truth = factor * means[is_tested].T
+    named = {"The prediction": prediction} | ({} if np.isnan(truth).any() else {"The truth": truth})
+    column = column_from_series(pd.Series(x[is_tested]), "time")
+    ends = [axis_text(column, end) for end in column.floats()[[0, -1]]]
+    write = Format.of_sizes(list(named.values()), unit)
+    return _line_chart(column.floats(), named, write, ends, remark)
+
+
+def prediction_unit(contents: Contents) -> tuple[int, str]:
+    """Give the factor and the unit with which a prediction is shown."""
+    plain = pushes.without_link(contents)
+    return (100, "%") if pushes.is_in_points(plain) else (1, pushes.effect_unit(plain))
 
 
 def _line_chart(
-    x: Array, lines: list[Array], scale: Scale, ends: list[str], heights: list[str]
+    x: Array,
+    lines: Mapping[str, Array],
+    write: Format,
+    ends: list[str],
+    across: str,
+    scale: Scale | None = None,
+    marks: Sequence[int] = (),
 ) -> dict[str, Any]:
-    across = 100 * (x - x[0]) / (x[-1] - x[0])
-    points = [
-        " ".join(f"{a:.1f},{100 - scale.at(b):.1f}" for a, b in zip(across, line, strict=True))
-        for line in lines
-    ]
-    return {"lines": points, "zero": 100 - scale.at(0), "ends": ends, "heights": heights}
+    """`marks` are points of the first line."""
+    scale = scale or Scale(list(lines.values()))
+    lefts = (100 * (x - x[0]) / (x[-1] - x[0])).round(1)
+    points = {
+        name: [(left, round(100 - scale.at(y), 1)) for left, y in zip(lefts, line, strict=True)]
+        for name, line in lines.items()
+    }
+    return {
+        "lines": points,
+        "marks": [next(iter(points.values()))[k] for k in marks],
+        "zero": 100 - scale.at(0),
+        "heights": [write(end, signed=scale.low < 0) for end in (scale.high, scale.low)],
+        "ends": ends,
+        "across": across,
+    }

@@ -8,15 +8,18 @@ from typing import Any
 import numpy as np
 
 from cliqueml._data.table import evenly_spaced
+from cliqueml._method.effects import leading_class
 from cliqueml._report import charts
+from cliqueml._report.formats import Format
 from cliqueml._result.contents import Contents
 from cliqueml._result.directions import by_output
 from cliqueml._result.figures import cell_text
-from cliqueml._result.sizes import rises
+from cliqueml._result.sizes import measure_of, rises
 from cliqueml._typing import Array
 
 _MOST_CLASSES = 30
 _LEADERS = 4
+_CONFUSIONS = 6
 _SIDES = range(5, 33)
 _ORANGE = np.array([179, 88, 6])
 _BLUE = np.array([8, 81, 156])
@@ -47,55 +50,108 @@ def picture_side(contents: Contents) -> int | None:
     return side if near[0] > far + 0.1 and near[1] > far + 0.25 else None
 
 
-def picture(values: Array, side: int, colour: Array = _BLUE) -> str:
-    """Give a PNG as a data URL, from white at zero to `colour`, or to orange below zero."""
+def _picture(shades: Array, side: int, colour: Array = _BLUE) -> str:
+    """Give a PNG as a data URL, from white at zero to `colour` at 1, or to orange at -1."""
     from matplotlib.image import imsave
 
-    shades = (values / (np.abs(values).max() or 1)).reshape(side, side, 1)
+    shades = shades.reshape(side, side, 1)
     pixels = 255 + np.abs(shades) * (np.where(shades > 0, colour, _ORANGE) - 255)
     file = io.BytesIO()
     imsave(file, pixels.astype(np.uint8), format="png", metadata={"Software": "cliqueml"})
     return f"data:image/png;base64,{base64.b64encode(file.getvalue()).decode()}"
 
 
+def _colour_key(contents: Contents, sizes: Array) -> tuple[float, list[str]]:
+    """Give the size that gets the full colour, and the labels of the key's ends."""
+    reach = float(np.abs(sizes).max()) or 1.0
+    write = Format.of_sizes(reach, measure_of(contents.settings).unit)
+    return reach, [write(end, signed=True) for end in (-reach, reach)]
+
+
+def overall_picture(contents: Contents, side: int) -> dict[str, Any]:
+    sizes = rises(contents, contents.names, contents.scored)[:, 0]
+    reach, key = _colour_key(contents, sizes)
+    return {"source": _picture(sizes / reach, side), "key": key}
+
+
+def _class_label(contents: Contents, k: int) -> str:
+    return cell_text((contents.settings["classes"] or [])[k])
+
+
+def _choices(contents: Contents) -> Array:
+    """Give the share of each true class's rows that get each class, as ``(classes, classes)``."""
+    rows = contents.weighted_rows
+    n_classes = len(contents.settings["classes"] or [])
+    totals = np.zeros((n_classes, n_classes))
+    chosen = leading_class(np.asarray(contents.predictions)[rows])
+    np.add.at(totals, (contents.true_classes[rows], chosen), contents.design.weights[rows])
+    return np.asarray(totals / np.maximum(totals.sum(axis=1, keepdims=True), 1e-300))
+
+
+def confusions(contents: Contents) -> dict[str, Any] | None:
+    """Among three or more classes, find those that the model most often takes for another."""
+    n_classes = len(contents.settings["classes"] or [])
+    if n_classes < 3 or contents.target is None or contents.predictions is None:
+        return None
+    counts = np.bincount(contents.true_classes[contents.weighted_rows], minlength=n_classes)
+    shares = _choices(contents) * (1 - np.eye(n_classes)) * (counts >= charts.FEWEST_ROWS)[:, None]
+    worst = np.argsort(-shares, axis=None, kind="stable")[
+        : min(_CONFUSIONS, np.count_nonzero(shares))
+    ]
+    if not len(worst):
+        return None
+    pairs = [[_class_label(contents, k) for k in divmod(place, n_classes)] for place in worst]
+    texts = [f"{share:.1%}" for share in shares.flat[worst]]
+    true, chosen = pairs[0]
+    sentence = f"It most often takes class {true} for {chosen}: in {texts[0]} of that class's rows."
+    labels = [f"{true} taken for {chosen}" for true, chosen in pairs]
+    return {"sentence": sentence, "bars": charts.bars(labels, shares.flat[worst], texts)}
+
+
 def class_cards(contents: Contents, include_rows: bool, side: int | None) -> dict[str, Any] | None:
-    """Without rows, a small class is left out, since its mean would give its rows away."""
+    """All cards have one scale. Without rows, a class is left out if its mean could give them away."""
     if not contents.task.has_classes or contents.target is None:
         return None
-    labels = contents.settings["classes"] or []
     rows = contents.weighted_rows
     truth = contents.true_classes[rows]
-    counts = np.bincount(truth, minlength=len(labels))
+    counts = np.bincount(truth)
     largest = np.argsort(-counts, kind="stable")[:_MOST_CLASSES]
     shown = np.sort(largest[counts[largest] >= (1 if include_rows else charts.FEWEST_ROWS)])
-    cards = [_card(contents, k, rows[truth == k], side) for k in shown]
-    return {"cards": cards, "n_left_out": np.count_nonzero(counts) - len(shown)} if cards else None
+    if not len(shown):
+        return None
+    sizes = np.array([rises(contents, contents.names, rows[truth == k])[:, 0] for k in shown])
+    leaders = np.argsort(-sizes, axis=1, kind="stable")[:, :_LEADERS]
+    leading = np.take_along_axis(sizes, leaders, axis=1)
+    write = Format.of_sizes(leading, measure_of(contents.settings).unit)
+    reach, key = _colour_key(contents, sizes)
+    right = None if contents.predictions is None else _choices(contents).diagonal()
+    cards = []
+    for line, k in enumerate(shown):
+        own = rows[truth == k]
+        names = [contents.title(f) + _arrow(contents, f, own) for f in leaders[line]]
+        texts = [write(size, signed=True) for size in leading[line]]
+        card = {
+            "label": _class_label(contents, k),
+            "n_rows": len(own),
+            "right": None if right is None else f"{right[k]:.0%}",
+            "bars": charts.bars(names, leading[line], texts, charts.Scale(leading)),
+            "pictures": side
+            and (_mean_image(contents, own, side), _picture(sizes[line] / reach, side)),
+        }
+        cards.append(card)
+    return {"cards": cards, "key": key, "n_left_out": np.count_nonzero(counts) - len(shown)}
 
 
-def _card(contents: Contents, k: int, rows: Array, side: int | None) -> dict[str, Any]:
-    weights = contents.design.weights[rows]
-    means = np.average(contents.values[rows], axis=0, weights=weights)
-    leaders = np.argsort(-means, kind="stable")[:_LEADERS].tolist()
-    names = [contents.title(f) for f in leaders]
-    label = cell_text((contents.settings["classes"] or [])[k])
-    card: dict[str, Any] = {"label": label, "n_rows": len(rows), "right": None, "pictures": None}
-    if contents.predictions is not None:
-        is_right = contents.predictions[rows].argmax(axis=1) == k
-        card["right"] = f"{np.average(is_right, weights=weights):.0%}"
-        if contents.settings["output"] is None and not contents.are_pairs:
-            names = [contents.title(f) + _arrow(contents, f, rows) for f in leaders]
-    card["bars"] = charts.bars(
-        list(zip(names, rises(contents, contents.names[leaders], rows)[:, 0], strict=True))
-    )
-    if side:
-        pixels = [contents.column(name, rows).floats() for (name,) in contents.columns.values()]
-        typical = np.array([np.average(pixel, weights=weights) for pixel in pixels])
-        mean_image = picture(typical - typical.min(), side, _INK)
-        card["pictures"] = (mean_image, picture(means, side))
-    return card
+def _mean_image(contents: Contents, rows: Array, side: int) -> str:
+    pixels = [contents.column(name, rows).floats() for (name,) in contents.columns.values()]
+    means = np.average(pixels, axis=1, weights=contents.design.weights[rows])
+    return _picture((means - means.min()) / (np.ptp(means) or 1), side, _INK)
 
 
 def _arrow(contents: Contents, f: int, rows: Array) -> str:
+    """Give a direction, where each class has its own."""
+    if contents.effects is None or contents.settings["output"] is not None or contents.are_pairs:
+        return ""
     (direction,) = by_output(contents, f, rows).values()
     if direction.kind == "level":
         return f" ↑ if {cell_text(direction.label)}"

@@ -1,8 +1,9 @@
-// The rows, and how their cells are written. Users' text reaches the page only as text nodes.
+// The rows, and how their numbers are written. Users' text reaches the page only as text nodes.
 "use strict";
 
 const $ = (id) => document.getElementById(id);
 const ARRAYS = { Uint8: Uint8Array, Float32: Float32Array, Float64: Float64Array };
+const NO_UNIT = ["", ""];
 
 function unpack(key, value) {
   if (!value?.bytes) return value;
@@ -12,9 +13,24 @@ function unpack(key, value) {
   return new ARRAYS[value.type](bytes.buffer);
 }
 
+// The address holds names, so each must be unique.
+function byName(items) {
+  const named = new Map();
+  for (const item of items) {
+    while (named.has(item.name)) item.name += "′";
+    named.set(item.name, item);
+  }
+  return named;
+}
+
 const data = JSON.parse($("rows").textContent, unpack);
 const everyRow = Array.from({ length: data.n }, (_, i) => i);
-const singles = data.features.filter((feature) => !feature.isPair);
+const sample = everyRow.slice(0, data.nSampled);
+const singles = data.features.slice(0, data.nSingles);
+const hasEffects = "effects" in singles[0];
+const features = byName(data.features);
+const outcomes = [data.prediction, data.likeliest, data.risk, data.error].filter(Boolean);
+const variables = byName([...data.variables, ...data.truth, ...outcomes]);
 
 function element(tag, properties, ...children) {
   const node = Object.assign(document.createElement(tag), properties);
@@ -22,27 +38,45 @@ function element(tag, properties, ...children) {
   return node;
 }
 
-function number(x) {
-  const size = Math.abs(x);
-  if (Number.isNaN(x)) return "n/a";
-  if (size && (size < 1e-4 || size >= 1e12)) return x.toExponential(1).replace("-", "−");
-  const digits = size >= 999.5 ? { maximumFractionDigits: 0 } : { maximumSignificantDigits: 3 };
-  return (x + 0).toLocaleString("en", digits).replace("-", "−");
+// Give the function that writes a column's numbers. With null decimals, they have an exponent.
+function formatter({ decimals, grouped = true, unit: [before, after] = NO_UNIT }, plus = "") {
+  const digits = decimals === null
+    ? { notation: "scientific", maximumSignificantDigits: 4 }
+    : { minimumFractionDigits: decimals, maximumFractionDigits: decimals };
+  const format = new Intl.NumberFormat("en", { ...digits, useGrouping: grouped });
+  return (x) => {
+    const text = format.format(Math.abs(x));
+    const sign = !/[1-9∞]/.test(text) ? "" : x < 0 ? "−" : plus;
+    return sign + before + text + after.replace(" ", "\u00a0");
+  };
 }
 
-const signed = (x) => (x > 0 ? "+" : "") + number(x);
-const push = (feature, x) => (feature.inPoints ? `${signed(Number((100 * x).toFixed(1)))}\u00a0points` : signed(x));
-const day = (ms) => new Date(ms).toISOString().replace(/T00:00:00.000Z|(\.000)?Z/, "").replace("T", " ");
-const label = (i) => (data.labels ? data.labels[i] : String(data.positions[i]));
+function decimalsOf(size, digits) {
+  const decimals = size ? Math.max(0, digits - 1 - Math.floor(Math.log10(size))) : 0;
+  return decimals <= 8 && size < 1e15 ? decimals : null;
+}
 
-// A cell as it is in the data, unrounded.
-function cell(variable, i) {
-  const value = variable.values[i];
+// One format for computed numbers, in which the largest has three digits.
+function sizeFormatter(values, unit, plus) {
+  const largest = values.reduce((most, x) => Math.max(most, Math.abs(x) || 0), 0);
+  return formatter({ decimals: decimalsOf(largest, 3), unit }, plus);
+}
+
+const alone = (x, unit) => sizeFormatter([x], unit)(x);
+const count = formatter({ decimals: 0 });
+const day = (ms) => new Date(ms).toISOString().replace(/T00:00:00.000Z|(:00)?\.000Z|Z/, "").replace("T", " ");
+const label = (i) => (data.labels ? data.labels[i] : String(data.positions[i]));
+const clipped = (text, most) => ([...text].length > most ? `${[...text].slice(0, most - 1).join("")}…` : text);
+
+function written(variable, value) {
   if (Number.isNaN(value)) return "missing";
   if (variable.kind === "level") return variable.levels[value];
   if (variable.kind === "date") return day(value);
-  return String(variable.digits ? Number(value.toPrecision(variable.digits)) : value);
+  variable.write ??= formatter(variable.format);
+  return variable.write(value);
 }
+
+const cell = (variable, i) => written(variable, variable.values[i]);
 
 // From white at zero to blue at 1, and to orange at -1.
 function shade(share, full = share > 0 ? [8, 81, 156] : [179, 88, 6]) {

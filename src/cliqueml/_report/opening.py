@@ -8,7 +8,7 @@ import pandas as pd
 from cliqueml._method.tasks import ANOMALY, SURVIVAL
 from cliqueml._result import errors, evidence, words
 from cliqueml._result.contents import Contents
-from cliqueml._result.figures import joined
+from cliqueml._result.figures import listed
 
 
 @dataclass(frozen=True)
@@ -36,6 +36,12 @@ def source_sentence(contents: Contents) -> str:
     text += f", from {settings['source']}." if "source" in settings else "."
     if left_out := settings.get("rows_left_out"):
         text += f" {left_out:,} more rows were left out, because their target is missing."
+    if n_unscored := n_rows - len(contents.scored):
+        text += f" {n_unscored:,} of them only trained the model, and are not explained."
+    if contents.weights is not None:
+        text += " Rows count by their weights."
+    if settings.get("class_weight"):
+        text += " The classes are weighted, so rows of some classes count for more."
     return text
 
 
@@ -47,10 +53,12 @@ def findings(
         "No rule clearly says where one matters more."
         + " The rows or groups are too few to tell." * bool(contents.why_no_regions())
     ]
-    failures = cards["growth"] + [card["sentence"] for card in cards["failures"][:2]] or [
-        errors.why_no_failures(contents) or "Its errors show no clear pattern."
-    ]
-    directions = [card["sentence"] for card in cards["pushes"][:3]]
+    failures = cards["growth"] + [card["sentence"] for card in cards["failures"][:2]]
+    failures += [cards["confusions"]["sentence"]] if cards["confusions"] else []
+    directions = [card["sentence"] for card in cards["pushes"] if card["is_real"]][:3]
+    if directions and contents.task is SURVIVAL:
+        directions.append("A shorter time means a higher risk.")
+    failures = failures or [errors.why_no_failures(contents) or "Its errors show no clear pattern."]
     which_way = Finding("Which way?", directions, "directions")
     has_many_classes = len(contents.settings["classes"] or []) > 2
     if cards["classes"] and has_many_classes and contents.settings.get("output") is None:
@@ -75,12 +83,11 @@ def _significant(contents: Contents, tests: pd.DataFrame) -> list[str]:
     unit = "pair" if contents.are_pairs else "feature"
     if not names:
         return [f"No {unit} stands out from chance."]
-    listed = joined(names if len(names) <= 5 else [*names[:4], f"{len(names) - 4:,} more"])
     does = "help the model"
     doubt = "Some may only stand in for a similar feature."
     if evidence.is_conditional(contents):
         does = "add something that the other features do not"
         doubt = "Some of these tests are in doubt."
     counted = f"{len(names):,} of {len(tests):,} {unit}s"
-    text = f"{counted} {does} by more than chance would explain: {listed}."
+    text = f"{counted} {does} by more than chance would explain: {listed(names)}."
     return [text, doubt] if evidence.caution(contents, tests) else [text]

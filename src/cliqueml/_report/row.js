@@ -1,46 +1,90 @@
-// One row: its prediction and truth, and each feature's push and help or harm.
+// One row as a story: what is typical, what was predicted and true, what pushed, and what misled.
 
 const FIRST_SHOWN = 10;
-const MOST_MATCHES = 20;
-const losses = data.variables[data.loss]?.values;
-const badness = data.isAnomaly ? data.variables[data.prediction].values : losses;
+const PUSHES_EACH_WAY = 3;
+// A feature misled the model if swapping it would take this share off the row's error.
+const MISLEADING_SHARE = 0.1;
+const badness = (data.isAnomaly ? data.prediction : data.error)?.values;
 const worst = badness ? [...everyRow].sort((a, b) => badness[b] - badness[a]).slice(0, data.nWorst) : [];
-const shareBelow = (i) => `${Math.floor((100 * sample.filter((k) => badness[k] < badness[i]).length) / sample.length)}%`;
+const percentBelow = (i) => Math.floor((100 * sample.filter((k) => badness[k] < badness[i]).length) / sample.length);
+const inWords = (items) => new Intl.ListFormat("en-GB").format(items);
 
 function rowTitle(i) {
-  const place = data.lines ? `, on line ${data.lines[i]} of the file` : data.labels ? `, at position ${data.positions[i]} (counted from 0)` : "";
-  return `Row ${label(i)}${data.labels ? "" : " (counted from 0)"}${place}`;
+  if (data.lines) return `Row ${label(i)}, on line ${data.lines[i]} of the file`;
+  return data.labels ? `Row ${label(i)}` : `Row ${label(i)} (counted from 0)`;
 }
 
-function rowFacts(i) {
-  const facts = [];
-  if ("prediction" in data) {
-    const value = data.variables[data.prediction].values[i];
-    facts.push(`${data.output[0].toUpperCase()}${data.output.slice(1)} is ${data.inPoints ? `${(100 * value).toFixed(1)}%` : number(value)}.`);
+const ownValue = (feature, i) => (feature.isGroup ? "" : ` = ${feature.variables.map((k) => cell(data.variables[k], i)).join(", ")}`);
+
+function truthText(i) {
+  if (data.risk) return `${data.truth[1].values[i] ? "Event at" : "No event by"} ${cell(data.truth[0], i)}`;
+  return data.truth.map((one) => (data.truth.length > 1 ? `${one.name} = ` : "") + cell(one, i)).join(", ");
+}
+
+function tiles(i) {
+  const found = [];
+  if (data.prediction) {
+    const typical = written(data.prediction, data.typical[data.output.values[i]]);
+    found.push([data.byClass ? "Typical in that class" : "A typical row", typical]);
+    found.push(["This row", cell(data.prediction, i)]);
   }
-  if ("chosen" in data) facts.push(`The likeliest class is ${cell(data.variables[data.chosen], i)}.`);
-  const truth = data.truth.map((k) => data.variables[k]);
-  if (data.isSurvival) facts.push(`In truth, ${truth[1].values[i] ? "the event came" : "it was last seen, without the event,"} at ${cell(truth[0], i)}.`);
-  else if (truth.length) facts.push(`In truth, ${truth.map((one) => `${one.name === "The target" ? "it" : one.name} is ${cell(one, i)}`).join(", ")}.`);
-  if (losses) facts.push(`Its error is ${number(losses[i])}${data.unit}, higher than that of ${shareBelow(i)} of the rows.`);
-  if (data.isAnomaly) facts.push(`It is more unusual than ${shareBelow(i)} of the rows.`);
-  return facts.join(" ");
+  if (data.truth.length) found.push(["The truth", truthText(i)]);
+  return found.map(([name, text]) => element("div", {}, element("dt", {}, name), element("dd", {}, text)));
+}
+
+function outcomeSentences(i) {
+  const found = [];
+  if (data.misses) {
+    const miss = data.misses[i];
+    const size = alone(Math.abs(miss), data.prediction.format.unit);
+    found.push(miss ? `The prediction is ${size} too ${miss > 0 ? "high" : "low"}.` : "The prediction is exact.");
+  }
+  if (data.likeliest) found.push(`The model's likeliest class is ${cell(data.likeliest, i)}.`);
+  if (data.risk) found.push(`${data.risk.name} is ${cell(data.risk, i)}, against ${written(data.risk, data.risk.typical)} for a typical row.`);
+  if (data.error) found.push(`Its error is larger than that of ${percentBelow(i)}% of the rows.`);
+  if (data.isAnomaly) found.push(`It is more unusual than ${percentBelow(i)}% of the rows.`);
+  if (data.weights) found.push(`It has a weight of ${Number(data.weights[i].toPrecision(3))}.`);
+  return found.join(" ");
+}
+
+function pushSentence(leaders, way, i, write) {
+  const firmness = (feature) => (!feature.firm ? "" : feature.firm[i] ? ", firm" : ", not firm");
+  const items = leaders.map((feature) => `${feature.name}${ownValue(feature, i)} (${write(feature.effects[i])}${firmness(feature)})`);
+  return items.length ? `Pushed ${way} most by ${inWords(items)}.` : `Nothing pushes it ${way}.`;
+}
+
+// Only a row that is predicted worse than most has a misleading feature.
+function misleading(i) {
+  if (!data.error || percentBelow(i) < 50) return undefined;
+  const feature = singles.reduce((least, one) => (one.values[i] < least.values[i] ? one : least));
+  return -feature.values[i] > MISLEADING_SHARE * Math.abs(data.error.values[i]) ? feature : null;
+}
+
+function misleadingSentence(feature, i) {
+  if (!feature) return feature === null ? "No single feature accounts for the error." : "";
+  const errors = [data.error.values[i], data.error.values[i] + feature.values[i]];
+  const [now, without] = errors.map(sizeFormatter(errors, data.errorUnit));
+  return `${feature.name}${ownValue(feature, i)} misled the model most. If it ${data.takenAway}, this row's error would go from ${now} to ${without}.`;
 }
 
 // Give a function that draws one of these values as a bar from zero.
 function strip(values) {
   const low = Math.min(0, ...values);
   const span = Math.max(0, ...values) - low || 1;
-  return (value, isHarm, className = "") => element("td", { className: `strip ${className}` }, element("div", {},
-    element("i", { className: "origin", style: `left:${(100 * -low) / span}%` }),
-    element("i", { className: isHarm ? "bar orange" : "bar", style: `left:${(100 * (Math.min(0, value) - low)) / span}%;width:${(100 * Math.abs(value)) / span}%` })));
+  const percent = (value) => `${(100 * value) / span}%`;
+  return (value, isPale) => element("td", { className: "strip", ariaHidden: "true" }, element("div", {},
+    element("i", { className: "origin", style: `left:${percent(-low)}` }),
+    element("i", {
+      className: `bar ${value < 0 ? "orange" : ""} ${isPale ? "pale" : ""}`,
+      style: `left:${percent(Math.min(0, value) - low)};width:${percent(Math.abs(value))}`,
+    })));
 }
 
-function help(feature, i) {
+function helpText(feature, i, write) {
   const value = feature.values[i];
-  const size = number(Math.abs(value)) + (feature.stderr ? `\u00a0±\u00a0${number(feature.stderr[i])}` : "") + data.unit;
-  if (!losses) return size;
-  return value ? `${value > 0 ? "helped" : "hurt"} by ${size}` : "none";
+  const size = write(Math.abs(value)) + (feature.stderr ? ` ± ${write(feature.stderr[i])}` : "");
+  if (!data.error) return size;
+  return write(Math.abs(value)) === write(0) ? "none" : `${value > 0 ? "helped" : "misled"} by ${size}`;
 }
 
 function picture(caption, values, paint) {
@@ -54,45 +98,43 @@ function picture(caption, values, paint) {
   return element("figure", {}, canvas, element("figcaption", {}, caption));
 }
 
-function drawRow({ row: i, all }) {
-  $("row-title").textContent = rowTitle(i);
-  $("row-facts").textContent = rowFacts(i);
-  const size = (feature) => (data.isAnomaly ? feature.effects[i] : Math.abs(feature.values[i]));
-  const ordered = [...singles].sort((a, b) => size(b) - size(a));
-  const hasEffects = "effects" in ordered[0];
-  const helpBar = strip(ordered.map((feature) => feature.values[i]));
-  const pushBar = hasEffects && strip(ordered.map((feature) => feature.effects[i]));
-  $("row-features").replaceChildren(...ordered.map((feature, k) => {
-    const own = feature.isGroup ? "" : ` = ${feature.variables.map((v) => cell(data.variables[v], i)).join(", ")}`;
-    const isHarm = feature.values[i] < 0;
-    const firmness = element("span", { className: "muted" }, feature.firm?.[i] ? " firm" : "");
-    return element("tr", { className: k < FIRST_SHOWN || all ? "" : "print-only" },
-      element("th", { scope: "row" }, feature.name, element("span", { className: "muted" }, own)),
-      ...(hasEffects ? [pushBar(feature.effects[i], isHarm), element("td", { className: "figure" }, push(feature, feature.effects[i]), firmness)] : []),
-      helpBar(feature.values[i], isHarm, hasEffects ? "wide-only" : ""),
-      element("td", { className: "figure help" }, help(feature, i)));
-  }));
-  $("row-more").hidden = ordered.length <= FIRST_SHOWN;
-  $("row-more").lastChild.textContent = all ? `All ${ordered.length} features are shown` : `${FIRST_SHOWN} of ${ordered.length} features are shown, largest first. Show all`;
-  if (!data.side) return;
+function drawPictures(i, pushes, write) {
   const cells = singles.map((feature) => data.variables[feature.variables[0]].values[i]);
   const faintest = Math.min(...cells);
+  const reach = Math.max(...pushes.map(Math.abs));
   $("row-pictures").replaceChildren(
     picture("The image", cells.map((value) => value - faintest), (share) => shade(share, [28, 37, 48])),
-    picture(losses ? "Blue helped, orange hurt" : "What matters", singles.map((feature) => feature.values[i]), (share) => shade(share)));
+    picture(`From orange (${write(-reach)}) to blue (${write(reach)})`, pushes, (share) => shade(share)));
 }
 
-// An exact label comes first. Otherwise case and accents are ignored, and a part of a label will do.
-function matchingRows(typed) {
-  const plain = (text) => text.normalize("NFKD").replace(/\p{M}/gu, "").toLowerCase().trim();
-  const tests = [
-    (text) => text.normalize() === typed.normalize(),
-    (text) => text.trim().normalize() === typed.trim().normalize(),
-    (text) => plain(typed) && (isNaN(typed) || isNaN(text)) && plain(text).includes(plain(typed)),
+function drawRow({ row: i, all }) {
+  const push = (feature) => (feature.effects ?? feature.values)[i];
+  const pushes = singles.map(push);
+  const writePush = sizeFormatter(pushes, singles[0].unit ?? data.errorUnit, "+");
+  const writeHelp = sizeFormatter(singles.map((feature) => feature.values[i]), data.errorUnit);
+  const ordered = [...singles].sort((a, b) => Math.abs(push(b)) - Math.abs(push(a)));
+  const visible = ordered.filter((feature) => writePush(push(feature)) !== writePush(0));
+  const [up, down] = [1, -1].map((sign) => visible.filter((feature) => sign * push(feature) > 0).slice(0, PUSHES_EACH_WAY));
+  const culprit = misleading(i);
+  const sentences = [
+    outcomeSentences(i),
+    hasEffects && pushSentence(up, "up", i, writePush),
+    hasEffects && pushSentence(down, "down", i, writePush),
+    misleadingSentence(culprit, i),
   ];
-  for (const [k, test] of tests.entries()) {
-    const rows = everyRow.filter((i) => test(label(i)));
-    if (rows.length) return { rows, isExact: k < 2 };
-  }
-  return { rows: [], isExact: false };
+  $("row-title").textContent = rowTitle(i);
+  $("row-output").textContent = data.output ? `This is ${cell(data.output, i)}.` : "";
+  $("row-tiles").replaceChildren(...tiles(i));
+  $("row-story").replaceChildren(...sentences.filter(Boolean).map((text) => element("p", {}, text)));
+
+  const first = [...new Set([...up, ...down, culprit, ...ordered].filter(Boolean))].slice(0, FIRST_SHOWN);
+  const bar = strip(pushes);
+  $("row-features").replaceChildren(...ordered.map((feature) => element("tr", { className: all || first.includes(feature) ? "" : "print-only" },
+    element("th", { scope: "row" }, feature.name, element("span", { className: "muted" }, ownValue(feature, i))),
+    bar(push(feature), feature.firm && !feature.firm[i]),
+    ...(hasEffects ? [element("td", { className: "figure" }, writePush(push(feature)), element("small", { className: "firm" }, feature.firm?.[i] ? " firm" : ""))] : []),
+    element("td", { className: "figure help" }, helpText(feature, i, writeHelp)))));
+  $("row-more").hidden = ordered.length <= FIRST_SHOWN;
+  $("row-more").lastChild.textContent = all ? `All ${ordered.length} features are shown` : `${FIRST_SHOWN} of ${ordered.length} features are shown. Show all`;
+  if (data.side) drawPictures(i, pushes, writePush);
 }

@@ -1,65 +1,86 @@
-"""The rows that the report's script draws, as JSON. Numbers travel as base64 arrays."""
+"""The rows that the report's script draws: which they are, their features and their outcomes."""
 
-import base64
+from collections import defaultdict
+from collections.abc import Hashable
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from cliqueml._data.column import column_from_series
 from cliqueml._method.effects import leading_class
 from cliqueml._method.tasks import ANOMALY, SURVIVAL
-from cliqueml._result import pushes
+from cliqueml._report import charts, sections
+from cliqueml._report.variables import LONGEST_TEXT, of_cells, of_levels, of_sizes, packed
+from cliqueml._result import pushes, words
 from cliqueml._result.contents import Contents
-from cliqueml._result.directions import own_curve
+from cliqueml._result.directions import by_output, own_curve
 from cliqueml._result.errors import Failure
-from cliqueml._result.figures import cell_text
+from cliqueml._result.figures import affixes, cell_text
 from cliqueml._result.sizes import measure_of, own_losses
 from cliqueml._typing import Array
 
 #: Together these keep the file under about 9 MB, and the page quick.
 _MOST_ROWS = 20_000
 _MOST_BYTES = 8_200_000
-_MOST_FEATURES = 200
-_MOST_PAIRS = 15
 _MOST_COLUMNS = 300
-_LONGEST_TEXT = 200
+_MOST_TARGETS = 10
 _WORST = 12
 
 
-def _packed(values: Array, dtype: str = "<f8") -> dict[str, str]:
-    """Use the narrowest type that holds the numbers exactly, or else `dtype`."""
-    cast = values.astype("<f8")
-    with np.errstate(all="ignore"):
-        if np.array_equal(values.astype("u1"), values):
-            cast = values.astype("u1")
-        elif np.array_equal(values.astype("<f4"), values, equal_nan=True):
-            cast = values.astype("<f4")
-        elif 1e-30 < np.nanmax(np.abs(values)) < 1e30:
-            cast = values.astype(dtype)
-    encoded = base64.b64encode(cast.tobytes()).decode()
-    return {"type": cast.dtype.name.capitalize(), "bytes": encoded}
+def row_data(contents: Contents, failures: list[Failure], side: int | None) -> dict[str, Any]:
+    names = list(contents.ranking.index) if side else sections.leading_names(contents)
+    shown = [(contents, name) for name in names]
+    needed = [contents.columns[name][0] for name in names]
+    if pairs := contents.pairs:
+        shown += [(pairs, name) for part in sections.pair_names(pairs) for name in part]
+    needed += [own[0] for own in (pairs or contents).members.values()]
+    others = contents.table.names[: max(0, _MOST_COLUMNS - len(names))]
+    columns = list(dict.fromkeys([*needed, *others]))
+    answers = (contents.values, contents.effects, contents.stderr, contents.firm)
+    n_answers = sum(one is not None for one in answers) * len(shown)
+    rows, n_sampled = _choose_rows(contents, columns, n_answers)
+    places = np.searchsorted(contents.scored, rows)
 
+    named = _named_levels(contents, failures)
+    variables = [
+        of_cells(name, contents.variable(name, "report").iloc[rows], named=named[name])
+        for name in columns
+    ]
+    index = contents.data.index[rows]
+    if isinstance(index, pd.DatetimeIndex | pd.PeriodIndex):
+        variables.append(of_cells(index.name or "The date", index.to_series()))
+    for failure in failures:
+        levels = [str(failure.slice.rule), "Elsewhere"]
+        variables.append(
+            of_levels(f"High error: {levels[0]}", levels, ~failure.slice.inside[places])
+        )
 
-def _variable(name: Any, series: pd.Series) -> dict[str, Any]:
-    column = column_from_series(series, name)
-    if column.kind == "level" or column.keys.dtype.kind == "m":
-        codes, levels = pd.factorize(series, sort=True)
-        names = [cell_text(level)[:_LONGEST_TEXT] for level in levels]
-        return _levels(name, names, np.where(codes < 0, np.nan, codes))
-    if column.kind == "date":
-        if isinstance(series.dtype, pd.DatetimeTZDtype):  # Show the local time.
-            column = column_from_series(series.dt.tz_localize(None), name)
-        return {"name": str(name), "kind": "date", "values": _packed(1000 * column.floats())}
-    found = {"name": str(name), "kind": "number", "values": _packed(column.floats())}
-    if column.keys.dtype == np.float32:
-        return found | {"digits": 7}
-    is_rounded = column.keys.dtype.kind in "iu" and np.abs(column.floats()).max() > 2**53
-    return found | {"digits": 15} if is_rounded else found
+    features = [_feature(owner, name, rows, columns) for owner, name in shown]
+    for region in contents.regions():
+        if region.feature in names:
+            sides = of_levels("Region", [str(region.rule), "Elsewhere"], ~region.inside[places])
+            features[names.index(region.feature)]["region"] = sides
 
-
-def _levels(name: Any, levels: list[str], codes: Array) -> dict[str, Any]:
-    return {"name": str(name), "kind": "level", "levels": levels, "values": _packed(codes)}
+    weights = contents.design.weights[rows]
+    is_positions = index.dtype.kind in "iu" and np.array_equal(index, rows)
+    return {
+        "n": len(rows),
+        "nSampled": n_sampled,
+        "nSingles": len(names),
+        "nWorst": _WORST,
+        "positions": packed(rows),
+        "weights": None if (weights == 1).all() else packed(weights, "<f4"),
+        "lines": None if contents.lines is None else packed(contents.lines[rows]),
+        "labels": None if is_positions else [cell_text(label)[:LONGEST_TEXT] for label in index],
+        "variables": variables,
+        "features": features,
+        "side": side,
+        "errorUnit": affixes(measure_of(contents.settings).unit),
+        "takenAway": words.taken_away(contents),
+        "isAnomaly": contents.task is ANOMALY,
+        "truth": _truth(contents, rows),
+        **_outcomes(contents, rows),
+    }
 
 
 def _choose_rows(contents: Contents, columns: list[Any], n_answers: int) -> tuple[Array, int]:
@@ -69,7 +90,7 @@ def _choose_rows(contents: Contents, columns: list[Any], n_answers: int) -> tupl
     objects = [probe[name] for name in columns if probe[name].dtype.kind == "O"]
     texts = [probe.index, *(one for one in objects if one.nunique() > len(probe) / 2)]
     text_bytes = sum(
-        np.mean([len(ascii(str(one)[:_LONGEST_TEXT])) + 2 for one in part]) for part in texts
+        np.mean([len(ascii(str(one)[:LONGEST_TEXT])) + 2 for one in part]) for part in texts
     )
     row_bytes = (8 * len(columns) + 4 * n_answers + 48) * 4 / 3 + text_bytes
     most = min(_MOST_ROWS, int(_MOST_BYTES / row_bytes))
@@ -81,117 +102,110 @@ def _choose_rows(contents: Contents, columns: list[Any], n_answers: int) -> tupl
     return np.append(sample, np.setdiff1d(worst, sample)), most
 
 
-def row_data(contents: Contents, failures: list[Failure], side: int | None) -> dict[str, Any]:
-    names = list(contents.ranking.index[: None if side else _MOST_FEATURES])
-    pairs = contents.pairs
-    pair_names = [] if pairs is None else list(pairs.ranking.index[:_MOST_PAIRS])
-    needed = [contents.columns[name][0] for name in names]
-    needed += [own[0] for own in (contents if pairs is None else pairs).members.values()]
-    others = contents.table.names[: max(0, _MOST_COLUMNS - len(names))]
-    columns = list(dict.fromkeys([*needed, *others]))
-    per_feature = 1 + (contents.effects is not None) + (contents.stderr is not None)
-    per_feature += contents.firm is not None
-    rows, n_sampled = _choose_rows(contents, columns, per_feature * (len(names) + len(pair_names)))
-    places = np.searchsorted(contents.scored, rows)
-    variables = [_variable(name, contents.variable(name, "report").iloc[rows]) for name in columns]
-    outcome = _outcome(contents, rows, variables)
-    for failure in failures:
-        levels = [str(failure.slice.rule), "Elsewhere"]
-        variables.append(_levels(f"High error: {levels[0]}", levels, ~failure.slice.inside[places]))
-    regions = {region.feature: region for region in contents.regions()}
-    measure = measure_of(contents.settings)
-    losses = own_losses(contents, rows)
+def _named_levels(contents: Contents, failures: list[Failure]) -> dict[Hashable, list[Any]]:
+    """Give each column's levels that a direction or a rule names."""
+    named: dict[Hashable, list[Any]] = defaultdict(list)
+    for name in sections.leading_names(contents) if contents.effects is not None else []:
+        f = contents.position(name)
+        if not contents.are_pairs and contents.first_column(f, contents.scored[:1]).kind == "level":
+            for one in by_output(contents, f, contents.scored).values():
+                named[contents.columns[name][0]] += [one.best, one.start, one.end]
+    for rule in [one.rule for one in contents.regions()] + [one.slice.rule for one in failures]:
+        for condition in rule.conditions:
+            named[condition.column] += condition.levels
+    return named
 
-    def feature(owner: Contents, name: Any) -> dict[str, Any]:
-        f = owner.position(name)
-        members = [owner.members[one] for one in name] if owner.are_pairs else [owner.columns[name]]
-        region = regions.get(name) if owner is contents else None
-        values = owner.values[rows, f]
-        packed = {"values": _packed(measure.rise(losses, values), "<f4")}
-        if owner.effects is not None:
-            packed["effects"] = _packed(owner.effects[rows, f], "<f4")
-        if owner.firm is not None:
-            packed["firm"] = _packed(owner.firm[rows, f])
-        if owner.stderr is not None:
-            packed["stderr"] = _packed(measure.rise(losses + values, owner.stderr[rows, f]), "<f4")
-        return packed | {
-            "name": owner.title(f),
-            "curve": _curve(owner, f),
-            "place": f,
-            "isPair": owner is not contents,
-            "variables": [columns.index(own[0]) for own in members],
-            "isGroup": any(len(own) > 1 for own in members),
-            "output": None if owner.effects is None else pushes.output_name(owner),
-            "inPoints": owner.effects is not None and pushes.is_in_points(owner),
-            "region": region
-            and _levels("Region", [str(region.rule), "Elsewhere"], ~region.inside[places]),
-        }
 
-    weights = contents.design.weights[rows]
-    index = contents.data.index[rows]
-    is_positions = index.dtype.kind in "iu" and np.array_equal(index, rows)
-    return {
-        "n": len(rows),
-        "nSampled": n_sampled,
-        "positions": _packed(rows),
-        "weights": None if (weights == 1).all() else _packed(weights, "<f4"),
-        "lines": None if contents.lines is None else _packed(contents.lines[rows]),
-        "labels": None if is_positions else [str(label)[:_LONGEST_TEXT] for label in index],
-        "variables": variables,
-        "features": [feature(contents, name) for name in names]
-        + [feature(pairs, name) for name in pair_names if pairs],
-        "side": side,
-        "unit": measure.unit,
-        "nWorst": _WORST,
-        **outcome,
+def _feature(owner: Contents, name: Any, rows: Array, columns: list[Any]) -> dict[str, Any]:
+    """Give a feature's or a pair's answers in the reader's units."""
+    f = owner.position(name)
+    members = [owner.members[one] for one in name] if owner.are_pairs else [owner.columns[name]]
+    measure = measure_of(owner.settings)
+    losses = own_losses(owner, rows)
+    values = owner.values[rows, f]
+    found: dict[str, Any] = {
+        "name": owner.title(f),
+        "place": f,
+        "variables": [columns.index(own[0]) for own in members],
+        "isGroup": any(len(own) > 1 for own in members),
+        "values": packed(measure.rise(losses, values), "<f4"),
     }
+    if owner.stderr is not None:
+        found["stderr"] = packed(measure.rise(losses + values, owner.stderr[rows, f]), "<f4")
+    if owner.firm is not None:
+        found["firm"] = packed(owner.firm[rows, f])
+    if owner.effects is not None:
+        factor = 100 if pushes.is_in_points(owner) else 1
+        found["effects"] = packed(factor * owner.effects[rows, f], "<f4")
+        found["unit"] = affixes(pushes.effect_unit(owner))
+        found["output"] = pushes.output_name(owner)
+        found["curve"] = _curve(owner, f, factor)
+    return found
 
 
-def _curve(contents: Contents, f: int) -> list[list[float]] | None:
+def _curve(contents: Contents, f: int, factor: int) -> list[list[float]] | None:
     """Give the points of the model's mean curve, with dates in milliseconds."""
     trend = own_curve(contents, f)
     if trend is None or trend.values.keys.dtype.kind == "m":
         return None
     x = trend.values.floats() * (1000 if trend.values.kind == "date" else 1)
-    return [[x[k], float(f"{trend.heights[k]:.4g}")] for k in trend.order]
+    return [[x[k], float(f"{factor * trend.heights[k]:.4g}")] for k in trend.order]
 
 
-def _outcome(contents: Contents, rows: Array, variables: list[dict[str, Any]]) -> dict[str, Any]:
-    """Add the truth, the prediction and the error to `variables`, and give their places."""
-    is_survival = contents.task is SURVIVAL and contents.target is not None
-    found: dict[str, Any] = {"truth": [], "isSurvival": is_survival}
-
-    def add(variable: dict[str, Any]) -> int:
-        variables.append(variable)
-        return len(variables) - 1
-
-    if is_survival:
+def _truth(contents: Contents, rows: Array) -> list[dict[str, Any]]:
+    """Give the target's columns: for survival, the time and the outcome."""
+    if contents.target is None:
+        return []
+    unit = contents.settings.get("unit", "")
+    if contents.task is SURVIVAL:
         time, event = contents.outcomes[rows].T
-        found["truth"] = [
-            add(_variable("Time", pd.Series(time))),
-            add(_levels("Outcome", ["censored", "event"], event)),
-        ]
-    elif contents.target is not None:
-        target = contents.target
-        parts = (
-            [(target.name, target)] if isinstance(target, pd.Series) else list(target.items())[:10]
-        )
-        for name, series in parts:
-            series = series.astype("category") if contents.task.has_classes else series
-            truth = _variable("The target" if name is None else name, series.iloc[rows])
-            found["truth"].append(add(truth))
-    if contents.predictions is not None:
-        predictions = pd.Series(contents.followed_prediction[rows])
-        found["isAnomaly"] = contents.task is ANOMALY
-        title = "The anomaly score" if found["isAnomaly"] else "The prediction"
-        found["prediction"] = add(_variable(title, predictions))
-        found["inPoints"] = contents.settings["scale"] in ("probability", "label")
-        found["output"] = pushes.prediction_name(contents)
-        if contents.task.has_classes:
-            labels = [cell_text(label) for label in contents.settings["outputs"]]
-            likeliest = leading_class(contents.predictions[rows])
-            found["chosen"] = add(_levels("The likeliest class", labels, likeliest))
-    if contents.settings["labelled"]:
-        errors = measure_of(contents.settings).size(contents.baseline_loss[rows])
-        found["loss"] = add(_variable("The error", pd.Series(errors)))
+        unit = pushes.effect_unit(pushes.without_link(contents))
+        outcome = of_levels("The outcome", ["no event yet", "the event"], event)
+        return [of_cells("The time followed", pd.Series(time), unit), outcome]
+    target = contents.target
+    parts = [(target.name, target)] if isinstance(target, pd.Series) else list(target.items())
+    found = []
+    for name, series in parts[:_MOST_TARGETS]:
+        series = series.astype("category") if contents.task.has_classes else series
+        found.append(of_cells("The target" if name is None else name, series.iloc[rows], unit))
     return found
+
+
+def _outcomes(contents: Contents, rows: Array) -> dict[str, Any]:
+    """Give the error, the prediction, and what else a row's story tells."""
+    found: dict[str, Any] = {}
+    if contents.settings["labelled"]:
+        measure = measure_of(contents.settings)
+        found["error"] = of_sizes(
+            "The error", measure.size(contents.baseline_loss[rows]), measure.unit
+        )
+    if contents.predictions is None:
+        return found
+    factor, unit = charts.prediction_unit(contents)
+    predictions = factor * contents.followed_prediction
+    title = "The anomaly score" if contents.task is ANOMALY else "The prediction"
+    found["prediction"] = of_sizes(title, predictions[rows], unit)
+    outputs, codes = np.unique(contents.followed[rows], return_inverse=True)
+    found["output"] = of_levels("", [pushes.prediction_name(contents, k) for k in outputs], codes)
+    found["typical"] = [_median(contents, predictions, contents.followed == k) for k in outputs]
+    if contents.task is SURVIVAL:
+        middle = len(contents.settings["times"]) // 2
+        time = pushes.prediction_text(contents, contents.settings["times"][middle])
+        risks = 100 * (1 - contents.predictions[:, middle])
+        risk = of_sizes(f"The risk of the event by {time}", risks[rows], "%")
+        found["risk"] = risk | {"typical": _median(contents, risks, contents.fold >= 0)}
+    elif contents.task.has_classes:
+        labels = [cell_text(label) for label in contents.settings["outputs"]]
+        likeliest = leading_class(contents.predictions[rows])
+        found["likeliest"] = of_levels("The likeliest class", labels, likeliest)
+        found["byClass"] = contents.settings["output"] is None
+    elif not contents.task.categorical and not np.isnan(contents.followed_truth).any():
+        found["misses"] = packed((predictions - contents.followed_truth)[rows], "<f4")
+    return found
+
+
+def _median(contents: Contents, values: Array, among: Array) -> float:
+    rows = contents.scored[among[contents.scored]]
+    weights = contents.sample_design.weights[rows]
+    weights = weights if weights.any() else np.ones(len(rows))
+    return float(np.quantile(values[rows], 0.5, weights=weights, method="inverted_cdf"))

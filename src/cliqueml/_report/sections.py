@@ -1,46 +1,83 @@
 """What the report's sections show, as plain data for the template."""
 
-from collections.abc import Iterable
+from collections.abc import Hashable, Sequence
+from dataclasses import replace
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from cliqueml._analysis.regions import Region, format_ratio
+from cliqueml._analysis.regions import Region, format_ratio, halves
+from cliqueml._method.tasks import SURVIVAL
+from cliqueml._note import Note, fill, option
 from cliqueml._report import charts
+from cliqueml._report.formats import Format
 from cliqueml._result import errors, evidence, pushes, words
 from cliqueml._result.contents import Contents
 from cliqueml._result.directions import direction_table
 from cliqueml._result.figures import cell_text
-from cliqueml._result.sizes import measure_of, rises, size_table
+from cliqueml._result.sizes import measure_of, rises
 from cliqueml._typing import Array
 
+_FEATURES = 200
 _PUSHES = 6
 _REGIONS = 12
 _PAIRS = 15
 _DIRECTIONS = {"up": "↑ raises", "down": "↓ lowers", "mixed": "mixed", "none": "", None: ""}
 _PAIR_DIRECTIONS = _DIRECTIONS | {"up": "↑ boost", "down": "↓ damp"}
+_SURVIVAL_DIRECTIONS = _DIRECTIONS | {"up": "↑ longer, less risk", "down": "↓ shorter, more risk"}
+_HIDDEN_SETTINGS = {
+    "score",
+    "loss_score",
+    "classes",
+    "outputs",
+    "conditional",
+    "grid_digest",
+    "times",
+}
+_NO_EFFECTS = Note(
+    "no_effects",
+    "This result was saved by cliqueml 1.0.0.",
+    "Run it again to see predictions, and which way each feature pushes.",
+)
+_NO_UNIT = Note("no_unit", "The unit of time is unknown.", fill("Name it with {}.", option("unit")))
+
+
+def leading_names(contents: Contents) -> list[Hashable]:
+    return list(contents.ranking.index[:_FEATURES])
+
+
+def pair_names(pairs: Contents) -> tuple[list[Hashable], list[Hashable]]:
+    """Give the pairs that the findings name, and the other leading ones."""
+    clear = evidence.clear_pairs(pairs)
+    told = [name for name in pairs.ranking.index if name in clear][:_PAIRS]
+    others = [name for name in pairs.ranking.index if name not in clear]
+    return told, others[: _PAIRS - len(told)]
 
 
 def ranking(
-    contents: Contents, summary: pd.DataFrame, tests: pd.DataFrame | None
+    contents: Contents, names: Sequence[Hashable], tests: pd.DataFrame | None
 ) -> dict[str, Any]:
-    sizes = rises(contents, summary.index, contents.scored)
-    figures = size_table(contents, summary.index, contents.scored).to_dict("records")
+    sizes = rises(contents, names, contents.scored)
+    write = Format.of_sizes(sizes[:, 0], measure_of(contents.settings).unit)
+    bare = replace(write, unit="")
     labelled = contents.settings["labelled"]
-    selected = set() if tests is None else set(tests.index[tests.selected])
-    doubtful = set(evidence.doubtful(contents))
-    names = _PAIR_DIRECTIONS if contents.are_pairs else _DIRECTIONS
-    lines = [
-        {
-            "name": contents.title(contents.position(name)),
-            "sizes": sizes[k],
-            "figure": figures[k]["rise" if labelled else "change"],
-            "interval": figures[k].get("95% interval", ""),
-            "direction": names[direction] if direction in names else f"↑ if {cell_text(direction)}",
-            "real": "no" if name not in selected else "in doubt" if name in doubtful else "yes",
+    directions = list(direction_table(contents, contents.scored).direction)
+    wording = _SURVIVAL_DIRECTIONS if contents.task is SURVIVAL else _DIRECTIONS
+    wording = _PAIR_DIRECTIONS if contents.are_pairs else wording
+    verdicts = {} if tests is None else _verdicts(contents, tests)
+    lines = []
+    for name, (size, low, high) in zip(names, sizes, strict=True):
+        f = contents.position(name)
+        line = {
+            "name": contents.title(f),
+            "sizes": (size, low, high),
+            "figure": write(size, signed=labelled),
+            "interval": "" if np.isnan(low) else f"{bare(low)} to {bare(high)}",
+            "direction": wording.get(directions[f], f"↑ if {cell_text(directions[f])}"),
+            "real": verdicts.get(name, "not clear"),
         }
-        for k, (name, direction) in enumerate(summary.get("direction", pd.Series()).items())
-    ]
+        lines.append(line)
     return {
         "lines": lines,
         "scale": charts.Scale(sizes),
@@ -50,7 +87,17 @@ def ranking(
     }
 
 
-def push_cards(contents: Contents) -> list[dict[str, Any]]:
+def _verdicts(contents: Contents, tests: pd.DataFrame) -> dict[Hashable, str]:
+    doubtful = evidence.doubtful(contents)
+    found = {
+        name: "in doubt" if name in doubtful else "yes" for name in tests.index[tests.selected]
+    }
+    return found | {
+        name: "near-copy" for copies in tests.get("alternatives", []) for name in copies
+    }
+
+
+def push_cards(contents: Contents, tests: pd.DataFrame | None) -> list[dict[str, Any]]:
     """With several classes, the directions are in each class's card instead."""
     if contents.effects is None or contents.settings["output"] is None:
         return []
@@ -58,13 +105,17 @@ def push_cards(contents: Contents) -> list[dict[str, Any]]:
     for name in contents.ranking.index[:_PUSHES]:
         f = contents.position(name)
         if text := pushes.push(contents, f, contents.scored):
-            title = contents.title(f)
-            chart = charts.effect_chart(contents, f)
-            cards.append({"name": title, "sentence": f"{title}: {text}.", "chart": chart})
+            card = {
+                "name": contents.title(f),
+                "sentence": f"{contents.title(f)}: {text}.",
+                "chart": charts.effect_chart(contents, f),
+                "is_real": tests is None or name in tests.index[tests.selected],
+            }
+            cards.append(card)
     return cards
 
 
-def region_cards(contents: Contents, regions: list[Region]) -> list[dict[str, Any]]:
+def region_cards(contents: Contents) -> list[dict[str, Any]]:
     return [
         {
             "region": region,
@@ -72,8 +123,9 @@ def region_cards(contents: Contents, regions: list[Region]) -> list[dict[str, An
             "short": f"{region.sentence}.",
             "more": _more(contents, region),
             "bars": _region_bars(region),
+            "rows": _rows_behind(contents, region.inside),
         }
-        for region in regions[:_REGIONS]
+        for region in words.by_effect(contents.regions())[:_REGIONS]
     ]
 
 
@@ -81,25 +133,44 @@ def failure_cards(contents: Contents, failures: list[errors.Failure]) -> list[di
     measure = measure_of(contents.settings)
     cards = []
     for one in failures:
-        losses = [one.loss_inside, one.loss_outside]
-        bars = _sides(one.slice.inside, map(measure.size, losses), map(measure.text, losses))
-        texts = {"title": errors.headline(contents, one), "advice": errors.advice(contents, one)}
-        cards.append({"sentence": f"{errors.sentence(contents, one)}.", "bars": bars, **texts})
+        losses = np.array([one.loss_inside, one.loss_outside])
+        card = {
+            "sentence": f"{errors.headline(contents, one)}.",
+            "bars": _sides(measure.size(losses), list(map(measure.text, losses))),
+            "rows": _rows_behind(contents, one.slice.inside),
+        }
+        cards.append(card)
     return cards
 
 
 def pair_section(contents: Contents) -> dict[str, Any] | None:
-    if skipped := words.skipped_pairs(contents.settings):
-        return {"sentences": [str(words.reworded(skipped))], "ranking": None}
     pairs = contents.pairs
     if pairs is None:
         return None
-    directions = direction_table(pairs, pairs.scored).direction
-    summary = pairs.ranking.head(_PAIRS).assign(direction=directions)
+    told, others = pair_names(pairs)
     return {
         "sentences": pushes.pair_findings(contents),
-        "ranking": ranking(pairs, summary, evidence.usual_tests(pairs)),
+        "ranking": ranking(pairs, told + others, evidence.usual_tests(pairs)),
+        "n_told": len(told),
     }
+
+
+def for_analyst(
+    contents: Contents, more_notes: list[Note], failures: list[errors.Failure]
+) -> dict[str, Any]:
+    """Give the notes in full, advice on the model's failures, and the settings."""
+    settings = contents.settings
+    lacks_unit = contents.task is SURVIVAL and pushes.time_unit(contents).startswith("units of")
+    notes = [*contents.notes, *more_notes, words.skipped_pairs(settings)]
+    notes += [_NO_EFFECTS] * (contents.effects is None) + [_NO_UNIT] * lacks_unit
+    texts = [str(words.reworded(note)) for note in notes if note]
+    for failure in failures:
+        if advice := errors.advice(contents, failure):
+            texts.append(f"Where {failure.slice.rule}. {advice}.")
+    if not contents.regions() and (reason := contents.why_no_regions()):
+        texts.append(reason)
+    shown = {k: v for k, v in settings.items() if v not in (None, []) and k not in _HIDDEN_SETTINGS}
+    return {"notes": texts, "run": words.run_sentence(contents), "settings": shown}
 
 
 def _more(contents: Contents, region: Region) -> str:
@@ -110,9 +181,17 @@ def _more(contents: Contents, region: Region) -> str:
 
 def _region_bars(region: Region) -> list[dict[str, Any]]:
     texts = [format_ratio(region.ratio), "1×"] if region.mean_outside else ["all", "none"]
-    return _sides(region.inside, [region.mean_inside, region.mean_outside], texts)
+    return _sides([region.mean_inside, region.mean_outside], texts)
 
 
-def _sides(inside: Array, sizes: Iterable[float], texts: Iterable[str]) -> list[dict[str, Any]]:
-    labels = [f"There ({inside.sum():,} rows)", f"Elsewhere ({(~inside).sum():,} rows)"]
-    return charts.bars(list(zip(labels, sizes, strict=True)), list(texts))
+def _sides(sizes: Any, texts: list[str]) -> list[dict[str, Any]]:
+    return charts.bars(["There", "Elsewhere"], sizes, texts)
+
+
+def _rows_behind(contents: Contents, inside: Array) -> str:
+    """Say which rows a rule picks, and on which its figures were measured."""
+    confirming = inside[halves(contents.scored_design)[1]]
+    return (
+        f"The rule fits {inside.sum():,} of {len(inside):,} rows. The figures come from those kept "
+        f"back to check it: {confirming.sum():,} there and {(~confirming).sum():,} elsewhere."
+    )

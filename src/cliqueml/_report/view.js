@@ -1,103 +1,136 @@
-// The view lives in the address, so Back, reload and a copied link all show the same thing.
+// The view lives in the address, by names, so Back, reload and a copied link all show the same thing.
 
 const MENUS = ["show", "feature", "across", "up", "colour"];
-const hasEffects = "effects" in data.features[0];
 const address = () => new URLSearchParams(location.hash.includes("=") ? location.hash.slice(1) : "");
 
+function addressedRow(given) {
+  const isRow = (i) => label(i) === given.get("row") && (!given.has("position") || String(data.positions[i]) === given.get("position"));
+  return everyRow.find(isRow);
+}
+
+// An empty "up" or "colour" turns it off, and an absent one takes the default.
 function currentView() {
   const given = address();
-  const feature = data.features[given.get("feature")] ?? data.features[0];
+  const feature = features.get(given.get("feature")) ?? data.features[0];
   const [own, partner] = feature.variables.map((k) => data.variables[k]);
-  const named = (name) => data.variables[given.get(name)];
-  const byClass = data.output?.includes("own class") && data.variables[data.truth[0]];
-  const position = Number(given.get("row") ?? NaN);
+  const named = (name, usual) => (given.get(name) === "" ? undefined : variables.get(given.get(name)) ?? usual);
   return {
     feature,
     show: hasEffects && given.get("show") !== "values" ? "effects" : "values",
-    across: named("across") ?? own,
-    up: named("up") ?? (given.has("up") || given.has("across") ? undefined : partner),
-    colour: given.get("colour") === "none" ? undefined : named("colour") ?? (byClass || feature.region || undefined),
-    row: data.positions.includes(position) ? data.positions.indexOf(position) : worst[0] ?? 0,
+    across: named("across", own) ?? own,
+    up: named("up", given.has("across") ? undefined : partner),
+    colour: named("colour", data.byClass ? data.truth[0] : feature.region),
+    row: addressedRow(given) ?? worst[0] ?? 0,
     all: given.has("all"),
   };
 }
 
-function draw() {
-  const view = currentView();
-  const place = (variable, otherwise) => (data.variables.includes(variable) ? data.variables.indexOf(variable) : otherwise);
-  $("show").value = view.show;
-  $("feature").value = data.features.indexOf(view.feature);
-  $("across").value = place(view.across);
-  $("up").value = place(view.up, "none");
-  $("colour").value = address().get("colour") === "none" ? "none" : place(view.colour, "auto");
-  $("colour").disabled = Boolean(view.up);
-  $("all").checked = view.all;
-  drawScatter(view);
-  drawRow(view);
+// A link from another report may name things that this one lacks.
+function drawRemarks(given) {
+  const isUnknown = (name) => given.get(name) && !(name === "feature" ? features : variables).has(given.get(name));
+  const unknown = MENUS.slice(1).filter(isUnknown).map((name) => given.get(name));
+  const remark = (id, names) => {
+    $(id).hidden = !names.length;
+    $(id).textContent = `This report has no ${inWords(names.map((name) => `“${name}”`))}, so it shows something else.`;
+  };
+  remark("explorer-remark", unknown);
+  remark("inspector-remark", given.has("row") && addressedRow(given) === undefined ? [`Row ${given.get("row")}`] : []);
 }
 
-// Change some parts of the view, as a new step of the history. A null part takes its default.
-function go(changes, section) {
+function draw() {
+  const view = currentView();
+  const given = address();
+  $("show").value = view.show;
+  $("feature").value = view.feature.name;
+  $("across").value = view.across.name;
+  $("up").value = view.up?.name ?? "";
+  $("colour").value = view.colour?.name ?? "";
+  if (!given.has("colour")) $("colour").selectedIndex = 0;
+  $("colour").disabled = Boolean(view.up);
+  $("all").checked = view.all;
+  drawRemarks(given);
+  drawScatter(view);
+  drawRow(view);
+  for (const link of document.querySelectorAll("a[data-to]")) link.hash = changed(linkChanges(link));
+}
+
+// Give the address with some parts changed. A null part takes its default.
+function changed(changes) {
   const next = address();
-  for (const [name, value] of Object.entries({ ...changes, at: section ?? null })) {
+  for (const [name, value] of Object.entries(changes)) {
     if (value === null) next.delete(name);
     else next.set(name, value);
   }
-  history.pushState(null, "", `#${next.size ? next : "at="}`);
+  return `#${next}`;
+}
+
+// A link to a feature starts its chart afresh. Any link keeps the rest of the view.
+function linkChanges({ dataset: { to, feature, show } }) {
+  const chart = feature === undefined ? {} : { feature, across: null, up: null, colour: null };
+  return { ...chart, ...(show && { show }), at: to };
+}
+
+function go(changes) {
+  history.pushState("chosen", "", changed(changes));
   draw();
-  if (section) reveal(section);
 }
 
-function reveal(section) {
-  if (!$(section)) return;
-  $(section).tabIndex = -1;
-  $(section).focus({ preventScroll: true });
-  $(section).scrollIntoView();
+function reveal() {
+  const section = [...document.querySelectorAll("section")].find(({ id }) => id === address().get("at"));
+  if (!section) return;
+  section.tabIndex = -1;
+  section.focus({ preventScroll: true });
+  section.scrollIntoView();
 }
 
-const choose = (i) => go({ row: data.positions[i] });
-const rowButton = (i, text) => element("button", { type: "button", onclick: () => choose(i) }, text);
+function choose(i, at = "inspector") {
+  const hadFocus = $("matches").contains(document.activeElement);
+  clearSearch();
+  if (hadFocus) $("label").focus();
+  go({ row: label(i), position: isShared(i) ? data.positions[i] : null, at });
+}
 
 function findRow(event) {
   event.preventDefault();
-  const { rows, isExact } = matchingRows($("label").value);
-  const isSettled = isExact && rows.length === 1;
-  const more = rows.length > MOST_MATCHES ? `; these are the first ${MOST_MATCHES}` : "";
-  const lead = isExact ? `${rows.length} rows have that label${more}.` : `No label is exactly that, but ${rows.length} ${rows.length > 1 ? "are" : "is"} like it${more}.`;
-  $("search-remark").textContent = isSettled ? "" : rows.length ? `${lead} Choose one:` : $("search-remark").dataset.absent;
-  $("matches").replaceChildren(...(isSettled ? [] : rows.slice(0, MOST_MATCHES).map((i) => rowButton(i, rowTitle(i)))));
-  if (isSettled) choose(rows[0]);
+  const rows = matchingRows($("label").value);
+  if (rows.length === 1) choose(rows[0]);
+  else showMatches(choose);
 }
 
 function followLink(event) {
-  const link = event.target.closest('a[href^="#"]');
-  if (!link) return;
+  const link = event.target.closest("a[data-to]");
+  if (!link || event.ctrlKey || event.metaKey || event.shiftKey) return;
   event.preventDefault();
-  const feature = data.features.findIndex((one) => one.name === link.dataset.feature);
-  go(feature < 0 ? {} : { feature, across: null, up: null, colour: null, show: link.dataset.show ?? address().get("show") }, link.hash.slice(1));
+  go(linkChanges(link));
+  reveal();
 }
 
-const columns = () => data.variables.map((variable, k) => new Option(variable.name, k));
-$("show").append(...(hasEffects ? [new Option("Effect", "effects")] : []), new Option("Importance", "values"));
-$("feature").append(...data.features.map((feature, k) => new Option(feature.name, k)));
-$("across").append(...columns());
-$("up").append(new Option("What is shown", "none"), ...columns());
-$("colour").append(new Option("Its region", "auto"), new Option("Nothing", "none"), ...columns());
-for (const name of MENUS) {
-  $(name).onchange = () => {
-    const isMap = address().has("up") && $("up").value !== "none";
-    const follows = name === "feature" && !isMap ? { across: null, up: null } : {};
-    const pinned = name === "up" || name === "across" ? { across: $("across").value, up: $("up").value } : {};
-    go({ ...follows, ...pinned, [name]: $(name).value });
-  };
+function changeMenu(name) {
+  const isDefault = name === "colour" && $("colour").selectedIndex === 0;
+  const pinned = name === "up" || (name === "across" && $("up").value) ? { across: $("across").value, up: $("up").value } : {};
+  go({ ...pinned, [name]: isDefault ? null : $(name).value, at: "explorer" });
 }
-$("all").onchange = () => go({ all: $("all").checked ? 1 : null });
-$("scatter").onclick = ({ target }) => target.dataset?.row && choose(Number(target.dataset.row));
-$("worst")?.append(...worst.map((i) => rowButton(i, clipped(label(i), 24))));
+
+const options = (named) => [...named.keys()].map((name) => new Option(name, name));
+$("show").append(...(hasEffects ? [new Option("Push", "effects")] : []), new Option("Importance", "values"));
+$("feature").append(...options(features));
+$("across").append(...options(variables));
+$("up").append(new Option("What is shown", ""), ...options(variables));
+$("colour").append(new Option(data.byClass ? "Its class" : "Its region", "\n"), new Option("Nothing", ""), ...options(variables));
+for (const name of MENUS) $(name).onchange = () => changeMenu(name);
+$("all").onchange = () => go({ all: $("all").checked ? 1 : null, at: "inspector" });
+$("scatter").onclick = ({ target }) => target.dataset?.row && choose(Number(target.dataset.row), "explorer");
+$("worst")?.append(...worst.map((i) => rowButton(i, choose)));
 $("search").onsubmit = findRow;
+$("label").oninput = () => showMatches(choose);
 document.addEventListener("click", followLink);
-addEventListener("popstate", draw);
+// Back and Forward restore their own place. An address that was typed or pasted has no state yet.
+addEventListener("popstate", ({ state }) => {
+  clearSearch();
+  draw();
+  if (!state) reveal();
+});
 addEventListener("pageshow", draw);
 addEventListener("resize", () => drawScatter(currentView()));
 draw();
-reveal(address().get("at"));
+reveal();

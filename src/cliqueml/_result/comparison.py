@@ -7,11 +7,11 @@ import numpy as np
 import pandas as pd
 
 from cliqueml._messages import check_choice, show
+from cliqueml._printout import as_html, as_text
 from cliqueml._result import gap_words
 from cliqueml._result.comparable import check_comparable, have_same_rows, in_order_of
 from cliqueml._result.explanation import Explanation, contents_of, load
 from cliqueml._result.gap import Gap
-from cliqueml._terminal import printable
 
 
 class Comparison:
@@ -90,7 +90,10 @@ class Comparison:
         return table
 
     def __repr__(self) -> str:
-        return printable(gap_words.as_text(self._gap))
+        return as_text(gap_words.printout(self._gap))
+
+    def _repr_html_(self) -> str:
+        return as_html(gap_words.printout(self._gap))
 
 
 def compare(
@@ -137,7 +140,7 @@ def compare(
             "A comparison needs at least two rows, or two groups, with values and weight in each "
             "run. Select more rows."
         )
-    return Comparison(gap)
+    return Comparison(gap.in_unit(None))
 
 
 def _named(names: Sequence[str] | None) -> dict[str, str]:

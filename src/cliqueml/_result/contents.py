@@ -20,7 +20,7 @@ from cliqueml._data.target import MAX_CLASSES, class_positions, labels_of
 from cliqueml._messages import check_choice, show, suggestion
 from cliqueml._method.effects import leading_class
 from cliqueml._method.survival import check_outcomes, mean_survival
-from cliqueml._method.tasks import SURVIVAL, TASKS, Task
+from cliqueml._method.tasks import REGRESSION, SURVIVAL, TASKS, Task
 from cliqueml._note import Note
 from cliqueml._result.mean_curves import MeanCurves
 from cliqueml._typing import Array, Settings
@@ -92,6 +92,21 @@ class Contents:
         curves = self.curves and replace(self.curves, exact=False)
         pairs = self.pairs and self.pairs.select(rows)
         return replace(taken, settings=settings, curves=curves, pairs=pairs)
+
+    def in_unit(self, unit: str | None) -> Contents:
+        """Give the same result, to be worded with the target's unit."""
+        if unit is None:
+            return self
+        settings = self.settings.copy()
+        settings["unit"] = check_unit(unit)
+        if self.task not in (REGRESSION, SURVIVAL):
+            raise ValueError(
+                f"unit= is for a numeric target or a survival time, and the task is "
+                f"{self.task.title}. Leave it out."
+            )
+        worded = replace(self, settings=settings, pairs=self.pairs and self.pairs.in_unit(unit))
+        vars(worded)["searches"] = self.searches
+        return worded
 
     @property
     def are_pairs(self) -> bool:
@@ -165,13 +180,14 @@ class Contents:
         return 1e-13 * float(np.median(np.abs(self.baseline_loss[self.scored])))
 
     @cached_property
-    def _found(self) -> dict[int | None, list[Region]]:
+    def searches(self) -> dict[Hashable, list[Any]]:
+        """What the slow searches have found: regions by feature, and "failures"."""
         return {}
 
     def regions(self, f: int | None = None) -> list[Region]:
         """Give the regions of feature `f`, or of all. Their masks cover the scored rows."""
-        if f not in self._found:
-            self._found[f] = find_regions(
+        if f not in self.searches:
+            self.searches[f] = find_regions(
                 self._evidence(),
                 self.columns,
                 f,
@@ -180,7 +196,7 @@ class Contents:
                 own_column=self._own_column,
                 design=self.scored_design,
             )
-        return self._found[f]
+        return self.searches[f]
 
     @cached_property
     def rule_names(self) -> list[Hashable]:
@@ -223,15 +239,11 @@ class Contents:
     @cached_property
     def residuals(self) -> Array | None:
         """The target less the followed prediction ``(rows,)``, where one target is on its scale."""
-        if self.effects is None or not isinstance(self.target, pd.Series) or self.task is SURVIVAL:
+        if self.effects is None or not isinstance(self.target, pd.Series):
             return None
-        on_its_scale = self.settings["scale"] in ("prediction", "probability")
-        if self.settings["output"] is None or self.against is not None or not on_its_scale:
+        if self.settings["scale"] == "label" or np.isnan(self.followed_truth).all():
             return None
-        truth = (
-            self.true_classes == self.followed if self.task.has_classes else labels_of(self.target)
-        )
-        return np.asarray(truth.astype(np.float64) - self.followed_prediction)
+        return np.asarray(self.followed_truth - self.followed_prediction)
 
     def column(self, name: Hashable, rows: Array) -> Column:
         series = self.data.iloc[:, self.table.position(name, "data")]
@@ -286,6 +298,18 @@ class Contents:
             return mean_survival(outputs, np.array(self.settings["times"]))
         other = 0 if self.against is None else outputs[:, self.against]
         return np.asarray(outputs[np.arange(len(columns)), columns] - other)
+
+    @cached_property
+    def followed_truth(self) -> Array:
+        """What the followed prediction aims at ``(rows,)``, or NaN if no target is on its scale."""
+        is_one_output = self.settings["output"] is not None and self.against is None
+        has_scale = self.settings["scale"] in ("prediction", "probability", "label")
+        if self.target is None or not is_one_output or not has_scale:
+            return np.full(len(self.fold), np.nan)
+        if self.task.has_classes:
+            return np.asarray(self.true_classes == self.followed, dtype=float)
+        targets = pd.DataFrame(self.target).to_numpy(float)
+        return targets[:, self.followed[0] if targets.shape[1] > 1 else 0]
 
     @cached_property
     def outcomes(self) -> Array:
@@ -381,6 +405,12 @@ class Contents:
                 "by=pandas.qcut(column, 4), or use contrast."
             )
         return found
+
+
+def check_unit(unit: Any) -> str:
+    if not isinstance(unit, str) or not unit.strip():
+        raise ValueError(f"unit= must be text such as '$', 'MPa' or 'days'; got {show(unit)}.")
+    return " ".join(unit.split())
 
 
 class RowError(IndexError, ValueError):

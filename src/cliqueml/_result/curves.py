@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cliqueml._terminal import printable
+from cliqueml._printout import Printout, as_html, as_text
 from cliqueml._typing import Array
 
 
@@ -44,6 +44,12 @@ class Curves:
         """Give `pdp` with one line per grid value, and one column per class, time or output."""
         return pd.DataFrame(self.pdp.T, self.grid, self.classes or self.times)
 
+    def _printout(self) -> Printout:
+        return [f"Curves over {self.ice.shape[1]:,} rows. Partial dependence:", self.to_frame()]
+
     def __repr__(self) -> str:
-        heading = f"Curves over {self.ice.shape[1]:,} rows. Partial dependence:"
-        return printable(f"{heading}\n{self.to_frame()}")
+        heading, table = self._printout()
+        return as_text([heading, str(table)])  # pandas shortens a long or wide table.
+
+    def _repr_html_(self) -> str:
+        return as_html(self._printout())

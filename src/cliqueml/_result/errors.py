@@ -3,7 +3,6 @@
 from collections.abc import Hashable
 from dataclasses import dataclass
 from functools import partial
-from weakref import WeakKeyDictionary
 
 import numpy as np
 import pandas as pd
@@ -32,7 +31,6 @@ _COLUMNS = [
     "loss_outside", "by2", "threshold2", "alternatives", "kind", "bias", "misleading", "sentence",
     "learnable",
 ]  # fmt: skip
-_FOUND: WeakKeyDictionary[Contents, list["Failure"]] = WeakKeyDictionary()
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,9 +49,9 @@ class Failure:
 
 
 def find_failures(contents: Contents) -> list[Failure]:
-    if contents not in _FOUND:
-        _FOUND[contents] = _search(contents)
-    return _FOUND[contents]
+    if "failures" not in contents.searches:
+        contents.searches["failures"] = _search(contents)
+    return contents.searches["failures"]
 
 
 def _search(contents: Contents) -> list[Failure]:

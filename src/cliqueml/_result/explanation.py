@@ -18,12 +18,12 @@ import pandas as pd
 from cliqueml._analysis.contrasts import Contrast, contrast
 from cliqueml._analysis.regions import region_table
 from cliqueml._messages import CliqueWarning, check_choice, check_integer, show
+from cliqueml._printout import as_html, as_text
 from cliqueml._result import errors, evidence, file, pushes, words
 from cliqueml._result.contents import Contents, RowError
 from cliqueml._result.directions import direction_table
 from cliqueml._result.labels import positions_of
 from cliqueml._result.reasons import reasons
-from cliqueml._terminal import printable
 from cliqueml._typing import Array, Settings
 
 #: From pandas 3, a shallow copy is enough to keep a caller's edits away from the original.
@@ -469,10 +469,10 @@ class Explanation:
         return Path(path)
 
     def __repr__(self) -> str:
-        return printable(words.as_text(self._contents, self.summary()))
+        return as_text(words.printout(self._contents, self.summary()))
 
     def _repr_html_(self) -> str:
-        return words.as_html(self._contents, self.summary())
+        return as_html(words.printout(self._contents, self.summary()))
 
 
 class _ByLabel:

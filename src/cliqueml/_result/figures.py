@@ -1,6 +1,7 @@
 """Numbers and cells as text."""
 
 import math
+import unicodedata
 from collections.abc import Iterable
 from datetime import datetime
 from typing import Any
@@ -30,6 +31,20 @@ def _plain(value: float) -> str:
     if abs(value) >= 999.5:
         return f"{value:,.0f}"
     return np.format_float_positional(round(value, 8) + 0.0, 3, fractional=False, trim="-")
+
+
+def affixes(unit: str) -> tuple[str, str]:
+    """Give what stands before and after a number: "$" leads, and "%" needs no space."""
+    if unit and unicodedata.category(unit[-1]) == "Sc" and unit.replace(unit[-1], "A").isupper():
+        return unit, ""
+    return "", unit if unit in ("", "%", "°") else f" {unit}"
+
+
+def with_unit(text: str, unit: str) -> str:
+    """Put a unit to a written number, whose sign stays in front."""
+    before, after = affixes(unit)
+    digits = text.lstrip("+-−")
+    return f"{text.removesuffix(digits)}{before}{digits}{after}"
 
 
 def told_apart(start: Any, end: Any) -> tuple[str, str]:
@@ -71,6 +86,13 @@ def cell_text(value: Any) -> str:
     if pd.isna(value):
         return "missing"
     return str(value).removesuffix(".0") if pd.api.types.is_float(value) else format_value(value)
+
+
+def listed(items: Iterable[Any], most: int = 5) -> str:
+    """Write "a, b and 3 more"."""
+    names = list(items)
+    more = f"{len(names) - most + 1:,} more"
+    return joined(names if len(names) <= most else [*names[: most - 1], more])
 
 
 def joined(items: Iterable[Any]) -> str:

@@ -65,6 +65,7 @@ def write(contents: Contents, path: Path) -> None:
         "library": contents.library,
         "settings": {key: tagged.encode(value) for key, value in contents.settings.items()},
         "notes": [str(note) for note in contents.notes],
+        "note_parts": [note.to_file() for note in contents.notes],
         "index": frames.put_index(tables, "index", contents.data.index),
         "data": frames.put_frame(tables, "data", contents.data),
         "target": None
@@ -196,6 +197,7 @@ def _contents(manifest: dict[str, Any], tables: frames.Tables) -> Contents:
     has_settings = set(settings) >= Settings.__required_keys__
     if len(index) != n or not used <= set(data.columns) or not has_settings:
         raise ValueError("its parts do not fit together")
+    notes = tuple(map(Note.from_file, manifest.get("note_parts", [])))
     contents = Contents(
         **arrays,
         data=data,
@@ -204,7 +206,7 @@ def _contents(manifest: dict[str, Any], tables: frames.Tables) -> Contents:
         library=manifest["library"],
         engine=manifest["engine"],
         settings=settings,
-        notes=tuple(Note(SAVED, text) for text in manifest["notes"]),
+        notes=notes or tuple(Note(SAVED, text) for text in manifest["notes"]),
         members=tagged.decode(manifest["members"]) if "members" in manifest else {},
     )
     if "pairs" not in manifest:

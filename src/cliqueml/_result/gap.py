@@ -1,6 +1,6 @@
 """The numbers of a comparison: the gap between two runs, who carries it, and where it lies."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
@@ -8,6 +8,7 @@ import pandas as pd
 
 from cliqueml._analysis.means import Design, mean_interval, two_sample_interval
 from cliqueml._analysis.slices import Slice, find_slices, tamed
+from cliqueml._messages import listing
 from cliqueml._result.contents import Contents
 from cliqueml._typing import Array
 
@@ -15,6 +16,7 @@ _MOST_REGIONS = 2
 #: In a region, the winner's loss is at most this share of the loser's.
 _CLEAR_WIN = 0.85
 _LARGEST_SHARE = 1.5
+_DECIDING = 5
 REGION_COLUMNS = [
     "higher", "by", "threshold", "rule", "a", "b", "difference", "ci_low", "ci_high", "n_inside",
     "n_outside", "by2", "threshold2", "alternatives",
@@ -105,6 +107,50 @@ class Gap:
     def overall(self) -> pd.Series:
         means = self.means(*(total[:, None] for total in self.totals))[0]
         return pd.Series(means, ["a", "b", "difference", "ci_low", "ci_high"])
+
+    @cached_property
+    def deciding(self) -> list[tuple[int, int]]:
+        """Give the rows that widen the gap most, as (0 for a or 1 for b, place among its `rows`).
+
+        Paired runs share their rows. Otherwise each run keeps at least half of its own.
+        """
+        a, b = self.totals
+        weights = [design.weights / design.weights.sum() for design in self.designs]
+        parts = (
+            [weights[0] * (b - a)]
+            if self.paired
+            else [weights[0] * (self.overall.a - a), weights[1] * (b - self.overall.b)]
+        )
+        sign = -1 if self.overall.difference < 0 else 1
+        found = []
+        for side, part in enumerate(parts):
+            largest = np.argsort(-sign * part)[
+                : min(_DECIDING, np.count_nonzero(weights[side]) // 2)
+            ]
+            found += [(sign * part[place], side, int(place)) for place in largest]
+        leading = sorted(found, reverse=True)[:_DECIDING]
+        return [(side, place) for part, side, place in leading if part > self.rounding]
+
+    @cached_property
+    def without_deciding(self) -> Array:
+        """The means of a and b without the `deciding` rows."""
+        means = []
+        for k, (total, design) in enumerate(zip(self.totals, self.designs, strict=True)):
+            weights = design.weights.copy()
+            weights[[place for side, place in self.deciding if self.paired or side == k]] = 0
+            means.append(np.average(total, weights=weights))
+        return np.array(means)
+
+    def in_unit(self, unit: str | None) -> "Gap":
+        """Give the same comparison, worded in one unit: this one, or any that both runs have."""
+        own = {run.settings.get("unit") for run in (self.a, self.b)} - {None}
+        if len(own) > 1:
+            raise ValueError(f"The runs have different units: {listing(own)}. Convert one target.")
+        if unit is None and own:
+            (unit,) = own
+        return (
+            self if unit is None else replace(self, a=self.a.in_unit(unit), b=self.b.in_unit(unit))
+        )
 
     @cached_property
     def remainder(self) -> pd.Series:

@@ -1,5 +1,7 @@
 """A comparison in words."""
 
+from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -8,15 +10,18 @@ from scipy import special
 
 from cliqueml._method.replacements import GRIDS
 from cliqueml._note import Note, fill, option
+from cliqueml._printout import Printout
 from cliqueml._result import pushes, words
 from cliqueml._result.comparable import SAME_REFERENCE, have_same_data
-from cliqueml._result.figures import joined, numbers
+from cliqueml._result.figures import joined, numbers, with_unit
 from cliqueml._result.gap import Gap
 from cliqueml._result.sizes import Measure, measure_of
 from cliqueml._typing import Array
 
 _SHOWN = 8
 _LEAST_SHARE = 0.1
+#: Printed text names the deciding rows if they make this share of the gap.
+DECISIVE = 0.5
 _NEGATIVE_SHARES = Note(
     "negative_shares",
     "Some shares are negative, as they are when only one model extrapolates to the grid's extremes.",
@@ -55,10 +60,18 @@ def heading(gap: Gap) -> str:
     first, second = (one.settings["model"] for one in (gap.a, gap.b))
     a, b = gap.names.values()
     if gap.paired:
-        return f"Two models on the same {len(gap.rows[0]):,} rows: {a} is {first}, and {b} is {second}."
+        which = (
+            f"{a} and {b}" if (a, b) == (first, second) else f"{a} is {first}, and {b} is {second}"
+        )
+        return f"Two models on the same {len(gap.rows[0]):,} rows: {which}."
     sizes = f"{a} has {len(gap.rows[0]):,} and {b} has {len(gap.rows[1]):,}"
     models = f" The models differ too: {first} and {second}." if first != second else ""
     return f"Two sets of rows: {sizes}.{models}"
+
+
+def _model(name: str) -> str:
+    """Open a sentence with a model's name."""
+    return f"T{name[1:]}" if name.startswith("the ") else f"Model {name}"
 
 
 def _is_one_model(gap: Gap) -> bool:
@@ -69,12 +82,47 @@ def scale_of(gap: Gap) -> Measure:
     if gap.of_loss:
         return measure_of(gap.a.settings)
     name = pushes.output_name(gap.a if gap.a.settings["labelled"] else gap.b)
-    return Measure("the prediction", name, unit=" points" * pushes.is_in_points(gap.a))
+    unit = pushes.effect_unit(gap.a)
+    return Measure("the prediction", name, unit=unit, in_hundredths=pushes.is_in_points(gap.a))
 
 
 def measure(gap: Gap) -> str:
     """Name the total that is compared."""
     return "the " * gap.of_loss + scale_of(gap).title
+
+
+def total_text(gap: Gap, total: float) -> str:
+    """Write a loss or a prediction."""
+    scale = scale_of(gap)
+    is_chance = scale.in_hundredths and not gap.of_loss and gap.a.against is None
+    return (replace(scale, unit="%") if is_chance else scale).text(total)
+
+
+def both(gap: Gap, totals: Iterable[float]) -> str:
+    """Say what the total is in a and in b."""
+    sides = zip(totals, gap.names.values(), strict=True)
+    a, b = (f"{total_text(gap, total)} for {name}" for total, name in sides)
+    return f"{'the ' * gap.of_loss}{scale_of(gap).name} is {a} and {b}"
+
+
+def deciding_share(gap: Gap) -> float:
+    """Give the share of the gap, as it is shown, that goes with the deciding rows."""
+    whole, rest = (
+        np.diff(scale_of(gap).size(one))[0]
+        for one in (gap.overall.to_numpy()[:2], gap.without_deciding)
+    )
+    return float(1 - rest / whole) if gap.deciding and whole else 0.0
+
+
+def deciding(gap: Gap) -> str:
+    """Say how far the gap rests on a few rows."""
+    share = deciding_share(gap)
+    n = len(gap.deciding)
+    rows = "The row that counts most makes" if n == 1 else f"The {n} rows that count most make"
+    part = f"{share:.0%} of the gap" if share < 1 else "all of the gap"
+    return (
+        f"{rows} {part}. Without {'it' if n == 1 else 'them'}, {both(gap, gap.without_deciding)}."
+    )
 
 
 def verdict(gap: Gap) -> str:
@@ -83,17 +131,17 @@ def verdict(gap: Gap) -> str:
     sign = -1 if gap.overall.difference < 0 else 1
     # As a rise from the lower loss, the interval holds zero just when that of the losses does.
     gaps = sign * scale.rise(totals[:2].min(), sign * totals[2:])
-    a, b, difference, low, high = numbers([*scale.size(totals[:2]), *gaps])
+    difference, low, high = (with_unit(text, scale.unit) for text in numbers(gaps))
     figures = (
-        f"{'on average, ' * (not gap.of_loss)}{measure(gap)} is {a} in {gap.names['a']} and {b} in "
-        f"{gap.names['b']}, a difference of {difference} (95% interval {low} to {high})"
+        f"{'on average, ' * (not gap.of_loss)}{both(gap, totals[:2])}, a difference of "
+        f"{difference} (95% interval {low} to {high})"
     )
     if not gap.is_clear:
         return f"There is no clear difference: {figures}."
     if not gap.of_loss:
         return f"The predictions {'differ' if gap.what == 'prediction' else 'moved'}: {figures}."
     better = gap.names["a" if gap.overall.difference > 0 else "b"]
-    lead = f"Model {better} is better" if gap.paired else f"Run {better} has the lower loss"
+    lead = f"{_model(better)} is better" if gap.paired else f"The error is lower for {better}"
     if _is_one_model(gap):
         lead = f"The model does better on {better}"
     return f"{lead}: {figures}."
@@ -142,8 +190,9 @@ def _parts(gap: Gap) -> str:
 def _part_text(gap: Gap, line: pd.Series) -> str:
     scale = scale_of(gap)
     part, low, high = numbers(scale.size(line[["difference", "ci_low", "ci_high"]]))
+    part = with_unit(part, scale.unit)
     interval = f", 95% interval {low} to {high}" * (low != high)
-    return f"{'+' * int(line.difference > 0)}{part}{scale.unit}{interval}"
+    return f"{'+' * int(line.difference > 0)}{part}{interval}"
 
 
 def remainder(gap: Gap) -> pd.Series:
@@ -153,11 +202,10 @@ def remainder(gap: Gap) -> pd.Series:
 
 
 def region_sentence(gap: Gap, region: Any) -> str:
-    sizes = numbers(scale_of(gap).size(np.array([region.a, region.b])))
-    a, b = (f"{size} for {name}" for size, name in zip(sizes, gap.names.values(), strict=True))
     lower = gap.names["b" if region.higher == "a" else "a"]
-    lead = f"{lower} wins" if gap.of_loss else f"{gap.names[region.higher]} predicts more"
-    return f"Model {lead} where {region.rule}: there, {measure(gap)} is {a} and {b}"
+    higher = gap.names[region.higher]
+    lead = f"{_model(lower)} wins" if gap.of_loss else f"{_model(higher)} predicts more"
+    return f"{lead} where {region.rule}: there, {both(gap, [region.a, region.b])}"
 
 
 def notes(gap: Gap) -> list[Note]:
@@ -217,14 +265,20 @@ def feature_table(gap: Gap, most: int = _SHOWN) -> pd.DataFrame:
     return table
 
 
-def as_text(gap: Gap) -> str:
-    lines = [heading(gap), verdict(gap), carriers(gap), ""]
+def printout(gap: Gap) -> Printout:
     has_other_scale = scale_of(gap).is_root and gap.leading.share_of_gap.notna().any()
     shares = "; shares are of the gap in mean loss, before its root" * bool(has_other_scale)
-    lines += [f"{feature_title(gap)}{shares}:", feature_table(gap).to_string()]
-    lines += [f"... and {len(gap.table) - _SHOWN:,} more features"] * (len(gap.table) > _SHOWN)
-    lines.append(words.INTERVALS)
-    if gap.paired and len(gap.regions):
-        lines += ["", *(f"{region_sentence(gap, region)}." for region in gap.regions.itertuples())]
-    lines += [f"\nNote: {note}" for note in notes(gap)]
-    return "\n".join(line for line in lines if line is not None)
+    regions = gap.regions.itertuples() if gap.paired else []
+    return [
+        heading(gap),
+        verdict(gap),
+        carriers(gap),
+        deciding(gap) if gap.is_clear and deciding_share(gap) >= DECISIVE else None,
+        "",
+        f"{feature_title(gap)}{shares}:",
+        feature_table(gap),
+        f"... and {len(gap.table) - _SHOWN:,} more features" if len(gap.table) > _SHOWN else None,
+        words.INTERVALS,
+        *(f"{region_sentence(gap, region)}." for region in regions),
+        *(f"Note: {note}" for note in notes(gap)),
+    ]

@@ -14,7 +14,7 @@ from cliqueml._method.tasks import ANOMALY
 from cliqueml._result import evidence
 from cliqueml._result.contents import Contents
 from cliqueml._result.directions import by_output
-from cliqueml._result.figures import cell_text, joined, number, told_apart
+from cliqueml._result.figures import cell_text, joined, number, told_apart, with_unit
 from cliqueml._typing import Array
 
 _CLASSES_IN_SENTENCE = 2
@@ -40,7 +40,7 @@ def output_name(contents: Contents, k: int | None = None) -> str:
     if additive == "risk score":
         return "the model's risk score"
     if settings["scale"] == "survival":
-        return f"the mean survival time within the first {number(label)} {_time_unit(contents)}"
+        return f"the mean survival time within the first {number(label)} {time_unit(contents)}"
     if settings["scale"] == "prediction":
         if isinstance(label, float) and 0 < label < 1 and len(outputs) > 1:
             return f"the predicted {label:g} quantile"
@@ -70,11 +70,16 @@ def following(contents: Contents, output: Any) -> Contents:
     return replace(contents, settings=settings)
 
 
-def _time_unit(contents: Contents) -> str:
+def time_name(contents: Contents) -> str:
     column = next(iter(pd.DataFrame(contents.target)), None)
-    time = column if isinstance(column, str) else "time"
+    return column if isinstance(column, str) else "time"
+
+
+def time_unit(contents: Contents) -> str:
+    """Give the stated unit of survival time, or else any that its column's name holds."""
+    time = time_name(contents)
     unit = re.search(r"(?<![a-z])(hour|day|week|month|year)s(?![a-z])", time.lower())
-    return unit[0] if unit else f"units of {time}"
+    return contents.settings.get("unit", unit[0] if unit else f"units of {time}")
 
 
 def prediction_name(contents: Contents, k: int | None = None) -> str:
@@ -94,12 +99,21 @@ def is_in_points(contents: Contents) -> bool:
     return not has_link and contents.settings["scale"] in ("probability", "label")
 
 
+def effect_unit(contents: Contents) -> str:
+    """Give the unit of the effects. On a link scale, they have none."""
+    if is_in_points(contents):
+        return "points"
+    if contents.settings.get("additive_scale", "output") != "output":
+        return ""
+    if contents.settings["scale"] == "survival":
+        return time_unit(contents).removesuffix(f" of {time_name(contents)}")
+    return contents.settings.get("unit", "")
+
+
 def amount(contents: Contents, change: float) -> str:
     """Write the size of a change in the prediction's own units."""
-    if contents.settings["scale"] == "survival" and not contents.are_pairs:
-        return f"{number(abs(change))} {_time_unit(contents).partition(' ')[0]}"
     if not is_in_points(contents):
-        return number(abs(change))
+        return with_unit(number(abs(change)), effect_unit(contents))
     points = f"{float(f'{100 * abs(change):.2g}'):g}"
     return f"{points} point{'s' * (points != '1')}"
 
@@ -107,6 +121,12 @@ def amount(contents: Contents, change: float) -> str:
 def signed_amount(contents: Contents, change: float) -> str:
     sign = "+" if change > 0 else "\N{MINUS SIGN}"
     return "0" if change == 0 else sign + amount(contents, change)
+
+
+def prediction_text(contents: Contents, value: float) -> str:
+    """Write a prediction itself, on the response scale."""
+    plain = without_link(contents)
+    return f"{value:.1%}" if is_in_points(plain) else with_unit(number(value), effect_unit(plain))
 
 
 def _clause(contents: Contents, direction: Direction, k: int) -> str:

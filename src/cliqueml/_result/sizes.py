@@ -10,29 +10,31 @@ from cliqueml._analysis.means import mean_interval
 from cliqueml._method.losses import LOSSES
 from cliqueml._method.tasks import TASKS
 from cliqueml._result.contents import Contents
-from cliqueml._result.figures import numbers
+from cliqueml._result.figures import numbers, with_unit
 from cliqueml._typing import Array, Settings
 
 
 @dataclass(frozen=True)
 class Measure:
-    """How a loss is shown: as it is, or by its root. With a `unit`, it is shown in hundredths."""
+    """How a loss is shown: as it is or by its root, and in which `unit`."""
 
     meaning: str
     name: str = ""
     is_root: bool = False
     unit: str = ""
+    in_hundredths: bool = False
 
     @property
     def title(self) -> str:
-        return self.name + " (in percentage points)" * bool(self.unit)
+        unit = "percentage points" if self.in_hundredths else self.unit
+        return f"{self.name} (in {unit})" if unit else self.name
 
     def size(self, loss: Any) -> Any:
         size = np.sqrt(np.maximum(loss, 0)) if self.is_root else loss
-        return size * (100 if self.unit else 1)
+        return size * (100 if self.in_hundredths else 1)
 
     def text(self, loss: float) -> str:
-        return numbers([self.size(loss)])[0] + self.unit
+        return with_unit(numbers([self.size(loss)])[0], self.unit)
 
     def rise(self, loss: Any, values: Any) -> Any:
         return self.size(loss + values) - self.size(loss) if self.is_root else self.size(values)
@@ -56,16 +58,18 @@ class Measure:
 _GAP = "the gap between the prediction and the truth"
 _CHANCE_GAP = "the gap between a predicted chance and what happened (0 or 100%)"
 _ROOT = ", as a root mean square, in which large gaps count for more"
+_WRONG_CLASS = "the share of rows that get the wrong class"
+_IN_CHANCES = Measure(
+    _CHANCE_GAP + _ROOT, "typical error", is_root=True, unit="points", in_hundredths=True
+)
 _DEVIANCE = Measure(f"{_GAP}, allowing larger values to vary more")
 _CUSTOM = Measure("a measure that the author of this report chose")
 _MEASURES = {
     "squared_error": Measure(_GAP + _ROOT, "typical error", is_root=True),
     "absolute_error": Measure(_GAP, "average error"),
-    "brier": Measure(_CHANCE_GAP + _ROOT, "typical error", is_root=True, unit=" points"),
-    "integrated_brier": Measure(
-        f"{_CHANCE_GAP} over time{_ROOT}", "typical error", is_root=True, unit=" points"
-    ),
-    "zero_one": Measure("the share of rows that get the wrong class", "error rate", unit="%"),
+    "brier": _IN_CHANCES,
+    "integrated_brier": replace(_IN_CHANCES, meaning=f"{_CHANCE_GAP} over time{_ROOT}"),
+    "zero_one": Measure(_WRONG_CLASS, "error rate", unit="%", in_hundredths=True),
     "log_loss": Measure("how surprised the model was by what happened, so 0 is perfect"),
     "hinge": Measure("how far a row falls short of lying safely on the right side of the decision"),
     "pinball": Measure(f"{_GAP}, weighted so that the wanted quantile does best"),
@@ -89,6 +93,8 @@ def measure_of(settings: Settings) -> Measure:
     if loss == "squared_error" and TASKS[settings["task"]].categorical:
         loss = "brier"
     measure = _MEASURES.get(loss, _CUSTOM)
+    if loss in ("squared_error", "absolute_error", "pinball"):
+        measure = replace(measure, unit=settings.get("unit", ""))
     if settings["labelled"]:
         return replace(measure, name=measure.name or loss_title(settings))
     other = f"change in output ({loss_title(settings)})"

@@ -1,6 +1,5 @@
 """A result in words, for the terminal, notebooks and the report."""
 
-import html
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
@@ -13,9 +12,17 @@ from cliqueml._analysis.regions import Region
 from cliqueml._method.effects import leading_class
 from cliqueml._method.tasks import ANOMALY, TASKS
 from cliqueml._note import Note, fill, option
+from cliqueml._printout import Printout
+from cliqueml._result import evidence
 from cliqueml._result.contents import Contents
 from cliqueml._result.figures import cell_text, joined, number
-from cliqueml._result.pushes import feature_sentences, following, output_name, prediction_name
+from cliqueml._result.pushes import (
+    feature_sentences,
+    following,
+    output_name,
+    prediction_name,
+    prediction_text,
+)
 from cliqueml._result.reasons import reasons
 from cliqueml._result.sizes import loss_title, mean_loss, measure_of, rises, size_table
 from cliqueml._typing import Array, Settings
@@ -128,7 +135,7 @@ def _error_clause(contents: Contents) -> str | None:
     loss = mean_loss(contents, contents.scored)
     if np.isnan(loss):
         return None
-    subject = " in the predicted chances" * (measure.unit == " points")
+    subject = " in the predicted chances" * (measure.is_root and measure.in_hundredths)
     clause = f"its {measure.name}{subject} is {measure.text(loss)}"
     own = settings.get("loss_score")
     score = own or settings["score"]
@@ -180,7 +187,10 @@ def leaders(contents: Contents) -> list[str]:
     means = contents.ranking["mean"]
     large = means.index[means > 0.1 * means.iloc[0]][:_SHOWN]
     sizes = pd.DataFrame(rises(contents, large, contents.scored), large, ["rise", "low", "high"])
-    clear = sizes[~(sizes.low <= 0)].head(4)
+    clear = sizes[~(sizes.low <= 0)]
+    if (tests := evidence.usual_tests(contents)) is not None:
+        clear = clear[tests.selected[clear.index].to_numpy()]
+    clear = clear.head(4)
     names = [contents.title(contents.position(name)) for name in clear.index]
     if not names:
         return ["No feature clearly matters to the model."]
@@ -191,9 +201,13 @@ def leaders(contents: Contents) -> list[str]:
         measure = measure_of(contents.settings)
         loss = mean_loss(contents, contents.scored)
         rise = f"from {measure.text(loss)} to {measure.text(loss + means[clear.index[0]])}"
-        change = "merely added up" if contents.are_pairs else f"were {_swapped(contents)}"
-        text.append(f"If {names[0]} {change}, its {measure.name} would go {rise}.")
+        text.append(f"If {names[0]} {taken_away(contents)}, its {measure.name} would go {rise}.")
     return text
+
+
+def taken_away(contents: Contents) -> str:
+    """Say what is done to a feature to measure it, after "If it"."""
+    return "merely added up" if contents.are_pairs else f"were {_swapped(contents)}"
 
 
 def _swapped(contents: Contents) -> str:
@@ -244,9 +258,8 @@ def outcome_sentence(contents: Contents, i: int) -> str:
     """Say what the model predicted for a row, and what was true."""
     outcome = contents.outcome(i)
     value = outcome["prediction"]
-    is_share = contents.settings["scale"] in ("probability", "label")
     name = prediction_name(contents, contents.followed[i])
-    parts = [f"{name[0].upper()}{name[1:]} is {f'{value:.1%}' if is_share else number(value)}"]
+    parts = [f"{name[0].upper()}{name[1:]} is {prediction_text(contents, value)}"]
     if contents.settings["output"] is None and contents.predictions is not None:
         chosen = int(leading_class(contents.predictions[[i]])[0])
         if chosen != contents.followed[i]:
@@ -291,29 +304,17 @@ def direction_key(contents: Contents) -> str | None:
     return f"Direction is that of {output_name(contents)}."
 
 
-def _lines(contents: Contents, summary: pd.DataFrame) -> tuple[list[str], list[str]]:
-    """Give the lines above and below the table of leading features."""
-    above = [
+def printout(contents: Contents, summary: pd.DataFrame) -> Printout:
+    return [
         f"Explanation: {run_sentence(contents)}",
         *quality(contents),
         *unusual_rows(contents, 3),
         *leaders(contents),
         importance_key(contents),
         direction_key(contents),
+        leading_table(contents, summary) if len(contents.scored) else None,
+        f"... and {len(summary) - _SHOWN:,} more features" if len(summary) > _SHOWN else None,
+        *feature_sentences(contents, summary.index[:3]),
+        firmness(contents),
+        *(f"Note: {note}" for note in contents.notes),
     ]
-    below = [f"... and {len(summary) - _SHOWN:,} more features"] * (len(summary) > _SHOWN)
-    below += feature_sentences(contents, summary.index[:3])
-    below += filter(None, [firmness(contents)])
-    return [line for line in above if line], below + [f"Note: {note}" for note in contents.notes]
-
-
-def as_text(contents: Contents, summary: pd.DataFrame) -> str:
-    above, below = _lines(contents, summary)
-    table = [leading_table(contents, summary).to_string()] if len(contents.scored) else []
-    return "\n".join([*above, *table, *below])
-
-
-def as_html(contents: Contents, summary: pd.DataFrame) -> str:
-    above, below = ("<br>".join(map(html.escape, lines)) for lines in _lines(contents, summary))
-    table = leading_table(contents, summary).to_html()
-    return f'<div class="tex2jax_ignore mathjax_ignore"><p>{above}</p>{table}<p>{below}</p></div>'

@@ -5,35 +5,46 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 
+from cliqueml._analysis.means import summarise
 from cliqueml._messages import check_integer
 from cliqueml._result import gap_words
 from cliqueml._result.comparison import Comparison
 from cliqueml._result.explanation import Explanation, contents_of
 from cliqueml._result.figures import numbers
 from cliqueml._result.gap import Gap
+from cliqueml._result.pushes import output_name
 from cliqueml._result.sizes import mean_loss, measure_of
 from cliqueml._typing import Array
 from cliqueml.plot import _style as style
 
 
 @style.with_fonts
-def ranking(explanation: Explanation, *, k: int = 15, ax: Axes | None = None) -> Axes:
+def ranking(
+    explanation: Explanation, *, k: int = 15, what: str = "values", ax: Axes | None = None
+) -> Axes:
     """Draw the `k` leading features' mean importance, with 95% intervals for the fitted models.
 
     The bars are in units of loss. If those are squared, the upper axis gives the typical error.
+    With ``what="effects"``, they are the mean absolute effects, in the units of the prediction.
     """
     contents = contents_of(explanation)
-    top = contents.ranking.head(check_integer("k", k, 1))
+    matrix = contents.matrix(what)
+    table = contents.ranking
+    label = style.importance_label(contents, "Mean importance")
+    if what == "effects":
+        table = summarise(np.abs(matrix[contents.scored]), contents.scored_design, contents.names)
+        label = style.text(f"Mean size of the effect on {output_name(contents)}", 60)
+    top = table.head(check_integer("k", k, 1))
     ax = style.list_axes(ax, top.index)
     ax.barh(range(len(top)), top["mean"], height=0.7, color=style.BLUE)
     ax.hlines(range(len(top)), top.ci_low, top.ci_high, color="black", linewidth=1.2)
-    ax.set_xlabel(style.importance_label(contents, "Mean importance"))
-    if (measure := measure_of(contents.settings)).is_root:
+    ax.set_xlabel(label)
+    if what == "values" and (measure := measure_of(contents.settings)).is_root:
         loss = mean_loss(contents, contents.scored)
         ticks = np.linspace(0, top["mean"].max(), 4)
         upper = ax.secondary_xaxis("top")
         upper.set_xticks(ticks, numbers(measure.size(loss + ticks)))
-        upper.set_xlabel(f"{measure.title.capitalize()} without the feature")
+        upper.set_xlabel(style.text(f"The {measure.title} without the feature", 70))
     shown = style.share_of(len(top), len(contents.names), "features")
     style.remark(ax, shown, "95% intervals, for the fitted models")
     return ax
@@ -117,7 +128,7 @@ def _draw_parts(ax: Axes, gap: Gap, top: pd.DataFrame, shown: str | None) -> Non
 
 
 def _draw_means(ax: Axes, gap: Gap, top: pd.DataFrame, shown: str | None) -> None:
-    top = top if gap.of_loss else gap_words.scale_of(gap).size(top)
+    top = pd.DataFrame(gap_words.feature_sizes(gap, len(top)), columns=gap.overall.index)
     lines = np.arange(len(top))
     ax.hlines(lines, top.a, top.b, color=style.GREY, linewidth=1, zorder=1)
     interval = (top.a + top.ci_low, top.a + top.ci_high)
@@ -125,5 +136,4 @@ def _draw_means(ax: Axes, gap: Gap, top: pd.DataFrame, shown: str | None) -> Non
     dots_a = ax.scatter(top.a, lines, color=style.BLUE, zorder=3)
     dots_b = ax.scatter(top.b, lines, color=style.ORANGE, zorder=3)
     style.legend(ax, [dots_a, dots_b], list(gap.names.values()), shown)
-    title = style.importance_label(gap.a, "Mean importance")
-    ax.set_xlabel(style.text(title if gap.of_loss else gap_words.feature_title(gap), 60))
+    ax.set_xlabel(style.text(gap_words.feature_title(gap), 60))

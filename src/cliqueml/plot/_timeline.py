@@ -8,10 +8,10 @@ from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 
 from cliqueml._data.column import column_from_series
-from cliqueml._messages import check_integer, listing
-from cliqueml._result.contents import Contents
+from cliqueml._messages import check_integer
 from cliqueml._result.explanation import Explanation, contents_of
 from cliqueml._result.pushes import prediction_name
+from cliqueml._result.timeline import means_over_time, times_of
 from cliqueml._typing import Array
 from cliqueml.plot import _style as style
 
@@ -40,9 +40,11 @@ def timeline(
     contents = contents_of(explanation)
     effects = contents.matrix("effects")
     features = style.by_effect(contents)[: check_integer("k", k, 1)]
-    times = _times(contents, time)
-    lines = np.column_stack([_truth(contents), contents.followed_prediction, effects[:, features]])
-    x, means, remark = _means(contents, times, lines)
+    times = times_of(contents, time)
+    lines = np.column_stack(
+        [contents.followed_truth, contents.followed_prediction, effects[:, features]]
+    )
+    x, means, remark = means_over_time(contents, times, lines, _MOST_POINTS)
     truth, prediction, *pushes = means.T
 
     ax = style.axes(ax, 8.6, 3.0 + 0.85 * len(features))
@@ -69,66 +71,6 @@ def timeline(
     strips[0].set_title(heading, loc="left", fontsize=10)
     _label_times(strips[-1], times)
     return ax
-
-
-def _times(contents: Contents, time: Any) -> pd.Series:
-    """Find each row's time."""
-    index = contents.data.index
-    levels = [pd.Series(index.get_level_values(j)) for j in range(index.nlevels)]
-    if time is not None:
-        is_name = pd.api.types.is_hashable(time) and not contents.table.has(time)
-        named = [level for level in levels if is_name and level.name == time]
-        return named[0] if named else contents.variable(time, "time")
-    columns = (contents.variable(name, "time") for name in contents.table.names)
-    dated = list(filter(_holds_dates, levels)) or list(filter(_holds_dates, columns))
-    if len(dated) > 1:
-        raise ValueError(f"{listing(one.name for one in dated)} hold dates. Pass one as time=.")
-    return (dated or levels)[0]
-
-
-def _holds_dates(series: pd.Series) -> bool:
-    return column_from_series(series, series.name).kind == "date"
-
-
-def _truth(contents: Contents) -> Array:
-    """Give what the followed prediction aims at ``(rows,)``, or NaN if no target is on its scale."""
-    settings = contents.settings
-    is_one_output = settings["output"] is not None and contents.against is None
-    has_scale = settings["scale"] in ("prediction", "probability", "label")
-    if contents.target is None or not is_one_output or not has_scale:
-        return np.full(len(contents.fold), np.nan)
-    if contents.task.has_classes:
-        return np.asarray(contents.true_classes == contents.followed)
-    targets = pd.DataFrame(contents.target).to_numpy(float)
-    return targets[:, contents.followed[0] if targets.shape[1] > 1 else 0]
-
-
-def _means(contents: Contents, times: pd.Series, lines: Array) -> tuple[Array, Array, str]:
-    """Average ``(rows, lines)`` to ``(points, lines)``. Give each point's time, and what was done."""
-    column = column_from_series(times, times.name)
-    if column.kind == "level":
-        raise TypeError(
-            f"A timeline needs dates or numbers; got {listing(times.head(2))}. "
-            "Pass time=, with a column's name or pandas.to_datetime(column)."
-        )
-    weights = contents.sample_design.weights
-    rows = np.flatnonzero(~column.missing & (weights > 0))
-    if not len(rows):
-        raise ValueError("The time is missing in every row. Pass another as time=.")
-    distinct, rank = np.unique(column.keys[rows], return_inverse=True)
-    step = -(-len(distinct) // _MOST_POINTS)
-    point = rank // step
-    # Where a point has predictions, its truth comes from the same rows.
-    is_scored = contents.fold[rows] >= 0
-    weights = weights[rows] * (is_scored | (np.bincount(point, is_scored) == 0)[point])
-    terms = np.where(weights[:, None] > 0, lines[rows], 0) * weights[:, None]
-    sums = np.column_stack([np.bincount(point, term) for term in terms.T])
-    starts = np.arange(0, len(distinct), step)
-    x = distinct[(starts + np.minimum(starts + step, len(distinct)) - 1) // 2]
-    x = x / np.timedelta64(1, "D") if x.dtype.kind == "m" else x
-    averaged = f"means over {step:,} times" if step > 1 else "means over the rows of each time"
-    remarks = [averaged * (len(x) < len(rows)), style.share_of(len(rows), len(times), "rows")]
-    return x, sums / np.bincount(point, weights)[:, None], "; ".join(filter(None, remarks))
 
 
 def _strips_below(ax: Axes, n: int) -> list[Axes]:

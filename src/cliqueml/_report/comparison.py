@@ -1,0 +1,126 @@
+"""What the report of a comparison shows, as plain data for its template."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from cliqueml._report import cautions, charts, opening
+from cliqueml._report.formats import Format
+from cliqueml._result import gap_words, pushes
+from cliqueml._result.contents import Contents
+from cliqueml._result.figures import cell_text, told_apart, with_unit
+from cliqueml._result.gap import Gap
+
+_FEATURES = 200
+
+
+def fields(gap: Gap, include_rows: bool) -> dict[str, Any]:
+    gap = _with_names(gap)
+    scale = gap_words.scale_of(gap)
+    notes = gap_words.notes(gap)
+    regions = gap.regions.itertuples() if gap.paired else []
+    has_deciding = gap.deciding and gap_words.deciding_share(gap) > 0
+    return {
+        "target": opening.target_name(gap.a),
+        "gap": gap,
+        "measure": scale,
+        "heading": gap_words.heading(gap),
+        "verdict": gap_words.verdict(gap),
+        "carriers": gap_words.carriers(gap),
+        "totals": _two_bars(gap, gap.overall),
+        "feature_title": gap_words.feature_title(gap),
+        **_features(gap),
+        "deciding": gap_words.deciding(gap) if has_deciding else None,
+        "rows": _deciding_rows(gap) if include_rows else None,
+        "regions": [
+            (gap_words.region_sentence(gap, one), one, _two_bars(gap, one)) for one in regions
+        ],
+        "cautions": _cautions(gap) + cautions.plain(n for n in notes if n.kind == "other_targets"),
+        "notes": notes,
+    }
+
+
+def _with_names(gap: Gap) -> Gap:
+    """Without names, call the runs by their models or files, or else by their order."""
+    if list(gap.names.values()) != ["a", "b"]:
+        return gap
+    runs = (gap.a, gap.b)
+    names = [run.settings["model"] if gap.paired else run.settings.get("source") for run in runs]
+    if names[0] == names[1] or None in names:
+        names = [f"the {order} {'model' if gap.paired else 'set'}" for order in ("first", "second")]
+    return replace(gap, names=dict(zip("ab", map(str, names), strict=True)))
+
+
+def _cautions(gap: Gap) -> list[str]:
+    own = [cautions.plain(run.notes) for run in (gap.a, gap.b)]
+    shared = [text for text in own[0] if text in own[1]]
+    sides = zip(gap.names.values(), own, strict=True)
+    return shared + [
+        f"For {name}: {text}" for name, texts in sides for text in texts if text not in shared
+    ]
+
+
+def _two_bars(gap: Gap, totals: Any) -> list[dict[str, Any]]:
+    both = np.array([totals.a, totals.b])
+    texts = [gap_words.total_text(gap, total) for total in both]
+    return charts.bars(list(gap.names.values()), gap_words.scale_of(gap).size(both), texts)
+
+
+def _features(gap: Gap) -> dict[str, Any]:
+    """Parts of the gap are drawn as such, and otherwise the sizes in a and in b."""
+    names = list(gap.leading.index[:_FEATURES])
+    sizes = gap_words.feature_sizes(gap, _FEATURES)
+    scale = gap_words.scale_of(gap)
+    lines = list(zip(names, sizes, strict=True))
+    totals = []
+    if gap.has_parts:
+        rests = {"Remainder": gap_words.remainder(gap), "The whole gap": gap.overall}
+        totals = [(name, scale.size(line.to_numpy())) for name, line in rests.items()]
+    drawn = np.array([line for _, line in lines + totals])[
+        :, slice(2, 5) if gap.has_parts else slice(2)
+    ]
+    write = Format.of_sizes(drawn, scale.unit)
+    return {
+        "features": lines,
+        "sums": totals,
+        "scale": charts.Scale(drawn),
+        "write": write,
+        "bare": replace(write, unit=""),
+    }
+
+
+def _deciding_rows(gap: Gap) -> dict[str, Any]:
+    """Give each deciding row's label, its truth, and what was predicted for it."""
+    runs = (gap.a, gap.b)
+    names = list(gap.names.values())
+    lines = []
+    for side, place in gap.deciding:
+        run = runs[side]
+        i = gap.rows[side][place]
+        own = [_outcome(one, i) for one in runs] if gap.paired else [_outcome(run, i), names[side]]
+        lines.append([cell_text(run.data.index[i]), _truth(run, i), *own])
+    columns = names if gap.paired else ["Predicted", "From"]
+    shown = "the prediction" if gap.a.effects is None else pushes.prediction_name(gap.a)
+    return {"columns": ["The truth", *columns], "lines": lines, "shown": shown}
+
+
+def _outcome(run: Contents, i: int) -> str:
+    return (
+        "not saved"
+        if run.effects is None
+        else pushes.prediction_text(run, run.followed_prediction[i])
+    )
+
+
+def _truth(run: Contents, i: int) -> str:
+    truth = None if run.effects is None else run.outcome(i)["truth"]
+    if truth is None:
+        return "unknown"
+    lead = ""
+    if isinstance(truth, tuple):
+        truth, has_event = truth
+        lead = "event at " if has_event else "no event by "
+    elif run.task.categorical:
+        return cell_text(truth)
+    return lead + with_unit(told_apart(truth, truth)[0], charts.prediction_unit(run)[1])
