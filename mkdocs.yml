@@ -4,12 +4,22 @@ theme:
   font: false
   features: [content.code.copy]
 nav:
-  - index.md
-  - migrating.md
-  - Questions: [reading.md, effects.md, significance.md, regions.md, pairs.md, audit.md, decisions.md, selection.md]
+  - Start: [index.md, command-line.md, migrating.md]
+  - Questions:
+      - What do the numbers mean?: reading.md
+      - Which way, and by how much?: effects.md
+      - Is it real?: significance.md
+      - Where does it matter?: regions.md
+      - What works together?: pairs.md
+      - Where is my model wrong?: audit.md
+      - Why this row?: decisions.md
+      - Which columns can I drop?: selection.md
+      - What does this warning mean?: notes.md
   - Showing it: [report.md, gallery.md]
-  - Your data: [inputs.md, counts.md, survival.md, anomalies.md, forecasts.md, command-line.md, scaling.md, serving.md]
-  - Reference: [glossary.md, method.md, performance.md, paper.md, api.md, file-format.md, architecture.md, changes.md]
+  - Your data: [inputs.md, rare-classes.md, counts.md, survival.md, anomalies.md, forecasts.md]
+  - In production: [serving.md, scaling.md]
+  - Evidence: [paper.md, evidence/error-rates.md, evidence/answers.md, evidence/speed.md, evidence/costs.md]
+  - Reference: [glossary.md, method.md, algorithms.md, engines.md, api.md, file-format.md, architecture.md, changes.md]
 validation:
   anchors: warn
   omitted_files: warn

@@ -30,6 +30,7 @@ NAMES = (
     "gaps",
     "report",
     "notes",
+    "shifted",
     "streaming",
     "reading",
 )

@@ -13,7 +13,7 @@ from sklearn.ensemble import IsolationForest
 
 import cliqueml as cq
 from benchmarks import cases
-from benchmarks.measure import machine, publish, seconds, table
+from benchmarks.measure import machine, publish, seconds, speed_up, table
 from benchmarks.tables import real_tables
 
 SEEDS = range(100, 120)
@@ -68,7 +68,7 @@ def beside_shap() -> str:
             hits += list(np.transpose([*named, shap_first(forest, X.iloc[rows])] == columns))
         ours, theirs = (processor_time(first, forest, X) for first in (our_first, shap_first))
         shares = [f"{share:.1%}" for share in np.mean(hits, axis=0)]
-        times = [seconds(ours), seconds(theirs), f"{theirs / ours:.0f}×"]
+        times = [seconds(ours), seconds(theirs), speed_up(theirs, ours)]
         lines.append(["{}, {:,} × {}".format(name, *X.shape), f"{len(hits):,}", *shares, *times])
     named_by = ["Named by us", "On the midpoint grid", "By shap"]
     return table(["Table", "Wild cells", *named_by, "Our time", "shap's time", "Faster"], lines)
@@ -88,10 +88,12 @@ def turned_round() -> str:
     is_turned, is_firm = np.array(turned), np.array(firm)
     return (
         f"On these tables, {is_firm.mean():.0%} of the effects were firm. A forest of other rows turned "
-        f"**{is_turned[is_firm].mean():.1%}** of those round, and {is_turned[~is_firm].mean():.0%} of the rest."
+        f"{is_turned[is_firm].mean():.1%} of those round, and {is_turned[~is_firm].mean():.0%} of the rest."
     )
 
 
 def main() -> None:
-    publish("anomalies.md", "wild-cells", f"{beside_shap()}\n\n{machine('scikit-learn', 'shap')}")
-    publish("anomalies.md", "firm", turned_round())
+    publish(
+        "evidence/answers.md", "wild-cells", f"{beside_shap()}\n\n{machine('scikit-learn', 'shap')}"
+    )
+    publish("evidence/error-rates.md", "firm", turned_round())

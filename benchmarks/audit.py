@@ -197,7 +197,7 @@ def learning() -> None:
         [case, *(share(part.query(rows)[flag]) for rows, flag in shown.values())]
         for case, part in [*found.groupby("case", sort=False), ("All", found)]
     ]
-    publish("audit.md", "learnable", table(["Columns, target", *shown], lines))
+    publish("evidence/error-rates.md", "learnable", table(["Columns, target", *shown], lines))
 
 
 def growth() -> None:
@@ -206,7 +206,7 @@ def growth() -> None:
         f"On 300 rows, errors are said to grow with the prediction in {growing:.0%} of runs where "
         f"the noise doubles from the lowest third to the highest, and in {even:.0%} where it is even."
     )
-    publish("audit.md", "growth", text)
+    publish("evidence/error-rates.md", "growth", text)
 
 
 def main() -> None:
@@ -242,7 +242,7 @@ def main() -> None:
         ],
     ]
     publish(
-        "audit.md",
+        "evidence/error-rates.md",
         "audit",
         f"{table(['Measure', 'cliqueml', 'Beside'], lines)}\n\n{machine('sliceline', 'shap')}",
     )

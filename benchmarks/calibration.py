@@ -161,9 +161,9 @@ def publish_planted(runs: dict[tuple[str, float | None, float], pd.DataFrame]) -
         )
     case = ["Model", "Target", "Added slope"]
     header = ["Oracle", "Selected", "Or an alternative", "A false pair", "Additive: any pair"]
-    publish("pairs.md", "planted", table([*case, *header], pairs))
+    publish("evidence/error-rates.md", "pairs", table([*case, *header], pairs))
     header = ["Found", "Large ones kept", "Additive: a region", "Additive: only in the chance"]
-    publish("regions.md", "planted", table([*case, *header], regions))
+    publish("evidence/error-rates.md", "regions", table([*case, *header], regions))
 
 
 def is_recovered(regions: pd.DataFrame, feature: str, gate: str, thresholds: list[float]) -> bool:
@@ -217,11 +217,11 @@ def gates_found() -> None:
         for (feature, gate, _), share in zip(gates, shares(gate_trial, name), strict=True)
     ]
     header = ["Simulation", "Feature", "Gate", "Found, within 0.1"]
-    publish("regions.md", "found", table(header, found))
+    publish("evidence/error-rates.md", "found", table(header, found))
 
 
 def main() -> None:
     planted_rates()
     gates_found()
     header = ["Interval", "Coverage", "Intervals checked"]
-    publish("regions.md", "coverage", table(header, coverage()))
+    publish("evidence/error-rates.md", "coverage", table(header, coverage()))

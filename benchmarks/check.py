@@ -16,5 +16,7 @@ def main() -> None:
     shares = []
     for case in headline_cases():
         checked, bare = best_times(case.explain, lambda case=case: unchecked(case), rounds=15)
-        shares.append(f"**{1 - bare / checked:.0%}** ({case.name})")
-    publish("performance.md", "check", f"The run-time check takes {', '.join(shares)} of a call.")
+        shares.append(f"{1 - bare / checked:.0%} ({case.name})")
+    publish(
+        "evidence/costs.md", "check", f"The run-time check takes {', '.join(shares)} of a call."
+    )

@@ -18,7 +18,7 @@ from sklearn.model_selection import train_test_split
 
 import cliqueml as cq
 from benchmarks import cases
-from benchmarks.measure import best_times, machine, publish, seconds, table
+from benchmarks.measure import best_times, machine, publish, seconds, speed_up, table
 from benchmarks.tables import model_data
 
 SEED = 900
@@ -173,7 +173,7 @@ def against_dice() -> str:
             ]
             spent = time.perf_counter() - start
             counts = [f"{np.isfinite(sizes).sum()} of {len(rows)}", f"{np.nanmean(sizes):.2f}"]
-            ratios = f"{spent / together:,.0f}×; {spent / alone:,.0f}×"
+            ratios = f"{speed_up(spent, together)}; {speed_up(spent, alone)}"
             lines.append(["", f"DiCE, {method}", *counts, seconds(spent / len(rows)), ratios])
     header = ["Table", "Tool", "Found", "Features changed", "Time for a row", "We are faster by"]
     return f"{table(header, lines)}\n\n{machine('dice-ml', 'lightgbm')}"
@@ -200,6 +200,6 @@ def speed() -> str:
 
 
 def main() -> None:
-    publish("decisions.md", "exhaustive", against_exhaustive())
-    publish("decisions.md", "dice", against_dice())
-    publish("decisions.md", "speed", speed())
+    publish("evidence/answers.md", "exhaustive", against_exhaustive())
+    publish("evidence/answers.md", "dice", against_dice())
+    publish("evidence/costs.md", "reasons", speed())

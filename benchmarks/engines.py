@@ -17,7 +17,7 @@ from sklearn.svm import SVR
 
 import cliqueml as cq
 from benchmarks.cases import use_kernels
-from benchmarks.measure import machine, publish, seconds, table
+from benchmarks.measure import machine, publish, seconds, speed_up, table
 
 N_FEATURES = 50
 #: A call that would take longer than about this many seconds is timed on fewer rows.
@@ -91,14 +91,13 @@ def main() -> None:
         calls = contenders(engine, model, X[n_train:], y[n_train:])
         (ours, is_scaled), *rivals = [call and timed(call, n_rows) for call in calls]
         cells = [_cell(*rival, ours) if rival else "does not apply" for rival in rivals]
-        own = f"**{'~' * is_scaled}{seconds(ours)}**"
+        own = "~" * is_scaled + seconds(ours)
         lines.append([name, f"{n_train:,}; {n_rows:,}", own, *cells])
     header = ["Model", "Rows trained on; explained", "cliqueml", "Batched `predict`"]
     header += ["LinearExplainer", "PermutationExplainer", "KernelExplainer"]
     text = f"{table(header, lines)}\n\n{machine('scikit-learn', 'numpy', 'shap')}"
-    publish("performance.md", "engines", text)
+    publish("evidence/speed.md", "engines", text)
 
 
 def _cell(spent: float, is_scaled: bool, ours: float) -> str:
-    digits = 0 if spent >= 10 * ours else 1 if spent >= ours else 2
-    return f"{'~' * is_scaled}{seconds(spent)} ({spent / ours:,.{digits}f}×)"
+    return f"{'~' * is_scaled}{seconds(spent)} ({speed_up(spent, ours)})"

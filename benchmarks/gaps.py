@@ -67,4 +67,4 @@ def main() -> None:
     }
     heading = [f"{SAMPLES} samples of 400 rows", "Gap", "Parts", "Remainder", "A feature is named"]
     lines = [[title, *rates(rng, case)] for case, title in cases.items()]
-    publish("audit.md", "gaps", table(heading, lines))
+    publish("evidence/error-rates.md", "gaps", table(heading, lines))

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 import cliqueml as cq
-from benchmarks.measure import best_times, publish, seconds
+from benchmarks.measure import best_times, publish, seconds, speed_up
 
 
 def main() -> None:
@@ -30,7 +30,7 @@ def main() -> None:
     )
     text = (
         f"A torch network (two layers of 512) on one {torch.cuda.get_device_name()} explains "
-        f"20,000 × 100 in {seconds(device)}: **{host / device:.1f}×** faster than with the same "
+        f"20,000 × 100 in {seconds(device)}: {speed_up(host, device)} faster than with the same "
         "batches copied from the host."
     )
-    publish("performance.md", "gpu", text)
+    publish("evidence/costs.md", "gpu", text)

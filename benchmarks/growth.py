@@ -12,7 +12,7 @@ from sklearn.ensemble import RandomForestRegressor
 
 import cliqueml as cq
 from benchmarks.cases import FRIEDMAN_MODELS, Case, friedman, use_kernels
-from benchmarks.measure import DOCS, best_times, data_file, publish, seconds, table
+from benchmarks.measure import DOCS, best_times, data_file, publish, seconds, speed_up, table
 
 WIDTHS, LENGTHS = (50, 500), (4000, 12_000, 40_000)
 
@@ -33,8 +33,8 @@ def scaling() -> None:
         )
         wide.plot(WIDTHS, by_width, "o-", color=colour, label=kind)
         long.plot(LENGTHS, by_length, "o-", color=colour)
-        ratios = (by_width[-1] / by_width[0], by_length[-1] / by_length[0], by_length[-1] / two)
-        rows.append([kind, *(f"{ratio:.2f}×" for ratio in ratios)])
+        costs = (by_width[-1] / by_width[0], by_length[-1] / by_length[0])
+        rows.append([kind, *(f"{cost:.2f}×" for cost in costs), speed_up(by_length[-1], two)])
     wide.set(xlabel="Features (4,000 rows)", ylabel="Seconds", xlim=0, ylim=0)
     long.set(xlabel="Rows (50 features)", xlim=0, ylim=0)
     wide.legend(frameon=False)
@@ -45,7 +45,7 @@ def scaling() -> None:
         "Time, 40,000 rows over 4,000 (lower is better)",
         "Speed, two threads over one, 40,000 rows (higher is better)",
     ]
-    publish("performance.md", "scaling", table(header, rows))
+    publish("evidence/costs.md", "scaling", table(header, rows))
 
 
 def whole_jobs() -> None:
@@ -74,7 +74,7 @@ def whole_jobs() -> None:
         for k, (name, time) in enumerate(zip(jobs, times, strict=True))
     ]
     publish(
-        "performance.md",
+        "evidence/costs.md",
         "jobs",
         table(["Concrete, 100-tree forest", "Time", "Ratio of times (lower is better)"], rows),
     )
@@ -86,10 +86,10 @@ def one_curve() -> None:
         partial(cq.curves, case.model, case.X, 0), partial(case.explain, n_jobs=None)
     )
     text = (
-        f"One `curves` call on the LightGBM case takes **{curve / importances:.2f}×** the time of "
+        f"One `curves` call on the LightGBM case takes {curve / importances:.2f}× the time of "
         "all 50 importances, with the default threads for both."
     )
-    publish("performance.md", "curves", text)
+    publish("evidence/costs.md", "curves", text)
 
 
 def main() -> None:

@@ -50,4 +50,4 @@ def main() -> None:
         scorer = cq.Explainer(model, X)._prepared.engine.scorer
         chosen = "jumps" if isinstance(scorer, jumper.Jumper) else "walk"
         lines.append([name, seconds(jumps), seconds(walk), chosen])
-    publish("performance.md", "kernels", table(["Model", "Jumps", "Walk", "Chosen"], lines))
+    publish("evidence/costs.md", "kernels", table(["Model", "Jumps", "Walk", "Chosen"], lines))

@@ -32,6 +32,13 @@ def seconds(value: float) -> str:
     return f"{value * 1000:.3g} ms" if value < 0.9995 else f"{value:,.{1 if value < 100 else 0}f} s"
 
 
+def speed_up(other: float, ours: float) -> str:
+    """Give the other time over ours. In the docs, only such ratios are bold."""
+    ratio = other / ours
+    digits = 0 if ratio >= 10 else 1 if ratio >= 2 else 2
+    return f"**{ratio:,.{digits}f}×**"
+
+
 def data_file(name: str) -> Path | None:
     path = Path(os.environ.get("CLIQUEML_DATA", "")) / name
     return path if path.is_file() else None

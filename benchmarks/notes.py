@@ -83,7 +83,7 @@ def main() -> None:
         [name, *(sum(words in text for text in texts) for texts in found.values())]
         for name, words in NOTES.items()
     ]
-    publish("reading.md", "notes", table(header, lines))
+    publish("evidence/error-rates.md", "notes", table(header, lines))
 
 
 if __name__ == "__main__":

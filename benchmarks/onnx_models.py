@@ -19,7 +19,7 @@ from sklearn.ensemble import RandomForestRegressor
 
 import cliqueml as cq
 from benchmarks import cases
-from benchmarks.measure import machine, publish, seconds, table
+from benchmarks.measure import machine, publish, seconds, speed_up, table
 
 N_ROWS, N_COLUMNS, N_GRID = 2000, 30, 25
 
@@ -66,8 +66,6 @@ def main() -> None:
         ours = min(timed(job)[0] for _ in range(5))
         theirs, values = timed(partial(batched, session, rows, y[N_ROWS:]))
         gap = np.abs(job().values - values).max() / np.abs(values).max()
-        lines.append(
-            [name, seconds(ours), seconds(theirs), f"**{theirs / ours:.0f}×**", f"{gap:.0e}"]
-        )
+        lines.append([name, seconds(ours), seconds(theirs), speed_up(theirs, ours), f"{gap:.0e}"])
     header = ["Model", "Tree engine", "Batched calls", "Faster by", "Largest relative gap"]
-    publish("performance.md", "onnx", f"{table(header, lines)}\n\n{machine('onnxruntime')}")
+    publish("evidence/speed.md", "onnx", f"{table(header, lines)}\n\n{machine('onnxruntime')}")

@@ -56,7 +56,7 @@ def main() -> None:
         total, outside = min(
             share_outside(model.fit(data, y[:5000]), data, y[:5000]) for _ in range(2)
         )
-        rows.append([name, "{:,} × {}".format(*data.shape), seconds(total), f"**{outside:.1%}**"])
+        rows.append([name, "{:,} × {}".format(*data.shape), seconds(total), f"{outside:.1%}"])
     model = MLPRegressor(max_iter=3).fit(X[:1000], y[:1000])
     tracemalloc.start()
     exp = cq.explain_fitted(model, X, y, engine="predict", max_memory="50MB", n_jobs=2)
@@ -65,7 +65,7 @@ def main() -> None:
     allowed = 50e6 + X.nbytes + 3 * exp.values.nbytes
     memory = (
         f'With that MLP on 20,000 × 100 (40 GB if expanded at once), two threads and `max_memory="50MB"`, '
-        f"allocations peak at **{peak / 1e6:.0f} MB**: {peak / allowed:.2f} of the limit plus input and output."
+        f"allocations peak at {peak / 1e6:.0f} MB: {peak / allowed:.2f} of the limit plus input and output."
     )
     header = ["Model", "Rows × features", "Time", "Outside the model (lower is better)"]
-    publish("performance.md", "overhead", f"{table(header, rows)}\n\n{memory}")
+    publish("evidence/costs.md", "overhead", f"{table(header, rows)}\n\n{memory}")

@@ -21,7 +21,7 @@ from sklearn.metrics import average_precision_score
 
 import cliqueml as cq
 from benchmarks.cases import use_kernels
-from benchmarks.measure import best_times, machine, once, publish, seconds, table
+from benchmarks.measure import best_times, machine, once, publish, seconds, speed_up, table
 from benchmarks.significance import FIRST_SEED, SEEDS
 
 ROWS = 1000
@@ -83,7 +83,7 @@ def speed_line(name: str, n_features: int) -> list[str]:
         times["shapiq"] = shapiq_time(model, X)
     other = min((one for one in times if one != "shap"), key=times.__getitem__)
     cells = [
-        f"{'~' * (one != 'woodelf')}{seconds(times[one])} (**{times[one] / ours:,.0f}×**)"
+        f"{'~' * (one != 'woodelf')}{seconds(times[one])} ({speed_up(times[one], ours)})"
         for one in ("shap", other)
     ]
     return [name, str(n_features), seconds(ours), cells[0], f"{other}, {cells[1]}"]
@@ -128,7 +128,7 @@ def speed() -> None:
     text = (
         f"{table(header, lines)}\n\n{machine('shap', 'shapiq', 'woodelf-explainer', 'xgboost-cpu')}"
     )
-    publish("pairs.md", "speed", text)
+    publish("evidence/speed.md", "pairs", text)
 
 
 def ranking() -> None:
@@ -137,7 +137,7 @@ def ranking() -> None:
         found = Parallel(-1)(delayed(ranking_trial)(FIRST_SEED + k, name) for k in range(10))
         lines.append([name, *(f"{score:.2f}" for score in np.mean(found, axis=0))])
     publish(
-        "pairs.md",
+        "evidence/answers.md",
         "ranking",
         table(["Model", "cliqueml", "shap", "Friedman's H", "EBM's FAST"], lines),
     )

@@ -39,7 +39,7 @@ def compare(path: Path) -> list[str]:
     calls = [lambda: read_table(path, Hints("x0")), lambda: pd.read_csv(path)]
     ours, theirs = best_times(*calls)
     work = processor_time(calls[0]) / processor_time(calls[1])
-    return [seconds(ours), f"**{ours / theirs:.1f}×**", f"{work:.1f}×"]
+    return [seconds(ours), f"{ours / theirs:.1f}×", f"{work:.1f}×"]
 
 
 def main() -> None:
@@ -56,4 +56,6 @@ def main() -> None:
         "Time over pandas's (lower is better)",
         "The same, in processor time",
     ]
-    publish("performance.md", "reading", f"{table(header, rows)}\n\n{machine('pandas', 'pyarrow')}")
+    publish(
+        "evidence/costs.md", "reading", f"{table(header, rows)}\n\n{machine('pandas', 'pyarrow')}"
+    )

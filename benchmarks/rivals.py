@@ -22,7 +22,7 @@ from woodelf.explainer import WoodelfExplainer
 
 import cliqueml as cq
 from benchmarks.cases import Case, cases_with_gaps, headline_cases, other_cases, use_kernels
-from benchmarks.measure import best_times, machine, once, publish, seconds, table
+from benchmarks.measure import best_times, machine, once, publish, seconds, speed_up, table
 
 #: A rival that would run longer than about this many seconds is timed on a sample.
 PATIENCE = 0.5
@@ -194,8 +194,7 @@ def cell(timed: Timed | None, ours: float) -> str:
     if timed is None:
         return "not run"
     time, is_scaled = timed
-    digits = 0 if time >= 10 * ours else 1 if time >= ours else 2
-    return f"{'~' * is_scaled}{seconds(time)} ({time / ours:,.{digits}f}×)"
+    return f"{'~' * is_scaled}{seconds(time)} ({speed_up(time, ours)})"
 
 
 def one_shot(cases: list[Case]) -> None:
@@ -210,7 +209,7 @@ def one_shot(cases: list[Case]) -> None:
             [
                 case.name,
                 "{:,} × {}".format(*case.X.shape),
-                f"**{seconds(ours)}**",
+                seconds(ours),
                 *(cell(theirs.get(name), ours) for name in RIVALS),
                 seconds(floor),
                 seconds(case.fit_seconds),
@@ -226,7 +225,7 @@ def one_shot(cases: list[Case]) -> None:
     )
     packages = machine("scikit-learn", "numba", "lightgbm", "shap", "woodelf-explainer")
     packages = f"{packages.removesuffix('.')}, xgboost {xgboost.__version__}. {newest}"
-    publish("performance.md", "rivals", f"{table(header, rows)}\n\n{summary} {packages}")
+    publish("evidence/speed.md", "rivals", f"{table(header, rows)}\n\n{summary} {packages}")
 
 
 def row_by_row(explain: Callable[[np.ndarray], object], X: np.ndarray) -> None:
@@ -252,11 +251,11 @@ def prepared_line(case: Case) -> list[str]:
     return [
         case.name,
         seconds(whole_call),
-        f"**{seconds(ours)}**",
+        seconds(ours),
         seconds(floor),
         f"{ours / floor:.2f}×",
         cell(rival.whole_job(n_rows, 0, sample), ours),
-        f"**{seconds(our_rows / SINGLE_ROWS)}**",
+        seconds(our_rows / SINGLE_ROWS),
         cell(Timed(their_rows / SINGLE_ROWS, is_scaled=False), our_rows / SINGLE_ROWS),
     ]
 
@@ -272,7 +271,7 @@ def prepared(cases: list[Case]) -> None:
         "One row: `effects`",
         "One row: TreeExplainer (higher is better)",
     ]
-    publish("performance.md", "prepared", table(header, map(prepared_line, cases)))
+    publish("evidence/speed.md", "prepared", table(header, map(prepared_line, cases)))
 
 
 def main() -> None:

@@ -78,4 +78,4 @@ def main() -> None:
             lines.append([title, name, spent, real, f"{own.noise.mean():.1f}", error])
     header = ["Table", "Selector", "Processor time", "Real columns kept", "Noise kept, of 10"]
     text = table([*header, "Held-out error"], lines)
-    publish("selection.md", "selectors", f"{text}\n\n{machine('scikit-learn', 'lightgbm')}")
+    publish("evidence/answers.md", "selectors", f"{text}\n\n{machine('scikit-learn', 'lightgbm')}")

@@ -92,4 +92,4 @@ def main() -> None:
     memory = f"Over {MEMORY_REQUESTS:,} further requests, the process grew by {growth:.1f} MB."
     packages = machine("pandas", "numba", "lightgbm").removesuffix(".")
     text = f"{table(header, lines)}\n\n{memory} {packages}, xgboost {xgboost.__version__}."
-    publish("serving.md", "serving", text)
+    publish("evidence/speed.md", "serving", text)

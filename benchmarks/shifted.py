@@ -1,7 +1,6 @@
-"""How often the note on shifted probabilities appears: ``python -m benchmarks.shifted``."""
+"""How often the note on shifted probabilities appears."""
 
 import itertools
-import warnings
 
 import numpy as np
 from sklearn.datasets import make_classification
@@ -38,7 +37,6 @@ def has_note(model: str, training: str, seed: int, share: float) -> bool:
 
 
 def main() -> None:
-    warnings.simplefilter("ignore")
     lines = [
         [
             training,
@@ -49,8 +47,4 @@ def main() -> None:
         ]
         for training in TRAINING
     ]
-    publish("reading.md", "shifted", table(["Training rows", *MODELS], lines))
-
-
-if __name__ == "__main__":
-    main()
+    publish("evidence/error-rates.md", "shifted", table(["Training rows", *MODELS], lines))

@@ -15,7 +15,7 @@ from sklearn.model_selection import KFold
 
 import cliqueml as cq
 from benchmarks.cases import use_kernels
-from benchmarks.measure import best_times, machine, once, publish, seconds, table
+from benchmarks.measure import best_times, machine, once, publish, seconds, speed_up, table
 from benchmarks.tables import real_tables
 from cliqueml._models.fitting.presets import Preset
 
@@ -209,7 +209,7 @@ def false_rates() -> None:
             ]
             lines.append([kind, "classes" if classes else "regression", *shares(figures)])
     header = ["Features", "Target", *MODELS, *(f"r = {r}" for r in CORRELATIONS), "Highest FDR"]
-    publish("significance.md", "false", table(header, lines))
+    publish("evidence/error-rates.md", "false", table(header, lines))
 
 
 def power() -> None:
@@ -219,7 +219,7 @@ def power() -> None:
         for name, line in zip(MODELS, found, strict=True)
     ]
     header = ["Flagged: useless; weak", "Conditional grid", "hidimstat", "The paper's grid"]
-    publish("significance.md", "power", table(header, lines))
+    publish("evidence/error-rates.md", "power", table(header, lines))
 
 
 def twins() -> None:
@@ -227,7 +227,7 @@ def twins() -> None:
     for form in TWINS:
         found = over_seeds(twin_trial, [(form,)], TWIN_SEEDS).mean(axis=0)
         lines.append([form, *(f"{share:.0%}" for share in [*found[:, 0], found[0, 1]])])
-    publish("significance.md", "twins", table(["Twin of", *MODELS, "Warned"], lines))
+    publish("evidence/error-rates.md", "twins", table(["Twin of", *MODELS, "Warned"], lines))
 
 
 def warned() -> None:
@@ -238,12 +238,14 @@ def warned() -> None:
     runs = Parallel(-1)(delayed(real_trial)(s, name) for name in real_tables() for s in seeds)
     tests = pd.concat(runs)
     found = tests[tests.selected]
-    parts = [*found.groupby("table", sort=False), *found.groupby("target"), ("**All**", found)]
+    parts = [*found.groupby("table", sort=False), *found.groupby("target"), ("All", found)]
     lines = [
         [name, count(one.warned[one.true]), count(one.warned[~one.true])] for name, one in parts
     ]
     publish(
-        "significance.md", "warned", table(["Warned", "True findings", "False findings"], lines)
+        "evidence/error-rates.md",
+        "warned",
+        table(["Warned", "True findings", "False findings"], lines),
     )
 
 
@@ -261,10 +263,10 @@ def speed() -> None:
     rival = once(lambda: CFICV(model, KFold(5), random_state=0).fit_importance(X, y))
     text = (
         f"A whole job with LightGBM on 5,000 × 50 takes {seconds(conditional)} on one thread: "
-        f"**{conditional / plain:.1f}×** the default grid's time, and **{rival / conditional:.0f}×** "
+        f"{conditional / plain:.1f}× the default grid's time, and {speed_up(rival, conditional)} "
         f"faster than hidimstat. {machine('lightgbm', 'hidimstat')}"
     )
-    publish("significance.md", "time", text)
+    publish("evidence/costs.md", "conditional", text)
 
 
 def main() -> None:

@@ -77,5 +77,5 @@ def cost() -> str:
 
 
 def main() -> None:
-    publish("effects.md", "flips", flips())
-    publish("effects.md", "stability-cost", cost())
+    publish("evidence/error-rates.md", "flips", flips())
+    publish("evidence/costs.md", "stability-cost", cost())

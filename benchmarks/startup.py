@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.cases import digits
-from benchmarks.measure import best_times, once, publish, seconds, table
+from benchmarks.measure import best_times, once, publish, seconds, speed_up, table
 
 #: Each fits a model, for a job too large for NumPy.
 LARGE_JOBS = {
@@ -100,7 +100,7 @@ def first_call(cache: str) -> str:
     first, second, batched = np.min(rounds, axis=0)
     return (
         f"As the first call of a process with a warm cache, digits takes {seconds(first)}, which "
-        f"is **{batched / first:.1f}×** as fast as batched `predict` ({seconds(batched)}). "
+        f"is {speed_up(batched, first)} as fast as batched `predict` ({seconds(batched)}). "
         f"The second call takes {seconds(second)}."
     )
 
@@ -126,7 +126,7 @@ def commands(cache: str) -> str:
         ("100 rows of neighbours, empty cache", cold, cached, "a warm one"),
     ]
     rows = [
-        [name, seconds(time), f"**{time / other:.2f}×** {other_name}"]
+        [name, seconds(time), f"{time / other:.2f}× {other_name}"]
         for name, time, other, other_name in compared
     ]
     return table(["Command", "Time", "Ratio of times (lower is better)"], rows)
@@ -137,4 +137,4 @@ def main() -> None:
         large = large_jobs(folder)
         warm = str(Path(folder, "Forest"))
         parts = [commands(warm), large, first_call(warm)]
-    publish("performance.md", "startup", "\n\n".join(parts))
+    publish("evidence/costs.md", "startup", "\n\n".join(parts))

@@ -15,7 +15,7 @@ from distributed import Client, LocalCluster
 from sklearn.datasets import make_friedman1
 
 import cliqueml as cq
-from benchmarks.measure import best_times, once, publish, seconds, table
+from benchmarks.measure import best_times, once, publish, seconds, speed_up, table
 from cliqueml._stream.source import PART_CELLS
 from cliqueml._workers.cluster import Cluster
 
@@ -85,10 +85,10 @@ def main() -> None:
     text = (
         f"{table(['Rows × 50', 'Time', 'Per row', 'Peak memory'], rows)}\n\n"
         f"On {DASK_FILES * FILE_ROWS:,} rows, one Dask worker takes {seconds(one)} "
-        f"({per_row * 1e6:.0f} µs per row) and two are **{one / two:.2f}×** as fast. "
+        f"({per_row * 1e6:.0f} µs per row) and two are {speed_up(one, two)} as fast. "
         f"Scheduling costs {seconds(per_task)} per task.\n\n"
-        f"**An estimate, not a measurement:** a billion such rows are {per_row * 1e9 / 3600:.1f} "
+        f"An estimate, not a measurement: a billion such rows are {per_row * 1e9 / 3600:.1f} "
         f"core-hours and up to {n_tasks:,} tasks. On 100 cores, that is about {minutes:.0f} minutes, "
         "if the storage keeps up with reading 400 GB twice and writing as much once."
     )
-    publish("scaling.md", "streaming", text)
+    publish("evidence/costs.md", "streaming", text)

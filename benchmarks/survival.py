@@ -13,7 +13,7 @@ from survshap import PredictSurvSHAP, SurvivalModelExplainer
 
 import cliqueml as cq
 from benchmarks.cases import use_kernels
-from benchmarks.measure import best_times, machine, once, publish, seconds, table
+from benchmarks.measure import best_times, machine, once, publish, seconds, speed_up, table
 
 N_ROWS = 2000
 
@@ -39,6 +39,6 @@ def main() -> None:
     with contextlib.redirect_stdout(io.StringIO()):
         shapley = N_ROWS * once(lambda: rival.fit(explainer, X[:1], timestamps=times))
     header = ["cliqueml", "Batched `predict`", "SurvSHAP(t), 5 orders on 100 background rows"]
-    others = [f"~{seconds(time)} (**{time / ours:,.0f}×**)" for time in (predict, shapley)]
+    others = [f"~{seconds(time)} ({speed_up(time, ours)})" for time in (predict, shapley)]
     text = table(header, [[seconds(ours), *others]])
-    publish("survival.md", "survival", f"{text}\n\n{machine('scikit-survival', 'survshap')}")
+    publish("evidence/speed.md", "survival", f"{text}\n\n{machine('scikit-survival', 'survshap')}")

@@ -94,12 +94,12 @@ def wrong_directions() -> str:
                 found = part.summary().direction[signs.index]
                 against += list((found != "none") & (found != signs.map({1: "up", -1: "down"})))
     return (
-        f'Useless columns got a direction other than `"none"` in **{sum(directed)} of '
-        f"{len(directed)}** cases. Features under a monotone constraint were mixed or reversed in "
-        f"**{sum(against)} of {len(against):,}**."
+        f'Useless columns got a direction other than `"none"` in {sum(directed)} of '
+        f"{len(directed)} cases. Features under a monotone constraint were mixed or reversed in "
+        f"{sum(against)} of {len(against):,}."
     )
 
 
 def main() -> None:
-    publish("performance.md", "what-ifs", cost())
-    publish("effects.md", "directions", wrong_directions())
+    publish("evidence/costs.md", "what-ifs", cost())
+    publish("evidence/error-rates.md", "directions", wrong_directions())

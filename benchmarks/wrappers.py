@@ -18,7 +18,7 @@ from sklearn.multioutput import MultiOutputRegressor
 
 import cliqueml as cq
 from benchmarks.cases import use_kernels
-from benchmarks.measure import machine, publish, seconds, table
+from benchmarks.measure import machine, publish, seconds, speed_up, table
 
 N_ROWS = 1000
 N_FEATURES = 20
@@ -88,7 +88,7 @@ def wrapped_rows() -> list[list[str]]:
         ours = least_time(run)
         parts = sum(map(least_time, bare))
         plain = least_time(partial(run, engine="predict"), rounds=1)
-        rows.append([name, engine, seconds(ours), f"{ours / parts:.2f}×", f"{plain / ours:.0f}×"])
+        rows.append([name, engine, seconds(ours), f"{ours / parts:.2f}×", speed_up(plain, ours)])
     return rows
 
 
@@ -110,7 +110,7 @@ def catboost_rows() -> list[list[str]]:
         run = partial(cq.explain_fitted, model, *with_levels(n_rows, 1), n_jobs=1)
         ours = least_time(partial(run, engine="trees"), rounds=2)
         plain = least_time(partial(run, engine="predict"), rounds=1)
-        rows.append([f"{n_rows:,}", seconds(ours), seconds(plain), f"{plain / ours:.1f}×"])
+        rows.append([f"{n_rows:,}", seconds(ours), seconds(plain), speed_up(plain, ours)])
     return rows
 
 
@@ -129,4 +129,4 @@ def main() -> None:
         catboost_rows(),
     )
     versions = machine("scikit-learn", "lightgbm", "catboost")
-    publish("performance.md", "wrappers", f"{wrapped}\n\n{counters}\n\n{versions}")
+    publish("evidence/speed.md", "wrappers", f"{wrapped}\n\n{counters}\n\n{versions}")

@@ -8,13 +8,14 @@ import matplotlib.pyplot as plt
 import pytest
 
 import cliqueml as cq
+from benchmarks.__main__ import NAMES as BENCHMARKS
 from cliqueml._cli import main
 from tests.samples import needs
 
 ROOT = Path(__file__).resolve().parent.parent
 PAGES = {
-    path.name: path.read_text(encoding="utf-8")
-    for path in [ROOT / "README.md", *ROOT.glob("docs/*.md")]
+    path.relative_to(ROOT).as_posix().removeprefix("docs/"): path.read_text(encoding="utf-8")
+    for path in [ROOT / "README.md", *ROOT.glob("docs/**/*.md")]
 }
 
 
@@ -25,7 +26,7 @@ PAGES = {
 @pytest.mark.parametrize(
     "page", sorted(name for name, text in PAGES.items() if "```python\n" in text)
 )
-def test_the_python_runs(page):
+def test_the_python_runs(page, capsys):
     code = "\n".join(re.findall(r"```python\n(.*?)```", PAGES[page], re.DOTALL))
     for module in re.findall(r"^(?:from|import) (\w+)", code, re.MULTILINE):
         needs(module)
@@ -33,6 +34,11 @@ def test_the_python_runs(page):
     exec(compile(code, page, "exec"), scope)
     plt.close("all")
     assert any(isinstance(value, cq.Explanation | Path) for value in scope.values())
+    if page == "README.md":
+        printed = capsys.readouterr().out
+        for line in "".join(re.findall(r"```text\n(.*?)```", PAGES[page], re.DOTALL)).splitlines():
+            # The sizes after "by" move with the libraries' versions.
+            assert line.partition(" by ")[0] in printed
 
 
 @pytest.mark.parametrize(
@@ -50,10 +56,16 @@ def test_the_commands_run(page):
     assert {main(shlex.split(line, comments=True)) for line in lines} == {0}
 
 
-def test_the_readme_prints_what_it_quotes(capsys):
-    exec(re.findall(r"```python\n(.*?)```", PAGES["README.md"], re.DOTALL)[0], {})
-    (quote,) = re.findall(r"```text\n(.*?) by ", PAGES["README.md"])
-    assert quote in capsys.readouterr().out
+def test_each_marked_section_is_written_by_one_benchmark():
+    marked = [
+        (page, name)
+        for page, text in PAGES.items()
+        for name in re.findall(r"<!-- ([\w-]+) -->.*?<!-- /\1 -->", text, re.DOTALL)
+    ]
+    sources = [(ROOT / f"benchmarks/{name}.py").read_text(encoding="utf-8") for name in BENCHMARKS]
+    written = re.findall(r'publish\(\s*"(.*?)",\s*"(.*?)"', "".join(sources))
+    assert sorted(marked) == sorted(written)
+    assert len(set(marked)) == len(marked) > 0
 
 
 def test_each_figure_in_the_readme_stands_on_the_page_that_it_links():
