@@ -1,4 +1,4 @@
-"""The code in the README and the docs runs, and the README's figures are those of the docs."""
+"""The code in the README and the docs runs, and their figures come from the benchmarks."""
 
 import re
 import shlex
@@ -6,6 +6,7 @@ from pathlib import Path
 
 import matplotlib.pyplot as plt
 import pytest
+from sklearn.datasets import load_diabetes
 
 import cliqueml as cq
 from benchmarks.__main__ import NAMES as BENCHMARKS
@@ -48,8 +49,8 @@ def test_the_commands_run(page):
     X, y = cq.datasets.interaction(150)
     X = X.set_axis(["heat", "rain", "slope", "shade"], axis=1)
     X.assign(site=X.index // 5, cover=y).to_csv("survey.csv", index=False)
-    if "diabetes.csv" in PAGES[page]:
-        exec(re.findall(r"```python\n(.*?)```", PAGES[page], re.DOTALL)[0], {})
+    patients = load_diabetes(scaled=False, as_frame=True).frame
+    patients.rename(columns={"target": "progression"}).to_csv("diabetes.csv", index=False)
     if "model.txt" in PAGES[page]:
         needs("lightgbm").LGBMRegressor(verbose=-1).fit(X, y).booster_.save_model("model.txt")
     lines = re.findall(r"^cliqueml ((?:explain|show|compare|report) .*)", PAGES[page], re.MULTILINE)
