@@ -147,3 +147,13 @@ def test_a_row_s_position_and_label_are_told_apart():
     X, y = cq.datasets.interaction(60)
     exp = cq.explain("linear", X[::-1], y[::-1])
     assert cq.plot.row(exp, 5).get_title("left").startswith("Row at position 5, labelled 54")
+
+
+def test_the_ranking_of_effects_gives_their_mean_size():
+    rows, y = cq.datasets.interaction()
+    weights = np.linspace(0.1, 2, len(y))
+    exp = cq.explain_fitted(lambda rows: 3 * rows.v4 - rows.v1, rows, y, sample_weight=weights)
+    ax = cq.plot.ranking(exp, k=2, what="effects")
+    assert [label.get_text() for label in ax.get_yticklabels()] == ["v4", "v1"]
+    sizes = np.average(np.abs(exp.effects), axis=0, weights=weights)[[3, 0]]
+    assert [bar.get_width() for bar in ax.patches] == pytest.approx(sizes)

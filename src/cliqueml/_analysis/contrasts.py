@@ -38,16 +38,22 @@ class Contrast:
     _printed: pd.DataFrame | None = None
 
     def _printout(self) -> Printout:
-        low, high = self.interval
+        ratio, low, high = map(format_ratio, (self.ratio, *self.interval))
         table = self.table if self._printed is None else self._printed
-        ratio = f"ratio of importance {self.ratio:.3g} (95% interval {low:.3g} to {high:.3g}, for these models)"
-        return [table, ratio]
+        return [
+            table,
+            f"ratio of importance {ratio} (95% interval {low} to {high}, for these models)",
+        ]
 
     def __repr__(self) -> str:
         return as_text(self._printout())
 
     def _repr_html_(self) -> str:
         return as_html(self._printout())
+
+
+def format_ratio(ratio: float) -> str:
+    return f"{ratio:.1f}×" if ratio < 9.95 else f"{float(f'{ratio:.2g}'):,.0f}×"
 
 
 def size_ratio(size: Array, high: Array, low: Array, design: Design) -> tuple[float, float, float]:

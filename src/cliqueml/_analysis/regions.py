@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from cliqueml._analysis.contrasts import size_ratio
+from cliqueml._analysis.contrasts import format_ratio, size_ratio
 from cliqueml._analysis.means import Design, mean_interval
 from cliqueml._analysis.rules import Rule, Search
 from cliqueml._analysis.significance import mean_test
@@ -73,10 +73,6 @@ class Region:
         if np.isinf(self.ratio):
             return f"{self.feature} matters only where {self.rule}"
         return f"{self.feature} matters {format_ratio(self.ratio)} more where {self.rule}"
-
-
-def format_ratio(ratio: float) -> str:
-    return f"{ratio:.1f}×" if ratio < 9.95 else f"{float(f'{ratio:.2g}'):,.0f}×"
 
 
 @dataclass(frozen=True)

@@ -7,7 +7,8 @@ from typing import Any
 
 import pandas as pd
 
-from cliqueml._analysis.regions import format_ratio, region_table
+from cliqueml._analysis.contrasts import format_ratio
+from cliqueml._analysis.regions import region_table
 from cliqueml._cli.wording import for_command
 from cliqueml._files.tables import Reading
 from cliqueml._messages import listing

@@ -7,8 +7,8 @@ from cliqueml._result.figures import listed
 
 #: By the note's kind. ``{}`` stands for its features.
 _PLAIN = {
-    "no_skill": "The model predicts no better than a constant guess, so this report says little "
-    "about the data.",
+    "no_skill": "The model's error is no lower than that of a constant guess, so these findings "
+    "may say little about the data.",
     "leaked_target": "The answer itself may be hidden in {}. If so, the model will do worse in use "
     "than it does here.",
     "duplicate_rows": "Some rows appear more than once, which makes the model look better, and "

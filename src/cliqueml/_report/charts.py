@@ -20,16 +20,16 @@ from cliqueml._typing import Array
 FEWEST_ROWS = 5
 _BANDS = 10
 _LEVELS = 8
-_TIMES = 200
+_TIMES = 400
 
 
 class Scale:
-    """Places values along a strip, in per cent, with zero in view."""
+    """Places values along a strip, in per cent, with an `anchor` in view."""
 
-    def __init__(self, values: Any) -> None:
+    def __init__(self, values: Any, anchor: float = 0) -> None:
         known = np.nan_to_num(np.asarray(values, dtype=float))
-        self.low = float(known.min(initial=0))
-        self.high = float(known.max(initial=0))
+        self.low = float(known.min(initial=anchor))
+        self.high = float(known.max(initial=anchor))
 
     def at(self, value: float) -> float:
         return round(100 * (value - self.low) / (self.high - self.low or 1), 2)
@@ -73,12 +73,12 @@ def effect_chart(contents: Contents, f: int) -> dict[str, Any] | None:
         return {"bars": bars(levels, heights, [write(one, signed=True) for one in heights])}
     x, heights = trend.bands(int(np.clip(n_rows // FEWEST_ROWS, 1, _BANDS)))
     marks = []
-    if own_curve(contents, f) and len(named) == 2:  # The sentence was read off this very curve.
+    if own_curve(contents, f):  # The sentence was read off this very curve.
         extremes = {trend.order[0], trend.order[-1]} if len(trend.order) > _BANDS else set()
         places = [k for k in trend.order if k in named or k not in extremes]
         x = trend.values.floats()[places]
         heights = trend.heights[places]
-        marks = [places.index(k) for k in named]
+        marks = [places.index(k) for k in named if k in places and len(named) == 2]
     if len(x) < 2:
         return None
     across = str(first) if contents.centres is None else f"{first}, against similar rows"
@@ -86,14 +86,15 @@ def effect_chart(contents: Contents, f: int) -> dict[str, Any] | None:
         across += ", in all rows of the run"
     ends = [axis_text(trend.values, end) for end in x[[0, -1]]]
     if trend.values.kind == "number":
-        ends = list(map(Format.of_cells(x if marks else x.round(8), noise=1e-7), x[[0, -1]]))
+        ends = list(map(Format.of_cells(x, noise=1e-7), x[[0, -1]]))
     chart = _line_chart(x, {"": factor * heights}, write, ends, across, marks=marks)
     return chart | {"marked": told_apart(direction.start, direction.end) if marks else None}
 
 
 def named_places(trend: Trend, direction: Direction) -> list[int]:
     """Give the places, among a trend's values, of those that a direction's sentence names."""
-    names = [direction.start, direction.end] if np.isfinite(direction.change) else []
+    is_what_if = direction.kind != "mixed" and np.isfinite(direction.change)
+    names = [direction.start, direction.end] if is_what_if else []
     if direction.kind == "level" and not names:
         names = [direction.best]
     cells = cells_of(trend.values)
@@ -134,8 +135,9 @@ def timeline_chart(contents: Contents) -> dict[str, Any] | None:
     named = {"The prediction": prediction} | ({} if np.isnan(truth).any() else {"The truth": truth})
     column = column_from_series(pd.Series(x[is_tested]), "time")
     ends = [axis_text(column, end) for end in column.floats()[[0, -1]]]
-    write = Format.of_sizes(list(named.values()), unit)
-    return _line_chart(column.floats(), named, write, ends, remark)
+    scale = Scale(list(named.values()), anchor=prediction[0])
+    write = Format.of_sizes(scale.high - scale.low or scale.high, unit)
+    return _line_chart(column.floats(), named, write, ends, remark, scale)
 
 
 def prediction_unit(contents: Contents) -> tuple[int, str]:
@@ -163,7 +165,7 @@ def _line_chart(
     return {
         "lines": points,
         "marks": [next(iter(points.values()))[k] for k in marks],
-        "zero": 100 - scale.at(0),
+        "zero": 100 - np.clip(scale.at(0), 0, 100),
         "heights": [write(end, signed=scale.low < 0) for end in (scale.high, scale.low)],
         "ends": ends,
         "across": across,

@@ -122,7 +122,7 @@ def class_cards(contents: Contents, include_rows: bool, side: int | None) -> dic
     sizes = np.array([rises(contents, contents.names, rows[truth == k])[:, 0] for k in shown])
     leaders = np.argsort(-sizes, axis=1, kind="stable")[:, :_LEADERS]
     leading = np.take_along_axis(sizes, leaders, axis=1)
-    write = Format.of_sizes(leading, measure_of(contents.settings).unit)
+    write = Format.of_sizes(leading)
     reach, key = _colour_key(contents, sizes)
     right = None if contents.predictions is None else _choices(contents).diagonal()
     cards = []

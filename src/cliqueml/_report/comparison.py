@@ -20,7 +20,7 @@ def fields(gap: Gap, include_rows: bool) -> dict[str, Any]:
     scale = gap_words.scale_of(gap)
     notes = gap_words.notes(gap)
     regions = gap.regions.itertuples() if gap.paired else []
-    has_deciding = gap.deciding and gap_words.deciding_share(gap) > 0
+    share = gap_words.deciding_share(gap)
     return {
         "target": opening.target_name(gap.a),
         "gap": gap,
@@ -31,7 +31,8 @@ def fields(gap: Gap, include_rows: bool) -> dict[str, Any]:
         "totals": _two_bars(gap, gap.overall),
         "feature_title": gap_words.feature_title(gap),
         **_features(gap),
-        "deciding": gap_words.deciding(gap) if has_deciding else None,
+        "deciding": gap_words.deciding(gap) if share > 0 else None,
+        "is_decisive": share >= gap_words.DECISIVE,
         "rows": _deciding_rows(gap) if include_rows else None,
         "regions": [
             (gap_words.region_sentence(gap, one), one, _two_bars(gap, one)) for one in regions

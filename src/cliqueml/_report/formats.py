@@ -41,7 +41,7 @@ class Format:
             return cls(None, True, unit)
         tried = range(max(most, 3) + 1)
         exact = (d for d in tried if np.allclose(distinct.round(d), distinct, rtol=noise, atol=0))
-        return cls(next(exact, most), bool(largest >= 10_000), unit)
+        return cls(next(exact, most), bool(unit or largest >= 10_000), unit)
 
     def __call__(self, value: float, *, signed: bool = False) -> str:
         if math.isnan(value):

@@ -37,7 +37,7 @@ def source_sentence(contents: Contents) -> str:
     if left_out := settings.get("rows_left_out"):
         text += f" {left_out:,} more rows were left out, because their target is missing."
     if n_unscored := n_rows - len(contents.scored):
-        text += f" {n_unscored:,} of them only trained the model, and are not explained."
+        text += f" {n_unscored:,} of the rows only trained the model, and are not explained."
     if contents.weights is not None:
         text += " Rows count by their weights."
     if settings.get("class_weight"):

@@ -5,7 +5,7 @@ from typing import Any
 
 import jinja2
 
-from cliqueml._analysis.regions import format_ratio
+from cliqueml._analysis.contrasts import format_ratio
 from cliqueml._method.tasks import ANOMALY, SURVIVAL
 from cliqueml._report import cautions, charts, classes, comparison, opening, sections
 from cliqueml._report.rows import row_data

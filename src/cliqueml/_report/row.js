@@ -123,7 +123,7 @@ function drawRow({ row: i, all }) {
     misleadingSentence(culprit, i),
   ];
   $("row-title").textContent = rowTitle(i);
-  $("row-output").textContent = data.output ? `This is ${cell(data.output, i)}.` : "";
+  $("row-output").textContent = data.output ? `${cell(data.output, i).replace(/^./, (first) => first.toUpperCase())}:` : "";
   $("row-tiles").replaceChildren(...tiles(i));
   $("row-story").replaceChildren(...sentences.filter(Boolean).map((text) => element("p", {}, text)));
 

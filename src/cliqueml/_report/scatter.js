@@ -2,7 +2,7 @@
 
 const MOST_DOTS = 4000;
 const N_BANDS = 10;
-const LETTER_WIDTH = 6.8;
+const LETTER_WIDTH = 7.4;
 // Steps that never repeat, to spread and to shuffle rows without a random seed.
 const [GOLDEN, PLASTIC] = [0.618034, 0.754878];
 
@@ -103,7 +103,7 @@ function drawScatter({ feature, show, across, up, colour, row }) {
     if (!i || target.firstChild) return;
     target.append(svg("title", {}, `Row ${label(i)}\n${across.name} = ${cell(across, i)}\n${answer.name}: ${alone(answer.values[i], answer.format.unit)}`));
   };
-  const against = up ? `over ${across.name} and ${up.name}` : `against ${across.name}`;
+  const against = up ? `over ${across.name} and ${up.name}` : `against ${across.name === feature.name ? "its own value" : across.name}`;
   $("scatter-title").textContent = `The ${show === "effects" ? "push" : "importance"} of ${feature.name}, ${against}`;
   $("scatter-remark").textContent = [
     up ? "" : curve ? "The line is the mean push with every row set to that value." : "The squares are the means of bands of rows.",

@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cliqueml._analysis.regions import Region, format_ratio, halves
+from cliqueml._analysis.contrasts import format_ratio
+from cliqueml._analysis.regions import Region, halves
 from cliqueml._method.tasks import SURVIVAL
 from cliqueml._note import Note, fill, option
 from cliqueml._report import charts

@@ -7,9 +7,8 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from cliqueml._analysis.contrasts import size_ratio
+from cliqueml._analysis.contrasts import format_ratio, size_ratio
 from cliqueml._analysis.means import mean_interval
-from cliqueml._analysis.regions import format_ratio
 from cliqueml._analysis.second_model import Lesson
 from cliqueml._analysis.significance import mean_test
 from cliqueml._analysis.slices import Slice, find_slices, is_higher, tamed

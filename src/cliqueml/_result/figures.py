@@ -33,6 +33,11 @@ def _plain(value: float) -> str:
     return np.format_float_positional(round(value, 8) + 0.0, 3, fractional=False, trim="-")
 
 
+def percent(share: float) -> str:
+    """Write a chance. A small one keeps two digits."""
+    return f"{share:.1%}" if not 1e-6 < abs(share) < 0.01 else f"{100 * share:.2g}%"
+
+
 def affixes(unit: str) -> tuple[str, str]:
     """Give what stands before and after a number: "$" leads, and "%" needs no space."""
     if unit and unicodedata.category(unit[-1]) == "Sc" and unit.replace(unit[-1], "A").isupper():
@@ -49,21 +54,22 @@ def with_unit(text: str, unit: str) -> str:
 
 def told_apart(start: Any, end: Any) -> tuple[str, str]:
     """Write two cells of a column. Numbers are exact, or good to four digits of the step between."""
-    step = abs(end - start) if all(isinstance(one, int | float) for one in (start, end)) else 0
-    return _cell_number(start, step), _cell_number(end, step)
+    both = [one for one in (start, end) if isinstance(one, int | float)]
+    step = abs(end - start) if len(both) == 2 else 0
+    comma = "," * any(abs(one) >= 10_000 for one in both)  # Years have none.
+    return _cell_number(start, step, comma), _cell_number(end, step, comma)
 
 
-def _cell_number(value: Any, step: Any) -> str:
-    """Years, like other numbers of four digits, have no comma."""
+def _cell_number(value: Any, step: Any, comma: str) -> str:
     if isinstance(value, datetime):
         return cell_text(value.replace(tzinfo=None))
     if not isinstance(value, int | float) or isinstance(value, bool) or not math.isfinite(value):
         return cell_text(value)
-    comma = "," * (abs(value) >= 10_000)
     if isinstance(value, int):
         return f"{value:{comma}}"
-    short = float(f"{value:.6g}")
-    if value % 1 and abs(short - value) <= 1e-7 * abs(short):
+    short = float(f"{value:.6g}") if value % 1 else 0.0
+    is_typed = math.isclose(short, value, rel_tol=1e-13) or float(np.float32(short)) == value
+    if value % 1 and is_typed:
         value = short
     elif value % 1:
         size = step if 0 < step < math.inf else abs(value)

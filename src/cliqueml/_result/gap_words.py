@@ -1,7 +1,6 @@
 """A comparison in words."""
 
 from collections.abc import Iterable
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -13,7 +12,7 @@ from cliqueml._note import Note, fill, option
 from cliqueml._printout import Printout
 from cliqueml._result import pushes, words
 from cliqueml._result.comparable import SAME_REFERENCE, have_same_data
-from cliqueml._result.figures import joined, numbers, with_unit
+from cliqueml._result.figures import joined, numbers, percent, with_unit
 from cliqueml._result.gap import Gap
 from cliqueml._result.sizes import Measure, measure_of
 from cliqueml._typing import Array
@@ -24,7 +23,8 @@ _LEAST_SHARE = 0.1
 DECISIVE = 0.5
 _NEGATIVE_SHARES = Note(
     "negative_shares",
-    "Some shares are negative, as they are when only one model extrapolates to the grid's extremes.",
+    "Some features seem to narrow the gap, as they do when only one model extrapolates to the "
+    "grid's extremes.",
     fill("Explain both with {}.", option("grid", "midpoint")),
 )
 _UNKNOWN_GRID = Note(
@@ -95,7 +95,7 @@ def total_text(gap: Gap, total: float) -> str:
     """Write a loss or a prediction."""
     scale = scale_of(gap)
     is_chance = scale.in_hundredths and not gap.of_loss and gap.a.against is None
-    return (replace(scale, unit="%") if is_chance else scale).text(total)
+    return percent(total) if is_chance else scale.text(total)
 
 
 def both(gap: Gap, totals: Iterable[float]) -> str:
@@ -130,7 +130,8 @@ def verdict(gap: Gap) -> str:
     totals = gap.overall.to_numpy()
     sign = -1 if gap.overall.difference < 0 else 1
     # As a rise from the lower loss, the interval holds zero just when that of the losses does.
-    gaps = sign * scale.rise(totals[:2].min(), sign * totals[2:])
+    gaps = scale.rise(totals[:2].min(), sign * totals[2:])
+    gaps[1:].sort()
     difference, low, high = (with_unit(text, scale.unit) for text in numbers(gaps))
     figures = (
         f"{'on average, ' * (not gap.of_loss)}{both(gap, totals[:2])}, a difference of "

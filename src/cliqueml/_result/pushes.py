@@ -14,7 +14,7 @@ from cliqueml._method.tasks import ANOMALY
 from cliqueml._result import evidence
 from cliqueml._result.contents import Contents
 from cliqueml._result.directions import by_output
-from cliqueml._result.figures import cell_text, joined, number, told_apart, with_unit
+from cliqueml._result.figures import cell_text, joined, number, percent, told_apart, with_unit
 from cliqueml._typing import Array
 
 _CLASSES_IN_SENTENCE = 2
@@ -126,7 +126,7 @@ def signed_amount(contents: Contents, change: float) -> str:
 def prediction_text(contents: Contents, value: float) -> str:
     """Write a prediction itself, on the response scale."""
     plain = without_link(contents)
-    return f"{value:.1%}" if is_in_points(plain) else with_unit(number(value), effect_unit(plain))
+    return percent(value) if is_in_points(plain) else with_unit(number(value), effect_unit(plain))
 
 
 def _clause(contents: Contents, direction: Direction, k: int) -> str:

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm
 from matplotlib.ticker import NullFormatter
 
-from cliqueml._analysis.regions import format_ratio
+from cliqueml._analysis.contrasts import format_ratio
 from cliqueml._messages import check_integer, show
 from cliqueml._method.tasks import REGRESSION
 from cliqueml._result.contents import Contents
