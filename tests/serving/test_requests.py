@@ -169,3 +169,10 @@ def test_a_model_of_an_array_takes_a_frame_by_position_and_a_dict_by_name():
     assert_close(explainer.explain(pd.DataFrame(dense, columns=list("abcd"))).effects, expected)
     row = dict(zip(explainer.feature_names[::-1], dense[0, ::-1], strict=True))
     assert_close(explainer.effects(row), expected[:1])
+
+
+def test_a_request_with_its_categories_in_another_order_takes_the_reference_codes():
+    reference = pd.DataFrame({"a": np.arange(9.0), "kind": pd.Categorical(list("xyz") * 3)})
+    explainer = cq.Explainer(lambda rows: rows.a + 10 * rows.kind.cat.codes, reference)
+    request = reference.assign(kind=reference.kind.cat.reorder_categories(list("zyx")))
+    assert_close(explainer.effects(request)[:, 1], np.tile([-10.0, 0, 10], 3))

@@ -176,3 +176,17 @@ def test_a_partition_on_the_index_is_no_feature():
     X.assign(y=y).set_index("key").to_parquet("in", partition_cols=["key"])
     folder = cq.explain_dataset(lambda rows: rows.x, "in", "out", target="y")
     assert list(pd.read_parquet(folder)) == ["row", "x"]
+
+
+@pytest.mark.parametrize("target", [["u"], ["u", "v"]])
+@pytest.mark.parametrize("has_reference", [False, True])
+def test_a_batch_may_have_as_many_rows_as_the_target_has_names(target, has_reference, tmp_path):
+    rows = pd.DataFrame(np.random.default_rng(0).normal(size=(43, 4)), columns=list("abuv"))
+    X, y = rows[["a", "b"]], rows[target]
+    (tmp_path / "in").mkdir()
+    for k, part in enumerate([rows[:40], rows[40:42], rows[42:]]):
+        part.to_parquet(tmp_path / "in" / f"{k}.parquet", index=False)
+    model = Ridge().fit(X, y)
+    options = {"target": target, "reference": X if has_reference else None}
+    folder = cq.explain_dataset(model, tmp_path / "in", tmp_path / "out", **options)
+    assert_close(pd.read_parquet(folder)[["a", "b"]], cq.explain_fitted(model, X, y).values)

@@ -36,7 +36,7 @@ def _picked(values: Any, slots: Array) -> Any:
     return _keeping_dtype(values.take(slots))
 
 
-def _is_like(own: Any, given: Any) -> bool:
+def is_like(own: Any, given: Any) -> bool:
     """Plain numbers are all alike. Objects may be anything, and categories must keep their codes."""
     if isinstance(own, np.dtype) and isinstance(given, np.dtype):
         return (own.kind in "iuf" and given.kind in "iuf") or (own == given and own.kind != "O")
@@ -72,7 +72,7 @@ class PandasTable(Table):
         if not isinstance(other, PandasTable) or other.names != self.names:
             return False
         pairs = zip(self.arrays, other.arrays, strict=True)
-        return all(_is_like(own.dtype, given.dtype) for own, given in pairs)
+        return all(is_like(own.dtype, given.dtype) for own, given in pairs)
 
     def of_columns(self, columns: Sequence[Any]) -> Self:
         frame = pd.DataFrame(dict(enumerate(map(_keeping_dtype, columns))), copy=False)

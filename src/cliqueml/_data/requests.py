@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from cliqueml._data.arrays import DenseTable
-from cliqueml._data.frames import storage_of
+from cliqueml._data.frames import is_like, storage_of
 from cliqueml._data.inputs import as_array, as_table, cast_like
 from cliqueml._data.table import Table
 from cliqueml._messages import first_line, listing, show
@@ -127,10 +127,13 @@ class _ColumnType:
             self.kind = "flag"
 
     def of_series(self, series: pd.Series) -> Any:
-        is_plain = isinstance(series.dtype, np.dtype)
-        if is_plain and self.kind == "number" and series.dtype.kind in "iuf":
+        if (
+            isinstance(series.dtype, np.dtype)
+            and self.kind == "number"
+            and series.dtype.kind in "iuf"
+        ):
             return series.to_numpy()
-        if series.dtype == self.dtype and not (is_plain and series.dtype.kind == "O"):
+        if series.dtype == self.dtype and is_like(self.dtype, series.dtype):
             return storage_of(series)
         return self.cast(as_cells(series))
 

@@ -38,7 +38,11 @@ class Layout:
     offset: str | None
 
     def dataset(self, table: pa.Table) -> Dataset:
-        return gather(to_frame(table)[self.columns], self.target, offset=self.offset)
+        """Pass the target's values, since beside two rows a list of two names would be values."""
+        frame = to_frame(table)[self.columns]
+        names = target_names(self.target)
+        features = frame.drop(columns=[name for name in names if name != self.offset])
+        return gather(features, frame[names] if names else None, offset=self.offset)
 
 
 def layout_of(
