@@ -6,9 +6,8 @@ from typing import Any
 
 import pandas as pd
 
-from cliqueml._curves import curves_of
 from cliqueml._data.dataset import Dataset, gather
-from cliqueml._explained import swept
+from cliqueml._explained import curves_of, swept
 from cliqueml._messages import check_integer, show
 from cliqueml._models.fitting.presets import Preset
 from cliqueml._models.fold_models import FoldModels
@@ -151,19 +150,7 @@ def explain(
     >>> bool(v1[X.v3 > 0].mean() > 10 * v1[X.v3 < 0].abs().mean())
     True
     """
-    options = check_sweep(
-        loss,
-        grid,
-        n_grid,
-        features,
-        engine,
-        max_memory,
-        output,
-        feature_groups,
-        pairs,
-        class_weight,
-        scale,
-    )
+    options = check_sweep(locals())
     resources = check_resources(n_jobs, client, progress, random_state)
     data = gather(X, y, sample_weight, groups, offset)
     if isinstance(estimator, FoldModels):
@@ -266,19 +253,7 @@ def explain_fitted(
     >>> float(abs(exp.to_frame()["v1"][X.v3 < 0]).max())
     0.0
     """
-    options = check_sweep(
-        loss,
-        grid,
-        n_grid,
-        features,
-        engine,
-        max_memory,
-        output,
-        feature_groups,
-        pairs,
-        class_weight,
-        scale,
-    )
+    options = check_sweep(locals())
     resources = check_resources(n_jobs, client, progress, random_state)
     data = gather(X, y, sample_weight, groups, offset)
     _check_enough_rows(data, reference, grid)
@@ -377,7 +352,7 @@ def curves(
     given: Any = grid
     if pd.api.types.is_list_like(grid) and not isinstance(grid, Mapping):
         given = {feature: grid}
-    options = check_sweep("auto", given, n_grid, [feature], "auto", "1GB")
+    options = check_sweep({"grid": given, "n_grid": n_grid, "features": [feature]})
     data = gather(X, None)
     _check_enough_rows(data, reference, given)
     if isinstance(model_or_folds, FoldModels):

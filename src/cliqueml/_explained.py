@@ -1,4 +1,4 @@
-"""From a finished sweep to the contents of an `Explanation`."""
+"""From a sweep to the contents of an `Explanation`, or to `Curves`."""
 
 import warnings
 from dataclasses import replace
@@ -10,14 +10,15 @@ import pandas as pd
 from cliqueml._analysis.means import weigh_rows
 from cliqueml._data.dataset import Dataset
 from cliqueml._engines.prepared import Prepared
-from cliqueml._messages import WARNS_OF_NOTES, CliqueWarning
-from cliqueml._method.replacements import Conditional
+from cliqueml._messages import WARNS_OF_NOTES, CliqueWarning, show
+from cliqueml._method.replacements import Conditional, Replacement
 from cliqueml._method.tasks import ANOMALY
 from cliqueml._models.held_out import HeldOut
 from cliqueml._result.contents import Contents
+from cliqueml._result.curves import Curves
 from cliqueml._result.evidence import usual_tests
 from cliqueml._result.mean_curves import MeanCurves
-from cliqueml._run import diagnostics
+from cliqueml._run import diagnostics, limits
 from cliqueml._run.class_weights import class_weights
 from cliqueml._run.pairs import PairResult, explain_pairs, why_skipped
 from cliqueml._run.plan import Plan
@@ -152,3 +153,19 @@ def _centres(plan: Plan, held_out: HeldOut) -> Array | None:
     if not isinstance(plan.replacement, Conditional):
         return None
     return plan.replacement.centres(np.asarray(plan.draws(held_out)))
+
+
+def curves_of(plan: Plan, held_out: HeldOut, f: int) -> Curves:
+    grid = plan.grids[f]
+    if plan.replacement.per_row:
+        raise ValueError("Curves need one grid for all rows. Use grid='quantile' or 'uniform'.")
+    if len(grid.feature.columns) > 1:
+        raise ValueError(f"Curves need one column, but {show(grid.feature.name)} is a group.")
+    predictor = held_out.predictor
+    values = pd.Index(grid.as_series(held_out.table)[0], name=grid.feature.name)
+    limits.check_curve_size(held_out.table.n_rows, len(values), predictor.n_outputs)
+    alone = Replacement([grid])
+    result = sweep(replace(plan, replacement=alone, answers=("curve",), n_rows=None), held_out)
+    classes = None if predictor.classes is None else predictor.classes.tolist()
+    times = None if predictor.horizon is None else predictor.horizon.times.tolist()
+    return Curves(values.name, values, result.answers["curve"].transpose(2, 0, 1), classes, times)

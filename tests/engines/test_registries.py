@@ -91,7 +91,7 @@ def test_a_new_reduction_shares_the_pass(engine, monkeypatch):
 
     monkeypatch.setitem(REDUCERS, "movement", Movement)
     data = gather(X, y)
-    options = check_sweep("auto", "quantile", 25, None, engine, "1GB")
+    options = check_sweep({"engine": engine})
     held_out = hold_out_all(FOREST, data, "auto", None)
     plan = plan_fitted(held_out, data, options, check_resources(1, None, False, 0))
     answers = sweep(replace(plan, answers=("values", "movement")), held_out).answers

@@ -37,7 +37,7 @@ def model(rows):
 def without_rows(X, reference):
     data = gather(X, model(X))
     held_out = hold_out_all(model, data, "auto", None)
-    options = check_sweep("auto", "quantile", 25, None, "auto", "1GB", None, None, None)
+    options = check_sweep({})
     plan = plan_fitted(held_out, data, options, check_resources(1, None, False, 0), reference)
     plan.reference.forget_rows(plan.grids)
     return data, plan, sweep(plan, held_out)

@@ -166,12 +166,9 @@ def all_choices(
 
 def _choices(grid: Grid, limit: Any, schema: Schema, extent: Extent) -> Choices:
     """Take the grid's values that the reference could hold, and then those within the `limit`."""
-    example = schema.example
-    slots = np.arange(len(grid.weights))
-    rows = type(example)(example.batch(0 * slots, grid.swaps(slots)), example.names)
-    known = [rows.series(j) for j in grid.feature.columns]
+    known = grid.as_series(schema.example)
     is_usable = ~np.any([series.isna() for series in known], axis=0)
-    if len(slots) > _MOST_VALUES:
+    if len(grid.weights) > _MOST_VALUES:
         is_usable &= thinned(grid.keys[0], grid.weights, _MOST_VALUES)
     values = [series[is_usable].reset_index(drop=True) for series in known]
     found = Choices(grid, known, values)

@@ -43,31 +43,26 @@ def merged(changes: Sequence[Change]) -> Change:
     return {j: cell for change in changes for j, cell in change.items()}
 
 
+@dataclass(eq=False)
 class Search:
     """The search for the rows of one `table`. The engine of `prepared` runs on the `choices`."""
 
-    def __init__(
-        self,
-        prepared: Prepared,
-        choices: list[Choices],
-        schema: Schema,
-        goal: Goal,
-        table: Table,
-        offset: Array | None,
-    ) -> None:
-        self.prepared = prepared
-        self.choices = choices
-        self.schema = schema
-        self.goal = goal
-        self.table = table
-        self.offset = offset
+    prepared: Prepared
+    choices: list[Choices]
+    schema: Schema
+    goal: Goal
+    table: Table
+    offset: Array | None
+
+    def __post_init__(self) -> None:
+        choices = self.choices
         sizes = [len(one.changes) for one in choices]
         self.origins = np.cumsum([0, *sizes])
         self.features = np.repeat(np.arange(len(sizes)), sizes)
         self.changes = [change for one in choices for change in one.changes]
         self.places = np.concatenate([one.places[0] for one in choices])
-        self.own_places = np.column_stack([one.own_places(table) for one in choices])
-        self.costs = np.hstack([one.costs(table) for one in choices])
+        self.own_places = np.column_stack([one.own_places(self.table) for one in choices])
+        self.costs = np.hstack([one.costs(self.table) for one in choices])
 
     def changed(self, rows: Array, changes: Sequence[Change]) -> Table:
         """Build these rows, each with its change."""
@@ -82,7 +77,7 @@ class Search:
             picks = rows.copy()
             picks[lines] = self.table.n_rows + np.arange(len(lines))
             swaps[j] = (self.table.convert(j, pd.Series(values, dtype=values.dtype)), picks)
-        return type(self.table)(self.table.batch(rows, swaps), self.table.names)
+        return self.table.take(rows, swaps)
 
     def predict(self, rows: Array, changes: Sequence[Change]) -> tuple[Array, Array]:
         """Ask the model itself. Give the followed output, and whether the goal is met."""

@@ -72,18 +72,16 @@ class Schema:
     def conform(self, table: Table) -> Table:
         example = self.example
         columns = self._find_columns(table)
-        if not isinstance(table, Records):
-            if columns != list(range(len(table.names))):
-                table = table.select(columns)
-                columns = list(range(len(columns)))
-            if example.takes_as_it_is(table):
-                is_alike = table.names == example.names
-                return table if is_alike else type(table)(table.native, example.names)
         if isinstance(table, Records):
             cells = as_cells(table.native).T
             cast = [own.cast(cells[j]) for own, j in zip(self.types, columns, strict=True)]
-        else:
-            cast = [own.of_series(table.series(j)) for j, own in enumerate(self.types)]
+            return example.of_columns(cast)
+        if columns != list(range(len(table.names))):
+            table = table.select(columns)
+        if example.takes_as_it_is(table):
+            is_alike = table.names == example.names
+            return table if is_alike else type(table)(table.native, example.names)
+        cast = [own.of_series(table.series(j)) for j, own in enumerate(self.types)]
         return example.of_columns(cast)
 
     def _find_columns(self, table: Table) -> list[int]:

@@ -62,8 +62,8 @@ class Table(ABC):
     def row_bytes(self) -> int:
         """Estimate the memory of one batch row."""
 
-    def take(self, rows: Array) -> Self:
-        return type(self)(self.batch(rows, {}), self.names)
+    def take(self, rows: Array, swaps: Swaps | None = None) -> Self:
+        return type(self)(self.batch(rows, swaps or {}), self.names)
 
     def takes_as_it_is(self, other: "Table") -> bool:
         """Say whether a model of this table can take the other, whose columns are in this order."""
@@ -80,7 +80,7 @@ class Table(ABC):
                 raise ValueError(
                     f"Column {show(self.names[j])} does not fit its type: {first_line(error)}"
                 ) from error
-        return type(self)(self.batch(np.zeros_like(rows), swaps), self.names)
+        return self.take(np.zeros_like(rows), swaps)
 
     def stack(self, batches: Sequence[Any]) -> Any:
         """Join batches, or give None where that could change a dtype."""

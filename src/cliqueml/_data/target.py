@@ -1,44 +1,14 @@
-"""The target, sample weights and groups: found and checked."""
+"""Checks of the target, the sample weights, the offset and the groups."""
 
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from cliqueml._data.inputs import as_pandas
-from cliqueml._data.table import Table
 from cliqueml._messages import listing, show
 from cliqueml._typing import Array
 
 MAX_CLASSES = 1000
-
-
-def take_columns(table: Table, **arguments: Any) -> tuple[Table, dict[str, Any]]:
-    """Resolve per-row arguments. One that names a column takes it out of the features."""
-    taken: set[int] = set()
-    found: dict[str, Any] = {}
-    for argument, value in arguments.items():
-        labels = _labels(value, table)
-        if labels:
-            columns = [table.position(label, argument) for label in labels]
-            taken.update(columns)
-            value = table.select(columns).to_pandas()
-        found[argument] = None if value is None else as_pandas(value, table, argument)
-    if len(taken) == len(table.names):
-        raise ValueError(f"X has no feature columns besides {listing(table.names)}. Add some.")
-    if taken:
-        table = table.select([j for j in range(len(table.names)) if j not in taken])
-    return table, found
-
-
-def _labels(value: Any, table: Table) -> list[Any]:
-    """Give the column labels that an argument names, or nothing if it holds values."""
-    if isinstance(value, str | int | np.integer) or (isinstance(value, tuple) and table.has(value)):
-        return [value]
-    several = isinstance(value, list) and table.named and len(value) != table.n_rows
-    if several and all(isinstance(item, str) and table.has(item) for item in value):
-        return list(value)
-    return []
 
 
 def check_complete(values: pd.Series | pd.DataFrame, argument: str) -> None:

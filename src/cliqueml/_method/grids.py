@@ -39,12 +39,11 @@ class Grid:
         slots = slots if self.kept is None else self.kept[slots]
         return {j: (v, slots) for j, v in zip(self.feature.columns, self.values, strict=True)}
 
-    def as_index(self, table: Table) -> pd.Index:
-        """Give the values of a single column's slots, as pandas would hold them."""
+    def as_series(self, table: Table) -> list[pd.Series]:
+        """Give the slots of each of the feature's columns, as pandas would hold them."""
         slots = np.arange(len(self.weights))
-        shown = type(table)(table.batch(0 * slots, self.swaps(slots)), table.names)
-        values: pd.Index = pd.Index(shown.series(self.feature.columns[0]), name=self.feature.name)
-        return values
+        rows = table.take(np.zeros_like(slots), self.swaps(slots))
+        return [rows.series(j) for j in self.feature.columns]
 
 
 def quantile_grid(table: Table, feature: Feature, n_grid: int) -> Grid:

@@ -31,10 +31,11 @@ class Replacement:
     #: The number of slots that each row takes, where rows differ.
     per_row: int | None = None
 
-    def __init__(
-        self, grids: list[Grid], reference: Table, n_grid: int, seed: int, run: Mapper
-    ) -> None:
+    def __init__(self, grids: list[Grid]) -> None:
         self.grids = grids
+
+    def learn(self, reference: Table, n_grid: int, seed: int, run: Mapper) -> None:
+        """Keep what `draw` needs to know of the reference."""
 
     def draw(self, table: Table, first_row: int, is_reference: bool) -> Array | None:
         """Give what `choose` needs to know of each row, as ``(rows, ...)``.
@@ -51,13 +52,6 @@ class Replacement:
     def identity(self, f: int) -> bytes:
         """Give what the replacement of feature `f` depends on, besides its grid and the seed."""
         return b""
-
-    @staticmethod
-    def shared(grids: list[Grid]) -> "Replacement":
-        """Give every row every slot of these grids."""
-        replacement = object.__new__(Replacement)
-        replacement.grids = grids
-        return replacement
 
     @cached_property
     def kept(self) -> Kept:
@@ -88,15 +82,12 @@ class Permutation(Replacement):
 
     per_row: int
 
-    def __init__(
-        self, grids: list[Grid], reference: Table, n_grid: int, seed: int, run: Mapper
-    ) -> None:
-        self.grids = grids
+    def learn(self, reference: Table, n_grid: int, seed: int, run: Mapper) -> None:
         self.per_row = n_grid
         self.seed = seed
         self.slot_of_row = [
             distinct_rows([reference.column(j) for j in grid.feature.columns])[1].astype(np.int32)
-            for grid in grids
+            for grid in self.grids
         ]
 
     def draw(self, table: Table, first_row: int, is_reference: bool) -> Array:
@@ -119,13 +110,10 @@ class Conditional(Replacement):
 
     per_row: int
 
-    def __init__(
-        self, grids: list[Grid], reference: Table, n_grid: int, seed: int, run: Mapper
-    ) -> None:
-        self.grids = grids
+    def learn(self, reference: Table, n_grid: int, seed: int, run: Mapper) -> None:
         self.per_row = n_grid
         self.seed = seed
-        self.fitted = fit_distributions(reference, grids, n_grid, seed, run)
+        self.fitted = fit_distributions(reference, self.grids, n_grid, seed, run)
         widths = [one.own.shape[1] for one in self.fitted.distributions]
         self.bounds = np.cumsum([1, *widths])
 
@@ -231,7 +219,9 @@ def build_replacement(
         else ranked.get(feature) or kind.build(reference, feature, n_grid)
         for feature in features
     ]
-    return kind.replacement(built, reference, n_grid, seed, run)
+    replacement = kind.replacement(built)
+    replacement.learn(reference, n_grid, seed, run)
+    return replacement
 
 
 def _resolve_mapping(

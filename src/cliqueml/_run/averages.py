@@ -15,9 +15,13 @@ class RowMeans:
         self._squares: Array | None = None
         self._splits = np.zeros(n_rows)
         self._repeats = np.zeros(n_rows)
+        self._repeat = 0
 
-    def add(self, rows: Array, answer: Array) -> None:
+    def add(self, rows: Array, answer: Array, repeat: int) -> None:
         """Add the answer for some ascending, distinct rows. The array may be kept and changed."""
+        if repeat != self._repeat:
+            self._end_repeat()
+            self._repeat = repeat
         at = slice(rows[0], rows[-1] + 1) if rows[-1] - rows[0] == len(rows) - 1 else rows
         self._splits[at] += 1
         can_keep = answer.flags.owndata and answer.flags.carray
@@ -29,7 +33,7 @@ class RowMeans:
             self._sum = np.full((len(self._splits), *answer.shape[1:]), 0.0)
         self._sum[at] += answer
 
-    def end_repeat(self) -> None:
+    def _end_repeat(self) -> None:
         if self._sum is None:
             return
         new = self._sum.T  # Rows come last, so that one number for each broadcasts.
@@ -51,7 +55,7 @@ class RowMeans:
         self._sum = None
 
     def mean(self) -> Array:
-        self.end_repeat()
+        self._end_repeat()
         assert self._mean is not None
         self._mean.T[self._repeats == 0] = np.nan
         return self._mean.T

@@ -53,19 +53,16 @@ _OF_ANY_TASK = ("squared_error", "absolute_error")
 
 @dataclass(frozen=True)
 class FitPlan:
-    """`splits` holds one list per repeat. Out of bag, each is one split of all rows."""
+    """`inner` is the model that a search tunes. `splits` has a list for each repeat."""
 
     data: Dataset
     estimator: Any
+    inner: Any
     training: Training
     target: Target
     splits: list[list[Split]]
     out_of_bag: bool
     settings: FitSettings
-
-    @property
-    def inner(self) -> Any:
-        return _inner(self.estimator)
 
 
 def _inner(estimator: Any) -> Any:
@@ -115,7 +112,7 @@ def plan_fit(
     out_of_bag = isinstance(cv, str) and cv == "oob"
     if out_of_bag:
         check_out_of_bag(inner, data.groups is not None)
-        splits = [[(np.arange(data.table.n_rows),) * 2]] * repeats
+        splits = [[(np.arange(data.table.n_rows),) * 2]] * repeats  # One split of all rows.
     else:
         by_event = target.task is SURVIVAL and "Stratified" in type(cv).__name__
         strata = labels["event"] if by_event else labels
@@ -127,7 +124,7 @@ def plan_fit(
     settings = FitSettings(model=name, task_inferred=task_inferred, cv=_name(cv), repeats=repeats)
     if preset and preset.params:
         settings["params"] = {key: _plain(value) for key, value in preset.params.items()}
-    return FitPlan(data, estimator, training, target, splits, out_of_bag, settings)
+    return FitPlan(data, estimator, inner, training, target, splits, out_of_bag, settings)
 
 
 def _from_preset(

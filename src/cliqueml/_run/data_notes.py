@@ -1,4 +1,4 @@
-"""Cautions that come from looking at the data: copies, time order and a leaked target."""
+"""Cautions that come from looking at the data: copies, time order, new values and a leaked target."""
 
 from collections.abc import Hashable, Sequence
 
@@ -7,8 +7,9 @@ import pandas as pd
 
 from cliqueml._data.column import Column
 from cliqueml._data.table import Table, evenly_spaced
-from cliqueml._messages import listing
+from cliqueml._messages import listing, show
 from cliqueml._method.grids import Grid
+from cliqueml._method.score_test import ranks
 from cliqueml._models.held_out import HeldOut
 from cliqueml._note import COLLINEAR_SETS, CROSS_VALIDATION, NAMED_GROUPS, Note, fill, option
 from cliqueml._run.notes import FEWEST_ROWS
@@ -16,7 +17,9 @@ from cliqueml._run.reference import (
     FIRST_COLUMNS,
     NEAR_COPY,
     SAMPLED_ROWS,
+    Extent,
     Reference,
+    column_blocks,
     count_in,
     hash_rows,
 )
@@ -29,6 +32,10 @@ _NAMED_COLUMNS = 10
 _SAME_ORDER = 0.9995
 #: With fewer, thresholds on an honest feature may separate the classes.
 _ROWS_PER_CLASS = 25
+#: Well outside is beyond the reference's range by this share of that range.
+_MARGIN = 0.1
+_LEAST_OUTSIDE = 0.01
+_NAMED_OUTSIDE = 8
 
 
 def duplicate_rows(held_out: HeldOut) -> Note | None:
@@ -122,6 +129,52 @@ def training_rows(table: Table, reference: Reference) -> Note | None:
     )
 
 
+def outside_reference(table: Table, reference: Reference) -> Note | None:
+    if reference.holds(table):
+        return None
+    counts = {}
+    anywhere = np.zeros(table.n_rows, dtype=bool)
+    for block, columns in column_blocks(table, np.arange(len(reference.extents))):
+        extents = reference.extents[block[0] : block[-1] + 1]
+        is_outside = _outside(columns, extents)
+        for k in np.flatnonzero(is_outside.any(axis=1)):
+            count = int(is_outside[k].sum())
+            singletons = 0 if columns[k].missing.all() else extents[k].singletons
+            expected = table.n_rows * (1 + singletons) / (reference.n_rows + 1)  # Good and Turing.
+            if count > max(_LEAST_OUTSIDE * table.n_rows, 2 * expected + 3 * np.sqrt(expected)):
+                counts[table.names[block[k]]] = count
+                anywhere |= is_outside[k]
+    if not counts:
+        return None
+    names = sorted(counts, key=lambda name: -counts[name])
+    listed = ", ".join(f"{show(name)} ({counts[name]:,})" for name in names[:_NAMED_OUTSIDE])
+    more = f" and {len(names) - _NAMED_OUTSIDE:,} more columns" * (len(names) > _NAMED_OUTSIDE)
+    rows = f"{anywhere.sum():,} of {table.n_rows:,} rows"
+    template = "{} lie well outside {}, in {}. The model may be guessing there."
+    finding = fill(template, rows, option("reference"), listed + more)
+    advice = "Check those columns for changed units, new levels or gaps."
+    return Note("outside_reference", finding, advice, names)
+
+
+def _outside(columns: list[Column], extents: list[Extent]) -> Array:
+    """Mark the far numbers, new levels and new gaps, as ``(columns, rows)``."""
+    missing = np.array([column.missing for column in columns])
+    is_new = np.zeros_like(missing)
+    values = np.full(missing.shape, np.nan)
+    for k, (column, known) in enumerate(zip(columns, extents, strict=True)):
+        if column.kind == known.kind == "level":
+            is_new[k] = [key not in known.levels for key in column.keys]
+        elif column.kind == known.kind:
+            values[k] = column.keys if column.kind == "number" else column.floats()
+    low = np.array([known.low for known in extents])[:, None]
+    high = np.array([known.high for known in extents])[:, None]
+    has_gaps = np.array([known.has_gaps for known in extents])[:, None]
+    with np.errstate(invalid="ignore"):
+        margin = _MARGIN * (high - low) + np.finfo(float).tiny  # Clears a stored zero's key.
+        is_far = (values < low - margin) | (values > high + margin)
+    return np.where(missing, ~has_gaps, is_new | is_far)
+
+
 def leaked_target(
     held_out: HeldOut, grids: Sequence[Grid], size: Array, score: Score | None
 ) -> Note | None:
@@ -177,14 +230,8 @@ def _determines(column: Column, y: Array, are_classes: bool) -> bool:
     known = ~column.missing[order]
     if are_classes or column.kind == "level" or known.sum() < max(FEWEST_ROWS, len(y) / 2):
         return False
-    a = _centred_ranks(keys[known])
-    b = _centred_ranks(y[known])
+    a, b = (ranks(np.unique(x[known], return_inverse=True)[1]) - 0.5 for x in (keys, y))
     return bool(np.count_nonzero(new_y) >= 10 and (a @ b) ** 2 > _SAME_ORDER**2 * (a @ a) * (b @ b))
-
-
-def _centred_ranks(x: Array) -> Array:
-    _, place, counts = np.unique(x, return_inverse=True, return_counts=True)
-    return np.asarray(np.cumsum(counts) - (counts + len(x)) / 2)[place]
 
 
 def collinear_sets(reference: Reference, grids: Sequence[Grid], size: Array) -> list[list[int]]:

@@ -9,7 +9,7 @@ import numpy as np
 from cliqueml._data.table import evenly_spaced
 from cliqueml._messages import Unsupported
 from cliqueml._method.conditional.misfit import misfit_values
-from cliqueml._method.replacements import Conditional, grid_kind
+from cliqueml._method.replacements import Conditional, Replacement, grid_kind
 from cliqueml._method.skill import score_in_loss, score_with_offset
 from cliqueml._method.tasks import Errors
 from cliqueml._models.calling.detectors import isolates
@@ -17,7 +17,6 @@ from cliqueml._models.held_out import HeldOut
 from cliqueml._note import Note
 from cliqueml._run import data_notes, notes
 from cliqueml._run.class_weights import is_explicit, shifted_probabilities, weighted_classes
-from cliqueml._run.outside import outside_reference
 from cliqueml._run.plan import Plan
 from cliqueml._run.sweep import SweepResult, prepare, sweep
 from cliqueml._typing import Array, Assessment, ConditionalFit, SweepSettings
@@ -55,13 +54,14 @@ def describe(plan: Plan, held_out: HeldOut, fallback: Unsupported | None) -> Swe
 
 
 def assess(
-    plan: Plan, result: SweepResult, weights: Array | None, by_class: dict[Any, float] | None
+    plan: Plan, result: SweepResult, weights: Array, by_class: dict[Any, float] | None
 ) -> tuple[Assessment, tuple[Note, ...]]:
     """Give what the settings record of the model and the data, and the notes.
 
     The rows' `weights` include those `by_class`.
     """
     scored = np.flatnonzero(result.fold >= 0)
+    weights = weights[scored]
     sample = result.answers["values"][scored[:: max(1, len(scored) // 500)]]
     size = np.abs(sample).mean(axis=0)
     found = _scores(plan, result, scored, weights)
@@ -80,17 +80,17 @@ def assess(
     if sets := data_notes.collinear_sets(plan.reference, plan.grids, size):
         names = result.held_out.table.names
         found["collinear_sets"] = [[names[j] for j in columns] for columns in sets]
-    notes_found = _collect_notes(plan, result, found, scored, size)
-    if note := _class_note(plan, result, scored, weights, by_class):
-        notes_found = (note, *notes_found)
-    return found, notes_found
+    if by_class:
+        of_classes: Note | None = weighted_classes(by_class, plan.options.class_weight)
+    else:
+        of_classes = _shift_note(plan, result, scored, weights)
+    return found, tuple(filter(None, [of_classes, *_notes(plan, result, found, scored, size)]))
 
 
 def _doubtful(
-    plan: Plan, replacement: Conditional, result: SweepResult, rows: Array, weights: Array | None
+    plan: Plan, replacement: Conditional, result: SweepResult, rows: Array, weights: Array
 ) -> list[int]:
     """Give the features whose mean value may be a finding, and may come from misfit."""
-    weights = np.ones(len(rows)) if weights is None else weights[rows]
     if result.held_out.target is None or np.count_nonzero(weights) < 2:
         return []
     values = result.answers["values"][rows]
@@ -114,26 +114,16 @@ def _doubtful(
     return found
 
 
-def _class_note(
-    plan: Plan,
-    result: SweepResult,
-    rows: Array,
-    weights: Array | None,
-    by_class: dict[Any, float] | None,
-) -> Note | None:
+def _shift_note(plan: Plan, result: SweepResult, rows: Array, weights: Array) -> Note | None:
     given = plan.options.class_weight
-    if by_class:
-        return weighted_classes(by_class, given)
     target = result.held_out.target
     chances = result.answers.get("prediction") if plan.followed.scale == "probability" else None
     if target is None or chances is None or given is None or is_explicit(given):
         return None
-    weights = np.ones(len(rows)) if weights is None else weights[rows]
     return shifted_probabilities(target.take(rows), chances[rows], weights)
 
 
-def _scores(plan: Plan, result: SweepResult, rows: Array, weights: Array | None) -> Assessment:
-    weights = np.ones(len(rows)) if weights is None else weights[rows]
+def _scores(plan: Plan, result: SweepResult, rows: Array, weights: Array) -> Assessment:
     if result.held_out.target is None or not weights.any():
         return {"score": None}
     target = result.held_out.target.take(rows)
@@ -156,9 +146,9 @@ def _scores(plan: Plan, result: SweepResult, rows: Array, weights: Array | None)
     return found
 
 
-def _collect_notes(
+def _notes(
     plan: Plan, result: SweepResult, assessment: Assessment, scored: Array, size: Array
-) -> tuple[Note, ...]:
+) -> list[Note | None]:
     """`size` is each feature's mean absolute value."""
     held_out = result.held_out
     score = assessment.get("loss_score", assessment["score"])
@@ -179,7 +169,7 @@ def _collect_notes(
         notes.coarse_outputs(held_out, squared_errors, result.answers.get("prediction")),
         notes.certain_chances(plan.followed, result.answers.get("prediction")),
         data_notes.training_rows(held_out.table, plan.reference) if memorises else None,
-        outside_reference(held_out.table, plan.reference),
+        data_notes.outside_reference(held_out.table, plan.reference),
         data_notes.duplicate_rows(held_out),
         data_notes.time_order(held_out),
         data_notes.leaked_target(held_out, plan.grids, size, score),
@@ -191,7 +181,7 @@ def _collect_notes(
         found.append(data_notes.collinear_features(assessment.get("collinear_sets", [])))
     if grid_kind(plan.options.grid).has_extremes and len(scored) >= notes.FEWEST_ROWS:
         found.append(notes.extreme_grid_values(_share_of_extremes(plan, result, size)))
-    return tuple(note for note in found if note)
+    return found
 
 
 def _share_of_extremes(plan: Plan, result: SweepResult, size: Array) -> dict[Hashable, float]:
@@ -204,7 +194,7 @@ def _share_of_extremes(plan: Plan, result: SweepResult, size: Array) -> dict[Has
     if not fine:
         return {}
     chosen = [f for f in leading if plan.grids[f].feature in fine]
-    replacement = plan.replacement.shared(list(fine.values()))
+    replacement = Replacement(list(fine.values()))
     folds = [fold for fold in result.held_out.folds if fold.repeat == 0]
     few = [
         replace(fold, test_rows=fold.test_rows[:: max(1, len(fold.test_rows) // _RECHECKED_ROWS)])

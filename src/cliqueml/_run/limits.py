@@ -29,11 +29,9 @@ _MOST_VALUES_OF_MANY_PAIRS = 250_000_000
 _PAY_PER_VALUE = (*FAMILIES, "predict")
 
 
-def check_result_size(n_rows: int, n_features: int, repeats: int, n_draws: int) -> None:
-    """The result holds the values and a copy of the data; repeats need three more matrices.
-
-    `n_draws` is the number of grid values that are drawn for each row on its own.
-    """
+def _check_result_size(options: SweepOptions, n_rows: int, n_features: int, repeats: int) -> None:
+    """The result holds the values and a copy of the data; repeats need three more matrices."""
+    n_draws = options.n_grid if grid_kind(options.grid).replacement is Permutation else 0
     memory = machine_memory()
     once = 16 * n_rows * n_features
     result = once if repeats == 1 else 40 * n_rows * n_features
@@ -58,7 +56,7 @@ def check_result_size(n_rows: int, n_features: int, repeats: int, n_draws: int) 
 
 def check_rows(options: SweepOptions, n_rows: int, n_features: int, repeats: int) -> None:
     """Check all that needs no grid and no model."""
-    check_result_size(n_rows, n_features, repeats, draws_per_row(options))
+    _check_result_size(options, n_rows, n_features, repeats)
     if isinstance(options.pairs, Integral):
         _check_pair_count(n_rows, _at_most_all(int(options.pairs), n_features), n_outputs=1)
 
@@ -68,11 +66,7 @@ def check_result_size_early(table: Table, options: SweepOptions, repeats: int) -
     n_features = len(table.names)
     if options.features is not None:
         n_features = len(resolve_features(options.features, table, table.names))
-    check_result_size(table.n_rows, n_features, repeats, draws_per_row(options))
-
-
-def draws_per_row(options: SweepOptions) -> int:
-    return options.n_grid if grid_kind(options.grid).replacement is Permutation else 0
+    _check_result_size(options, table.n_rows, n_features, repeats)
 
 
 def check_exact_cost(

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from numbers import Integral, Real
 from typing import Any
 
@@ -42,12 +42,12 @@ class Resources:
 
 @dataclass(frozen=True)
 class SweepOptions:
-    loss: LossLike
-    grid: GridLike
-    n_grid: int
-    features: Features
-    engine: str
-    max_memory: int
+    loss: LossLike = "auto"
+    grid: GridLike = "quantile"
+    n_grid: int = 25
+    features: Features = None
+    engine: str = "auto"
+    max_memory: int = 10**9
     output: Any = None
     feature_groups: FeatureGroups = None
     pairs: Any = None
@@ -86,45 +86,39 @@ def check_resources(
     return Resources(n_jobs, client, progress if isinstance(progress, bool) else None, seed)
 
 
-def check_sweep(
-    loss: LossLike,
-    grid: GridLike,
-    n_grid: int,
-    features: Features,
-    engine: str,
-    max_memory: int | str,
-    output: Any = None,
-    feature_groups: FeatureGroups = None,
-    pairs: Any = None,
-    class_weight: ClassWeight = "auto",
-    scale: str = "response",
-) -> SweepOptions:
+def check_sweep(arguments: Mapping[str, Any]) -> SweepOptions:
+    """Take the options from among an entry point's `arguments`. Those that it lacks are defaults."""
+    names = SweepOptions.__annotations__
+    given = SweepOptions(**{name: arguments[name] for name in names if name in arguments})
+    grid = given.grid
+    n_grid = given.n_grid
     if isinstance(n_grid, Integral) and int(n_grid) > MAX_N_GRID:
         raise ValueError(
             f"n_grid must be at most {MAX_N_GRID:,}; got {n_grid}. "
             "To use every observed value, pass grid='all'."
         )
-    loss_name(loss)
-    if not isinstance(feature_groups, Mapping | None):
+    loss_name(given.loss)
+    if not isinstance(given.feature_groups, Mapping | None):
         check_choice(
-            "feature_groups", feature_groups, ["correlated"], "a mapping from names to columns"
+            "feature_groups",
+            given.feature_groups,
+            ["correlated"],
+            "a mapping from names to columns",
         )
     if not isinstance(grid, Mapping):
         check_choice("grid", grid, GRIDS, "a mapping from features to values")
     n_grid = check_integer("n_grid", n_grid, grid_kind(grid).fewest_values)
-    pairs = list(pairs) if isinstance(pairs, Iterator) else pairs
+    pairs = list(given.pairs) if isinstance(given.pairs, Iterator) else given.pairs
     is_shared = grid_kind(grid).replacement is Replacement
     if not is_shared and not isinstance(pairs, IfCheap | None):
         raise ValueError(
             f"pairs needs a grid that all rows share, which grid={grid!r} is not. Use another grid."
         )
-    engine = check_choice("engine", engine, ["auto", *ENGINES])
-    scale = check_choice("scale", scale, ["response", "link"])
-    size = _parse_bytes(max_memory)
-    weights = _parse_class_weight(class_weight)
-    return SweepOptions(
-        loss, grid, n_grid, features, engine, size, output, feature_groups, pairs, weights, scale
-    )
+    check_choice("engine", given.engine, ["auto", *ENGINES])
+    check_choice("scale", given.scale, ["response", "link"])
+    size = _parse_bytes(given.max_memory)
+    weights = _parse_class_weight(given.class_weight)
+    return replace(given, n_grid=n_grid, pairs=pairs, max_memory=size, class_weight=weights)
 
 
 def _parse_class_weight(given: Any) -> ClassWeight:

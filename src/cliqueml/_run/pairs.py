@@ -89,8 +89,7 @@ def why_skipped(plan: Plan, result: SweepResult) -> str | None:
     return None if is_cheap else "this model would be slow; pass pairs=10 to find them anyway"
 
 
-def explain_pairs(plan: Plan, result: SweepResult, weights: Array | None) -> PairResult:
-    weights = np.ones(len(result.fold)) if weights is None else weights
+def explain_pairs(plan: Plan, result: SweepResult, weights: Array) -> PairResult:
     fallback = None
     if _walks_pairs(result):
         try:
@@ -247,18 +246,13 @@ class _PairRun:
         effects = RowMeans(n_rows, with_stderr=False)
         is_new = np.ones(n_rows, dtype=bool)
         pieces = []
-        repeat = 0
         total = sum(len(rows) for _, _, rows in tasks)
         with progress_bar(self.plan.resources.progress, "Pairs", total, "row") as advance:
             for (k, _, rows), found in zip(
                 tasks, self.workers.map(pair_answers, calls), strict=True
             ):
-                if folds[k].repeat != repeat:
-                    values.end_repeat()
-                    effects.end_repeat()
-                    repeat = folds[k].repeat
-                values.add(rows, found["values"])
-                effects.add(rows, found["effects"])
+                values.add(rows, found["values"], folds[k].repeat)
+                effects.add(rows, found["effects"], folds[k].repeat)
                 if (new := is_new[rows]).any():
                     kept = (found["scores"][new], found["interactions"][new])
                     pieces.append(_Piece(self.jobs[k], rows[new], *kept))

@@ -75,7 +75,7 @@ def plan_fitted(
 ) -> Plan:
     """Plan the sweep of models that are already fitted."""
     table = held_out.table
-    loss = _loss_of(held_out, options.loss)
+    loss, followed = loss_and_followed(held_out, data, options)
     check_class_weight(options.class_weight, held_out.predictor.classes, data.y is not None)
     source = table if reference is None else match_reference(reference, table, data.table)
     repeats = held_out.settings["repeats"]
@@ -84,22 +84,7 @@ def plan_fitted(
     limits.check_pairs(held_out.predictor.model, options, replacement.grids, *size)
     if source is not table:
         _check_kinds(table, replacement.grids)
-    followed = _followed(held_out, data, loss, options)
     return Plan(Reference(source), replacement, loss, followed, options, resources)
-
-
-def plan_with_grids(
-    reference: Reference,
-    replacement: Replacement,
-    held_out: HeldOut,
-    data: Dataset,
-    options: SweepOptions,
-    resources: Resources,
-) -> Plan:
-    """Plan a sweep on grids that are already built."""
-    loss = _loss_of(held_out, options.loss)
-    followed = _followed(held_out, data, loss, options)
-    return Plan(reference, replacement, loss, followed, options, resources)
 
 
 def fit_and_plan(fit: FitPlan, options: SweepOptions, resources: Resources) -> tuple[HeldOut, Plan]:
@@ -107,11 +92,7 @@ def fit_and_plan(fit: FitPlan, options: SweepOptions, resources: Resources) -> t
     table = fit.data.table
     repeats = len(fit.splits)
     has_probabilities = will_give_probabilities(fit.inner)
-    if fit.target.horizon is not None:
-        loss = survival_loss(options.loss, fit.target.horizon.times, labelled=True)
-    else:
-        labelled = fit.data.y is not None
-        loss = choose_loss(options.loss, fit.inner, fit.target.task, has_probabilities, labelled)
+    loss = _loss(options.loss, fit.inner, fit.target, has_probabilities, fit.data.y is not None)
     loss.check_target(fit.target.values)
     check_class_weight(options.class_weight, fit.target.classes)
     limits.check_exact_cost_early(fit.inner, options, fit.data, table)  # Presets too.
@@ -124,17 +105,23 @@ def fit_and_plan(fit: FitPlan, options: SweepOptions, resources: Resources) -> t
     engine = first_engine(fit.inner, options.engine, {})
     limits.check_exact_cost(engine, options, table.n_rows * repeats, replacement.grids)
     held_out = hold_out_folds(fit_folds(fit, resources), fit.data, loss=options.loss)
-    loss = _loss_of(held_out, options.loss, has_probabilities)  # A search may change the model.
-    followed = _followed(held_out, fit.data, loss, options)
+    # A search may have changed the model.
+    loss, followed = loss_and_followed(held_out, fit.data, options, has_probabilities)
     return held_out, Plan(Reference(table), replacement, loss, followed, options, resources)
 
 
-def _followed(held_out: HeldOut, data: Dataset, loss: Loss, options: SweepOptions) -> Followed:
+def loss_and_followed(
+    held_out: HeldOut, data: Dataset, options: SweepOptions, use_probabilities: bool = True
+) -> tuple[Loss, Followed]:
+    """Settle what the values measure, and what the effects follow."""
     predictor = held_out.predictor
+    use_probabilities &= all(fold.predictor.has_probabilities for fold in held_out.folds)
+    labelled = held_out.target is not None
+    loss = _loss(options.loss, predictor.model, predictor, use_probabilities, labelled)
     column, against, labels = _output(predictor, predictor.quantiles, data, options)
     scale = choose_scale(held_out, loss)
     followed = Followed(scale, column, labels, predictor.task.has_classes, against)
-    return on_link_scale(held_out, followed) if options.scale == "link" else followed
+    return loss, on_link_scale(held_out, followed) if options.scale == "link" else followed
 
 
 def _output(
@@ -153,13 +140,16 @@ def _output(
     return *output_columns(options.output, labels, outputs.task.has_classes), labels
 
 
-def _loss_of(held_out: HeldOut, given: LossLike, use_probabilities: bool = True) -> Loss:
-    predictor = held_out.predictor
-    use_probabilities &= all(fold.predictor.has_probabilities for fold in held_out.folds)
-    labelled = held_out.target is not None
-    if predictor.horizon is not None:
-        return survival_loss(given, predictor.horizon.times, labelled)
-    return choose_loss(given, predictor.model, predictor.task, use_probabilities, labelled)
+def _loss(
+    given: LossLike,
+    model: Any,
+    outputs: Target | Predictor,
+    has_probabilities: bool,
+    labelled: bool,
+) -> Loss:
+    if outputs.horizon is not None:
+        return survival_loss(given, outputs.horizon.times, labelled)
+    return choose_loss(given, model, outputs.task, has_probabilities, labelled)
 
 
 def replacement_for(

@@ -159,7 +159,6 @@ def sweep_once(
     samples = [Sample(len(fold.test_rows)) for fold in folds] if check else []
     shares = None if weights is None or draws is not None else _shares(held_out, weights)
     summed: dict[str, Array] = {}
-    repeat = 0
     with ExitStack() as stack:
         for fold in folds:
             stack.enter_context(fold.predictor.running())
@@ -179,10 +178,7 @@ def sweep_once(
                 samples[k].offer(rows, rarity, answers)
             for name, answer in answers.items():
                 means[name] = means.get(name) or RowMeans(n_rows, with_stderr=name == "values")
-                if folds[k].repeat != repeat and name in _BY_REPEAT:
-                    means[name].end_repeat()
-                means[name].add(rows, answer)
-            repeat = folds[k].repeat
+                means[name].add(rows, answer, folds[k].repeat if name in _BY_REPEAT else 0)
             first_fold[rows[first_fold[rows] < 0]] = folds[k].number
             advance(len(rows))
     if isinstance(workers, Threads) and len(samples) <= 1:  # A pool would only add its polling.

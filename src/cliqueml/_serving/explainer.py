@@ -13,7 +13,6 @@ import pandas as pd
 from cliqueml._counterfactuals.answers import MOST_CHANGES, Question, check_size
 from cliqueml._counterfactuals.choices import Choices, all_choices, read_vary
 from cliqueml._counterfactuals.goal import Goal, check_goal, goal_options
-from cliqueml._curves import curves_of
 from cliqueml._data.dataset import Dataset, gather
 from cliqueml._data.features import Feature
 from cliqueml._data.frames import PandasTable
@@ -21,7 +20,7 @@ from cliqueml._data.inputs import as_table
 from cliqueml._data.requests import Records, Schema, as_request, is_one_row
 from cliqueml._data.table import Table
 from cliqueml._engines.prepared import Prepared
-from cliqueml._explained import swept
+from cliqueml._explained import curves_of, swept
 from cliqueml._machine import Turns
 from cliqueml._messages import Unsupported, check_integer, show, suggestion
 from cliqueml._method.grids import quantile_grid
@@ -38,7 +37,7 @@ from cliqueml._run import limits
 from cliqueml._run.class_weights import check_class_weight
 from cliqueml._run.options import SweepOptions, check_resources, check_sweep
 from cliqueml._run.pairs import explain_pairs
-from cliqueml._run.plan import Plan, plan_with_grids, replacement_for
+from cliqueml._run.plan import Plan, loss_and_followed, replacement_for
 from cliqueml._run.reference import Reference
 from cliqueml._run.sweep import prepare, sweep
 from cliqueml._serving.probes import checked, probe_rows
@@ -111,19 +110,7 @@ class Explainer:
         progress: bool | str = "auto",
         random_state: Seed = 0,
     ) -> None:
-        options = check_sweep(
-            loss,
-            grid,
-            n_grid,
-            features,
-            engine,
-            max_memory,
-            output,
-            feature_groups,
-            pairs,
-            class_weight,
-            scale,
-        )
+        options = check_sweep(locals())
         resources = check_resources(n_jobs, None, progress, random_state)
         given = as_table(reference, "reference")
         if given.n_rows == 1 and isinstance(grid, str):
@@ -171,12 +158,13 @@ class Explainer:
     def _build(self, state: State) -> None:
         self._state = state
         self._last_search: tuple[str | None, Any] = (None, None)
-        arguments = dict(state.options)
-        self._task = arguments.pop("task")
-        self._classes = arguments.pop("classes")
-        n_jobs, progress, seed = map(arguments.pop, ("n_jobs", "progress", "random_state"))
-        self._options = check_sweep(**arguments)
-        self._resources = check_resources(n_jobs, None, progress, seed)
+        given = state.options
+        self._task = given["task"]
+        self._classes = given["classes"]
+        self._options = check_sweep(given)
+        self._resources = check_resources(
+            given["n_jobs"], None, given["progress"], given["random_state"]
+        )
         # A model that we do not know may keep state between calls, so its requests take turns.
         is_safe = hasattr(state.model, "predict") and is_well_known(state.model)
         self._turn: AbstractContextManager[Any] = nullcontext() if is_safe else Turns()
@@ -193,7 +181,7 @@ class Explainer:
             few = self._held_out.of_table(probes.take(np.arange(2)))
             if isinstance(options.pairs, Integral):
                 quiet = replace(quiet, options=replace(options, pairs=1))
-            explain_pairs(quiet, sweep(quiet, few, [self._prepared], check=False), None)
+            explain_pairs(quiet, sweep(quiet, few, [self._prepared], check=False), np.ones(2))
 
     def _without_target(self, data: Dataset) -> tuple[HeldOut, SweepOptions]:
         """A risk score has survival curves only once `y` is known, so the score is prepared."""
@@ -219,10 +207,10 @@ class Explainer:
     def _plan_for(self, held_out: HeldOut, data: Dataset, options: SweepOptions) -> Plan:
         state = self._state
         options = replace(options, class_weight=self._class_weight)
-        plan = plan_with_grids(
-            state.reference, state.replacement, held_out, data, options, self._resources
+        method = loss_and_followed(held_out, data, options)
+        return Plan(
+            state.reference, state.replacement, *method, options, self._resources, n_rows=math.inf
         )
-        return replace(plan, n_rows=math.inf)
 
     @property
     def feature_names(self) -> list[Hashable]:
@@ -387,7 +375,7 @@ class Explainer:
             )
         choices = all_choices(plan.grids, varied, self._schema, plan.reference.extents)
         grids = [one.grid(self._schema.example) for one in choices]
-        plan = replace(plan, replacement=Replacement.shared(grids))
+        plan = replace(plan, replacement=Replacement(grids))
         (prepared,) = prepare(plan, self._held_out, self._prepared.failed)
         self._last_search = (key, (plan, choices, prepared))
         return plan, choices, prepared

@@ -39,7 +39,7 @@ def probe_rows(table: Table, grids: Sequence[Grid], n_rows: int = _ROWS) -> Tabl
     for grid in grids:
         chances = grid.weights if table.library == "sparse" else None
         swaps |= grid.swaps(rng.choice(len(grid.weights), n_rows, p=chances))
-    return type(table)(table.batch(np.zeros(n_rows, np.intp), swaps), table.names)
+    return table.take(np.zeros(n_rows, np.intp), swaps)
 
 
 def _gaps(series: pd.Series, column: Column) -> list[Any]:

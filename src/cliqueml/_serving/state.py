@@ -62,8 +62,9 @@ def from_plain(plain: dict[str, Any]) -> State:
             f"This Explainer was saved in format version {plain['version']}, but this cliqueml "
             f"reads up to version {VERSION}. Upgrade cliqueml."
         )
-    replacement = object.__new__(grid_kind(plain["options"]["grid"]).replacement)
-    vars(replacement).update(plain["draws"], grids=[_grid(*one) for one in plain["grids"]])
+    kind = grid_kind(plain["options"]["grid"])
+    replacement = kind.replacement([_grid(*one) for one in plain["grids"]])
+    vars(replacement).update(plain["draws"])
     return State(
         model=plain["model"],
         options=plain["options"],

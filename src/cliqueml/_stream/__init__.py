@@ -97,19 +97,7 @@ def explain_dataset(
         raise ValueError("grid='conditional' needs reference in a stream: the rows to learn from.")
     if not isinstance(offset, str | None):
         raise TypeError(f"offset must name a column of the source; got {show(offset)}.")
-    options = check_sweep(
-        loss,
-        grid,
-        n_grid,
-        features,
-        engine,
-        max_memory,
-        output,
-        feature_groups,
-        None,
-        class_weight,
-        scale,
-    )
+    options = check_sweep(locals())
     resources = check_resources(n_jobs, client, progress, random_state)
     model = ready_to_predict(model)
     check_fitted(model)

@@ -13,8 +13,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from cliqueml._analysis.means import moments
+from cliqueml._data.target import class_positions, labels_of
 from cliqueml._stream.folder import Folder
-from cliqueml._stream.reader import is_unchanged
+from cliqueml._stream.reader import is_unchanged, read_rows, to_frame
 from cliqueml._stream.source import Part
 from cliqueml._stream.storage import Location
 from cliqueml._typing import Array
@@ -84,10 +85,23 @@ def read_totals(folder: Folder, part: Part, skipped: Sequence[str] = ()) -> dict
         return {name: arrays[name] for name in arrays if name not in skipped}
 
 
-def read_values(folder: Folder, part: Part, n_features: int) -> Array:
-    return _values_in(
-        _read_parquet((folder.location / _parquet_name(part)).read_bytes()), n_features
-    )
+def class_moments(
+    folder: Folder, run: list[Part], target: str, classes: Array, n_features: int
+) -> list[tuple[int, Array]]:
+    """Give a class's position and its `moments`, for each class in each finished part.
+
+    Class weights then touch only the summary, so any folder can be finished with any of them.
+    """
+    start = run[0].first
+    rows = np.arange(start, run[-1].first + run[-1].n_rows)
+    codes = class_positions(labels_of(to_frame(read_rows(run, rows, [target]))[target]), classes)
+    found = []
+    for part in run:
+        table = _read_parquet((folder.location / _parquet_name(part)).read_bytes())
+        values = _values_in(table, n_features)
+        own = codes[part.first - start :][: part.n_rows]
+        found += [(int(k), moments(values[own == k])) for k in np.unique(own)]
+    return found
 
 
 def _read_parquet(data: bytes) -> pa.Table:

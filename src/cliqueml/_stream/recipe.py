@@ -11,7 +11,8 @@ from cliqueml._models.held_out import HeldOut
 from cliqueml._run import diagnostics
 from cliqueml._run.plan import Plan
 from cliqueml._stream.folder import TREES
-from cliqueml._stream.source import Part, digest, files_of
+from cliqueml._stream.source import Part, reading
+from cliqueml._stream.storage import Location
 from cliqueml._workers import Workers
 
 NEWEST_VERSION = 3
@@ -20,14 +21,22 @@ _PROBES = 500
 
 def source_identity(parts: list[Part], workers: Workers, version: int) -> list[list[Any]]:
     """Name the files. Since version 2, each part has the checksums of the bytes that it read."""
-    files = files_of(parts)
+    files = list({part.file.name: part.file for part in parts}.values())
     if version == 1:
-        digests = workers.map(digest, [(file.location,) for file in files])
+        digests = workers.map(_file_digest, [(file.location,) for file in files])
         return [[file.name, one] for file, one in zip(files, digests, strict=True)]
     return [
         [file.name, file.n_bytes, *(str(value.type) for value in file.constants.values())]
         for file in files
     ]
+
+
+def _file_digest(location: Location) -> str:
+    with reading(location), location.open() as file:
+        total = hashlib.sha256()
+        while block := file.read(2**23):
+            total.update(block)
+    return total.hexdigest()
 
 
 def method(plan: Plan, held_out: HeldOut, prepared: Prepared, on_reference: bool) -> dict[str, Any]:

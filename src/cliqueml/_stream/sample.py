@@ -1,23 +1,20 @@
-"""The rows that a stream is planned on: a seeded sample of the source, or else the reference."""
+"""What a stream is planned on: the types that the model expects, and a seeded sample of rows."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 import pyarrow as pa
 
-from cliqueml._data.dataset import Dataset, gather
-from cliqueml._data.inputs import as_table, match_reference
-from cliqueml._models.calling.columns import is_among, match_columns, trained_levels, trained_names
-from cliqueml._models.held_out import HeldOut, hold_out_all, with_other_rows
+from cliqueml._data.dataset import gather
+from cliqueml._data.inputs import as_table
+from cliqueml._models.calling.columns import is_among, trained_levels, trained_names
 from cliqueml._models.libraries import estimator_type
 from cliqueml._run.options import Resources
 from cliqueml._stream.partitions import Expected
 from cliqueml._stream.reader import join, read_rows, to_frame, within_run
 from cliqueml._stream.source import Part, runs_of
-from cliqueml._typing import Array, LossLike
 from cliqueml._workers import Workers
 from cliqueml._workers.progress import progress_bar
 
@@ -50,36 +47,29 @@ def expected_by(model: Any, target: Any, reference: Any, ids: Sequence[str]) -> 
     return Expected(values, is_used)
 
 
-def choose_rows(n_rows: int, resources: Resources) -> Array:
-    rng = np.random.default_rng(resources.seeds("sample", 1)[0])
-    return np.sort(rng.choice(n_rows, min(n_rows, SAMPLE_ROWS), replace=False))
+class Sample:
+    """`rows` are the sorted positions of its rows in the source, which are read on demand."""
 
+    def __init__(self, parts: list[Part], workers: Workers, resources: Resources) -> None:
+        n_rows = sum(part.n_rows for part in parts)
+        rng = np.random.default_rng(resources.seeds("sample", 1)[0])
+        self.rows = np.sort(rng.choice(n_rows, min(n_rows, SAMPLE_ROWS), replace=False))
+        self._runs = [run for run in runs_of(parts) if len(within_run(self.rows, run))]
+        self._workers = workers
+        self._progress = resources.progress
 
-def read_sample(
-    parts: list[Part],
-    sampled: Array,
-    workers: Workers,
-    resources: Resources,
-    columns: list[str] | None = None,
-) -> pa.Table:
-    tasks = [
-        (run, rows, columns) for run in runs_of(parts) if len(rows := within_run(sampled, run))
-    ]
-    tables = []
-    with progress_bar(resources.progress, "Sampling", len(tasks), "part") as advance:
-        for table in workers.map(read_rows, tasks):
-            tables.append(table)
-            advance(1)
-    return join(tables)
+    def read(self, columns: list[str] | None = None) -> pa.Table:
+        tasks = [(run, within_run(self.rows, run), columns) for run in self._runs]
+        tables = []
+        with progress_bar(self._progress, "Sampling", len(tasks), "part") as advance:
+            for table in self._workers.map(read_rows, tasks):
+                tables.append(table)
+                advance(1)
+        return join(tables)
 
-
-def read_target(
-    parts: list[Part], sampled: Array, workers: Workers, resources: Resources, target: Any
-) -> pd.Series | pd.DataFrame | None:
-    """Read the target alone, beside a stand-in for the features."""
-    names = target_names(target)
-    frame = to_frame(read_sample(parts, sampled, workers, resources, names))[names]
-    return gather(np.zeros((len(frame), 1)), frame[target] if isinstance(target, str) else frame).y
+    def read_target(self, names: list[str]) -> pd.Series | pd.DataFrame | None:
+        """Read the target alone, beside a stand-in for the features."""
+        return gather(np.zeros((len(self.rows), 1)), to_frame(self.read(names))[names]).y
 
 
 def needs_labels(model: Any, task: str, classes: Any) -> bool:
@@ -87,19 +77,3 @@ def needs_labels(model: Any, task: str, classes: Any) -> bool:
     kind = estimator_type(model)
     knows = kind is not None and (kind != "classifier" or hasattr(model, "classes_"))
     return not knows and task != "regression" and classes is None
-
-
-def hold_out_on_reference(
-    model: Any,
-    head: Dataset,
-    reference: Any,
-    y: pd.Series | pd.DataFrame | None,
-    task: str,
-    classes: Any,
-    loss: LossLike,
-) -> HeldOut:
-    """Try the model on the reference, since the first rows of a source may all be alike."""
-    rows = match_reference(reference, match_columns(model, head.table), head.table)
-    return with_other_rows(
-        hold_out_all(model, replace(head, table=rows, y=y), task, classes, loss), head
-    )

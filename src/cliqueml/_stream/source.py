@@ -1,6 +1,5 @@
 """A Parquet file or folder, cut into parts that any worker can read on its own."""
 
-import hashlib
 import itertools
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -130,15 +129,3 @@ def runs_of(parts: list[Part], n_workers: int = 1) -> list[list[Part]]:
         size = -(-len(slices) // max(1, n_workers // len(whole)))
         runs += [slices[start : start + size] for start in range(0, len(slices), size)]
     return runs
-
-
-def files_of(parts: list[Part]) -> list[File]:
-    return list({part.file.name: part.file for part in parts}.values())
-
-
-def digest(location: Location) -> str:
-    with reading(location), location.open() as file:
-        total = hashlib.sha256()
-        while block := file.read(2**23):
-            total.update(block)
-    return total.hexdigest()

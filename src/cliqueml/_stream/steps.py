@@ -9,11 +9,13 @@ import pandas as pd
 
 from cliqueml._analysis.means import summarise_blocks, weigh_rows
 from cliqueml._data.dataset import Dataset
+from cliqueml._data.inputs import match_reference
 from cliqueml._engines.prepared import Prepared
 from cliqueml._explained import explained
 from cliqueml._messages import Unsupported, listing
 from cliqueml._method.reducers import FIT_MEASURES
 from cliqueml._method.tasks import stated_task
+from cliqueml._models.calling.columns import match_columns
 from cliqueml._models.calling.survival import is_survival
 from cliqueml._models.class_weights import UNWEIGHTED
 from cliqueml._models.held_out import HeldOut, hold_out_all, with_other_rows
@@ -25,11 +27,11 @@ from cliqueml._run.options import Resources, SweepOptions
 from cliqueml._run.plan import Plan, plan_fitted
 from cliqueml._run.reference import Reference
 from cliqueml._run.sweep import SweepResult
-from cliqueml._stream import recipe, sample
-from cliqueml._stream.by_class import class_moments
+from cliqueml._stream import recipe
 from cliqueml._stream.folder import SAMPLE, SUMMARY, VERSION, Folder
-from cliqueml._stream.parts import finished_in, read_totals, totals_name, unpack
+from cliqueml._stream.parts import class_moments, finished_in, read_totals, totals_name, unpack
 from cliqueml._stream.reader import first_row, join, within_run
+from cliqueml._stream.sample import Sample, expected_by, needs_labels, target_names
 from cliqueml._stream.source import Part, cut_parts, runs_of
 from cliqueml._stream.storage import Location
 from cliqueml._stream.task import SAMPLED_ANSWERS, Job, explain_run, feature_names, layout_of
@@ -46,10 +48,7 @@ _NO_EFFECTS = Note(
 
 
 class Stream:
-    """A source that is cut into parts, and the folder for their results.
-
-    `version` is that of the folder, and `sampled` holds the positions of the sample's rows.
-    """
+    """A source that is cut into parts, and the folder for their results, which has a `version`."""
 
     def __init__(
         self,
@@ -66,7 +65,7 @@ class Stream:
         self.folder = folder
         self.reference = reference
         self.resources = resources
-        self.parts = cut_parts(source, sample.expected_by(model, target, reference, ids))
+        self.parts = cut_parts(source, expected_by(model, target, reference, ids))
         folder.check_usable(source)
         earlier = folder.earlier_recipe() or {}
         self.version = earlier[VERSION] if earlier.get(VERSION) in (1, 2) else recipe.NEWEST_VERSION
@@ -74,7 +73,7 @@ class Stream:
         head = first_row(self.parts)
         self.layout = layout_of(head, model, target, ids, offset)
         self.readers = choose_workers(resources.client, Threads(resources.n_threads))
-        self.sampled = sample.choose_rows(self.n_rows, resources)
+        self.sample = Sample(self.parts, self.readers, resources)
         self.one_row = self.layout.dataset(head)
 
     def hold_out(self, task: str, classes: Any, loss: Any) -> tuple[HeldOut, Dataset]:
@@ -86,16 +85,16 @@ class Stream:
             or self.version == 1
             or is_survival(model, self.one_row, stated_task(task), loss)
         ):
-            rows = sample.read_sample(self.parts, self.sampled, self.readers, self.resources)
-            data = self.layout.dataset(rows)
+            data = self.layout.dataset(self.sample.read())
             return hold_out_all(model, data, task, classes, loss), data
-        data = self.one_row
-        y = data.y
-        target = self.layout.target
-        if target is not None and sample.needs_labels(model, task, classes):
-            y = sample.read_target(self.parts, self.sampled, self.readers, self.resources, target)
-        held_out = sample.hold_out_on_reference(model, data, self.reference, y, task, classes, loss)
-        return held_out, data
+        head = self.one_row
+        y = head.y
+        if y is not None and needs_labels(model, task, classes):
+            y = self.sample.read_target(target_names(self.layout.target))
+        # The first rows of a source may all be alike, and the reference's are not.
+        rows = match_reference(self.reference, match_columns(model, head.table), head.table)
+        held_out = hold_out_all(model, replace(head, table=rows, y=y), task, classes, loss)
+        return with_other_rows(held_out, head), head
 
     def plan(self, held_out: HeldOut, data: Dataset, options: SweepOptions) -> Plan:
         plan = plan_fitted(held_out, data, options, self.resources, self.reference)
@@ -138,7 +137,7 @@ class Stream:
             return
         (self.folder.location / SUMMARY).delete()
         job = workers.share(Job(light, few, prepared, self.folder, self.layout, self.version > 2))
-        tasks = ((job, run, within_run(self.sampled, run)) for run in runs_of(parts, workers.n))
+        tasks = ((job, run, within_run(self.sample.rows, run)) for run in runs_of(parts, workers.n))
         total = sum(part.n_rows for part in parts)
         with progress_bar(self.resources.progress, "Explaining", total, "row") as advance:
             for n_rows in workers.map(explain_run, tasks):
@@ -172,7 +171,7 @@ class Stream:
         contents.settings["sampled_from"] = self.n_rows
         if self.version == 1:
             contents = replace(contents, notes=(*contents.notes, _NO_EFFECTS))
-        index = pd.Index(self.sampled, name="row")
+        index = pd.Index(self.sample.rows, name="row")
         truth = None if contents.target is None else contents.target.set_axis(index)
         contents = replace(contents, data=contents.data.set_axis(index), target=truth)
         weights = weigh_rows(by_class, codes, None) if by_class else np.ones(len(blocks))
@@ -183,7 +182,7 @@ class Stream:
 
     def _blocks_by_class(self, held_out: HeldOut, n_features: int) -> tuple[Array, Array]:
         """Cut the values into blocks of one class. Give each block's class and moments."""
-        (target,) = sample.target_names(self.layout.target)
+        (target,) = target_names(self.layout.target)
         classes = held_out.predictor.classes
         tasks = ((self.folder, run, target, classes, n_features) for run in runs_of(self.parts))
         found = [one for run in self.readers.map(class_moments, tasks) for one in run]
