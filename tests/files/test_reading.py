@@ -214,6 +214,14 @@ def test_rows_without_a_target_are_counted_and_keep_their_positions():
     )
 
 
+@pytest.mark.parametrize("dtype", ["Int64", "Float64", "int64[pyarrow]"])
+@pytest.mark.parametrize(("first", "label"), [(0, "n"), (None, None)])
+def test_a_first_column_of_nullable_numbers_may_count_the_rows(dtype, first, label, tmp_path):
+    counts = pd.array([first, *range(1, 30)], dtype)
+    pd.DataFrame({"n": counts, "x": 0.5, "y": 1}).to_parquet(tmp_path / "rows.parquet")
+    assert read_table(tmp_path / "rows.parquet", Hints(target="y")).label == label
+
+
 PIECES = [*(bytes([byte]) for byte in b'",;\t \n\r\0\xff\xe9.-/0e%$y#'), b"NA", b"99", b"\xd9\xa3"]
 
 

@@ -199,9 +199,10 @@ def _is_identifier(name: str, series: pd.Series, first: bool) -> bool:
     if not series.dropna().is_unique or series.count() < 0.9 * len(series):
         return False
     if series.dtype.kind in "iuf":
-        if not (series.dropna() % 1 == 0).all():
+        numbers = pd.Series(series.to_numpy(dtype=np.float64, na_value=np.nan))
+        if not (numbers.dropna() % 1 == 0).all():
             return False
-        counts_rows = first and series.iloc[0] in (0, 1) and (np.diff(series) == 1).all()
+        counts_rows = first and numbers.iloc[0] in (0, 1) and (np.diff(numbers) == 1).all()
         return bool(counts_rows or _ID_NAME.search(name))
     return column_from_series(series, name).kind == "level"
 

@@ -151,9 +151,9 @@ def pair_terms(left: Remainder, n_pairs: int) -> tuple[Array, Array, Array]:
     weighted = left.directions[:, :n_pairs] * left.variances * left.weights[:, None, None]
     signs = np.sign(np.einsum("rps,rkps->kp", weighted, left.directions[:, columns]))
     alone = (signs * left.z()[columns] / np.sqrt(inflation)).max(axis=0)
-    strong = [int(k) for k in np.argsort(-alone, kind="stable")[:MOST_RIVALS] if alone[k] > _RIVAL]
+    strong = [k for k in np.argsort(-alone, kind="stable")[:MOST_RIVALS] if alone[k] > _RIVAL]
     stronger = [strong[: strong.index(k)] if k in strong else strong for k in range(n_pairs)]
-    left = left.without([list(columns[:, listed].flat) for listed in stronger] * len(columns))
+    left = left.without([columns[:, listed].ravel().tolist() for listed in stronger] * len(columns))
     z = signs * left.z()[columns] / np.sqrt(inflation)
     best = (z.argmax(axis=0), np.arange(n_pairs))
     return signs[best] * left.terms()[:, columns[best]], inflation[best[0], 0], z[best]

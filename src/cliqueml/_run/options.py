@@ -99,12 +99,8 @@ def check_sweep(arguments: Mapping[str, Any]) -> SweepOptions:
         )
     loss_name(given.loss)
     if not isinstance(given.feature_groups, Mapping | None):
-        check_choice(
-            "feature_groups",
-            given.feature_groups,
-            ["correlated"],
-            "a mapping from names to columns",
-        )
+        other = "a mapping from names to columns"
+        check_choice("feature_groups", given.feature_groups, ["correlated"], other)
     if not isinstance(grid, Mapping):
         check_choice("grid", grid, GRIDS, "a mapping from features to values")
     n_grid = check_integer("n_grid", n_grid, grid_kind(grid).fewest_values)
