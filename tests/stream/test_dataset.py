@@ -44,6 +44,11 @@ def stream(model=FOREST, **options):
     )
 
 
+def by_hand(rows):
+    """A model that is much cheaper to call than a pipeline."""
+    return rows["size"].fillna(2).to_numpy(float) * rows["count"].to_numpy(float)
+
+
 def stamps():
     return {path.name: path.stat().st_mtime_ns for path in Path("out").glob("part-*")}
 
@@ -97,7 +102,7 @@ def test_a_rerun_does_only_what_is_missing_or_damaged():
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"model": lambda rows: 1.0001 * LINEAR.predict(rows)}, "different model"),
+        ({"model": lambda rows: 1.0001 * by_hand(rows)}, "different model"),
         ({"n_grid": 5}, "different setting"),
         ({"reference": X.assign(size=X["size"] + 1)}, "different grid"),
         ({"features": ["size"]}, "different choice of features"),
@@ -106,11 +111,7 @@ def test_a_rerun_does_only_what_is_missing_or_damaged():
     ],
 )
 def test_a_rerun_with_anything_else_is_refused(change, message):
-    options = {
-        "model": lambda rows: LINEAR.predict(rows),
-        "loss": lambda a, b: (a - b) ** 2,
-        "n_grid": 2,
-    }
+    options = {"model": lambda rows: by_hand(rows), "loss": lambda a, b: (a - b) ** 2, "n_grid": 2}
     stream(**options)
     before = stamps()
     if not change:
@@ -153,7 +154,7 @@ def test_a_fault_is_named_and_finished_parts_are_kept(fault, monkeypatch):
                 raise RuntimeError("out of tokens")
             if fault == "source":
                 Path("in/c.parquet").write_bytes(good[:100])
-        return LINEAR.predict(rows)
+        return by_hand(rows)
 
     def write_or_fail(writer, *arguments, **options):
         if broken and fault == "disk" and len(stamps()) == 2:
@@ -172,7 +173,7 @@ def test_a_fault_is_named_and_finished_parts_are_kept(fault, monkeypatch):
     assert len(before) >= 2
     assert not list(Path("out").glob(".*"))
     Path("in/c.parquet").write_bytes(good)
-    assert_close(stream(model)[list(X)], whole(LINEAR).values)
+    assert_close(stream(model)[list(X)], whole(by_hand).values)
     assert before.items() <= stamps().items()
 
 
