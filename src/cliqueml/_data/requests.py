@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from cliqueml._data.arrays import DenseTable
-from cliqueml._data.frames import storage_of
+from cliqueml._data.frames import is_like, storage_of
 from cliqueml._data.inputs import as_array, as_table, cast_like
 from cliqueml._data.table import Table
 from cliqueml._messages import first_line, listing, show
@@ -72,18 +72,16 @@ class Schema:
     def conform(self, table: Table) -> Table:
         example = self.example
         columns = self._find_columns(table)
-        if not isinstance(table, Records):
-            if columns != list(range(len(table.names))):
-                table = table.select(columns)
-                columns = list(range(len(columns)))
-            if example.takes_as_it_is(table):
-                is_alike = table.names == example.names
-                return table if is_alike else type(table)(table.native, example.names)
         if isinstance(table, Records):
             cells = as_cells(table.native).T
             cast = [own.cast(cells[j]) for own, j in zip(self.types, columns, strict=True)]
-        else:
-            cast = [own.of_series(table.series(j)) for j, own in enumerate(self.types)]
+            return example.of_columns(cast)
+        if columns != list(range(len(table.names))):
+            table = table.select(columns)
+        if example.takes_as_it_is(table):
+            is_alike = table.names == example.names
+            return table if is_alike else type(table)(table.native, example.names)
+        cast = [own.of_series(table.series(j)) for j, own in enumerate(self.types)]
         return example.of_columns(cast)
 
     def _find_columns(self, table: Table) -> list[int]:
@@ -127,10 +125,13 @@ class _ColumnType:
             self.kind = "flag"
 
     def of_series(self, series: pd.Series) -> Any:
-        is_plain = isinstance(series.dtype, np.dtype)
-        if is_plain and self.kind == "number" and series.dtype.kind in "iuf":
+        if (
+            isinstance(series.dtype, np.dtype)
+            and self.kind == "number"
+            and series.dtype.kind in "iuf"
+        ):
             return series.to_numpy()
-        if series.dtype == self.dtype and not (is_plain and series.dtype.kind == "O"):
+        if series.dtype == self.dtype and is_like(self.dtype, series.dtype):
             return storage_of(series)
         return self.cast(as_cells(series))
 
