@@ -9,7 +9,7 @@ import pandas as pd
 import pytest
 
 import cliqueml as cq
-from tests.released import programs
+from tests.released import programs, programs_1_1
 from tests.samples import assert_close, needs
 
 SAVED = Path(__file__).with_name("1.0.0")
@@ -69,6 +69,20 @@ def test_a_folder_half_finished_by_the_release_resumes(name):
     assert now.settings["score"] == pytest.approx(before.settings["score"])
     now, before = (pd.read_csv(root / name / "_summary.csv") for root in (folder, SAVED))
     pd.testing.assert_frame_equal(now[list(before)], before)
+
+
+@pytest.mark.parametrize("name", programs_1_1.EXPLANATIONS)
+def test_later_programs_and_their_files_give_what_each_release_gave(name):
+    if name.startswith("sksurv"):
+        needs("sksurv")
+    now = programs_1_1.EXPLANATIONS[name]()
+    for folder in (SAVED.with_name("1.1.0"), SAVED.with_name("1.2.0")):
+        saved = cq.load(folder / f"{name}.clique")
+        with np.load(folder / "arrays.npz") as arrays:
+            for explanation, tolerance in ((saved, 1e-9), (now, 1e-5)):  # Solvers stop early.
+                for key, answer in programs_1_1.answers(explanation).items():
+                    assert_close(answer, arrays[f"{name}-{key}"], tolerance)
+        assert "Findings" in cq.report(saved, "report.html").read_text("utf-8")
 
 
 def test_a_folder_of_version_2_resumes_and_claims_no_what_if():

@@ -108,7 +108,8 @@ def test_two_models_are_paired_across_libraries_and_each_wins_somewhere():
     assert "b ≤ 1.5" in rules["a"]
     assert "c > 2.5" in rules["b"]
     dots = cq.plot.comparison(both).collections[-1].get_offsets()
-    assert_close(dots[:, 0], both.table.b)
+    loss = b.baseline_loss.mean()
+    assert_close(dots[:, 0], np.sqrt(loss + both.table.b) - np.sqrt(loss))
 
 
 def test_unlabelled_runs_compare_predictions_and_effects():

@@ -40,7 +40,7 @@ def test_a_missed_interaction_is_learnt_down_to_the_noise(monkeypatch, tmp_path)
     assert 0.45 < promised(found.sentence[0]) < 0.9
     monkeypatch.setattr(learning, "lessons", None)  # It is fitted once.
     assert json.loads(as_json(exp, []))["errors"][0]["learnable"] is True
-    assert "<p>More work can help" in cq.report(exp, tmp_path / "a.html").read_text("utf-8")
+    assert ". More work can help" in cq.report(exp, tmp_path / "a.html").read_text("utf-8")
     assert explained(2 * X.a + NOISE).errors().empty
 
 

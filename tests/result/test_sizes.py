@@ -10,7 +10,6 @@ from sklearn.metrics import roc_auc_score
 
 import cliqueml as cq
 from cliqueml._cli.findings import as_text
-from cliqueml._report.page import render, render_comparison
 from cliqueml._result.pushes import output_name
 
 pytestmark = pytest.mark.filterwarnings("ignore::cliqueml.CliqueWarning")
@@ -48,8 +47,12 @@ def swapped_squares(model, y):
     return sum(share * (y - model(X.assign(a=a))) ** 2 for a, share in shares.items())
 
 
+def page(result):
+    return cq.report(result, "report.html", include_rows=False).read_text("utf-8")
+
+
 def everywhere(exp):
-    return [repr(exp), exp._repr_html_(), as_text(exp, []), render(exp, include_rows=False)]
+    return [repr(exp), exp._repr_html_(), as_text(exp, []), page(exp)]
 
 
 def test_sizes_are_in_the_targets_units():
@@ -105,11 +108,11 @@ def test_contrasts_and_comparisons():
     def plain(rows):
         return 45_000 * rows.a
 
-    comparison = cq.compare(explained(plain), exp)
+    comparison = cq.compare(explained(plain), exp, names=("old", "new"))
     a = root((Y - plain(X)) ** 2)
     b = root(NOISE**2)
-    for text in (repr(comparison), render_comparison(comparison._gap)):
-        assert f"{a:,.0f} in a and {b:,.0f} in b, a difference of {b - a:,.0f}" in text
+    for text in (repr(comparison), page(comparison)):
+        assert f"{a:,.0f} for old and {b:,.0f} for new, a difference of {abs(b - a):,.0f}" in text
         assert f"{root(swapped_squares(plain, Y)) - a:,.0f}" in text
         assert not re.search(r"\d,\d{3},\d{3}|\de\+\d", text)
 
