@@ -174,6 +174,8 @@ def test_print_holds_every_feature_and_the_screen_says_what_it_folds(open_report
         for table in ("#row-features tr", "#ranking tbody tr"):
             assert page.locator(f"{table}:visible").count() == 33
         page.emulate_media(media="screen")
+    assert fits_a_phone(page)
+    assert page.locator("#row-features tr:visible").count() == 10
     page.focus("#all")
     page.keyboard.press("Space")
     assert page.locator("#row-features tr:visible").count() == 33
@@ -358,6 +360,7 @@ def test_a_phone_shows_the_same_content(open_report, houses):
     wide_text = [page.inner_text(section).split() for section in sections]
     assert fits_a_phone(page)
     assert [page.inner_text(section).split() for section in sections] == wide_text
+    assert page.locator("#ranking .bar").first.bounding_box()["width"] > 40
     for name in ("area", "latitude", "built", "sold"):
         page.select_option("#across", label=name)
         assert page.locator("#scatter .tick").count() >= 3

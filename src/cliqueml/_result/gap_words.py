@@ -183,7 +183,7 @@ def _parts(gap: Gap) -> str:
     if not clauses:
         return "No single feature has a clear part."
     a, b = gap.names.values()
-    text = f"Compared with {a}, the prediction in {b} is {', and '.join(clauses)}."
+    text = f"Compared with {a}, the prediction for {b} is {', and '.join(clauses)}."
     less, more = sorted(abs(side.difference.sum()) for side in sides.values())
     return text + f" These {'largely' if less > more / 2 else 'partly'} cancel." * bool(less)
 
