@@ -9,8 +9,7 @@ from typing import Any
 import numpy as np
 
 from cliqueml._models.libraries import library_of, objective_of
-from cliqueml._models.nesting import final_step, inherits
-from cliqueml._models.steps import wrappers
+from cliqueml._models.nesting import final_step, inherits, wrappers
 
 #: Parameter -> the values with which it balances the classes.
 _BALANCING = {

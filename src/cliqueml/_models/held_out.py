@@ -22,14 +22,14 @@ from cliqueml._models.calling.adapt import (
 from cliqueml._models.calling.columns import match_columns
 from cliqueml._models.calling.detectors import DetectorPredictor
 from cliqueml._models.calling.estimators import EstimatorPredictor
-from cliqueml._models.calling.offsets import shift_of
-from cliqueml._models.calling.out_of_bag import OutOfBagPredictor
-from cliqueml._models.calling.own_loss import several_quantiles
-from cliqueml._models.calling.own_offset import (
+from cliqueml._models.calling.offsets import (
     ZeroOffsetPredictor,
     own_offset_argument,
     requires_offset,
+    shift_of,
 )
+from cliqueml._models.calling.out_of_bag import OutOfBagPredictor
+from cliqueml._models.calling.own_loss import several_quantiles
 from cliqueml._models.calling.predictor import Predictor
 from cliqueml._models.calling.survival import (
     BaselineRows,
@@ -40,8 +40,7 @@ from cliqueml._models.calling.survival import (
 )
 from cliqueml._models.fold_models import FitRecord, FoldModels, column_fingerprints, fingerprint
 from cliqueml._models.libraries import as_estimator, library_of
-from cliqueml._models.nesting import final_step, name_of
-from cliqueml._models.steps import unwrap
+from cliqueml._models.nesting import final_step, name_of, unwrap
 from cliqueml._typing import Array, FitSettings, LossLike
 
 _OTHER_ROWS = (

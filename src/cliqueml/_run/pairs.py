@@ -9,8 +9,14 @@ import numpy as np
 
 from cliqueml._data.column import Column, column_from_numbers
 from cliqueml._engines.base import Block
-from cliqueml._engines.interactions import Interactions, PredictedInteractions
-from cliqueml._engines.pair_job import PairJob, check_pair, pair_answers, pair_totals
+from cliqueml._engines.pair_job import (
+    Interactions,
+    PairJob,
+    PredictedInteractions,
+    check_pair,
+    pair_answers,
+    pair_totals,
+)
 from cliqueml._engines.predict import batch_rows
 from cliqueml._messages import Unsupported
 from cliqueml._method import score_test

@@ -1,14 +1,17 @@
 """Run tasks on this machine's threads. `cluster.py` offers the same for Dask."""
 
+import sys
 import warnings
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import nullcontext
+from contextlib import contextmanager, nullcontext
+from functools import lru_cache
 from typing import Any
 
 import joblib
 import sklearn
+from threadpoolctl import ThreadpoolController
 
-from cliqueml._workers.native_threads import one_native_thread
+from cliqueml._machine import Turns
 
 
 def run_task(
@@ -16,7 +19,7 @@ def run_task(
 ) -> Any:
     """Run one task on one thread, with the caller's scikit-learn settings."""
     with (
-        one_native_thread() if limit else nullcontext(),
+        _one_native_thread() if limit else nullcontext(),
         sklearn.config_context(**config),
         joblib.parallel_config(backend="sequential") if limit else nullcontext(),
     ):
@@ -45,10 +48,54 @@ class Threads:
         # joblib's threads are daemons, so Ctrl-C need not wait for a fit to end.
         pool = joblib.Parallel(self.n, backend="threading", return_as="generator", batch_size=1)
         # scikit-learn swaps the warning filters from each thread, and can leave the wrong ones.
-        with warnings.catch_warnings(), one_native_thread() if self.limit else nullcontext():
+        with warnings.catch_warnings(), _one_native_thread() if self.limit else nullcontext():
             warnings.filterwarnings("ignore", r"\d+ tasks .* (successfully executed|still being)")
             # scikit-learn warns of misuse if another thread has just emptied the filters.
             warnings.filterwarnings("ignore", "`sklearn.utils.parallel.delayed` should be used")
             yield from pool(
                 joblib.delayed(run_task)(config, self.limit, function, *t) for t in tasks
             )
+
+
+@lru_cache(maxsize=1)
+def _libraries(_n_modules: int) -> list[Any]:
+    """Scan the loaded libraries, which is slow, only after a new import."""
+    return list(ThreadpoolController().lib_controllers)
+
+
+def _limit(api: str) -> list[tuple[Any, int]]:
+    """Give each library with the number of threads that it had."""
+    before = [(one, one.num_threads) for one in _libraries(len(sys.modules)) if one.user_api == api]
+    _set_threads([(library, 1) for library, _ in before])
+    return before
+
+
+def _set_threads(counts: list[tuple[Any, int]]) -> None:
+    for library, count in counts:
+        library.set_num_threads(count)
+
+
+class _Blas:
+    """BLAS has one setting per process, so the last run to end restores it."""
+
+    lock = Turns()
+    users = 0
+    before: Any = None
+
+
+@contextmanager
+def _one_native_thread() -> Iterator[None]:
+    """Limit BLAS for the process and OpenMP for this thread, so that our threads are the budget."""
+    with _Blas.lock:
+        if not _Blas.users:
+            _Blas.before = _limit("blas")
+        _Blas.users += 1
+        openmp = _limit("openmp")
+    try:
+        yield
+    finally:
+        with _Blas.lock:
+            _set_threads(openmp)
+            _Blas.users -= 1
+            if not _Blas.users:
+                _set_threads(_Blas.before)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -12,10 +13,9 @@ from cliqueml._engines.predict import PredictEngine
 from cliqueml._engines.runs import Lines, Runs, near_ties, settle, settle_rows
 from cliqueml._messages import Unsupported
 from cliqueml._method.reducers import Outputs
-from cliqueml._models.libraries.scikit_learn_wrappers import check_wrapper, declared_parts
+from cliqueml._models.libraries import scikit_learn_wrappers as wrappers
+from cliqueml._models.nesting import check_unpatched, unwrap
 from cliqueml._models.reading.combination import Combination, Component
-from cliqueml._models.reading.wrapped import part_predictor, read_combination
-from cliqueml._models.steps import check_unpatched, unwrap
 from cliqueml._typing import Array
 
 #: How much a wrapper may magnify its parts' rounding before its own predict is asked.
@@ -29,8 +29,8 @@ def check(model: Any, kinds: Mapping[str, EngineKind]) -> None:
     """Refuse a model, fitted or not, unless it is a known wrapper of something fast."""
     check_unpatched(model)
     steps, final = unwrap(model)
-    check_wrapper(final)
-    parts = [Component(part, "prediction").behind(steps) for part in declared_parts(final)]
+    wrappers.check_wrapper(final)
+    parts = [Component(part, "prediction").behind(steps) for part in wrappers.declared_parts(final)]
     if parts and not any(_accepts(kind, part) for part in parts for kind in kinds.values()):
         raise Unsupported(_NO_FAST_PART)
 
@@ -57,10 +57,9 @@ class CompositeEngine:
     def __init__(self, setup: Setup, kinds: Mapping[str, EngineKind]) -> None:
         self.setup = setup
         self.predictor = setup.predictor
-        self.combination = read_combination(self.predictor, setup.scale)
-        self.labels = (
-            read_combination(self.predictor, "label") if self.predictor.task.categorical else None
-        )
+        read = partial(wrappers.read_combination, self.predictor)
+        self.combination = read(setup.scale)
+        self.labels = read("label") if self.predictor.task.categorical else None
         if self.labels and not setup.with_labels:  # Only the own rows' labels count then.
             is_free = set(map(_key, self.labels.parts)) <= set(map(_key, self.combination.parts))
             self.labels = self.labels if is_free and self.predictor.decides else None
@@ -81,7 +80,7 @@ class CompositeEngine:
 
     def _setup_of(self, part: Component) -> Setup:
         """Engines take labels from probabilities or margins, where a model has them."""
-        predictor = part_predictor(part, unwrap(self.predictor.model)[0], self.predictor)
+        predictor = part.predictor(unwrap(self.predictor.model)[0], self.predictor)
         scale = part.scale
         if scale == "label" and predictor.has_probabilities:
             scale = "probability"

@@ -19,7 +19,7 @@ from cliqueml._messages import Unsupported
 from cliqueml._method.reducers import Changes, Outputs
 from cliqueml._models.libraries.catboost import output_link
 from cliqueml._models.libraries.catboost_counters import level_hashes, level_text, read_counters
-from cliqueml._models.steps import transformed, unwrap
+from cliqueml._models.nesting import transformed, unwrap
 from cliqueml._typing import Array
 
 _TOLERANCE = 1e-9

@@ -10,7 +10,7 @@ from cliqueml._engines.base import Setup, model_may_refuse
 from cliqueml._engines.columnwise import grid_batch, layers_of, own_batch, trace_steps
 from cliqueml._engines.exact.formula import dense
 from cliqueml._messages import Unsupported
-from cliqueml._models.steps import transformed
+from cliqueml._models.nesting import transformed
 from cliqueml._typing import Array
 
 #: Encoded grids may always take this many numbers for each slot, whatever the memory limit.

@@ -6,9 +6,8 @@ from typing import Any
 
 from cliqueml._engines.columnwise import check_step
 from cliqueml._messages import OtherKind, Unsupported, show
-from cliqueml._models.nesting import inherits, name_of, package_of
+from cliqueml._models.nesting import inherits, name_of, package_of, unwrap, wrappers
 from cliqueml._models.reading.ensemble import check_known
-from cliqueml._models.steps import unwrap, wrappers
 
 SUPPORT_VECTOR_MACHINES = ("SVC", "NuSVC", "SVR", "NuSVR")
 _WITH_KERNEL = (*SUPPORT_VECTOR_MACHINES, "KernelRidge")

@@ -13,10 +13,8 @@ from cliqueml._models.calling.survival import SurvivalPredictor
 from cliqueml._models.libraries import estimator_type, library_of
 from cliqueml._models.libraries import scikit_learn_wrappers as wrappers
 from cliqueml._models.libraries.scikit_learn import bags_single_trees, single_tree_votes
-from cliqueml._models.nesting import name_of
+from cliqueml._models.nesting import check_unpatched, name_of, unwrap
 from cliqueml._models.reading.combination import Component
-from cliqueml._models.reading.wrapped import part_predictor, read_combination
-from cliqueml._models.steps import check_unpatched, unwrap
 from cliqueml._typing import Scale
 
 
@@ -56,7 +54,7 @@ def read_model(predictor: Predictor, n_columns: int, scale: Scale) -> TreeModel:
         raise Unsupported("its trees give an anomaly score, and not what its predict gives")
     sources = trace_steps(steps, n_columns)
     if _is_wrapped(final):
-        combination = read_combination(predictor, scale)
+        combination = wrappers.read_combination(predictor, scale)
         ensemble = join(
             combination, [_read_part(p, predictor, len(sources)) for p in combination.parts]
         )
@@ -76,7 +74,7 @@ def read_model(predictor: Predictor, n_columns: int, scale: Scale) -> TreeModel:
 
 
 def _read_part(part: Component, whole: Predictor, n_columns: int) -> TreeModel:
-    predictor = part_predictor(part, [], whole)
+    predictor = part.predictor([], whole)
     if part.scale != "label":
         return read_model(predictor, n_columns, part.scale)
     votes = single_tree_votes(unwrap(part.model)[1])

@@ -15,7 +15,7 @@ from cliqueml._models.calling.out_of_bag import FORESTS
 from cliqueml._models.calling.predictor import BadOutputError, Predictor, to_matrix
 from cliqueml._models.calling.survival import SurvivalPredictor
 from cliqueml._models.libraries import library_of
-from cliqueml._models.steps import unwrap
+from cliqueml._models.nesting import unwrap
 from cliqueml._typing import Array, Scale
 
 _TRIED_ROWS = 32

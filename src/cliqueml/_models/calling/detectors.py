@@ -9,8 +9,7 @@ from cliqueml._method.tasks import ANOMALY, Task
 from cliqueml._models.calling.estimators import EstimatorPredictor
 from cliqueml._models.calling.predictor import Predictor
 from cliqueml._models.libraries import estimator_type
-from cliqueml._models.nesting import inherits, name_of
-from cliqueml._models.steps import unwrap
+from cliqueml._models.nesting import inherits, name_of, unwrap
 from cliqueml._typing import Array
 
 _FALLING = ("score_samples", "decision_function", "predict")

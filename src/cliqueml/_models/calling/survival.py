@@ -16,8 +16,7 @@ from cliqueml._method.survival import Horizon, Steps
 from cliqueml._method.tasks import REGRESSION, SURVIVAL, Task, make_target
 from cliqueml._models.calling.predictor import BadOutputError, Predictor, to_matrix
 from cliqueml._models.libraries import is_well_known, library_of, objective_of
-from cliqueml._models.nesting import inherits, is_search, name_of
-from cliqueml._models.steps import transformed, unwrap
+from cliqueml._models.nesting import inherits, is_search, name_of, transformed, unwrap
 from cliqueml._typing import Array, LossLike
 
 

@@ -2,6 +2,7 @@
 
 import copy
 import inspect
+import re
 from functools import partial
 from typing import Any
 
@@ -10,12 +11,6 @@ from sklearn.linear_model import LogisticRegression, RidgeCV
 from sklearn.pipeline import Pipeline
 
 from cliqueml._messages import listing
-from cliqueml._models.fitting.copies import (
-    has_learned,
-    is_setting,
-    lost_attributes,
-    spoiled_parameters,
-)
 from cliqueml._models.libraries import as_estimator, library_of
 from cliqueml._models.nesting import final_step, inherits, is_search, name_of, package_of, parts_of
 from cliqueml._typing import Array
@@ -48,9 +43,9 @@ def _check_copies(part: Any, is_copied_here: bool) -> None:
     """Refuse a part whose copy is another model. Every wrapper but a pipeline clones its parts."""
     if not hasattr(part, "get_params") or library_of(part).package not in ("", "sklearn"):
         return
-    lost = [] if is_copied_here and not is_search(part) else spoiled_parameters(part)
+    lost = [] if is_copied_here and not is_search(part) else _spoiled_parameters(part)
     if package_of(part) != "sklearn":
-        lost += lost_attributes(part, _clone(part), _clone(part))
+        lost += _lost_attributes(part, _clone(part), _clone(part))
     if lost:
         raise TypeError(
             f"Each fold needs a copy of this {name_of(part)}, but a copy loses its {listing(lost)}. "
@@ -79,7 +74,7 @@ def _kept_fit(part: Any) -> str | None:
         return "A FrozenEstimator"
     plain_clone = getattr(type(part), "__sklearn_clone__", BaseEstimator.__sklearn_clone__)
     is_reset = hasattr(part, "get_params") and plain_clone is BaseEstimator.__sklearn_clone__
-    if not is_reset and has_learned(part):
+    if not is_reset and _has_learned(part):
         return f"The fitted {name_of(part)} in this estimator"
     params = part.get_params(deep=False) if hasattr(part, "get_params") else {}
     cv = params.get("cv")
@@ -88,7 +83,7 @@ def _kept_fit(part: Any) -> str | None:
     for value in params.values():
         method = value.func if isinstance(value, partial) else value
         owner = method.__self__ if inspect.ismethod(method) else None
-        if hasattr(owner, "fit") and owner is not part and has_learned(owner):
+        if hasattr(owner, "fit") and owner is not part and _has_learned(owner):
             return f"The fitted {name_of(owner)} whose {name_of(method)} {name_of(part)} calls"
     return None
 
@@ -96,7 +91,7 @@ def _kept_fit(part: Any) -> str | None:
 def fresh(estimator: Any) -> Any:
     """Copy an estimator's parameters, and none of its fitted state."""
     if not hasattr(estimator, "get_params"):
-        if has_learned(estimator):
+        if _has_learned(estimator):
             raise TypeError(
                 f"This {type(estimator).__name__} is already fitted and has no get_params, so "
                 "it cannot be reset. Pass an unfitted one, or use explain_fitted."
@@ -106,7 +101,7 @@ def fresh(estimator: Any) -> Any:
 
 
 def _breaks_clone(part: Any) -> bool:
-    return library_of(part).fitting.breaks_clone or bool(spoiled_parameters(part))
+    return library_of(part).fitting.breaks_clone or bool(_spoiled_parameters(part))
 
 
 def _clone(value: Any) -> Any:
@@ -115,7 +110,7 @@ def _clone(value: Any) -> Any:
         return type(value)(_clone(item) for item in value)
     if type(value) is dict:
         return {key: _clone(item) for key, item in value.items()}
-    if is_setting(value):
+    if _is_setting(value):
         return copy.deepcopy(value)
     if not any(map(_breaks_clone, parts_of(value))):
         return clone(value, safe=False)
@@ -136,3 +131,61 @@ def will_give_probabilities(estimator: Any) -> bool:
             part.final_estimator = LogisticRegression() if classifies else RidgeCV()
     final = as_estimator(final_step(filled)[1])
     return hasattr(filled, "predict_proba") or hasattr(final, "predict_proba")
+
+
+def _is_setting(value: Any) -> bool:
+    """Say whether scikit-learn would rebuild a parameter that is no estimator, as a kernel."""
+    if isinstance(value, type) or hasattr(value, "fit") or not hasattr(value, "get_params"):
+        return False
+    return not list(parts_of(value.get_params(deep=False)))
+
+
+def _spoiled_parameters(part: Any) -> list[str]:
+    """Name the parameters that scikit-learn's `clone` changes, as it empties pyGAM's terms."""
+    params = part.get_params(deep=False) if hasattr(part, "get_params") else {}
+    return [name for name, value in params.items() if _is_spoiled(value)]
+
+
+def _is_spoiled(value: Any) -> bool:
+    if isinstance(value, dict | list | tuple):
+        return any(map(_is_spoiled, value.values() if isinstance(value, dict) else value))
+    return _is_setting(value) and _contents(clone(value)) != _contents(value)
+
+
+def _has_learned(model: Any) -> bool:
+    names = getattr(model, "__dict__", ())
+    return any(name.endswith("_") and not name.startswith("_") for name in names)
+
+
+def _lost_attributes(part: Any, copied: Any, copied_again: Any) -> list[str]:
+    """Name the settings that an estimator holds outside `get_params`, and its copy does not.
+
+    What differs between two copies, such as a random start, is no setting.
+    """
+    own, first, second = (getattr(one, "__dict__", {}) for one in (part, copied, copied_again))
+    arguments = inspect.signature(type(part)).parameters
+    takes_any = any(one.kind in (one.VAR_KEYWORD, one.VAR_POSITIONAL) for one in arguments.values())
+    added = [value for name, value in own.items() if first.get(name) is None]
+    if _has_learned(part) or any(hasattr(one, "shape") or hasattr(one, "predict") for one in added):
+        settings = [name for name in own if takes_any and isinstance(first.get(name), dict)]
+    else:  # It shows no sign of a fit, which could have changed any attribute.
+        settings = [name for name in own if takes_any or first.get(name) is not None]
+    params = part.get_params(deep=False)
+    return [
+        name
+        for name in own
+        if name not in params
+        and (name in arguments or name in settings)
+        and _contents(own[name]) != _contents(first.get(name)) == _contents(second.get(name))
+    ]
+
+
+def _contents(value: Any) -> Any:
+    """Describe a value so that equal ones compare equal, wherever they lie in memory."""
+    if isinstance(value, dict):
+        return {key: _contents(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_contents(item) for item in value]
+    if _is_setting(value):
+        return _contents(vars(value))
+    return value if isinstance(value, set) else re.sub("0x[0-9a-fA-F]+", "", repr(value))

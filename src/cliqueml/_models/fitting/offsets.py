@@ -5,6 +5,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from scipy import optimize
 from sklearn.pipeline import Pipeline
 
 from cliqueml._data.dataset import Dataset
@@ -12,16 +13,19 @@ from cliqueml._data.inputs import as_pandas
 from cliqueml._data.table import Table
 from cliqueml._data.target import check_offset, check_weights
 from cliqueml._method import links
+from cliqueml._method.links import Link
 from cliqueml._method.losses import DEVIANCES
 from cliqueml._method.tasks import Target
-from cliqueml._models.calling.offsets import check_is_logarithm, check_task, link_of
-from cliqueml._models.calling.own_loss import several_quantiles
-from cliqueml._models.calling.own_offset import (
+from cliqueml._models.calling.offsets import (
     OFFSET_NAMES,
     arguments_of,
     as_argument,
+    check_is_logarithm,
+    check_task,
+    link_of,
     own_offset_argument,
 )
+from cliqueml._models.calling.own_loss import several_quantiles
 from cliqueml._models.fitting.arguments import is_per_row
 from cliqueml._models.libraries import library_of
 from cliqueml._models.nesting import final_step, is_search, name_of, parts_of
@@ -135,3 +139,39 @@ def offset_in_fit(
     power = np.asarray(DEVIANCES[objective.loss] or objective.parameter)
     exposure_weights = np.exp((2 - power) * offset)
     return y / np.exp(by_row), exposure_weights * (1 if weights is None else weights), {}
+
+
+def with_intercept(
+    booster: Any, y: Array, has_classes: bool, params: dict[str, Any]
+) -> tuple[float, dict[str, Any]]:
+    """Give the intercept, or 0 without an offset, and the arguments of `fit` that start from it.
+
+    Given an offset, boosters start from it alone, and spend their trees on reaching the level of y.
+    So the fit starts from the offset plus an intercept, which then becomes part of the model.
+    """
+    library = library_of(booster)
+    name = library.fitting.offset_argument
+    key = next((key for key in params if key.rpartition("__")[2] == name), None)
+    link = library.objectives.link(booster) if key else None
+    if name is None or key is None or link is None:
+        return 0.0, params
+    prefix = key.removesuffix(name)
+    own = {k.removeprefix(prefix): v for k, v in params.items() if k.startswith(prefix)}
+    target = y == np.unique(y)[-1] if has_classes else y.ravel()
+    intercept = _intercept(link, params[key], target, own.get("sample_weight"))
+    moved = library.fitting.validation_offsets(own, intercept, float(params[key].mean()))
+    moved[name] = params[key] + intercept
+    return intercept, params | {prefix + k: v for k, v in moved.items()}
+
+
+def _intercept(link: Link, offset: Array, y: Array, weights: Array | None) -> float:
+    """Give the constant with which the offset alone predicts the mean of y."""
+    mean = np.average(y, weights=weights)
+    level = link.inverted(mean)
+    if not np.isfinite(level):  # There are no counts, or one class.
+        return -float(offset.mean())
+
+    def excess(intercept: float) -> float:
+        return float(np.average(link(offset + intercept), weights=weights) - mean)
+
+    return float(optimize.brentq(excess, level - offset.max() - 1, level - offset.min() + 1))

@@ -15,11 +15,10 @@ from cliqueml._method.tasks import ANOMALY, SURVIVAL, Task
 from cliqueml._models.calling.out_of_bag import FORESTS
 from cliqueml._models.fitting.arguments import FitArguments, splits_by_group
 from cliqueml._models.fitting.cloning import fresh
-from cliqueml._models.fitting.intercept import with_intercept
+from cliqueml._models.fitting.offsets import with_intercept
 from cliqueml._models.labels import NumberedClasses
 from cliqueml._models.libraries import library_of, own_randomness
-from cliqueml._models.nesting import final_step, inherits, parts_of
-from cliqueml._models.steps import unwrap
+from cliqueml._models.nesting import final_step, inherits, parts_of, unwrap
 from cliqueml._typing import Array
 
 _NUMBERING_WRAPPERS = (

@@ -1,4 +1,4 @@
-"""scikit-learn, and reading its trees, forests, bagging, gradient boosting and isolation forests."""
+"""scikit-learn: its objectives, and its trees, forests, bagging, boosting and isolation forests."""
 
 from collections.abc import Mapping, Sequence
 from functools import partial
@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 import scipy.sparse
-from sklearn import dummy, ensemble, tree
+from sklearn import dummy, ensemble, linear_model, neural_network, svm, tree
 from sklearn.base import is_classifier
 from sklearn.utils import check_array, get_tags
 
@@ -15,7 +15,8 @@ from cliqueml._data.table import native_of
 from cliqueml._messages import Unsupported
 from cliqueml._method import links
 from cliqueml._models.calling.out_of_bag import BAGGING, FORESTS, has_categories
-from cliqueml._models.libraries import jobs, scikit_learn_objectives
+from cliqueml._models.libraries import jobs
+from cliqueml._models.objective import Objective
 from cliqueml._models.reading.ensemble import Ensemble, Trees, check_known, join_trees, look_up
 from cliqueml._typing import Array
 
@@ -57,6 +58,42 @@ _HISTOGRAM_FIELDS = (
 _LEAF, _NUMERIC, _BITSET, _HASHED = -1, 0, 1, 2
 #: Each categorical node lists every level of its column, at about 10 bytes a level.
 _MOST_LISTED_LEVELS = 2**26
+_LOSSES = {
+    **{name: name for name in ("squared_error", "absolute_error", "poisson", "gamma")},
+    "friedman_mse": "squared_error",
+    "log_loss": "log_loss",
+    "gini": "brier",
+    "entropy": "log_loss",
+    "hinge": "hinge",
+}
+_LEAST_SQUARES = (
+    linear_model.LinearRegression, linear_model.Ridge, linear_model.RidgeCV,
+    linear_model.ElasticNet, linear_model.ElasticNetCV, linear_model.LassoCV,
+    linear_model.MultiTaskElasticNetCV, linear_model.MultiTaskLassoCV, linear_model.Lars,
+    linear_model.OrthogonalMatchingPursuit, linear_model.OrthogonalMatchingPursuitCV,
+    linear_model.BayesianRidge, linear_model.ARDRegression,
+    linear_model.RidgeClassifier, linear_model.RidgeClassifierCV,
+)  # fmt: skip
+_FIXED: dict[Any, str] = {
+    _LEAST_SQUARES: "squared_error",
+    (linear_model.LogisticRegression, neural_network.MLPClassifier): "log_loss",
+    (svm.SVC, svm.NuSVC): "hinge",
+    (svm.SVR, svm.NuSVR): "epsilon_insensitive",
+    linear_model.PoissonRegressor: "poisson",
+    linear_model.GammaRegressor: "gamma",
+    linear_model.HuberRegressor: "huber",
+}
+_BY_LOSS = (
+    ensemble.GradientBoostingRegressor,
+    ensemble.GradientBoostingClassifier,
+    ensemble.HistGradientBoostingRegressor,
+    ensemble.HistGradientBoostingClassifier,
+    linear_model.SGDRegressor,
+    linear_model.SGDClassifier,
+    neural_network.MLPRegressor,
+    svm.LinearSVC,
+    svm.LinearSVR,
+)
 
 
 class Fitting(jobs.Fitting):
@@ -71,7 +108,38 @@ class Calling(jobs.Calling):
     thread_safe = True
 
 
-Objectives = scikit_learn_objectives.Objectives
+class Objectives(jobs.Objectives):
+    """They all follow from an estimator's parameters."""
+
+    def objective(self, model: Any) -> Objective | None:
+        if isinstance(model, linear_model.TweedieRegressor):
+            return Objective("tweedie", "tweedie", float(model.power))
+        if isinstance(model, linear_model.QuantileRegressor):
+            return _quantile(model.quantile)
+        if isinstance(model, dummy.DummyRegressor):
+            if model.strategy == "quantile":
+                return _quantile(model.quantile)
+            loss = {"mean": "squared_error", "median": "absolute_error"}.get(model.strategy)
+            return Objective(model.strategy, loss)
+        name = _objective_name(model)
+        if name == "quantile":
+            is_exact = isinstance(model, ensemble.GradientBoostingRegressor)
+            return _quantile(model.alpha if is_exact else model.quantile)
+        if name == "epsilon_insensitive" and getattr(model, "epsilon", None) == 0:
+            return Objective(name, "absolute_error")
+        return None if name is None else Objective(name, _LOSSES.get(name))
+
+    def link(self, model: Any) -> links.Link | None:
+        objective = self.objective(model)
+        if objective is None:
+            return None
+        if is_classifier(model):
+            is_additive = isinstance(model, (*_BY_LOSS, linear_model.LogisticRegression))
+            return links.SIGMOID if is_additive and objective.loss == "log_loss" else None
+        if isinstance(model, linear_model.TweedieRegressor):
+            is_log = model.link == "log" or (model.link == "auto" and model.power > 0)
+            return links.EXP if is_log else links.IDENTITY if model.power == 0 else None
+        return links.EXP if objective.loss in ("poisson", "gamma") else links.IDENTITY
 
 
 class TreeReader(jobs.TreeReader):
@@ -265,3 +333,18 @@ def _read_histogram(model: Any) -> Ensemble:
         model.n_features_in_,
         sources=None if levels is None else np.argsort(~levels, kind="stable"),
     )
+
+
+def _objective_name(model: Any) -> str | None:
+    if isinstance(model, (tree.BaseDecisionTree, *FORESTS)):
+        name = getattr(model, "criterion", None)
+    elif isinstance(model, _BY_LOSS):
+        name = getattr(model, "loss", "squared_error")  # Older MLPs have no other.
+    else:
+        return next((name for kinds, name in _FIXED.items() if isinstance(model, kinds)), None)
+    return name if isinstance(name, str) else "custom"
+
+
+def _quantile(level: float | None) -> Objective | None:
+    """Without a level the estimator refuses to fit, in its own words."""
+    return None if level is None else Objective("quantile", "pinball", float(level))

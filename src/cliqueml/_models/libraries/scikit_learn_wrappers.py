@@ -12,10 +12,11 @@ from sklearn.base import is_classifier
 
 from cliqueml._data.target import class_positions
 from cliqueml._messages import OtherKind, Unsupported
-from cliqueml._models.nesting import name_of, package_of
+from cliqueml._models.calling.estimators import EstimatorPredictor
+from cliqueml._models.calling.predictor import Predictor
+from cliqueml._models.nesting import name_of, package_of, unwrap
 from cliqueml._models.reading.combination import Combination, Component
 from cliqueml._models.reading.ensemble import check_known
-from cliqueml._models.steps import unwrap
 from cliqueml._typing import Array, Scale
 
 #: Every parameter of these wrappers, from scikit-learn 1.6 to 1.10.
@@ -88,7 +89,12 @@ def declared_parts(model: Any) -> list[Any]:
     return [part for part in parts if part is not None and not isinstance(part, str)]
 
 
-def combination_of(model: Any, scale: Scale) -> Combination:
+def read_combination(predictor: Predictor, scale: Scale) -> Combination:
+    if predictor.votes is not None:
+        raise Unsupported("out of bag, only single trees can be left out row by row")
+    if type(predictor) is not EstimatorPredictor:
+        raise Unsupported("its outputs are not those of the wrapper's own predict")
+    model = unwrap(predictor.model)[1]
     check_wrapper(model)
     if scale == "margin" and not hasattr(model, "decision_function"):
         raise Unsupported(f"this {name_of(model)} has no decision function")

@@ -10,6 +10,10 @@ from sklearn.base import BaseEstimator
 from sklearn.pipeline import Pipeline
 from sklearn.utils import check_array
 
+from cliqueml._messages import Unsupported
+from cliqueml._method.tasks import CLASSIFICATION, REGRESSION
+from cliqueml._models.calling.estimators import EstimatorPredictor
+from cliqueml._models.calling.predictor import Predictor
 from cliqueml._typing import Array, Scale
 
 Combine = Callable[[Sequence[Array]], Array]
@@ -48,6 +52,17 @@ class Component:
         chain = [*steps, *picker, self.model]
         named = [(f"step{k}", step) for k, step in enumerate(chain)]
         return Pipeline(named) if len(chain) > 1 else self.model
+
+    def predictor(self, steps: Sequence[Any], whole: Predictor) -> Predictor:
+        """Give the predictor of this part of `whole`, behind these steps."""
+        model = self.behind(steps)
+        if self.scale == "prediction":
+            n_outputs = whole.n_outputs if self.is_whole else 1
+            return EstimatorPredictor(model, REGRESSION, n_outputs, None)
+        classes = np.asarray(self.model.classes_)
+        if classes.ndim != 1:
+            raise Unsupported("a part predicts several labels")
+        return EstimatorPredictor(model, CLASSIFICATION, len(classes), classes)
 
 
 @dataclass(frozen=True)
