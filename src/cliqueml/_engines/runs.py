@@ -103,10 +103,7 @@ def link_to(
 def laid_out(setup: Setup, scores: Array, tolerance: float) -> tuple[Array, Array | None, Array]:
     """Give the outputs, any decision, and a mask of the rows that only the model can settle."""
     predictor = setup.predictor
-    if setup.scale == "margin":
-        outputs = predictor.align_margins(scores, len(scores))
-    else:
-        outputs = predictor.align(scores, as_labels=False)
+    outputs = predictor.on_scale(scores, setup.scale)
     if not setup.with_labels:
         return outputs, None, np.zeros(len(scores), dtype=bool)
     return outputs, predictor.align(scores, as_labels=True), near_ties(predictor, scores, tolerance)

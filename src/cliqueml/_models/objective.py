@@ -1,9 +1,12 @@
 """What a model was trained to minimise, and what its predictions therefore mean."""
 
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import Any, Literal
 
 import numpy as np
+
+from cliqueml._method.links import Link
 
 Predicts = Literal["target", "rank", "risk", "time", "other"]
 
@@ -32,3 +35,24 @@ def as_parameter(value: Any) -> float | tuple[float, ...]:
     items = value.strip("[](), ").split(",") if isinstance(value, str) else np.ravel(value)
     numbers = tuple(float(item) for item in items)
     return numbers[0] if len(numbers) == 1 else numbers
+
+
+@dataclass(frozen=True)
+class Meaning:
+    """A booster's objective in our terms. Without a `link`, its trees are not read.
+
+    `setting` is the library's name for the loss's parameter, and its default.
+    """
+
+    loss: str | None = None
+    link: Link | None = None
+    predicts: Predicts = "target"
+    setting: tuple[str, Any] | None = None
+
+
+def read_objective(
+    name: str, params: Any, known: Mapping[str, Meaning], read: Callable[..., Any] = as_parameter
+) -> Objective:
+    meaning = known.get(name, Meaning())
+    given = params.get(*meaning.setting) if meaning.setting else None
+    return Objective(name, meaning.loss, None if given is None else read(given), meaning.predicts)

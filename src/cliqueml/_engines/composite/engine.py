@@ -157,10 +157,7 @@ class CompositeEngine:
             decision, unsure = self._decide(self.combination, by_part)
             return decision, decision.copy() if labels else None, unsure
         scores, unsure = self._combine(self.combination, by_part)
-        if self.setup.scale == "margin":
-            scores = self.predictor.align_margins(scores, len(scores))
-        else:
-            scores = self.predictor.align(scores, as_labels=False)
+        scores = self.predictor.on_scale(scores, self.setup.scale)
         if labels is None:
             return scores, None, unsure
         decision, tied = self._decide(labels, by_part)

@@ -163,10 +163,7 @@ class ExactEngine:
             unsure = unsure | tied
             if self.scale == "label":
                 return decision, decision if with_labels else None, unsure
-        outputs = self.spread(linked)
-        if self.scale == "margin":
-            return self.predictor.align_margins(outputs, len(outputs)), decision, unsure
-        return self.predictor.align(outputs, as_labels=False), decision, unsure
+        return self.predictor.on_scale(self.spread(linked), self.scale), decision, unsure
 
     def _moves(self, part: _Encoded, f: int) -> Iterator[tuple[Move, Array, Array]]:
         """Give a few slots at a time, with their weights and where ``(M, rows)`` they change a row."""

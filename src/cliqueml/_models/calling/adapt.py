@@ -152,12 +152,7 @@ def _adapt_function(
     if classes is None and (task is None or task.categorical) and not isinstance(y, pd.DataFrame):
         owned = getattr(getattr(function, "__self__", None), "classes_", None)  # A bound method's.
         classes = owned if isinstance(owned, np.ndarray) and len(owned) else named
-    found = task or functions.guess_task(matrix, y, classes)
-    predictor = functions.adapt_function(function, matrix, y, found, classes)
-    predictor.inferred = task is None
-    if classes is None and predictor.has_probabilities:
-        predictor.caution = functions.order_caution(predictor.classes, y)
-    return predictor
+    return functions.adapt_function(function, matrix, y, task, classes)
 
 
 def _check_classes(classes: Any) -> Array | None:

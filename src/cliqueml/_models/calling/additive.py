@@ -41,7 +41,7 @@ def additive_scale(predictor: Predictor, scale: Scale, table: Table, rows: Array
         link = links.EXP if library.survival.risk_scale(final)[0] else links.IDENTITY
         assert predictor.curves_of is not None
         scores = partial(_inverted, link, predictor.risk)
-        return AdditiveScale("risk score", scores, partial(_then, link, predictor.curves_of))
+        return AdditiveScale("risk score", scores, link.followed_by(predictor.curves_of))
     plain = partial(_outputs, predictor, scale)
     averages = isinstance(final, (BaseDecisionTree, *FORESTS))  # Leaves hold means, not raw scores.
     is_log = library.objectives.link(final) is links.EXP and not averages
@@ -74,11 +74,9 @@ def _log_odds(predictor: Predictor, build: Callable[[], Any], rows: Array) -> Ad
         if link is None or (link is links.SOFTMAX and margins.shape[1] == 1):
             continue
         own = link.with_first_class() if margins.shape[1] == 1 else link
-        outputs = partial(_then, own, partial(predictor.align, as_labels=False))
-        width = predictor.n_outputs if predictor.own_classes is None else len(predictor.own_classes)
-        if own(margins).shape[1] == width and np.allclose(
-            outputs(margins), probabilities, atol=1e-5
-        ):
+        outputs = own.followed_by(partial(predictor.align, as_labels=False))
+        has_all = own(margins).shape[1] == predictor.own_width
+        if has_all and np.allclose(outputs(margins), probabilities, atol=1e-5):
             name = "softmax score" if link is links.SOFTMAX else "log-odds"
             return AdditiveScale(name, partial(_margins, predictor), outputs)
     return None
@@ -103,7 +101,3 @@ def _inverted(
     link: links.Link, outputs: Callable[[Any, Array], Array], batch: Any, rows: Array
 ) -> Array:
     return link.inverted(outputs(batch, rows).astype(np.float64))
-
-
-def _then(first: links.Link, second: Callable[[Array], Array], scores: Array) -> Array:
-    return second(first(scores))

@@ -15,6 +15,7 @@ from cliqueml._models.calling.predictor import (
     Predictor,
     in_unit_range,
 )
+from cliqueml._models.libraries import library_of
 from cliqueml._note import Note, fill, option
 from cliqueml._typing import Array
 
@@ -26,6 +27,9 @@ class FunctionPredictor(Predictor):
 
     def scores(self, batch: Any, rows: Array) -> Any:
         return self.by_label.call(self.model, batch)
+
+    def margins(self, batch: Any) -> Any:
+        return library_of(self.model).calling.margins(self.model, batch)
 
 
 class _LabelFunctionPredictor(FunctionPredictor):
@@ -125,9 +129,21 @@ def named_classes(output: Any, y: Any) -> Array | None:
 
 
 def adapt_function(
-    function: Callable[[Any], Any], sample: Array, y: Any, task: Task, classes: Array | None
+    function: Callable[[Any], Any],
+    sample: Array,
+    y: Any,
+    stated: Task | None,
+    classes: Array | None,
 ) -> Predictor:
     """Wrap a function, given its output `sample` for some rows."""
+    predictor = _wrap(function, sample, y, stated or guess_task(sample, y, classes), classes)
+    predictor.inferred = stated is None
+    if classes is None and predictor.has_probabilities:
+        predictor.caution = order_caution(predictor.classes, y)
+    return predictor
+
+
+def _wrap(function: Any, sample: Array, y: Any, task: Task, classes: Array | None) -> Predictor:
     width = sample.shape[1]
     if not task.has_classes:
         gives_labels = task.categorical and sample.dtype.kind != "f"

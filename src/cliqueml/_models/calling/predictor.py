@@ -116,16 +116,16 @@ class Predictor(ABC):
         if output is None:
             raise BadOutputError("The model has no decision function with a column per class.")
         margins = to_matrix(output, n).astype(np.float64)
-        width = self.n_outputs if self.own_classes is None else len(self.own_classes)
+        width = self.own_width
         if self.classes is not None and width == 2 and margins.shape[1] == 1:
             margins = np.hstack([-margins, margins])
         if margins.shape[1] != width or not np.isfinite(margins).all():
             raise BadOutputError("The decision function must give one finite number per class.")
-        if self.classes is None or self.own_classes is None:
-            return margins
-        aligned = np.full((n, len(self.classes)), -1.0)
-        aligned[:, class_positions(self.own_classes, self.classes)] = margins
-        return aligned
+        return self._by_class(margins, -1.0)
+
+    @property
+    def own_width(self) -> int:
+        return self.n_outputs if self.own_classes is None else len(self.own_classes)
 
     @property
     def is_aligned(self) -> bool:
@@ -136,18 +136,27 @@ class Predictor(ABC):
 
     def align(self, scores: Array, *, as_labels: bool) -> Array:
         """Lay out the model's own scores by `classes`, as probabilities or one-hot labels."""
-        if self.classes is None or self.own_classes is None:
-            return (scores > 0.5).astype(np.float64) if as_labels else scores
+        if as_labels and self.classes is None:
+            return (scores > 0.5).astype(np.float64)
         if as_labels:
             scores = (scores.argmax(axis=1)[:, None] == np.arange(scores.shape[1])).astype(float)
-        if self.is_aligned:
+        return self._by_class(scores, 0.0)
+
+    def on_scale(self, scores: Array, scale: Scale) -> Array:
+        """Lay out an engine's margins, or its other outputs, as `respond` does the model's."""
+        if scale == "margin":
+            return self.align_margins(scores, len(scores))
+        return self.align(scores, as_labels=False)
+
+    def _by_class(self, scores: Array, unseen: float) -> Array:
+        if self.classes is None or self.own_classes is None or self.is_aligned:
             return scores
-        aligned = np.zeros((len(scores), len(self.classes)))
+        aligned = np.full((len(scores), len(self.classes)), unseen)
         aligned[:, class_positions(self.own_classes, self.classes)] = scores
         return aligned
 
     def _checked(self, output: Any, n: int) -> Array:
-        width = self.n_outputs if self.own_classes is None else len(self.own_classes)
+        width = self.own_width
         scores = to_matrix(output, n)
         try:
             scores = np.array(scores, dtype=np.float64, order="C")  # The model may reuse its own.

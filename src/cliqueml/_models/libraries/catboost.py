@@ -18,53 +18,37 @@ from cliqueml._models.calling.predictor import Predictor
 from cliqueml._models.libraries import jobs
 from cliqueml._models.libraries.catboost_trees import read_trees
 from cliqueml._models.nesting import final_step, inherits, package_of
-from cliqueml._models.objective import CUSTOM, Objective, Predicts, as_parameter
+from cliqueml._models.objective import CUSTOM, Meaning, Objective, read_objective
 from cliqueml._models.reading.ensemble import Ensemble, look_up
 from cliqueml._typing import Array
 
-_LINKS = {
-    "MultiClass": links.SOFTMAX,
-    "Poisson": links.EXP,
-    "Tweedie": links.EXP,
-    **dict.fromkeys(
-        ["Logloss", "CrossEntropy", "MultiLogloss", "MultiCrossEntropy", "MultiClassOneVsAll"],
-        links.SIGMOID,
-    ),
-    **dict.fromkeys(
-        ["RMSE", "MAE", "MAPE", "Quantile", "MultiQuantile", "Huber", "Expectile", "LogCosh", "Lq",
-         "MultiRMSE"],
-        links.IDENTITY,
-    ),
-}  # fmt: skip
+_RANKERS = (
+    "YetiRank", "YetiRankPairwise", "PairLogit", "PairLogitPairwise", "QueryRMSE", "QuerySoftMax",
+    "QueryCrossEntropy", "GroupQuantile", "LambdaMart", "StochasticFilter", "StochasticRank",
+)  # fmt: skip
 _TASKS = {
     **dict.fromkeys(
         ["Logloss", "CrossEntropy", "MultiClass", "MultiClassOneVsAll"], CLASSIFICATION
     ),
     **dict.fromkeys(["MultiLogloss", "MultiCrossEntropy"], MULTILABEL),
 }
-_LOSSES = {
-    **dict.fromkeys(["RMSE", "MultiRMSE", "MultiRMSEWithMissingValues"], "squared_error"),
-    **dict.fromkeys(["Quantile", "MultiQuantile"], "pinball"),
-    **dict.fromkeys(_TASKS, "log_loss"),
-    "MAE": "absolute_error",
-    "Poisson": "poisson",
-    "Tweedie": "tweedie",
+_OBJECTIVES = {
+    **dict.fromkeys(["RMSE", "MultiRMSE"], Meaning("squared_error", links.IDENTITY)),
+    "MultiRMSEWithMissingValues": Meaning("squared_error"),
+    "MAE": Meaning("absolute_error", links.IDENTITY),
+    "Quantile": Meaning("pinball", links.IDENTITY, setting=("alpha", "0.5")),
+    "MultiQuantile": Meaning("pinball", links.IDENTITY, setting=("alpha", "0.5")),
+    **dict.fromkeys(["MAPE", "Huber", "Expectile", "LogCosh", "Lq"], Meaning(None, links.IDENTITY)),
+    "Poisson": Meaning("poisson", links.EXP),
+    "Tweedie": Meaning("tweedie", links.EXP, setting=("variance_power", None)),
+    **dict.fromkeys(_TASKS.keys() - {"MultiClass"}, Meaning("log_loss", links.SIGMOID)),
+    "MultiClass": Meaning("log_loss", links.SOFTMAX),
+    **dict.fromkeys(_RANKERS, Meaning(predicts="rank")),
+    **dict.fromkeys(["RMSEWithUncertainty", "LogLinQuantile"], Meaning(predicts="other")),
+    "Cox": Meaning(predicts="risk"),
+    "SurvivalAft": Meaning(predicts="time"),
 }
-#: Objective -> its parameter, and that parameter's default.
-_PARAMETERS = {
-    **dict.fromkeys(["Quantile", "MultiQuantile"], ("alpha", "0.5")),
-    "Tweedie": ("variance_power", None),
-}
-_PREDICTS: dict[str, Predicts] = {
-    **dict.fromkeys(
-        ["YetiRank", "YetiRankPairwise", "PairLogit", "PairLogitPairwise", "QueryRMSE", "QuerySoftMax",
-         "QueryCrossEntropy", "GroupQuantile", "LambdaMart", "StochasticFilter", "StochasticRank"],
-        "rank",
-    ),
-    **dict.fromkeys(["RMSEWithUncertainty", "LogLinQuantile"], "other"),
-    "Cox": "risk",
-    "SurvivalAft": "time",
-}  # fmt: skip
+_LINKS = {name: one.link for name, one in _OBJECTIVES.items() if one.link}
 #: Parameters with one number for each feature. They take a list or its text, but no tuple.
 _PER_FEATURE = (
     "monotone_constraints",
@@ -76,7 +60,7 @@ _PER_FEATURE = (
 
 class _Booster(BoosterPredictor):
     def scores(self, batch: Any, rows: Array) -> Any:
-        has_log_link = _objective(self.model) in ("Poisson", "Tweedie")  # It would leave it out.
+        has_log_link = _LINKS.get(_objective(self.model)) is links.EXP  # It would leave it out.
         kind = "Exponent" if has_log_link else "RawFormulaVal"
         kind = "Probability" if self.task.categorical else kind
         return self.model.predict(batch, prediction_type=kind, thread_count=1)
@@ -176,9 +160,7 @@ class Objectives(jobs.Objectives):
             return CUSTOM
         name, _, rest = description.partition(":")
         params = dict(option.partition("=")[::2] for option in rest.split(";"))
-        given = params.get(*_PARAMETERS[name]) if name in _PARAMETERS else None
-        parameter = None if given is None else as_parameter(given)
-        return Objective(name, _LOSSES.get(name), parameter, _PREDICTS.get(name, "target"))
+        return read_objective(name, params, _OBJECTIVES)
 
     def link(self, model: Any) -> links.Link | None:
         return _LINKS.get(_objective(model))

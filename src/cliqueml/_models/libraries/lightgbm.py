@@ -26,22 +26,33 @@ from cliqueml._models.calling.boosters import (
 from cliqueml._models.calling.predictor import Predictor
 from cliqueml._models.libraries import jobs
 from cliqueml._models.nesting import inherits
-from cliqueml._models.objective import Objective, Predicts, as_parameter
-from cliqueml._models.reading.ensemble import Ensemble, check_known, join_trees, look_up
+from cliqueml._models.objective import Meaning, Objective, read_objective
+from cliqueml._models.reading.ensemble import (
+    Ensemble,
+    check_known,
+    join_trees,
+    look_up,
+    unpack_bits,
+)
 from cliqueml._typing import Array
 
 #: LightGBM reads magnitudes up to this as zero.
 _ZERO = float(np.float32(1e-35))
-_LINKS = {
-    "multiclass": links.SOFTMAX,
-    "cross_entropy": links.SIGMOID,
-    "cross_entropy_lambda": links.SOFTPLUS,
-    **dict.fromkeys(["poisson", "gamma", "tweedie"], links.EXP),
+_OBJECTIVES = {
+    "regression": Meaning("squared_error", links.IDENTITY),
+    "regression_l1": Meaning("absolute_error", links.IDENTITY),
+    "quantile": Meaning("pinball", links.IDENTITY, setting=("alpha", 0.9)),
+    **dict.fromkeys(["huber", "fair", "mape", "custom"], Meaning(None, links.IDENTITY)),
+    "poisson": Meaning("poisson", links.EXP),
+    "gamma": Meaning("gamma", links.EXP),
+    "tweedie": Meaning("tweedie", links.EXP, setting=("tweedie_variance_power", 1.5)),
     **dict.fromkeys(
-        ["regression", "regression_l1", "huber", "fair", "quantile", "mape", "lambdarank", "rank_xendcg", "custom"],
-        links.IDENTITY,
+        ["binary", "multiclassova", "cross_entropy"], Meaning("log_loss", links.SIGMOID)
     ),
-}  # fmt: skip
+    "multiclass": Meaning("log_loss", links.SOFTMAX),
+    "cross_entropy_lambda": Meaning(None, links.SOFTPLUS, "other"),
+    **dict.fromkeys(["lambdarank", "rank_xendcg"], Meaning(None, links.IDENTITY, "rank")),
+}
 #: Every key of the text export, up to the end of the trees.
 _HEADER_KEYS = (
     "", "tree", "version", "num_class", "num_tree_per_iteration", "label_index", "max_feature_idx",
@@ -72,20 +83,6 @@ _ALIASES = {
     "xentropy": "cross_entropy",
     "xentlambda": "cross_entropy_lambda",
 }  # fmt: skip
-_LOSSES = {
-    "regression": "squared_error",
-    "regression_l1": "absolute_error",
-    "quantile": "pinball",
-    **{name: name for name in ("poisson", "gamma", "tweedie")},
-    **dict.fromkeys(["binary", "multiclass", "multiclassova", "cross_entropy"], "log_loss"),
-}
-#: Objective -> its parameter, and that parameter's default.
-_PARAMETERS = {"quantile": ("alpha", 0.9), "tweedie": ("tweedie_variance_power", 1.5)}
-_PREDICTS: dict[str, Predicts] = {
-    "lambdarank": "rank",
-    "rank_xendcg": "rank",
-    "cross_entropy_lambda": "other",
-}
 
 
 class _Booster(BoosterPredictor):
@@ -188,8 +185,7 @@ class Objectives(jobs.Objectives):
         else:
             return None
         name = _ALIASES.get(name.lower(), name.lower()) if isinstance(name, str) else "custom"
-        parameter = as_parameter(params.get(*_PARAMETERS[name])) if name in _PARAMETERS else None
-        return Objective(name, _LOSSES.get(name), parameter, _PREDICTS.get(name, "target"))
+        return read_objective(name, params, _OBJECTIVES)
 
     def link(self, model: Any) -> links.Link | None:
         booster = _booster(model)
@@ -198,8 +194,8 @@ class Objectives(jobs.Objectives):
         else:
             objective = self.objective(model)
             description = f"{objective.name} sigmoid:1" if objective else "custom"
-        name = description.split()[0]
-        return _link(description) if name in (*_LINKS, "binary") and name != "custom" else None
+        has_link = description.split()[0] in _OBJECTIVES.keys() - {"custom", "multiclassova"}
+        return _link(description) if has_link else None
 
 
 class TreeReader(jobs.TreeReader):
@@ -289,10 +285,7 @@ def _read(booster: Any) -> Ensemble:
     }
     for node, index in zip(splits[is_level], threshold[is_level].astype(int), strict=True):
         bounds, words = stored[tree[node]]
-        bits = np.unpackbits(
-            words[bounds[index] : bounds[index + 1]].view(np.uint8), bitorder="little"
-        )
-        level_sets[node] = (bits.astype(bool), False)
+        level_sets[node] = (unpack_bits(words[bounds[index] : bounds[index + 1]]), False)
     near_zero = (threshold >= -_ZERO) & (threshold < _ZERO)
     threshold[near_zero] = np.where(threshold[near_zero] < 0, np.nextafter(-_ZERO, -1), _ZERO)
     width = int(head["num_tree_per_iteration"])
@@ -331,7 +324,7 @@ def _link(objective: str) -> Any:
     check_known("objective option", options, ("sigmoid", "num_class", "sqrt"))
     if name in ("binary", "multiclassova"):
         return links.sigmoid(float(options["sigmoid"]))
-    link = look_up("objective", name, _LINKS)
+    link = look_up("objective", name, _OBJECTIVES).link
     return links.SIGNED_SQUARE if "sqrt" in words else link
 
 

@@ -20,15 +20,11 @@ from cliqueml._models.reading.ensemble import Ensemble
 from cliqueml._typing import Array
 
 
-class _Predictor(Predictor):
-    def scores(self, batch: Any, rows: Array) -> Any:
-        return self.model.predict(batch)
+class _Classifier(functions.FunctionPredictor):
+    threads_by_default = True
 
     def labels(self, batch: Any) -> Any:
         return self.model.run(self.model.label, batch)
-
-    def margins(self, batch: Any) -> Any:
-        return self.model.margins(batch)
 
 
 class Calling(jobs.Calling):
@@ -66,15 +62,12 @@ class Calling(jobs.Calling):
         if model.classes is not None:
             return _classifier(model, output, task, classes)
         task = task or (REGRESSION if _is_regressor(model) and classes is None else None)
-        found = task or functions.guess_task(output, y, classes)
-        predictor = functions.adapt_function(model, output, y, found, classes)
-        if predictor.has_probabilities:
-            predictor = _Predictor(model, found, predictor.n_outputs, predictor.classes)
-            predictor.caution = (
-                functions.order_caution(predictor.classes, y) if classes is None else None
-            )
-        predictor.inferred = task is None
+        predictor = functions.adapt_function(model, output, y, task, classes)
+        predictor.threads_by_default = predictor.has_probabilities
         return predictor
+
+    def margins(self, model: Any, batch: Any) -> Any:
+        return model.margins(batch)
 
     def load(self, path: Path, head: bytes) -> Any:
         if path.suffix.lower() != ".onnx":
@@ -88,10 +81,8 @@ class Calling(jobs.Calling):
 
 
 def _is_regressor(model: OnnxModel) -> bool:
-    ends_in_one = model.link == "NONE" and getattr(model.linker, "op_type", "").endswith(
-        "Regressor"
-    )
-    return ends_in_one or model.link == "EXP"
+    ends_in_one = getattr(model.linker, "op_type", "").endswith("Regressor")
+    return model.link == "EXP" or (model.link == "NONE" and ends_in_one)
 
 
 def _classifier(model: OnnxModel, output: Array, task: Task | None, classes: Any) -> Predictor:
@@ -102,7 +93,7 @@ def _classifier(model: OnnxModel, output: Array, task: Task | None, classes: Any
     if classes is not None and (class_positions(own, classes) < 0).any():
         raise ValueError(f"The ONNX model has its own classes: {listing(own)}. Remove classes.")
     classes = own if classes is None else classes
-    predictor = _Predictor(model, CLASSIFICATION, len(classes), classes, own)
+    predictor = _Classifier(model, CLASSIFICATION, len(classes), classes, own)
     predictor.chooses_labels = predictor.decides = model.label is not None
     predictor.has_probabilities = output.shape[1] == len(own) and functions.sums_to_one(output)
     return predictor

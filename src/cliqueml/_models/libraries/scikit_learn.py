@@ -1,6 +1,6 @@
 """scikit-learn: its objectives, and its trees, forests, bagging, boosting and isolation forests."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 from types import NoneType
 from typing import Any
@@ -17,7 +17,14 @@ from cliqueml._method import links
 from cliqueml._models.calling.out_of_bag import BAGGING, FORESTS, has_categories
 from cliqueml._models.libraries import jobs
 from cliqueml._models.objective import Objective
-from cliqueml._models.reading.ensemble import Ensemble, Trees, check_known, join_trees, look_up
+from cliqueml._models.reading.ensemble import (
+    Ensemble,
+    Trees,
+    check_known,
+    join_trees,
+    look_up,
+    unpack_bits,
+)
 from cliqueml._typing import Array
 
 _SINGLE = (
@@ -177,24 +184,37 @@ def single_tree_votes(model: Any) -> Array:
 
 
 def _read_exact(model: Any) -> Ensemble:
-    read_input = partial(as_float32, model, get_tags(model).input_tags.allow_nan)
     if type(model) in _BOOSTED:
-        stages, width = model.estimators_.shape
-        members = model.estimators_.ravel()
-        values = np.concatenate([member.tree_.value for member in members]) * model.learning_rate
-        trees = join_members(model, members, values, first_output=np.tile(np.arange(width), stages))
-        base = model._raw_predict_init(np.zeros((1, model.n_features_in_), np.float32))[0]
-        return Ensemble(trees, base, _link(model), read_input, model.n_features_in_)
+        return read_boosted(model, model.learning_rate, _link(model))
     members = [model] if type(model) in _SINGLE else model.estimators_
     is_isolating = type(model) in _ISOLATING
     values, link = _path_lengths(model) if is_isolating else _averaged_values(model, members)
-    trees = join_members(model, members, values)
-    return Ensemble(
-        trees, np.zeros(values.shape[1]), link, read_input, model.n_features_in_, average=True
-    )
+    return read_averaged(model, members, values, link)
 
 
-def as_float32(model: Any, allow_nan: bool, batch: Any) -> Any:
+def read_boosted(model: Any, rate: float | Array, link: links.Link) -> Ensemble:
+    """The learning `rate` may differ from tree to tree."""
+    stages, width = model.estimators_.shape
+    members = model.estimators_.ravel()
+    pairs = zip(members, np.resize(rate, len(members)), strict=True)
+    values = np.concatenate([member.tree_.value * scale for member, scale in pairs])
+    trees = _join_members(model, members, values, first_output=np.tile(np.arange(width), stages))
+    base = model._raw_predict_init(np.zeros((1, model.n_features_in_), np.float32))[0]
+    return Ensemble(trees, base, link, _reader_of(model), model.n_features_in_)
+
+
+def read_averaged(model: Any, members: Any, values: Array, link: links.Link) -> Ensemble:
+    """`values` is ``(nodes, outputs)``, for all members end to end."""
+    trees = _join_members(model, members, values)
+    base = np.zeros(values.shape[1])
+    return Ensemble(trees, base, link, _reader_of(model), model.n_features_in_, average=True)
+
+
+def _reader_of(model: Any) -> Callable[[Any], Any]:
+    return partial(_as_float32, model, get_tags(model).input_tags.allow_nan)
+
+
+def _as_float32(model: Any, allow_nan: bool, batch: Any) -> Any:
     batch = _preprocessed(model, batch) if has_categories(model) else native_of(batch)
     finite = "allow-nan" if allow_nan and not scipy.sparse.issparse(batch) else True
     return check_array(batch, accept_sparse="csr", dtype=np.float32, ensure_all_finite=finite)
@@ -237,7 +257,7 @@ def _path_lengths(model: Any) -> tuple[Array, Any]:
     return -np.log(2) * relative[:, None], links.EXP
 
 
-def join_members(model: Any, members: Any, values: Array, first_output: Array | int = 0) -> Trees:
+def _join_members(model: Any, members: Any, values: Array, first_output: Array | int = 0) -> Trees:
     tables = [member.tree_.__getstate__()["nodes"] for member in members]
     nodes = _stack(tables)
     check_known("node field", nodes.dtype.names or (), _EXACT_FIELDS)
@@ -277,7 +297,7 @@ def _level_sets(model: Any, nodes: Array) -> dict[int, tuple[Array, bool]]:
         hashed = kinds[at] == _HASHED
         goes_left = np.empty((len(at), count), dtype=bool)
         goes_left[hashed] = _mix(words[hashed, :1] ^ np.arange(count, dtype=np.uint32)) & 1
-        goes_left[~hashed] = _bits(words[~hashed], count)
+        goes_left[~hashed] = unpack_bits(words[~hashed], count)
         pairs = zip(at.tolist(), goes_left, strict=True)
         level_sets.update({node: (sides, False) for node, sides in pairs})
     return level_sets
@@ -288,12 +308,6 @@ def _mix(x: Array) -> Array:
     x = (x ^ (x >> 16)) * np.uint32(0x7FEB352D)
     x = (x ^ (x >> 15)) * np.uint32(0x846CA68B)
     return np.asarray(x ^ (x >> 16))
-
-
-def _bits(words: Array, count: int | None = None) -> Array:
-    """Unpack bitsets of 32-bit words along the last axis."""
-    octets = np.ascontiguousarray(words, dtype="<u4").view(np.uint8)
-    return np.unpackbits(octets, axis=-1, count=count, bitorder="little").astype(bool)
 
 
 def _stack(tables: list[Array]) -> Array:
@@ -311,7 +325,7 @@ def _read_histogram(model: Any) -> Ensemble:
     level_sets = {}
     for node in np.flatnonzero(nodes["is_categorical"].astype(bool) & ~leaf):
         words = members[owner[node]].raw_left_cat_bitsets[nodes["bitset_idx"][node]]
-        level_sets[int(node)] = (_bits(words), bool(nodes["missing_go_to_left"][node]))
+        level_sets[int(node)] = (unpack_bits(words), bool(nodes["missing_go_to_left"][node]))
     trees = join_trees(
         sizes,
         column=nodes["feature_idx"],

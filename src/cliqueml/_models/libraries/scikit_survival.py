@@ -1,10 +1,8 @@
 """scikit-survival. Its trees are scikit-learn's, with a curve or a log risk in each leaf."""
 
-from functools import partial
 from typing import Any
 
 import numpy as np
-from sklearn.utils import get_tags
 
 from cliqueml._messages import Unsupported
 from cliqueml._method import links
@@ -77,23 +75,15 @@ class TreeReader(jobs.TreeReader):
     def read_trees(self, model: Any) -> Ensemble:
         if name_of(model) != _BOOSTED:
             raise Unsupported("a survival forest is walked for its curves, not for its risk score")
-        members = model.estimators_.ravel()
-        scales = model.learning_rate * getattr(model, "_scale", np.ones(len(members)))
-        values = [one.tree_.value * scale for one, scale in zip(members, scales, strict=False)]
-        trees = scikit_learn.join_members(model, members, np.concatenate(values))
-        base = model._raw_predict_init(np.zeros((1, model.n_features_in_), np.float32))[0]
+        rate = model.learning_rate * getattr(model, "_scale", 1.0)
         link = links.IDENTITY if model.loss == "coxph" else links.EXP
-        read_input = partial(scikit_learn.as_float32, model, False)
-        return Ensemble(trees, base, link, read_input, model.n_features_in_)
+        return scikit_learn.read_boosted(model, rate, link)
 
     def read_curves(self, model: Any, times: Array) -> Ensemble:
         members = getattr(model, "estimators_", [model])
         at = jobs.steps_at(model.unique_times_, times)
         values = np.concatenate([member.tree_.value[:, at, 1] for member in members])
-        read_input = partial(scikit_learn.as_float32, model, get_tags(model).input_tags.allow_nan)
-        trees = scikit_learn.join_members(model, members, values)
-        base = np.zeros(len(times))
-        return Ensemble(trees, base, links.IDENTITY, read_input, model.n_features_in_, average=True)
+        return scikit_learn.read_averaged(model, members, values, links.IDENTITY)
 
 
 def _may_be_cox(model: Any) -> bool:

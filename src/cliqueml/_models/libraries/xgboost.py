@@ -10,7 +10,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import scipy.sparse
-from scipy import special
 
 from cliqueml._data.table import Table
 from cliqueml._messages import Unsupported
@@ -20,47 +19,29 @@ from cliqueml._models.calling.boosters import BoosterPredictor, TrainedLevels, a
 from cliqueml._models.calling.predictor import Predictor
 from cliqueml._models.libraries import jobs, ubjson, xgboost_aft
 from cliqueml._models.nesting import final_step, inherits
-from cliqueml._models.objective import CUSTOM, Objective, Predicts, as_parameter
+from cliqueml._models.objective import CUSTOM, Meaning, Objective, as_parameter, read_objective
 from cliqueml._models.reading.ensemble import Ensemble, Trees, check_known, join_trees, look_up
 from cliqueml._typing import Array
 
-#: Objective -> (link, the function that turns base_score into a raw output).
-_OBJECTIVES: dict[str, tuple[links.Link, Any]] = {
-    **dict.fromkeys(["binary:logistic", "reg:logistic"], (links.SIGMOID, special.logit)),
-    **dict.fromkeys(["count:poisson", "reg:gamma", "reg:tweedie", "survival:cox", "survival:aft"], (links.EXP, np.log)),
-    "binary:hinge": (links.SIGN, links.IDENTITY),
-    **dict.fromkeys(["multi:softprob", "multi:softmax"], (links.SOFTMAX, links.IDENTITY)),
+_OBJECTIVES = {
+    **dict.fromkeys(["reg:squarederror", "reg:linear"], Meaning("squared_error", links.IDENTITY)),
+    "reg:absoluteerror": Meaning("absolute_error", links.IDENTITY),
+    "reg:quantileerror": Meaning("pinball", links.IDENTITY, setting=("quantile_alpha", None)),
+    **dict.fromkeys(["reg:squaredlogerror", "reg:pseudohubererror"], Meaning(None, links.IDENTITY)),
+    "count:poisson": Meaning("poisson", links.EXP),
+    "reg:gamma": Meaning("gamma", links.EXP),
+    "reg:tweedie": Meaning("tweedie", links.EXP, setting=("tweedie_variance_power", 1.5)),
+    **dict.fromkeys(["binary:logistic", "reg:logistic"], Meaning("log_loss", links.SIGMOID)),
+    "binary:logitraw": Meaning("log_loss", links.IDENTITY, "other"),
+    "binary:hinge": Meaning("hinge", links.SIGN),
+    **dict.fromkeys(["multi:softprob", "multi:softmax"], Meaning("log_loss", links.SOFTMAX)),
     **dict.fromkeys(
-        ["reg:squarederror", "reg:squaredlogerror", "reg:pseudohubererror", "reg:absoluteerror",
-         "reg:quantileerror", "binary:logitraw", "rank:pairwise", "rank:ndcg", "rank:map"],
-        (links.IDENTITY, links.IDENTITY),
+        ["rank:pairwise", "rank:ndcg", "rank:map"], Meaning(None, links.IDENTITY, "rank")
     ),
-}  # fmt: skip
-_LOSSES = {
-    "reg:squarederror": "squared_error",
-    "reg:linear": "squared_error",
-    "reg:absoluteerror": "absolute_error",
-    "reg:quantileerror": "pinball",
-    "count:poisson": "poisson",
-    "reg:gamma": "gamma",
-    "reg:tweedie": "tweedie",
-    "binary:hinge": "hinge",
-    **dict.fromkeys(
-        ["binary:logistic", "binary:logitraw", "reg:logistic", "multi:softprob", "multi:softmax"],
-        "log_loss",
-    ),
+    "survival:cox": Meaning(None, links.EXP, "risk"),
+    "survival:aft": Meaning(None, links.EXP, "time"),
 }
-#: Objective -> its parameter, and that parameter's default.
-_PARAMETERS = {
-    "reg:quantileerror": ("quantile_alpha", None),
-    "reg:tweedie": ("tweedie_variance_power", 1.5),
-}
-_PREDICTS: dict[str, Predicts] = {
-    **dict.fromkeys(["rank:pairwise", "rank:ndcg", "rank:map"], "rank"),
-    "survival:cox": "risk",
-    "survival:aft": "time",
-    "binary:logitraw": "other",
-}
+_LINKS = {name: one.link for name, one in _OBJECTIVES.items() if one.link}
 #: The export carries the version of the library that wrote it.
 _NEWEST_VERSION = (3, 4)
 _TREE_KEYS = (
@@ -182,23 +163,18 @@ class Objectives(jobs.Objectives):
             params = {key: value for group in groups for key, value in group.items()}
         else:
             return None
-        given = params.get(*_PARAMETERS[name]) if name in _PARAMETERS else None
-        parameter = None if given is None else _as_typed(given)
-        return Objective(name, _LOSSES.get(name), parameter, _PREDICTS.get(name, "target"))
+        return read_objective(name, params, _OBJECTIVES, _as_typed)
 
     def link(self, model: Any) -> links.Link | None:
         objective = self.objective(model)
-        if objective is None or objective.predicts != "target" or objective.name not in _OBJECTIVES:
-            return None
-        return _OBJECTIVES[objective.name][0]
+        return _LINKS.get(objective.name) if objective and objective.predicts == "target" else None
 
     def offset_start(self, model: Any) -> float:
         """A base margin takes the place of the base score."""
-        learner = json.loads(_booster(model).save_config())["learner"]
-        base = np.ravel(as_parameter(learner["learner_model_param"]["base_score"])).astype("f4")
-        if np.ptp(base):
+        base = _raw_base(json.loads(_booster(model).save_config())["learner"])
+        if (base != base[0]).any():
             raise ValueError("offset does not work with XGBoost's several outputs. Remove it.")
-        return float(_OBJECTIVES[learner["objective"]["name"]][1](np.float64(base[0])))
+        return float(base[0])
 
 
 class Survival(jobs.Survival):
@@ -252,7 +228,7 @@ class TreeReader(jobs.TreeReader):
             raise Unsupported(f"the format version '{major}.{minor}' is not known")
         check_known("booster", [booster["name"]], ("gbtree", "dart"))
         _check_keys("export", [export])
-        link, to_raw = look_up("objective", learner["objective"]["name"], _OBJECTIVES)
+        link = look_up("objective", learner["objective"]["name"], _LINKS)
         forest = booster.get("gbtree", booster)["model"]
         n_trees = len(forest["trees"])
         if wrapped and "best_iteration" in learner["attributes"]:  # A native booster uses them all.
@@ -261,24 +237,17 @@ class TreeReader(jobs.TreeReader):
         shrink = np.asarray(drops if len(drops) else np.ones(n_trees), dtype=np.float64)[:n_trees]
         trees = _join(forest["trees"][:n_trees], np.asarray(forest["tree_info"])[:n_trees], shrink)
         width = max(int(params["num_class"]), int(params["num_target"]))
-        base = np.array(params["base_score"].strip("[]").split(","), dtype=np.float32)
         missing = getattr(model, "missing", None)
-        levels = [_levels(column) for column in forest.get("cats", {}).get("enc", [])]
-        is_coded = np.zeros(int(params["num_feature"]), dtype=bool)
-        is_coded[trees.column[[node for node in trees.level_sets if trees.column[node] >= 0]]] = (
-            True
-        )
+        levels = [TrainedLevels(_levels(one)) for one in forest.get("cats", {}).get("enc", [])]
+        columns = np.arange(int(params["num_feature"]))
+        is_coded = np.isin(columns, trees.column[list(trees.level_sets)])
+        missing = np.float32(np.nan if missing is None else missing)
         return Ensemble(
             trees,
-            np.resize(to_raw(base.astype(np.float64)), width),
+            np.resize(_raw_base(learner), width),
             link,
-            partial(
-                _read_input,
-                list(map(TrainedLevels, levels)),
-                np.float32(np.nan if missing is None else missing),
-                is_coded,
-            ),
-            int(params["num_feature"]),
+            partial(_read_input, levels, missing, is_coded),
+            len(columns),
             absent_is_missing=True,
             tolerance=_TOLERANCE,
         )
@@ -294,6 +263,13 @@ def _predict(model: Any, batch: Any, **options: Any) -> Any:
     if not hasattr(model, "get_booster"):
         batch = xgboost.DMatrix(batch, enable_categorical=True, nthread=1)
     return model.predict(batch, **options)
+
+
+def _raw_base(learner: dict[str, Any]) -> Array:
+    """The base score is a float32, on the scale of the outputs where the link has an inverse."""
+    base = np.ravel(as_parameter(learner["learner_model_param"]["base_score"])).astype(np.float32)
+    to_raw = _LINKS[learner["objective"]["name"]].inverse or np.asarray
+    return np.asarray(to_raw(base.astype(np.float64)))
 
 
 def _as_typed(parameter: Any) -> float | tuple[float, ...]:

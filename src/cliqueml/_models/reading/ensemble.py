@@ -52,6 +52,12 @@ def look_up(what: str, name: str, known: Mapping[str, _Value]) -> _Value:
     return known[name]
 
 
+def unpack_bits(words: Array, count: int | None = None) -> Array:
+    """Unpack bitsets of 32-bit words along the last axis."""
+    octets = np.ascontiguousarray(words, dtype="<u4").view(np.uint8)
+    return np.unpackbits(octets, axis=-1, count=count, bitorder="little").astype(bool)
+
+
 def join_trees(
     sizes: Sequence[int] | Array,
     *,
