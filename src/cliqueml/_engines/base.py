@@ -79,6 +79,7 @@ class Engine(Protocol):
 
     def digest(self) -> str | None:
         """Identify the model by its parameters, if the engine has read them."""
+        return None
 
 
 @dataclass(frozen=True)

@@ -7,14 +7,13 @@ whole cells for a few features: the leading ones, one of each kind, and a spread
 import copy
 from collections.abc import Iterator
 from dataclasses import replace
-from functools import partial
-from itertools import pairwise
 
 import numpy as np
 
-from cliqueml._data.table import Swaps, evenly_spaced
-from cliqueml._engines.base import Block, model_may_refuse
+from cliqueml._data.table import evenly_spaced
+from cliqueml._engines.base import Block
 from cliqueml._engines.prepared import Prepared
+from cliqueml._engines.runs import Request, respond_to_all
 from cliqueml._messages import Mismatch, show
 from cliqueml._method.grids import Grid
 from cliqueml._method.reducers import REDUCERS, Changes, Outputs
@@ -89,7 +88,7 @@ def check_answers(prepared: Prepared, everything: Block, sample: Sample) -> None
 def _check(prepared: Prepared, everything: Block, sample: Sample) -> None:
     block = everything.take(sample.rows)
     cells = _choose_cells(prepared, sample)
-    with prepared.predictor.running(), model_may_refuse(Exception):
+    with prepared.predictor.running():
         own, changes = _predict_cells(prepared, block, cells)
     rounding = prepared.engine.rounding(own.prediction)
     expected = prepared.reduce(replace(own, changes=iter(changes)), block, sample.wanted)
@@ -167,7 +166,7 @@ def _predict_cells(
     prepared: Prepared, block: Block, cells: dict[int, Array]
 ) -> tuple[Outputs, list[Changes]]:
     """Predict the block as it is, and each cell's row at every slot."""
-    requests: list[tuple[Array, Swaps]] = [(np.arange(len(block.rows)), {})]
+    requests: list[Request] = [(np.arange(len(block.rows)), {})]
     changes = []
     for f, chosen in cells.items():
         draws = None if block.draws is None else block.draws[chosen]
@@ -181,32 +180,15 @@ def _predict_cells(
         changes.append(
             Changes(slice(f, f + 1), rows, rows, slots, slots + 1, weights.ravel(), unknown)
         )
-    (prediction, decision), *responses = _predict_all(prepared, block, requests)
-    own = Outputs(slice(None), prediction, iter(()), decision=decision)
-    return own, [
-        replace(one, outputs=outputs, decision=decision)
-        for one, (outputs, decision) in zip(changes, responses, strict=True)
-    ]
-
-
-def _predict_all(
-    prepared: Prepared, block: Block, requests: list[tuple[Array, Swaps]]
-) -> list[tuple[Array, Array | None]]:
-    """Use one call where the batches can be joined: a forest's predict has a high fixed cost."""
-    respond = partial(
-        prepared.predictor.respond,
-        scale=prepared.followed.scale,
-        with_labels=prepared.loss.uses_labels,
+    outputs, decisions = respond_to_all(
+        prepared.predictor, block, requests, prepared.followed.scale, prepared.loss.uses_labels
     )
-    builders = [partial(block.table.batch, rows, swaps) for rows, swaps in requests]
-    positions = [block.rows[rows] for rows, _ in requests]
-    batches = [build() for build in builders]
-    if block.table.stack(batches) is None:
-        return [respond(*call) for call in zip(builders, positions, strict=True)]
-    outputs, decision = respond(partial(block.table.stack, batches), np.concatenate(positions))
-    ends = np.cumsum([0, *map(len, positions)])
-    parts = [slice(*bounds) for bounds in pairwise(ends)]
-    return [(outputs[part], None if decision is None else decision[part]) for part in parts]
+    ends = np.cumsum([len(rows) for rows, _ in requests[:-1]], dtype=np.intp)
+    prediction, *changed = np.split(outputs, ends)
+    decision, *decided = [None] * len(requests) if decisions is None else np.split(decisions, ends)
+    own = Outputs(slice(None), prediction, iter(()), decision=decision)
+    answers = zip(changes, changed, decided, strict=True)
+    return own, [replace(one, outputs=new, decision=chosen) for one, new, chosen in answers]
 
 
 def _rounded_answers(

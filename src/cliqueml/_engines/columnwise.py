@@ -138,11 +138,6 @@ def trace_steps(steps: list[Any], n_columns: int) -> Array:
     return sources
 
 
-def own_batch(table: Table, steps: list[Any]) -> Any:
-    """Give the rows as they are. A step may work in place, so it gets a copy."""
-    return table.batch(np.arange(table.n_rows), {}) if steps else table.native
-
-
 def grid_batch(carriers: Table, grids: list[Grid], slots: Array) -> Any:
     """Build rows in which all features of a layer take these slots at once."""
     swaps = {j: s for grid in grids for j, s in grid.swaps(slots % len(grid.weights)).items()}

@@ -6,7 +6,7 @@ from functools import partial
 import numpy as np
 
 from cliqueml._data.table import Swaps, Table
-from cliqueml._engines.base import Block, Setup
+from cliqueml._engines.base import Block, Engine, Setup
 from cliqueml._engines.failures import Predict, error_in_grid, error_in_rows
 from cliqueml._method.reducers import Changes, Outputs
 from cliqueml._models.calling.predictor import Predictor
@@ -26,7 +26,7 @@ def batch_rows(table: Table, predictor: Predictor, task_bytes: int) -> int:
     return max(1, min(task_bytes // needed, _MOST_BATCH_BYTES // row_bytes, _MOST_BATCH_ROWS))
 
 
-class PredictEngine:
+class PredictEngine(Engine):
     def __init__(self, setup: Setup) -> None:
         self.predictor = setup.predictor
         self.where = setup.where
@@ -42,9 +42,6 @@ class PredictEngine:
 
     def rounding(self, outputs: Array) -> float:
         return 0.0
-
-    def digest(self) -> None:
-        return None
 
     def evaluate(self, block: Block) -> Iterator[Outputs]:
         staged = self.predictor.stage(block.table)

@@ -7,8 +7,8 @@ from typing import Any, Self
 import numpy as np
 
 from cliqueml._engines.base import Block, Engine
-from cliqueml._engines.registry import ENGINES, nearest_reason
-from cliqueml._messages import Unsupported
+from cliqueml._engines.registry import ENGINES
+from cliqueml._messages import Mismatch, OtherKind, Unsupported
 from cliqueml._method.effects import Followed
 from cliqueml._method.grids import Grid
 from cliqueml._method.losses import Loss
@@ -46,7 +46,10 @@ class Prepared:
 
     @property
     def fallback(self) -> Unsupported | None:
-        return nearest_reason(self.engine_name, self.failed)
+        """Why no faster engine ran, in the words of the one that came nearest."""
+        near = [reason for reason in self.failed.values() if not isinstance(reason, OtherKind)]
+        near.sort(key=lambda reason: not isinstance(reason, Mismatch))
+        return next(iter(near or (self.failed.values() if self.calls_model else [])), None)
 
     @property
     def calls_model(self) -> bool:

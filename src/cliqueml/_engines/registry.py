@@ -12,7 +12,7 @@ from cliqueml._engines.composite import engine as composite
 from cliqueml._engines.exact.known import take_apart
 from cliqueml._engines.predict import PredictEngine
 from cliqueml._engines.trees.model import check as check_trees
-from cliqueml._messages import Mismatch, OtherKind, Unsupported
+from cliqueml._messages import Unsupported
 from cliqueml._models import libraries
 from cliqueml._models.nesting import name_of, package_of
 
@@ -53,13 +53,6 @@ ENGINES: dict[str, EngineKind] = {
     ),
     "predict": EngineKind(PredictEngine, calls_model=True),
 }
-
-
-def nearest_reason(name: str, failed: dict[str, Unsupported]) -> Unsupported | None:
-    """Say why `name` ran and no faster engine, in the words of the one that came nearest."""
-    near = [reason for reason in failed.values() if not isinstance(reason, OtherKind)]
-    near.sort(key=lambda reason: not isinstance(reason, Mismatch))
-    return next(iter(near or (failed.values() if ENGINES[name].calls_model else [])), None)
 
 
 def first_engine(model: Any, requested: str, failed: dict[str, Unsupported]) -> str:

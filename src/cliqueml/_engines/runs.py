@@ -17,6 +17,9 @@ from cliqueml._models.calling.predictor import Predictor
 from cliqueml._models.calling.survival import SurvivalPredictor
 from cliqueml._typing import Array, Scale
 
+#: Some rows of a block, and the values to swap into them.
+Request = tuple[Array, Swaps]
+
 
 @dataclass(frozen=True)
 class Runs:
@@ -109,32 +112,44 @@ def laid_out(setup: Setup, scores: Array, tolerance: float) -> tuple[Array, Arra
     return outputs, predictor.align(scores, as_labels=True), near_ties(predictor, scores, tolerance)
 
 
+def respond_to_all(
+    predictor: Predictor, block: Block, requests: list[Request], scale: Scale, with_labels: bool
+) -> tuple[Array, Array | None]:
+    """Give the model's own outputs and any decisions for these requests, end to end.
+
+    Use one call where the batches can be joined: a forest's predict has a high fixed cost.
+    """
+    builders = [partial(block.table.batch, *request) for request in requests]
+    positions = [block.rows[rows] for rows, _ in requests]
+    with model_may_refuse(Exception):
+        batches = [build() for build in builders] if len(requests) > 1 else []
+        if batches and block.table.stack(batches) is not None:
+            builders = [partial(block.table.stack, batches)]
+            positions = [np.concatenate(positions)]
+        calls = zip(builders, positions, strict=True)
+        found = [predictor.respond(build, rows, scale, with_labels) for build, rows in calls]
+    outputs, decisions = zip(*found, strict=True)
+    return np.vstack(outputs), np.vstack(decisions) if with_labels else None
+
+
 def settle(setup: Setup, block: Block, changes: Changes, unsure: Array) -> None:
     """Overwrite the `unsure` entries with the model's own answers."""
     entries = np.flatnonzero(unsure)
     entries = entries[np.argsort(changes.cells[entries], kind="stable")]
-    predictor = setup.predictor
-    step = batch_rows(block.table, predictor, setup.task_bytes)
+    step = batch_rows(block.table, setup.predictor, setup.task_bytes)
     for start in range(0, len(entries), step):
         chosen = entries[start : start + step]
         features = changes.features.start + changes.cells[chosen] // len(block.rows)
         groups = np.split(chosen, np.flatnonzero(np.diff(features)) + 1)
-        requests: list[tuple[Array, Swaps]] = [
+        requests: list[Request] = [
             (changes.rows[group], setup.replacement.grids[f].swaps(changes.first_slot[group]))
             for f, group in zip(np.unique(features), groups, strict=True)
         ]
-        builders = [partial(block.table.batch, *request) for request in requests]
-        batches = [build() for build in builders]
-        if block.table.stack(batches) is not None:  # A forest's predict has a high fixed cost.
-            groups = [chosen]
-            builders = [partial(block.table.stack, batches)]
-        for group, build in zip(groups, builders, strict=True):
-            rows = block.rows[changes.rows[group]]
-            with model_may_refuse(Exception):
-                outputs, decision = predictor.respond(build, rows, setup.scale, setup.with_labels)
-            changes.outputs[group] = outputs
-            if changes.decision is not None:
-                changes.decision[group] = decision
+        changes.outputs[chosen], decision = respond_to_all(
+            setup.predictor, block, requests, setup.scale, setup.with_labels
+        )
+        if changes.decision is not None:
+            changes.decision[chosen] = decision
 
 
 def settle_rows(
@@ -152,11 +167,9 @@ def settle_rows(
     for first in range(0, len(entries), step):
         at = entries[first : first + step]
         swaps = {} if replaced is None else replaced[0].swaps(replaced[1][at])
-        build = partial(block.table.batch, rows[at], swaps)
-        with model_may_refuse(Exception):
-            found, chosen = setup.predictor.respond(
-                build, block.rows[rows[at]], setup.scale, decision is not None
-            )
+        found, chosen = respond_to_all(
+            setup.predictor, block, [(rows[at], swaps)], setup.scale, decision is not None
+        )
         outputs[at] = found[:, -outputs.shape[1] :]
         if decision is not None:
             decision[at] = chosen

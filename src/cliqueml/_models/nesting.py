@@ -17,7 +17,10 @@ def package_of(model: Any) -> str:
 
 
 def name_of(model: Any) -> str:
-    return str(getattr(model, "__name__", type(model).__name__))
+    """Name a model, or a setting that may be a function, without its address."""
+    return (
+        model if isinstance(model, str) else str(getattr(model, "__name__", type(model).__name__))
+    )
 
 
 def inherits(model: Any, library: str, name: str) -> bool:
@@ -88,13 +91,13 @@ def wrappers(model: Any) -> list[Any]:
         chain.append(model)
 
 
-def check_unpatched(model: Any) -> None:
+def check_unpatched(model: Any, title: str = "tree model") -> None:
     """Refuse a model that may not predict as its class does."""
     for part in wrappers(model):
-        if {"predict", "predict_proba"} & set(getattr(part, "__dict__", ())):
+        if {"predict", "predict_proba", "decision_function"} & set(getattr(part, "__dict__", ())):
             raise Unsupported(f"this {name_of(part)} has its predict replaced")
         if inspect.ismethod(part):
-            raise OtherKind(f"{name_of(part)} is not a known tree model")
+            raise OtherKind(f"{name_of(part)} is not a known {title}")
 
 
 def unwrap(model: Any) -> tuple[list[Any], Any]:

@@ -53,7 +53,7 @@ def _first_engine(setup: Setup, kinds: Mapping[str, EngineKind]) -> Engine:
     raise Unsupported("no engine can run one of its parts")
 
 
-class CompositeEngine:
+class CompositeEngine(Engine):
     def __init__(self, setup: Setup, kinds: Mapping[str, EngineKind]) -> None:
         self.setup = setup
         self.predictor = setup.predictor
@@ -97,9 +97,6 @@ class CompositeEngine:
 
     def rounding(self, outputs: Array) -> float:
         return _GAIN * self.tolerance * float(np.abs(outputs).max())
-
-    def digest(self) -> None:
-        return None
 
     def evaluate(self, block: Block) -> Iterator[Outputs]:
         """The wrapper's own predict has a high fixed cost, so all near-ties are settled together."""

@@ -9,7 +9,7 @@ import pandas as pd
 import scipy.sparse
 
 from cliqueml._data.inputs import as_table
-from cliqueml._engines.base import Block, Setup, model_may_refuse
+from cliqueml._engines.base import Block, Engine, Setup, model_may_refuse
 from cliqueml._engines.columnwise import grid_batch, layers_of, trace_steps
 from cliqueml._engines.compiler import choose
 from cliqueml._engines.counters import update
@@ -32,7 +32,7 @@ _SECONDS_A_COLUMN = 1e-7
 _SECONDS_A_TREE = 1e-8
 
 
-class CounterEngine:
+class CounterEngine(Engine):
     """For a job too small to wait for the kernel, the model's own predict is the `stand_in`."""
 
     def __init__(self, setup: Setup) -> None:

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from cliqueml._engines.base import Block, Setup
+from cliqueml._engines.base import Block, Engine, Setup
 from cliqueml._engines.exact.formula import Formula, Limits, Move, Scores, dense
 from cliqueml._engines.exact.inputs import Inputs
 from cliqueml._engines.exact.known import take_apart
@@ -38,7 +38,7 @@ class _Encoded:
     own: Array
 
 
-class ExactEngine:
+class ExactEngine(Engine):
     """Raw scores go through `link`, and then through `spread`, which adds the first of two classes."""
 
     def __init__(self, setup: Setup, family: str, read: Callable[[Any, Limits], Formula]) -> None:
@@ -46,16 +46,16 @@ class ExactEngine:
         self.replacement = setup.replacement
         self.scale = setup.scale
         self.setup = setup
-        parts = take_apart(family, self.predictor.model)
+        steps, final, scaler = take_apart(family, self.predictor.model)
         if self.predictor.own_classes is not None and len(self.predictor.own_classes) < 2:
             raise Unsupported("the model saw only one class")
-        self.inputs = Inputs(parts.steps, setup)
+        self.inputs = Inputs(steps, setup)
         limits = Limits(setup.task_bytes, self.inputs.precision, setup.n_rows * setup.n_slots)
-        self.formula = read(parts.final, limits)
+        self.formula = read(final, limits)
         self.grids = self.inputs.encode_grids(setup, self.formula.used)
         self.tolerance = max(_TOLERANCE, _PILED * self.inputs.precision)
         self.noise = 8 * self.inputs.precision * self.formula.bulk
-        self.link = self._link(parts.scaler)
+        self.link = self._link(scaler)
         self.spread = self._spread()
         self.closed_form = self._closed_form()
         self._share_memory(setup)
@@ -116,9 +116,6 @@ class ExactEngine:
 
     def rounding(self, outputs: Array) -> float:
         return self.tolerance * float(np.abs(outputs).max()) + self.noise
-
-    def digest(self) -> None:
-        return None
 
     def evaluate(self, block: Block) -> Iterator[Outputs]:
         encoded = self.inputs.encode(block.table)

@@ -7,7 +7,7 @@ from sklearn.utils import check_array
 
 from cliqueml._data.table import Table
 from cliqueml._engines.base import Setup, model_may_refuse
-from cliqueml._engines.columnwise import grid_batch, layers_of, own_batch, trace_steps
+from cliqueml._engines.columnwise import grid_batch, layers_of, trace_steps
 from cliqueml._engines.exact.formula import dense
 from cliqueml._messages import Unsupported
 from cliqueml._models.nesting import transformed
@@ -35,7 +35,8 @@ class Inputs:
 
     def encode(self, table: Table) -> Any:
         """Give finite numbers ``(rows, columns)``, which may be sparse."""
-        return self._checked(own_batch(table, self.steps))
+        rows = np.arange(table.n_rows)  # A step may work in place, so it gets a copy.
+        return self._checked(table.batch(rows, {}) if self.steps else table.native)
 
     def encode_grids(self, setup: Setup, used: Array) -> list[tuple[Array, Array]]:
         """Give each feature's columns among those `used`, and their values ``(slots, columns)``."""

@@ -1,12 +1,10 @@
 """The classes and parameters that the exact engines know, and how to find them in a model."""
 
-import inspect
-from dataclasses import dataclass
 from typing import Any
 
 from cliqueml._engines.columnwise import check_step
 from cliqueml._messages import OtherKind, Unsupported, show
-from cliqueml._models.nesting import inherits, name_of, package_of, unwrap, wrappers
+from cliqueml._models.nesting import check_unpatched, inherits, name_of, package_of, unwrap
 from cliqueml._models.reading.ensemble import check_known
 
 SUPPORT_VECTOR_MACHINES = ("SVC", "NuSVC", "SVR", "NuSVR")
@@ -52,40 +50,29 @@ _PARAMETERS = (
     "store_covariance", "store_cv_results", "store_cv_values", "threshold_lambda", "ties", "tol",
     "use_legacy_attributes", "validation_fraction", "verbose", "warm_start", "weights",
 )  # fmt: skip
-_METHODS = {"predict", "predict_proba", "decision_function"}
 
 
-@dataclass(frozen=True)
-class Layout:
-    """Column-wise `steps`, the `final` estimator, and the `scaler` of its target, if fitted."""
+def take_apart(family: str, model: Any) -> tuple[list[Any], Any, Any]:
+    """Give the column-wise steps, the final estimator and any fitted scaler of its target.
 
-    steps: list[Any]
-    final: Any
-    scaler: Any
-
-
-def take_apart(family: str, model: Any) -> Layout:
-    """Refuse a model, fitted or not, that this family's engine cannot run."""
+    Refuse a model, fitted or not, that this family's engine cannot run.
+    """
     steps, final = unwrap(model)
-    chain = wrappers(model)
+    inner = model
     scaler = None
     if _is(final, "TransformedTargetRegressor") and _is(final.transformer, "StandardScaler"):
         scaler = getattr(final, "transformer_", None)
         inner = getattr(final, "regressor_", final.regressor)
-        chain += wrappers(inner)
         inner_steps, final = unwrap(inner)
         steps += inner_steps
     members = members_of(final) if family == "linear" else [final]
     for member in members:
         _check_estimator(family, member)
-    for part in [*chain, *members]:
-        if inspect.ismethod(part):
-            raise OtherKind(f"{name_of(part)} is not a known {_TITLES[family]}")
-        if _METHODS & set(vars(part)):
-            raise Unsupported(f"this {name_of(part)} has its predict replaced")
+    for part in [model, inner, *members]:
+        check_unpatched(part, _TITLES[family])
     for step in steps:
         check_step(step)
-    return Layout(steps, final, scaler)
+    return steps, final, scaler
 
 
 def members_of(final: Any) -> list[Any]:
@@ -110,10 +97,5 @@ def _check_estimator(family: str, model: Any) -> None:
             raise Unsupported(f"{name} is a subclass of {parent}, and may predict its own way")
         raise OtherKind(f"{name} is not a known {_TITLES[family]}")
     elif has_kernel and model.kernel != "rbf":
-        raise Unsupported(f"its kernel is {show(name_or_text(model.kernel))}, not 'rbf'")
+        raise Unsupported(f"its kernel is {show(name_of(model.kernel))}, not 'rbf'")
     check_known(f"{name} parameter", model.get_params(deep=False), _PARAMETERS)
-
-
-def name_or_text(setting: Any) -> str:
-    """Name a setting that may be a function, without its address."""
-    return setting if isinstance(setting, str) else name_of(setting)

@@ -14,8 +14,8 @@ from cliqueml._engines.exact.formula import (
     logistic,
     times,
 )
-from cliqueml._messages import Unsupported, show
 from cliqueml._method import links
+from cliqueml._models.reading.ensemble import check_known, look_up
 from cliqueml._typing import Array
 
 
@@ -103,8 +103,7 @@ class Network(Formula):
 
 
 def read(model: Any, limits: Limits) -> Network:
-    for name, known in ((model.activation, _ACTIVATIONS), (model.out_activation_, _OUTPUTS)):
-        if name not in known:
-            raise Unsupported(f"the activation {show(name)} is not known")
+    check_known("activation", [model.activation], _ACTIVATIONS)
+    head = Head(look_up("activation", model.out_activation_, _OUTPUTS))
     layers = [(dense(w), dense(b)) for w, b in zip(model.coefs_, model.intercepts_, strict=True)]
-    return Network(layers, model.activation, Head(_OUTPUTS[model.out_activation_]), limits)
+    return Network(layers, model.activation, head, limits)

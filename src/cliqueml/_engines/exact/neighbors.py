@@ -8,8 +8,8 @@ from scipy.spatial.distance import cdist
 from cliqueml._engines.compiler import choose
 from cliqueml._engines.exact import nearest
 from cliqueml._engines.exact.formula import Formula, Head, Limits, Move, Scores, dense, highest
-from cliqueml._engines.exact.known import name_or_text
 from cliqueml._messages import Unsupported, show
+from cliqueml._models.nesting import name_of
 from cliqueml._typing import Array
 
 _POWERS = {"euclidean": 2, "l2": 2, "manhattan": 1, "cityblock": 1, "l1": 1}
@@ -89,7 +89,7 @@ def _by_count(raw: Array, tolerance: float) -> tuple[Array, Array]:
 
 
 def read(model: Any, limits: Limits) -> Neighbors:
-    metric = name_or_text(model.effective_metric_)
+    metric = name_of(model.effective_metric_)
     if callable(model.effective_metric_) or metric not in _POWERS or model.metric_params:
         raise Unsupported(f"its metric is {show(metric)}, not plain Euclidean or Manhattan")
     if model.weights not in (None, "uniform", "distance"):

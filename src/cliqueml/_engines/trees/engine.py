@@ -7,7 +7,7 @@ from functools import cached_property, partial
 import numpy as np
 
 from cliqueml._data.table import Table
-from cliqueml._engines.base import Block, Setup
+from cliqueml._engines.base import Block, Engine, Setup
 from cliqueml._engines.columnwise import grid_batch, layers_of
 from cliqueml._engines.compiler import choose
 from cliqueml._engines.predict import PredictEngine
@@ -46,7 +46,7 @@ def _read(setup: Setup) -> tuple[TreeModel, Nodes, Array]:
     return known[setup.scale]
 
 
-class TreeEngine:
+class TreeEngine(Engine):
     def __init__(self, setup: Setup) -> None:
         self.predictor = setup.predictor
         self.replacement = setup.replacement

@@ -16,13 +16,11 @@ from cliqueml._engines.compiler import Choice, Int, compiled_in_place, inlined
 from cliqueml._engines.trees import uncompiled
 from cliqueml._engines.trees.layout import NAN_KEY, Nodes, Pass
 from cliqueml._engines.trees.nodes import MOST_ITEMS, check_array, level_side
+from cliqueml._engines.trees.vectors import lowest_bit
 from cliqueml._typing import Array
 
 _MASK_BITS = 63  # The sign bit stays clear, so that shifts and sums cannot overflow.
 _LOW_HALF = 2**32 - 1
-#: Position of the lowest set bit, looked up by that bit modulo 67.
-_BIT = np.zeros(67, dtype=np.int64)
-_BIT[[2**k % 67 for k in range(64)]] = np.arange(64)
 
 
 class SlotPlan(NamedTuple):
@@ -46,7 +44,6 @@ def plan_slots(
     Each layer is (owner of each tested column, keys ``(columns, slots)``) for features that
     share no column.
     """
-    mark_cuts = kernels.either(_mark_cuts, uncompiled.mark_cuts)
     fill_tests = kernels.either(_fill_tests, uncompiled.fill_tests)
     sizes = np.array([len(part) for part in weights])
     if wrong := [len(part) for part in weights if not 1 <= len(part) <= MOST_ITEMS]:
@@ -54,8 +51,9 @@ def plan_slots(
     grid_at = np.concatenate([[0], np.cumsum(sizes)])
     is_level = np.zeros(nodes.n_columns, dtype=bool)
     is_level[nodes.column[nodes.levels_at >= 0]] = True
-    starts_run = np.zeros(grid_at[-1], dtype=bool)
-    starts_run[grid_at[:-1]] = True
+    feature = np.repeat(np.arange(len(sizes)), sizes)
+    position = np.arange(grid_at[-1]) - grid_at[feature]
+    is_cut = np.zeros(grid_at[-1] + 1, dtype=bool)
     ascending = sizes.copy()  # Of each feature, the leading slots that rise in all its columns.
     for owner, keys in layers:
         check_array("owner", owner, np.integer, (nodes.n_columns,))
@@ -64,10 +62,12 @@ def plan_slots(
             raise ValueError(f"keys must be at least {(len(owner), n_slots)}, not {keys.shape}")
         n_ascending = _count_ascending(keys[: len(owner)]) * ~is_level
         np.minimum.at(ascending, owner[owner >= 0], n_ascending[owner >= 0])
-        mark_cuts(nodes, owner, keys, ascending, grid_at, np.arange(keys.shape[1]), starts_run)
-    feature = np.repeat(np.arange(len(sizes)), sizes)
-    position = np.arange(grid_at[-1]) - grid_at[feature]
-    starts_run |= position >= ascending[feature]
+        # With its ascending slots as one interval, a node's test is the slot at which it cuts them.
+        cuts = np.zeros(len(nodes.column), np.int64)
+        intervals = Pass(owner, 0 * sizes, ascending, ascending, sizes > 0, cuts, True)
+        fill_tests(nodes, intervals, keys, position, grid_at)
+        is_cut[np.append(grid_at[owner], 0)[nodes.column] + cuts] = True
+    starts_run = is_cut[:-1] | (position == 0) | (position >= ascending[feature])
     merged = np.cumsum(starts_run) - 1
     slot_at = np.append(merged[grid_at[:-1]], merged[-1] + 1)
     counts = np.diff(slot_at)
@@ -97,25 +97,6 @@ def _count_ascending(keys: Array) -> Array:
     in_order = keys != NAN_KEY
     in_order[:, 1:] &= keys[:, 1:] >= keys[:, :-1]
     return np.asarray(np.logical_and.accumulate(in_order, axis=1).sum(axis=1))
-
-
-@compiled_in_place
-def _mark_cuts(
-    nodes: Nodes,
-    owner: Array,
-    keys: Array,
-    ascending: Array,
-    grid_at: Array,
-    every_slot: Array,
-    starts_run: Array,
-) -> None:
-    """Mark each ascending slot that some node separates from the one before."""
-    for node in range(len(nodes.column)):
-        c = nodes.column[node]
-        if c >= 0 and owner[c] >= 0 and ascending[owner[c]]:
-            cut = _count_left(nodes, node, keys[c], every_slot[: ascending[owner[c]]])
-            if cut < ascending[owner[c]]:
-                starts_run[grid_at[owner[c]] + cut] = True
 
 
 @compiled_in_place
@@ -172,7 +153,6 @@ def first_run(plan: Pass, feature: Int, slots: Int) -> tuple[Int, Int, Int]:
     first = plan.first[u(feature)]
     if plan.is_interval[u(feature)]:
         return first + (slots >> 32), first + (slots & _LOW_HALF), 0
-    lowest = slots & -slots
-    carried = u(slots) + u(lowest)
-    stop = _BIT[(carried & ~u(slots)) % u(67)]
-    return first + _BIT[u(lowest) % u(67)], first + stop, np.int64(u(slots) & carried)
+    carried = u(slots) + u(slots & -slots)
+    stop = lowest_bit(carried & ~u(slots))
+    return first + lowest_bit(slots), first + stop, np.int64(u(slots) & carried)

@@ -38,33 +38,13 @@ def _goes_right(nodes: Nodes, node: Array, keys: Array) -> Array:
     return np.where(nodes.levels_at[node] >= 0, side, right)
 
 
-def _owned_nodes(nodes: Nodes, owner: Array, n_slots: int) -> Iterator[tuple[Array, Array]]:
-    """Give the nodes that test a feature, in batches, with that feature."""
-    feature = np.append(owner, -1)[nodes.column]
-    owned = np.flatnonzero(feature >= 0)
-    for node in np.array_split(owned, 1 + len(owned) * n_slots // (8 * _BATCH)):
-        yield node, feature[node]
-
-
-def mark_cuts(
-    nodes: Nodes,
-    owner: Array,
-    keys: Array,
-    ascending: Array,
-    grid_at: Array,
-    every_slot: Array,
-    starts_run: Array,
-) -> None:
-    for node, f in _owned_nodes(nodes, owner, keys.shape[1]):
-        goes_left = ~_goes_right(nodes, node[:, None], keys[nodes.column[node]])
-        cut = (goes_left & (every_slot < ascending[f, None])).sum(axis=1)
-        starts_run[(grid_at[f] + cut)[cut < ascending[f]]] = True
-
-
 def fill_tests(nodes: Nodes, plan: Pass, keys: Array, example: Array, slot_at: Array) -> None:
     sizes = plan.stop - plan.first
     slots = np.arange(sizes.max())
-    for node, f in _owned_nodes(nodes, plan.owner, len(slots)):
+    feature = np.append(plan.owner, -1)[nodes.column]
+    owned = np.flatnonzero(feature >= 0)
+    for node in np.array_split(owned, 1 + len(owned) * len(slots) // (8 * _BATCH)):
+        f = feature[node]
         in_piece = slots < sizes[f, None]
         piece = example[((slot_at[f] + plan.first[f])[:, None] + slots) * in_piece]
         left = in_piece & ~_goes_right(nodes, node[:, None], keys[nodes.column[node, None], piece])
