@@ -287,3 +287,14 @@ def test_a_misread_wrapper_is_caught(monkeypatch):
     with pytest.warns(cq.CliqueWarning, match="predict engine"):
         exp = cq.explain_fitted(model, X, y)
     assert_close(exp.values, naive.importance(model, X, y))
+
+
+def test_weighted_votes_that_differ_in_the_last_bit_are_no_tie():
+    """0.1 + 0.7 falls just short of 0.8. Each voter follows a column, and no row is such a case."""
+    rng = np.random.default_rng(0)
+    train = rng.integers(3, size=(300, 5))
+    voters = [(str(j), FrozenEstimator(clone(TREE).fit(train, train[:, j]))) for j in range(5)]
+    model = en.VotingClassifier(voters, weights=[0.1, 0.7, 0.8, 0.3, 0.2]).fit(train, train[:, 0])
+    X = train[~((train[:, 0] == train[:, 1]) & (train[:, 3] == train[:, 4]))]
+    exp = cq.explain_fitted(model, X, X[:, 2], engine="composite")
+    assert_close(exp.values, naive.importance(model, X, X[:, 2], loss="zero_one"))

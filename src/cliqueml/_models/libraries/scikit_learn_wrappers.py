@@ -202,7 +202,11 @@ def _thresholded(model: Any, scale: Scale) -> Combination:
 def _voting(model: Any, scale: Scale) -> Combination:
     read = "probability" if getattr(model, "voting", None) == "soft" else scale
     parts = [Component(voter, read) for voter in model.estimators_]
-    return Combination.mean(parts, model._weights_not_none)
+    if read != "label":
+        return Combination.mean(parts, model._weights_not_none)
+    # Votes are summed as the wrapper sums them. A mean could round a narrow lead into a tie.
+    weights = np.resize(model._weights_not_none or 1.0, len(parts))
+    return Combination(parts, lambda votes: np.asarray(sum(map(np.multiply, weights, votes))))
 
 
 def _stacking(model: Any, scale: Scale) -> Combination:
@@ -248,8 +252,8 @@ def _bagging(model: Any, scale: Scale) -> Combination:
     if scale == "margin":
         raise Unsupported("a bagged member saw too few of the classes")
     seen = np.concatenate([part.model.classes_ for part in parts]).astype(int)
-    spread = np.eye(model.n_classes_)[seen] / len(parts)
-    return Combination(parts, lambda outputs: np.hstack(outputs) @ spread)
+    spread = np.eye(model.n_classes_)[seen]
+    return Combination(parts, lambda outputs: np.hstack(outputs) @ spread / len(parts))
 
 
 def _boosted_votes(model: Any, scale: Scale) -> Combination:
