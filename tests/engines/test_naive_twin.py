@@ -10,6 +10,7 @@ from sklearn import ensemble, tree
 from sklearn.linear_model import LogisticRegression, Ridge
 
 import cliqueml as cq
+from cliqueml._models.fitting.presets import Preset
 from tests import naive
 from tests.samples import TASKS, assert_close, donors_for, mixed, numbers
 
@@ -22,6 +23,7 @@ GRIDS = [
     "permutation",
     {0: [-1, 0, 0, 2.5]},
 ]
+FEW_TREES = {"forest": {"n_estimators": 15}, "boosting": {"max_iter": 15}}
 
 
 def cubed(truth, prediction):
@@ -128,7 +130,8 @@ def test_pandas_polars_and_arrow_equal_the_twin_in_any_column_order(
 ):
     X, y = mixed(40, seed)
     X, labels = X[columns], np.where(y > np.median(y), "high", "low")
-    model = cq.cross_fit(preset, X, labels, cv=[(np.arange(30), np.arange(30, 40))]).models[0]
+    small = Preset(preset, FEW_TREES.get(preset, {}))
+    model = cq.cross_fit(small, X, labels, cv=[(np.arange(30), np.arange(30, 40))]).models[0]
     options = {"grid": grid, "n_grid": n_grid}
     expected = pd.DataFrame(naive.importance(model, X, labels, **options), columns=columns)
     for frame in (X, X[columns[::-1]], pl.from_pandas(X), pl.from_pandas(X).to_arrow()):

@@ -405,6 +405,7 @@ def test_the_command_finds_pairs_when_cheap_and_says_when_not(capsys):
     line = ["explain", "--example", "and_gate", "--overwrite"]
     assert main(line) == 0
     assert "v1 and v2 work together: comparing rows where v1 is over" in capsys.readouterr().out
+    line += ["--cv", "2", "--param", "n_estimators=10", "--no-stability"]
     assert main([*line, "--grid", "permutation"]) == 0
     assert "Pairs were skipped" in capsys.readouterr().out
     assert main([*line, "--pair", "v3,v1", "--json"]) == 0

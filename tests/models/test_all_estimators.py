@@ -21,7 +21,7 @@ KINDS = {
     or hasattr(kind, "predict")
 }
 #: Small enough to be quick, or wide enough to fit these few rows.
-SETTINGS = {"n_estimators": 4, "radius": 50.0, "n_alphas": 3, "Cs": 2, "n_iter": 2}
+SETTINGS = {"n_estimators": 4, "radius": 50.0, "n_alphas": 3, "Cs": 2, "n_iter": 2, "thresholds": 5}
 #: These give no prediction of y.
 REFUSED = {"SelectFromModel", "SequentialFeatureSelector", "FrozenEstimator"}
 

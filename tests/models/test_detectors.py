@@ -148,7 +148,7 @@ def test_a_linear_detector_and_a_function():
     check_values(on_grid(cq.explain_fitted, model, X), score_of(model), X)
     found = on_grid(cq.explain_fitted, lambda rows: rows.b**2, X, task="anomaly")
     assert found[WILD].reasons().sentence.tolist() == [
-        "b is 9, which raises the anomaly score by 79.3, compared with typical values."
+        "b is 9, which raises the anomaly score by 79.3, compared with the values of its grid."
     ]
 
 
