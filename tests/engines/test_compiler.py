@@ -3,6 +3,7 @@
 import math
 import os
 import pickle
+import shutil
 import subprocess
 import sys
 from dataclasses import replace
@@ -121,3 +122,27 @@ def test_a_service_outweighs_any_wait_for_the_compiler(engine, make, monkeypatch
     monkeypatch.setattr(compiler, "_pays", lambda kernel, seconds: asked.add(seconds))
     cq.explain_fitted(make().fit(X, y), X, y, engine=engine)
     assert asked == {math.inf}
+
+
+def test_an_edit_to_a_callee_or_to_the_compiler_replaces_the_cached_code(tmp_path):
+    shutil.copy(compiler.__file__, tmp_path)
+    folder = tmp_path / "kernels"
+    folder.mkdir()
+    caller = "from compiler import compiled\nfrom .callee import g\n@compiled\ndef f(): return g()"
+    (folder / "caller.py").write_text(caller)
+    env = os.environ | {"NUMBA_DISABLE_JIT": "0", "NUMBA_CACHE_DIR": str(tmp_path / "cache")}
+
+    def result_and_hits(value):
+        callee = f"from compiler import inlined\n@inlined\ndef g(): return {value}"
+        (folder / "callee.py").write_text(callee)
+        code = "from kernels.caller import f; print(f(), len(f.stats.cache_hits))"
+        command = [sys.executable, "-B", "-c", code]
+        return subprocess.check_output(command, cwd=tmp_path, env=env, text=True).split()
+
+    assert result_and_hits(1) == ["1", "0"]
+    assert result_and_hits(1) == ["1", "1"]
+    assert result_and_hits(2) == ["2", "0"]
+    with (tmp_path / "compiler.py").open("a") as file:
+        file.write("# An edit.\n")
+    assert result_and_hits(2) == ["2", "0"]
+    assert sorted(path.suffix for path in tmp_path.rglob("*.nb?")) == [".nbc", ".nbi"]

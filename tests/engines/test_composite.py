@@ -9,6 +9,7 @@ from sklearn.calibration import CalibratedClassifierCV as Calibrated
 from sklearn.compose import TransformedTargetRegressor as Transformed
 from sklearn.decomposition import PCA
 from sklearn.frozen import FrozenEstimator
+from sklearn.linear_model import RidgeClassifier
 from sklearn.model_selection import FixedThresholdClassifier as Fixed
 from sklearn.model_selection import TunedThresholdClassifierCV as Tuned
 from sklearn.multiclass import OneVsRestClassifier
@@ -298,3 +299,13 @@ def test_weighted_votes_that_differ_in_the_last_bit_are_no_tie():
     X = train[~((train[:, 0] == train[:, 1]) & (train[:, 3] == train[:, 4]))]
     exp = cq.explain_fitted(model, X, X[:, 2], engine="composite")
     assert_close(exp.values, naive.importance(model, X, X[:, 2], loss="zero_one"))
+
+
+def test_bagged_voters_that_missed_a_class_equal_the_twin():
+    X, y = numbers("multi-class", n=120)
+    y = np.where(np.arange(120) < 2, y.max() + 1, y)
+    voter = make_pipeline(StandardScaler(), RidgeClassifier())
+    model = en.BaggingClassifier(voter, 14, max_samples=20, random_state=0).fit(X, y)
+    assert any(len(one.classes_) < model.n_classes_ for one in model.estimators_)
+    exp = cq.explain_fitted(model, X, y, loss="zero_one", n_grid=4, engine="composite")
+    assert_close(exp.values, naive.importance(model, X, y, loss="zero_one", n_grid=4))

@@ -1,9 +1,4 @@
-"""`walk` against a plain reading of small trees, its limits, and the cache of compiled code."""
-
-import os
-import shutil
-import subprocess
-import sys
+"""`walk` against a plain reading of small trees, and its limits."""
 
 import numpy as np
 import pytest
@@ -202,27 +197,3 @@ def test_a_pass_without_owners_needs_no_changes():
     }
     kernel.walk(**given | {"plan": given["plan"]._replace(owner=np.int32([-1]))})
     assert given["own"].tolist() == [[0, 1, 1, 0]]
-
-
-def test_an_edit_to_a_callee_or_to_the_compiler_replaces_the_cached_code(tmp_path):
-    shutil.copy(compiler.__file__, tmp_path)
-    folder = tmp_path / "kernels"
-    folder.mkdir()
-    caller = "from compiler import compiled\nfrom .callee import g\n@compiled\ndef f(): return g()"
-    (folder / "caller.py").write_text(caller)
-    env = os.environ | {"NUMBA_DISABLE_JIT": "0", "NUMBA_CACHE_DIR": str(tmp_path / "cache")}
-
-    def result_and_hits(value):
-        callee = f"from compiler import inlined\n@inlined\ndef g(): return {value}"
-        (folder / "callee.py").write_text(callee)
-        code = "from kernels.caller import f; print(f(), len(f.stats.cache_hits))"
-        command = [sys.executable, "-B", "-c", code]
-        return subprocess.check_output(command, cwd=tmp_path, env=env, text=True).split()
-
-    assert result_and_hits(1) == ["1", "0"]
-    assert result_and_hits(1) == ["1", "1"]
-    assert result_and_hits(2) == ["2", "0"]
-    with (tmp_path / "compiler.py").open("a") as file:
-        file.write("# An edit.\n")
-    assert result_and_hits(2) == ["2", "0"]
-    assert sorted(path.suffix for path in tmp_path.rglob("*.nb?")) == [".nbc", ".nbi"]
