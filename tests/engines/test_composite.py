@@ -9,6 +9,7 @@ from sklearn.calibration import CalibratedClassifierCV as Calibrated
 from sklearn.compose import TransformedTargetRegressor as Transformed
 from sklearn.decomposition import PCA
 from sklearn.frozen import FrozenEstimator
+from sklearn.linear_model import RidgeClassifier
 from sklearn.model_selection import FixedThresholdClassifier as Fixed
 from sklearn.model_selection import TunedThresholdClassifierCV as Tuned
 from sklearn.multiclass import OneVsRestClassifier
@@ -287,3 +288,24 @@ def test_a_misread_wrapper_is_caught(monkeypatch):
     with pytest.warns(cq.CliqueWarning, match="predict engine"):
         exp = cq.explain_fitted(model, X, y)
     assert_close(exp.values, naive.importance(model, X, y))
+
+
+def test_weighted_votes_that_differ_in_the_last_bit_are_no_tie():
+    """0.1 + 0.7 falls just short of 0.8. Each voter follows a column, and no row is such a case."""
+    rng = np.random.default_rng(0)
+    train = rng.integers(3, size=(300, 5))
+    voters = [(str(j), FrozenEstimator(clone(TREE).fit(train, train[:, j]))) for j in range(5)]
+    model = en.VotingClassifier(voters, weights=[0.1, 0.7, 0.8, 0.3, 0.2]).fit(train, train[:, 0])
+    X = train[~((train[:, 0] == train[:, 1]) & (train[:, 3] == train[:, 4]))]
+    exp = cq.explain_fitted(model, X, X[:, 2], engine="composite")
+    assert_close(exp.values, naive.importance(model, X, X[:, 2], loss="zero_one"))
+
+
+def test_bagged_voters_that_missed_a_class_equal_the_twin():
+    X, y = numbers("multi-class", n=120)
+    y = np.where(np.arange(120) < 2, y.max() + 1, y)
+    voter = make_pipeline(StandardScaler(), RidgeClassifier())
+    model = en.BaggingClassifier(voter, 14, max_samples=20, random_state=0).fit(X, y)
+    assert any(len(one.classes_) < model.n_classes_ for one in model.estimators_)
+    exp = cq.explain_fitted(model, X, y, loss="zero_one", n_grid=4, engine="composite")
+    assert_close(exp.values, naive.importance(model, X, y, loss="zero_one", n_grid=4))
