@@ -80,6 +80,8 @@ function strip(values) {
     })));
 }
 
+const firmMark = (feature, i) => (feature.firm ? element("small", { className: "firm" }, feature.firm[i] ? " firm" : "") : "");
+
 function helpText(feature, i, write) {
   const value = feature.values[i];
   const size = write(Math.abs(value)) + (feature.stderr ? ` ± ${write(feature.stderr[i])}` : "");
@@ -132,7 +134,7 @@ function drawRow({ row: i, all }) {
   $("row-features").replaceChildren(...ordered.map((feature) => element("tr", { className: all || first.includes(feature) ? "" : "print-only" },
     element("th", { scope: "row" }, feature.name, element("span", { className: "muted" }, ownValue(feature, i))),
     bar(push(feature), feature.firm && !feature.firm[i]),
-    ...(hasEffects ? [element("td", { className: "figure" }, writePush(push(feature)), element("small", { className: "firm" }, feature.firm?.[i] ? " firm" : ""))] : []),
+    ...(hasEffects ? [element("td", { className: "figure push" }, writePush(push(feature)), firmMark(feature, i))] : []),
     element("td", { className: "figure help" }, helpText(feature, i, writeHelp)))));
   $("row-more").hidden = ordered.length <= FIRST_SHOWN;
   $("row-more").lastChild.textContent = all ? `All ${ordered.length} features are shown` : `${FIRST_SHOWN} of ${ordered.length} features are shown. Show all`;
