@@ -13,7 +13,6 @@ from cliqueml._analysis.means import Design
 from cliqueml._analysis.regions import Evidence, find_regions, halves
 from cliqueml._cli.findings import as_json, as_text
 from cliqueml._data.column import column_from_series
-from cliqueml._report.page import render
 from tests.samples import mixed, real_data
 
 
@@ -214,4 +213,4 @@ def test_an_empty_result_says_when_groups_are_too_few(groups, reason):
         assert exp.regions().empty
     assert reason in as_text(exp, [])
     assert reason in json.loads(as_json(exp, []))["why_no_regions"]
-    assert reason in render(exp, include_rows=False)
+    assert reason in cq.report(exp, "report.html").read_text("utf-8")

@@ -90,7 +90,7 @@ def test_parts_that_cancel_are_named_without_shares(gap, tmp_path):
     assert list(found.table)[:2] == ["a", "b"]
     page = cq.report(found, tmp_path / "gap.html").read_text("utf-8")
     for text in (repr(found), page):
-        assert f"in new is raised by u (+{gap_in(X.u):.3g}, 95% interval" in text
+        assert f"for new is raised by u (+{gap_in(X.u):.3g}, 95% interval" in text
         assert f"lowered by v ({gap - gap_in(X.u):.3g}, 95% interval" in text
         assert "These largely cancel. The remainder" in text
     assert "share" not in repr(found)

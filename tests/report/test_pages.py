@@ -114,7 +114,7 @@ def test_a_comparison_names_the_rows_that_decide_it():
 
 
 def test_the_rows_that_decide_a_gap_between_groups_can_be_in_either():
-    rows = X.assign(v1=X.v1.mask(X.index == 0, -40).mask(X.index == 399, 40))
+    rows = X.assign(v1=(X.v1 + (X.index >= 200)).mask(X.index == 0, -40).mask(X.index == 399, 40))
     exp = cq.explain_fitted(lambda rows: rows.v1, rows, grid="all")
     page = sections(cq.compare(exp[:200], exp[200:], what="prediction"))
     assert "0 unknown -40 the first set" in page["deciding"]
@@ -186,3 +186,50 @@ def test_a_large_result_holds_a_labelled_sample_and_its_worst_rows():
     assert re.search(r"sample of [\d,]+ of 100,000", page)
     positions = json.loads(re.search('application/json">(.*?)</script>', page)[1])["positions"]
     assert exp.baseline_loss.argmax() in np.frombuffer(base64.b64decode(positions["bytes"]), "<f4")
+
+
+def test_a_feature_with_twice_the_slope_matters_twice_as_much():
+    rng = np.random.default_rng(0)
+    rows = pd.DataFrame({"a": rng.uniform(size=2000), "c": rng.integers(2, size=2000)})
+
+    def function(rows):
+        return 20 * rows.a * (1 + rows.c)
+
+    exp = cq.explain_fitted(function, rows, function(rows) + rng.normal(0, 0.1, 2000))
+    ratio = re.search(r"a matters ([\d.]+)× more where c is 1. There \1×", sections(exp)["regions"])
+    assert float(ratio[1]) == pytest.approx(2, abs=0.15)
+    assert f"a matters {ratio[1]}× more" in exp.regions("a").sentence[0]
+    assert exp.regions("a").ratio[0] == pytest.approx(4, abs=0.6)
+
+
+def test_a_selection_gets_no_bars_of_other_rows():
+    rows = X.assign(c=(X.v3 > 0) * 1)
+    exp = cq.explain_fitted(lambda rows: 10 * (rows.v1 + 2) * rows.c, rows)
+    bars = r"rather than 0 raises the prediction by [\d.]+\. 1 \+"
+    assert re.search(bars, sections(exp)["directions"])
+    text = sections(exp[rows.v1 > 0.5])["directions"]
+    assert "rather than 0 raises" in text
+    assert not re.search(bars, text)
+
+
+def test_a_comparison_tells_close_totals_apart_and_explains_no_unclear_gap():
+    def explained(shift):
+        return cq.explain_fitted(lambda rows: 2000 + rows.v1 + shift(rows), X)
+
+    plain = explained(lambda rows: 0)
+    findings = sections(cq.compare(plain, explained(lambda rows: 0.03)))["findings"]
+    a, b = re.search(r"is ([\d,.]+) for the first model and ([\d,.]+) for", findings).groups()
+    assert float(b.replace(",", "")) - float(a.replace(",", "")) == pytest.approx(0.03)
+    assert "deciding" not in sections(
+        cq.compare(plain, explained(lambda rows: rows.v4 - X.v4.mean() + 1e-3))
+    )
+
+
+def test_a_comparison_names_what_each_run_follows():
+    classes = pd.cut(Y, 3, labels=["lo", "mid", "hi"]).astype(str).rename("k")
+    a = cq.explain("linear", X, classes, output="hi")
+    b = cq.explain("boosting", X, classes, output="lo", cv=2)
+    assert (
+        "k = hi for linear, and the chance of k = lo for boosting"
+        in sections(cq.compare(a, b))["deciding"]
+    )

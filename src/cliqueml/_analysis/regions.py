@@ -13,7 +13,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from cliqueml._analysis.contrasts import format_ratio, size_ratio
+from cliqueml._analysis.contrasts import size_ratio
 from cliqueml._analysis.means import Design, mean_interval
 from cliqueml._analysis.rules import Rule, Search
 from cliqueml._analysis.significance import mean_test
@@ -67,12 +67,6 @@ class Region:
     mean_outside: float
     alternatives: tuple[Hashable, ...]
     only_in_chance: bool = False
-
-    @property
-    def sentence(self) -> str:
-        if np.isinf(self.ratio):
-            return f"{self.feature} matters only where {self.rule}"
-        return f"{self.feature} matters {format_ratio(self.ratio)} more where {self.rule}"
 
 
 @dataclass(frozen=True)

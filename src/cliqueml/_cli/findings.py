@@ -7,7 +7,6 @@ from typing import Any
 
 import pandas as pd
 
-from cliqueml._analysis.contrasts import format_ratio
 from cliqueml._analysis.regions import region_table
 from cliqueml._cli.wording import for_command
 from cliqueml._files.tables import Reading
@@ -71,7 +70,7 @@ def as_text(explanation: Explanation, files: list[str]) -> str:
     for region in regions[:_SHOWN_REGIONS]:
         facts = [f"{region.inside.sum():,} of {len(region.inside):,} rows"]
         if region.mean_outside:
-            facts.append("95% interval {} to {}".format(*map(format_ratio, region.interval)))
+            facts.append("95% interval {1} to {2}".format(*pushes.region_ratios(contents, region)))
         if region.alternatives:
             facts.append(f"{listing(region.alternatives, 3)} would pick nearly the same rows")
         lines += [f"  {pushes.region_sentence(contents, region)}", f"    ({'; '.join(facts)})"]

@@ -9,6 +9,7 @@ import pandas as pd
 from cliqueml._analysis.directions import Direction, Trend
 from cliqueml._data.column import column_from_series
 from cliqueml._report.formats import Format
+from cliqueml._report.variables import in_local_time
 from cliqueml._result import pushes, timeline
 from cliqueml._result.contents import Contents
 from cliqueml._result.directions import by_output, own_curve, trend_of
@@ -59,10 +60,13 @@ def effect_chart(contents: Contents, f: int) -> dict[str, Any] | None:
     (direction,) = by_output(contents, f, contents.scored).values()
     named = named_places(trend, direction)
     n_rows = contents.settings["reference_rows"] if contents.curves else len(contents.weighted_rows)
-    factor = 100 if pushes.is_in_points(contents) else 1
-    write = Format.of_sizes(factor * trend.heights, pushes.effect_unit(contents))
-    has_levels = trend.values.kind == "level" or len(trend.weights) <= 2
+    factor, unit = effect_unit(contents)
+    write = Format.of_sizes(factor * trend.heights, unit)
+    is_yes_or_no = len(trend.weights) <= 2 and contents.centres is None
+    has_levels = trend.values.kind == "level" or is_yes_or_no
     if has_levels or (direction.kind == "level" and len(named) == 2):
+        if contents.curves and not contents.curves.exact:  # They would be those of other rows.
+            return None
         commonest = np.argsort(-trend.weights, kind="stable")[: _LEVELS * has_levels]
         common = [k for k in commonest if round(trend.weights[k] * n_rows) >= FEWEST_ROWS]
         shown = sorted({*common, *named}, key=lambda k: -trend.heights[k])
@@ -126,7 +130,7 @@ def timeline_chart(contents: Contents) -> dict[str, Any] | None:
     if contents.effects is None or contents.settings["output"] is None:
         return None
     lines = np.column_stack([contents.followed_prediction, contents.followed_truth])
-    x, means, remark = timeline.means_over_time(contents, times[0], lines, _TIMES)
+    x, means, remark = timeline.means_over_time(contents, in_local_time(times[0]), lines, _TIMES)
     is_tested = ~np.isnan(means[:, 0])
     if is_tested.sum() < 2:
         return None
@@ -140,10 +144,15 @@ def timeline_chart(contents: Contents) -> dict[str, Any] | None:
     return _line_chart(column.floats(), named, write, ends, remark, scale)
 
 
+def effect_unit(contents: Contents) -> tuple[int, str]:
+    """Give the factor and the unit with which an effect is shown."""
+    return 100 if pushes.is_in_points(contents) else 1, pushes.effect_unit(contents)
+
+
 def prediction_unit(contents: Contents) -> tuple[int, str]:
-    """Give the factor and the unit with which a prediction is shown."""
-    plain = pushes.without_link(contents)
-    return (100, "%") if pushes.is_in_points(plain) else (1, pushes.effect_unit(plain))
+    """As `effect_unit`, for a prediction. A chance is in per cent, and a gap between two in points."""
+    factor, unit = effect_unit(pushes.without_link(contents))
+    return factor, "%" if factor == 100 and contents.against is None else unit
 
 
 def _line_chart(

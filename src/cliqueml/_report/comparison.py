@@ -7,12 +7,11 @@ import numpy as np
 
 from cliqueml._report import cautions, charts, opening
 from cliqueml._report.formats import Format
+from cliqueml._report.sections import MOST_FEATURES
 from cliqueml._result import gap_words, pushes
 from cliqueml._result.contents import Contents
 from cliqueml._result.figures import cell_text, told_apart, with_unit
 from cliqueml._result.gap import Gap
-
-_FEATURES = 200
 
 
 def fields(gap: Gap, include_rows: bool) -> dict[str, Any]:
@@ -31,7 +30,7 @@ def fields(gap: Gap, include_rows: bool) -> dict[str, Any]:
         "totals": _two_bars(gap, gap.overall),
         "feature_title": gap_words.feature_title(gap),
         **_features(gap),
-        "deciding": gap_words.deciding(gap) if share > 0 else None,
+        "deciding": gap_words.deciding(gap) if gap.is_clear and share > 0 else None,
         "is_decisive": share >= gap_words.DECISIVE,
         "rows": _deciding_rows(gap) if include_rows else None,
         "regions": [
@@ -64,14 +63,14 @@ def _cautions(gap: Gap) -> list[str]:
 
 def _two_bars(gap: Gap, totals: Any) -> list[dict[str, Any]]:
     both = np.array([totals.a, totals.b])
-    texts = [gap_words.total_text(gap, total) for total in both]
+    texts = gap_words.total_texts(gap, both)
     return charts.bars(list(gap.names.values()), gap_words.scale_of(gap).size(both), texts)
 
 
 def _features(gap: Gap) -> dict[str, Any]:
     """Parts of the gap are drawn as such, and otherwise the sizes in a and in b."""
-    names = list(gap.leading.index[:_FEATURES])
-    sizes = gap_words.feature_sizes(gap, _FEATURES)
+    names = [gap.a.title(gap.a.position(name)) for name in gap.leading.index[:MOST_FEATURES]]
+    sizes = gap_words.feature_sizes(gap, MOST_FEATURES)
     scale = gap_words.scale_of(gap)
     lines = list(zip(names, sizes, strict=True))
     totals = []
@@ -102,7 +101,8 @@ def _deciding_rows(gap: Gap) -> dict[str, Any]:
         own = [_outcome(one, i) for one in runs] if gap.paired else [_outcome(run, i), names[side]]
         lines.append([cell_text(run.data.index[i]), _truth(run, i), *own])
     columns = names if gap.paired else ["Predicted", "From"]
-    shown = "the prediction" if gap.a.effects is None else pushes.prediction_name(gap.a)
+    a, b = ("nothing" if run.effects is None else pushes.prediction_name(run) for run in runs)
+    shown = a if a == b else f"{a} for {names[0]}, and {b} for {names[1]}"
     return {"columns": ["The truth", *columns], "lines": lines, "shown": shown}
 
 

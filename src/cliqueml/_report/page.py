@@ -5,7 +5,6 @@ from typing import Any
 
 import jinja2
 
-from cliqueml._analysis.contrasts import format_ratio
 from cliqueml._method.tasks import ANOMALY, SURVIVAL
 from cliqueml._report import cautions, charts, classes, comparison, opening, sections
 from cliqueml._report.rows import row_data
@@ -26,7 +25,7 @@ def _fill(template: str, **fields: Any) -> str:
         lstrip_blocks=True,
         undefined=jinja2.StrictUndefined,
     )
-    environment.filters.update(ratio=format_ratio, count="{:,}".format)
+    environment.filters.update(count="{:,}".format)
     environment.globals["asset"] = _asset
     return environment.get_template(template).render(**fields)
 
@@ -68,6 +67,7 @@ def render(contents: Contents, include_rows: bool) -> str:
         question=None if tests is None else evidence.question(contents),
         n_features=len(contents.names),
         n_rows=len(contents.scored),
+        is_revealing=len(contents.weighted_rows) < charts.FEWEST_ROWS,
         n_regions=len(contents.regions()),
         has_few_rows=bool(contents.why_no_regions()),
         curves=charts.survival_chart(contents) if has_curves else None,

@@ -5,7 +5,7 @@ const PUSHES_EACH_WAY = 3;
 // A feature misled the model if swapping it would take this share off the row's error.
 const MISLEADING_SHARE = 0.1;
 const badness = (data.isAnomaly ? data.prediction : data.error)?.values;
-const worst = badness ? [...everyRow].sort((a, b) => badness[b] - badness[a]).slice(0, data.nWorst) : [];
+const worst = badness ? everyRow.filter((i) => data.weights?.[i] !== 0).sort((a, b) => badness[b] - badness[a]).slice(0, data.nWorst) : [];
 const percentBelow = (i) => Math.floor((100 * sample.filter((k) => badness[k] < badness[i]).length) / sample.length);
 const inWords = (items) => new Intl.ListFormat("en-GB").format(items);
 
@@ -25,7 +25,8 @@ function tiles(i) {
   const found = [];
   if (data.prediction) {
     const typical = written(data.prediction, data.typical[data.output.values[i]]);
-    found.push([data.byClass ? "Typical in that class" : "A typical row", typical]);
+    const name = data.output.levels.length > 1 ? "Typical in that class" : "A typical row";
+    found.push([data.isSelection ? `${name}, in this selection` : name, typical]);
     found.push(["This row", cell(data.prediction, i)]);
   }
   if (data.truth.length) found.push(["The truth", truthText(i)]);
@@ -41,7 +42,7 @@ function outcomeSentences(i) {
   }
   if (data.likeliest) found.push(`The model's likeliest class is ${cell(data.likeliest, i)}.`);
   if (data.risk) found.push(`${data.risk.name} is ${cell(data.risk, i)}, against ${written(data.risk, data.risk.typical)} for a typical row.`);
-  if (data.error) found.push(`Its error is larger than that of ${percentBelow(i)}% of the rows.`);
+  if (data.error) found.push(`Its error${data.isPooled ? " over all the targets" : ""} is larger than that of ${percentBelow(i)}% of the rows.`);
   if (data.isAnomaly) found.push(`It is more unusual than ${percentBelow(i)}% of the rows.`);
   if (data.weights) found.push(`It has a weight of ${Number(data.weights[i].toPrecision(3))}.`);
   return found.join(" ");

@@ -78,6 +78,8 @@ def row_data(contents: Contents, failures: list[Failure], side: int | None) -> d
         "errorUnit": affixes(measure_of(contents.settings).unit),
         "takenAway": words.taken_away(contents),
         "isAnomaly": contents.task is ANOMALY,
+        "isSelection": "selected_from" in contents.settings,
+        "isPooled": contents.task is not SURVIVAL and pd.DataFrame(contents.target).shape[1] > 1,
         "truth": _truth(contents, rows),
         **_outcomes(contents, rows),
     }
@@ -98,7 +100,8 @@ def _choose_rows(contents: Contents, columns: list[Any], n_answers: int) -> tupl
         return scored, len(scored)
     sample = np.sort(np.random.default_rng(0).choice(scored, most, replace=False))
     badness = contents.followed_prediction if contents.task is ANOMALY else contents.baseline_loss
-    worst = scored[np.argsort(-badness[scored], kind="stable")[:_WORST]]
+    counted = contents.weighted_rows
+    worst = counted[np.argsort(-badness[counted], kind="stable")[:_WORST]]
     return np.append(sample, np.setdiff1d(worst, sample)), most
 
 
@@ -135,9 +138,9 @@ def _feature(owner: Contents, name: Any, rows: Array, columns: list[Any]) -> dic
     if owner.firm is not None:
         found["firm"] = packed(owner.firm[rows, f])
     if owner.effects is not None:
-        factor = 100 if pushes.is_in_points(owner) else 1
+        factor, unit = charts.effect_unit(owner)
         found["effects"] = packed(factor * owner.effects[rows, f], "<f4")
-        found["unit"] = affixes(pushes.effect_unit(owner))
+        found["unit"] = affixes(unit)
         found["output"] = pushes.output_name(owner)
         found["curve"] = _curve(owner, f, factor)
     return found
@@ -164,6 +167,8 @@ def _truth(contents: Contents, rows: Array) -> list[dict[str, Any]]:
         return [of_cells("The time followed", pd.Series(time), unit), outcome]
     target = contents.target
     parts = [(target.name, target)] if isinstance(target, pd.Series) else list(target.items())
+    if len(parts) > 1 and contents.effects is not None:  # Only those that the story is about.
+        parts = [parts[k] for k in (contents.followed[0], contents.against) if k is not None]
     found = []
     for name, series in parts[:_MOST_TARGETS]:
         series = series.astype("category") if contents.task.has_classes else series
@@ -198,7 +203,7 @@ def _outcomes(contents: Contents, rows: Array) -> dict[str, Any]:
         labels = [cell_text(label) for label in contents.settings["outputs"]]
         likeliest = leading_class(contents.predictions[rows])
         found["likeliest"] = of_levels("The likeliest class", labels, likeliest)
-        found["byClass"] = contents.settings["output"] is None
+        found["byClass"] = contents.settings["output"] is None and contents.target is not None
     elif not contents.task.categorical and not np.isnan(contents.followed_truth).any():
         found["misses"] = packed((predictions - contents.followed_truth)[rows], "<f4")
     return found

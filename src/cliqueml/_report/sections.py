@@ -7,8 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cliqueml._analysis.contrasts import format_ratio
-from cliqueml._analysis.regions import Region, halves
+from cliqueml._analysis.regions import halves
 from cliqueml._method.tasks import SURVIVAL
 from cliqueml._note import Note, fill, option
 from cliqueml._report import charts
@@ -20,7 +19,7 @@ from cliqueml._result.figures import cell_text
 from cliqueml._result.sizes import measure_of, rises
 from cliqueml._typing import Array
 
-_FEATURES = 200
+MOST_FEATURES = 200
 _PUSHES = 6
 _REGIONS = 12
 _PAIRS = 15
@@ -45,7 +44,7 @@ _NO_UNIT = Note("no_unit", "The unit of time is unknown.", fill("Name it with {}
 
 
 def leading_names(contents: Contents) -> list[Hashable]:
-    return list(contents.ranking.index[:_FEATURES])
+    return list(contents.ranking.index[:MOST_FEATURES])
 
 
 def pair_names(pairs: Contents) -> tuple[list[Hashable], list[Hashable]]:
@@ -117,17 +116,23 @@ def push_cards(contents: Contents, tests: pd.DataFrame | None) -> list[dict[str,
 
 
 def region_cards(contents: Contents) -> list[dict[str, Any]]:
-    return [
-        {
-            "region": region,
+    cards = []
+    for region in words.by_effect(contents.regions())[:_REGIONS]:
+        headline = pushes.region_headline(contents, region)
+        more = pushes.region_sentence(contents, region).removeprefix(headline)[2:]
+        ratio, *interval = pushes.region_ratios(contents, region)
+        elsewhere = 1 / measure_of(contents.settings).ratio(region.ratio)
+        card = {
             "name": contents.title(contents.position(region.feature)),
-            "short": f"{region.sentence}.",
-            "more": _more(contents, region),
-            "bars": _region_bars(region),
+            "short": f"{headline}.",
+            "more": more and f"{more[0].upper()}{more[1:]}.",
+            "bars": _sides([1, elsewhere], [ratio, "1×"] if elsewhere else ["all", "none"]),
+            "interval": interval if elsewhere else None,
+            "alternatives": region.alternatives,
             "rows": _rows_behind(contents, region.inside),
         }
-        for region in words.by_effect(contents.regions())[:_REGIONS]
-    ]
+        cards.append(card)
+    return cards
 
 
 def failure_cards(contents: Contents, failures: list[errors.Failure]) -> list[dict[str, Any]]:
@@ -172,17 +177,6 @@ def for_analyst(
         texts.append(reason)
     shown = {k: v for k, v in settings.items() if v not in (None, []) and k not in _HIDDEN_SETTINGS}
     return {"notes": texts, "run": words.run_sentence(contents), "settings": shown}
-
-
-def _more(contents: Contents, region: Region) -> str:
-    """Give what a region's full sentence adds to its short one."""
-    text = pushes.region_sentence(contents, region).removeprefix(region.sentence)[2:]
-    return f"{text[0].upper()}{text[1:]}." if text else ""
-
-
-def _region_bars(region: Region) -> list[dict[str, Any]]:
-    texts = [format_ratio(region.ratio), "1×"] if region.mean_outside else ["all", "none"]
-    return _sides([region.mean_inside, region.mean_outside], texts)
 
 
 def _sides(sizes: Any, texts: list[str]) -> list[dict[str, Any]]:

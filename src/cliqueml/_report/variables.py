@@ -2,6 +2,7 @@
 
 import base64
 from collections.abc import Iterable
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -41,8 +42,7 @@ def of_cells(
         kept = [code for code, text in enumerate(texts) if text in wanted]
         return of_levels(name, texts, np.where(codes < 0, np.nan, codes)) | {"named": kept}
     if column.kind == "date":
-        if isinstance(series.dtype, pd.DatetimeTZDtype):  # Show the local time.
-            column = column_from_series(series.dt.tz_localize(None), name)
+        column = column_from_series(in_local_time(series), name)
         return {"name": str(name), "kind": "date", "values": packed(1000 * column.floats())}
     x = column.floats()
     with np.errstate(over="ignore"):
@@ -50,9 +50,15 @@ def of_cells(
     return _of_numbers(name, x, Format.of_cells(x, unit, 1e-7 if is_single else 1e-12))
 
 
+def in_local_time(dates: pd.Series) -> pd.Series:
+    return dates.dt.tz_localize(None) if isinstance(dates.dtype, pd.DatetimeTZDtype) else dates
+
+
 def of_sizes(name: str, values: Array, unit: str) -> dict[str, Any]:
     """Give computed numbers, with three digits of their spread."""
-    return _of_numbers(name, values, Format.of_sizes(values.std() or values, unit))
+    largest = np.abs(values).max()
+    write = Format.of_sizes(values.std() if values.std() > 1e-6 * largest else largest, unit)
+    return _of_numbers(name, values, replace(write, grouped=bool(unit or largest >= 10_000)))
 
 
 def of_levels(name: Any, levels: list[str], codes: Array) -> dict[str, Any]:

@@ -76,7 +76,9 @@ function go(changes) {
 }
 
 function reveal() {
-  const section = [...document.querySelectorAll("section")].find(({ id }) => id === address().get("at"));
+  const given = address();
+  const at = given.get("at") ?? (given.has("row") ? "inspector" : given.has("feature") && "explorer");
+  const section = [...document.querySelectorAll("section")].find(({ id }) => id === at);
   if (!section) return;
   section.tabIndex = -1;
   section.focus({ preventScroll: true });

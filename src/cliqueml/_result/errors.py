@@ -156,7 +156,7 @@ def headline(contents: Contents, failure: Failure) -> str:
     parts = [
         f"The {measure.name} is {there}, against {measure.text(failure.loss_outside)} elsewhere"
     ]
-    ratio = np.sqrt(failure.ratio) if measure.is_root else failure.ratio
+    ratio = measure.ratio(failure.ratio)
     if 1.05 <= ratio < np.inf:
         parts[0] += f" ({format_ratio(ratio)} as large)"
     if failure.kind == "biased":

@@ -1,6 +1,5 @@
 """A comparison in words."""
 
-from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -91,17 +90,22 @@ def measure(gap: Gap) -> str:
     return "the " * gap.of_loss + scale_of(gap).title
 
 
-def total_text(gap: Gap, total: float) -> str:
-    """Write a loss or a prediction."""
+def total_texts(gap: Gap, totals: Any) -> list[str]:
+    """Write the loss or prediction of a and of b, with the digits that tell them apart."""
     scale = scale_of(gap)
     is_chance = scale.in_hundredths and not gap.of_loss and gap.a.against is None
-    return percent(total) if is_chance else scale.text(total)
+    texts = [percent(total) if is_chance else scale.text(total) for total in totals]
+    if texts[0] != texts[1] or np.ptp(totals) <= gap.rounding:
+        return texts
+    sizes = scale.size(np.array(totals))
+    decimals = max(0, -int(np.floor(np.log10(np.ptp(sizes) or 1))))
+    return [with_unit(f"{size:,.{decimals}f}", "%" if is_chance else scale.unit) for size in sizes]
 
 
-def both(gap: Gap, totals: Iterable[float]) -> str:
+def both(gap: Gap, totals: Any) -> str:
     """Say what the total is in a and in b."""
-    sides = zip(totals, gap.names.values(), strict=True)
-    a, b = (f"{total_text(gap, total)} for {name}" for total, name in sides)
+    sides = zip(total_texts(gap, totals), gap.names.values(), strict=True)
+    a, b = (f"{text} for {name}" for text, name in sides)
     return f"{'the ' * gap.of_loss}{scale_of(gap).name} is {a} and {b}"
 
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from cliqueml._analysis.contrasts import format_ratio
 from cliqueml._analysis.directions import Direction
 from cliqueml._analysis.regions import Region
 from cliqueml._method.tasks import ANOMALY
@@ -15,6 +16,7 @@ from cliqueml._result import evidence
 from cliqueml._result.contents import Contents
 from cliqueml._result.directions import by_output
 from cliqueml._result.figures import cell_text, joined, number, percent, told_apart, with_unit
+from cliqueml._result.sizes import measure_of
 from cliqueml._typing import Array
 
 _CLASSES_IN_SENTENCE = 2
@@ -235,10 +237,21 @@ def push(contents: Contents, f: int, rows: Array) -> str | None:
     return "; ".join(clauses) or "its direction is mixed within every class"
 
 
+def region_ratios(contents: Contents, region: Region) -> list[str]:
+    """Write a region's ratio and the ends of its interval, on the scale of printed sizes."""
+    measure = measure_of(contents.settings)
+    return [format_ratio(measure.ratio(ratio)) for ratio in (region.ratio, *region.interval)]
+
+
+def region_headline(contents: Contents, region: Region) -> str:
+    how = "only" if np.isinf(region.ratio) else f"{region_ratios(contents, region)[0]} more"
+    return f"{region.feature} matters {how} where {region.rule}"
+
+
 def region_sentence(contents: Contents, region: Region) -> str:
     f = contents.position(region.feature)
     there = push(contents, f, contents.scored[region.inside])
-    sentence = region.sentence if there is None else f"{region.sentence}; there, {there}"
+    sentence = region_headline(contents, region) + f"; there, {there}" * (there is not None)
     return sentence + _ONLY_IN_CHANCE * region.only_in_chance
 
 

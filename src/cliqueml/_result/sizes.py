@@ -26,7 +26,7 @@ class Measure:
 
     @property
     def title(self) -> str:
-        unit = "percentage points" if self.in_hundredths else self.unit
+        unit = "percentage points" if self.unit == "points" and self.in_hundredths else self.unit
         return f"{self.name} (in {unit})" if unit else self.name
 
     def size(self, loss: Any) -> Any:
@@ -35,6 +35,10 @@ class Measure:
 
     def text(self, loss: float) -> str:
         return with_unit(numbers([self.size(loss)])[0], self.unit)
+
+    def ratio(self, ratio: float) -> float:
+        """Turn a ratio of losses, or of importances, into one of sizes."""
+        return float(np.sqrt(ratio)) if self.is_root else ratio
 
     def rise(self, loss: Any, values: Any) -> Any:
         return self.size(loss + values) - self.size(loss) if self.is_root else self.size(values)
