@@ -14,7 +14,19 @@ import matplotlib
 from reproduce.page import write_page
 from reproduce.setting import DATA_HELP, Setting, data_path
 
-NAMES = ("simulations", "lichen", "digits", "concrete", "grid_size", "timing", "studies")
+NAMES = (
+    "simulations",
+    "lichen",
+    "digits",
+    "concrete",
+    "grid_size",
+    "timing",
+    "correlated",
+    "folds",
+    "losses",
+    "lichen_xgboost",
+    "studies",
+)
 ROOT = Path(__file__).resolve().parent.parent
 
 
@@ -37,9 +49,10 @@ def main(arguments: list[str] | None = None) -> None:
     matplotlib.use("Agg")
     work = options.work / ("quick" if options.quick else "full")
     work.mkdir(parents=True, exist_ok=True)
-    finished, absent, total, lacking = {}, [], 0.0, set()
-    for k, name in enumerate(NAMES, 1):
-        experiment, kept = importlib.import_module(f"reproduce.{name}"), work / f"{name}.pickle"
+    experiments = {name: importlib.import_module(f"reproduce.{name}") for name in NAMES}
+    finished, lacking = {}, set()
+    for k, (name, experiment) in enumerate(experiments.items(), 1):
+        kept = work / f"{name}.pickle"
         if name in (options.names or NAMES) and (options.fresh or not kept.exists()):
             missing = {file for file in experiment.FILES if data_path(file) is None}
             lacking |= missing
@@ -51,18 +64,16 @@ def main(arguments: list[str] | None = None) -> None:
             if not missing:
                 start = time.perf_counter()
                 results = experiment.run(Setting(options.quick))
-                kept.with_suffix(".part").write_bytes(
-                    pickle.dumps((results, time.perf_counter() - start))
-                )
+                seconds = time.perf_counter() - start
+                print(f"It took {seconds:.0f} s.", file=sys.stderr, flush=True)
+                kept.with_suffix(".part").write_bytes(pickle.dumps((results, seconds)))
                 kept.with_suffix(".part").replace(kept)
         if kept.exists():
-            finished[experiment], seconds = pickle.loads(kept.read_bytes())
-            total += seconds
-        else:
-            absent.append(name)
+            finished[name], _ = pickle.loads(kept.read_bytes())
     if lacking:
         print(f"Missing: {', '.join(sorted(lacking))}. {DATA_HELP}", file=sys.stderr)
-    print(f"Wrote {write_page(work if options.quick else ROOT / 'docs', finished, absent, total)}")
+    folder = work if options.quick else ROOT / "docs"
+    print(f"Wrote {write_page(folder, experiments, finished)}")
 
 
 if __name__ == "__main__":

@@ -13,6 +13,7 @@ from reproduce.methods import compare, overview, size_ratio
 from reproduce.setting import Setting, load
 
 FILES = ("concrete.csv",)
+SUBJECT = "Cement matters more in young concrete"
 SETUP = (
     "6 seeds, 200 trees, `max_features=5`. SHAP runs on two seeds, and LIME on 200 rows of one. "
     "Data: I-Cheng Yeh, Cement and Concrete Research 28(12), 1998."

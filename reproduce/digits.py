@@ -18,6 +18,7 @@ from reproduce.methods import compare, explain, overview, size_ratio
 from reproduce.setting import Setting
 
 FILES = ()
+SUBJECT = "Which pixels matter depends on the digit, and on their neighbours"
 SETUP = (
     "6 seeds, 200 trees, `max_features=16`. SHAP runs on 400 rows of one seed and LIME on 200, "
     "both for the predicted class. The authors' script gives an integer column each distinct "

@@ -32,6 +32,42 @@ def panels(
     return figure, axes.ravel()
 
 
+def legend(figure: Figure, ax: Any, markerscale: float = 2) -> None:
+    figure.legend(
+        *ax.get_legend_handles_labels(),
+        loc="outside right center",
+        frameon=False,
+        markerscale=markerscale,
+    )
+
+
+def ranges(ax: Any, groups: Any, shift: float, colour: str, label: str) -> None:
+    """Draw the median and the middle 90% of each group of a series."""
+    quantiles = groups.quantile([0.05, 0.5, 0.95]).unstack()
+    low, middle, high = quantiles.T.to_numpy()
+    places = np.arange(len(quantiles))
+    ax.errorbar(
+        places + shift,
+        middle,
+        [middle - low, high - middle],
+        fmt="o",
+        color=colour,
+        markersize=4,
+        label=label,
+    )
+    ax.set_xticks(places, quantiles.index)
+
+
+def scatter_by_region(
+    ax: Any, x: pd.Series, values: pd.Series, inside: pd.Series, rule: str
+) -> None:
+    for rows, colour, label in (
+        (inside, COLOURS[0], rule),
+        (~inside, COLOURS[1], "should be zero"),
+    ):
+        ax.scatter(x[rows], values[rows], s=7, color=colour, label=label, linewidths=0)
+
+
 def scatter_by_method(
     found: Mapping[str, Any], feature: str, inside: pd.Series, rule: str
 ) -> Figure:
@@ -39,19 +75,10 @@ def scatter_by_method(
     for ax, method in zip(axes, METHODS, strict=True):
         values = found[method][feature]
         x, side = found["exp"].data[feature].loc[values.index], inside.loc[values.index]
-        for rows, colour, label in (
-            (side, COLOURS[0], rule),
-            (~side, COLOURS[1], "should be zero"),
-        ):
-            ax.scatter(x[rows], values[rows], s=7, color=colour, label=label, linewidths=0)
+        scatter_by_region(ax, x, values, side, rule)
         ax.set(title=method, xlabel=feature)
     axes[0].set_ylabel(f"Importance of {feature}")
-    figure.legend(
-        *axes[0].get_legend_handles_labels(),
-        loc="outside right center",
-        frameon=False,
-        markerscale=2,
-    )
+    legend(figure, axes[0])
     return figure
 
 

@@ -16,6 +16,7 @@ from reproduce.setting import Setting
 from reproduce.simulations import model_for
 
 FILES = ()
+SUBJECT = "The values settle by M = 15, and vary less than CLIP's"
 SETUP = (
     "10 seeds, 200 trees. The spread is the standard deviation of v1's values among the rows of "
     "class 1. The centre is the mean over the rows where v1 matters."
@@ -71,23 +72,8 @@ def draw(runs: list[pd.DataFrame]) -> Iterator[tuple[str, str, Any]]:
     figure, axes = figures.panels(1, 3, 11, 3, sharey=True)
     for ax, (region, rows) in zip(axes, runs[0].groupby("region"), strict=True):
         for shift, colour, method in zip((-0.15, 0.15), figures.COLOURS, GRIDS, strict=False):
-            low, middle, high = (
-                rows[rows.method == method]
-                .groupby("M")
-                .value.quantile([0.05, 0.5, 0.95])
-                .unstack()
-                .T.to_numpy()
-            )
-            ax.errorbar(
-                np.arange(len(SIZES)) + shift,
-                middle,
-                [middle - low, high - middle],
-                fmt="o",
-                color=colour,
-                markersize=4,
-                label=method,
-            )
-        ax.set_xticks(range(len(SIZES)), SIZES)
+            by_size = rows[rows.method == method].groupby("M").value
+            figures.ranges(ax, by_size, shift, colour, method)
         ax.set(title=region, xlabel="M")
     axes[0].set_ylabel("Importance of v1")
     axes[-1].legend(frameon=False)

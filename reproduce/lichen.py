@@ -13,6 +13,7 @@ from reproduce.methods import compare, explain, overview, size_ratio
 from reproduce.setting import Setting, load
 
 FILES = ("lichen.csv",)
+SUBJECT = "Conifer age matters at warm sites"
 SETUP = (
     "6 seeds, 200 trees, `max_features=10`. SHAP runs on two seeds, and LIME on 200 rows of one. "
     "Data: Lichen Air Quality surveys; Cutler et al., Ecology 88(11), 2007. The ACONIF ratio "

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import warnings
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -26,6 +27,27 @@ def shap_values(model: Any, rows: pd.DataFrame) -> pd.DataFrame:
     values = shap.TreeExplainer(model).shap_values(rows, check_additivity=False)
     if values.ndim == 3:
         values = values[np.arange(len(rows)), :, _classes(model, rows)]
+    return pd.DataFrame(values, rows.index, rows.columns)
+
+
+def probability_shap_values(model: Any, X: pd.DataFrame, seed: int) -> pd.DataFrame:
+    """Explain a booster's probability rather than its log-odds, against 100 random rows."""
+    explainer = shap.TreeExplainer(
+        model, X.sample(100, random_state=seed), model_output="probability"
+    )
+    return pd.DataFrame(explainer.shap_values(X), X.index, X.columns)
+
+
+def kernel_shap_values(
+    predict: Callable[..., Any], X: pd.DataFrame, rows: pd.DataFrame, seed: int, samples: int
+) -> pd.DataFrame:
+    """Explain any regression, against 20 random rows, with no feature selected away."""
+    explainer = shap.KernelExplainer(
+        lambda batch: np.asarray(predict(pd.DataFrame(batch, columns=X.columns))),
+        X.sample(20, random_state=seed).to_numpy(float),
+    )
+    np.random.seed(seed)  # noqa: NPY002 (KernelExplainer draws from the global generator.)
+    values = explainer.shap_values(rows.to_numpy(float), nsamples=samples, l1_reg=0, silent=True)
     return pd.DataFrame(values, rows.index, rows.columns)
 
 

@@ -20,6 +20,7 @@ from reproduce.methods import compare
 from reproduce.setting import Setting
 
 FILES = ()
+SUBJECT = "CLIQUE is near zero where a feature does nothing, unlike SHAP and LIME"
 SETUP = (
     "20 seeds of 400 rows. Forests have 500 trees; the regression tries every feature at each "
     "split. Corners uses scikit-learn's default gradient boosting. Leakage is the mean absolute "

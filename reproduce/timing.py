@@ -18,6 +18,7 @@ from reproduce.methods import explain, lime_values, shap_values
 from reproduce.setting import Setting, load
 
 FILES = ("mnist38.parquet",)
+SUBJECT = "CLIQUE's time is linear in rows and features"
 SETUP = (
     "5 runs rather than 12, with 100 trees, on one thread, without the fitting. Rows vary at 10 "
     "pixels, and pixels at 1,000 rows. SHAP is scaled up from 100 rows and LIME from 4. The "
