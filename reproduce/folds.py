@@ -74,8 +74,7 @@ def claims(runs: list[pd.DataFrame]) -> Iterator[Claim]:
 
 def remarks(runs: list[pd.DataFrame]) -> Iterator[str]:
     accuracy = pd.concat(runs).accuracy.groupby("folds").mean()
-    scores = ", ".join(f"{share:.1%} with {count}" for count, share in accuracy.items())
-    yield f"The held-out accuracy is {scores} folds."
+    yield f"The held-out accuracy is {accuracy.min():.1%} to {accuracy.max():.1%}, by the number of folds."
 
 
 def draw(runs: list[pd.DataFrame]) -> Iterator[tuple[str, str, Any]]:

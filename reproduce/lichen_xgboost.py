@@ -57,7 +57,7 @@ def claims(runs: list[dict[str, Any]]) -> Iterator[Claim]:
         ("LIME", "LIME's ratio"),
     ):
         yield on_average(
-            f"{label} is below CLIQUE's in any seed",
+            f"{label} is below CLIQUE's lowest",
             "",
             ratios[method],
             lambda mean: mean < min(ratios["CLIQUE"]),

@@ -15,7 +15,7 @@ from reproduce.methods import explain
 from reproduce.setting import Setting, load
 
 FILES = ("concrete.csv", "lichen.csv")
-SUBJECT = "Every grid is near exact, and single rows are stable"
+SUBJECT = "Each grid is near exact, and single rows are stable"
 SETUP = (
     "6 seeds of the `forest` preset. A grid's error is its summed absolute distance from "
     '`grid="all"`, over the summed absolute values. Agreement is the correlation over all cells, '
