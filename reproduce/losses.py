@@ -92,4 +92,8 @@ def draw(runs: list[dict[str, Any]]) -> Iterator[tuple[str, str, Any]]:
         ax.set(title=_label(loss), xlabel="v1")
     axes[0].set_ylabel("Importance of v1")
     figures.legend(figure, axes[0])
-    yield "J4", "The regression under each loss, for one seed.", figure
+    yield (
+        "J4",
+        "Each loss, for one seed. The low outlier is a row at the boundary, where v3 is nearly 0.",
+        figure,
+    )
