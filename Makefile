@@ -39,7 +39,7 @@ lint: $(VENV)/.installed-$(EXTRAS)
 benchmark: $(VENV)/.installed-benchmark
 	$(BIN)/python -m benchmarks
 
-reproduce: $(VENV)/.installed-compare,embed
+reproduce: $(VENV)/.installed-compare,embed,test-models
 	$(BIN)/python -m reproduce
 
 $(BIN)/python:
