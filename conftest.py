@@ -39,6 +39,7 @@ def pytest_collection_modifyitems(items):
 
 def pytest_collection_finish():
     gc.collect()
+    gc.set_threshold(20_000)
     gc.freeze()  # Else every full collection would visit all that the libraries imported.
 
 

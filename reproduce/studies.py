@@ -29,11 +29,12 @@ def trial(setting: Setting, seed: int, name: str) -> dict[str, Any]:
     X, y = (part[: setting.size(2000, 60)] for part in load(*DATA[name]))
     folds = cq.cross_fit("forest", X, y, n_jobs=1, random_state=seed, progress=False)
     exact = explain(folds, X, y, seed, grid="all").values
+    sizes = [25] if setting.quick else SIZES
     errors = {
         grid: {
             m: np.abs(explain(folds, X, y, seed, grid=grid, n_grid=m).values - exact).sum()
             / np.abs(exact).sum()
-            for m in SIZES
+            for m in sizes
         }
         for grid in GRIDS
     }

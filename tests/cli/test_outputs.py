@@ -51,21 +51,22 @@ def test_a_full_disk_leaves_the_earlier_run_whole(monkeypatch, capsys, second):
     assert visible() == before
 
 
-@pytest.mark.parametrize("failing", range(8))
-def test_a_failed_swap_is_undone(monkeypatch, failing):
+def test_a_failed_swap_is_undone(monkeypatch):
     assert main(PLAIN) == 0
     before = visible()
     rename = Path.rename
-    calls = iter(range(100))
+    fails = []
 
     def unreliable(self, target):
-        if next(calls) == failing:
+        if fails and fails.pop():
             raise PermissionError(errno.EACCES, "The file is open in another program")
         return rename(self, target)
 
     monkeypatch.setattr(Path, "rename", unreliable)
-    assert main([*PLAIN, "--n-grid", "3", "--overwrite"]) == 1
-    assert visible() == before
+    for n_renamed in range(8):
+        fails[:] = [True, *[False] * n_renamed]
+        assert main([*PLAIN, "--n-grid", "3", "--overwrite"]) == 1
+        assert visible() == before
 
 
 def test_streamed_and_plain_runs_replace_each_other_whole():

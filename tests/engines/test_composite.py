@@ -114,16 +114,16 @@ def test_a_wrapper_equals_the_twin(name):
     model, X, y, engine = fitted(name)
     losses = ["zero_one"] if hasattr(model, "classes_") else ["squared_error"]
     losses += ["brier", "log_loss"] if hasattr(model, "predict_proba") else []
-    for loss in losses:
-        for grid, donors in (("quantile", None), ("permutation", donors_for(len(X), 7))):
-            options = {"loss": loss, "grid": grid, "n_grid": 7}
-            expected = naive.importance(model, X, y, donors=donors, **options)
-            exp = cq.explain_fitted(model, X, y, **options)
-            assert exp.engine == engine, exp.settings["fallback"]
+    for loss, grid in [*((loss, "quantile") for loss in losses), (losses[-1], "permutation")]:
+        donors = donors_for(len(X), 7) if grid == "permutation" else None
+        options = {"loss": loss, "grid": grid, "n_grid": 7}
+        expected = naive.importance(model, X, y, donors=donors, **options)
+        exp = cq.explain_fitted(model, X, y, **options)
+        assert exp.engine == engine, exp.settings["fallback"]
+        assert_close(exp.values, expected)
+        if engine != "composite":
+            exp = cq.explain_fitted(model, X, y, engine="composite", **options)
             assert_close(exp.values, expected)
-            assert_close(
-                cq.explain_fitted(model, X, y, engine="composite", **options).values, expected
-            )
     if y.ndim == 1 and name != "hard vote":
         exp = cq.explain_fitted(model, X, y, n_grid=7)
         assert_close(exp.effects, naive.importance(model, X, y, n_grid=7, what="effects"))

@@ -205,7 +205,7 @@ def test_results_do_not_depend_on_jobs_or_memory(engine):
 @each_family
 def test_memory_stays_within_the_limit(engine):
     X, y = numbers(n=3000)
-    model = clone(FAMILIES[engine]).fit(X, y)
+    model = clone(FAMILIES[engine]).fit(X[:1000], y[:1000])
     cq.explain_fitted(model, X[:20], y[:20])
     tracemalloc.start()
     exp = cq.explain_fitted(model, X, y, n_grid=100, n_jobs=1, max_memory="8MB", engine=engine)

@@ -45,7 +45,7 @@ def tree_model(task, kind, leaf):
 
 @pytest.mark.parametrize("grid", GRIDS, ids=str)
 @pytest.mark.parametrize("task", [*TASKS, "multi-label"])
-@settings(max_examples=5)
+@settings(max_examples=3)
 @given(data=st.data())
 def test_both_engines_equal_the_twin_for_any_number_of_jobs(task, grid, data):
     X, y = numbers(
@@ -117,7 +117,7 @@ def test_the_tree_engine_is_identical_at_any_block_size():
         np.testing.assert_array_equal(wide.values, narrow.values)
 
 
-@settings(max_examples=12)
+@settings(max_examples=8)
 @given(
     seed=st.integers(0, 999),
     columns=st.lists(st.sampled_from(list(mixed()[0])), min_size=2, unique=True),

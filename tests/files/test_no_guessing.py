@@ -209,3 +209,9 @@ def test_an_amount_without_the_column_s_unit_is_named(odd):
 )
 def test_levels_that_start_with_a_number_stay_text(levels):
     assert list(read(column_of(levels * 3)).frame.a) == levels * 3
+
+
+@pytest.mark.parametrize(("usual", "odd"), [("{}.5", "٣0.25"), ("2024-01-{:02}", "٢٠٢٤-01-05")])
+def test_digits_of_another_script_are_named(usual, odd):
+    with pytest.raises(ReadError, match=f"line 2 has '{odd}'"):
+        read(column_of([odd, *map(usual.format, range(1, 29))]))

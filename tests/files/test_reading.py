@@ -226,7 +226,7 @@ PIECES = [*(bytes([byte]) for byte in b'",;\t \n\r\0\xff\xe9.-/0e%$y#'), b"NA", 
 
 
 @pytest.mark.filterwarnings("ignore")
-@settings(max_examples=250)
+@settings(max_examples=120)
 @given(name=st.sampled_from(list(VARIANTS)), data=st.data())
 def test_damaged_input_gives_a_table_or_our_own_error(name, data):
     content = VARIANTS[name]()

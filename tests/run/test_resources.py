@@ -124,10 +124,9 @@ def test_run_fork_and_run_again():
 def test_it_works_where_no_cache_can_be_written():
     deny = "import numba.core.caching as c\ndef deny(self): raise PermissionError\n"
     deny += "c._CacheLocator.ensure_cache_path = deny\n"
-    check = "print(job().shape)\n"
-    check += (
-        "from cliqueml._engines.trees.walk import _walk_trees as k\nprint(type(k._cache).__name__)"
-    )
+    check = "compiler._pays = lambda kernel, _: kernel.__module__.endswith('slots')\n"
+    check += "print(job().shape)\n"
+    check += "print(*{type(k._cache).__name__ for k in compiler._KERNELS if k.overloads})"
     assert run(deny + JOB + check, HOME="/nonexistent", NUMBA_DISABLE_JIT="0").stdout.split("\n")[
         :2
     ] == ["(100, 4)", "NullCache"]

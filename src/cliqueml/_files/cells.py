@@ -19,7 +19,7 @@ GAP_WORDS = [
 ]  # fmt: skip
 _TRUTHS = {"true": True, "false": False, "wahr": True, "falsch": False}
 #: As a number, this would lose its leading zeros or its last digits.
-_CODE = r"0\d+|\d{16,}"
+_CODE = r"0[0-9]+|[0-9]{16,}"
 _SAMPLE_CELLS = 200
 
 
@@ -82,7 +82,7 @@ def _classify(column: pd.Series, name: str, hints: Hints) -> tuple[str, pd.Serie
     """
     if column.str.startswith(("'", '="')).any():  # A spreadsheet's marks for "keep as text".
         column = column.str.replace(r'^="(.*)"$', r"\1", regex=True)
-        column = column.str.replace(r"^'([-+=@\d].*)$", r"\1", regex=True)
+        column = column.str.replace(r"^'([-+=@0-9].*)$", r"\1", regex=True)
     levels = pd.Series(column.unique())
     present = _without(column, levels.loc[levels.isin(["", *hints.missing])])
     cells = _without(present, levels.loc[levels.str.lower().isin(GAP_WORDS)])
@@ -93,14 +93,14 @@ def _classify(column: pd.Series, name: str, hints: Hints) -> tuple[str, pd.Serie
     if sample.iloc[0].lower() in _TRUTHS and cells.str.lower().isin(_TRUTHS).all():
         truths = cells.str.lower().map(_TRUTHS)
         return "done", truths.astype(bool if len(cells) == len(column) else "boolean")
-    if sample.str.contains(r"\d|(?i:^-?inf)").mean() < 0.25 or (
-        cells.str.fullmatch(r"\d+").mean() > 0.5 and cells.str.fullmatch(_CODE).any()
+    if sample.str.contains(r"[0-9]|(?i:^-?inf)").mean() < 0.25 or (
+        cells.str.fullmatch(r"[0-9]+").mean() > 0.5 and cells.str.fullmatch(_CODE).any()
     ):  # Words, or codes.
         return "done", present.astype(str)
     if name in hints.categorical:
-        whole = cells.str.fullmatch(r"-?\d+(\.0)?").all()
+        whole = cells.str.fullmatch(r"-?[0-9]+(\.0)?").all()
         return "done", cells.astype(float).astype(np.int64) if whole else present.astype(str)
-    has_unit = sample.str.fullmatch(r"-?[\d.,]+( |[.,]\d+)[^\d\s.,:/-]{1,5}")
+    has_unit = sample.str.fullmatch(r"-?[0-9.,]+( |[.,][0-9]+)[^0-9\s.,:/-]{1,5}")
     if has_unit.mean() > 0.9 and cells.nunique() > 20:
         numbers.check_units(cells, name)
     if numbers.is_number(sample).any() and _holds(numbers.is_number, cells, name, "numbers"):

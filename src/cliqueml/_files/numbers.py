@@ -5,18 +5,19 @@ import pandas as pd
 
 from cliqueml._files.sheet import ReadError
 
+# Digits are [0-9] in all readers: from pandas 3.1, \d also matches digits that pyarrow cannot cast.
 _CURRENCY = r"(US\$|[$€£¥₹]|USD|EUR|GBP|CHF)"
-_ONLY_DIGITS_AND_MARKS = r"[-+]?[\d.,]+([eE][-+]?\d+)?"
-_WITH_UNIT = r"^[-+(\d.,' ]*\d ?([^\d\s.,%)/:-][^\d]{0,11}[23]?)$"
+_ONLY_DIGITS_AND_MARKS = r"[-+]?[0-9.,]+([eE][-+]?[0-9]+)?"
+_WITH_UNIT = r"^[-+(0-9.,' ]*[0-9] ?([^0-9\s.,%)/:-][^0-9]{0,11}[23]?)$"
 _SAMPLE_CELLS = 1000
 
 
 def _fits(cells: pd.Series, decimal: str) -> pd.Series:
     point, thousands = (r"\.", ",") if decimal == "." else (",", r"\.")
-    western = rf"[1-9]\d{{0,2}}(({thousands}\d{{3}})+|([ '’]\d{{3}})+)"
-    indian = rf"[1-9]\d?({thousands}\d\d)+{thousands}\d{{3}}"
-    digits = rf"((\d+|{western}|{indian})({point}\d*)?|{point}\d+)"
-    return cells.str.fullmatch(rf"[-+]?({digits}([eE][-+]?\d+|%)?|(?i:inf|infinity))")
+    western = rf"[1-9][0-9]{{0,2}}(({thousands}[0-9]{{3}})+|([ '’][0-9]{{3}})+)"
+    indian = rf"[1-9][0-9]?({thousands}[0-9][0-9])+{thousands}[0-9]{{3}}"
+    digits = rf"(([0-9]+|{western}|{indian})({point}[0-9]*)?|{point}[0-9]+)"
+    return cells.str.fullmatch(rf"[-+]?({digits}([eE][-+]?[0-9]+|%)?|(?i:inf|infinity))")
 
 
 def _usual_unit(cells: pd.Series) -> str | None:
@@ -46,7 +47,7 @@ def bare(cells: pd.Series) -> pd.Series:
     if unit := _usual_unit(cells):
         cells = cells.str.removesuffix(unit).str.rstrip()
     cells = cells.str.replace(r"^\((.*)\)(%?)$", r"-\1\2", regex=True)
-    return cells.str.replace(r"^([\d.,]+)-(%?)$", r"-\1\2", regex=True)
+    return cells.str.replace(r"^([0-9.,]+)-(%?)$", r"-\1\2", regex=True)
 
 
 def is_number(cells: pd.Series) -> pd.Series:
@@ -89,7 +90,7 @@ def check_units(cells: pd.Series, name: str) -> None:
     if cells.str.fullmatch(_ONLY_DIGITS_AND_MARKS).all():
         return
     units = cells[cells.str.contains("[1-9]")].str.normalize("NFKC")  # Zero needs no unit.
-    units = units.str.replace(r"(?i)inf(inity)?|[eE][-+]?\d|[-+−–\d.,'’() ]", "", regex=True)
+    units = units.str.replace(r"(?i)inf(inity)?|[eE][-+]?[0-9]|[-+−–0-9.,'’() ]", "", regex=True)
     if units.str.fullmatch(_CURRENCY).any():
         units = units.loc[units != ""]  # A bare amount beside "$5" is fine.
     if units.nunique() > 1:
