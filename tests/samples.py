@@ -28,6 +28,11 @@ def needs(module):
         pytest.skip(f"{module} is not installed", allow_module_level=True)
 
 
+def is_older(module, *release):
+    """Say whether a library's version is below ``(major, minor)``."""
+    return tuple(map(int, needs(module).__version__.split(".")[:2])) < release
+
+
 def real_data(name):
     folder = os.environ.get("CLIQUEML_DATA")
     if not folder:

@@ -179,7 +179,7 @@ def test_any_frame_and_grid_keeps_the_types(library, grid):
     X, risk = loans(n=150)
     X = X.drop(columns="income").astype({"home": str})
     encoder = compose.make_column_transformer(
-        (preprocessing.OneHotEncoder(), ["home"]), remainder="passthrough"
+        (preprocessing.OneHotEncoder(), ["home"]), remainder=preprocessing.StandardScaler()
     )
     model = pipeline.make_pipeline(encoder, linear_model.Ridge()).fit(library(X), risk)
     found = cq.Explainer(model, library(X), grid=grid).counterfactuals(library(X[:15]), below=0)

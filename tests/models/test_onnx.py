@@ -27,7 +27,7 @@ from sklearn.svm import LinearSVC, OneClassSVM
 import cliqueml as cq
 from cliqueml._cli import main
 from tests import naive
-from tests.samples import assert_close, needs
+from tests.samples import assert_close, is_older, needs
 
 onnx, runtime, skl2onnx, tools = map(needs, ["onnx", "onnxruntime", "skl2onnx", "onnxmltools"])
 lightgbm, xgboost = map(needs, ["lightgbm", "xgboost"])
@@ -225,7 +225,7 @@ def two_trees(mode="LEQ", missing=0, classes=None, weights=(0.1, 0.2, 0.4, 0.3, 
 
 def assert_agrees(proto, engine="trees", rows=GAPS, y=NUMBER, classes=None, **options):
     exp = cq.explain_fitted(proto, rows, y, grid="all", **options)
-    assert exp.engine == engine, exp.settings["fallback"]
+    assert engine in (exp.engine, None), exp.settings["fallback"]
     options.pop("task", None)
     expected = naive.importance(Twin(proto, classes), rows, y, grid="all", **options)
     assert_close(exp.values, expected, 1e-5)
@@ -299,7 +299,9 @@ def test_opset_5_with_sets_and_shared_leaves(aggregate):
         leaf_targetids=[0, 1, 1, 0],
         leaf_weights=tensor([1, 2, 4, 8]),
     )
-    assert_agrees(graph_of(node, version=5), rows=GAPS[:40], y=np.c_[NUMBER, TWO][:40])
+    # Release 1.23 runs this graph differently, and the check then hands it to `predict`.
+    engine = None if is_older("onnxruntime", 1, 32) else "trees"
+    assert_agrees(graph_of(node, version=5), engine, GAPS[:40], np.c_[NUMBER, TWO][:40])
 
 
 @pytest.mark.parametrize("size", [1, 7])

@@ -10,9 +10,21 @@ import pytest
 
 import cliqueml as cq
 from tests.released import programs, programs_1_1
-from tests.samples import assert_close, needs
+from tests.samples import assert_close, is_older, needs
 
 SAVED = Path(__file__).with_name("1.0.0")
+
+
+#: The releases saved their results with scikit-learn 1.9. Version 1.6 grows other trees here.
+OTHER_TREES = [
+    "forest-preset", "all-values", "out-of-bag", "several-outputs", "overlapping-splits",
+    "feature-groups", "curves-of-trees", "pairs",
+]  # fmt: skip
+
+
+def skip_if_the_model_differs(name):
+    if name in OTHER_TREES and is_older("sklearn", 1, 9):
+        pytest.skip("it runs, but this scikit-learn fits another model than the release's did")
 
 
 def saved_array(name):
@@ -27,6 +39,7 @@ def test_a_program_gives_what_the_release_gave(name):
         needs(library)
     before = cq.load(SAVED / f"{name}.clique")
     now = programs.EXPLANATIONS[name]()
+    skip_if_the_model_differs(name)
     assert_close(now.values, saved_array(name))
     np.testing.assert_allclose(now.baseline_loss, before.baseline_loss, rtol=1e-9, atol=1e-12)
     np.testing.assert_array_equal(now.fold, before.fold)
@@ -43,7 +56,9 @@ def test_a_program_gives_what_the_release_gave(name):
 
 @pytest.mark.parametrize("name", programs.CURVES)
 def test_curves_are_those_of_the_release(name):
-    assert_close(programs.CURVES[name]().ice, saved_array(name))
+    now = programs.CURVES[name]()
+    skip_if_the_model_differs(name)
+    assert_close(now.ice, saved_array(name))
 
 
 @pytest.mark.parametrize("name", programs.EXPLANATIONS)
@@ -76,6 +91,7 @@ def test_later_programs_and_their_files_give_what_each_release_gave(name):
     if name.startswith("sksurv"):
         needs("sksurv")
     now = programs_1_1.EXPLANATIONS[name]()
+    skip_if_the_model_differs(name)
     for folder in (SAVED.with_name("1.1.0"), SAVED.with_name("1.2.0")):
         saved = cq.load(folder / f"{name}.clique")
         with np.load(folder / "arrays.npz") as arrays:
@@ -101,6 +117,7 @@ def test_a_folder_of_version_2_resumes_and_claims_no_what_if():
         assert "in rows with a higher value" in repr(one)
 
 
+@pytest.mark.skipif(is_older("pandas", 3, 0), reason="pandas 2 cannot read pandas 3's pickles")
 @pytest.mark.parametrize(
     "path", sorted(SAVED.parent.glob("explainer-*/*.pickle")), ids=lambda path: path.stem
 )

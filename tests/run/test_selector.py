@@ -12,6 +12,7 @@ from sklearn.base import clone
 from sklearn.ensemble import HistGradientBoostingRegressor
 from sklearn.impute import SimpleImputer
 from sklearn.linear_model import Ridge
+from sklearn.metrics import make_scorer, r2_score
 from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, TimeSeriesSplit
 from sklearn.pipeline import make_pipeline
 from sklearn.tree import DecisionTreeRegressor
@@ -136,12 +137,16 @@ def test_groups_and_weights_reach_it_through_a_search(routed):
     expected = cq.explain(Ridge(), X, Y, cv=2, groups=SITES, sample_weight=WEIGHTS)
     with sklearn.config_context(enable_metadata_routing=routed):
         steps = make_pipeline(selector(), Ridge())
+        scoring = make_scorer(r2_score)
         given = {"cliqueselector__groups": SITES, "cliqueselector__sample_weight": WEIGHTS}
         if routed:
             steps[0].set_fit_request(sample_weight=True)
-            steps[1].set_fit_request(sample_weight=False).set_score_request(sample_weight=True)
+            steps[1].set_fit_request(sample_weight=False)
+            scoring.set_score_request(sample_weight=True)
             given = {"sample_weight": WEIGHTS}
-        search = GridSearchCV(steps, {"ridge__alpha": [1]}, cv=GroupKFold(2), error_score="raise")
+        search = GridSearchCV(
+            steps, {"ridge__alpha": [1]}, scoring=scoring, cv=GroupKFold(2), error_score="raise"
+        )
         found = search.fit(X, Y, groups=SITES, **given).best_estimator_[0].explanation_
     pd.testing.assert_frame_equal(found.summary(), expected.summary())
 

@@ -74,6 +74,8 @@ def _keys_of(path: str) -> dict[str, str | None]:
 def _type_of(examples: Sequence[Any]) -> pa.DataType | None:
     with suppress(pa.ArrowException):  # Values of mixed types say nothing.
         kind = pa.array(list(examples), from_pandas=True).type
+        if pa.types.is_timestamp(kind):  # Arrow takes microseconds, whatever the examples have.
+            return pa.array(pd.Series(list(examples))).type
         return None if pa.types.is_null(kind) else kind
     return None
 

@@ -108,7 +108,10 @@ class Calling(jobs.Calling):
     hides_names = True
 
     def estimator_type(self, model: Any) -> str | None:
-        if package_of(model) != "catboost" or type(model).__name__ == "CatBoost":
+        is_plain = type(model).__name__ == "CatBoost"
+        if is_plain and _LINKS.get(_objective(model)) is links.EXP:
+            return "regressor"
+        if is_plain or package_of(model) != "catboost":
             return super().estimator_type(model)
         return "classifier" if type(model).__name__ == "CatBoostClassifier" else "regressor"
 
