@@ -23,7 +23,7 @@ def hide(monkeypatch, kind, name):
 
     def get(self, wanted):
         if wanted == name and sys._getframe(1).f_globals["__name__"].startswith("cliqueml."):
-            raise AttributeError(wanted)
+            raise AttributeError(wanted, name=wanted, obj=self)
         return object.__getattribute__(self, wanted)
 
     monkeypatch.setattr(kind, "__getattribute__", get)
