@@ -20,10 +20,14 @@ OTHER_TREES = [
     "forest-preset", "all-values", "out-of-bag", "several-outputs", "overlapping-splits",
     "feature-groups", "curves-of-trees", "pairs",
 ]  # fmt: skip
+#: Version 1.10 fits other histogram boosters.
+OTHER_BOOSTERS = ["boosting-preset", "curves-of-levels"]
 
 
 def skip_if_the_model_differs(name):
-    if name in OTHER_TREES and is_older("sklearn", 1, 9):
+    other_trees = name in OTHER_TREES and is_older("sklearn", 1, 9)
+    other_booster = name in OTHER_BOOSTERS and not is_older("sklearn", 1, 10)
+    if other_trees or other_booster:
         pytest.skip("it runs, but this scikit-learn fits another model than the release's did")
 
 
