@@ -30,7 +30,11 @@ def browser():
         pytest.skip("no Chromium on PATH or in CHROMIUM")
     with needs("playwright.sync_api").sync_playwright() as playwright:
         if firefox:
-            yield playwright.firefox.launch(channel="moz-firefox", executable_path=firefox)
+            # The driver waits for a load event, which a page from the Back cache does not send.
+            no_cache = {"browser.sessionhistory.max_total_viewers": 0}
+            yield playwright.firefox.launch(
+                channel="moz-firefox", executable_path=firefox, firefox_user_prefs=no_cache
+            )
         else:
             flags = ["--disable-gpu", "--disable-quic"]
             yield playwright.chromium.launch(executable_path=path, args=flags)
