@@ -28,6 +28,7 @@ NAMES = (
     "pairs",
     "audit",
     "gaps",
+    "sizes",
     "report",
     "notes",
     "shifted",
