@@ -95,6 +95,8 @@ class Settings(SweepSettings, Assessment):
     unit: NotRequired[str]
     #: Of a selection of rows: those of the whole run, which the scores and notes describe.
     selected_from: NotRequired[int]
+    #: Equal for selections from one run with groups, which number their groups alike.
+    run_digest: NotRequired[str]
     outputs: NotRequired[list[Any]]
     output: NotRequired[Any]
     scale: NotRequired[Scale]

@@ -279,3 +279,56 @@ def test_the_command_reads_true_and_false_and_drops_no_limit(capsys):
     assert json.loads(capsys.readouterr().out)[0]["changes"] == {"insured": True}
     assert main([*command, "amount=down", "--vary", "amount=5:30"]) == 1
     assert "names a feature twice" in capsys.readouterr().err
+
+
+def test_a_column_that_is_mostly_zero_moves_little_further_than_it_must():
+    X = pd.DataFrame({"debt": np.r_[np.zeros(900), np.arange(100, 10_100, 100)]})
+    found = cq.Explainer(lambda X: X.debt, X).counterfactuals({"debt": 0}, above=2500)
+    assert 2500 < found.changes[0]["debt"] < 2800
+
+
+@pytest.mark.parametrize("dtype", [str, "category"])
+def test_levels_that_the_grid_leaves_out_are_tried(dtype):
+    levels = [f"B{k:02}" for k in range(40)]
+    X = pd.DataFrame({"branch": levels * 3}).astype(dtype)
+    explainer = cq.Explainer(lambda X: X.branch.astype(str).str[1:].astype(float), X, n_grid=5)
+    for k in (3, 17, 38):
+        found = explainer.counterfactuals(X[:1], above=k + 0.5, vary="branch")
+        assert found.prediction[0] > k
+    best = cq.Explainer(lambda X: 1.0 * (X.branch == "B21"), X, n_grid=2)
+    assert best.counterfactuals(X[:1], above=0.5).changes[0] == {"branch": "B21"}
+
+
+@pytest.mark.parametrize("limit", [None, (1840, 4000), "down"])
+def test_a_custom_grid_is_never_left(limit):
+    X = pd.DataFrame({"amount": np.arange(100, 5100, 25)})
+    model = linear_model.LinearRegression().fit(X, X.amount)
+    explainer = cq.Explainer(model, X, grid={"amount": [*range(250, 5001, 250), 1800.5]})
+    for one in (explainer, pickle.loads(pickle.dumps(explainer))):
+        found = one.counterfactuals({"amount": 3000}, below=1860, vary={"amount": limit})
+        assert found.changes[0] == ({} if isinstance(limit, tuple) else {"amount": 1750})
+
+
+def test_a_model_with_an_exposure_is_not_taken_to_have_none():
+    sm = needs("statsmodels.api")
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"one": 1.0, "age": rng.uniform(0, 2, 100)})
+    model = sm.GLM(rng.poisson(50 * np.exp(X.age)), X, sm.families.Poisson(), exposure=[50] * 100)
+    explainer = cq.Explainer(model.fit(), X)
+    row = {"one": 1.0, "age": 1.5}
+    with pytest.raises(ValueError, match="Pass offset="):
+        explainer.counterfactuals(row, below=100)
+    assert explainer.counterfactuals(row, below=100, offset=np.log(50)).n_changes[0] == 1
+    with pytest.warns(cq.CliqueWarning, match="an exposure of 1"):
+        explainer.explain(row)
+    assert not explainer.explain(row, offset=np.log(50)).notes
+
+
+def test_levels_that_are_numbers_are_written_as_codes():
+    X = pd.DataFrame({"zip": pd.Categorical([10001, 94110] * 50)})
+    explainer = cq.Explainer(lambda X: 2.0 * (X.zip == 94110), X)
+    exp = explainer.explain(X)
+    assert "being 94110 rather than 10001" in repr(exp)
+    assert exp.reasons(1).sentence[0].startswith("zip is 94110,")
+    (sentence,) = explainer.counterfactuals(X[1:2], below=1).sentence
+    assert sentence.startswith("If zip were 10001 rather than 94110,")

@@ -153,3 +153,18 @@ def test_the_command_takes_what_and_names(capsys):
     assert found["difference"] == pytest.approx(gap_in(additive(X)))
     assert found["interval"] == pytest.approx(split(exp).interval)
     assert found["remainder"] == pytest.approx(0, abs=1e-12)
+
+
+def test_only_selections_from_one_run_share_their_groups():
+    sites = np.arange(400) // 10
+    first, second = (explained(rows=X + sites[:, None] / 10 + k, groups=sites) for k in (0, 0.1))
+    apart = cq.compare(first[~IN_B], second[IN_B], what="prediction")
+    sides = (
+        explained(rows=run.data[side], groups=sites[side])
+        for run, side in [(first, ~IN_B), (second, IN_B)]
+    )
+    assert apart.interval == pytest.approx(cq.compare(*sides, what="prediction").interval)
+    saved = [cq.load(first[side].save(f"{k}.clique")) for k, side in enumerate([~IN_B, IN_B])]
+    together = cq.compare(*saved, what="prediction")
+    assert together.interval == pytest.approx(split(first).interval)
+    assert np.ptp(together.interval) < 0.9 * np.ptp(apart.interval)

@@ -178,3 +178,12 @@ def test_chances_that_are_cut_off_get_a_note_and_lose_no_odds_whole():
     with pytest.warns(cq.CliqueWarning, match="chance of 0 or 1, to within a millionth, in 20 of"):
         exp = cq.explain_fitted(model, X, scale="link")
     assert "by 99.9%" in exp.reasons(direction="down").sentence[0]
+
+
+def test_a_softmax_score_comes_with_a_caution_and_a_pair_of_classes_needs_none():
+    X, y = numbers("multi-class")
+    model = linear_model.LogisticRegression().fit(X, y)
+    with pytest.warns(cq.CliqueWarning, match="can rise while its chance falls"):
+        cq.explain_fitted(model, X, n_grid=5, scale="link", output=0)
+    paired = cq.explain_fitted(model, X, n_grid=5, scale="link", output=(0, 1))
+    assert "softmax" not in " ".join(paired.notes)

@@ -238,3 +238,15 @@ def test_a_single_value_makes_no_monotone_feature_mixed():
     assert against_zero.summary().direction[["a", "b"]].tolist() == ["up", "down"]
     one_row = cq.explain_fitted(model, X, grid="permutation")[0]
     assert set(one_row.summary().direction) == {"none"}
+
+
+def test_a_what_if_with_class_weights_says_so():
+    X, score = table(0)
+    X = X[["a", "gate"]]
+    y = score > score.quantile(0.85)
+    model = linear_model.LogisticRegression(class_weight="balanced").fit(X, y)
+    exp = cq.explain_fitted(model, X, y)
+    weights = y.map(1 / y.value_counts())
+    assert_true(exp.summary(), lambda rows: model.predict_proba(rows)[:, 1], X, weights)
+    assert re.search(r"a: going from .* points, with the class weights\.", repr(exp))
+    assert "class weights" not in repr(cq.explain_fitted(model, X, y, class_weight=None))

@@ -80,12 +80,13 @@ class Question:
             {} if self.typical is None else self.typical.unusual(one) for one in tables
         )
         names = search.table.names
+        levels = {j for j in touched if search.table.column(j).kind == "level"}
         for row, answer in answers.items():
             columns = [j for j in changes[row] if old[j][row] != new[j][row]]
-            cells = {names[j]: (old[j][row], new[j][row]) for j in columns}
+            ifs = [_were(names[j], old[j][row], new[j][row], j in levels) for j in columns]
             unusual = [names[j] for j in columns if j in odd and odd[j][row] > odd_before[j][row]]
-            sentence = self._sentence(cells, values[row], answer, unusual)
-            found = {name: value for name, (_, value) in cells.items()}
+            sentence = self._sentence(ifs, values[row], answer, unusual)
+            found = {names[j]: new[j][row] for j in columns}
             n_changes = sum(map(bool, answer.changes))
             lines[row] = (True, found, n_changes, answer.value, sum(answer.costs), sentence)
         return lines
@@ -103,6 +104,8 @@ class Question:
             followed.scale, "the score of"
         )
         columns = [k for k in (followed.column, followed.against) if k is not None]
+        if followed.scale != "prediction" and not isinstance(followed.labels[0], str):
+            lead += " class" if followed.has_classes else " label"
         return " less ".join(f"{lead} {cell_text(followed.labels[k])}" for k in columns)
 
     def _figure(self, value: float, is_bound: bool = False) -> str:
@@ -133,14 +136,7 @@ class Question:
             )
         return f"{nothing} that brings {self._output} from {self._figure(value)} to {wanted}."
 
-    def _sentence(
-        self, cells: dict[Any, tuple[Any, Any]], before: float, answer: Answer, unusual: list[Any]
-    ) -> str:
-        """New values are written in full, since a rounded one might miss the goal."""
-        ifs = [
-            f"{name} were {_in_full(new)} rather than {told_apart(old, new)[0]}"
-            for name, (old, new) in cells.items()
-        ]
+    def _sentence(self, ifs: list[str], before: float, answer: Answer, unusual: list[Any]) -> str:
         outcome = f"{self._output} would be {self._figure(answer.value)} rather than {self._figure(before)}"
         if self.goal.bound is None:
             choice = f"the model would choose {cell_text(self.goal.followed.label)}"
@@ -156,7 +152,9 @@ class Question:
         return f"If {joined(ifs)}, {outcome}.{doubt}"
 
 
-def _in_full(cell: Any) -> str:
-    if not isinstance(cell, float) or not cell % 1:
-        return told_apart(cell, cell)[0]
-    return str(np.float32(cell) if float(np.float32(cell)) == cell else cell)
+def _were(name: Any, old: Any, new: Any, are_levels: bool) -> str:
+    """The new value is written in full, since a rounded one might miss the goal."""
+    in_full = told_apart(new, new, are_levels)[0]
+    if isinstance(new, float) and new % 1:
+        in_full = str(np.float32(new) if float(np.float32(new)) == new else new)
+    return f"{name} were {in_full} rather than {told_apart(old, new, are_levels)[0]}"

@@ -160,12 +160,12 @@ def all_choices(
         for f, limit in limits.items()
     ]
     if not any(one.changes for one in found):
-        raise ValueError("The grids in vary hold only gaps, or values beyond the reference's.")
+        raise ValueError("The grids in vary hold only gaps, or values unlike the reference's.")
     return [one for one in found if one.changes]
 
 
 def _choices(grid: Grid, limit: Any, schema: Schema, extent: Extent) -> Choices:
-    """Take the grid's values that the reference could hold, and then those within the `limit`."""
+    """Take the values that the reference could hold, and then those within the `limit`."""
     known = grid.as_series(schema.example)
     is_usable = ~np.any([series.isna() for series in known], axis=0)
     if len(grid.weights) > _MOST_VALUES:
@@ -174,6 +174,10 @@ def _choices(grid: Grid, limit: Any, schema: Schema, extent: Extent) -> Choices:
     found = Choices(grid, known, values)
     if len(known) == 1 and grid.keys[0].kind != "level":
         found = _within(found, extent)
+    elif len(known) == 1 and not grid.is_given and len(extent.levels) <= _MOST_VALUES:
+        others = sorted(extent.levels - set(values[0]), key=str)
+        levels = _cast(schema, grid.feature.columns[0], [*values[0], *others])
+        found = replace(found, values=[levels]) if others else found
     try:
         if isinstance(limit, list):
             return _listed(found, limit, schema, extent)
@@ -186,12 +190,13 @@ def _within(choices: Choices, extent: Extent) -> Choices:
     """Keep a column's range and, if it has only whole numbers, those."""
     (values,) = choices.values
     is_number = choices.source.keys[0].kind == "number"
+    is_given = choices.source.is_given
     if is_number and extent.is_whole:
-        values = values.round().drop_duplicates()
+        values = values[values == values.round()] if is_given else values.round().drop_duplicates()
     places = _places(values)
     values = values[np.isfinite(places) & ~(places < extent.low) & ~(places > extent.high)]
     decimals = None
-    if is_number and len(values) >= _CONTINUOUS:
+    if is_number and not is_given and max(len(values), extent.n_distinct) >= _CONTINUOUS:
         places = _places(values)
         exact = (d for d in range(9) if np.allclose(places.round(d), places, rtol=2e-7, atol=0))
         decimals = next(exact, _ANY_DECIMALS)
@@ -244,7 +249,10 @@ def _ordered(choices: Choices, limit: Any, schema: Schema, extent: Extent) -> Ch
     inside = [
         cell for cell, end in zip(cells, (low, high), strict=True) if extent.low < end < extent.high
     ]
-    kept = [*choices.values[0][(places >= low) & (places <= high)], *inside]
+    kept = [
+        *choices.values[0][(places >= low) & (places <= high)],
+        *([] if choices.source.is_given else inside),
+    ]
     if low > high or not kept:
         raise ValueError(f"No value lies within it: the reference has values {_span(choices)}.")
     values = _cast(schema, j, kept).drop_duplicates().sort_values(ignore_index=True)

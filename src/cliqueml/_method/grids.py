@@ -1,7 +1,7 @@
 """The values ``g[j, m]`` that replace each feature, and their weights ``w[j, m]``."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from itertools import starmap
 from typing import Any
@@ -34,6 +34,8 @@ class Grid:
     weights: Array
     #: If only some of the values are slots, their positions.
     kept: Array | None = None
+    #: Whether the caller listed the values.
+    is_given: bool = False
 
     def swaps(self, slots: Array) -> Swaps:
         slots = slots if self.kept is None else self.kept[slots]
@@ -222,7 +224,8 @@ def given_grid(table: Table, feature: Feature, values: Any) -> Grid:
             for j, part in zip(feature.columns, parts, strict=True)
         ]
         rows, _, counts = distinct_rows([column_from_series(c, feature.name) for c in columns])
-        return grid_of(table, feature, [c.iloc[rows] for c in columns], counts / len(items))
+        grid = grid_of(table, feature, [c.iloc[rows] for c in columns], counts / len(items))
+        return replace(grid, is_given=True)
     except (TypeError, ValueError, KeyError) as error:
         raise ValueError(
             f"grid[{show(feature.name)}] does not fit the feature: {error}. Got {show(values)}."

@@ -146,15 +146,22 @@ def _adapt(model: Any, table: Table, y: Any, task: str, classes: Any, loss: Loss
 def shift_for(predictor: Predictor, table: Table, data: Dataset, loss: LossLike) -> Shift | None:
     if data.offset is not None:
         return shift_of(predictor, loss, table, data.offset)
-    final = unwrap(predictor.model)[1]
-    if data.y is not None and (
-        library_of(final).objectives.needs_offset(final) or requires_offset(final)
-    ):
+    if data.y is not None:
+        check_needs_no_offset(predictor.model)
+    return None
+
+
+def needs_offset(model: Any) -> bool:
+    final = unwrap(model)[1]
+    return library_of(final).objectives.needs_offset(final) or requires_offset(final)
+
+
+def check_needs_no_offset(model: Any) -> None:
+    if needs_offset(model):
         raise ValueError(
             "This model was fitted with an offset or exposure, which its predict leaves out for "
             "new rows. Pass offset=, with the logarithm of any exposure."
         )
-    return None
 
 
 def with_other_rows(held_out: HeldOut, data: Dataset, first_row: int = 0) -> HeldOut:

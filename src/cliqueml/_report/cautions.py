@@ -26,6 +26,9 @@ _PLAIN = {
     "extreme_grid_values": "A few extreme values inflate the importance of {}.",
     "shifted_probabilities": "The model's chances for a rare class are too high on average, which "
     "can distort the ranking.",
+    "softmax_scores": "A feature can raise a class's score and still lower its chance, if it raises "
+    "another class's score more.",
+    "missing_offset": "Predictions are for one unit of exposure, and not for each row's own.",
     "absent_classes": "A class is so rare that the model was at times tested on it without having "
     "seen it.",
     "borrowed_significance": "The model relies on {}, but similar features might do the same job.",

@@ -70,9 +70,8 @@ def effect_chart(contents: Contents, f: int) -> dict[str, Any] | None:
         commonest = np.argsort(-trend.weights, kind="stable")[: _LEVELS * has_levels]
         common = [k for k in commonest if round(trend.weights[k] * n_rows) >= FEWEST_ROWS]
         shown = sorted({*common, *named}, key=lambda k: -trend.heights[k])
-        levels = [
-            told_apart(cell, cell)[0] for cell in cells_of(trend.values.take(np.array(shown, int)))
-        ]
+        cells = cells_of(trend.values.take(np.array(shown, int)))
+        levels = [told_apart(cell, cell, trend.values.kind == "level")[0] for cell in cells]
         heights = factor * trend.heights[shown]
         return {"bars": bars(levels, heights, [write(one, signed=True) for one in heights])}
     x, heights = trend.bands(int(np.clip(n_rows // FEWEST_ROWS, 1, _BANDS)))

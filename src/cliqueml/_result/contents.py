@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 from collections.abc import Hashable
 from dataclasses import dataclass, field, fields, replace
 from functools import cached_property, partial
@@ -16,6 +17,7 @@ from cliqueml._analysis.regions import Evidence, Region, find_regions, shortage
 from cliqueml._data.column import Column, column_from_numbers, column_from_series
 from cliqueml._data.frames import PandasTable
 from cliqueml._data.inputs import as_pandas
+from cliqueml._data.table import evenly_spaced
 from cliqueml._data.target import MAX_CLASSES, class_positions, labels_of
 from cliqueml._messages import check_choice, show, suggestion
 from cliqueml._method.effects import leading_class
@@ -25,6 +27,7 @@ from cliqueml._note import Note
 from cliqueml._result.mean_curves import MeanCurves
 from cliqueml._typing import Array, Settings
 
+_DIGESTED_ROWS = 200
 _HELD_OUT = "In the whole result, fold >= 0 marks the rows that were."
 
 
@@ -88,6 +91,10 @@ class Contents:
         if np.array_equal(np.sort(rows), np.arange(len(self.fold))):
             return taken
         settings = self.settings.copy()
+        if "selected_from" not in settings and self.groups is not None:
+            parts = (self.groups, self.values[evenly_spaced(len(self.fold), _DIGESTED_ROWS)])
+            digest = hashlib.sha256(b"".join(part.astype(np.float64).tobytes() for part in parts))
+            settings["run_digest"] = digest.hexdigest()[:16]
         settings.setdefault("selected_from", len(self.fold))
         curves = self.curves and replace(self.curves, exact=False)
         pairs = self.pairs and self.pairs.select(rows)

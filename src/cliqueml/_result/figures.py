@@ -52,8 +52,10 @@ def with_unit(text: str, unit: str) -> str:
     return f"{text.removesuffix(digits)}{before}{digits}{after}"
 
 
-def told_apart(start: Any, end: Any) -> tuple[str, str]:
+def told_apart(start: Any, end: Any, are_levels: bool = False) -> tuple[str, str]:
     """Write two cells of a column. Numbers are exact, or good to four digits of the step between."""
+    if are_levels:  # A postcode takes no comma.
+        return cell_text(start), cell_text(end)
     both = [one for one in (start, end) if isinstance(one, int | float)]
     step = abs(end - start) if len(both) == 2 else 0
     comma = "," * any(abs(one) >= 10_000 for one in both)  # Years have none.

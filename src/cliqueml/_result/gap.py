@@ -98,8 +98,8 @@ class Gap:
         if self.paired:
             return np.column_stack([a, b, *mean_interval(second - first, self.designs[0])])
         # Each run numbers its own groups, so only selections from one can be known to share any.
-        sizes = {one.settings.get("selected_from") for one in (self.a, self.b)}
-        is_one_run = len(sizes) == 1 and None not in sizes
+        runs = {one.settings.get("run_digest") for one in (self.a, self.b)}
+        is_one_run = len(runs) == 1 and None not in runs
         interval = two_sample_interval(first, second, *self.designs, same_groups=is_one_run)
         return np.column_stack([a, b, *interval])
 

@@ -141,10 +141,13 @@ def _clause(contents: Contents, direction: Direction, k: int) -> str:
         sign = np.sign(direction.change)
     if not sign * direction.change > 0:
         return _tendency(contents, direction, output)
-    start, end = told_apart(direction.start, direction.end)
+    are_levels = direction.kind == "level" and not pd.isna(direction.end)
+    start, end = told_apart(direction.start, direction.end, are_levels)
     outcome = (
         f"{'raises' if sign > 0 else 'lowers'} {output} by {amount(contents, direction.change)}"
     )
+    if contents.settings.get("class_weight") and contents.settings["output"] is not None:
+        outcome += ", with the class weights"
     if direction.kind == "level" or (start, end) == ("0", "1"):
         return f"being {end} rather than {start} {outcome}"
     return f"going from {start} to {end} {outcome}"

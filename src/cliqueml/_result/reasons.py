@@ -94,7 +94,9 @@ def _texts(series: pd.Series) -> pa.Array:
             return pa.array(x, from_pandas=True).cast(pa.string()).fill_null("missing")
         series = series if series.dtype.kind in "iu" else pd.Series(x)
     codes, distinct = pd.factorize(series, use_na_sentinel=False)
-    return pa.array([told_apart(cell, cell)[0] for cell in distinct.tolist()]).take(codes)
+    are_levels = column.kind == "level"
+    texts = [told_apart(cell, cell, are_levels)[0] for cell in distinct.tolist()]
+    return pa.array(texts).take(codes)
 
 
 def _rounded(x: Array, digits: int) -> Array:

@@ -201,7 +201,7 @@ def leaders(contents: Contents) -> list[str]:
         measure = measure_of(contents.settings)
         loss = mean_loss(contents, contents.scored)
         rise = f"from {measure.text(loss)} to {measure.text(loss + means[clear.index[0]])}"
-        text.append(f"If {names[0]} {taken_away(contents)}, its {measure.name} would go {rise}.")
+        text.append(f"If {names[0]} {taken_away(contents)}, the {measure.name} would go {rise}.")
     return text
 
 

@@ -168,6 +168,8 @@ def _notes(
         notes.no_skill(held_out, score, guess, len(scored)),
         notes.coarse_outputs(held_out, squared_errors, result.answers.get("prediction")),
         notes.certain_chances(plan.followed, result.answers.get("prediction")),
+        notes.softmax_scores(plan.followed),
+        notes.missing_offset(held_out),
         data_notes.training_rows(held_out.table, plan.reference) if memorises else None,
         data_notes.outside_reference(held_out.table, plan.reference),
         data_notes.duplicate_rows(held_out),

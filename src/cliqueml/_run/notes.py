@@ -9,7 +9,7 @@ from cliqueml._messages import Mismatch, Unsupported, listing
 from cliqueml._method.effects import LEAST_CHANCE, Followed
 from cliqueml._models.calling.columns import names_for
 from cliqueml._models.calling.predictor import to_matrix
-from cliqueml._models.held_out import Fold, HeldOut
+from cliqueml._models.held_out import Fold, HeldOut, needs_offset
 from cliqueml._note import NAMED_GROUPS, Note, Text, fill, option
 from cliqueml._typing import Array, ConditionalFit, Score
 
@@ -257,6 +257,33 @@ def certain_chances(followed: Followed, predictions: Array | None) -> Note | Non
         f"The model gives a chance of 0 or 1, to within a millionth, in {n:,} of the rows. Their "
         "log-odds are cut off, and the cut sets the size of effects.",
         fill("Use {}, or calibrate the model.", option("scale", "response")),
+    )
+
+
+def softmax_scores(followed: Followed) -> Note | None:
+    if followed.link != "softmax score":
+        return None
+    return Note(
+        "softmax_scores",
+        "The effects are in a class's softmax score, which can rise while its chance falls, if "
+        "another class's score rises more.",
+        fill(
+            "To see what raises the chance, use {}, or name a pair of classes in {}.",
+            option("scale", "response"),
+            option("output"),
+        ),
+    )
+
+
+def missing_offset(held_out: HeldOut) -> Note | None:
+    """With a target, such a run is refused."""
+    if held_out.offset is not None or not needs_offset(held_out.predictor.model):
+        return None
+    return Note(
+        "missing_offset",
+        "This model takes an offset or exposure, and none was given. So predictions and effects "
+        "are for an offset of 0, which is an exposure of 1.",
+        fill("For each row's own, pass {}.", option("offset")),
     )
 
 

@@ -21,6 +21,7 @@ SAMPLED_ROWS = 300
 FIRST_COLUMNS = 4
 _MOST_EXTENTS = 2000
 _MOST_COMPARED = 5000
+_COUNTED_ROWS = 2000
 _MOST_HASHED = 100
 _MOST_SAVED_LEVELS = 1000
 _FINE_GRID = 100
@@ -38,6 +39,8 @@ class Extent(NamedTuple):
     #: The number of levels that only one row has.
     singletons: int = 0
     is_whole: bool = False
+    #: Of numbers: how many distinct ones a sample of the rows has.
+    n_distinct: int = 0
 
 
 class RowHashes(NamedTuple):
@@ -156,7 +159,9 @@ def _extent(column: Column) -> Extent:
     numbers = column.floats()
     bounds = (float(np.nanmin(numbers)), float(np.nanmax(numbers)))
     is_whole = bool(((np.rint(numbers) == numbers) | column.missing).all())
-    return Extent(column.kind, has_gaps, *bounds, is_whole=is_whole)
+    sample = numbers[evenly_spaced(len(numbers), _COUNTED_ROWS)]
+    n_distinct = len(pd.unique(sample[~np.isnan(sample)]))
+    return Extent(column.kind, has_gaps, *bounds, is_whole=is_whole, n_distinct=n_distinct)
 
 
 def column_blocks(table: Table, positions: Array) -> Iterator[tuple[Array, list[Column]]]:

@@ -29,7 +29,13 @@ from cliqueml._method.tasks import stated_task
 from cliqueml._models.calling.estimators import EstimatorPredictor
 from cliqueml._models.calling.survival import is_survival
 from cliqueml._models.class_weights import own_weighting
-from cliqueml._models.held_out import HeldOut, hold_out_all, model_and_table, shift_for
+from cliqueml._models.held_out import (
+    HeldOut,
+    check_needs_no_offset,
+    hold_out_all,
+    model_and_table,
+    shift_for,
+)
 from cliqueml._models.libraries import is_well_known
 from cliqueml._result.curves import Curves
 from cliqueml._result.explanation import Explanation
@@ -339,6 +345,8 @@ class Explainer:
         max_changes = check_integer("max_changes", max_changes, 1, MOST_CHANGES)
         varied = read_vary(vary, self._plan.grids, self._schema.example.names)
         data, table = self._read(X, None, None, None, offset)
+        if data.offset is None:
+            check_needs_no_offset(self._held_out.predictor.model)
         with self._turn:
             plan, choices, prepared = self._for_search(to, varied)
             check_size(table.n_rows, choices, max_changes)

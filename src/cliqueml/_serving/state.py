@@ -81,12 +81,15 @@ def _plain_grid(grid: Grid, row: Table) -> tuple[Any, ...]:
     slots = np.arange(len(grid.weights))
     swaps = dict(enumerate(grid.swaps(slots).values()))
     values = row.select(grid.feature.columns).batch(np.zeros_like(slots), swaps)
-    return grid.feature.name, grid.feature.columns, values, grid.weights
+    return grid.feature.name, grid.feature.columns, values, grid.weights, grid.is_given
 
 
-def _grid(name: Hashable, columns: tuple[int, ...], values: Any, weights: Any) -> Grid:
+def _grid(
+    name: Hashable, columns: tuple[int, ...], values: Any, weights: Any, is_given: bool = False
+) -> Grid:
     table = as_table(values)
     slots = np.arange(len(weights))
     own = range(len(columns))
     picked = tuple(table.gather(j, slots) for j in own)
-    return Grid(Feature(name, columns), picked, tuple(map(table.column, own)), weights)
+    keys = tuple(map(table.column, own))
+    return Grid(Feature(name, columns), picked, keys, weights, is_given=is_given)
