@@ -147,7 +147,7 @@ def test_columns_are_matched_by_name(model):
         cq.explain_fitted(model, X, y, reference=X.drop(columns="c"))
 
 
-@pytest.mark.filterwarnings("error", "ignore:All of the explained rows")
+@pytest.mark.filterwarnings("error", "ignore:All of the explained rows", "ignore:.*another order")
 def test_the_model_gets_the_container_that_it_was_trained_on():
     X, y = numbers()
     frame = pd.DataFrame(X, columns=list("abcd"))

@@ -273,3 +273,11 @@ def test_the_command_explains_and_streams_a_detector(fitted, exp, tmp_path, monk
     np.testing.assert_allclose(cq.load("o/explanation.clique").effects, exp.effects, atol=1e-12)
     assert main([*start, "--target", "a", "--out", "p"]) != 0
     assert "--task anomaly has no target" in capsys.readouterr().err
+
+
+def test_weights_may_be_zero_and_set_the_median_score():
+    weights = np.where(X.a > 1, 20.0, 1.0) * (np.arange(len(X)) > 0)
+    exp = cq.explain(IsolationForest(n_estimators=10), X, sample_weight=weights, cv=2)
+    median = np.quantile(exp.predictions, 0.5, weights=weights, method="inverted_cdf")
+    assert f"The median score is {median:.3g}." in repr(exp)
+    assert f"{median:.3g}" != f"{np.median(exp.predictions):.3g}"

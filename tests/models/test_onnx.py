@@ -430,7 +430,8 @@ def test_files_that_cannot_be_loaded_are_named(capsys, monkeypatch):
     assert "Install cliqueml's onnx extra" in error_for(whole)
 
 
-def test_an_exported_detector_is_not_explained_with_the_wrong_sign():
+@pytest.mark.parametrize("task", ["anomaly", "auto"])
+def test_an_exported_detector_is_not_explained_with_the_wrong_sign(task):
     graph = skl2onnx.to_onnx(OneClassSVM().fit(X), X[:1])
     with pytest.raises(ValueError, match="score falls for an unusual row"):
-        cq.explain_fitted(graph, X, task="anomaly")
+        cq.explain_fitted(graph, X, task=task)

@@ -226,3 +226,22 @@ def test_float32_outputs_far_from_zero_are_noted(engine):
     assert has_note(cq.explain_fitted(model.fit(X, y + 1e6), X, engine=engine), "float32")
     assert has_note(cq.explain_fitted(model.get_booster(), X, y + 1e6, engine=engine), "float32")
     assert cq.explain(Ridge(), X, y + 1e6).notes == ()
+
+
+def test_a_model_without_names_is_not_silently_given_another_order():
+    X, y = numbers()
+    model = Ridge().fit(X, y)
+    frame = pd.DataFrame(X).add_prefix("x")
+    train, new = frame[:40], frame[40:].iloc[:, ::-1]
+    with pytest.warns(cq.CliqueWarning, match="in another order than reference"):
+        cq.explain_fitted(model, new, reference=train)
+    for one, rows in [(model, frame[40:]), (Ridge().fit(frame, y), new), (lambda X: X.x0, new)]:
+        assert "another order" not in " ".join(cq.explain_fitted(one, rows, reference=train).notes)
+
+
+def test_a_date_that_an_early_fold_must_extrapolate_is_named():
+    a, noise = np.random.default_rng(0).normal(size=(2, 300))
+    X = pd.DataFrame({"a": a, "day": pd.date_range("2020", periods=300)})
+    exp = cq.explain("linear", X, a + noise, cv=TimeSeriesSplit(5))
+    assert "only part of the range of 'day'," in " ".join(exp.notes)
+    assert "part of the range" not in " ".join(cq.explain("linear", X, a + noise).notes)

@@ -171,3 +171,14 @@ def test_a_pipeline_with_it_is_explained_by_the_tree_engine():
     assert exp.engine == "trees"
     assert exp.values.any(axis=0).tolist() == [False, True, False, True]
     assert not any(one[2] is cq.CliqueWarning for one in warnings.filters if one not in filters)
+
+
+@pytest.mark.parametrize("routed", [False, True])
+@pytest.mark.parametrize("weights", [None, WEIGHTS])
+def test_a_run_s_groups_reach_a_selector_in_its_pipeline(routed, weights):
+    with sklearn.config_context(enable_metadata_routing=routed):
+        model = make_pipeline(selector(), Ridge())
+        folds = cq.cross_fit(model, X, Y, groups=SITES, sample_weight=weights, cv=2)
+    for one, (train, _) in zip(folds.models, folds.splits, strict=True):
+        inner = pd.Series(one[0].explanation_.fold)
+        assert (inner.groupby(SITES[train]).nunique() == 1).all()

@@ -16,7 +16,7 @@ _PLAIN = {
     "training_rows": "The model learnt from these very rows, so it looks better here than it will "
     "on new ones.",
     "time_order": "The model saw rows from just before and after those it was tested on, so it may "
-    "forecast worse than it does here.",
+    "do worse on later rows than it does here.",
     "collinear_features": "Some features are near-copies of others ({}). They share the credit, "
     "and one can reverse another's direction.",
     "determined_features": "The other features already tell nearly everything about {}, so there "
@@ -26,6 +26,9 @@ _PLAIN = {
     "extreme_grid_values": "A few extreme values inflate the importance of {}.",
     "shifted_probabilities": "The model's chances for a rare class are too high on average, which "
     "can distort the ranking.",
+    "beyond_training": "The model was asked about values of {} far from those that it learnt from, "
+    "which can inflate the importance.",
+    "other_order": "The model may have been given its columns in the wrong order.",
     "softmax_scores": "A feature can raise a class's score and still lower its chance, if it raises "
     "another class's score more.",
     "missing_offset": "Predictions are for one unit of exposure, and not for each row's own.",

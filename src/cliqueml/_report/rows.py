@@ -210,7 +210,4 @@ def _outcomes(contents: Contents, rows: Array) -> dict[str, Any]:
 
 
 def _median(contents: Contents, values: Array, among: Array) -> float:
-    rows = contents.scored[among[contents.scored]]
-    weights = contents.sample_design.weights[rows]
-    weights = weights if weights.any() else np.ones(len(rows))
-    return float(np.quantile(values[rows], 0.5, weights=weights, method="inverted_cdf"))
+    return contents.median(values, contents.scored[among[contents.scored]])

@@ -100,6 +100,12 @@ class Contents:
         pairs = self.pairs and self.pairs.select(rows)
         return replace(taken, settings=settings, curves=curves, pairs=pairs)
 
+    def median(self, values: Array, rows: Array) -> float:
+        """Give the median of ``values[rows]``, by the rows' own weights if they have any."""
+        weights = self.sample_design.weights[rows]
+        weights = weights if weights.any() else np.ones(len(rows))
+        return float(np.quantile(values[rows], 0.5, weights=weights, method="inverted_cdf"))
+
     def in_unit(self, unit: str | None) -> Contents:
         """Give the same result, to be worded with the target's unit."""
         if unit is None:

@@ -245,7 +245,8 @@ def unusual_rows(contents: Contents, n_rows: int = 5) -> list[str]:
     lines = []
     if len(scores) > 1:
         of_sample = " of this sample" * (contents.settings.get("sampled_from", 0) > len(scores))
-        lines.append(f"The median score{of_sample} is {number(np.median(scores))}. The highest:")
+        median = contents.median(contents.followed_prediction, contents.scored)
+        lines.append(f"The median score{of_sample} is {number(median)}. The highest:")
     for k in np.argsort(-scores, kind="stable")[:n_rows]:
         i = contents.scored[k]
         why = reasons(contents.select(np.array([i])), 1, "up").sentence

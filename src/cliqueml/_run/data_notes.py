@@ -23,6 +23,7 @@ from cliqueml._run.reference import (
     count_in,
     hash_rows,
 )
+from cliqueml._run.sweep import SweepResult
 from cliqueml._typing import Array, Score
 
 _MOST_LEADING = 300
@@ -36,6 +37,9 @@ _ROWS_PER_CLASS = 25
 _MARGIN = 0.1
 _LEAST_OUTSIDE = 0.01
 _NAMED_OUTSIDE = 8
+#: The share of a grid beyond a fold's training rows, and the factor on that fold's importance.
+_UNSEEN_SHARE = 0.25
+_UNSEEN_FACTOR = 2
 
 
 def duplicate_rows(held_out: HeldOut) -> Note | None:
@@ -94,6 +98,37 @@ def _is_timeline(values: pd.Series | pd.Index) -> bool:
         return False
     dates = values.dropna()
     return (dates.is_monotonic_increasing or dates.is_monotonic_decreasing) and dates.nunique() > 9
+
+
+def beyond_training(result: SweepResult, grids: Sequence[Grid], size: Array) -> Note | None:
+    """Look for importance that arises where the fold with the fewest rows must extrapolate."""
+    folds = result.held_out.folds
+    fold = min(folds, key=lambda one: 0 if one.train_rows is None else len(one.train_rows))
+    others = np.setdiff1d(np.flatnonzero(result.fold >= 0), fold.test_rows, assume_unique=True)
+    if fold.train_rows is None or not len(others):
+        return None
+    values = result.answers["values"]
+    excess = values[fold.test_rows].mean(axis=0) - _UNSEEN_FACTOR * values[others].mean(axis=0)
+    names = []
+    for f in np.flatnonzero((excess > 0) & (size > 0.02 * size.max()))[:_MOST_LEADING]:
+        (j, *more) = grids[f].feature.columns
+        if more or grids[f].keys[0].kind == "level":
+            continue
+        seen = pd.Series(result.held_out.table.column(j).floats()[fold.train_rows])
+        margin = _MARGIN * (seen.max() - seen.min())
+        slots = grids[f].keys[0].floats()
+        is_unseen = (slots < seen.min() - margin) | (slots > seen.max() + margin)
+        if grids[f].weights[is_unseen].sum() > _UNSEEN_SHARE:
+            names.append(grids[f].feature.name)
+    if not names:
+        return None
+    return Note(
+        "beyond_training",
+        f"One fold's model trained on only part of the range of {listing(names)}, and extrapolates "
+        "to the rest. That can make even a useless feature look important and real.",
+        "Drop a column that only counts time, or give the first fold more rows to train on.",
+        names,
+    )
 
 
 def training_rows(table: Table, reference: Reference) -> Note | None:

@@ -162,6 +162,7 @@ def _notes(
         notes.engine_mismatch(result.engine, result.fallback),
         held_out.predictor.caution or notes.guessed_classes(held_out, leader),
         notes.guessed_outputs(held_out),
+        plan.caution,
         notes.unscored_rows(result.fold),
         notes.absent_classes(held_out),
         notes.few_trees(held_out.folds),
@@ -174,6 +175,7 @@ def _notes(
         data_notes.outside_reference(held_out.table, plan.reference),
         data_notes.duplicate_rows(held_out),
         data_notes.time_order(held_out),
+        data_notes.beyond_training(result, plan.grids, size),
         data_notes.leaked_target(held_out, plan.grids, size, score),
     ]
     if "conditional" in assessment:

@@ -1,10 +1,11 @@
 """Cautions about results that could mislead. Each check gives one `Note` or none."""
 
+import inspect
 from collections.abc import Hashable, Mapping, Sequence
 
 import numpy as np
 
-from cliqueml._data.table import evenly_spaced
+from cliqueml._data.table import Table, evenly_spaced
 from cliqueml._messages import Mismatch, Unsupported, listing
 from cliqueml._method.effects import LEAST_CHANCE, Followed
 from cliqueml._models.calling.columns import names_for
@@ -258,6 +259,22 @@ def certain_chances(followed: Followed, predictions: Array | None) -> Note | Non
         "log-odds are cut off, and the cut sets the size of effects.",
         fill("Use {}, or calibrate the model.", option("scale", "response")),
     )
+
+
+def other_order(held_out: HeldOut, given: Table, reference: Table) -> Note | None:
+    """A plain function gets a frame, and is trusted to find its columns in it."""
+    model = held_out.predictor.model
+    if not (given.named and reference.named) or inspect.isfunction(model):
+        return None
+    theirs = [name for name in reference.names if given.has(name)]
+    if theirs == list(given.names) or names_for(model, given) is not None:
+        return None
+    finding = (
+        "The rows have their columns in another order than {}, and the model has no names to say "
+        "which is right. It got them in the order of the rows."
+    )
+    advice = "Give both the order that it was trained on."
+    return Note("other_order", fill(finding, option("reference")), advice)
 
 
 def softmax_scores(followed: Followed) -> Note | None:

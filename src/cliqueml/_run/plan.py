@@ -6,7 +6,7 @@ from typing import Any
 
 from cliqueml._data.dataset import Dataset
 from cliqueml._data.features import resolve_features, with_groups
-from cliqueml._data.inputs import match_reference
+from cliqueml._data.inputs import as_table, match_reference
 from cliqueml._data.table import Table
 from cliqueml._engines.registry import first_engine
 from cliqueml._messages import listing
@@ -22,7 +22,8 @@ from cliqueml._models.calling.predictor import Predictor
 from cliqueml._models.calling.scales import choose_scale, on_link_scale
 from cliqueml._models.fitting.cloning import will_give_probabilities
 from cliqueml._models.held_out import HeldOut, hold_out_folds
-from cliqueml._run import limits
+from cliqueml._note import Note
+from cliqueml._run import limits, notes
 from cliqueml._run.class_weights import check_class_weight
 from cliqueml._run.crossfit import FitPlan, fit_folds
 from cliqueml._run.options import Resources, SweepOptions
@@ -37,6 +38,7 @@ class Plan:
     """What to compute, for any rows. `answers` names the reducers.
 
     `n_rows` is the size of the job, if its rows come in several sweeps. It is infinite for a service.
+    `caution` is about the reference as it was given.
     """
 
     reference: Reference
@@ -47,6 +49,7 @@ class Plan:
     resources: Resources
     answers: tuple[str, ...] = ("values", "effects")
     n_rows: float | None = None
+    caution: Note | None = None
 
     @property
     def grids(self) -> list[Grid]:
@@ -82,9 +85,11 @@ def plan_fitted(
     size = (table.n_rows, held_out.predictor.n_outputs, repeats)
     replacement = replacement_for(data.table, table, source, options, resources, repeats)
     limits.check_pairs(held_out.predictor.model, options, replacement.grids, *size)
+    caution = None
     if source is not table:
         _check_kinds(table, replacement.grids)
-    return Plan(Reference(source), replacement, loss, followed, options, resources)
+        caution = notes.other_order(held_out, data.table, as_table(reference, "reference"))
+    return Plan(Reference(source), replacement, loss, followed, options, resources, caution=caution)
 
 
 def fit_and_plan(fit: FitPlan, options: SweepOptions, resources: Resources) -> tuple[HeldOut, Plan]:

@@ -6,7 +6,10 @@ from dataclasses import dataclass
 from typing import Any
 
 import sklearn
+from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing
+from sklearn.utils.metadata_routing import get_routing_for_object
+from sklearn.utils.validation import has_fit_parameter
 
 from cliqueml._messages import show
 from cliqueml._models.nesting import final_step, inherits, is_search, parts_of
@@ -95,11 +98,20 @@ def splits_by_group(estimator: Any) -> bool:
     return "Group" in type(getattr(estimator, "cv", None)).__name__
 
 
+def _asks_for_groups(part: Any) -> bool:
+    if not hasattr(part, "fit") or not has_fit_parameter(part, "groups"):
+        return False
+    return bool(get_routing_for_object(part).consumes("fit", ["groups"]))
+
+
 def _nested_groups(estimator: Any, groups: Array, routed: bool) -> dict[str, Array]:
-    """Pass the groups on to the splitters inside each fold's model."""
+    """Pass the groups on to the splitters inside each fold's model, and to steps that ask."""
+    inner = estimator.estimator if is_search(estimator) else estimator
     if routed:
-        inner = estimator.estimator if is_search(estimator) else estimator
-        return {"groups": groups} if any(map(splits_by_group, parts_of(inner))) else {}
+        is_wanted = any(splits_by_group(part) or _asks_for_groups(part) for part in parts_of(inner))
+        return {"groups": groups} if is_wanted else {}
+    steps = inner.steps if isinstance(inner, Pipeline) else []
+    found = {f"{name}__groups": groups for name, step in steps if _asks_for_groups(step)}
     prefix, final = final_step(estimator)
     is_nested = prefix and is_search(final) and splits_by_group(final)
-    return {f"{prefix}groups": groups} if is_nested else {}
+    return found | {f"{prefix}groups": groups} if is_nested else found

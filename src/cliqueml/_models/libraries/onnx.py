@@ -52,13 +52,14 @@ class Calling(jobs.Calling):
     def native_predictor(
         self, model: Any, sample: Table, y: Any, task: Task | None, classes: Array | None
     ) -> Predictor | None:
-        if task is ANOMALY and model.label is not None:
+        output = to_matrix(model.predict(sample), sample.n_rows)
+        is_unknown = all(one is None for one in (task, y, classes, model.classes))
+        if model.label is not None and (task is ANOMALY or (is_unknown and output.shape[1] == 1)):
             raise ValueError(
                 "This ONNX model gives a label and a score, as scikit-learn's detectors do, and "
                 "their score falls for an unusual row. Pass a function that calls the session "
                 "and returns a score that rises."
             )
-        output = to_matrix(model.predict(sample), sample.n_rows)
         if model.classes is not None:
             return _classifier(model, output, task, classes)
         task = task or (REGRESSION if _is_regressor(model) and classes is None else None)
