@@ -208,6 +208,18 @@ def test_a_stream_is_weighted_over_all_rows_and_resumes_with_other_weights(refer
         np.testing.assert_allclose(summary, whole.summary()[list(summary)])
 
 
+def test_a_stream_s_what_ifs_are_those_of_a_run_in_memory():
+    model = lightgbm(class_weight="balanced").fit(X, Y)
+    X.assign(y=Y).to_parquet("rows.parquet")
+    sample = cq.load(
+        cq.explain_dataset(model, "rows.parquet", "out", target="y") / "_sample.clique"
+    )
+    whole = cq.explain_fitted(model, X, Y)
+    pd.testing.assert_frame_equal(sample.summary(), whole.summary())
+    lines = [cq.plot.effects(one, "a").lines[0].get_ydata() for one in (sample, whole)]
+    np.testing.assert_allclose(*lines, atol=1e-12)
+
+
 def test_a_stream_is_weighted_by_a_target_in_its_folders_names():
     X.assign(y=WORDS).to_parquet("rows", partition_cols=["y"])
     model = logistic().fit(X, WORDS)

@@ -48,7 +48,8 @@ def test_each_plot_uses_its_axes_labels_the_loss_and_changes_nothing(exp, name):
     data, style = exp.data.copy(), dict(plt.rcParams)
     assert PLOTS[name](exp, ax=ax) is ax
     assert len(plt.get_fignums()) == 1
-    assert any("squared error" in text for text in texts(PLOTS[name](exp)))
+    unit = "typical error" if name == "region_map" else "squared error"
+    assert any(unit in text for text in texts(PLOTS[name](exp)))
     pd.testing.assert_frame_equal(exp.data, data)
     assert dict(plt.rcParams) == style
 

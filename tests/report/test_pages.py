@@ -76,7 +76,7 @@ def test_survival_has_its_unit_of_time_and_speaks_of_risk():
     exp = cq.explain("linear", X, np.c_[100 * np.exp(Y), X.v4 > -0.5], task="survival")
     assert "unit=" in sections(exp)["analyst"]
     page = sections(exp, unit="days")
-    assert re.search(r"first \d+ days by [\d.]+ days", page["findings"])
+    assert re.search(r"between \S+ and \d+ days\) by [\d.]+ days", page["findings"])
     assert "less risk" in page["ranking"]
     assert "Time, in days" in page["errors"]
 

@@ -140,10 +140,10 @@ def test_one_row_has_its_miss_and_no_interval():
 )
 def test_survival_time_is_named_after_its_column(column, unit):
     contents = explained()._contents
-    settings = contents.settings | {"scale": "survival", "output": 2013.0}
+    settings = contents.settings | {"scale": "survival", "output": 2013.0, "outputs": [90, 2013.0]}
     target = pd.DataFrame({column: Y, "event": 1})
     name = output_name(replace(contents, settings=settings, target=target))
-    assert name == f"the mean survival time within the first 2,013 {unit}"
+    assert name == f"the mean survival time (counted between 90 and 2,013 {unit})"
 
 
 def test_an_unused_feature_adds_exactly_nothing():

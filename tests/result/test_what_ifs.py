@@ -250,3 +250,30 @@ def test_a_what_if_with_class_weights_says_so():
     assert_true(exp.summary(), lambda rows: model.predict_proba(rows)[:, 1], X, weights)
     assert re.search(r"a: going from .* points, with the class weights\.", repr(exp))
     assert "class weights" not in repr(cq.explain_fitted(model, X, y, class_weight=None))
+
+
+def test_a_pair_gives_no_number_for_a_corner_without_rows():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"garage": 1 * (rng.random(400) < 0.8)})
+    X["heated"] = X.garage * (rng.random(400) < 0.2)
+    exp = cq.explain_fitted(lambda X: 100.0 * X.garage * X.heated, X, pairs=1)
+    assert exp.pairs.summary().direction.tolist() == ["mixed"]
+    assert "heated: each changes what the other does to the prediction." in repr(exp.pairs)
+
+
+def test_a_rule_on_times_with_a_zone_says_that_it_is_in_utc():
+    rng = np.random.default_rng(0)
+    times = pd.date_range("2024-03-01", periods=300, freq="h", tz="America/New_York")
+    X = pd.DataFrame({"time": times, "load": rng.random(300)})
+    exp = cq.explain_fitted(lambda X: X.load * (X.time > times[150]), X)
+    (rule,) = exp.regions("load").rule
+    cut = pd.Timestamp(rule.removeprefix("time is after "))
+    assert abs(cut - times[150]) <= pd.Timedelta(hours=3)
+
+
+def test_a_contrast_prints_the_ratio_of_sizes():
+    X, _ = table(0)
+    exp = cq.explain_fitted(lambda X: X.a * np.where(X.flag, 5, 1), X.assign(a=np.sign(X.gate)))
+    found = exp.contrast("a", by="flag")
+    assert found.ratio == pytest.approx(25, rel=0.1)
+    assert f"It matters {np.sqrt(found.ratio):.1f}× more on one side" in repr(found)

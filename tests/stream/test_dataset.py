@@ -103,7 +103,7 @@ def test_a_rerun_does_only_what_is_missing_or_damaged():
     ("change", "message"),
     [
         ({"model": lambda rows: 1.0001 * by_hand(rows)}, "different model"),
-        ({"n_grid": 5}, "different setting"),
+        ({"n_grid": 5}, r"different setting \(its n_grid was"),
         ({"reference": X.assign(size=X["size"] + 1)}, "different grid"),
         ({"features": ["size"]}, "different choice of features"),
         ({"loss": lambda a, b: abs(a - b)}, "different loss"),

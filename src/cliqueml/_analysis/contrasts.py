@@ -27,7 +27,7 @@ class Contrast:
         One line per side: ``n``, then the columns of `Explanation.summary`. Rows where ``by``
         is missing have a line of their own, which `ratio` leaves out.
     ratio : float
-        The largest mean absolute value over the smallest.
+        The largest mean absolute value over the smallest. For a squared loss, its root is printed.
     interval : (float, float)
         The 95% interval of `ratio`, for these two sides.
     """
@@ -36,13 +36,15 @@ class Contrast:
     ratio: float
     interval: tuple[float, float]
     _printed: pd.DataFrame | None = None
+    #: Printed sizes may be roots of the loss, and then so is their ratio.
+    _power: float = 1.0
 
     def _printout(self) -> Printout:
-        ratio, low, high = map(format_ratio, (self.ratio, *self.interval))
+        ratio, low, high = (format_ratio(one**self._power) for one in (self.ratio, *self.interval))
         table = self.table if self._printed is None else self._printed
         return [
             table,
-            f"ratio of importance {ratio} (95% interval {low} to {high}, for these models)",
+            f"It matters {ratio} more on one side (95% interval {low} to {high}, for these models).",
         ]
 
     def __repr__(self) -> str:

@@ -75,7 +75,8 @@ class Condition:
         x = column.floats()[~column.missing]
         if column.keys.dtype.kind == "M":
             time = self.threshold if (x % 86_400).any() else self.threshold.date()
-            return replace(self, words=f"is {'after' if above else 'on or before'} {time}")
+            words = f"is {'after' if above else 'on or before'} {time}{' UTC' * column.had_zone}"
+            return replace(self, words=words)
         if column.kind == "date" or not np.isfinite(x).all() or (x % 1).any():
             return self
         inside = np.unique(column.keys[self.mask(column) & ~column.missing])

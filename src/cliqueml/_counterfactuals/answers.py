@@ -97,7 +97,8 @@ class Question:
         if self.prepared.predictor.task is ANOMALY:
             return "the anomaly score"
         if followed.scale == "survival":
-            return f"the mean survival time up to {number(followed.label)}"
+            span = f"{number(followed.labels[0])} and {number(followed.label)}"
+            return f"the mean survival time (counted between {span})"
         if followed.scale == "prediction" and len(followed.labels) == 1:
             return "the prediction"
         lead = {"probability": "the chance of", "prediction": "output"}.get(

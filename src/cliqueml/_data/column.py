@@ -28,9 +28,11 @@ class Column:
     kind: Kind
     keys: Array
     missing: Array
+    #: Whether these times had a zone, so that their keys are not as the caller reads them.
+    had_zone: bool = False
 
     def take(self, rows: Array) -> Column:
-        return Column(self.kind, self.keys[rows], self.missing[rows])
+        return Column(self.kind, self.keys[rows], self.missing[rows], self.had_zone)
 
     def codes(self) -> Array:
         """Number the distinct values in ascending order, with missing last."""
@@ -89,7 +91,8 @@ def column_from_series(series: pd.Series, name: Any) -> Column:
         return Column("date", pd.TimedeltaIndex(series).to_numpy(), missing)
     if dtype.kind == "M" or held in _DATE_OBJECTS:
         stamps = pd.DatetimeIndex(pd.to_datetime(series, utc=True))
-        return Column("date", stamps.tz_localize(None).to_numpy(), missing)
+        had_zone = getattr(series.iloc[missing.argmin()], "tzinfo", None) if len(series) else None
+        return Column("date", stamps.tz_localize(None).to_numpy(), missing, had_zone is not None)
     if isinstance(dtype, pd.PeriodDtype):
         return Column("date", series.dt.start_time.to_numpy(), missing)
     keys = series.to_numpy(dtype=object, copy=True)

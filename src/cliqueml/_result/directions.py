@@ -3,6 +3,7 @@
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -251,7 +252,7 @@ def _splits(
     centred = (is_high - is_high[~column.missing].mean(axis=0)) * ~column.missing[:, None]
     if present.max() > 1:
         lasts = column.take(np.array([np.where(codes <= cut, codes, -1).argmax() for cut in cuts]))
-        bounds = [told_apart(cell, cell)[0] for cell in cells_of(lasts)]
+        bounds = [told_apart(one, one)[0] + " UTC" * column.had_zone for one in cells_of(lasts)]
         return centred, [(f"up to {bound}", f"over {bound}") for bound in bounds]
     low, high = pd.Series(column.keys[[(codes == k).argmax() for k in (0, 1)]]).astype(str)
     return centred, [(low.removesuffix(".0"), high.removesuffix(".0"))]
@@ -269,7 +270,10 @@ def _pair_direction(contents: Contents, f: int, rows: Array) -> Direction:
     effects = effects - np.average(effects, weights=weights)
     sums = (first[0].T * (weights * effects)) @ second[0]
     sizes = np.maximum((np.square(first[0]).T * weights) @ np.square(second[0]), 1e-300)
-    explained = np.square(sums) / sizes
+    # A corner without rows has no mean.
+    sides = [[one[0] < 0, one[0] > 0] for one in (first, second)]
+    fewest = np.min([a.T.astype(float) @ b for a, b in product(*sides)], axis=0)
+    explained = np.square(sums) / sizes * (fewest >= _FEWEST_IN_LEVEL)
     j, k = np.unravel_index(explained.argmax(), explained.shape)
     if explained[j, k] <= _LEAST_SHARE * (weights @ np.square(effects)):
         return _MIXED

@@ -24,6 +24,7 @@ from cliqueml._result.contents import Contents, RowError
 from cliqueml._result.directions import direction_table
 from cliqueml._result.labels import positions_of
 from cliqueml._result.reasons import reasons
+from cliqueml._result.sizes import measure_of
 from cliqueml._typing import Array, Settings
 
 #: From pandas 3, a shallow copy is enough to keep a caller's edits away from the original.
@@ -378,7 +379,8 @@ class Explanation:
         values = self.values[contents.scored, contents.position(feature)]
         variable = contents.variable(by, "by").iloc[contents.scored]
         describe = partial(words.side_lines, contents, feature)
-        return contrast(values, variable, at, contents.scored_design, describe)
+        found = contrast(values, variable, at, contents.scored_design, describe)
+        return replace(found, _power=0.5) if measure_of(contents.settings).is_root else found
 
     def regions(self, feature: Any = None) -> pd.DataFrame:
         """Find rules on other columns that say where the model relies on a feature.

@@ -210,7 +210,8 @@ def region_sentence(gap: Gap, region: Any) -> str:
     lower = gap.names["b" if region.higher == "a" else "a"]
     higher = gap.names[region.higher]
     lead = f"{_model(lower)} wins" if gap.of_loss else f"{_model(higher)} predicts more"
-    return f"{lead} where {region.rule}: there, {both(gap, [region.a, region.b])}"
+    totals = both(gap, [region.a, region.b])
+    return f"{lead} where {region.rule}: there, {totals}, in {pushes.CHECKING_ROWS}"
 
 
 def notes(gap: Gap) -> list[Note]:

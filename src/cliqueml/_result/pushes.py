@@ -21,6 +21,8 @@ from cliqueml._typing import Array
 
 _CLASSES_IN_SENTENCE = 2
 _MOST_PAIRS = 5
+#: A rule's figures come from the rows that did not choose it.
+CHECKING_ROWS = "the half of the rows kept to check this"
 _ONLY_IN_CHANCE = (
     "; this holds for the chance, which hardly moves near 0 or 1, but not clearly for the log-odds"
 )
@@ -42,7 +44,8 @@ def output_name(contents: Contents, k: int | None = None) -> str:
     if additive == "risk score":
         return "the model's risk score"
     if settings["scale"] == "survival":
-        return f"the mean survival time within the first {number(label)} {time_unit(contents)}"
+        span = f"{number(outputs[0])} and {number(label)} {time_unit(contents)}"
+        return f"the mean survival time (counted between {span})"
     if settings["scale"] == "prediction":
         if isinstance(label, float) and 0 < label < 1 and len(outputs) > 1:
             return f"the predicted {label:g} quantile"
@@ -131,6 +134,11 @@ def prediction_text(contents: Contents, value: float) -> str:
     return percent(value) if is_in_points(plain) else with_unit(number(value), effect_unit(plain))
 
 
+def with_class_weights(contents: Contents) -> str:
+    """Give what follows a mean over rows, which the plain mean would not bear out."""
+    return ", with the class weights" * bool(contents.settings.get("class_weight"))
+
+
 def _clause(contents: Contents, direction: Direction, k: int) -> str:
     """Only a number that the model gave for these very rows is worded as a what-if."""
     output = output_name(contents, k)
@@ -146,8 +154,8 @@ def _clause(contents: Contents, direction: Direction, k: int) -> str:
     outcome = (
         f"{'raises' if sign > 0 else 'lowers'} {output} by {amount(contents, direction.change)}"
     )
-    if contents.settings.get("class_weight") and contents.settings["output"] is not None:
-        outcome += ", with the class weights"
+    if contents.settings["output"] is not None:
+        outcome += with_class_weights(contents)
     if direction.kind == "level" or (start, end) == ("0", "1"):
         return f"being {end} rather than {start} {outcome}"
     return f"going from {start} to {end} {outcome}"
@@ -164,7 +172,7 @@ def _tendency(contents: Contents, direction: Direction, output: str) -> str:
 def _pair_clause(contents: Contents, f: int, k: int, direction: Direction) -> str:
     output = output_name(contents, k)
     if direction.kind == "mixed":
-        return f"each changes what the other does to {output}, in no single direction"
+        return f"each changes what the other does to {output}"
     first, second = contents.names[f]
     size = f"{amount(contents, direction.change)} {'more' if direction.change > 0 else 'less'}"
     return (
@@ -223,8 +231,13 @@ def push(contents: Contents, f: int, rows: Array) -> str | None:
     found = {k: one for k, one in by_output(contents, f, rows).items() if one.kind != "none"}
     if not found:
         return None
+    rows_of = "in rows of class" if contents.settings["labelled"] else "in rows predicted as"
     if contents.are_pairs:
-        return _pair_clause(contents, f, *next(iter(found.items())))
+        k, direction = next(iter(found.items()))
+        clause = _pair_clause(contents, f, k, direction)
+        if contents.settings["output"] is not None:
+            return clause
+        return f"{rows_of} {cell_text(contents.settings['outputs'][k])}, {clause}"
     if len(contents.columns[contents.names[f]]) > 1:
         weights = contents.design.weights[rows]
         size = amount(contents, np.average(np.abs(contents.effects[rows, f]), weights=weights))
@@ -232,7 +245,6 @@ def push(contents: Contents, f: int, rows: Array) -> str | None:
     if contents.settings["output"] is not None:
         return next(_clause(contents, one, k) for k, one in found.items())
     clear = [(k, one) for k, one in found.items() if one.kind != "mixed"]
-    rows_of = "in rows of class" if contents.settings["labelled"] else "in rows predicted as"
     clauses = [
         f"{rows_of} {cell_text(contents.settings['outputs'][k])}, {_clause(contents, one, k)}"
         for k, one in clear[:_CLASSES_IN_SENTENCE]

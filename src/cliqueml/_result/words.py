@@ -193,6 +193,8 @@ def leaders(contents: Contents) -> list[str]:
     clear = clear.head(4)
     names = [contents.title(contents.position(name)) for name in clear.index]
     if not names:
+        if contents.are_pairs:
+            return ["No pair is both large and clearly real."]
         return ["No feature clearly matters to the model."]
     are_apart = (clear.low.to_numpy()[:-1] > clear.high.to_numpy()[1:]).all()
     most = f"most on {joined(names)}{', in that order' * bool(are_apart)}"

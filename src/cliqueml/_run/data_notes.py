@@ -104,8 +104,9 @@ def beyond_training(result: SweepResult, grids: Sequence[Grid], size: Array) -> 
     """Look for importance that arises where the fold with the fewest rows must extrapolate."""
     folds = result.held_out.folds
     fold = min(folds, key=lambda one: 0 if one.train_rows is None else len(one.train_rows))
-    others = np.setdiff1d(np.flatnonzero(result.fold >= 0), fold.test_rows, assume_unique=True)
-    if fold.train_rows is None or not len(others):
+    others = result.fold >= 0
+    others[fold.test_rows] = False
+    if fold.train_rows is None or not others.any():
         return None
     values = result.answers["values"]
     excess = values[fold.test_rows].mean(axis=0) - _UNSEEN_FACTOR * values[others].mean(axis=0)

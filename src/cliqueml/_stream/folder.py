@@ -67,13 +67,20 @@ class Folder:
             # An earlier release may not have read this model's trees. Its outputs identify it too.
             is_unrecorded = key == TREES and earlier.get(key) is None
             if not is_unrecorded and not _same(earlier.get(key), value):
-                raise self.refusal(key)
+                raise self.refusal(key + _earlier_settings(earlier.get(key), value))
 
     def refusal(self, difference: str) -> OtherResultsError:
         return OtherResultsError(
             f"{self.location} holds results for a different {difference}, and they must not be "
             "mixed. Choose another output, or delete that folder."
         )
+
+
+def _earlier_settings(earlier: Any, value: Any) -> str:
+    if not (isinstance(earlier, dict) and isinstance(value, dict)):
+        return ""
+    changed = [key for key in earlier if key != "fallback" and earlier[key] != value.get(key)]
+    return "".join(f" (its {key} was {earlier[key]!r})" for key in changed[:1])
 
 
 def _same(earlier: Any, value: Any) -> bool:

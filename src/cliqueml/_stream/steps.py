@@ -26,7 +26,7 @@ from cliqueml._run.class_weights import class_weights, weighting_for
 from cliqueml._run.options import Resources, SweepOptions
 from cliqueml._run.plan import Plan, plan_fitted
 from cliqueml._run.reference import Reference
-from cliqueml._run.sweep import SweepResult
+from cliqueml._run.sweep import SweepResult, sweep
 from cliqueml._stream import recipe
 from cliqueml._stream.folder import SAMPLE, SUMMARY, VERSION, Folder
 from cliqueml._stream.parts import class_moments, finished_in, read_totals, totals_name, unpack
@@ -165,9 +165,13 @@ class Stream:
             codes, blocks = self._blocks_by_class(held_out, len(names))
             counts = np.bincount(codes, blocks[:, 0, 0], held_out.predictor.n_outputs)
         by_class = class_weights(plan.options.class_weight, held_out, None, counts)
-        contents = explained(data, plan, _sampled_result(totals, held_out, prepared), by_class)
-        if by_class and contents.curves:  # The parts were written before the classes were counted.
-            contents = replace(contents, curves=replace(contents.curves, exact=False))
+        result = _sampled_result(totals, held_out, prepared)
+        if by_class and held_out.target and "curves" in result.answers:
+            # The parts summed their curves before the classes were counted.
+            by_row = weigh_rows(by_class, held_out.target.values, None)
+            again = sweep(plan, held_out, [prepared], weights=by_row)
+            result.answers["curves"] = again.answers["curves"]
+        contents = explained(data, plan, result, by_class)
         contents.settings["sampled_from"] = self.n_rows
         if self.version == 1:
             contents = replace(contents, notes=(*contents.notes, _NO_EFFECTS))

@@ -15,6 +15,7 @@ from cliqueml._method.tasks import REGRESSION
 from cliqueml._result.contents import Contents
 from cliqueml._result.explanation import Explanation, contents_of
 from cliqueml._result.figures import numbers
+from cliqueml._result.sizes import measure_of
 from cliqueml._result.words import row_title
 from cliqueml._typing import Array
 from cliqueml.plot import _style as style
@@ -86,12 +87,14 @@ def region_map(explanation: Explanation, *, k: int = 12, ax: Axes | None = None)
     width = max(5.5, 3.2 + 0.6 * len(governors))
     features = [region.feature for region in regions]
     ax = style.list_axes(ax, features, width, step=max(0.42, 2.2 / len(regions)))
-    norm = LogNorm(1, max([10, *(region.ratio for region in regions if region.ratio < np.inf)]))
+    measure = measure_of(contents.settings)
+    ratios = [measure.ratio(region.ratio) for region in regions]
+    norm = LogNorm(1, max([10, *(ratio for ratio in ratios if ratio < np.inf)]))
     tiles = np.full((len(regions), len(governors)), np.nan)
-    for line, region in enumerate(regions):
+    for line, (region, ratio) in enumerate(zip(regions, ratios, strict=True)):
         for j in {governors.index(condition.column) for condition in region.rule.conditions}:
-            tiles[line, j] = shade = min(region.ratio, norm.vmax or 10)
-            label = "only" if region.ratio == np.inf else format_ratio(region.ratio)
+            tiles[line, j] = shade = min(ratio, norm.vmax or 10)
+            label = "only" if ratio == np.inf else format_ratio(ratio)
             style.tile_label(ax, j, line, label, is_dark=norm(shade) > 0.6, size=8)
     image = ax.imshow(tiles, cmap="Blues", norm=norm, aspect="auto")
     ax.set_yticks(np.arange(len(regions) + 1) - 0.5, minor=True)
@@ -99,7 +102,7 @@ def region_map(explanation: Explanation, *, k: int = 12, ax: Axes | None = None)
     ax.grid(which="minor", color="#E5E5E5")
     style.column_labels(ax, governors)
     ax.tick_params(which="minor", length=0)
-    label = style.text(style.importance_label(contents, "Ratio of importance"), 24)
+    label = style.text(f"Ratio of importance (in {measure.name})", 24)
     bar = style.colour_bar(ax, image, label, format="{x:g}×", aspect=25)
     bar.ax.yaxis.set_minor_formatter(NullFormatter())
     ax.set(xlabel="… depends on this column", ylabel="Reliance on this feature …")

@@ -17,6 +17,7 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.text import Text
+from matplotlib.ticker import MaxNLocator
 
 from cliqueml._data.column import column_from_series
 from cliqueml._result.contents import Contents
@@ -43,6 +44,7 @@ ORANGE = PALETTE[1]
 GREY = "#999999"
 DIVERGING = LinearSegmentedColormap.from_list("cliqueml", ["#B35806", "#FFFFFF", "#08519C"])
 MOST_POINTS = 4000
+_SECONDS = {"days": 86_400, "h": 3600, "min": 60, "s": 1}
 _LEGEND: dict[str, Any] = {
     "frameon": False,
     "fontsize": 9,
@@ -123,7 +125,7 @@ def zero_line(ax: Axes, vertical: bool) -> None:
 def remark(ax: Axes, *parts: str | None) -> None:
     """Say above the plot what was left out."""
     if any(parts):
-        ax.set_title("; ".join(filter(None, parts)), loc="right", fontsize=8, color="#555555")
+        ax.set_title("\n".join(filter(None, parts)), loc="right", fontsize=8, color="#555555")
 
 
 def share_of(shown: int, total: int, what: str) -> str | None:
@@ -172,7 +174,16 @@ def positions(axis: Axis, series: pd.Series) -> tuple[Array, Array]:
     if column.keys.dtype.kind == "M":
         axis.set_major_formatter(ConciseDateFormatter(AutoDateLocator()))  # type: ignore[no-untyped-call]
         return column.keys, ~column.missing
+    if column.kind == "date" and not column.missing.all():
+        _tick_durations(axis, column.floats()[~column.missing])
     return column.floats(), np.isfinite(column.floats())
+
+
+def _tick_durations(axis: Axis, seconds: Array) -> None:
+    longest = np.abs(seconds).max()
+    unit = next((name for name, size in _SECONDS.items() if longest >= 3 * size), "s")
+    ticks = MaxNLocator(6).tick_values(*np.divide([seconds.min(), seconds.max()], _SECONDS[unit]))
+    axis.set_ticks(np.multiply(ticks, _SECONDS[unit]), [f"{tick:,.12g} {unit}" for tick in ticks])
 
 
 def signed_points(
