@@ -303,7 +303,9 @@ def test_levels_that_the_grid_leaves_out_are_tried(dtype):
 def test_a_custom_grid_is_never_left(limit):
     X = pd.DataFrame({"amount": np.arange(100, 5100, 25)})
     model = linear_model.LinearRegression().fit(X, X.amount)
-    explainer = cq.Explainer(model, X, grid={"amount": [*range(250, 5001, 250), 1800.5]})
+    explainer = cq.Explainer(
+        model, X, grid={"amount": [*np.arange(250, 5001, 250) + 1e-12, 1800.5]}
+    )
     for one in (explainer, pickle.loads(pickle.dumps(explainer))):
         found = one.counterfactuals({"amount": 3000}, below=1860, vary={"amount": limit})
         assert found.changes[0] == ({} if isinstance(limit, tuple) else {"amount": 1750})

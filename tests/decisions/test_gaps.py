@@ -168,3 +168,8 @@ def test_only_selections_from_one_run_share_their_groups():
     together = cq.compare(*saved, what="prediction")
     assert together.interval == pytest.approx(split(first).interval)
     assert np.ptp(together.interval) < 0.9 * np.ptp(apart.interval)
+
+
+def test_a_comparison_says_that_its_rows_are_weighted():
+    assert "Rows count by their weights." in repr(split(explained(sample_weight=1 + X.w.abs())))
+    assert "weight" not in repr(split(explained()))

@@ -158,3 +158,15 @@ def test_the_ranking_of_effects_gives_their_mean_size():
     assert [label.get_text() for label in ax.get_yticklabels()] == ["v4", "v1"]
     sizes = np.average(np.abs(exp.effects), axis=0, weights=weights)[[3, 0]]
     assert [bar.get_width() for bar in ax.patches] == pytest.approx(sizes)
+
+
+def test_durations_are_drawn_in_their_own_units():
+    X = pd.DataFrame({"wait": pd.to_timedelta(np.arange(30), "D")})
+
+    def model(rows):
+        return rows.wait.dt.days
+
+    effects = cq.plot.effects(cq.explain_fitted(model, X), "wait")
+    for ax in (effects, cq.plot.curves(cq.curves(model, X, "wait"))):
+        ticks = {tick.get_text(): tick.get_position()[0] for tick in ax.get_xticklabels()}
+        assert ticks["10 days"] == 10 * 86_400

@@ -277,3 +277,26 @@ def test_a_contrast_prints_the_ratio_of_sizes():
     found = exp.contrast("a", by="flag")
     assert found.ratio == pytest.approx(25, rel=0.1)
     assert f"It matters {np.sqrt(found.ratio):.1f}× more on one side" in repr(found)
+
+
+def test_a_contrast_claims_no_ratio_that_it_lacks():
+    X, _ = table(0)
+    exp = cq.explain_fitted(lambda X: X.a * X.flag, X)
+    assert repr(exp.contrast("a", by="flag")).endswith("on one side, and not at all on another.")
+    assert repr(exp.contrast("twin", by="flag")).endswith("It does not matter on any side.")
+    assert "do not clearly differ" in repr(exp.contrast("a", by=np.arange(len(X)) % 2))
+
+
+def test_a_lone_row_s_level_is_not_named_when_the_grid_leaves_levels_out():
+    X = pd.DataFrame({"town": [*np.repeat(list("ABCDEFGH"), 20), "Z"]})
+    exp = cq.explain_fitted(lambda X: X.town.map(ord), X, n_grid=5)
+    assert exp.summary().to_value["town"] in list("EFGH")
+
+
+def test_the_headline_names_the_leading_real_features_despite_a_wild_miss():
+    X, _ = table(0)
+    X = X[["a", "gate"]].assign(a=X.a.mask(X.index == 0, 12.0))
+    y = 3 * X.a.mask(X.index == 0, 0.0) + X.gate
+    exp = cq.explain_fitted(lambda X: 3 * X.a + X.gate, X, y, grid="midpoint")
+    assert exp.significance().selected.all()
+    assert "The model relies most on a and gate." in repr(exp)

@@ -239,9 +239,10 @@ def test_a_model_without_names_is_not_silently_given_another_order():
         assert "another order" not in " ".join(cq.explain_fitted(one, rows, reference=train).notes)
 
 
-def test_a_date_that_an_early_fold_must_extrapolate_is_named():
+@pytest.mark.parametrize("window", [None, 60])
+def test_a_date_that_a_fold_must_extrapolate_is_named(window):
     a, noise = np.random.default_rng(0).normal(size=(2, 300))
     X = pd.DataFrame({"a": a, "day": pd.date_range("2020", periods=300)})
-    exp = cq.explain("linear", X, a + noise, cv=TimeSeriesSplit(5))
+    exp = cq.explain("linear", X, a + noise, cv=TimeSeriesSplit(5, max_train_size=window))
     assert "only part of the range of 'day'," in " ".join(exp.notes)
     assert "part of the range" not in " ".join(cq.explain("linear", X, a + noise).notes)

@@ -182,3 +182,9 @@ def test_a_run_s_groups_reach_a_selector_in_its_pipeline(routed, weights):
     for one, (train, _) in zip(folds.models, folds.splits, strict=True):
         inner = pd.Series(one[0].explanation_.fold)
         assert (inner.groupby(SITES[train]).nunique() == 1).all()
+
+
+def test_a_search_may_swap_a_selector_for_a_step_that_takes_no_groups():
+    search = GridSearchCV(make_pipeline(selector(), Ridge()), {"cliqueselector": [SimpleImputer()]})
+    folds = cq.cross_fit(search, X, Y, groups=SITES, cv=2)
+    assert isinstance(folds.models[0][0], SimpleImputer)

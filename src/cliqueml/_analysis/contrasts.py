@@ -40,12 +40,20 @@ class Contrast:
     _power: float = 1.0
 
     def _printout(self) -> Printout:
+        return [self.table if self._printed is None else self._printed, self._verdict()]
+
+    def _verdict(self) -> str:
+        if np.isnan(self.ratio):
+            return "It does not matter on any side."
+        if np.isinf(self.ratio):
+            return "It matters on one side, and not at all on another."
         ratio, low, high = (format_ratio(one**self._power) for one in (self.ratio, *self.interval))
-        table = self.table if self._printed is None else self._printed
-        return [
-            table,
-            f"It matters {ratio} more on one side (95% interval {low} to {high}, for these models).",
-        ]
+        if np.isnan(self.interval[0]):
+            return f"It matters {ratio} more on one side, in too few rows for an interval."
+        interval = f"95% interval {low} to {high}, for these models"
+        if self.interval[0] <= 1:
+            return f"The sides do not clearly differ: the ratio is {ratio} ({interval})."
+        return f"It matters {ratio} more on one side ({interval})."
 
     def __repr__(self) -> str:
         return as_text(self._printout())

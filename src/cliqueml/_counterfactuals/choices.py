@@ -192,7 +192,9 @@ def _within(choices: Choices, extent: Extent) -> Choices:
     is_number = choices.source.keys[0].kind == "number"
     is_given = choices.source.is_given
     if is_number and extent.is_whole:
-        values = values[values == values.round()] if is_given else values.round().drop_duplicates()
+        if is_given:
+            values = values[np.isclose(_places(values), _places(values.round()), rtol=0, atol=1e-9)]
+        values = values.round().drop_duplicates()
     places = _places(values)
     values = values[np.isfinite(places) & ~(places < extent.low) & ~(places > extent.high)]
     decimals = None
@@ -220,7 +222,8 @@ def _listed(choices: Choices, limit: list[Any], schema: Schema, extent: Extent) 
         raise ValueError(f"The reference has no level {listing(unknown)}. {fix}")
     places = _places(values)
     if (places < extent.low).any() or (places > extent.high).any():
-        raise ValueError(f"The reference holds only values {_span(choices)}.")
+        span = "within a narrower range" if choices.source.is_given else _span(choices)
+        raise ValueError(f"The reference holds only values {span}.")
     if extent.is_whole and choices.source.keys[0].kind == "number" and (places % 1).any():
         raise ValueError("The reference holds only whole numbers there.")
     return replace(choices, values=[values], decimals=None)
@@ -254,7 +257,8 @@ def _ordered(choices: Choices, limit: Any, schema: Schema, extent: Extent) -> Ch
         *([] if choices.source.is_given else inside),
     ]
     if low > high or not kept:
-        raise ValueError(f"No value lies within it: the reference has values {_span(choices)}.")
+        source = "its grid" if choices.source.is_given else "the reference"
+        raise ValueError(f"No value lies within it: {source} has values {_span(choices)}.")
     values = _cast(schema, j, kept).drop_duplicates().sort_values(ignore_index=True)
     return replace(choices, values=[values])
 

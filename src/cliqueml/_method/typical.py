@@ -76,7 +76,8 @@ def _terms(table: Table, marks: dict[int, Any]) -> Array:
     for j, own in marks.items():
         column = table.column(j)
         if isinstance(own, list):
-            terms += [column.keys == level for level in own]
+            # In an array of its own, a tuple is one value.
+            terms += [column.keys == np.fromiter([level], object) for level in own]
         elif column.missing.all():
             terms.append(np.zeros(table.n_rows))
         else:

@@ -12,7 +12,7 @@ from cliqueml._report.formats import Format
 from cliqueml._report.variables import in_local_time
 from cliqueml._result import pushes, timeline
 from cliqueml._result.contents import Contents
-from cliqueml._result.directions import by_output, own_curve, trend_of
+from cliqueml._result.directions import by_output, own_curve, row_counts, trend_of
 from cliqueml._result.figures import axis_text, number, told_apart
 from cliqueml._result.mean_curves import cells_of
 from cliqueml._typing import Array
@@ -67,8 +67,9 @@ def effect_chart(contents: Contents, f: int) -> dict[str, Any] | None:
     if has_levels or (direction.kind == "level" and len(named) == 2):
         if contents.curves and not contents.curves.exact:  # They would be those of other rows.
             return None
-        commonest = np.argsort(-trend.weights, kind="stable")[: _LEVELS * has_levels]
-        common = [k for k in commonest if round(trend.weights[k] * n_rows) >= FEWEST_ROWS]
+        counts = row_counts(contents, f, trend, n_rows)
+        commonest = np.argsort(-counts, kind="stable")[: _LEVELS * has_levels]
+        common = [k for k in commonest if counts[k] >= FEWEST_ROWS]
         shown = sorted({*common, *named}, key=lambda k: -trend.heights[k])
         cells = cells_of(trend.values.take(np.array(shown, int)))
         levels = [told_apart(cell, cell, trend.values.kind == "level")[0] for cell in cells]
@@ -89,7 +90,7 @@ def effect_chart(contents: Contents, f: int) -> dict[str, Any] | None:
         across += ", in all rows of the run"
     ends = [axis_text(trend.values, end) for end in x[[0, -1]]]
     if trend.values.kind == "number":
-        ends = list(map(Format.of_cells(x, noise=1e-7), x[[0, -1]]))
+        ends = list(map(Format.of_cells(trend.values.floats(), noise=1e-7), x[[0, -1]]))
     chart = _line_chart(x, {"": factor * heights}, write, ends, across, marks=marks)
     return chart | {"marked": told_apart(direction.start, direction.end) if marks else None}
 

@@ -43,10 +43,12 @@ function bandMeans(across, x, answer) {
 function frame(x, y, xTitle, yTitle) {
   const width = $("scatter").clientWidth || 640;
   const longest = ({ ticks }, most) => Math.min(most, Math.max(3, ...ticks.map(([, text]) => text.length)));
-  const left = 12 + LETTER_WIDTH * longest(y, 16);
+  const margin = 12 + LETTER_WIDTH * longest(y, 16);
   const right = width - 14;
   const bottom = width < 500 ? 290 : 370;
-  const isSlanted = LETTER_WIDTH * (longest(x, 19) + 1) * x.ticks.length > right - left;
+  const isSlanted = LETTER_WIDTH * (longest(x, 19) + 1) * x.ticks.length > right - margin;
+  // A slanted label hangs to the left of its tick.
+  const left = isSlanted ? Math.max(margin, 0.8 * LETTER_WIDTH * longest({ ticks: x.ticks.slice(0, 2) }, 19)) : margin;
   const height = bottom + (isSlanted ? 42 + 4.4 * longest(x, 19) : 48);
   const toX = (value) => left + ((value - x.low) / (x.high - x.low)) * (right - left);
   const toY = (value) => bottom - ((value - y.low) / (y.high - y.low)) * (bottom - 26);

@@ -103,7 +103,8 @@ class Contents:
     def median(self, values: Array, rows: Array) -> float:
         """Give the median of ``values[rows]``, by the rows' own weights if they have any."""
         weights = self.sample_design.weights[rows]
-        weights = weights if weights.any() else np.ones(len(rows))
+        if not np.ptp(weights):
+            return float(np.median(values[rows]))
         return float(np.quantile(values[rows], 0.5, weights=weights, method="inverted_cdf"))
 
     def in_unit(self, unit: str | None) -> Contents:

@@ -1,5 +1,6 @@
 """The direction of each of a result's features and pairs, and what setting a feature would do."""
 
+from collections import Counter
 from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -79,6 +80,16 @@ def trend_of(contents: Contents, f: int, rows: Array) -> Trend:
     heights = curves.heights[curves.slots[f], line]
     weights = curves.weights[curves.slots[f]]
     return Trend(curves.values[f], heights - np.average(heights, weights=weights), weights)
+
+
+def row_counts(contents: Contents, f: int, trend: Trend, n_rows: int) -> Array:
+    """Give the rows behind each value. A grid that leaves levels out overstates its rare ones."""
+    if trend.values.kind == "level" and contents.curves:
+        own = Counter(cells_of(contents.first_column(f, contents.scored)))
+        levels = cells_of(trend.values)
+        if not own.keys() <= {*levels, None}:
+            return np.array([own[level] for level in levels])
+    return np.asarray(np.round(trend.weights * n_rows))
 
 
 def own_curve(contents: Contents, f: int) -> Trend | None:
@@ -204,7 +215,7 @@ class _Feature:
 
     def _between_levels(self) -> Direction:
         n_rows = self.contents.settings["reference_rows"] if self.outputs else len(self.rows)
-        counts = np.round(self.trend.weights * n_rows)
+        counts = row_counts(self.contents, self.f, self.trend, n_rows)
         common = [place for place in self.heights if counts[place] >= _FEWEST_IN_LEVEL]
         places = sorted(common if len(common) > 1 else self.heights, key=self.heights.__getitem__)
         start, end = places[0], places[-1]
@@ -255,7 +266,8 @@ def _splits(
         bounds = [told_apart(one, one)[0] + " UTC" * column.had_zone for one in cells_of(lasts)]
         return centred, [(f"up to {bound}", f"over {bound}") for bound in bounds]
     low, high = pd.Series(column.keys[[(codes == k).argmax() for k in (0, 1)]]).astype(str)
-    return centred, [(low.removesuffix(".0"), high.removesuffix(".0"))]
+    zone = " UTC" * column.had_zone
+    return centred, [(low.removesuffix(".0") + zone, high.removesuffix(".0") + zone)]
 
 
 def _pair_direction(contents: Contents, f: int, rows: Array) -> Direction:

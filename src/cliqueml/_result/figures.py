@@ -84,6 +84,8 @@ def axis_text(column: Column, value: float) -> str:
     is_date = column.keys.dtype.kind == "M"
     if is_date:
         return str(pd.Timestamp(value, unit="s").date())
+    if column.kind == "date":
+        return format_value(pd.Timedelta(seconds=value).round("s" if abs(value) > 10 else "ms"))
     return number(value) if abs(value) >= 9999.5 else number(value).replace(",", "")
 
 

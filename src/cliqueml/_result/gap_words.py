@@ -56,6 +56,15 @@ _CONDITIONAL_PARTS = Note(
 
 
 def heading(gap: Gap) -> str:
+    text = _what_is_compared(gap)
+    if gap.a.weights is not None or gap.b.weights is not None:
+        text += " Rows count by their weights."
+    if gap.a.settings.get("class_weight") and not gap.drops_class_weights:
+        text += " The classes are weighted, so rows of some classes count for more."
+    return text
+
+
+def _what_is_compared(gap: Gap) -> str:
     first, second = (one.settings["model"] for one in (gap.a, gap.b))
     a, b = gap.names.values()
     if gap.paired:

@@ -62,6 +62,7 @@ class Measure:
 _GAP = "the gap between the prediction and the truth"
 _CHANCE_GAP = "the gap between a predicted chance and what happened (0 or 100%)"
 _ROOT = ", as a root mean square, in which large gaps count for more"
+_CENSORED = ". Known outcomes are scaled up to stand for the unknown, so a row's error can pass 100"
 _WRONG_CLASS = "the share of rows that get the wrong class"
 _IN_CHANCES = Measure(
     _CHANCE_GAP + _ROOT, "typical error", is_root=True, unit="points", in_hundredths=True
@@ -72,7 +73,7 @@ _MEASURES = {
     "squared_error": Measure(_GAP + _ROOT, "typical error", is_root=True),
     "absolute_error": Measure(_GAP, "average error"),
     "brier": _IN_CHANCES,
-    "integrated_brier": replace(_IN_CHANCES, meaning=f"{_CHANCE_GAP} over time{_ROOT}"),
+    "integrated_brier": replace(_IN_CHANCES, meaning=f"{_CHANCE_GAP} over time{_ROOT}{_CENSORED}"),
     "zero_one": Measure(_WRONG_CLASS, "error rate", unit="%", in_hundredths=True),
     "log_loss": Measure("how surprised the model was by what happened, so 0 is perfect"),
     "hinge": Measure("how far a row falls short of lying safely on the right side of the decision"),

@@ -187,8 +187,9 @@ def leaders(contents: Contents) -> list[str]:
     means = contents.ranking["mean"]
     large = means.index[means > 0.1 * means.iloc[0]][:_SHOWN]
     sizes = pd.DataFrame(rises(contents, large, contents.scored), large, ["rise", "low", "high"])
-    clear = sizes[~(sizes.low <= 0)]
-    if (tests := evidence.usual_tests(contents)) is not None:
+    tests = evidence.usual_tests(contents)
+    clear = sizes[~(sizes.low <= 0)] if tests is None or contents.are_pairs else sizes
+    if tests is not None:
         clear = clear[tests.selected[clear.index].to_numpy()]
     clear = clear.head(4)
     names = [contents.title(contents.position(name)) for name in clear.index]
@@ -198,7 +199,9 @@ def leaders(contents: Contents) -> list[str]:
         return ["No feature clearly matters to the model."]
     are_apart = (clear.low.to_numpy()[:-1] > clear.high.to_numpy()[1:]).all()
     most = f"most on {joined(names)}{', in that order' * bool(are_apart)}"
-    text = [f"The model relies {most if len(names) > 1 else f'mainly on {names[0]}'}."]
+    skips_some = not clear.index.equals(large[: len(clear)])
+    subject = "Of those that clearly matter, the model" if skips_some else "The model"
+    text = [f"{subject} relies {most if len(names) > 1 else f'mainly on {names[0]}'}."]
     if contents.settings["labelled"]:
         measure = measure_of(contents.settings)
         loss = mean_loss(contents, contents.scored)

@@ -40,6 +40,7 @@ _NAMED_OUTSIDE = 8
 #: The share of a grid beyond a fold's training rows, and the factor on that fold's importance.
 _UNSEEN_SHARE = 0.25
 _UNSEEN_FACTOR = 2
+_MOST_FOLDS = 20
 
 
 def duplicate_rows(held_out: HeldOut) -> Note | None:
@@ -101,25 +102,21 @@ def _is_timeline(values: pd.Series | pd.Index) -> bool:
 
 
 def beyond_training(result: SweepResult, grids: Sequence[Grid], size: Array) -> Note | None:
-    """Look for importance that arises where the fold with the fewest rows must extrapolate."""
-    folds = result.held_out.folds
-    fold = min(folds, key=lambda one: 0 if one.train_rows is None else len(one.train_rows))
-    others = result.fold >= 0
-    others[fold.test_rows] = False
-    if fold.train_rows is None or not others.any():
+    """Look for importance that arises where one fold's model must extrapolate."""
+    folds = [one for one in result.held_out.folds if one.repeat == 0][:_MOST_FOLDS]
+    if len(folds) < 2 or folds[0].train_rows is None:
         return None
-    values = result.answers["values"]
-    excess = values[fold.test_rows].mean(axis=0) - _UNSEEN_FACTOR * values[others].mean(axis=0)
+    means = np.array([result.answers["values"][one.test_rows].mean(axis=0) for one in folds])
+    others = (means.sum(axis=0) - means) / (len(folds) - 1)
+    stands_out = (means > _UNSEEN_FACTOR * others) & (size > 0.02 * size.max())
     names = []
-    for f in np.flatnonzero((excess > 0) & (size > 0.02 * size.max()))[:_MOST_LEADING]:
+    for f in np.flatnonzero(stands_out.any(axis=0))[:_MOST_LEADING]:
         (j, *more) = grids[f].feature.columns
         if more or grids[f].keys[0].kind == "level":
             continue
-        seen = pd.Series(result.held_out.table.column(j).floats()[fold.train_rows])
-        margin = _MARGIN * (seen.max() - seen.min())
-        slots = grids[f].keys[0].floats()
-        is_unseen = (slots < seen.min() - margin) | (slots > seen.max() + margin)
-        if grids[f].weights[is_unseen].sum() > _UNSEEN_SHARE:
+        column = result.held_out.table.column(j).floats()
+        seen = (column[folds[k].train_rows] for k in np.flatnonzero(stands_out[:, f]))
+        if any(_unseen_share(grids[f], pd.Series(one)) > _UNSEEN_SHARE for one in seen):
             names.append(grids[f].feature.name)
     if not names:
         return None
@@ -127,9 +124,15 @@ def beyond_training(result: SweepResult, grids: Sequence[Grid], size: Array) -> 
         "beyond_training",
         f"One fold's model trained on only part of the range of {listing(names)}, and extrapolates "
         "to the rest. That can make even a useless feature look important and real.",
-        "Drop a column that only counts time, or give the first fold more rows to train on.",
+        "Drop a column that only counts time, or give each fold more rows to train on.",
         names,
     )
+
+
+def _unseen_share(grid: Grid, seen: pd.Series) -> float:
+    margin = _MARGIN * (seen.max() - seen.min())
+    slots = grid.keys[0].floats()
+    return float(grid.weights[(slots < seen.min() - margin) | (slots > seen.max() + margin)].sum())
 
 
 def training_rows(table: Table, reference: Reference) -> Note | None:

@@ -1,7 +1,8 @@
 """Cautions about results that could mislead. Each check gives one `Note` or none."""
 
-import inspect
 from collections.abc import Hashable, Mapping, Sequence
+from functools import partial
+from types import FunctionType
 
 import numpy as np
 
@@ -264,7 +265,7 @@ def certain_chances(followed: Followed, predictions: Array | None) -> Note | Non
 def other_order(held_out: HeldOut, given: Table, reference: Table) -> Note | None:
     """A plain function gets a frame, and is trusted to find its columns in it."""
     model = held_out.predictor.model
-    if not (given.named and reference.named) or inspect.isfunction(model):
+    if not (given.named and reference.named) or isinstance(model, FunctionType | partial):
         return None
     theirs = [name for name in reference.names if given.has(name)]
     if theirs == list(given.names) or names_for(model, given) is not None:

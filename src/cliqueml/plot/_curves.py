@@ -51,6 +51,8 @@ def curves(result: Curves, *, output: Any = None, ice: bool = True, ax: Axes | N
     else:
         shown = np.flatnonzero(np.isfinite(column.floats()))
         x = (column.keys if column.keys.dtype.kind == "M" else column.floats())[shown]
+        if column.keys.dtype.kind == "m":
+            style.tick_durations(ax.xaxis, x)
     scored = np.flatnonzero(~np.isnan(result.ice[0, :, 0]))
     sampled = None
     if ice and len(chosen) == 1:

@@ -174,15 +174,17 @@ def positions(axis: Axis, series: pd.Series) -> tuple[Array, Array]:
     if column.keys.dtype.kind == "M":
         axis.set_major_formatter(ConciseDateFormatter(AutoDateLocator()))  # type: ignore[no-untyped-call]
         return column.keys, ~column.missing
-    if column.kind == "date" and not column.missing.all():
-        _tick_durations(axis, column.floats()[~column.missing])
+    if column.kind == "date":
+        tick_durations(axis, column.floats()[~column.missing])
     return column.floats(), np.isfinite(column.floats())
 
 
-def _tick_durations(axis: Axis, seconds: Array) -> None:
-    longest = np.abs(seconds).max()
+def tick_durations(axis: Axis, seconds: Array) -> None:
+    longest = np.abs(seconds).max(initial=0)
     unit = next((name for name, size in _SECONDS.items() if longest >= 3 * size), "s")
-    ticks = MaxNLocator(6).tick_values(*np.divide([seconds.min(), seconds.max()], _SECONDS[unit]))
+    ticks: Any = np.unique(seconds) / _SECONDS[unit]
+    if len(ticks) > 1:
+        ticks = MaxNLocator(6).tick_values(ticks[0], ticks[-1])
     axis.set_ticks(np.multiply(ticks, _SECONDS[unit]), [f"{tick:,.12g} {unit}" for tick in ticks])
 
 

@@ -106,11 +106,11 @@ def _asks_for_groups(part: Any) -> bool:
 
 def _nested_groups(estimator: Any, groups: Array, routed: bool) -> dict[str, Array]:
     """Pass the groups on to the splitters inside each fold's model, and to steps that ask."""
-    inner = estimator.estimator if is_search(estimator) else estimator
     if routed:
+        inner = estimator.estimator if is_search(estimator) else estimator
         is_wanted = any(splits_by_group(part) or _asks_for_groups(part) for part in parts_of(inner))
         return {"groups": groups} if is_wanted else {}
-    steps = inner.steps if isinstance(inner, Pipeline) else []
+    steps = estimator.steps if isinstance(estimator, Pipeline) else []  # A search may swap its own.
     found = {f"{name}__groups": groups for name, step in steps if _asks_for_groups(step)}
     prefix, final = final_step(estimator)
     is_nested = prefix and is_search(final) and splits_by_group(final)

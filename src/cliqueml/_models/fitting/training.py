@@ -77,7 +77,7 @@ def fit_model(estimator: Any, training: Training, rows: Array, seed: int, n_thre
     forests = [part for part in parts_of(model) if isinstance(part, FORESTS)]
     final = final_step(model)[1]
     for key, weights in training.arguments.params.items():
-        if training.task is ANOMALY and key.endswith("sample_weight"):
+        if training.task is ANOMALY and key.endswith("sample_weight") and weights is not None:
             rows = rows[
                 np.asarray(weights)[rows] > 0
             ]  # An isolation forest fails to draw the rest.
