@@ -187,6 +187,6 @@ def _rows_behind(contents: Contents, inside: Array) -> str:
     """Say which rows a rule picks, and on which its figures were measured."""
     confirming = inside[halves(contents.scored_design)[1]]
     return (
-        f"The rule fits {inside.sum():,} of {len(inside):,} rows. The figures come from those kept "
+        f"The rule fits {inside.sum():,} of {len(inside):,} rows. The bars come from those kept "
         f"back to check it: {confirming.sum():,} there and {(~confirming).sum():,} elsewhere."
     )
