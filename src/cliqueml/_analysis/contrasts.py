@@ -36,8 +36,8 @@ class Contrast:
     ratio: float
     interval: tuple[float, float]
     _printed: pd.DataFrame | None = None
-    #: Printed sizes may be roots of the loss, and then so is their ratio.
-    _power: float = 1.0
+    #: Turns a ratio of losses into one of the printed sizes.
+    _of_sizes: Callable[[float], float] = float
 
     def _printout(self) -> Printout:
         return [self.table if self._printed is None else self._printed, self._verdict()]
@@ -47,7 +47,7 @@ class Contrast:
             return "It does not matter on any side."
         if np.isinf(self.ratio):
             return "It matters on one side, and not at all on another."
-        ratio, low, high = (format_ratio(one**self._power) for one in (self.ratio, *self.interval))
+        ratio, low, high = map(format_ratio, map(self._of_sizes, (self.ratio, *self.interval)))
         if np.isnan(self.interval[0]):
             return f"It matters {ratio} more on one side, in too few rows for an interval."
         interval = f"95% interval {low} to {high}, for these models"

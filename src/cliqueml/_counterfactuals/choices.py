@@ -175,15 +175,21 @@ def _choices(grid: Grid, limit: Any, schema: Schema, extent: Extent) -> Choices:
     if len(known) == 1 and grid.keys[0].kind != "level":
         found = _within(found, extent)
     elif len(known) == 1 and not grid.is_given and len(extent.levels) <= _MOST_VALUES:
-        others = sorted(extent.levels - set(values[0]), key=str)
-        levels = _cast(schema, grid.feature.columns[0], [*values[0], *others])
-        found = replace(found, values=[levels]) if others else found
+        found = _with_every_level(found, schema, extent)
     try:
         if isinstance(limit, list):
             return _listed(found, limit, schema, extent)
         return found if limit is None else _ordered(found, limit, schema, extent)
     except (TypeError, ValueError) as error:
         raise ValueError(f"vary[{show(grid.feature.name)}] is {show(limit)}. {error}") from None
+
+
+def _with_every_level(choices: Choices, schema: Schema, extent: Extent) -> Choices:
+    (values,) = choices.values
+    others = sorted(extent.levels - set(values), key=str)
+    if not others:
+        return choices
+    return replace(choices, values=[_cast(schema, choices.columns[0], [*values, *others])])
 
 
 def _within(choices: Choices, extent: Extent) -> Choices:

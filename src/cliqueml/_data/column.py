@@ -91,8 +91,8 @@ def column_from_series(series: pd.Series, name: Any) -> Column:
         return Column("date", pd.TimedeltaIndex(series).to_numpy(), missing)
     if dtype.kind == "M" or held in _DATE_OBJECTS:
         stamps = pd.DatetimeIndex(pd.to_datetime(series, utc=True))
-        had_zone = getattr(series.iloc[missing.argmin()], "tzinfo", None) if len(series) else None
-        return Column("date", stamps.tz_localize(None).to_numpy(), missing, had_zone is not None)
+        zone = getattr(series.iloc[missing.argmin()], "tzinfo", None) if len(series) else None
+        return Column("date", stamps.tz_localize(None).to_numpy(), missing, zone is not None)
     if isinstance(dtype, pd.PeriodDtype):
         return Column("date", series.dt.start_time.to_numpy(), missing)
     keys = series.to_numpy(dtype=object, copy=True)

@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from cliqueml._method.tasks import ANOMALY, SURVIVAL
-from cliqueml._result import errors, evidence, words
+from cliqueml._result import errors, evidence, pushes, words
 from cliqueml._result.contents import Contents
 from cliqueml._result.figures import listed
 
@@ -38,11 +38,7 @@ def source_sentence(contents: Contents) -> str:
         text += f" {left_out:,} more rows were left out, because their target is missing."
     if n_unscored := n_rows - len(contents.scored):
         text += f" {n_unscored:,} of the rows only trained the model, and are not explained."
-    if contents.weights is not None:
-        text += " Rows count by their weights."
-    if settings.get("class_weight"):
-        text += " The classes are weighted, so rows of some classes count for more."
-    return text
+    return text + pushes.weighting(contents.weights is not None, bool(settings.get("class_weight")))
 
 
 def findings(

@@ -159,7 +159,7 @@ def headline(contents: Contents, failure: Failure) -> str:
     ratio = measure.ratio(failure.ratio)
     if 1.05 <= ratio < np.inf:
         parts[0] += f" ({format_ratio(ratio)} as large)"
-    parts[0] += f", in {pushes.CHECKING_ROWS}{pushes.with_class_weights(contents)}"
+    parts[0] += f", in {pushes.CHECKING_ROWS}{pushes.with_class_weights(contents.settings)}"
     if failure.kind == "biased":
         name = pushes.prediction_name(contents)
         size = pushes.amount(pushes.without_link(contents), failure.bias)

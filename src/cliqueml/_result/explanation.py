@@ -380,7 +380,7 @@ class Explanation:
         variable = contents.variable(by, "by").iloc[contents.scored]
         describe = partial(words.side_lines, contents, feature)
         found = contrast(values, variable, at, contents.scored_design, describe)
-        return replace(found, _power=0.5) if measure_of(contents.settings).is_root else found
+        return replace(found, _of_sizes=measure_of(contents.settings).ratio)
 
     def regions(self, feature: Any = None) -> pd.DataFrame:
         """Find rules on other columns that say where the model relies on a feature.

@@ -56,12 +56,9 @@ _CONDITIONAL_PARTS = Note(
 
 
 def heading(gap: Gap) -> str:
-    text = _what_is_compared(gap)
-    if gap.a.weights is not None or gap.b.weights is not None:
-        text += " Rows count by their weights."
-    if gap.a.settings.get("class_weight") and not gap.drops_class_weights:
-        text += " The classes are weighted, so rows of some classes count for more."
-    return text
+    by_row = gap.a.weights is not None or gap.b.weights is not None
+    by_class = bool(gap.a.settings.get("class_weight")) and not gap.drops_class_weights
+    return _what_is_compared(gap) + pushes.weighting(by_row, by_class)
 
 
 def _what_is_compared(gap: Gap) -> str:

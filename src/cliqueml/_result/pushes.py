@@ -17,7 +17,7 @@ from cliqueml._result.contents import Contents
 from cliqueml._result.directions import by_output
 from cliqueml._result.figures import cell_text, joined, number, percent, told_apart, with_unit
 from cliqueml._result.sizes import measure_of
-from cliqueml._typing import Array
+from cliqueml._typing import Array, Settings
 
 _CLASSES_IN_SENTENCE = 2
 _MOST_PAIRS = 5
@@ -134,9 +134,16 @@ def prediction_text(contents: Contents, value: float) -> str:
     return percent(value) if is_in_points(plain) else with_unit(number(value), effect_unit(plain))
 
 
-def with_class_weights(contents: Contents) -> str:
+def with_class_weights(settings: Settings) -> str:
     """Give what follows a mean over rows, which the plain mean would not bear out."""
-    return ", with the class weights" * bool(contents.settings.get("class_weight"))
+    return ", with the class weights" * bool(settings.get("class_weight"))
+
+
+def weighting(by_row: bool, by_class: bool) -> str:
+    """Give the sentences, each after a space, that say how a result's rows count."""
+    rows = " Rows count by their weights."
+    classes = " The classes are weighted, so rows of some classes count for more."
+    return rows * by_row + classes * by_class
 
 
 def _clause(contents: Contents, direction: Direction, k: int) -> str:
@@ -155,7 +162,7 @@ def _clause(contents: Contents, direction: Direction, k: int) -> str:
         f"{'raises' if sign > 0 else 'lowers'} {output} by {amount(contents, direction.change)}"
     )
     if contents.settings["output"] is not None:
-        outcome += with_class_weights(contents)
+        outcome += with_class_weights(contents.settings)
     if direction.kind == "level" or (start, end) == ("0", "1"):
         return f"being {end} rather than {start} {outcome}"
     return f"going from {start} to {end} {outcome}"

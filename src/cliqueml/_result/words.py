@@ -22,6 +22,7 @@ from cliqueml._result.pushes import (
     output_name,
     prediction_name,
     prediction_text,
+    with_class_weights,
 )
 from cliqueml._result.reasons import reasons
 from cliqueml._result.sizes import loss_title, mean_loss, measure_of, rises, size_table
@@ -122,7 +123,7 @@ def _score_clause(settings: Settings, has_auc: bool) -> str | None:
         return None if settings.get("loss_score") else clause
     if has_auc and score["baseline"] >= _LOPSIDED:
         return None
-    weighted = ", with the class weights" * bool(settings.get("class_weight"))
+    weighted = with_class_weights(settings)
     return (
         f"its accuracy is {value:.1%}{weighted}; always guessing the commonest class gives "
         f"{score['baseline']:.1%}"

@@ -80,7 +80,7 @@ def _earlier_settings(earlier: Any, value: Any) -> str:
     if not (isinstance(earlier, dict) and isinstance(value, dict)):
         return ""
     changed = [key for key in earlier if key != "fallback" and earlier[key] != value.get(key)]
-    return "".join(f" (its {key} was {earlier[key]!r})" for key in changed[:1])
+    return f" (its {changed[0]} was {earlier[changed[0]]!r})" if changed else ""
 
 
 def _same(earlier: Any, value: Any) -> bool:

@@ -5,6 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
 import sklearn
 from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing
@@ -29,6 +30,13 @@ class FitArguments:
             key: _safe_indexing(value, rows) if is_per_row(key, value, n_rows) else value
             for key, value in self.params.items()
         }
+
+    def with_weight(self, rows: Array) -> Array:
+        """Leave out the rows whose weight is zero."""
+        for key, weights in self.params.items():
+            if key.endswith("sample_weight") and weights is not None:
+                rows = rows[np.asarray(weights)[rows] > 0]
+        return rows
 
 
 def is_per_row(key: str, value: Any, n_rows: int) -> bool:
@@ -113,5 +121,6 @@ def _nested_groups(estimator: Any, groups: Array, routed: bool) -> dict[str, Arr
     steps = estimator.steps if isinstance(estimator, Pipeline) else []  # A search may swap its own.
     found = {f"{name}__groups": groups for name, step in steps if _asks_for_groups(step)}
     prefix, final = final_step(estimator)
-    is_nested = prefix and is_search(final) and splits_by_group(final)
-    return found | {f"{prefix}groups": groups} if is_nested else found
+    if prefix and is_search(final) and splits_by_group(final):
+        found[f"{prefix}groups"] = groups
+    return found

@@ -76,11 +76,8 @@ def fit_model(estimator: Any, training: Training, rows: Array, seed: int, n_thre
     model = _configure(estimator, seed, n_threads)
     forests = [part for part in parts_of(model) if isinstance(part, FORESTS)]
     final = final_step(model)[1]
-    for key, weights in training.arguments.params.items():
-        if training.task is ANOMALY and key.endswith("sample_weight") and weights is not None:
-            rows = rows[
-                np.asarray(weights)[rows] > 0
-            ]  # An isolation forest fails to draw the rest.
+    if training.task is ANOMALY:  # An isolation forest fails to draw rows of no weight.
+        rows = training.arguments.with_weight(rows)
     y = training.y[rows]
     if training.task.has_classes and _needs_numbered_classes(model):
         labels = np.unique(y)
