@@ -22,6 +22,8 @@ NAMES = (
     "what_ifs",
     "stability",
     "decisions",
+    "grids",
+    "dependence",
     "calibration",
     "significance",
     "selection",

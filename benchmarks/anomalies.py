@@ -36,8 +36,8 @@ def with_wild_cells(X: pd.DataFrame, seed: int) -> tuple[pd.DataFrame, np.ndarra
     return pd.DataFrame(cells, columns=X.columns), rows, columns
 
 
-def our_first(forest: IsolationForest, X: pd.DataFrame, grid: str = "quantile") -> np.ndarray:
-    reasons = cq.explain_fitted(forest, X, grid=grid, n_jobs=1).reasons(1)
+def our_first(forest: IsolationForest, X: pd.DataFrame) -> np.ndarray:
+    reasons = cq.explain_fitted(forest, X, n_jobs=1).reasons(1)
     return X.columns.get_indexer(reasons.set_index("row").feature.reindex(X.index))
 
 
@@ -64,13 +64,13 @@ def beside_shap() -> str:
         for seed in SEEDS:
             X, rows, columns = with_wild_cells(clean, seed)
             forest = IsolationForest(random_state=seed).fit(X)
-            named = [our_first(forest, X, grid)[rows] for grid in ("quantile", "midpoint")]
-            hits += list(np.transpose([*named, shap_first(forest, X.iloc[rows])] == columns))
+            named = our_first(forest, X)[rows]
+            hits += list(np.transpose([named, shap_first(forest, X.iloc[rows])] == columns))
         ours, theirs = (processor_time(first, forest, X) for first in (our_first, shap_first))
         shares = [f"{share:.1%}" for share in np.mean(hits, axis=0)]
         times = [seconds(ours), seconds(theirs), speed_up(theirs, ours)]
         lines.append(["{}, {:,} × {}".format(name, *X.shape), f"{len(hits):,}", *shares, *times])
-    named_by = ["Named by us", "On the midpoint grid", "By shap"]
+    named_by = ["Named by us", "By shap"]
     return table(["Table", "Wild cells", *named_by, "Our time", "shap's time", "Faster"], lines)
 
 

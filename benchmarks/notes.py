@@ -19,7 +19,6 @@ NOTES = {
     "Numbers as classes": "taken as classes",
     "No skill": "no better than",
     "float32": "float32",
-    "An extreme grid value": "extreme value",
     "Beyond a fold's training rows": "part of the range",
 }
 
@@ -64,22 +63,6 @@ def runs(X: Any, y: Any, preset: str, seed: int) -> Iterator[str]:
     yield " ".join(exp.notes)
 
 
-def useless_trends() -> str:
-    """Forecast a target that follows neither the date nor a random walk."""
-    lines = []
-    for preset in ("linear", "boosting"):
-        runs = []
-        for seed in range(200, 300):
-            a, steps, noise = np.random.default_rng(seed).normal(size=(3, 300))
-            days = pd.date_range("2020", periods=len(a))
-            for trend in (days, steps.cumsum()):
-                X = pd.DataFrame({"a": a, "trend": trend})
-                exp = cq.explain(preset, X, a + noise, cv=TimeSeriesSplit(5))
-                is_named = any("range of 'trend'" in note for note in exp.notes)
-                runs.append((exp.significance().selected["trend"], is_named))
-        selected, named = np.transpose(runs)
-        lines.append([preset, f"{selected.sum()} of {len(runs)}", (selected & named).sum()])
-    return table(["Preset", "The trend is called real", "Of those, with the note"], lines)
 
 
 def main() -> None:
@@ -104,7 +87,6 @@ def main() -> None:
         for name, words in NOTES.items()
     ]
     publish("evidence/error-rates.md", "notes", table(header, lines))
-    publish("evidence/error-rates.md", "trends", useless_trends())
 
 
 if __name__ == "__main__":

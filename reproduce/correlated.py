@@ -134,7 +134,7 @@ def trial(setting: Setting, seed: int, correlation: float) -> dict[str, Any]:
                 folds.final_model.predict, X, rows, seed, setting.size(1000, 50)
             )
             found["LIME"] = lime_values(folds.final_model, X, rows, seed, setting.size(1000, 50))
-    truth = cq.explain_fitted(true_function, X, y, features=SIGNAL, progress=False)
+    truth = cq.explain_fitted(true_function, X, y, features=SIGNAL, grid="quantile", progress=False)
     measures[TRUTH] = _measures(truth, slopes(true_function, X), X.z)
     found["measures"] = pd.DataFrame(measures).T
     return found

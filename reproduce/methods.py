@@ -77,7 +77,8 @@ def lime_values(
 def explain(model: Any, X: pd.DataFrame, y: pd.Series, seed: int, **options: Any) -> cq.Explanation:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore", cq.CliqueWarning)
-        return cq.explain(model, X, y, n_jobs=1, random_state=seed, progress=False, **options)
+        papers = {"grid": "quantile", "class_weight": None} | options
+        return cq.explain(model, X, y, n_jobs=1, random_state=seed, progress=False, **papers)
 
 
 def compare(
@@ -110,7 +111,7 @@ def overview(
         ).importances_mean
         for model, (_, test) in zip(folds.models, folds.splits, strict=True)
     ]
-    curves = [cq.curves(folds, X, feature) for feature in features]
+    curves = [cq.curves(folds, X, feature, grid="quantile") for feature in features]
     return {"permutation": pd.Series(np.mean(drops, axis=0), X.columns), "curves": curves}
 
 

@@ -1,20 +1,40 @@
-"""The method written as plainly as possible. It shares no code with the package."""
+"""The method written as plainly as possible. It shares no code with the package.
+
+Only the choice of the weighted grid's points comes from there. Their weights are worked out here.
+"""
 
 import numpy as np
 import pandas as pd
+
+from cliqueml._method import points as rules
 
 
 def is_ordered(column):
     return column.dtype.kind in "iufMm"
 
 
-def grid_of(column, grid="quantile", m=25):
+def split_between_points(present, m):
+    """Share each value between its two neighbouring points, by nearness."""
+    ordered = present.sort_values()
+    x = (ordered - ordered.iloc[0]).dt.total_seconds() if ordered.dtype.kind in "Mm" else ordered
+    x = np.clip(x.to_numpy(float), -1e100, 1e100)
+    ranks = rules.weighted(x[None], np.array([[len(x)]]), m)[0][0]
+    ranks = ranks[np.unique(x[ranks], return_index=True)[1]]
+    hats = np.eye(len(ranks))
+    return [(ordered.iloc[r], np.interp(x, x[ranks], hats[k]).mean()) for k, r in enumerate(ranks)]
+
+
+def grid_of(column, grid="weighted", m=25):
     """Give a list of (value, weight), repeats included."""
     present = column.dropna()
+    share = len(present) / len(column)
+    gap = [(column[column.isna()].iloc[0], 1 - share)] if share < 1 else []
     points = []
     if not len(present):
         pass
-    elif grid == "all" or (not is_ordered(column) and present.nunique() <= m):
+    elif grid == "weighted" and is_ordered(column):
+        return [(value, w * share) for value, w in split_between_points(present, m)] + gap
+    elif grid in ("all", "weighted") or (not is_ordered(column) and present.nunique() <= m):
         points = list(present)
     elif not is_ordered(column):
         counts = present.value_counts()
@@ -28,8 +48,6 @@ def grid_of(column, grid="quantile", m=25):
         points = list(np.quantile(present.to_numpy(float), np.linspace(0, 1, m)))
     elif grid == "uniform":
         points = list(np.linspace(present.min(), present.max(), m))
-    share = len(present) / len(column)
-    gap = [(column[column.isna()].iloc[0], 1 - share)] if share < 1 else []
     return [(point, share / len(points)) for point in points] + gap
 
 
@@ -84,7 +102,7 @@ def row_loss(loss, truth, out, multilabel=False):
     return (np.abs(truth - out) if loss == "absolute_error" else (truth - out) ** 2).mean(axis=1)
 
 
-def importance(model, X, y=None, *, reference=None, loss="auto", grid="quantile", n_grid=25,
+def importance(model, X, y=None, *, reference=None, loss="auto", grid="weighted", n_grid=25,
                classes=None, donors=None, features=None, wrap=lambda frame: frame,
                what="values", follow=None):  # fmt: skip
     """V[i, j] = sum over m of w[j, m] * L(f(x_i with j set to g[j, m]), y_i) - L(f(x_i), y_i).
@@ -134,7 +152,7 @@ def importance(model, X, y=None, *, reference=None, loss="auto", grid="quantile"
         elif isinstance(grid, dict) and name in grid:
             points = [([value], 1 / len(grid[name])) for value in grid[name]]
         else:
-            kind = "quantile" if isinstance(grid, dict) else grid
+            kind = "weighted" if isinstance(grid, dict) else grid
             points = [([value], weight) for value, weight in grid_of(column, kind, n_grid)]
         copies = []
         for point, _ in points:

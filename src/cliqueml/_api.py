@@ -11,7 +11,7 @@ from cliqueml._explained import curves_of, swept
 from cliqueml._messages import check_integer, show
 from cliqueml._models.fitting.presets import Preset
 from cliqueml._models.fold_models import FoldModels
-from cliqueml._models.held_out import hold_out_all, hold_out_folds
+from cliqueml._models.held_out import check_offset_is_given, hold_out_all, hold_out_folds
 from cliqueml._result.curves import Curves
 from cliqueml._result.explanation import Explanation
 from cliqueml._run import limits
@@ -45,7 +45,7 @@ def explain(
     fit_params: Mapping[str, Any] | None = None,
     task: str = "auto",
     loss: LossLike = "auto",
-    grid: GridLike = "quantile",
+    grid: GridLike = "weighted",
     n_grid: int = 25,
     features: Features = None,
     feature_groups: FeatureGroups = None,
@@ -102,12 +102,15 @@ def explain(
         trained on. A parameter comes from the model, or as in ``("pinball", 0.9)``. A function
         ``loss(y_true, y_pred)`` returns one value per row; classifiers pass it one-hot truth and
         probabilities.
-    grid : str or mapping, default="quantile"
-        ``"quantile"``, ``"interpolated"``, ``"midpoint"``, ``"uniform"``, ``"all"``,
-        ``"permutation"`` (CLIP), or ``{feature: values}``. With ``"conditional"``, each row's values
-        come from rows like it, so importance is what a feature adds beyond the others.
+    grid : str or mapping, default="weighted"
+        The values that replace a feature. ``"weighted"`` takes quantiles, each weighted by the rows that
+        it stands for. ``"quantile"`` is the paper's grid, which weights them equally. The others are
+        ``"interpolated"``, ``"midpoint"``, ``"uniform"``, ``"all"``, ``"permutation"`` (CLIP) and
+        ``{feature: values}``. With ``"conditional"``, each row's values come from rows like it, so
+        importance is what a feature adds beyond the others.
     n_grid : int, default=25
-        The number of grid values, the paper's M.
+        The number of grid values, the paper's M. On the weighted grid, a category keeps up to ten
+        times as many levels, and a group up to four times as many rows.
     features : list or mapping, optional
         The columns to explain, or ``{name: columns}`` for groups that are replaced as a whole.
     feature_groups : mapping or "correlated", optional
@@ -199,7 +202,7 @@ def explain_fitted(
     task: str = "auto",
     classes: Any = None,
     loss: LossLike = "auto",
-    grid: GridLike = "quantile",
+    grid: GridLike = "weighted",
     n_grid: int = 25,
     features: Features = None,
     feature_groups: FeatureGroups = None,
@@ -258,6 +261,7 @@ def explain_fitted(
     data = gather(X, y, sample_weight, groups, offset)
     _check_enough_rows(data, reference, grid)
     held_out = hold_out_all(model, data, task, classes, loss)
+    check_offset_is_given(held_out.predictor.model, data)
     limits.check_exact_cost_early(
         held_out.predictor.model, options, data, held_out.table, reference
     )
@@ -317,7 +321,7 @@ def curves(
     feature: Hashable,
     *,
     reference: Any = None,
-    grid: str | Iterable[Any] = "quantile",
+    grid: str | Iterable[Any] = "weighted",
     n_grid: int = 25,
 ) -> Curves:
     """Compute ICE and partial dependence curves, for each class or output.
@@ -332,7 +336,7 @@ def curves(
     feature : column name or position
     reference : array, sparse matrix or frame, optional
         The rows that the grid comes from. By default, `X`.
-    grid : str or list of values, default="quantile"
+    grid : str or list of values, default="weighted"
         Any grid of `explain` but ``"permutation"``.
     n_grid : int, default=25
 

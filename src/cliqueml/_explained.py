@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cliqueml._analysis.means import weigh_rows
+from cliqueml._analysis.means import Design, weigh_rows
 from cliqueml._data.dataset import Dataset
 from cliqueml._engines.prepared import Prepared
 from cliqueml._messages import WARNS_OF_NOTES, CliqueWarning, show
@@ -19,7 +19,9 @@ from cliqueml._result.curves import Curves
 from cliqueml._result.evidence import usual_tests
 from cliqueml._result.mean_curves import MeanCurves
 from cliqueml._run import diagnostics, limits
-from cliqueml._run.class_weights import class_weights
+from cliqueml._run.class_weights import given_weights, measured_weights
+from cliqueml._run.data_notes import parted_rows
+from cliqueml._run.draws import find_draws
 from cliqueml._run.pairs import PairResult, explain_pairs, why_skipped
 from cliqueml._run.plan import Plan
 from cliqueml._run.stability import steady_effects
@@ -36,10 +38,10 @@ def swept(
     stability: bool = False,
 ) -> Contents:
     """Run the sweep with the weights of the summaries, which its mean curves need."""
-    by_class = class_weights(plan.options.class_weight, held_out, data.weights)
+    by_class = given_weights(plan.options.class_weight, held_out.target, data.weights)
     weights = _row_weights(data, held_out, by_class)
     result = sweep(plan, held_out, prepared, check=check, weights=weights)
-    contents = explained(data, plan, result, by_class)
+    contents = explained(data, plan, result, weights, by_class)
     if not stability:
         return contents
     tests = usual_tests(contents)
@@ -55,20 +57,71 @@ def _row_weights(data: Dataset, held_out: HeldOut, by_class: dict[Any, float] | 
     return np.ones(held_out.table.n_rows) if data.weights is None else data.weights
 
 
-def explained(
-    data: Dataset, plan: Plan, result: SweepResult, by_class: dict[Any, float] | None
-) -> Contents:
-    """Join a sweep to the caller's data. Each note is a warning to the entry point's caller."""
+def _measured_weights(
+    data: Dataset, plan: Plan, result: SweepResult, groups: Array | None
+) -> dict[Any, float] | None:
+    target = result.held_out.target
+    if target is None or target.classes is None or "prediction" not in result.answers:
+        return None
+    rows = np.flatnonzero(result.fold >= 0)
+    design = Design(_row_weights(data, result.held_out, None), groups).take(rows)
+    outputs = result.answers["prediction"][rows]
+    return measured_weights(
+        target.take(rows), outputs, plan.followed.scale, design.weights, design.groups
+    )
+
+
+def _reweighted_curves(plan: Plan, result: SweepResult, before: Array, after: Array) -> Array:
+    """Give the summed curves under other class weights, by sweeping all but the commonest class again."""
     held_out = result.held_out
+    assert held_out.target is not None
+    classes = held_out.target.values
+    is_commonest = classes == np.bincount(classes, before > 0).argmax()
+    factor = after[is_commonest].sum() / before[is_commonest].sum()
+    kept = [
+        (replace(fold, test_rows=rows), prepared)
+        for fold, prepared in zip(held_out.folds, result.prepared, strict=True)
+        if len(rows := fold.test_rows[~is_commonest[fold.test_rows]])
+    ]
+    curves: Array = factor * result.answers["curves"]
+    if not kept:
+        return curves
+    folds, prepared = map(list, zip(*kept, strict=True))
+    others = replace(held_out, folds=folds)
+    again = sweep(plan, others, prepared, check=False, weights=after - factor * before)
+    return np.asarray(curves + again.answers["curves"])
+
+
+def explained(
+    data: Dataset,
+    plan: Plan,
+    result: SweepResult,
+    swept_weights: Array,
+    by_class: dict[Any, float] | None,
+) -> Contents:
+    """Join a sweep to the caller's data. Each caution is a warning to the entry point's caller.
+
+    The sweep summed its curves by `swept_weights`. `by_class` has the caller's own class weights.
+    """
+    held_out = result.held_out
+    draws = find_draws(data, plan, result)
+    if plan.options.class_weight == "auto":
+        by_class = _measured_weights(data, plan, result, draws.groups)
+    weights = _row_weights(data, held_out, by_class)
+    if "curves" in result.answers and not np.array_equal(weights, swept_weights):
+        result.answers["curves"] = _reweighted_curves(plan, result, swept_weights, weights)
     names = held_out.table.names
     columns = {grid.feature.name: [names[j] for j in grid.feature.columns] for grid in plan.grids}
     table = data.table if data.table.named else held_out.table  # An array takes the model's names.
     if table.library == "sparse":  # Keep only what was explained, since it becomes dense.
         table = table.select(sorted({j for grid in plan.grids for j in grid.feature.columns}))
-    weights = _row_weights(data, held_out, by_class)
     assessment, notes = diagnostics.assess(plan, result, weights, by_class)
+    if data.groups is not None or isinstance(held_out.settings["cv"], str):
+        notes += tuple(parted_rows(data.table, held_out))
+    notes += (draws.note,) if draws.note else ()
     for note in notes if WARNS_OF_NOTES.get() else ():
-        warnings.warn(str(note), CliqueWarning, stacklevel=4)
+        if note.is_caution:
+            warnings.warn(str(note), CliqueWarning, stacklevel=4)
     frame = table.to_pandas()
     used = set(names)
     prediction = result.answers.get("prediction")
@@ -86,7 +139,8 @@ def explained(
         fold=result.fold,
         stderr=result.stderr,
         weights=None if data.weights is None else data.weights.copy(),
-        groups=None if data.groups is None else pd.factorize(data.groups)[0],
+        groups=None if draws.groups is None else pd.factorize(draws.groups)[0],
+        adjusted=draws.tested,
         data=frame,
         target=None if data.y is None else data.y.set_axis(frame.index),
         columns=columns,
@@ -158,7 +212,7 @@ def _centres(plan: Plan, held_out: HeldOut) -> Array | None:
 def curves_of(plan: Plan, held_out: HeldOut, f: int) -> Curves:
     grid = plan.grids[f]
     if plan.replacement.per_row:
-        raise ValueError("Curves need one grid for all rows. Use grid='quantile' or 'uniform'.")
+        raise ValueError("Curves need one grid for all rows. Use grid='weighted' or 'uniform'.")
     if len(grid.feature.columns) > 1:
         raise ValueError(f"Curves need one column, but {show(grid.feature.name)} is a group.")
     predictor = held_out.predictor

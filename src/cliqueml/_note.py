@@ -52,6 +52,8 @@ class Note:
     finding: Text
     advice: Text = ""
     features: Sequence[Hashable] = ()
+    #: A caution is also raised as a warning. Any other note only says what we chose.
+    is_caution: bool = True
 
     def __str__(self) -> str:
         return f"{_written(self.finding)} {_written(self.advice)}".rstrip()

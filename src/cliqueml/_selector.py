@@ -37,7 +37,10 @@ class CliqueSelector(SelectorMixin, MetaEstimatorMixin, BaseEstimator):  # type:
     Attributes
     ----------
     explanation_ : Explanation
-        It holds the training rows. Its ``notes`` are not raised as warnings.
+        It holds the training rows, so a pickle or a copy of the selector leaves it out. Its ``notes``
+        are not raised as warnings.
+    significance_ : DataFrame
+        The test of each feature, as `Explanation.significance` gives it.
     support_ : bool array of shape (n_columns,)
         Which columns are kept.
 
@@ -57,7 +60,7 @@ class CliqueSelector(SelectorMixin, MetaEstimatorMixin, BaseEstimator):  # type:
         *,
         fdr: float = 0.05,
         cv: CrossValidation = 5,
-        grid: GridLike = "quantile",
+        grid: GridLike = "weighted",
         feature_groups: FeatureGroups = None,
         n_grid: int = 25,
         task: str = "auto",
@@ -93,7 +96,7 @@ class CliqueSelector(SelectorMixin, MetaEstimatorMixin, BaseEstimator):  # type:
         finally:
             WARNS_OF_NOTES.reset(before)
         contents = contents_of(self.explanation_)
-        tests = significance(contents, fdr)
+        tests = self.significance_ = significance(contents, fdr)
         kept = {name for one in tests.index[tests.selected] for name in contents.columns[one]}
         self.support_ = np.array([name in kept for name in as_table(X).names])
         if not kept:
@@ -123,6 +126,11 @@ class CliqueSelector(SelectorMixin, MetaEstimatorMixin, BaseEstimator):  # type:
             params["estimator"] = Preset(preset.name, {**preset.params, **own})
         super().set_params(**params)
         return self
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {
+            key: value for key, value in super().__getstate__().items() if key != "explanation_"
+        }
 
     def _checked(self, X: Any, fewest_rows: int) -> Any:
         """Leave a frame as it is, and check anything else as scikit-learn does."""

@@ -41,6 +41,8 @@ class FitSettings(TypedDict):
     task_inferred: bool
     cv: int | str | None
     repeats: int
+    #: If each fold is a stretch of time, where the dates are, in words.
+    folds_along: NotRequired[str]
     sampled_from: NotRequired[int]
     params: NotRequired[dict[str, Any]]
     best_params: NotRequired[dict[str, Any]]

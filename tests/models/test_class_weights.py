@@ -20,7 +20,6 @@ from sklearn.svm import SVC
 
 import cliqueml as cq
 from cliqueml._cli import main
-from cliqueml._models import class_weights
 from cliqueml._stream import source
 from tests.samples import needs
 

@@ -27,7 +27,14 @@ LossName = Literal[
     "integrated_brier",
 ]
 GridName = Literal[
-    "quantile", "interpolated", "midpoint", "uniform", "all", "permutation", "conditional"
+    "weighted",
+    "quantile",
+    "interpolated",
+    "midpoint",
+    "uniform",
+    "all",
+    "permutation",
+    "conditional",
 ]
 EngineName = Literal[
     "auto", "trees", "linear", "kernel", "mlp", "neighbors", "composite", "predict"
@@ -171,7 +178,7 @@ class SweepFlags:
     offset
         A column that is added on the link scale, such as the log of an exposure.
     grid
-        The values that replace each feature; conditional takes them from similar rows.
+        The values that replace each feature; quantile is the paper's, and conditional takes them from similar rows.
     n_grid
         The number of grid values.
     features
@@ -208,7 +215,7 @@ class SweepFlags:
     loss: LossName = "auto"
     loss_parameter: list[float] | None = None
     offset: str | None = None
-    grid: GridName = "quantile"
+    grid: GridName = "weighted"
     n_grid: int = 25
     features: list[str] | None = None
     feature_group: list[str] | None = None

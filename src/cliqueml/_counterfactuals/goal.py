@@ -29,7 +29,7 @@ def check_goal(to: Any, below: Any, above: Any) -> None:
 
 def goal_options(options: SweepOptions, predictor: Predictor, to: Any) -> SweepOptions:
     """Follow the response and, for a class, that class with the model's own choice."""
-    options = replace(options, scale="response", pairs=None, grid="quantile")
+    options = replace(options, scale="response", pairs=None, grid="weighted")
     if to is None:
         return options
     if predictor.classes is None:

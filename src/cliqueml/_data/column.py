@@ -12,6 +12,7 @@ from cliqueml._typing import Array
 
 Kind = Literal["number", "date", "level"]
 
+_MOST_CATEGORIES = 100
 _NUMBER_OBJECTS = {"integer", "floating", "mixed-integer-float", "decimal"}
 _DATE_OBJECTS = {"date", "datetime", "datetime64"}
 
@@ -63,6 +64,14 @@ class Column:
         if self.kind == "level" and not other.missing.all():
             return np.asarray(same)  # An encoder may tell None from NaN, so let the model decide.
         return np.asarray(same | (own_gap & other_gap))
+
+
+def is_identifier(column: Column) -> bool:
+    """Say whether a column is text with many rare values, as names and addresses are."""
+    if column.kind != "level":
+        return False
+    present = column.keys[~column.missing]
+    return len(pd.unique(present)) > min(len(present) / 2, _MOST_CATEGORIES)
 
 
 def column_from_numbers(values: Array) -> Column:

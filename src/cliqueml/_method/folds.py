@@ -11,10 +11,52 @@ from sklearn import model_selection
 
 from cliqueml._data.table import Table
 from cliqueml._messages import check_integer, listing, show
-from cliqueml._method.tasks import SURVIVAL, Target
+from cliqueml._method.copies import find_copies
+from cliqueml._method.tasks import ANOMALY, SURVIVAL, Target
+from cliqueml._method.timelines import Timeline, timelines
 from cliqueml._typing import Array
 
 Split: TypeAlias = tuple[Array, Array]
+
+#: The chance that an independent target is taken to persist along a date.
+_LEVEL = 0.01
+
+
+def dependent_rows(table: Table, target: Target) -> tuple[Array | None, Timeline | None]:
+    """Find what folds must keep together: the rows' copies, and dates along which the target persists.
+
+    A survival time is left out of the second, since later entrants are always followed for less long.
+    """
+    copies = None if target.task is ANOMALY else find_copies(table, target)
+    if target.task in (ANOMALY, SURVIVAL):
+        return copies, None
+    first = np.arange(table.n_rows) if copies is None else np.unique(copies, return_index=True)[1]
+    for timeline in timelines(table):
+        if timeline.take(first).persists(target.take(first).truth(), _LEVEL):
+            return copies, timeline if copies is None else timeline.take(first[copies])
+    return copies, None
+
+
+def folds_by_time(
+    n_folds: int, timeline: Timeline, target: Target, seeds: list[int]
+) -> list[list[Split]]:
+    """Make each fold one stretch of time. Each further repeat moves the cuts.
+
+    If that would keep a whole class out of some model's training rows, short stretches are dealt
+    to the folds instead.
+    """
+    repeats = []
+    for r, seed in enumerate(seeds):
+        folds = timeline.stretches(n_folds, np.random.default_rng(seed).random() if r else 0)
+        splits = [(np.flatnonzero(folds != k), np.flatnonzero(folds == k)) for k in range(n_folds)]
+        lacks_class = target.classes is not None and any(
+            len(np.unique(target.values[train])) < target.n_outputs for train, _ in splits
+        )
+        if lacks_class or folds.max() + 1 < n_folds:
+            short = timeline.stretches()
+            splits = _shuffled_folds(min(n_folds, short.max() + 1), target, short, seed)
+        repeats.append(splits)
+    return repeats
 
 
 def make_splits(

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
 from itertools import starmap
 from typing import Any
 
@@ -14,7 +13,8 @@ from cliqueml._data.features import Feature
 from cliqueml._data.inputs import cast_like
 from cliqueml._data.table import Swaps, Table
 from cliqueml._messages import show
-from cliqueml._method.representatives import distinct_rows, spread_rows
+from cliqueml._method import points
+from cliqueml._method.representatives import distinct_rows, spread_rows, weighted_rows
 from cliqueml._typing import Array
 
 _SORTED_CELLS = 2**19
@@ -48,12 +48,16 @@ class Grid:
         return [rows.series(j) for j in self.feature.columns]
 
 
+def weighted_grid(table: Table, feature: Feature, n_grid: int) -> Grid:
+    return _ranked_grid(table, feature, n_grid, points.weighted, weighted_rows)
+
+
 def quantile_grid(table: Table, feature: Feature, n_grid: int) -> Grid:
-    return _ranked_grid(table, feature, even_shares(n_grid))
+    return _ranked_grid(table, feature, n_grid, points.quantiles, spread_rows)
 
 
 def midpoint_grid(table: Table, feature: Feature, n_grid: int) -> Grid:
-    return _ranked_grid(table, feature, midpoint_shares(n_grid))
+    return _ranked_grid(table, feature, n_grid, points.midpoints, spread_rows)
 
 
 def interpolated_grid(table: Table, feature: Feature, n_grid: int) -> Grid:
@@ -68,15 +72,6 @@ def observed_grid(table: Table, feature: Feature, n_grid: int) -> Grid:
     columns = [table.column(j) for j in feature.columns]
     rows, _, counts = distinct_rows(columns)
     return _grid_of_rows(table, feature, columns, rows, counts / table.n_rows)
-
-
-@cache
-def even_shares(n_grid: int) -> Array:
-    return np.linspace(0, 1, n_grid)
-
-
-def midpoint_shares(n_grid: int) -> Array:
-    return (np.arange(n_grid) + 0.5) / n_grid
 
 
 def thinned(values: Column, weights: Array, most: int) -> Array:
@@ -99,21 +94,28 @@ def _grid_of_rows(
     return Grid(feature, values, tuple(column.take(rows) for column in columns), weights)
 
 
-def _ranked_grid(table: Table, feature: Feature, shares: Array) -> Grid:
-    """Pick the values that ``np.quantile(x, shares, method="nearest")`` picks."""
-    if found := ranked_grids(table, [feature], shares):
+def _ranked_grid(
+    table: Table,
+    feature: Feature,
+    n_grid: int,
+    rule: points.Rule,
+    choose_rows: Callable[[Sequence[Column], int], tuple[Array, Array]],
+) -> Grid:
+    """Pick observed values: by the `rule` if they have an order, and otherwise by `choose_rows`."""
+    if found := ranked_grids(table, [feature], n_grid, rule):
         return found[feature]
     columns = [table.column(j) for j in feature.columns]
     if not _has_order(columns):
-        return _grid_of_rows(table, feature, columns, *spread_rows(columns, len(shares)))
+        return _grid_of_rows(table, feature, columns, *choose_rows(columns, n_grid))
     column = columns[0]
-    n_missing = np.count_nonzero(column.missing)
-    ranks = np.rint((table.n_rows - n_missing - 1) * shares).astype(np.intp)
     present = np.flatnonzero(~column.missing)
-    rows = present[np.argsort(column.keys[present])[ranks]]
-    first, weights = _merge(column.keys[rows])
-    rows = rows[first]
-    if n_missing:
+    order = present[np.argsort(column.keys[present])]
+    keys = column.keys[order]
+    numbers = keys.astype(np.int64) if column.kind == "date" else keys
+    (ranks,), (counts,) = rule(numbers[None], np.array([[len(order)]]), n_grid)
+    first, weights = _merge(keys[ranks], counts)
+    rows = order[ranks[first]]
+    if n_missing := table.n_rows - len(order):
         share = n_missing / table.n_rows
         rows = np.append(rows, np.argmax(column.missing))
         weights = np.append(weights * (1 - share), share)
@@ -121,45 +123,51 @@ def _ranked_grid(table: Table, feature: Feature, shares: Array) -> Grid:
 
 
 def ranked_grids(
-    table: Table, features: Sequence[Feature], shares: Array, run: Callable[..., Any] = starmap
+    table: Table,
+    features: Sequence[Feature],
+    n_grid: int,
+    rule: points.Rule,
+    run: Callable[..., Any] = starmap,
 ) -> dict[Feature, Grid]:
     """Do as `_ranked_grid` for those features that are plain numbers, a block of columns at a time."""
     plain = [f for f in features if len(f.columns) == 1 and table.holds_plain_numbers(f.columns[0])]
-    width = max(8, _SORTED_CELLS // (table.n_rows + len(shares)))  # Eight share a cache line.
-    blocks = [(table, plain[k : k + width], shares) for k in range(0, len(plain), width)]
+    width = max(8, _SORTED_CELLS // (table.n_rows + n_grid))  # Eight share a cache line.
+    blocks = [(table, plain[k : k + width], n_grid, rule) for k in range(0, len(plain), width)]
     built = (run if len(blocks) > 1 else starmap)(_ranked_block, blocks)
     return {grid.feature: grid for block in built for grid in block if not grid.keys[0].missing[0]}
 
 
-def _ranked_block(table: Table, features: list[Feature], shares: Array) -> list[Grid]:
-    """Each ``(columns, shares + 1)`` array has one point more than `shares`, for the gaps."""
+def _ranked_block(
+    table: Table, features: list[Feature], n_grid: int, rule: points.Rule
+) -> list[Grid]:
+    """Each ``(columns, n_grid + 1)`` array has a last point for the missing values."""
     grids = []
     for places, block in table.numbers([feature.columns[0] for feature in features]):
         block.sort()
-        has_gaps = np.isnan(block[:, -1])
-        n_missing = np.isnan(block).sum(axis=1, keepdims=True) if has_gaps.any() else 0
-        ranks = np.full((len(block), len(shares) + 1), -1)
-        ranks[:, :-1] = np.rint((table.n_rows - n_missing - 1) * shares)
-        points = np.take_along_axis(block, ranks, axis=1)
-        is_slot = np.ones(points.shape, dtype=bool)
-        is_slot[:, 1:-1] = points[:, 1:-1] != points[:, :-2]
-        counts = np.zeros(points.shape)
-        counts[is_slot] = np.diff(np.flatnonzero(is_slot), append=points.size)
-        weights = counts / len(shares) * (1 - n_missing / table.n_rows)
+        has_missing = np.isnan(block[:, -1])
+        n_missing = np.zeros((len(block), 1), np.intp)
+        n_missing[has_missing] = np.isnan(block[has_missing]).sum(axis=1, keepdims=True)
+        ranks = np.full((len(block), n_grid + 1), -1)
+        counts = np.zeros(ranks.shape)
+        ranks[:, :-1], counts[:, :-1] = rule(block, np.maximum(table.n_rows - n_missing, 1), n_grid)
+        values = np.take_along_axis(block, ranks, axis=1)
+        is_slot = np.ones(values.shape, dtype=bool)
+        is_slot[:, 1:-1] = values[:, 1:-1] != values[:, :-2]
+        weights = np.zeros(values.shape)
+        weights[is_slot] = np.add.reduceat(counts.ravel(), np.flatnonzero(is_slot))
+        weights = weights / counts.sum(axis=1, keepdims=True) * (1 - n_missing / table.n_rows)
         weights[:, -1:] = n_missing / table.n_rows
-        is_slot[:, -1] = has_gaps
-        for k, kept, line, weight in zip(places, is_slot, points, weights, strict=True):
+        is_slot[:, -1] = has_missing
+        for k, kept, line, weight in zip(places, is_slot, values, weights, strict=True):
             keys = column_from_numbers(line[kept])
             grids.append(Grid(features[k], (keys.keys,), (keys,), weight[kept]))
     return grids
 
 
-def _merge(points: Array) -> tuple[Array, Array]:
-    """Find the first of each run of equal sorted points, and the run's summed weight."""
-    edge = np.ones(len(points) + 1, dtype=bool)
-    edge[1:-1] = points[1:] != points[:-1]
-    starts = edge.nonzero()[0]
-    return starts[:-1], (starts[1:] - starts[:-1]) / len(points)
+def _merge(values: Array, counts: Array) -> tuple[Array, Array]:
+    """Find the first of each run of equal sorted values, and the run's share of the `counts`."""
+    first = np.flatnonzero(np.append(True, values[1:] != values[:-1]))
+    return first, np.add.reduceat(counts, first) / counts.sum()
 
 
 def _computed_grid(
@@ -175,14 +183,14 @@ def _computed_grid(
     known = np.sort(column.keys[finite])
     if not len(known) or known[0] == known[-1]:
         return quantile_grid(table, feature, n_grid)
-    shares = even_shares(n_grid)
+    shares = np.linspace(0, 1, n_grid)
     if column.kind == "date":
         steps = rule((known - known[0]).astype(np.float64), shares)
-        points = known[0] + np.round(steps).astype(np.int64)
+        values = known[0] + np.round(steps).astype(np.int64)
     else:
-        points = rule(known.astype(np.float64), shares)
-    first, weights = _merge(points)
-    new = like_column(points[first], series)
+        values = rule(known.astype(np.float64), shares)
+    first, weights = _merge(values, np.ones(n_grid))
+    new = like_column(values[first], series)
     weights = weights * len(known) / table.n_rows
     if not finite.all():
         others = np.flatnonzero(~finite)
@@ -192,13 +200,13 @@ def _computed_grid(
     return grid_of(table, feature, [new], weights)
 
 
-def like_column(points: Array, series: pd.Series) -> pd.Series:
-    """Hold computed points in the column's dtype, or in floats if it has integers."""
-    new: pd.Series = pd.Series(points)
+def like_column(values: Array, series: pd.Series) -> pd.Series:
+    """Hold computed values in the column's dtype, or in floats if it has integers."""
+    new: pd.Series = pd.Series(values)
     dtype = series.dtype
     if dtype.kind in "iu":
         return new if isinstance(dtype, np.dtype) else new.astype("Float64")
-    if points.dtype.kind == "M":
+    if values.dtype.kind == "M":
         if isinstance(dtype, pd.PeriodDtype):
             return pd.Series(new.dt.to_period(series.dt.freq))
         example = series.dropna().iloc[0]

@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import starmap
 from typing import Any
@@ -13,7 +13,7 @@ import pandas as pd
 from cliqueml._data.features import Feature
 from cliqueml._data.table import Table
 from cliqueml._messages import show
-from cliqueml._method import grids
+from cliqueml._method import grids, points
 from cliqueml._method.conditional.fitting import Mapper, check_learnable, fit_distributions
 from cliqueml._method.conditional.inputs import finite_floats
 from cliqueml._method.grids import Grid
@@ -173,20 +173,18 @@ def draw_permutations(rows: range, n_reference: int, n_grid: int, seed: int) -> 
 
 @dataclass(frozen=True)
 class GridKind:
-    """`has_extremes` marks a grid that gives the minimum and maximum a full weight."""
-
     build: Callable[[Table, Feature, int], Grid]
     replacement: type[Replacement] = Replacement
     fewest_values: int = 2
-    has_extremes: bool = False
     #: For a grid that picks values by rank, so that many columns are sorted at once.
-    shares: Callable[[int], Array] | None = None
+    rule: points.Rule | None = None
 
 
 GRIDS = {
-    "quantile": GridKind(grids.quantile_grid, has_extremes=True, shares=grids.even_shares),
-    "interpolated": GridKind(grids.interpolated_grid, has_extremes=True),
-    "midpoint": GridKind(grids.midpoint_grid, fewest_values=1, shares=grids.midpoint_shares),
+    "weighted": GridKind(grids.weighted_grid, rule=points.weighted),
+    "quantile": GridKind(grids.quantile_grid, rule=points.quantiles),
+    "interpolated": GridKind(grids.interpolated_grid),
+    "midpoint": GridKind(grids.midpoint_grid, fewest_values=1, rule=points.midpoints),
     "uniform": GridKind(grids.uniform_grid),
     "all": GridKind(grids.observed_grid),
     "permutation": GridKind(grids.observed_grid, Permutation, fewest_values=1),
@@ -195,8 +193,8 @@ GRIDS = {
 
 
 def grid_kind(grid: GridLike) -> GridKind:
-    """Features that a mapping leaves out take quantiles."""
-    return GRIDS[grid] if isinstance(grid, str) else replace(GRIDS["quantile"], has_extremes=False)
+    """Features that a mapping leaves out take the weighted grid."""
+    return GRIDS[grid if isinstance(grid, str) else "weighted"]
 
 
 def build_replacement(
@@ -211,8 +209,7 @@ def build_replacement(
     kind = grid_kind(grid)
     if kind.replacement is Conditional:
         check_learnable(reference)  # The grids of a table that is too wide are slow to build.
-    shares = kind.shares
-    ranked = grids.ranked_grids(reference, features, shares(n_grid), run) if shares else {}
+    ranked = grids.ranked_grids(reference, features, n_grid, kind.rule, run) if kind.rule else {}
     built = [
         grids.given_grid(reference, feature, given[feature.name])
         if feature.name in given

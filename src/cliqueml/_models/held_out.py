@@ -1,12 +1,13 @@
 """Pair each fitted model with the rows that it may explain."""
 
+from collections.abc import Hashable, Sequence
 from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from cliqueml._data.dataset import Dataset
-from cliqueml._data.table import Table
+from cliqueml._data.table import Table, evenly_spaced
 from cliqueml._data.target import labels_of, sorted_classes
 from cliqueml._messages import listing
 from cliqueml._method.folds import check_splits
@@ -19,7 +20,7 @@ from cliqueml._models.calling.adapt import (
     estimator_task,
     ready_to_predict,
 )
-from cliqueml._models.calling.columns import match_columns
+from cliqueml._models.calling.columns import match_columns, names_for
 from cliqueml._models.calling.detectors import DetectorPredictor
 from cliqueml._models.calling.estimators import EstimatorPredictor
 from cliqueml._models.calling.offsets import (
@@ -84,6 +85,18 @@ class HeldOut:
         """The first model, which has the task, outputs and classes of all."""
         return self.folds[0].predictor
 
+    def take(self, rows: Array) -> "HeldOut":
+        """Keep some ascending rows, each with the models that held it out, as a single repeat."""
+        places = (np.flatnonzero(np.isin(rows, fold.test_rows)) for fold in self.folds)
+        folds = [
+            replace(fold, test_rows=own, repeat=0)
+            for fold, own in zip(self.folds, places, strict=True)
+            if len(own)
+        ]
+        target = None if self.target is None else self.target.take(rows)
+        offset = None if self.offset is None else self.offset[rows]
+        return HeldOut(folds, self.table.take(rows), target, self.settings, offset)
+
     def of_table(self, table: Table) -> "HeldOut":
         """Give a fitted model other rows, which are already as it takes them, with no target."""
         fold = replace(self.folds[0], test_rows=np.arange(table.n_rows))
@@ -147,7 +160,7 @@ def shift_for(predictor: Predictor, table: Table, data: Dataset, loss: LossLike)
     if data.offset is not None:
         return shift_of(predictor, loss, table, data.offset)
     if data.y is not None:
-        check_needs_no_offset(predictor.model)
+        check_offset_is_given(predictor.model, data)
     return None
 
 
@@ -156,12 +169,38 @@ def needs_offset(model: Any) -> bool:
     return library_of(final).objectives.needs_offset(final) or requires_offset(final)
 
 
-def check_needs_no_offset(model: Any) -> None:
-    if needs_offset(model):
+def check_offset_is_given(model: Any, data: Dataset) -> None:
+    if data.offset is None and needs_offset(model):
         raise ValueError(
             "This model was fitted with an offset or exposure, which its predict leaves out for "
-            "new rows. Pass offset=, with the logarithm of any exposure."
+            "new rows. Pass offset=, with the logarithm of any exposure, or zeros for an exposure of 1."
         )
+
+
+def check_column_order(held_out: HeldOut, given: Table, order: Sequence[Hashable]) -> None:
+    """Refuse a frame whose columns are not in the reference's `order`, if the model goes by position."""
+    theirs = [name for name in order if given.has(name)]
+    own = [given.names[j] for j in sorted(given.position(name, "X") for name in theirs)]
+    if not given.named or theirs == own:
+        return
+    if names_for(held_out.predictor.model, held_out.table) is None and _heeds_order(held_out):
+        raise ValueError(
+            f"X has its columns in the order {listing(own)}, but reference in the order "
+            f"{listing(theirs)}. The model has no names to say which is right. Give both the order "
+            "that it was trained on."
+        )
+
+
+def _heeds_order(held_out: HeldOut) -> bool:
+    """Say whether moving a frame's columns changes the outputs. A function may find them by name."""
+    predictor = held_out.predictor
+    rows = evenly_spaced(held_out.table.n_rows, 16)
+    table = held_out.table.take(rows)
+    moved = table.select(np.roll(np.arange(len(table.names)), 1).tolist())
+    try:
+        return not np.array_equal(predictor.outputs(table), predictor.outputs(moved))
+    except Exception:  # A model may refuse in any way.
+        return True
 
 
 def with_other_rows(held_out: HeldOut, data: Dataset, first_row: int = 0) -> HeldOut:

@@ -21,7 +21,7 @@ def report(
     ----------
     explanation : Explanation or Comparison
     path : str or path-like
-        The file to write. An existing one is replaced.
+        The ``.html`` file to write. An existing one is replaced.
     include_rows : bool, default=True
         With False, the file holds summaries only, and no row's label, data or values. That of a
         comparison holds at most five rows' labels, targets and predictions.
@@ -41,6 +41,11 @@ def report(
     """
     from cliqueml._report.page import render, render_comparison
 
+    if Path(path).suffix.lower() not in (".html", ".htm", ""):
+        raise ValueError(
+            f"A report is an HTML page, so {Path(path).name} would not open. End the name in .html; "
+            "for a PDF, print that page from a browser."
+        )
     if isinstance(explanation, Comparison):
         html = render_comparison(explanation._gap.in_unit(unit), include_rows)
     else:

@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from cliqueml._data.column import is_identifier
 from cliqueml._method.effects import leading_class
 from cliqueml._method.tasks import ANOMALY, SURVIVAL
 from cliqueml._report import charts, sections
@@ -34,7 +35,7 @@ def row_data(contents: Contents, failures: list[Failure], side: int | None) -> d
     if pairs := contents.pairs:
         shown += [(pairs, name) for part in sections.pair_names(pairs) for name in part]
     needed += [own[0] for own in (pairs or contents).members.values()]
-    others = contents.table.names[: max(0, _MOST_COLUMNS - len(names))]
+    others = contents.rule_names[: max(0, _MOST_COLUMNS - len(names))]
     columns = list(dict.fromkeys([*needed, *others]))
     answers = (contents.values, contents.effects, contents.stderr, contents.firm)
     n_answers = sum(one is not None for one in answers) * len(shown)
@@ -43,8 +44,7 @@ def row_data(contents: Contents, failures: list[Failure], side: int | None) -> d
 
     named = _named_levels(contents, failures)
     variables = [
-        of_cells(name, contents.variable(name, "report").iloc[rows], named=named[name])
-        for name in columns
+        of_cells(name, _cells(contents, name, rows), named=named[name]) for name in columns
     ]
     index = contents.data.index[rows]
     if isinstance(index, pd.DatetimeIndex | pd.PeriodIndex):
@@ -83,6 +83,15 @@ def row_data(contents: Contents, failures: list[Failure], side: int | None) -> d
         "truth": _truth(contents, rows),
         **_outcomes(contents, rows),
     }
+
+
+def _cells(contents: Contents, name: Hashable, rows: Array) -> pd.Series:
+    """Give a column's cells. Those of an identifier are left out, unless it moves some prediction."""
+    own = [f for f, columns in enumerate(contents.columns.values()) if name in columns]
+    matters = np.nan_to_num(contents.values[:, own]).any()
+    if not matters and is_identifier(contents.column(name, rows)):
+        return pd.Series(["not stored"] * len(rows))
+    return contents.variable(name, "report").iloc[rows]
 
 
 def _choose_rows(contents: Contents, columns: list[Any], n_answers: int) -> tuple[Array, int]:

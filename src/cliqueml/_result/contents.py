@@ -66,8 +66,9 @@ class Contents:
     #: The line of the file on which each row stands, if the command read one.
     lines: Array | None = None
     pairs: Contents | None = None
-    #: Of pairs: the columns of each member, and the rows' terms in their test.
+    #: Of pairs: the columns of each member.
     members: dict[Hashable, list[Hashable]] = field(default_factory=dict)
+    #: What the tests use in place of the values: for pairs, and for rows in time.
     adjusted: Array | None = None
 
     def __post_init__(self) -> None:

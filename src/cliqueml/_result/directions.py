@@ -126,7 +126,8 @@ def _has_earned_one(contents: Contents, f: int, rows: Array) -> bool:
     if design.n_units() < (_FEWEST_TESTED if is_selection else 2):
         sizes = design.weights @ np.abs(effects[rows])
         return bool(sizes[f] >= _LEAST_SIZE * sizes.max())
-    mean, p_value = mean_test(contents.values[rows, f, None], design, 2.0)
+    tested = contents.values if contents.adjusted is None else contents.adjusted
+    mean, p_value = mean_test(tested[rows, f, None], design, 2.0)
     return bool(p_value[0] < _ALPHA and mean[0] > contents.rounding)
 
 
@@ -232,8 +233,8 @@ class _Feature:
         return replace(found, best=self._cells([end])[0])
 
     def _what_if(self, kind: Kind, start: int, end: int) -> Direction:
-        """Means of different rows say nothing of what a change would do."""
-        if not self.outputs:
+        """Means of different rows say nothing of what a change would do, and one value is no change."""
+        if not self.outputs or start == end:
             return Direction(kind)
         change = float(self.heights[end] - self.heights[start])
         return Direction(kind, change, *self._cells([start, end]))

@@ -46,7 +46,9 @@ def significance(contents: Contents, fdr: float) -> pd.DataFrame:
     settings = contents.settings
     if contents.adjusted is not None:
         factors = np.asarray(settings.get("pair_inflation", inflation(contents)))
-        _, p_values = mean_test(contents.adjusted[contents.scored], design, factors)
+        _, adjusted = mean_test(contents.adjusted[contents.scored], design, factors)
+        # Terms that allow for time do not allow for the other features, so both tests must pass.
+        p_values = np.maximum(p_values, adjusted) if is_conditional(contents) else adjusted
     if settings.get("pair_test") == "score":
         p_values = np.minimum(score_test.CHANCES * p_values, 1)
     p_values = np.where(np.abs(mean) > contents.rounding, p_values, np.maximum(p_values, 0.5))

@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from cliqueml._method.replacements import GRIDS
 from cliqueml._note import Note, fill, option
 from cliqueml._printout import Printout
 from cliqueml._result import pushes, words
@@ -20,12 +19,6 @@ _SHOWN = 8
 _LEAST_SHARE = 0.1
 #: Printed text names the deciding rows if they make this share of the gap.
 DECISIVE = 0.5
-_NEGATIVE_SHARES = Note(
-    "negative_shares",
-    "Some features seem to narrow the gap, as they do when only one model extrapolates to the "
-    "grid's extremes.",
-    fill("Explain both with {}.", option("grid", "midpoint")),
-)
 _UNKNOWN_GRID = Note(
     "unknown_grid",
     "A file from cliqueml 1.0.0 does not record its grid, and the shares hold only if both are "
@@ -51,7 +44,7 @@ _NO_CLASS_WEIGHTS = Note(
 _CONDITIONAL_PARTS = Note(
     "conditional_parts",
     "Effects are against similar rows, so what the features share falls to the remainder.",
-    fill("To split the gap, explain both with {}.", option("grid", "quantile")),
+    fill("To split the gap, explain both with {}.", option("grid", "weighted")),
 )
 
 
@@ -222,10 +215,6 @@ def region_sentence(gap: Gap, region: Any) -> str:
 
 def notes(gap: Gap) -> list[Note]:
     found = []
-    grid = GRIDS.get(gap.a.settings["grid"])
-    has_extremes = gap.of_loss and grid and grid.has_extremes
-    if gap.paired and has_extremes and (gap.table.share_of_gap < -0.25).any():
-        found.append(_NEGATIVE_SHARES)
     if gap.has_parts and gap.a.settings["grid"] == "conditional":
         found.append(_CONDITIONAL_PARTS)
     if not gap.paired and not all("grid_digest" in one.settings for one in (gap.a, gap.b)):

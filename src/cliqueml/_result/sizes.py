@@ -132,11 +132,11 @@ def size_table(contents: Contents, names: Any, rows: Array) -> pd.DataFrame:
     sizes = rises(contents, names, rows)
     error = measure_of(contents.settings).size(mean_loss(contents, rows))
     texts = numbers(np.column_stack([error + sizes[:, 0], sizes]).ravel())
-    without, rise, low, high = (pd.Series(texts[k::4], dtype=object) for k in range(4))
+    shuffled, rise, low, high = (pd.Series(texts[k::4], dtype=object) for k in range(4))
     table = pd.DataFrame({"change": rise})
     if contents.settings["labelled"]:
         signed = rise.mask(sizes[:, 0] > 0, "+" + rise)
-        table = pd.DataFrame({"error without it": without, "rise": signed})
+        table = pd.DataFrame({"error if shuffled": shuffled, "rise": signed})
     if not np.isnan(sizes[:, 1]).all():
         table["95% interval"] = low + " to " + high
     return table

@@ -1,25 +1,24 @@
 """Settle the weight of each class in the summaries, and say so in a note."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
+import pandas as pd
 
-from cliqueml._data.target import class_positions
 from cliqueml._messages import listing, show
 from cliqueml._method.effects import output_column
 from cliqueml._method.tasks import Target
-from cliqueml._models.class_weights import UNWEIGHTED, Weighting, own_weighting
-from cliqueml._models.held_out import HeldOut
-from cliqueml._note import Note, Term, fill, option
+from cliqueml._note import Note
 from cliqueml._typing import Array
 
 _NAMED_CLASSES = 10
-_NO_WEIGHTS = Term("class_weight=None", "--class-weight none", "class_weight")
-#: A rare class's probability is shifted if its odds are this many times too high, this surely.
+#: A class is favoured if its odds are this many times too high, by this many standard errors.
 _SHIFTED_ODDS = 1.5
-_STANDARD_ERRORS = 4
+_STANDARD_ERRORS = 3.5
+#: A model that is merely too sure of itself favours a common class, and so does any choice of
+#: the likeliest label. So only a class with up to this share counts, by the scale of the outputs.
+_MOST_SHARE = {"probability": 0.6, "margin": 0.35, "label": 0.35}
 
 
 def is_explicit(given: Any) -> bool:
@@ -52,79 +51,80 @@ def _factors(given: Mapping[Any, float], classes: Array) -> tuple[float, ...]:
     return tuple(factors)
 
 
-def weighting_for(given: Any, held_out: HeldOut) -> Weighting:
-    """Give the factors in the order of the run's classes. A `Weighting` is the model's, read earlier."""
-    classes = held_out.predictor.classes
-    if given is None or classes is None or held_out.target is None:
-        return UNWEIGHTED
-    if isinstance(given, Mapping):
-        return Weighting(_factors(given, classes))
-    if given == "balanced":
-        return Weighting(balance=1, uses_sample_weight=True)
-    seen = [np.asarray(fold.predictor.own_classes) for fold in held_out.folds]
-    most = max(seen, key=len)  # A fold may have missed a class.
-    folds = zip(held_out.folds, seen, strict=True)
-    models = [fold.predictor.model for fold, own in folds if np.array_equal(own, most)]
-    weighting = given if isinstance(given, Weighting) else own_weighting(models)
-    if len(weighting.factors) != len(most):
-        return replace(weighting, factors=())
-    factors = np.ones(len(classes))
-    factors[class_positions(most, classes)] = weighting.factors
-    return replace(weighting, factors=tuple(factors))
-
-
-def class_weights(
-    given: Any, held_out: HeldOut, sample_weight: Array | None, counts: Array | None = None
+def given_weights(
+    given: Any, target: Target | None, weights: Array | None, counts: Array | None = None
 ) -> dict[Any, float] | None:
-    """Give each class's weight, unless all are alike. `counts` are those of a whole stream."""
-    weighting = weighting_for(given, held_out)
-    target = held_out.target
-    if weighting == UNWEIGHTED or target is None or target.classes is None:
+    """Give the class weights that the caller asked for. `counts` are those of a whole stream."""
+    if not is_explicit(given) or target is None or target.classes is None:
         return None
+    if isinstance(given, Mapping):
+        return _by_label(target.classes, np.array(_factors(given, target.classes)))
     if counts is None:
-        by_row = sample_weight if weighting.uses_sample_weight else None
-        counts = np.bincount(target.values, by_row, target.n_outputs)
+        counts = np.bincount(target.values, weights, target.n_outputs)
     even = counts[counts > 0].mean()
-    balanced = even / np.where(counts > 0, counts, even)
-    weights = np.array(weighting.factors or 1.0) * balanced**weighting.balance
+    return _by_label(target.classes, even / np.where(counts > 0, counts, even))
+
+
+def _by_label(classes: Array, weights: Array) -> dict[Any, float] | None:
     if np.allclose(weights, weights[0], rtol=1e-9, atol=0):
         return None
-    return dict(zip(target.classes.tolist(), weights.tolist(), strict=True))
+    return dict(zip(classes.tolist(), weights.tolist(), strict=True))
+
+
+def measured_weights(
+    target: Target, outputs: Array, scale: str, weights: Array, groups: Array | None
+) -> dict[Any, float] | None:
+    """Give the class weights under which the model is right on average, if it clearly favours a class.
+
+    A model that was weighted or resampled inflates a class's probability. For two classes, the weight
+    of the second is ``sum(p over rows of the first) / sum(1 - p over its own rows)``. In general, the
+    classes' weighted shares are the stationary vector of the confusion matrix of the probabilities.
+    """
+    if target.classes is None or not weights.any():
+        return None
+    truth = target.truth()
+    chances = outputs if scale == "probability" else np.eye(truth.shape[1])[outputs.argmax(axis=1)]
+    weights = weights / weights.mean()
+    counts = weights @ truth
+    if np.count_nonzero(counts) < 2:
+        return None
+    is_favoured = _is_inflated(truth, chances, weights, groups)
+    if not (is_favoured & (counts > 0) & (counts <= _MOST_SHARE[scale] * counts.sum())).any():
+        return None
+    seen = counts > 0
+    # Half a row of confusion for each class keeps the weights finite where there is no other.
+    flows = ((truth.T * weights) @ chances)[np.ix_(seen, seen)] + 0.5 / (seen.sum() - 1)
+    balance = flows.T - np.diag(flows.sum(axis=1))  # What flows into a class equals what flows out.
+    balance[-1] = (
+        counts[seen] / counts.sum()
+    )  # That leaves one equation free: the mean weight is 1.
+    found = np.ones(len(counts))
+    found[seen] = np.linalg.solve(balance, np.eye(len(balance))[-1])
+    return _by_label(target.classes, found)
+
+
+def _is_inflated(truth: Array, chances: Array, weights: Array, groups: Array | None) -> Array:
+    """Mark the classes that clearly get more probability from other rows than their own rows lose."""
+    gained = weights @ (chances * (1 - truth))
+    lost = weights @ ((1 - chances) * truth)
+    terms = weights[:, None] * (chances - truth)
+    if groups is not None:
+        terms = pd.DataFrame(terms).groupby(groups).sum().to_numpy()
+    # The variance is the larger of what the model expects, and what the rows show.
+    expected = np.square(weights) @ (chances * (1 - chances))
+    variance = np.maximum(expected, np.square(terms).sum(axis=0))
+    is_sure = gained - lost > _STANDARD_ERRORS * np.sqrt(variance)
+    return np.asarray(is_sure & (gained > _SHIFTED_ODDS * lost))
 
 
 def weighted_classes(weights: Mapping[Any, float], given: Any) -> Note:
     named = [f"{weight:.3g} for {show(label)}" for label, weight in weights.items()]
     text = ", ".join(named[:_NAMED_CLASSES]) + ", ..." * (len(named) > _NAMED_CLASSES)
     finding = f"summaries, tests and score use class weights: {text}. Each row's values do not."
-    if is_explicit(given):
-        return Note("weighted_classes", f"The {finding}")
-    advice = fill("To count all rows alike, pass {}.", _NO_WEIGHTS)
-    return Note("weighted_classes", f"As the model's training did, the {finding}", advice)
-
-
-def shifted_probabilities(target: Target, chances: Array, weights: Array) -> Note | None:
-    """Speak up when a rare class gets far more probability than its share, as after resampling."""
-    if target.classes is None or not weights.any():
-        return None
-    parts = weights / weights.sum()
-    shares = np.bincount(target.values, parts, target.n_outputs)
-    means = parts @ chances
-    # The variance is the larger of what the model expects, and what the rows show.
-    expected = np.square(parts) @ (chances * (1 - chances))
-    observed = np.square(parts) @ np.square(chances - target.truth())
-    is_sure = means - shares > _STANDARD_ERRORS * np.sqrt(np.maximum(expected, observed))
-    is_large = means * (1 - shares) > _SHIFTED_ODDS * shares * (1 - means)
-    is_rare = (shares > 0) & (shares < 1 / np.count_nonzero(shares))
-    shifted = np.flatnonzero(is_sure & is_large & is_rare)
-    if not len(shifted):
-        return None
-    k = shifted[(means - shares)[shifted].argmax()]
-    finding = (
-        f"The model gives class {show(target.classes[k])} a mean probability of {means[k]:.1%}, "
-        f"but its share of these rows is {shares[k]:.1%}. Strong features can then rank last."
-    )
-    advice = (
-        "If it was trained on resampled or weighted rows, pass {}, or the factor by which each "
-        "class was scaled."
-    )
-    return Note("shifted_probabilities", finding, fill(advice, option("class_weight", "balanced")))
+    opening = "The"
+    if not is_explicit(given):
+        favoured = max(weights, key=weights.__getitem__)
+        opening = (
+            f"The model predicts class {show(favoured)} more than it occurs in these rows. So the"
+        )
+    return Note("weighted_classes", f"{opening} {finding}", is_caution=False)

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping
 from dataclasses import dataclass
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,7 @@ import numpy as np
 from cliqueml._data.dataset import Dataset
 from cliqueml._data.target import labels_of
 from cliqueml._messages import check_choice, check_integer, first_line, listing, show
-from cliqueml._method.folds import Split, make_splits
+from cliqueml._method.folds import Split, dependent_rows, folds_by_time, make_splits
 from cliqueml._method.losses import loss_name
 from cliqueml._method.tasks import (
     ANOMALY,
@@ -53,7 +54,10 @@ _OF_ANY_TASK = ("squared_error", "absolute_error")
 
 @dataclass(frozen=True)
 class FitPlan:
-    """`inner` is the model that a search tunes. `splits` has a list for each repeat."""
+    """`inner` is the model that a search tunes. `splits` has a list for each repeat.
+
+    A search that makes its own folds keeps the rows of each of the `groups` together.
+    """
 
     data: Dataset
     estimator: Any
@@ -61,6 +65,7 @@ class FitPlan:
     training: Training
     target: Target
     splits: list[list[Split]]
+    groups: Array | None
     out_of_bag: bool
     settings: FitSettings
 
@@ -109,22 +114,30 @@ def plan_fit(
     training = _training(estimator, preset, data, labels, target, fit_params, loss)
     target = target.for_quantiles(several_quantiles(inner, loss))
 
+    settings = FitSettings(model=name, task_inferred=task_inferred, cv=_name(cv), repeats=repeats)
+    groups = data.groups
+    timeline = None
+    if groups is None and isinstance(cv, Integral):
+        groups, timeline = dependent_rows(data.table, target)
+    seeds = resources.seeds("folds", repeats)
     out_of_bag = isinstance(cv, str) and cv == "oob"
     if out_of_bag:
-        check_out_of_bag(inner, data.groups is not None)
+        check_out_of_bag(inner, groups is not None)
         splits = [[(np.arange(data.table.n_rows),) * 2]] * repeats  # One split of all rows.
+    elif timeline is not None:
+        splits = folds_by_time(check_integer("cv", cv, 2), timeline, target, seeds)
+        groups = timeline.stretches()
+        settings["folds_along"] = timeline.name
     else:
         by_event = target.task is SURVIVAL and "Stratified" in type(cv).__name__
         strata = labels["event"] if by_event else labels
-        seeds = resources.seeds("folds", repeats)
-        splits = make_splits(cv, data.table, target, strata, data.groups, seeds)
+        splits = make_splits(cv, data.table, target, strata, groups, seeds)
     if target.task is SURVIVAL:
         check_trainable(estimator, target.values, [train for one in splits for train, _ in one])
 
-    settings = FitSettings(model=name, task_inferred=task_inferred, cv=_name(cv), repeats=repeats)
     if preset and preset.params:
         settings["params"] = {key: _plain(value) for key, value in preset.params.items()}
-    return FitPlan(data, estimator, inner, training, target, splits, out_of_bag, settings)
+    return FitPlan(data, estimator, inner, training, target, splits, groups, out_of_bag, settings)
 
 
 def _from_preset(
@@ -242,7 +255,9 @@ def fit_folds(plan: FitPlan, resources: Resources, refit: bool = False) -> FoldM
     n_rows = data.table.n_rows
     if is_search(estimator):
         (seed,) = resources.seeds("search", 1)
-        task = (estimator, training, data.groups, seed, workers.threads_per_fit(1))
+        makes_folds = isinstance(estimator.cv, int | None)
+        groups = plan.groups if makes_folds else data.groups
+        task = (estimator, training, groups, seed, workers.threads_per_fit(1))
         (best_params,) = workers.map(tune, [task])
         estimator = fresh(fresh(plan.inner).set_params(**best_params))
     splits = [split for repeat in plan.splits for split in repeat]

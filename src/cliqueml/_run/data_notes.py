@@ -8,6 +8,8 @@ import pandas as pd
 from cliqueml._data.column import Column
 from cliqueml._data.table import Table, evenly_spaced
 from cliqueml._messages import listing, show
+from cliqueml._method.copies import LEAST_SHARE
+from cliqueml._method.folds import dependent_rows
 from cliqueml._method.grids import Grid
 from cliqueml._method.score_test import ranks
 from cliqueml._models.held_out import HeldOut
@@ -41,64 +43,35 @@ _NAMED_OUTSIDE = 8
 _UNSEEN_SHARE = 0.25
 _UNSEEN_FACTOR = 2
 _MOST_FOLDS = 20
+_OUR_FOLDS = fill("Without {} and {}, such rows stay in one fold.", option("cv"), option("groups"))
 
 
-def duplicate_rows(held_out: HeldOut) -> Note | None:
-    """Look for rows whose exact copy, target and all, trained their model."""
-    table = held_out.table
+def parted_rows(table: Table, held_out: HeldOut) -> list[Note]:
+    """Look for copies, and for neighbours in time, that the caller's own splits or groups have parted."""
     first = [fold for fold in held_out.folds if fold.repeat == 0]
-    if first[0].train_rows is None or held_out.target is None or len(table.names) > 5000:
-        return None
-    n = table.n_rows
-    ids = np.unique(held_out.target.values, axis=0, return_inverse=True)[1].ravel()
-    chance = float(np.square(np.bincount(ids) / n).sum())  # That two rows agree by luck.
-    for j in range(len(table.names)):
-        if ids.max() + 1 > 0.975 * n:
-            return None
-        codes = table.column(j).codes()
-        chance *= float(np.square(np.bincount(codes) / n).sum())
-        ids = np.unique(ids * (codes.max() + 1) + codes, return_inverse=True)[1]
-    leaked = np.zeros(n, dtype=bool)
-    for fold in first:
-        assert fold.train_rows is not None
+    if first[0].train_rows is None or held_out.target is None:
+        return []
+    copies, timeline = dependent_rows(table, held_out.target)
+    found = []
+    leaked = np.zeros(table.n_rows, dtype=bool)
+    for fold in first if copies is not None else ():
+        assert copies is not None
         own = fold.predictor.votes is not None  # Out of bag, a row is among its own train rows.
-        copies = np.bincount(ids[fold.train_rows], minlength=n)
-        leaked[fold.test_rows] |= copies[ids[fold.test_rows]] > own
-    if leaked.mean() < max(0.05, 10 * n * chance):
-        return None
-    return Note(
-        "duplicate_rows",
-        f"{leaked.sum():,} of {n:,} rows have an exact duplicate among their model's training "
-        "rows, which makes even noise look important.",
-        fill("Drop the copies, or pass {} to keep them in one fold.", option("groups")),
-    )
-
-
-def time_order(held_out: HeldOut) -> Note | None:
-    """Look for sorted dates, in a column or the index, if held-out rows lie among training rows."""
-    table = held_out.table
-    fold = held_out.folds[0]
-    if fold.train_rows is None or np.isin(fold.test_rows + 1, fold.train_rows).mean() < 0.25:
-        return None
-    others = [j for j in range(min(len(table.names), 500)) if not table.holds_plain_numbers(j)]
-    dates = [listing([table.names[j]]) for j in others if _is_timeline(table.series(j))]
-    if isinstance(table.native, pd.DataFrame) and _is_timeline(table.native.index):
-        dates.append("the index")
-    if not dates:
-        return None
-    return Note(
-        "time_order",
-        f"The rows are in time order, by {dates[0]}, but the model trained on rows just before and "
-        "after those it explains. That can flatter it, and any feature that follows time.",
-        fill("Pass {} with each row's period, or in Python a TimeSeriesSplit.", option("groups")),
-    )
-
-
-def _is_timeline(values: pd.Series | pd.Index) -> bool:
-    if pd.api.types.infer_dtype(values) not in ("datetime64", "datetime", "date", "period"):
-        return False
-    dates = values.dropna()
-    return (dates.is_monotonic_increasing or dates.is_monotonic_decreasing) and dates.nunique() > 9
+        trained = np.bincount(copies[fold.train_rows], minlength=len(copies))
+        leaked[fold.test_rows] |= trained[copies[fold.test_rows]] > own
+    if leaked.mean() >= LEAST_SHARE:
+        finding = (
+            f"With these splits, {leaked.sum():,} of {len(leaked):,} rows have an exact duplicate "
+            "among their model's training rows, which makes even noise look important."
+        )
+        found.append(Note("duplicate_rows", finding, _OUR_FOLDS))
+    if timeline and timeline.is_mixed(first[0].train_rows, first[0].test_rows):
+        finding = (
+            f"The target persists along {timeline.name}, but these splits train each model on rows "
+            "just before and after those it explains. That flatters it, and any slow feature."
+        )
+        found.append(Note("time_order", finding, _OUR_FOLDS))
+    return found
 
 
 def beyond_training(result: SweepResult, grids: Sequence[Grid], size: Array) -> Note | None:
@@ -123,7 +96,7 @@ def beyond_training(result: SweepResult, grids: Sequence[Grid], size: Array) -> 
     return Note(
         "beyond_training",
         f"One fold's model trained on only part of the range of {listing(names)}, and extrapolates "
-        "to the rest. That can make even a useless feature look important and real.",
+        "to the rest. That can give even a useless feature large values.",
         "Drop a column that only counts time, or give each fold more rows to train on.",
         names,
     )

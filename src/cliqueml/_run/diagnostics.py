@@ -1,7 +1,5 @@
 """Describe a finished sweep: its settings, the model's score, and any notes."""
 
-from collections.abc import Hashable
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -9,19 +7,18 @@ import numpy as np
 from cliqueml._data.table import evenly_spaced
 from cliqueml._messages import Unsupported
 from cliqueml._method.conditional.misfit import misfit_values
-from cliqueml._method.replacements import Conditional, Replacement, grid_kind
+from cliqueml._method.replacements import Conditional
 from cliqueml._method.skill import score_in_loss, score_with_offset
 from cliqueml._method.tasks import Errors
 from cliqueml._models.calling.detectors import isolates
 from cliqueml._models.held_out import HeldOut
 from cliqueml._note import Note
 from cliqueml._run import data_notes, notes
-from cliqueml._run.class_weights import is_explicit, shifted_probabilities, weighted_classes
+from cliqueml._run.class_weights import weighted_classes
 from cliqueml._run.plan import Plan
-from cliqueml._run.sweep import SweepResult, prepare, sweep
+from cliqueml._run.sweep import SweepResult
 from cliqueml._typing import Array, Assessment, ConditionalFit, SweepSettings
 
-_RECHECKED_ROWS = 75
 _ONE_SIDED = 1.64
 #: The share of a mean value that casts doubt. A second model finds only some of the misfit.
 _MISFIT = 0.1
@@ -80,10 +77,7 @@ def assess(
     if sets := data_notes.collinear_sets(plan.reference, plan.grids, size):
         names = result.held_out.table.names
         found["collinear_sets"] = [[names[j] for j in columns] for columns in sets]
-    if by_class:
-        of_classes: Note | None = weighted_classes(by_class, plan.options.class_weight)
-    else:
-        of_classes = _shift_note(plan, result, scored, weights)
+    of_classes = weighted_classes(by_class, plan.options.class_weight) if by_class else None
     return found, tuple(filter(None, [of_classes, *_notes(plan, result, found, scored, size)]))
 
 
@@ -112,15 +106,6 @@ def _doubtful(
         if np.average(misfit, weights=weights[few]) > _MISFIT * means[f]:
             found.append(f)
     return found
-
-
-def _shift_note(plan: Plan, result: SweepResult, rows: Array, weights: Array) -> Note | None:
-    given = plan.options.class_weight
-    target = result.held_out.target
-    chances = result.answers.get("prediction") if plan.followed.scale == "probability" else None
-    if target is None or chances is None or given is None or is_explicit(given):
-        return None
-    return shifted_probabilities(target.take(rows), chances[rows], weights)
 
 
 def _scores(plan: Plan, result: SweepResult, rows: Array, weights: Array) -> Assessment:
@@ -162,7 +147,7 @@ def _notes(
         notes.engine_mismatch(result.engine, result.fallback),
         held_out.predictor.caution or notes.guessed_classes(held_out, leader),
         notes.guessed_outputs(held_out),
-        plan.caution,
+        notes.folds_by_time(held_out),
         notes.unscored_rows(result.fold),
         notes.absent_classes(held_out),
         notes.few_trees(held_out.folds),
@@ -170,11 +155,8 @@ def _notes(
         notes.coarse_outputs(held_out, squared_errors, result.answers.get("prediction")),
         notes.certain_chances(plan.followed, result.answers.get("prediction")),
         notes.softmax_scores(plan.followed),
-        notes.missing_offset(held_out),
         data_notes.training_rows(held_out.table, plan.reference) if memorises else None,
         data_notes.outside_reference(held_out.table, plan.reference),
-        data_notes.duplicate_rows(held_out),
-        data_notes.time_order(held_out),
         data_notes.beyond_training(result, plan.grids, size),
         data_notes.leaked_target(held_out, plan.grids, size, score),
     ]
@@ -183,37 +165,4 @@ def _notes(
         found.append(notes.poor_conditional_models(assessment["conditional"]))
     else:
         found.append(data_notes.collinear_features(assessment.get("collinear_sets", [])))
-    if grid_kind(plan.options.grid).has_extremes and len(scored) >= notes.FEWEST_ROWS:
-        found.append(notes.extreme_grid_values(_share_of_extremes(plan, result, size)))
     return found
-
-
-def _share_of_extremes(plan: Plan, result: SweepResult, size: Array) -> dict[Hashable, float]:
-    """Explain a few rows again on fine midpoint grids, and give the share of importance lost.
-
-    This covers the leading features whose grids have a far-out end.
-    """
-    leading = [f for f in np.argsort(-size)[:30] if size[f] > 0.05 * size.max()]
-    fine = plan.reference.fine_grids([plan.grids[f] for f in leading], plan.options.n_grid)
-    if not fine:
-        return {}
-    chosen = [f for f in leading if plan.grids[f].feature in fine]
-    replacement = Replacement(list(fine.values()))
-    folds = [fold for fold in result.held_out.folds if fold.repeat == 0]
-    few = [
-        replace(fold, test_rows=fold.test_rows[:: max(1, len(fold.test_rows) // _RECHECKED_ROWS)])
-        for fold in folds[: -(-_RECHECKED_ROWS // len(folds[0].test_rows))]
-    ]
-    quiet = replace(plan.resources, client=None, progress=False)
-    small = replace(
-        plan, replacement=replacement, resources=quiet, answers=("values",), n_rows=None
-    )
-    held_out = replace(result.held_out, folds=few)
-    prepared = prepare(small, held_out, result.prepared[0].failed)
-    again = sweep(small, held_out, prepared, check=prepared[0].engine_name != result.engine)
-    values = result.answers["values"]
-    rows = again.fold >= 0
-    excess = (values[rows][:, chosen] - again.answers["values"][rows]).mean(axis=0)
-    # A mean near zero may be what is left of large values of both signs.
-    importance = np.maximum(np.nanmean(values[:, chosen], axis=0), size[chosen] / 2)
-    return {one.name: share for one, share in zip(fine, excess / importance, strict=True)}

@@ -44,7 +44,7 @@ def _check_result_size(options: SweepOptions, n_rows: int, n_features: int, repe
         raise ValueError(
             f"n_grid={n_draws} needs {draws / 1e9:,.1f} GB, since this grid draws that many "
             f"values for each of {n_rows:,} rows. With the result, that is {too_much}. Lower "
-            f"n_grid to {affordable:,} or less, or use grid='midpoint', which all rows share."
+            f"n_grid to {affordable:,} or less, or use grid='weighted', which all rows share."
         )
     fewer_repeats = "Use repeats=1, explain" if once + draws <= memory / 2 else "Explain"
     raise ValueError(
@@ -103,7 +103,7 @@ def _check_predictions(n_rows: int, n_values: int) -> None:
         raise ValueError(
             f"grid='all' would try {n_values:,} or more distinct values in each of {n_rows:,} "
             f"rows; the limit for this model's predict is {MOST_PREDICTIONS:,} rows in all. "
-            "Use grid='midpoint', which comes close, or a tree model."
+            "Use grid='weighted', which comes close, or a tree model."
         )
 
 

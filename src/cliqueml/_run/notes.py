@@ -1,17 +1,15 @@
 """Cautions about results that could mislead. Each check gives one `Note` or none."""
 
-from collections.abc import Hashable, Mapping, Sequence
-from functools import partial
-from types import FunctionType
+from collections.abc import Sequence
 
 import numpy as np
 
-from cliqueml._data.table import Table, evenly_spaced
+from cliqueml._data.table import evenly_spaced
 from cliqueml._messages import Mismatch, Unsupported, listing
 from cliqueml._method.effects import LEAST_CHANCE, Followed
 from cliqueml._models.calling.columns import names_for
 from cliqueml._models.calling.predictor import to_matrix
-from cliqueml._models.held_out import Fold, HeldOut, needs_offset
+from cliqueml._models.held_out import Fold, HeldOut
 from cliqueml._note import NAMED_GROUPS, Note, Text, fill, option
 from cliqueml._typing import Array, ConditionalFit, Score
 
@@ -22,8 +20,6 @@ _FEWEST_TREES = 10
 _FEWEST_COUNTS = 5
 #: The step between float32 outputs, over the residuals, from which values move by about 1%.
 _COARSE = 0.005
-#: The share of a feature's importance that its extremes may add.
-_INFLATED = 0.23
 _DETERMINED = 0.95
 _REGRESSION = option("task", "regression")
 _CHECK_ORDER = (
@@ -37,6 +33,13 @@ def engine_mismatch(engine: str, reason: Unsupported | None) -> Note | None:
         return None
     finding = f"The slower {engine} engine ran, because {reason}. The values are still right."
     return Note("engine_mismatch", finding)
+
+
+def folds_by_time(held_out: HeldOut) -> Note | None:
+    if (dates := held_out.settings.get("folds_along")) is None:
+        return None
+    finding = f"The target persists along {dates}, so the folds hold out stretches of time."
+    return Note("folds_by_time", finding, is_caution=False)
 
 
 def unscored_rows(fold: Array) -> Note | None:
@@ -262,22 +265,6 @@ def certain_chances(followed: Followed, predictions: Array | None) -> Note | Non
     )
 
 
-def other_order(held_out: HeldOut, given: Table, reference: Table) -> Note | None:
-    """A plain function gets a frame, and is trusted to find its columns in it."""
-    model = held_out.predictor.model
-    if not (given.named and reference.named) or isinstance(model, FunctionType | partial):
-        return None
-    theirs = [name for name in reference.names if given.has(name)]
-    if theirs == list(given.names) or names_for(model, given) is not None:
-        return None
-    finding = (
-        "The rows have their columns in another order than {}, and the model has no names to say "
-        "which is right. It got them in the order of the rows."
-    )
-    advice = "Give both the order that it was trained on."
-    return Note("other_order", fill(finding, option("reference")), advice)
-
-
 def softmax_scores(followed: Followed) -> Note | None:
     if followed.link != "softmax score":
         return None
@@ -291,25 +278,3 @@ def softmax_scores(followed: Followed) -> Note | None:
             option("output"),
         ),
     )
-
-
-def missing_offset(held_out: HeldOut) -> Note | None:
-    """With a target, such a run is refused."""
-    if held_out.offset is not None or not needs_offset(held_out.predictor.model):
-        return None
-    return Note(
-        "missing_offset",
-        "This model takes an offset or exposure, and none was given. So predictions and effects "
-        "are for an offset of 0, which is an exposure of 1.",
-        fill("For each row's own, pass {}.", option("offset")),
-    )
-
-
-def extreme_grid_values(shares: Mapping[Hashable, float]) -> Note | None:
-    """`shares` has the share of a feature's importance that is due to far-out grid values."""
-    inflated = [name for name, share in shares.items() if share > _INFLATED]
-    if not inflated:
-        return None
-    finding = f"One extreme value in the grid inflates the importance of {listing(inflated)}."
-    advice = fill("Use {} or {}.", option("grid", "midpoint"), option("grid", "all"))
-    return Note("extreme_grid_values", finding, advice, inflated)

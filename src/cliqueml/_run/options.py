@@ -43,7 +43,7 @@ class Resources:
 @dataclass(frozen=True)
 class SweepOptions:
     loss: LossLike = "auto"
-    grid: GridLike = "quantile"
+    grid: GridLike = "weighted"
     n_grid: int = 25
     features: Features = None
     engine: str = "auto"

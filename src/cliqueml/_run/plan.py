@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from cliqueml._data.dataset import Dataset
-from cliqueml._data.features import resolve_features, with_groups
+from cliqueml._data.features import Feature, resolve_features, with_groups
 from cliqueml._data.inputs import as_table, match_reference
 from cliqueml._data.table import Table
 from cliqueml._engines.registry import first_engine
@@ -21,9 +21,8 @@ from cliqueml._models.calling.own_loss import choose_loss, several_quantiles
 from cliqueml._models.calling.predictor import Predictor
 from cliqueml._models.calling.scales import choose_scale, on_link_scale
 from cliqueml._models.fitting.cloning import will_give_probabilities
-from cliqueml._models.held_out import HeldOut, hold_out_folds
-from cliqueml._note import Note
-from cliqueml._run import limits, notes
+from cliqueml._models.held_out import HeldOut, check_column_order, hold_out_folds
+from cliqueml._run import limits
 from cliqueml._run.class_weights import check_class_weight
 from cliqueml._run.crossfit import FitPlan, fit_folds
 from cliqueml._run.options import Resources, SweepOptions
@@ -38,7 +37,6 @@ class Plan:
     """What to compute, for any rows. `answers` names the reducers.
 
     `n_rows` is the size of the job, if its rows come in several sweeps. It is infinite for a service.
-    `caution` is about the reference as it was given.
     """
 
     reference: Reference
@@ -49,7 +47,6 @@ class Plan:
     resources: Resources
     answers: tuple[str, ...] = ("values", "effects")
     n_rows: float | None = None
-    caution: Note | None = None
 
     @property
     def grids(self) -> list[Grid]:
@@ -85,11 +82,11 @@ def plan_fitted(
     size = (table.n_rows, held_out.predictor.n_outputs, repeats)
     replacement = replacement_for(data.table, table, source, options, resources, repeats)
     limits.check_pairs(held_out.predictor.model, options, replacement.grids, *size)
-    caution = None
     if source is not table:
         _check_kinds(table, replacement.grids)
-        caution = notes.other_order(held_out, data.table, as_table(reference, "reference"))
-    return Plan(Reference(source), replacement, loss, followed, options, resources, caution=caution)
+        if (given := as_table(reference, "reference")).named:
+            check_column_order(held_out, data.table, given.names)
+    return Plan(Reference(source), replacement, loss, followed, options, resources)
 
 
 def fit_and_plan(fit: FitPlan, options: SweepOptions, resources: Resources) -> tuple[HeldOut, Plan]:
@@ -166,11 +163,8 @@ def replacement_for(
     repeats: int = 1,
 ) -> Replacement:
     """Build the grids. The model takes `table` for the rows that were `given`."""
-    order = (given if given.named else table).names
-    features = resolve_features(options.features, table, order)
-    if isinstance(options.feature_groups, Mapping):
-        features = with_groups(features, options.feature_groups, table, order)
-    elif options.feature_groups is not None:
+    features = _named_features(given, table, options)
+    if isinstance(options.feature_groups, str):
         features = correlated_groups(reference, features)
     limits.check_rows(options, table.n_rows, len(features), repeats)
     (seed,) = resources.seeds("donors", 1)
@@ -180,6 +174,21 @@ def replacement_for(
     if not isinstance(options.pairs, IfCheap | None):
         resolve_pairs(options.pairs, replacement.grids)
     return replacement
+
+
+def _named_features(given: Table, table: Table, options: SweepOptions) -> list[Feature]:
+    order = (given if given.named else table).names
+    features = resolve_features(options.features, table, order)
+    if isinstance(options.feature_groups, Mapping):
+        return with_groups(features, options.feature_groups, table, order)
+    return features
+
+
+def needed_columns(given: Table, table: Table, options: SweepOptions) -> set[int]:
+    """Give the columns whose values the grids draw on. A conditional grid draws on all."""
+    if options.grid_name == "conditional":
+        return set(range(len(table.names)))
+    return {j for feature in _named_features(given, table, options) for j in feature.columns}
 
 
 def _check_kinds(table: Table, grids: list[Grid]) -> None:

@@ -2,7 +2,7 @@
 
 import zlib
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple, Self
 
@@ -10,9 +10,8 @@ import numpy as np
 import pandas as pd
 
 from cliqueml._data.column import Column, Kind
-from cliqueml._data.features import Feature
 from cliqueml._data.table import Table, evenly_spaced
-from cliqueml._method.grids import Grid, midpoint_grid
+from cliqueml._method.grids import Grid
 from cliqueml._method.typical import Typical
 from cliqueml._typing import Array
 
@@ -24,7 +23,6 @@ _MOST_COMPARED = 5000
 _COUNTED_ROWS = 2000
 _MOST_HASHED = 100
 _MOST_SAVED_LEVELS = 1000
-_FINE_GRID = 100
 _BLOCK_CELLS = 2**16
 
 
@@ -58,7 +56,6 @@ class Reference:
         self._table: Table | None = table
         self.n_rows = table.n_rows
         self._near_copies: dict[int, list[int]] = {}
-        self._fine_grids: dict[Feature, Grid] = {}
         self.typical: Typical | None = None
 
     @property
@@ -93,22 +90,16 @@ class Reference:
             return self._near_copies
         return _near_copies(self._table, columns, grids)
 
-    def fine_grids(self, grids: Sequence[Grid], n_grid: int) -> dict[Feature, Grid]:
-        """Give a fine midpoint grid for each of `grids` that has a far-out end, where known."""
-        features = [grid.feature for grid in grids if _far_out(grid)]
-        if self._table is None:
-            return {one: self._fine_grids[one] for one in features if one in self._fine_grids}
-        return {one: midpoint_grid(self._table, one, max(n_grid, _FINE_GRID)) for one in features}
-
-    def forget_rows(self, grids: Sequence[Grid], n_grid: int = _FINE_GRID) -> None:
-        """Compute every summary, and let go of the table."""
-        _ = self.extents, self.first_hashes, self.row_hashes
+    def forget_rows(self, grids: Sequence[Grid], ignored: Collection[int]) -> None:
+        """Compute every summary but those of the `ignored` columns, and let go of the table."""
+        _ = self.first_hashes, self.row_hashes
+        unknown = Extent(None, has_gaps=True)
+        self.extents = [unknown if j in ignored else one for j, one in enumerate(self.extents)]
         columns = [grid.feature.columns[0] for grid in grids[:_MOST_COMPARED]]
         self._near_copies = self.near_copies(columns, grids)
-        self._fine_grids = self.fine_grids(grids, n_grid)
         covered = [j for grid in grids for j in grid.feature.columns]
         every = dict.fromkeys([*covered, *range(len(self.table.names))])
-        self.typical = Typical.of_table(self.table, list(every))
+        self.typical = Typical.of_table(self.table, [j for j in every if j not in ignored])
         self._table = None
 
     def state(self) -> dict[str, Any]:
@@ -120,16 +111,10 @@ class Reference:
             Extent(None, one.has_gaps) if len(one.levels) > _MOST_SAVED_LEVELS else one
             for one in self.extents
         ]
-        fine_grids = [
-            (one.name, one.columns, grid.values, vars(grid.keys[0]), grid.weights)
-            for one, grid in self._fine_grids.items()
-            if isinstance(grid.values[0], np.ndarray | pd.api.extensions.ExtensionArray)
-        ]
         return {
             "n_rows": self.n_rows,
             "extents": [one._asdict() for one in extents],
             "near_copies": self._near_copies,
-            "fine_grids": fine_grids,
             "typical": self.typical and vars(self.typical),
         }
 
@@ -141,10 +126,6 @@ class Reference:
         self.extents = [Extent(**one) for one in state["extents"]]
         self._near_copies = state["near_copies"]
         self.typical = Typical(**state["typical"]) if state.get("typical") else None
-        self._fine_grids = {}
-        for name, columns, values, keys, weights in state["fine_grids"]:
-            feature = Feature(name, columns)
-            self._fine_grids[feature] = Grid(feature, values, (Column(**keys),), weights)
         return self
 
 
@@ -218,16 +199,3 @@ def _near_copies(
     for a, b in np.argwhere((correlations >= NEAR_COPY) | (correlations <= -NEAR_COPY)):
         copies.setdefault(numeric[a], []).append(numeric[b])
     return copies
-
-
-def _far_out(grid: Grid) -> bool:
-    """Say whether an end of the grid lies far from the rest. In a skewed grid, less is enough."""
-    (keys, *more) = grid.keys
-    if keys.kind == "level" or more:
-        return False
-    x = keys.floats()
-    x = x[np.isfinite(x)]
-    if len(x) < 5:
-        return False
-    short, long = sorted([x[1] - x[0], x[-1] - x[-2]])
-    return bool(long > (x[-2] - x[1]) * (0.5 if long > 3 * short else 1))

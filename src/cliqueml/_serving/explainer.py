@@ -23,19 +23,20 @@ from cliqueml._engines.prepared import Prepared
 from cliqueml._explained import curves_of, swept
 from cliqueml._machine import Turns
 from cliqueml._messages import Unsupported, check_integer, show, suggestion
-from cliqueml._method.grids import quantile_grid
+from cliqueml._method.grids import weighted_grid
 from cliqueml._method.replacements import Replacement
 from cliqueml._method.tasks import stated_task
 from cliqueml._models.calling.estimators import EstimatorPredictor
 from cliqueml._models.calling.survival import is_survival
-from cliqueml._models.class_weights import own_weighting
 from cliqueml._models.held_out import (
     HeldOut,
-    check_needs_no_offset,
+    check_column_order,
+    check_offset_is_given,
     hold_out_all,
     model_and_table,
     shift_for,
 )
+from cliqueml._models.ignored import blanked, ignored_columns
 from cliqueml._models.libraries import is_well_known
 from cliqueml._result.curves import Curves
 from cliqueml._result.explanation import Explanation
@@ -43,7 +44,7 @@ from cliqueml._run import limits
 from cliqueml._run.class_weights import check_class_weight
 from cliqueml._run.options import SweepOptions, check_resources, check_sweep
 from cliqueml._run.pairs import explain_pairs
-from cliqueml._run.plan import Plan, loss_and_followed, replacement_for
+from cliqueml._run.plan import Plan, loss_and_followed, needed_columns, replacement_for
 from cliqueml._run.reference import Reference
 from cliqueml._run.sweep import prepare, sweep
 from cliqueml._serving.probes import checked, probe_rows
@@ -102,7 +103,7 @@ class Explainer:
         task: str = "auto",
         classes: Any = None,
         loss: LossLike = "auto",
-        grid: GridLike = "quantile",
+        grid: GridLike = "weighted",
         n_grid: int = 25,
         features: Features = None,
         feature_groups: FeatureGroups = None,
@@ -125,16 +126,24 @@ class Explainer:
                 "as the training rows."
             )
         model, table = model_and_table(model, given, "reference")
+        ignored = ignored_columns(
+            table,
+            needed_columns(given, table, options),
+            lambda rows: (
+                _without_target(model, gather(rows, None), task, classes, options)[0].predictor
+            ),
+        )
+        summary = Reference(table)
+        table = blanked(table, ignored)
         one_row = table.take(np.arange(1))  # The limits on rows apply to requests.
         replacement = replacement_for(given, one_row, table, options, resources)
         covered = {j for one in replacement.grids for j in one.feature.columns}
         spare = [
-            quantile_grid(table, Feature(name, (j,)), 25)
+            weighted_grid(table, Feature(name, (j,)), 25)
             for j, name in enumerate(table.names)
             if j not in covered
         ]
-        summary = Reference(table)
-        summary.forget_rows(replacement.grids, n_grid)
+        summary.forget_rows(replacement.grids, ignored)
         # The grids stand for the options that chose them.
         arguments = vars(options) | {
             "grid": grid if isinstance(grid, str) else {},
@@ -177,8 +186,11 @@ class Explainer:
         probes = probe_rows(state.row, [*state.spare_grids, *state.replacement.grids])
         self._schema = Schema(probes, state.order, state.named)
         data = gather(probes, None)
-        self._held_out, options = self._without_target(data)
-        self._class_weight = self._read_class_weight()
+        self._held_out, options = _without_target(
+            state.model, data, self._task, self._classes, self._options
+        )
+        if isinstance(self._held_out.predictor, EstimatorPredictor):  # Others learn classes from y.
+            check_class_weight(options.class_weight, self._held_out.predictor.classes)
         self._plan = self._plan_for(self._held_out, data, options)
         self._needs_target = options is not self._options
         quiet = replace(self._plan, resources=replace(self._resources, progress=False))
@@ -189,30 +201,8 @@ class Explainer:
                 quiet = replace(quiet, options=replace(options, pairs=1))
             explain_pairs(quiet, sweep(quiet, few, [self._prepared], check=False), np.ones(2))
 
-    def _without_target(self, data: Dataset) -> tuple[HeldOut, SweepOptions]:
-        """A risk score has survival curves only once `y` is known, so the score is prepared."""
-        model = self._state.model
-        options = self._options
-        try:
-            return hold_out_all(model, data, self._task, self._classes, options.loss), options
-        except ValueError:
-            if not is_survival(model, data, stated_task(self._task), options.loss):
-                raise
-            return hold_out_all(model, data, "auto", None), replace(options, loss="auto")
-
-    def _read_class_weight(self) -> Any:
-        """Only an estimator's classes are sure before `y` is known."""
-        predictor = self._held_out.predictor
-        given = self._options.class_weight
-        if isinstance(predictor, EstimatorPredictor):
-            check_class_weight(given, predictor.classes)
-        if given == "auto" and predictor.task.has_classes:
-            return own_weighting([predictor.model])
-        return given
-
     def _plan_for(self, held_out: HeldOut, data: Dataset, options: SweepOptions) -> Plan:
         state = self._state
-        options = replace(options, class_weight=self._class_weight)
         method = loss_and_followed(held_out, data, options)
         return Plan(
             state.reference, state.replacement, *method, options, self._resources, n_rows=math.inf
@@ -273,7 +263,9 @@ class Explainer:
             data = replace(data, table=self._shown(X, table))
         with self._turn:
             plan, held_out, prepared, check = self._job(data, table)
-            check_class_weight(self._class_weight, held_out.predictor.classes, data.y is not None)
+            check_class_weight(
+                plan.options.class_weight, held_out.predictor.classes, data.y is not None
+            )
             return Explanation(swept(data, plan, held_out, prepared, check))
 
     def curves(self, X: Any, feature: Hashable) -> Curves:
@@ -345,8 +337,7 @@ class Explainer:
         max_changes = check_integer("max_changes", max_changes, 1, MOST_CHANGES)
         varied = read_vary(vary, self._plan.grids, self._schema.example.names)
         data, table = self._read(X, None, None, None, offset)
-        if data.offset is None:
-            check_needs_no_offset(self._held_out.predictor.model)
+        check_offset_is_given(self._state.model, data)
         with self._turn:
             plan, choices, prepared = self._for_search(to, varied)
             check_size(table.n_rows, choices, max_changes)
@@ -394,7 +385,11 @@ class Explainer:
         if given.n_rows == 1:
             per_row = tuple(_as_column(value, given, is_one_row(X)) for value in per_row)
         data = gather(given, *per_row)
-        return data, self._schema.conform(data.table)
+        table = self._schema.conform(data.table)
+        if self._state.named and not isinstance(given, Records):  # A dict's keys have no order.
+            with self._turn:
+                check_column_order(self._held_out, data.table, self._state.order)
+        return data, table
 
     def _check_size(self, table: Table, options: SweepOptions) -> None:
         grids = self._plan.grids
@@ -426,6 +421,7 @@ class Explainer:
         self, data: Dataset, table: Table
     ) -> tuple[Plan, HeldOut, list[Prepared] | None, bool]:
         """Give the arguments of a request's sweep. The last says whether it needs the check."""
+        check_offset_is_given(self._state.model, data)
         held_out = self._hold_out(data, table)
         plan = self._plan
         prepared: Prepared | None = self._prepared
@@ -435,6 +431,18 @@ class Explainer:
         if prepared is None:
             return plan, held_out, None, True
         return plan, held_out, [prepared], self._doubts.arise_in(table)
+
+
+def _without_target(
+    model: Any, data: Dataset, task: str, classes: Any, options: SweepOptions
+) -> tuple[HeldOut, SweepOptions]:
+    """A risk score has survival curves only once `y` is known, so the score is prepared."""
+    try:
+        return hold_out_all(model, data, task, classes, options.loss), options
+    except ValueError:
+        if not is_survival(model, data, stated_task(task), options.loss):
+            raise
+        return hold_out_all(model, data, "auto", None), replace(options, loss="auto")
 
 
 def _as_column(value: Any, row: Table, is_bare: bool) -> Any:

@@ -17,7 +17,7 @@ from cliqueml._method.grids import Grid
 from cliqueml._method.replacements import Replacement, grid_kind
 from cliqueml._run.reference import Reference
 
-VERSION = 1
+VERSION = 2
 
 
 @dataclass(frozen=True)

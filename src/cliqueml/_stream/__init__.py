@@ -7,6 +7,7 @@ from typing import Any
 
 from cliqueml._messages import show
 from cliqueml._models.calling.adapt import check_fitted, ready_to_predict
+from cliqueml._models.held_out import check_offset_is_given
 from cliqueml._run import limits
 from cliqueml._run.options import check_resources, check_sweep
 from cliqueml._run.sweep import prepare
@@ -19,7 +20,7 @@ from cliqueml._typing import ClassWeight, FeatureGroups, Features, GridLike, Los
 def explain_dataset(
     model: Any,
     source: str | os.PathLike[str],
-    folder: str | os.PathLike[str] | None = None,
+    folder: str | os.PathLike[str],
     *,
     output: Any = None,
     target: str | Sequence[str] | None = None,
@@ -29,7 +30,7 @@ def explain_dataset(
     task: str = "auto",
     classes: Any = None,
     loss: LossLike = "auto",
-    grid: GridLike = "quantile",
+    grid: GridLike = "weighted",
     n_grid: int = 25,
     features: Features = None,
     feature_groups: FeatureGroups = None,
@@ -61,8 +62,7 @@ def explain_dataset(
         effects in the same form. Once all parts are there, so are ``_summary.csv``, over all rows,
         and ``_sample.clique``, for `load`.
     output : optional
-        With `folder`, the class or output that the effects follow, as in `explain`. Without it,
-        this is the folder.
+        The class or output that the effects follow, as in `explain`.
     target : column name(s), optional
     reference : array or frame, optional
         The rows that the grids come from. By default, the sample: 20,000 seeded rows from
@@ -88,11 +88,6 @@ def explain_dataset(
     >>> list(pd.read_parquet(folder))
     ['row', 'v1', 'v2', 'v3', 'v4']
     """
-    if folder is None:
-        if not isinstance(output, str | os.PathLike):
-            raise TypeError("explain_dataset needs a folder to write to, as its third argument.")
-        folder = output
-        output = None
     if reference is None and isinstance(grid, str) and grid == "conditional":
         raise ValueError("grid='conditional' needs reference in a stream: the rows to learn from.")
     if not isinstance(offset, str | None):
@@ -111,6 +106,8 @@ def explain_dataset(
     ids = [ids] if isinstance(ids, str) else list(ids)
     stream = Stream(model, root, results, target, reference, ids, offset, resources)
     held_out, data = stream.hold_out(task, classes, loss)
+    check_offset_is_given(model, data)
+    held_out, data = stream.without_ignored(held_out, data, options)
     plan = stream.plan(held_out, data, options)
     (prepared,) = prepare(plan, held_out)
     limits.check_exact_cost(prepared.engine_name, options, stream.n_rows, plan.grids)

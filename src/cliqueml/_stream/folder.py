@@ -33,11 +33,11 @@ class Folder:
         here = self.location
         same_store = here.filesystem.type_name == source.filesystem.type_name
         if same_store and PurePosixPath(here.path).is_relative_to(source.path):
-            raise ValueError(f"output {here} lies inside the source. Choose another folder.")
+            raise ValueError(f"folder {here} lies inside the source. Choose another folder.")
         is_file = here.info().type == fs.FileType.File
         names = [] if is_file else [name for name in here.names() if name[0] != "."]
         if is_file or (names and _RECIPE not in names):
-            raise ValueError(f"output {here} holds other files. Choose a new or empty folder.")
+            raise ValueError(f"folder {here} holds other files. Choose a new or empty folder.")
 
     def earlier_recipe(self) -> dict[str, Any] | None:
         file = self.location / _RECIPE
@@ -47,7 +47,7 @@ class Folder:
             return dict(json.loads(file.read_bytes()))
         except (TypeError, ValueError):
             raise OtherResultsError(
-                f"{file} is damaged, so its parts cannot be trusted. Choose another output."
+                f"{file} is damaged, so its parts cannot be trusted. Choose another folder."
             ) from None
 
     def claim(self, recipe: dict[str, Any]) -> None:
@@ -72,7 +72,7 @@ class Folder:
     def refusal(self, difference: str) -> OtherResultsError:
         return OtherResultsError(
             f"{self.location} holds results for a different {difference}, and they must not be "
-            "mixed. Choose another output, or delete that folder."
+            "mixed. Choose another folder, or delete that one."
         )
 
 

@@ -27,7 +27,6 @@ def target_names(target: str | Sequence[str] | None) -> list[str]:
 
 def expected_by(model: Any, target: Any, reference: Any, ids: Sequence[str]) -> Expected:
     """Gather what the model and the reference say of the columns' types."""
-    needed = trained_names(model)
     targets = target_names(target)
 
     def values(name: str) -> Sequence[Any]:
@@ -39,12 +38,13 @@ def expected_by(model: Any, target: Any, reference: Any, ids: Sequence[str]) -> 
             return list(table.series(table.position(name, "reference")).dropna()[:100])
         return []
 
-    def is_used(name: str) -> bool:
-        if name in targets:
-            return True
-        return name not in ids if needed is None else is_among(model, name, needed)
+    return Expected(values, lambda name: name in targets or may_take(model, name, ids))
 
-    return Expected(values, is_used)
+
+def may_take(model: Any, column: Any, ids: Sequence[str]) -> bool:
+    """Say whether a column of the source goes to the model. One without names gets all but the `ids`."""
+    needed = trained_names(model)
+    return column not in ids if needed is None else is_among(model, str(column), needed)
 
 
 class Sample:

@@ -17,16 +17,16 @@ from cliqueml._method.reducers import FIT_MEASURES
 from cliqueml._method.tasks import stated_task
 from cliqueml._models.calling.columns import match_columns
 from cliqueml._models.calling.survival import is_survival
-from cliqueml._models.class_weights import UNWEIGHTED
 from cliqueml._models.held_out import HeldOut, hold_out_all, with_other_rows
+from cliqueml._models.ignored import blanked, ignored_columns
 from cliqueml._note import Note
 from cliqueml._result.csv import csv_bytes
 from cliqueml._result.explanation import Explanation
-from cliqueml._run.class_weights import class_weights, weighting_for
+from cliqueml._run.class_weights import given_weights, is_explicit
 from cliqueml._run.options import Resources, SweepOptions
-from cliqueml._run.plan import Plan, plan_fitted
+from cliqueml._run.plan import Plan, needed_columns, plan_fitted
 from cliqueml._run.reference import Reference
-from cliqueml._run.sweep import SweepResult, sweep
+from cliqueml._run.sweep import SweepResult
 from cliqueml._stream import recipe
 from cliqueml._stream.folder import SAMPLE, SUMMARY, VERSION, Folder
 from cliqueml._stream.parts import class_moments, finished_in, read_totals, totals_name, unpack
@@ -96,6 +96,27 @@ class Stream:
         held_out = hold_out_all(model, replace(head, table=rows, y=y), task, classes, loss)
         return with_other_rows(held_out, head), head
 
+    def without_ignored(
+        self, held_out: HeldOut, data: Dataset, options: SweepOptions
+    ) -> tuple[HeldOut, Dataset]:
+        """Blank the columns that the model ignores, in the reference and in all that will be stored."""
+        table = held_out.table
+        if self.reference is not None:
+            table = match_reference(self.reference, table, data.table)
+        needed = needed_columns(data.table, table, options)
+        ignored = ignored_columns(table, needed, lambda rows: held_out.predictor)
+        if not ignored:
+            return held_out, data
+        table = blanked(table, ignored)
+        blanks = {str(table.names[j]): table.series(j).iloc[:1].copy() for j in ignored}
+        self.layout = replace(self.layout, blanks=blanks)
+        self.reference = None if self.reference is None else table
+        if data is self.one_row:
+            return held_out, data
+        own = blanked(data.table, [data.table.position(name, "source") for name in blanks])
+        data = replace(data, table=own)
+        return with_other_rows(held_out, data), data
+
     def plan(self, held_out: HeldOut, data: Dataset, options: SweepOptions) -> Plan:
         plan = plan_fitted(held_out, data, options, self.resources, self.reference)
         if self.version == 1:  # Its finished parts have no effects.
@@ -155,30 +176,32 @@ class Stream:
         names = pd.Index(feature_names(plan), name="feature")
         totals = self._read_totals()
         if data is self.one_row:  # The sample was not read before.
-            data = self.layout.dataset(join([unpack(one.pop("rows")) for one in totals]))
+            data = self.layout.dataset(
+                join([self.layout.to_store(unpack(one.pop("rows"))) for one in totals])
+            )
             held_out = with_other_rows(held_out, data)
             plan = plan_fitted(held_out, data, plan.options, self.resources, self.reference)
-        blocks = _joined(totals, "moments")
-        codes = np.zeros(len(blocks), np.int64)
-        counts = None
-        if weighting_for(plan.options.class_weight, held_out) != UNWEIGHTED:
-            codes, blocks = self._blocks_by_class(held_out, len(names))
+        by_class = None
+        of_classes = None
+        if is_explicit(plan.options.class_weight):
+            codes, blocks = of_classes = self._blocks_by_class(held_out, len(names))
             counts = np.bincount(codes, blocks[:, 0, 0], held_out.predictor.n_outputs)
-        by_class = class_weights(plan.options.class_weight, held_out, None, counts)
+            by_class = given_weights(plan.options.class_weight, held_out.target, None, counts)
         result = _sampled_result(totals, held_out, prepared)
-        if by_class and held_out.target and "curves" in result.answers:
-            # The parts summed their curves before the classes were counted.
-            by_row = weigh_rows(by_class, held_out.target.values, None)
-            again = sweep(plan, held_out, [prepared], weights=by_row)
-            result.answers["curves"] = again.answers["curves"]
-        contents = explained(data, plan, result, by_class)
+        contents = explained(data, plan, result, np.ones(len(result.fold)), by_class)
         contents.settings["sampled_from"] = self.n_rows
         if self.version == 1:
             contents = replace(contents, notes=(*contents.notes, _NO_EFFECTS))
         index = pd.Index(self.sample.rows, name="row")
         truth = None if contents.target is None else contents.target.set_axis(index)
-        contents = replace(contents, data=contents.data.set_axis(index), target=truth)
-        weights = weigh_rows(by_class, codes, None) if by_class else np.ones(len(blocks))
+        shown = {name for columns in contents.columns.values() for name in columns}
+        rows = contents.data.drop(columns=list(self.layout.blanks.keys() - shown)).set_axis(index)
+        contents = replace(contents, data=rows, target=truth)
+        blocks = _joined(totals, "moments")
+        weights = np.ones(len(blocks))
+        if by_class := contents.settings.get("class_weight"):
+            codes, blocks = of_classes or self._blocks_by_class(held_out, len(names))
+            weights = weigh_rows(by_class, codes, None)
         summary = summarise_blocks(blocks, weights, names)
         (self.folder.location / SUMMARY).write_bytes(csv_bytes(summary))
         with (self.folder.location / SAMPLE).writing() as draft:

@@ -1,10 +1,11 @@
 """Explain some parts of the source and write them. This runs on a thread or on a Dask worker."""
 
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 
 from cliqueml._analysis.means import moments
@@ -12,14 +13,13 @@ from cliqueml._data.dataset import Dataset, gather
 from cliqueml._engines.prepared import Prepared
 from cliqueml._messages import show, suggestion
 from cliqueml._method.reducers import FIT_MEASURES
-from cliqueml._models.calling.columns import trained_names
 from cliqueml._models.held_out import HeldOut, with_other_rows
 from cliqueml._run.plan import Plan
 from cliqueml._run.sweep import SweepResult, sweep
 from cliqueml._stream.folder import EFFECTS, Folder
 from cliqueml._stream.parts import pack, writing_part
 from cliqueml._stream.reader import Reader, open_run, to_frame, within
-from cliqueml._stream.sample import target_names
+from cliqueml._stream.sample import may_take, target_names
 from cliqueml._stream.source import Part
 from cliqueml._typing import Array
 from cliqueml._workers.threads import Threads
@@ -30,16 +30,28 @@ SAMPLED_ANSWERS = ("effects", "prediction", "changes", "link_prediction")
 
 @dataclass(frozen=True)
 class Layout:
-    """What a run reads. `columns` are the features, the target and the offset, in order."""
+    """What a run reads. `columns` are the model's, the target and the offset, in order.
+
+    The model ignores those in `blanks`, so stored rows have that made-up value in their place.
+    """
 
     columns: list[Any]
     target: Any
     ids: dict[str, pa.DataType]
     offset: str | None
+    blanks: dict[str, pd.Series] = field(default_factory=dict)
+
+    def to_store(self, table: pa.Table) -> pa.Table:
+        """Leave out every column that the job does not need."""
+        needed = {str(name) for name in self.columns if name not in self.blanks}
+        return table.select([name for name in table.column_names if name in needed])
 
     def dataset(self, table: pa.Table) -> Dataset:
         """Pass the target's values, since beside two rows a list of two names would be values."""
-        frame = to_frame(table)[self.columns]
+        frame = to_frame(table)
+        for name in self.blanks.keys() - set(frame.columns):
+            frame[name] = self.blanks[name].array.repeat(len(frame))
+        frame = frame[self.columns]
         names = target_names(self.target)
         features = frame.drop(columns=[name for name in names if name != self.offset])
         return gather(features, frame[names] if names else None, offset=self.offset)
@@ -57,8 +69,11 @@ def layout_of(
                 raise ValueError(
                     f"{argument} names {show(name)}, which the source lacks. {suggestion(name, among)}"
                 )
-    needed = [*named["target"], *named["offset"], *(trained_names(model) or [])]
-    columns = [name for name in known if name not in ids or name in needed]
+    columns = [
+        name
+        for name in known
+        if name in named["target"] or name == offset or may_take(model, name, ids)
+    ]
     types = {}
     for name in ids:
         kind = table.schema.field(name).type
@@ -115,7 +130,7 @@ def _explain_part(job: Job, reader: Reader, part: Part, sampled: Array) -> None:
                     totals[name].append(result.answers[name][kept])
             if "curves" in result.answers:
                 totals["curves"].append(result.answers["curves"][None])
-            rows.append(table.take(kept))
+            rows.append(job.layout.to_store(table).take(kept))
             totals["moments"].append(moments(values)[None])
             totals["values"].append(values[kept])
             totals["fit"].append(np.column_stack([result.answers[m][kept] for m in FIT_MEASURES]))

@@ -44,7 +44,7 @@ def ranking(
         ticks = np.linspace(0, top["mean"].max(), 4)
         upper = ax.secondary_xaxis("top")
         upper.set_xticks(ticks, numbers(measure.size(loss + ticks)))
-        upper.set_xlabel(style.text(f"The {measure.title} without the feature", 70))
+        upper.set_xlabel(style.text(f"The {measure.title} if the feature is shuffled", 70))
     shown = style.share_of(len(top), len(contents.names), "features")
     style.remark(ax, shown, "95% intervals, for the fitted models")
     return ax

@@ -92,6 +92,15 @@ class Predictor(ABC):
         scores = self._checked(self.scores(batch, rows), len(rows))
         return self.align(scores, as_labels=as_labels)
 
+    def outputs(self, table: Table) -> Array:
+        """Predict a few rows that are already as the model takes them."""
+        rows = np.arange(table.n_rows)
+        with self.running():
+            batch = self.stage(table).batch(rows, {})
+            return self.predict(
+                batch, rows, as_labels=self.task.categorical and not self.has_probabilities
+            )
+
     def respond(
         self, build: Callable[[], Any], rows: Array, scale: Scale, with_labels: bool
     ) -> tuple[Array, Array | None]:

@@ -1,0 +1,107 @@
+"""The dates that put a table's rows in order, and whether something persists along them."""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from cliqueml._data.column import column_from_series
+from cliqueml._data.table import Table
+from cliqueml._messages import show
+from cliqueml._typing import Array
+
+_FEWEST_ROWS = 50
+_FEWEST_TIMES = 10
+_MOST_COLUMNS = 500
+_MOST_SERIES = 10
+#: The stretches that count as draws number about the square root of the rows, within these bounds.
+_N_STRETCHES = (20, 100)
+_FEWEST_IN_STRETCH = 4
+#: Two shuffled folds put a quarter of the test rows between two training rows, and more put more.
+_MIXED_SHARE = 0.15
+_ISO_DATE = re.compile(r"\d{4}-\d\d(-\d\d|$)")
+
+
+@dataclass(frozen=True)
+class Timeline:
+    """`steps` numbers each row's time from 0, in order. `name` says where the times are, in words."""
+
+    name: str
+    steps: Array
+
+    def take(self, rows: Array) -> "Timeline":
+        return replace(self, steps=np.unique(self.steps[rows], return_inverse=True)[1])
+
+    def stretches(self, count: int | None = None, shift: float = 0.0) -> Array:
+        """Number the rows by stretches of time with about equally many rows. A time is never split.
+
+        A `shift` from 0 to 1 moves the cuts, so that one stretch joins the two ends.
+        """
+        n = len(self.steps)
+        count = count or min(int(np.clip(np.sqrt(n), *_N_STRETCHES)), n // _FEWEST_IN_STRETCH)
+        sizes = np.bincount(self.steps)
+        middles = ((np.cumsum(sizes) - sizes / 2) / n + shift) % 1
+        return np.asarray(np.unique(middles * count // 1, return_inverse=True)[1][self.steps])
+
+    def persists(self, series: Array, level: float) -> bool:
+        """Test whether rows that are near in time are alike, in any column of ``(rows, series)``.
+
+        It is an analysis of variance of the ranks between stretches: long ones for a slow drift, and
+        short ones for a memory of a few rows. Independent rows pass with a chance of at most `level`.
+        """
+        n = len(self.steps)
+        if n < _FEWEST_ROWS or self.steps.max() + 1 < _FEWEST_TIMES:
+            return False
+        ranks = pd.DataFrame(series[:, :_MOST_SERIES]).rank().to_numpy() - (n + 1) / 2
+        ranks = ranks[:, ranks.any(axis=0)]
+        p_values = []
+        for stretches in map(self.stretches, (5, None, n // 3)):
+            sizes = np.bincount(stretches)
+            for column in ranks.T:
+                between = (np.bincount(stretches, column) ** 2 / sizes).sum() / (column @ column)
+                freedom = (len(sizes) - 1, n - len(sizes))
+                p_values.append(special.betaincc(freedom[0] / 2, freedom[1] / 2, min(between, 1)))
+        return any(p_value * len(p_values) < level for p_value in p_values)
+
+    def is_mixed(self, train: Array, test: Array) -> bool:
+        """Say whether the test rows lie among the training rows, rather than in stretches of their own."""
+        same, before, after = (np.isin(self.steps[test] + k, self.steps[train]) for k in (0, -1, 1))
+        return bool(np.mean(same | (before & after)) > _MIXED_SHARE)
+
+
+def timelines(table: Table) -> Iterator[Timeline]:
+    """Give one for each level of the index and each column that holds dates, or ISO text of dates."""
+    if table.n_rows < _FEWEST_ROWS:
+        return
+    for name, series in _candidates(table):
+        seconds = _seconds(series)
+        if seconds is None or np.isnan(seconds).mean() > 0.5:
+            continue
+        # A row without a date joins a random time, so that it is in some fold.
+        unknown = np.isnan(seconds)
+        seconds[unknown] = np.random.default_rng(0).choice(seconds[~unknown], unknown.sum())
+        yield Timeline(name, np.unique(seconds, return_inverse=True)[1])
+
+
+def _candidates(table: Table) -> Iterator[tuple[str, pd.Series]]:
+    if isinstance(table.native, pd.DataFrame):
+        index = table.native.index
+        for level in map(index.get_level_values, range(index.nlevels)):
+            if level.dtype.kind not in "iuf":
+                yield "the index" if level.name is None else show(level.name), level.to_series()
+    for j, name in enumerate(table.names[:_MOST_COLUMNS]):
+        if table.library != "sparse" and not table.holds_plain_numbers(j):
+            yield show(name), table.series(j)
+
+
+def _seconds(series: pd.Series) -> Array | None:
+    first = next(iter(series.iloc[:1000].dropna()), None)
+    if isinstance(first, str) and _ISO_DATE.match(first):
+        series = pd.to_datetime(series.astype(object), format="ISO8601", errors="coerce", utc=True)
+    elif not hasattr(first, "year"):
+        return None
+    column = column_from_series(series, "time")
+    return column.floats() if column.kind == "date" else None

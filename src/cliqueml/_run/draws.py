@@ -1,0 +1,142 @@
+"""Which rows count as one draw in tests and intervals, and what the tests compare each row with.
+
+In a time series, any slow column can stand in for the date, and so looks useful. The tests then
+replace a feature only with values from the row's own stretch of time, and count that stretch once.
+"""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from cliqueml._data.dataset import Dataset
+from cliqueml._method.copies import find_copies
+from cliqueml._method.replacements import build_replacement
+from cliqueml._method.tasks import ANOMALY, SURVIVAL
+from cliqueml._method.timelines import Timeline, timelines
+from cliqueml._models.held_out import Fold, HeldOut
+from cliqueml._note import Note
+from cliqueml._run.plan import Plan
+from cliqueml._run.sweep import SweepResult, prepare, sweep
+from cliqueml._typing import Array
+
+#: The chance that independent errors are taken to persist, which costs the tests only some power.
+_LEVEL = 0.02
+_FEWEST_ROWS = 30
+
+
+@dataclass(frozen=True)
+class Draws:
+    """`groups` numbers the rows that count as one draw. Tests use `tested` in place of the values."""
+
+    groups: Array | None
+    tested: Array | None = None
+    note: Note | None = None
+
+
+def find_draws(data: Dataset, plan: Plan, result: SweepResult) -> Draws:
+    """The caller's own groups always stay the draws."""
+    held_out = result.held_out
+    target = held_out.target
+    scored = np.flatnonzero(result.fold >= 0)
+    if target is None or target.task is ANOMALY or len(scored) < _FEWEST_ROWS:
+        return Draws(data.groups)
+    cv = held_out.settings["cv"]
+    draws = Draws(data.groups)
+    copies = None
+    if data.groups is None and not isinstance(cv, str):  # A splitter may have parted the copies.
+        copies = find_copies(data.table, target)
+    if copies is not None:
+        kept = "stay in one fold and " * (cv is not None)
+        finding = (
+            f"Only {copies.max() + 1:,} of the {len(copies):,} rows are distinct, so a row's copies "
+            f"{kept}count as one draw in tests and intervals."
+        )
+        draws = Draws(copies, note=Note("copies", finding, is_caution=False))
+    if target.task is SURVIVAL or cv == "oob":
+        return draws
+
+    in_order = Timeline("the order of the rows", np.arange(data.table.n_rows))
+    dates = list(timelines(data.table)) if data.groups is None or isinstance(cv, str) else []
+    forward = [one for one in [*dates, in_order] if _only_looks_back(one, held_out.folds)]
+    unmixed = [one for one in dates if data.groups is None and not _mixes(held_out, one)]
+    distinct = scored if copies is None else np.unique(copies, return_index=True)[1]
+    for timeline in forward or unmixed:
+        if timeline.take(distinct).persists(_errors(plan, result)[distinct], _LEVEL):
+            return _by_stretch(timeline, scored, data, plan, result)
+    if not forward:
+        return draws
+    parts = [([fold], fold.test_rows, fold.train_rows) for fold in held_out.folds]
+    finding = (
+        "Each model trained only on earlier rows, so the tests replace a feature only with the "
+        "values in those rows."
+    )
+    tested = _values_on_local_grids(plan, result, parts)
+    return Draws(draws.groups, tested, Note("earlier_rows", finding, is_caution=False))
+
+
+def _mixes(held_out: HeldOut, timeline: Timeline) -> bool:
+    """Say whether the models trained on rows just before and after those that they explain."""
+    fold = held_out.folds[0]
+    if fold.train_rows is None or held_out.settings.get("folds_along") == timeline.name:
+        return False
+    return timeline.is_mixed(fold.train_rows, fold.test_rows)
+
+
+def _only_looks_back(timeline: Timeline, folds: list[Fold]) -> bool:
+    steps = timeline.steps
+    return all(
+        one.train_rows is not None and steps[one.train_rows].max() < steps[one.test_rows].min()
+        for one in folds
+    )
+
+
+def _errors(plan: Plan, result: SweepResult) -> Array:
+    """Give the residuals ``(rows, outputs)``, or the target itself if it is on another scale."""
+    assert result.held_out.target is not None
+    truth = result.held_out.target.truth()
+    if plan.followed.scale == "margin" or "prediction" not in result.answers:
+        return truth
+    return np.asarray(truth - result.answers["prediction"])
+
+
+def _by_stretch(
+    timeline: Timeline, scored: Array, data: Dataset, plan: Plan, result: SweepResult
+) -> Draws:
+    stretches = np.full(len(result.fold), -1)
+    stretches[scored] = timeline.take(scored).stretches()
+    members = [np.flatnonzero(stretches == k) for k in range(stretches.max() + 1)]
+    tested = _values_on_local_grids(plan, result, [(result.held_out.folds, r, r) for r in members])
+    finding = (
+        f"The model's errors persist along {timeline.name}, so the tests replace a feature only "
+        "with its values in the same stretch of time."
+    )
+    if data.groups is None:
+        finding += f" Tests and intervals count each of the {len(members)} stretches as one draw."
+    groups = stretches if data.groups is None else data.groups
+    return Draws(groups, tested, Note("stretches", finding, is_caution=False))
+
+
+def _values_on_local_grids(
+    plan: Plan, result: SweepResult, parts: Iterable[tuple[list[Fold], Array, Array | None]]
+) -> Array:
+    """Compute the values again. Each part has some folds, rows to explain, and rows for their grids."""
+    held_out = result.held_out
+    features = [grid.feature for grid in plan.grids]
+    quiet = replace(plan.resources, client=None, progress=False)
+    sums = np.zeros(result.answers["values"].shape)
+    counts = np.zeros((len(sums), 1))
+    for folds, rows, donors in parts:
+        assert donors is not None
+        n_grid = max(2, plan.options.n_grid)
+        grids = build_replacement(held_out.table.take(donors), features, "weighted", n_grid, 0)
+        n_rows = plan.n_rows or len(sums)
+        local = replace(
+            plan, replacement=grids, resources=quiet, answers=("values",), n_rows=n_rows
+        )
+        part = replace(held_out, folds=folds).take(rows)
+        prepared = prepare(local, part, result.prepared[0].failed)
+        is_checked = prepared[0].engine_name == result.engine
+        sums[rows] += sweep(local, part, prepared, check=not is_checked).answers["values"]
+        counts[rows] += 1
+    return np.asarray(sums / np.where(counts > 0, counts, np.nan))
