@@ -13,7 +13,7 @@ import cliqueml as cq
 from benchmarks.measure import publish, table
 from benchmarks.tables import model_data, real_tables
 
-SEEDS = range(1000, 1060)
+SEEDS = range(1000, 1048)
 Case = Callable[[np.random.Generator, int], tuple[pd.DataFrame, np.ndarray]]
 
 
@@ -67,6 +67,13 @@ def walk(size: float) -> Callable[[np.random.Generator], np.ndarray]:
     return lambda rng: size * (path := rng.normal(size=500).cumsum()) / path.std()
 
 
+def true_trend(rng: np.random.Generator, seed: int) -> tuple[pd.DataFrame, np.ndarray]:
+    """Here the true column is itself slow: a trend of two standard deviations, beside a weak drift."""
+    X, y = in_time(walk(0.15))(rng, seed)
+    trend = np.linspace(-1, 1, 500) * 12**0.5
+    return X.rename(columns={"true": "d"}).assign(true=trend), y + trend
+
+
 FORWARD = TimeSeriesSplit(5)
 #: Each case, and its splitter.
 CASES: dict[str, tuple[Case, Any]] = {
@@ -74,12 +81,17 @@ CASES: dict[str, tuple[Case, Any]] = {
     "1,000 rows drawn from 400": (copied(lambda rng: rng.integers(400, size=1000)), 5),
     "A strong drift; a random walk": (in_time(walk(2)), 5),
     "A weak drift; a random walk": (in_time(walk(0.3)), 5),
+    "A strong drift; a trend": (in_time(walk(2), trend=True), 5),
+    "A true trend; a random walk": (true_trend, 5),
+    "`TimeSeriesSplit`; a true trend; a random walk": (true_trend, FORWARD),
     "`TimeSeriesSplit`; no drift; a trend": (in_time(walk(0), trend=True), FORWARD),
     "`TimeSeriesSplit`; no drift; a random walk": (in_time(walk(0)), FORWARD),
     "`TimeSeriesSplit`; a strong drift; a trend": (in_time(walk(2), trend=True), FORWARD),
 }
 MODELS = {
-    "LightGBM": lightgbm.LGBMRegressor(n_estimators=50, verbose=-1),
+    "LightGBM": lightgbm.LGBMRegressor(
+        n_estimators=30, learning_rate=0.15, num_leaves=15, verbose=-1
+    ),
     "linear": "linear",
 }
 
@@ -96,7 +108,11 @@ def flagged(case: Case, model: Any, cv: Any) -> str:
 def independent_rows() -> str:
     """Give independent rows a date, and count what is then taken to be dependent."""
     n_runs = 10 * len(SEEDS)
-    kinds = {"folds by time": "folds hold out", "tests by time": "errors persist", "copies": "distinct"}
+    kinds = {
+        "folds by time": "folds hold out",
+        "tests by time": "errors persist",
+        "copies": "distinct",
+    }
     counts = dict.fromkeys(kinds, 0)
     for seed in range(SEEDS.start, SEEDS.start + n_runs):
         rng = np.random.default_rng(seed)
@@ -116,4 +132,6 @@ def main() -> None:
         before = flagged(case, MODELS["LightGBM"], shuffled) if cv == 5 else ""
         lines.append([name, *(flagged(case, model, cv) for model in MODELS.values()), before])
     header = ["Significant: useless; true", *MODELS, "LightGBM, shuffled `KFold`"]
-    publish("evidence/error-rates.md", "dependence", f"{table(header, lines)}\n\n{independent_rows()}")
+    publish(
+        "evidence/error-rates.md", "dependence", f"{table(header, lines)}\n\n{independent_rows()}"
+    )

@@ -76,5 +76,11 @@ def main() -> None:
                 values, effects, signs = errors(found, exact)
                 cells.append(f"{values:.1%}; {effects:.1%}; {signs:.2%}")
         lines.append([name, *cells])
-    header = ["Table", "Linear: default", "Linear: quantile", "LightGBM: default", "LightGBM: quantile"]
+    header = [
+        "Table",
+        "Linear: default",
+        "Linear: quantile",
+        "LightGBM: default",
+        "LightGBM: quantile",
+    ]
     publish("evidence/error-rates.md", "grids", table(header, lines))

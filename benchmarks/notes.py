@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from sklearn import datasets
-from sklearn.model_selection import TimeSeriesSplit
 
 import cliqueml as cq
 from benchmarks.measure import data_file, publish, table
@@ -61,8 +60,6 @@ def runs(X: Any, y: Any, preset: str, seed: int) -> Iterator[str]:
     loss = "log_loss" if exp.settings["classes"] else "absolute_error"
     exp = cq.explain_fitted(folds.final_model, X[test], y[test], reference=X[~test], loss=loss)
     yield " ".join(exp.notes)
-
-
 
 
 def main() -> None:

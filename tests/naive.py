@@ -20,8 +20,13 @@ def split_between_points(present, m):
     x = np.clip(x.to_numpy(float), -1e100, 1e100)
     ranks = rules.weighted(x[None], np.array([[len(x)]]), m)[0][0]
     ranks = ranks[np.unique(x[ranks], return_index=True)[1]]
-    hats = np.eye(len(ranks))
-    return [(ordered.iloc[r], np.interp(x, x[ranks], hats[k]).mean()) for k, r in enumerate(ranks)]
+    weights = np.zeros(len(ranks))
+    for value, k in zip(x, x[ranks].searchsorted(x), strict=True):
+        low, high = x[ranks[k - 1]], x[ranks[k]]
+        nearness = 1 if value == high else (value - low) / (high - low)
+        weights[k] += nearness
+        weights[k - 1] += 1 - nearness
+    return list(zip(ordered.iloc[ranks], weights / len(x), strict=True))
 
 
 def grid_of(column, grid="weighted", m=25):

@@ -41,7 +41,7 @@ def test_integers_reach_the_model_intact_and_score_as_floats(X):
     )
 
 
-@pytest.mark.parametrize("grid", ["quantile", "all", "permutation"])
+@pytest.mark.parametrize("grid", ["weighted", "all", "permutation"])
 def test_every_batch_has_the_frame_s_dtypes_and_only_observed_values(grid):
     X, _ = mixed()
     X["text"] = pd.Series(["a", None, "b", np.nan, "c"] * 18, dtype=object)
@@ -154,7 +154,7 @@ def test_the_model_gets_the_container_that_it_was_trained_on():
     on_array, on_frame = Ridge().fit(X, y), Ridge().fit(frame, y)
     expected = cq.explain_fitted(on_array, X, y).values
     for model, rows, reference in [
-        (on_array, frame, frame[list("dcba")]),
+        (on_array, frame, frame),
         (on_frame, X, None),
         (on_frame, frame[list("abcd")], X),
         (on_frame, pl.from_pandas(frame), frame),

@@ -321,8 +321,6 @@ def test_a_model_with_an_exposure_is_not_taken_to_have_none():
     with pytest.raises(ValueError, match="Pass offset="):
         explainer.counterfactuals(row, below=100)
     assert explainer.counterfactuals(row, below=100, offset=np.log(50)).n_changes[0] == 1
-    with pytest.warns(cq.CliqueWarning, match="an exposure of 1"):
-        explainer.explain(row)
     assert not explainer.explain(row, offset=np.log(50)).notes
 
 

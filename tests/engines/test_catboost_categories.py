@@ -58,7 +58,7 @@ def test_the_model_combines_levels_with_levels_borders_and_one_hot_splits(model)
     assert max(len(one.columns) for one in read.combinations) > 1
 
 
-@pytest.mark.parametrize("grid", ["quantile", "all", "permutation"])
+@pytest.mark.parametrize("grid", ["weighted", "all", "permutation"])
 def test_values_and_effects_equal_the_twin(model, grid):
     X, y = shops(40, 1)
     options = {"grid": grid, "donors": donors_for(len(X), 25) if grid == "permutation" else None}
@@ -114,7 +114,7 @@ def test_other_options_equal_predict(model, options):
         assert_close(fast.pairs.values, plain.pairs.values)
 
 
-@pytest.mark.parametrize("grid", ["quantile", "permutation"])
+@pytest.mark.parametrize("grid", ["weighted", "permutation"])
 def test_the_stand_in_equals_the_kernel(model, grid, monkeypatch):
     X, y = shops(40, 1)
     compiled = cq.explain_fitted(model, X, y, grid=grid)

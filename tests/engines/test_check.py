@@ -80,7 +80,7 @@ def test_a_wrong_side_walk_is_caught(monkeypatch):
     assert caught >= 19
 
 
-@pytest.mark.parametrize("grid", ["quantile", "permutation", "all"])
+@pytest.mark.parametrize("grid", ["weighted", "permutation", "all"])
 def test_any_engine_is_checked_and_the_run_falls_back(grid, monkeypatch):
     class Careless(PredictEngine):
         def _changes(self, *arguments):

@@ -114,7 +114,7 @@ def test_a_wrapper_equals_the_twin(name):
     model, X, y, engine = fitted(name)
     losses = ["zero_one"] if hasattr(model, "classes_") else ["squared_error"]
     losses += ["brier", "log_loss"] if hasattr(model, "predict_proba") else []
-    for loss, grid in [*((loss, "quantile") for loss in losses), (losses[-1], "permutation")]:
+    for loss, grid in [*((loss, "weighted") for loss in losses), (losses[-1], "permutation")]:
         donors = donors_for(len(X), 7) if grid == "permutation" else None
         options = {"loss": loss, "grid": grid, "n_grid": 7}
         expected = naive.importance(model, X, y, donors=donors, **options)
@@ -241,7 +241,7 @@ def test_calibration_of_saturated_probabilities_equals_the_twin(library, task, m
     assert_close(exp.values, naive.importance(model, X, y, n_grid=7), tolerance)
 
 
-@pytest.mark.parametrize("grid", ["quantile", "permutation"])
+@pytest.mark.parametrize("grid", ["weighted", "permutation"])
 def test_little_memory_changes_nothing(grid):
     model, _, _, _ = fitted("nested steps")
     X, y = numbers("binary", n=300)

@@ -119,7 +119,7 @@ def assert_fitted_agree(engine, model, X, y, tolerance=1e-9, **options):
     assert_engines_agree(engine, run, tolerance)
 
 
-@pytest.mark.parametrize("grid", ["quantile", "permutation"])
+@pytest.mark.parametrize("grid", ["weighted", "permutation"])
 @pytest.mark.parametrize(
     ("engine", "model", "task"),
     [(engine, model, task) for engine, model, tasks in CASES for task in tasks],
@@ -151,7 +151,7 @@ def test_a_rectified_layer_gives_the_same_bits_compiled_or_not(n_units, features
     assert_fitted_agree("mlp", model, X, y, features=features)
 
 
-@pytest.mark.parametrize("grid", ["quantile", "permutation"])
+@pytest.mark.parametrize("grid", ["weighted", "permutation"])
 @pytest.mark.parametrize("features", [None, {"a": [0, 1], "b": [1, 2, 3]}], ids=str)
 @pytest.mark.parametrize(
     ("task", "model"),
@@ -183,7 +183,7 @@ def test_every_listed_linear_model_runs(name):
 
 
 @each_family
-@pytest.mark.parametrize("grid", ["quantile", "all", "permutation", "conditional"])
+@pytest.mark.parametrize("grid", ["weighted", "all", "permutation", "conditional"])
 def test_pipelines_gaps_and_overlapping_groups(engine, grid):
     X, y = mixed()
     X = X.drop(columns="when")

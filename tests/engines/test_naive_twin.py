@@ -15,6 +15,7 @@ from tests import naive
 from tests.samples import TASKS, assert_close, donors_for, mixed, numbers
 
 GRIDS = [
+    "weighted",
     "quantile",
     "interpolated",
     "midpoint",
@@ -121,7 +122,7 @@ def test_the_tree_engine_is_identical_at_any_block_size():
 @given(
     seed=st.integers(0, 999),
     columns=st.lists(st.sampled_from(list(mixed()[0])), min_size=2, unique=True),
-    grid=st.sampled_from(["quantile", "midpoint", "all"]),
+    grid=st.sampled_from(["weighted", "quantile", "midpoint", "all"]),
     preset=st.sampled_from(["forest", "linear", "boosting"]),
     n_grid=st.sampled_from([3, 25]),
 )

@@ -21,7 +21,7 @@ def forest():
     return RandomForestRegressor(5, random_state=0)
 
 
-@pytest.mark.parametrize("grid", ["quantile", "all", "permutation"])
+@pytest.mark.parametrize("grid", ["weighted", "all", "permutation"])
 def test_a_column_transformer_gives_one_value_per_original_column(grid):
     X, y = mixed()
     model = encoded(forest()).fit(*mixed(seed=1))

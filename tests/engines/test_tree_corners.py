@@ -42,7 +42,7 @@ def test_xgboost_tells_stored_zeros_from_absent_cells(engine, layout, gaps):
     assert_close(exp.values, naive.importance(model, X, y, grid="all"), 2e-5)
 
 
-@pytest.mark.parametrize("grid", ["quantile", "uniform", "permutation", {"x2": [0, 1]}], ids=str)
+@pytest.mark.parametrize("grid", ["weighted", "uniform", "permutation", {"x2": [0, 1]}], ids=str)
 def test_engines_agree_on_stored_zeros_for_every_grid(grid):
     X, y = numbers(gaps=True)
     X = storing_zeros(X.astype(np.float32))

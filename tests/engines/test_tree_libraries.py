@@ -134,7 +134,7 @@ def on_thresholds(model, X, rng):
 @pytest.mark.usefixtures("tree_kernel")
 @settings(max_examples=2)
 @given(
-    seed=st.integers(0, 999), train_gaps=st.booleans(), grid=st.sampled_from(["all", "quantile"])
+    seed=st.integers(0, 999), train_gaps=st.booleans(), grid=st.sampled_from(["all", "weighted"])
 )
 def test_trees_equal_the_twin_on_thresholds_zeros_and_gaps(
     library, name, params, task, seed, train_gaps, grid

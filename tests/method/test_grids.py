@@ -73,7 +73,9 @@ def test_a_group_takes_real_rows_across_its_range_in_any_column_order():
     for columns in (["up", "down"], ["down", "up"]):
         model = Recorder(lambda rows: rows.up * rows.down)
         results.append(
-            cq.explain_fitted(model, X[columns], features={"both": columns}, n_grid=9).values
+            cq.explain_fitted(
+                model, X[columns], features={"both": columns}, grid="quantile", n_grid=9
+            ).values
         )
         used = model.batches[-1].drop_duplicates()
         assert len(used) == len(used.merge(X)) == 9

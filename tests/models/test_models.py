@@ -11,7 +11,7 @@ from sklearn.base import BaseEstimator, ClassifierMixin, RegressorMixin
 from sklearn.compose import make_column_transformer
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 from sklearn.linear_model import LogisticRegression, Ridge
-from sklearn.model_selection import GridSearchCV
+from sklearn.model_selection import GridSearchCV, KFold
 from sklearn.multiclass import OneVsRestClassifier
 from sklearn.multioutput import MultiOutputClassifier
 from sklearn.pipeline import make_pipeline
@@ -279,7 +279,7 @@ def test_presets_learn_from_an_ordinary_frame(preset, task):
         "classification": {"y": np.where(y > np.median(y), "high", "low")},
         "multilabel": {"y": y > np.median(y), "z": X["count"] > 2},
     }[task]
-    exp = cq.explain(preset, X.assign(**targets), list(targets), cv=2, n_grid=5)
+    exp = cq.explain(preset, X.assign(**targets), list(targets), cv=KFold(2), n_grid=5)
     assert exp.settings["task"] == task.replace("multi-output", "regression")
     assert exp.settings["score"]["skill"] > 0.1
     assert set(exp.summary().index[:4]) >= {"count", "flag"}

@@ -176,7 +176,7 @@ def test_a_cohort_has_its_own_direction():
 def test_a_step_beyond_the_quartiles_is_found():
     X = pd.DataFrame({"dose": np.arange(97.0), "other": np.arange(97) % 3})
     line = cq.explain_fitted(lambda X: 5.0 * (X.dose > 90), X).summary().loc["dose"]
-    assert line["direction":].tolist() == ["up", 88, 92, pytest.approx(5)]
+    assert line["direction":].tolist() == ["up", 90, 92, pytest.approx(5)]
 
 
 def test_noise_gets_no_direction():
@@ -246,7 +246,7 @@ def test_a_what_if_with_class_weights_says_so():
     y = score > score.quantile(0.85)
     model = linear_model.LogisticRegression(class_weight="balanced").fit(X, y)
     exp = cq.explain_fitted(model, X, y)
-    weights = y.map(1 / y.value_counts())
+    weights = y.map(exp.settings["class_weight"])
     assert_true(exp.summary(), lambda rows: model.predict_proba(rows)[:, 1], X, weights)
     assert re.search(r"a: going from .* points, with the class weights\.", repr(exp))
     assert "class weights" not in repr(cq.explain_fitted(model, X, y, class_weight=None))

@@ -150,7 +150,7 @@ def test_an_exact_grid_on_many_rows_is_refused_before_it_is_built(monkeypatch):
 
 
 def test_an_exact_grid_too_costly_for_predict_is_refused_at_once():
-    with pytest.raises(ValueError, match="midpoint"):
+    with pytest.raises(ValueError, match="weighted"):
         cq.explain(Spy(), *numbered(40_000), grid="all")
     assert not Spy.fits
 

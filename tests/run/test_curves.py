@@ -46,7 +46,7 @@ def test_levels_and_gaps_are_grid_values():
         cq.curves(folds, X, "size", grid="permutation")
 
 
-@pytest.mark.parametrize("grid", ["quantile", "all", [3.0, -1.0, np.nan]], ids=str)
+@pytest.mark.parametrize("grid", ["weighted", "all", [3.0, -1.0, np.nan]], ids=str)
 @pytest.mark.parametrize("task", ["binary", "multi-class"])
 def test_walked_curves_equal_predict_at_each_value(task, grid, monkeypatch):
     X, y = numbers(task, 150, gaps=True)

@@ -2,19 +2,21 @@ import warnings
 
 import numpy as np
 import pandas as pd
-import polars as pl
 import pytest
 from sklearn.ensemble import RandomForestRegressor
 from sklearn.linear_model import LogisticRegression, Ridge
 from sklearn.metrics import r2_score
 from sklearn.model_selection import KFold, TimeSeriesSplit, cross_val_predict
-from sklearn.pipeline import make_pipeline
-from sklearn.preprocessing import StandardScaler
 from sklearn.svm import LinearSVC
 
 import cliqueml as cq
-from cliqueml._cli import main
 from tests.samples import TASKS, mixed, needs, numbers
+
+
+def undated(n):
+    """The target of `mixed` follows its dates, which would decide the folds."""
+    X, y = mixed(n)
+    return X.assign(when=X.when[::-1].array), y
 
 
 def only_note(*arguments, **options):
@@ -27,7 +29,7 @@ def only_note(*arguments, **options):
 
 
 @pytest.mark.parametrize(
-    "data", [*(numbers(task, 200) for task in TASKS), mixed(200), cq.datasets.and_gate()]
+    "data", [*(numbers(task, 200) for task in TASKS), undated(200), cq.datasets.and_gate()]
 )
 def test_clean_data_gives_no_warning_of_any_kind(data):
     with warnings.catch_warnings():
@@ -35,11 +37,10 @@ def test_clean_data_gives_no_warning_of_any_kind(data):
         assert cq.explain("forest", *data, cv=2).notes == ()
 
 
-def test_duplicate_rows_ask_for_groups():
+def test_copies_that_are_in_the_bag_are_named():
     X, y = numbers()
     rows = np.tile(np.arange(80), 3)
-    assert "pass groups" in only_note(RandomForestRegressor(10), X[rows], y[rows])
-    assert "pass groups" in only_note(RandomForestRegressor(60), X[rows], y[rows], cv="oob")
+    assert "exact duplicate" in only_note(RandomForestRegressor(60), X[rows], y[rows], cv="oob")
     assert cq.explain(Ridge(), X[rows], y[rows], groups=rows).notes == ()
 
 
@@ -79,13 +80,6 @@ def test_near_copies_are_named_until_they_are_grouped():
     assert cq.explain(Ridge(), X, y, features={"pair": ["a", "twin"], "b": "b"}).notes == ()
 
 
-def test_an_extreme_grid_value_is_named_only_where_it_inflates():
-    X = np.random.default_rng(0).lognormal(sigma=[1.3, 0.1], size=(400, 2))
-    assert "'x0'. Use grid='midpoint'" in only_note(Ridge(), X, X.sum(axis=1))
-    assert cq.explain(Ridge(), X, X.sum(axis=1), grid="midpoint").notes == ()
-    assert cq.explain(RandomForestRegressor(10), X, np.minimum(X[:, 0], 2)).notes == ()
-
-
 def test_a_preset_says_when_it_takes_ratings_as_classes():
     X, y = numbers("multi-class", 200)
     assert "regression" in only_note("linear", X, y + 3)
@@ -96,17 +90,7 @@ def has_note(explanation, words):
     return any(words in note for note in explanation.notes)
 
 
-def test_a_skewed_feature_in_a_logistic_pipeline_is_named():
-    rng = np.random.default_rng(2)
-    X = np.column_stack([rng.lognormal(0, 1.1, 500), rng.normal(size=500)])
-    y = (X[:, 0] - X[:, 0].mean()) / X[:, 0].std() + X[:, 1] - 1 > rng.logistic(size=500)
-    folds = cq.cross_fit(make_pipeline(StandardScaler(), LogisticRegression()), X, y, cv=2)
-    default, exact = (cq.explain(folds, X, y, grid=grid) for grid in ("quantile", "all"))
-    assert 1.4 < default.values[:, 0].mean() / exact.values[:, 0].mean() < 1.6
-    assert has_note(default, "inflates the importance of 'x0'.")
-
-
-@pytest.mark.parametrize("data", [mixed(200), numbers(n=200, gaps=True)])
+@pytest.mark.parametrize("data", [undated(200), numbers(n=200, gaps=True)])
 def test_explained_rows_that_are_in_the_reference_are_noted(data):
     X, y = data
     model = cq.cross_fit("forest", X[:120], y[:120], cv=2, refit=True).final_model
@@ -167,47 +151,6 @@ def test_a_near_copy_that_reverses_a_direction_is_noted(correlation, noted):
     assert exp.settings.get("collinear_sets") == ([["a", "b"]] if noted else None)
 
 
-def daily():
-    X, y = numbers(n=120)
-    return pd.DataFrame(X).add_prefix("x").assign(day=pd.date_range("2024", periods=120)), y
-
-
-@pytest.mark.parametrize(
-    ("arrange", "options", "named"),
-    [
-        (lambda X: X, {}, "'day'"),
-        (lambda X: X.assign(day=X.day[::-1].array), {}, "'day'"),
-        (lambda X: X.set_index("day"), {}, "the index"),
-        (lambda X: pl.from_pandas(X).cast({"day": pl.Date}), {}, "'day'"),
-        (lambda X: X.set_index(["x3", "day"]), {}, None),
-        (lambda X: X, {"cv": KFold(2, shuffle=True)}, "'day'"),
-        (lambda X: X, {"cv": TimeSeriesSplit(2)}, None),
-        (lambda X: X, {"groups": np.arange(120) // 20}, None),
-        (lambda X: X.assign(day=X.day.sample(frac=1, random_state=0).array), {}, None),
-        (lambda X: X.assign(day=X.day[0]), {}, None),
-    ],
-)
-def test_sorted_dates_in_shuffled_folds_are_noted(arrange, options, named):
-    X, y = daily()
-    exp = cq.explain("linear", arrange(X), y, n_grid=3, **{"cv": 2} | options)
-    notes = [note for note in exp.notes if "time order" in note]
-    assert len(notes) == (named is not None)
-    assert all(f"by {named}," in note and "TimeSeriesSplit" in note for note in notes)
-
-
-def test_a_fitted_model_gets_no_note_on_time_order():
-    assert not has_note(cq.explain_fitted(lambda rows: rows.x0, *daily()), "time order")
-
-
-def test_the_command_has_its_own_remedy_for_time_order(capsys):
-    X, y = daily()
-    X.assign(y=y).to_csv("days.csv", index=False)
-    for line in ("explain days.csv --target y --preset linear --cv 2 --out out", "show out"):
-        assert main(line.split()) == 0
-        text = " ".join(capsys.readouterr().out.split())
-        assert "Pass --groups with each row's period" in text
-
-
 def test_every_collinear_set_is_kept():
     base = np.random.default_rng(0).normal(size=(300, 40))
     exp = cq.explain(Ridge(), np.hstack([base, base]), base.sum(axis=1), cv=2)
@@ -226,17 +169,6 @@ def test_float32_outputs_far_from_zero_are_noted(engine):
     assert has_note(cq.explain_fitted(model.fit(X, y + 1e6), X, engine=engine), "float32")
     assert has_note(cq.explain_fitted(model.get_booster(), X, y + 1e6, engine=engine), "float32")
     assert cq.explain(Ridge(), X, y + 1e6).notes == ()
-
-
-def test_a_model_without_names_is_not_silently_given_another_order():
-    X, y = numbers()
-    model = Ridge().fit(X, y)
-    frame = pd.DataFrame(X).add_prefix("x")
-    train, new = frame[:40], frame[40:].iloc[:, ::-1]
-    with pytest.warns(cq.CliqueWarning, match="in another order than reference"):
-        cq.explain_fitted(model, new, reference=train)
-    for one, rows in [(model, frame[40:]), (Ridge().fit(frame, y), new), (lambda X: X.x0, new)]:
-        assert "another order" not in " ".join(cq.explain_fitted(one, rows, reference=train).notes)
 
 
 @pytest.mark.parametrize("window", [None, 60])

@@ -14,7 +14,7 @@ from cliqueml._run.plan import plan_fitted
 from cliqueml._run.reference import Reference
 from cliqueml._run.sweep import sweep
 
-TOPICS = ["also in reference", "well outside", "collinear", "extreme value"]
+TOPICS = ["also in reference", "well outside", "collinear"]
 
 
 def table(n, seed=0):
@@ -39,7 +39,7 @@ def without_rows(X, reference):
     held_out = hold_out_all(model, data, "auto", None)
     options = check_sweep({})
     plan = plan_fitted(held_out, data, options, check_resources(1, None, False, 0), reference)
-    plan.reference.forget_rows(plan.grids)
+    plan.reference.forget_rows(plan.grids, ())
     return data, plan, sweep(plan, held_out)
 
 
@@ -51,13 +51,13 @@ def test_the_notes_outlive_the_rows_and_all_but_one_are_saved(n_rows, topics):
     expected = cq.explain_fitted(model, X, model(X), reference=reference)
     assert [topic for topic in TOPICS if topic in " ".join(expected.notes)] == topics
     data, plan, result = without_rows(X, reference)
-    found = cq.Explanation(explained(data, plan, result, None))
+    found = cq.Explanation(explained(data, plan, result, np.ones(n_rows), None))
     assert found.notes == expected.notes
     assert found.settings == expected.settings
     saved = pickle.dumps(plan.reference.state())
     assert b"cliqueml" not in saved
     restored = replace(plan, reference=Reference.from_state(pickle.loads(saved)))
-    notes = cq.Explanation(explained(data, restored, result, None)).notes
+    notes = cq.Explanation(explained(data, restored, result, np.ones(n_rows), None)).notes
     assert notes == tuple(note for note in expected.notes if TOPICS[0] not in note)
 
 

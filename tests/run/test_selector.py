@@ -26,7 +26,7 @@ X = pd.DataFrame(RNG.normal(size=(150, 4)), columns=list("abcd"), index=np.arang
 Y = (2 * X.b - X.d + RNG.normal(size=150) / 2).to_numpy()
 SITES = np.arange(150) // 5
 WEIGHTS = RNG.uniform(0.5, 2, 150)
-REPEATS = "Copies of a row fall in different folds and count as several draws; a weight does not."
+REPEATS = "Repeating a row changes the folds, and a weight does not."
 
 
 def selector(estimator=None, **options):

@@ -72,7 +72,7 @@ def test_other_models_agree_and_the_summary_covers_all_rows(monkeypatch):
     monkeypatch.setattr("cliqueml._stream.sample.SAMPLE_ROWS", 100)
     result, sample = stream(LINEAR), cq.load("out/_sample.clique")
     assert sample.data.index.min() < 70 < 630 < sample.data.index.max()
-    expected = whole(LINEAR, reference=sample.data)
+    expected = whole(LINEAR, reference=sample.data, groups=np.arange(700))
     assert_close(result[list(X)], expected.values)
     summaries = pd.read_csv("out/_summary.csv", index_col=0), expected.summary().iloc[:, :5]
     # The model ignores "when", whose values are zero only up to rounding.
@@ -181,8 +181,8 @@ def test_a_fault_is_named_and_finished_parts_are_kept(fault, monkeypatch):
     ("change", "message"),
     [
         ({"source": "nowhere"}, "does not exist"),
-        ({"output": "in/out"}, "inside the source"),
-        ({"output": "."}, "holds other files"),
+        ({"folder": "in/out"}, "inside the source"),
+        ({"folder": "."}, "holds other files"),
         ({"target": "Y"}, "Did you mean 'y'"),
         ({"ids": ["nam"]}, "Did you mean 'name'"),
         ({"ids": ["size"]}, "two columns named 'size'"),
@@ -191,7 +191,7 @@ def test_a_fault_is_named_and_finished_parts_are_kept(fault, monkeypatch):
 def test_bad_arguments_write_nothing(change, message):
     with pytest.raises((OSError, ValueError), match=message):
         cq.explain_dataset(
-            **{"model": FOREST, "source": "in", "output": "out", "target": "y"} | change
+            **{"model": FOREST, "source": "in", "folder": "out", "target": "y"} | change
         )
     assert not Path("out").exists()
 

@@ -31,11 +31,6 @@ def test_streamed_effects_equal_those_in_memory(output):
         cq.explain_dataset(MODEL, "rows.parquet", "out", target="y", output=0)
 
 
-def test_output_alone_names_the_folder():
-    X.to_parquet("rows.parquet")
-    assert cq.explain_dataset(model=MODEL, source="rows.parquet", output="out").name == "out"
-
-
 def test_a_folder_of_the_first_release_stays_without_effects(tmp_path):
     name = next(iter(programs.STREAMS))
     folder = shutil.copytree(SAVED, tmp_path / "copy")

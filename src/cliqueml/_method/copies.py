@@ -34,11 +34,12 @@ def find_copies(table: Table, target: Target) -> Array | None:
     sizes = np.bincount(ids)
     if (times := np.gcd.reduce(sizes)) > 1 and len(sizes) >= _FEWEST_KINDS:
         # The whole table was stored several times. Its rows that are equal by chance stay apart.
-        return pd.factorize(np.argsort(np.argsort(ids, kind="stable")) // times)[0]
+        return np.asarray(pd.factorize(np.argsort(np.argsort(ids, kind="stable")) // times)[0])
     is_copied = (sizes > 1) & (sizes <= _COMMON * np.median(sizes[sizes > 1]))
     if is_copied.sum() < _FEWEST_COPIED or is_copied[ids].mean() < LEAST_SHARE:
         return None
-    if not _agree_beyond_chance(columns, ids):
+    n_targets = len(columns) - len(table.names)
+    if not _agree_beyond_chance(columns[n_targets:], columns[:n_targets]):
         return None
     return pd.factorize(np.where(is_copied[ids], ids, n + np.arange(n)))[0]
 
@@ -52,22 +53,31 @@ def _codes(table: Table, target: Target) -> Iterator[Array]:
         yield np.where(column.missing, 0, pd.factorize(column.keys)[0] + 1)
 
 
-def _agree_beyond_chance(columns: list[Array], ids: Array) -> bool:
-    """Say whether rows that agree in all other columns also agree in the last, whichever that is.
+def _agree_beyond_chance(features: list[Array], targets: list[Array]) -> bool:
+    """Say whether rows that agree in all other features also agree in the last, and in the target.
 
     In a table of a few yes/no columns, many rows are equal by chance. But then about as many differ
     in just one column, which copies never do.
     """
-    n = len(ids)
+    n = len(features[0])
     rng = np.random.default_rng(0)
-    salts = [rng.integers(2**64, size=int(codes.max()) + 1, dtype=np.uint64) for codes in columns]
-    hashes = sum(salt[codes] for salt, codes in zip(salts, columns, strict=True))
-    n_equal = np.bincount(ids)[ids] - 1
+
+    def hashed(codes: Array) -> Array:
+        return rng.integers(2**64, size=int(codes.max()) + 1, dtype=np.uint64)[codes]
+
+    def n_others(hashes: Array) -> Array:
+        ids = pd.factorize(hashes)[0]
+        return np.asarray(np.bincount(ids)[ids] - 1)
+
+    parts = [hashed(codes) for codes in features]
+    of_features = np.sum(parts, axis=0)
+    of_target = np.sum([hashed(codes) for codes in targets], axis=0)
     equal_by_chance = np.ones(n)
-    for salt, codes in zip(salts, columns, strict=True):
-        but_for_this = pd.factorize(hashes - salt[codes])[0]
-        n_alike = np.bincount(but_for_this)[but_for_this] - 1
-        chance = (np.bincount(codes)[codes] - 1) / (n - 1)
+    for k, part in enumerate([*parts, of_target]):
+        whole = of_features if k < len(parts) else of_features + of_target
+        n_equal = n_others(whole)
+        n_alike = n_others(whole - part)
+        chance = n_others(part) / (n - 1)
         equal_by_chance *= chance
         observed = np.mean(n_equal[n_alike > 0] / n_alike[n_alike > 0])
         expected = chance[n_alike > 0].mean()

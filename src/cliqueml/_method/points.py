@@ -46,8 +46,9 @@ def weighted(block: Array, n_present: Array, n_grid: int) -> tuple[Array, Array]
     for k in uneven:
         n = n_present[k, 0]
         better = _moved_points(block[k, :n], numbers[k, :n], ranks[k])
-        ranks[k, : len(better)] = better
-        ranks[k, len(better) :] = n - 1
+        ranks[k] = n - 1  # The last point is the maximum, and spare points repeat it.
+        n_inner = max(1, len(better) - 1)
+        ranks[k, :n_inner] = better[:n_inner]
     if len(uneven):
         weights[uneven] = _split_rows(numbers[uneven], ranks[uneven])[0]
     return ranks, weights
@@ -67,11 +68,10 @@ def _split_rows(numbers: Array, ranks: Array) -> tuple[Array, Array]:
     widths = np.diff(points)
     counts = np.diff(ranks)
     starts = ranks + numbers.shape[1] * np.arange(len(numbers))[:, None]
-    sums = np.add.reduceat(numbers.ravel(), starts.ravel()).reshape(ranks.shape)[:, :-1]
-    upper = np.divide(
-        sums - counts * points[:, :-1], widths, out=np.zeros(widths.shape), where=widths > 0
-    )
-    upper = np.clip(upper, 0, np.maximum(counts - 1, 0))  # The lower point keeps its own row.
+    starts = starts.ravel()
+    offsets = numbers.ravel() - np.repeat(points, np.diff(starts, append=numbers.size))
+    sums = np.add.reduceat(offsets, starts).reshape(ranks.shape)[:, :-1]
+    upper = np.divide(sums, widths, out=np.zeros(widths.shape), where=widths > 0)
     weights = np.ones(ranks.shape)
     weights[:, :-1] = counts - upper
     weights[:, 1:] += upper

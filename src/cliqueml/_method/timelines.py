@@ -49,27 +49,39 @@ class Timeline:
     def persists(self, series: Array, level: float) -> bool:
         """Test whether rows that are near in time are alike, in any column of ``(rows, series)``.
 
-        It is an analysis of variance of the ranks between stretches: long ones for a slow drift, and
-        short ones for a memory of a few rows. Independent rows pass with a chance of at most `level`.
+        It is an analysis of variance between stretches: long ones for a slow drift, and short ones for
+        a memory of a few rows. Independent rows pass with a chance of at most `level`. The ranks must
+        pass, since one wild value could fool the values; and so must the values, since the ranks
+        show a drift that is far too small to matter.
         """
         n = len(self.steps)
         if n < _FEWEST_ROWS or self.steps.max() + 1 < _FEWEST_TIMES:
             return False
-        ranks = pd.DataFrame(series[:, :_MOST_SERIES]).rank().to_numpy() - (n + 1) / 2
-        ranks = ranks[:, ranks.any(axis=0)]
-        p_values = []
-        for stretches in map(self.stretches, (5, None, n // 3)):
-            sizes = np.bincount(stretches)
-            for column in ranks.T:
-                between = (np.bincount(stretches, column) ** 2 / sizes).sum() / (column @ column)
-                freedom = (len(sizes) - 1, n - len(sizes))
-                p_values.append(special.betaincc(freedom[0] / 2, freedom[1] / 2, min(between, 1)))
+        series = series[:, np.ptp(series, axis=0) > 0][:, :_MOST_SERIES]
+        p_values = [
+            max(
+                _p_value(column, stretches),
+                _p_value(pd.Series(column).rank().to_numpy(), stretches),
+            )
+            for stretches in map(self.stretches, (5, None, n // 3))
+            for column in series.T
+        ]
         return any(p_value * len(p_values) < level for p_value in p_values)
 
     def is_mixed(self, train: Array, test: Array) -> bool:
         """Say whether the test rows lie among the training rows, rather than in stretches of their own."""
         same, before, after = (np.isin(self.steps[test] + k, self.steps[train]) for k in (0, -1, 1))
         return bool(np.mean(same | (before & after)) > _MIXED_SHARE)
+
+
+def _p_value(values: Array, stretches: Array) -> float:
+    """Give the p-value of the F test that all stretches have one mean."""
+    centred = values - values.mean()
+    sizes = np.bincount(stretches)
+    between = (np.bincount(stretches, centred) ** 2 / sizes).sum() / (centred @ centred)
+    return float(
+        special.betaincc((len(sizes) - 1) / 2, (len(values) - len(sizes)) / 2, min(between, 1))
+    )
 
 
 def timelines(table: Table) -> Iterator[Timeline]:

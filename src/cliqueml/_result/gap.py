@@ -17,6 +17,8 @@ _MOST_REGIONS = 2
 _CLEAR_WIN = 0.85
 _LARGEST_SHARE = 1.5
 _DECIDING = 5
+#: Two models' measured class weights are never equal. Within this factor, their mean serves both.
+_ALIKE_WEIGHTS = 2
 REGION_COLUMNS = [
     "higher", "by", "threshold", "rule", "a", "b", "difference", "ci_low", "ci_high", "n_inside",
     "n_outside", "by2", "threshold2", "alternatives",
@@ -52,7 +54,7 @@ class Gap:
         if not (first and second and self.of_loss):
             return bool(first or second)
         x, y = np.array([(weight, second[label]) for label, weight in first.items()]).T
-        return self.paired and not np.allclose(x / x.sum(), y / y.sum(), rtol=0.01, atol=0)
+        return self.paired and bool((np.outer(x, y) > _ALIKE_WEIGHTS * np.outer(y, x)).any())
 
     def _design(self, run: Contents) -> Design:
         return run.sample_design if self.drops_class_weights else run.design
@@ -72,8 +74,9 @@ class Gap:
         second = self._design(self.b).take(self.rows[1])
         if not self.paired:
             return first, second
-        grouped = second if first.groups is None else first
-        return grouped, grouped
+        groups = second.groups if first.groups is None else first.groups
+        shared = Design(np.sqrt(first.weights * second.weights), groups)
+        return shared, shared
 
     @cached_property
     def totals(self) -> list[Array]:

@@ -23,6 +23,8 @@ from cliqueml._typing import Array
 #: The chance that independent errors are taken to persist, which costs the tests only some power.
 _LEVEL = 0.02
 _FEWEST_ROWS = 30
+#: An unrelated slow column hardly ever lowers the loss by this many times the drift that is left.
+_DWARFS = 20
 
 
 @dataclass(frozen=True)
@@ -61,18 +63,18 @@ def find_draws(data: Dataset, plan: Plan, result: SweepResult) -> Draws:
     forward = [one for one in [*dates, in_order] if _only_looks_back(one, held_out.folds)]
     unmixed = [one for one in dates if data.groups is None and not _mixes(held_out, one)]
     distinct = scored if copies is None else np.unique(copies, return_index=True)[1]
+    if forward:
+        parts = [([fold], fold.test_rows, fold.train_rows) for fold in held_out.folds]
+        finding = (
+            "Each model trained only on earlier rows, so the tests replace a feature only with the "
+            "values in those rows."
+        )
+        tested = _values_on_local_grids(plan, result, parts)
+        draws = Draws(draws.groups, tested, Note("earlier_rows", finding, is_caution=False))
     for timeline in forward or unmixed:
         if timeline.take(distinct).persists(_errors(plan, result)[distinct], _LEVEL):
-            return _by_stretch(timeline, scored, data, plan, result)
-    if not forward:
-        return draws
-    parts = [([fold], fold.test_rows, fold.train_rows) for fold in held_out.folds]
-    finding = (
-        "Each model trained only on earlier rows, so the tests replace a feature only with the "
-        "values in those rows."
-    )
-    tested = _values_on_local_grids(plan, result, parts)
-    return Draws(draws.groups, tested, Note("earlier_rows", finding, is_caution=False))
+            return _by_stretch(timeline, data, plan, result, draws.tested)
+    return draws
 
 
 def _mixes(held_out: HeldOut, timeline: Timeline) -> bool:
@@ -101,20 +103,35 @@ def _errors(plan: Plan, result: SweepResult) -> Array:
 
 
 def _by_stretch(
-    timeline: Timeline, scored: Array, data: Dataset, plan: Plan, result: SweepResult
+    timeline: Timeline, data: Dataset, plan: Plan, result: SweepResult, wide: Array | None
 ) -> Draws:
+    """Test within stretches of time. A feature that dwarfs the drift keeps its `wide` values."""
+    scored = np.flatnonzero(result.fold >= 0)
+    wide = result.answers["values"] if wide is None else wide
     stretches = np.full(len(result.fold), -1)
     stretches[scored] = timeline.take(scored).stretches()
     members = [np.flatnonzero(stretches == k) for k in range(stretches.max() + 1)]
     tested = _values_on_local_grids(plan, result, [(result.held_out.folds, r, r) for r in members])
+    drift = _persistent_share(_errors(plan, result)[scored], stretches[scored])
+    dwarfs = (
+        wide[scored].mean(axis=0) > _DWARFS * drift * result.answers["baseline_loss"][scored].mean()
+    )
+    tested = np.where(dwarfs, wide, tested)
     finding = (
-        f"The model's errors persist along {timeline.name}, so the tests replace a feature only "
-        "with its values in the same stretch of time."
+        f"The model's errors persist along {timeline.name}, so the tests do not credit a feature "
+        "for merely following that drift."
     )
     if data.groups is None:
         finding += f" Tests and intervals count each of the {len(members)} stretches as one draw."
     groups = stretches if data.groups is None else data.groups
     return Draws(groups, tested, Note("stretches", finding, is_caution=False))
+
+
+def _persistent_share(errors: Array, stretches: Array) -> float:
+    """Give the share of the squared errors that the stretches' own mean errors make up."""
+    sizes = np.bincount(stretches)
+    between = sum((np.bincount(stretches, column) ** 2 / sizes).sum() for column in errors.T)
+    return float(between / np.square(errors).sum())
 
 
 def _values_on_local_grids(

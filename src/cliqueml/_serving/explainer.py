@@ -331,7 +331,7 @@ class Explainer:
         >>> loans = pd.DataFrame({"amount": range(100, 2100, 10), "years": [1, 2, 3, 4] * 50})
         >>> explainer = cq.Explainer(lambda X: X.amount / X.years, loans)
         >>> explainer.counterfactuals({"amount": 1500, "years": 2}, below=400).sentence[0]
-        'If amount were 796 rather than 1500, the prediction would be 398 rather than 750.'
+        'If amount were 797 rather than 1500, the prediction would be 398 rather than 750.'
         """
         check_goal(to, below, above)
         max_changes = check_integer("max_changes", max_changes, 1, MOST_CHANGES)
