@@ -40,18 +40,25 @@ def weighted(block: Array, n_present: Array, n_grid: int) -> tuple[Array, Array]
     """
     numbers = np.clip(block.astype(np.float64, copy=False), -_HUGE, _HUGE)
     ranks = _nearest_ranks(n_present, (1 - np.cos(np.linspace(0, np.pi, n_grid))) / 2)
-    weights, variance_shares = _split_rows(numbers, ranks)
-    has_ties = (np.diff(np.take_along_axis(numbers, ranks, axis=1)) == 0).any(axis=1)
-    uneven = np.flatnonzero(has_ties | (variance_shares > _MOST_VARIANCE).any(axis=1))
-    for k in uneven:
-        n = n_present[k, 0]
-        better = _moved_points(block[k, :n], numbers[k, :n], ranks[k])
-        ranks[k] = n - 1  # The last point is the maximum, and spare points repeat it.
-        n_inner = max(1, len(better) - 1)
-        ranks[k, :n_inner] = better[:n_inner]
-    if len(uneven):
-        weights[uneven] = _split_rows(numbers[uneven], ranks[uneven])[0]
+    is_step = block[:, 1:] > block[:, :-1]
+    points = np.take_along_axis(block, ranks, axis=1)
+    has_ties = ((points[:, 1:] == points[:, :-1]) & (ranks[:, 1:] > ranks[:, :-1])).any(axis=1)
+    for k in np.flatnonzero(has_ties | (np.count_nonzero(is_step, axis=1) < n_grid)):
+        _set_points(ranks[k], _past_ties(np.flatnonzero(is_step[k]) + 1, ranks[k]))
+    weights, variance_shares = _split_rows(numbers, n_present, ranks)
+    long_tailed = np.flatnonzero((variance_shares > _MOST_VARIANCE).any(axis=1))
+    for k in long_tailed:
+        _set_points(ranks[k], _into_tails(numbers[k, : n_present[k, 0]], ranks[k]))
+    if len(long_tailed):
+        moved = (numbers[long_tailed], n_present[long_tailed], ranks[long_tailed])
+        weights[long_tailed] = _split_rows(*moved)[0]
     return ranks, weights
+
+
+def _set_points(ranks: Array, chosen: Array) -> None:
+    """Overwrite a column's `ranks`. Any spare points repeat the last."""
+    ranks[:] = chosen[-1]
+    ranks[: len(chosen)] = chosen
 
 
 def _nearest_ranks(n_present: Array, shares: Array) -> Array:
@@ -59,10 +66,10 @@ def _nearest_ranks(n_present: Array, shares: Array) -> Array:
     return np.asarray(np.rint((n_present - 1) * shares), dtype=np.intp)
 
 
-def _split_rows(numbers: Array, ranks: Array) -> tuple[Array, Array]:
+def _split_rows(numbers: Array, n_present: Array | int, ranks: Array) -> tuple[Array, Array]:
     """Give the rows that each point stands for, and each interval's share of the grid's variance.
 
-    The last point of a column must be its last present value.
+    The last point of a column must be its maximum.
     """
     points = np.take_along_axis(numbers, ranks, axis=1)
     widths = np.diff(points)
@@ -72,31 +79,38 @@ def _split_rows(numbers: Array, ranks: Array) -> tuple[Array, Array]:
     offsets = numbers.ravel() - np.repeat(points, np.diff(starts, append=numbers.size))
     sums = np.add.reduceat(offsets, starts).reshape(ranks.shape)[:, :-1]
     upper = np.divide(sums, widths, out=np.zeros(widths.shape), where=widths > 0)
-    weights = np.ones(ranks.shape)
-    weights[:, :-1] = counts - upper
+    weights = np.hstack([counts - upper, n_present - ranks[:, -1:]])
     weights[:, 1:] += upper
-    mean = np.average(points, axis=1, weights=weights, keepdims=True)
+    mean = (weights * points).sum(axis=1, keepdims=True) / n_present
     squares = (weights * np.square(points - mean)).sum(axis=1, keepdims=True)
     within = np.square(widths) * upper * (1 - upper / np.maximum(counts, 1))
     return weights, within / np.maximum(squares, 1e-300)
 
 
-def _moved_points(values: Array, numbers: Array, ranks: Array) -> Array:
-    """Give better positions for one column with ties or a long tail. `numbers` are `values` as floats."""
-    n_grid = len(ranks)
-    starts = np.flatnonzero(np.append(True, values[1:] != values[:-1]))
-    if len(starts) <= n_grid:
+def _past_ties(steps: Array, ranks: Array) -> Array:
+    """Give the positions of distinct points, for a column whose value changes at these `steps`.
+
+    A value that holds several points passes some to the values beside it. Otherwise the real values
+    next to a code such as -999 would all count as the first point beyond them.
+    """
+    starts = np.append(0, steps)
+    if len(starts) <= len(ranks):
         return starts
-    # A value that holds several points passes some to the values beside it. Otherwise the real
-    # values next to a code such as -999 would all count as the first point beyond them.
-    held, times = np.unique(starts.searchsorted(ranks, "right") - 1, return_counts=True)
-    beside = np.clip([held[times > 1] - 1, held[times > 1] + 1], 0, len(starts) - 1)
-    ranks = starts[np.union1d(held, np.setdiff1d(beside, held)[: n_grid - len(held)])]
+    held = np.bincount(steps.searchsorted(ranks, "right"))
+    is_beside = np.convolve(held > 1, [1, 0, 1], "same") > 0
+    n_spare = len(ranks) - np.count_nonzero(held)
+    held[np.flatnonzero(is_beside & (held == 0))[:n_spare]] = 1
+    return np.asarray(starts[held > 0])
+
+
+def _into_tails(numbers: Array, ranks: Array) -> Array:
+    """Give positions of distinct points, with more of them where an interval holds much variance."""
+    n_grid = len(ranks)
+    ranks = np.unique(numbers.searchsorted(numbers[ranks]))  # Each is the first of its ties.
     for _ in range(n_grid // 3):
-        closed = np.append(ranks, len(values) - 1)
-        variance_shares = _split_rows(numbers[None], closed[None])[1][0]
+        variance_shares = _split_rows(numbers[None], len(numbers), ranks[None])[1][0]
         k = variance_shares.argmax()
-        inside = numbers[numbers.searchsorted(numbers[closed[k]], "right") : closed[k + 1]]
+        inside = numbers[numbers.searchsorted(numbers[ranks[k]], "right") : ranks[k + 1]]
         if variance_shares[k] <= _MOST_VARIANCE or not len(inside):
             break
         ranks = np.union1d(ranks, numbers.searchsorted(min(inside.mean(), inside[-1])))
