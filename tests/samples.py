@@ -14,8 +14,8 @@ from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
+from cliqueml._method.options import Options
 from cliqueml._method.replacements import draw_permutations
-from cliqueml._run.options import check_resources
 
 TASKS = ["regression", "multi-output", "binary", "multi-class"]
 
@@ -49,7 +49,7 @@ def assert_close(actual, expected, tolerance=1e-9):
 
 def donors_for(n_rows, n_grid, n_reference=None):
     """Give the permutations that a run with the default seed draws."""
-    seed = check_resources(1, None, False, 0).seeds("donors", 1)[0]
+    seed = Options().seeds("donors", 1)[0]
     return draw_permutations(range(n_rows), n_reference or n_rows, n_grid, seed)
 
 

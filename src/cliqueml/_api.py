@@ -1,23 +1,20 @@
 """The entry points."""
 
 from collections.abc import Hashable, Iterable, Mapping
-from dataclasses import replace
 from typing import Any
 
 import pandas as pd
 
 from cliqueml._data.dataset import Dataset, gather
-from cliqueml._explained import curves_of, swept
-from cliqueml._messages import check_integer, show
-from cliqueml._models.fitting.presets import Preset
+from cliqueml._explained import curves_of, explained
+from cliqueml._messages import show
+from cliqueml._method.options import parse_options
 from cliqueml._models.fold_models import FoldModels
 from cliqueml._models.held_out import check_offset_is_given, hold_out_all, hold_out_folds
 from cliqueml._result.curves import Curves
 from cliqueml._result.explanation import Explanation
-from cliqueml._run import limits
-from cliqueml._run.crossfit import fit_folds, plan_fit
-from cliqueml._run.options import check_resources, check_sweep
-from cliqueml._run.plan import fit_and_plan, plan_fitted
+from cliqueml._run.crossfit import CrossFit
+from cliqueml._run.planning import fit_with_sweeper, sweeper_for
 from cliqueml._run.stability import check_stability
 from cliqueml._typing import (
     ClassWeight,
@@ -153,41 +150,19 @@ def explain(
     >>> bool(v1[X.v3 > 0].mean() > 10 * v1[X.v3 < 0].abs().mean())
     True
     """
-    options = check_sweep(locals())
-    resources = check_resources(n_jobs, client, progress, random_state)
+    options = parse_options(locals())
     data = gather(X, y, sample_weight, groups, offset)
     if isinstance(estimator, FoldModels):
         if not (isinstance(cv, int) and cv == 5) or repeats != 1 or fit_params:
             raise ValueError(
                 "FoldModels are already fitted. Pass cv, repeats and fit_params to cross_fit."
             )
-        held_out = hold_out_folds(estimator, data, task, loss)
-        check_stability(stability, len(held_out.folds), held_out.settings["cv"] == "oob")
-        limits.check_exact_cost_early(held_out.predictor.model, options, data, held_out.table)
-        plan = plan_fitted(held_out, data, options, resources)
-        if (record := estimator._record) and sample_weight is None:
-            data = replace(data, weights=record.weights)
-        if record and groups is None:
-            data = replace(data, groups=record.groups)
+        held_out = hold_out_folds(estimator, data, options)
+        check_stability(options.stability, len(held_out.folds), held_out.settings["cv"] == "oob")
+        sweeper = sweeper_for(held_out, options)
     else:
-        limits.check_result_size_early(data.table, options, check_integer("repeats", repeats, 1))
-        if not isinstance(estimator, str | Preset):
-            limits.check_exact_cost_early(estimator, options, data, data.table)
-        fit = plan_fit(
-            estimator,
-            data,
-            resources,
-            cv=cv,
-            repeats=repeats,
-            fit_params=fit_params,
-            task=task,
-            loss=loss,
-        )
-        check_stability(stability, sum(map(len, fit.splits)), fit.out_of_bag)
-        held_out, plan = fit_and_plan(fit, options, resources)
-    if stability:
-        plan = replace(plan, n_rows=data.table.n_rows * len(held_out.folds))
-    return Explanation(swept(data, plan, held_out, stability=stability))
+        held_out, sweeper = fit_with_sweeper(estimator, data, options)
+    return Explanation(explained(sweeper, held_out))
 
 
 def explain_fitted(
@@ -256,17 +231,12 @@ def explain_fitted(
     >>> float(abs(exp.to_frame()["v1"][X.v3 < 0]).max())
     0.0
     """
-    options = check_sweep(locals())
-    resources = check_resources(n_jobs, client, progress, random_state)
+    options = parse_options(locals())
     data = gather(X, y, sample_weight, groups, offset)
     _check_enough_rows(data, reference, grid)
-    held_out = hold_out_all(model, data, task, classes, loss)
+    held_out = hold_out_all(model, data, options)
     check_offset_is_given(held_out.predictor.model, data)
-    limits.check_exact_cost_early(
-        held_out.predictor.model, options, data, held_out.table, reference
-    )
-    plan = plan_fitted(held_out, data, options, resources, reference)
-    return Explanation(swept(data, plan, held_out))
+    return Explanation(explained(sweeper_for(held_out, options, reference), held_out))
 
 
 def cross_fit(
@@ -307,12 +277,10 @@ def cross_fit(
     >>> folds = cq.cross_fit("forest", X, y)
     >>> clique, clip = cq.explain(folds, X, y), cq.explain(folds, X, y, grid="permutation")
     """
-    resources = check_resources(n_jobs, client, progress, random_state)
-    data = gather(X, y, sample_weight, groups, offset)
-    plan = plan_fit(
-        estimator, data, resources, cv=cv, repeats=repeats, fit_params=fit_params, task=task
+    options = parse_options(locals())
+    return CrossFit(estimator, gather(X, y, sample_weight, groups, offset), options).run(
+        bool(refit)
     )
-    return fit_folds(plan, resources, bool(refit))
 
 
 def curves(
@@ -356,15 +324,14 @@ def curves(
     given: Any = grid
     if pd.api.types.is_list_like(grid) and not isinstance(grid, Mapping):
         given = {feature: grid}
-    options = check_sweep({"grid": given, "n_grid": n_grid, "features": [feature]})
+    options = parse_options({"grid": given, "n_grid": n_grid, "features": [feature]})
     data = gather(X, None)
     _check_enough_rows(data, reference, given)
     if isinstance(model_or_folds, FoldModels):
-        held_out = hold_out_folds(model_or_folds, data)
+        held_out = hold_out_folds(model_or_folds, data, options)
     else:
-        held_out = hold_out_all(model_or_folds, data, "auto", None)
-    resources = check_resources(None, None, "auto", 0)
-    return curves_of(plan_fitted(held_out, data, options, resources, reference), held_out, 0)
+        held_out = hold_out_all(model_or_folds, data, options)
+    return curves_of(sweeper_for(held_out, options, reference), held_out, 0)
 
 
 def _check_enough_rows(data: Dataset, reference: Any, grid: GridLike) -> None:

@@ -7,9 +7,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cliqueml._analysis.means import Design, weigh_rows
-from cliqueml._data.dataset import Dataset
-from cliqueml._engines.prepared import Prepared
 from cliqueml._messages import WARNS_OF_NOTES, CliqueWarning, show
 from cliqueml._method.replacements import Conditional, Replacement
 from cliqueml._method.tasks import ANOMALY
@@ -19,125 +16,95 @@ from cliqueml._result.curves import Curves
 from cliqueml._result.evidence import usual_tests
 from cliqueml._result.mean_curves import MeanCurves
 from cliqueml._run import diagnostics, limits
-from cliqueml._run.class_weights import given_weights, measured_weights
-from cliqueml._run.data_notes import parted_rows
-from cliqueml._run.draws import find_draws
+from cliqueml._run.all_notes import find_notes
+from cliqueml._run.class_weights import given_weights, measured_weights, reweighted, row_weights
+from cliqueml._run.draws import Draws, find_draws
 from cliqueml._run.pairs import PairResult, explain_pairs, why_skipped
-from cliqueml._run.plan import Plan
 from cliqueml._run.stability import steady_effects
-from cliqueml._run.sweep import SweepResult, sweep
-from cliqueml._typing import Array
+from cliqueml._run.sweeper import Answers, Sweeper
+from cliqueml._typing import Array, Settings
 
 
-def swept(
-    data: Dataset,
-    plan: Plan,
+def explained(
+    sweeper: Sweeper,
     held_out: HeldOut,
-    prepared: list[Prepared] | None = None,
-    check: bool = True,
-    stability: bool = False,
+    checked: str | None = None,
+    class_counts: Array | None = None,
 ) -> Contents:
-    """Run the sweep with the weights of the summaries, which its mean curves need."""
-    by_class = given_weights(plan.options.class_weight, held_out.target, data.weights)
-    weights = _row_weights(data, held_out, by_class)
-    result = sweep(plan, held_out, prepared, check=check, weights=weights)
-    contents = explained(data, plan, result, weights, by_class)
-    if not stability:
-        return contents
+    """Sweep the rows, and give the whole result. Each caution is a warning to the entry point's caller.
+
+    `checked` is as in `Sweeper.sweep`. `class_counts` are those of a whole stream, for its sample.
+    """
+    options = sweeper.options
+    by_class = given_weights(
+        options.class_weight, held_out.target, held_out.data.weights, class_counts
+    )
+    weights = row_weights(held_out, by_class)
+    if options.stability:  # Every fold's model will meet every row.
+        sweeper = replace(sweeper, n_rows=held_out.table.n_rows * len(held_out.folds))
+    answers = sweeper.sweep(held_out, weights=weights, checked=checked)
+    draws = find_draws(answers)
+    if options.class_weight == "auto" and (by_class := measured_weights(answers, draws.groups)):
+        answers = reweighted(answers, weights, row_weights(held_out, by_class))
+        weights = row_weights(held_out, by_class)
+    contents = _contents(answers, draws, weights, by_class)
+    for note in contents.notes if WARNS_OF_NOTES.get() else ():
+        if note.is_caution:
+            warnings.warn(str(note), CliqueWarning, stacklevel=3)
+    if options.pairs is not None:
+        contents = _with_pairs(contents, answers, weights)
+    return replace(contents, firm=_firm(contents, answers)) if options.stability else contents
+
+
+def _firm(contents: Contents, answers: Answers) -> Array:
+    """Mark the steady effects of the significant features."""
     tests = usual_tests(contents)
     is_real: Any = contents.task is ANOMALY  # A detector has no target that a feature could fail.
     if tests is not None:
         is_real = tests.selected.reindex(contents.names).to_numpy()
-    return replace(contents, firm=steady_effects(plan, result) & is_real)
+    return np.asarray(steady_effects(answers) & is_real)
 
 
-def _row_weights(data: Dataset, held_out: HeldOut, by_class: dict[Any, float] | None) -> Array:
-    if by_class and held_out.target:
-        return weigh_rows(by_class, held_out.target.values, data.weights)
-    return np.ones(held_out.table.n_rows) if data.weights is None else data.weights
-
-
-def _measured_weights(
-    data: Dataset, plan: Plan, result: SweepResult, groups: Array | None
-) -> dict[Any, float] | None:
-    target = result.held_out.target
-    if target is None or target.classes is None or "prediction" not in result.answers:
-        return None
-    rows = np.flatnonzero(result.fold >= 0)
-    design = Design(_row_weights(data, result.held_out, None), groups).take(rows)
-    outputs = result.answers["prediction"][rows]
-    return measured_weights(
-        target.take(rows), outputs, plan.followed.scale, design.weights, design.groups
-    )
-
-
-def _reweighted_curves(plan: Plan, result: SweepResult, before: Array, after: Array) -> Array:
-    """Give the summed curves under other class weights, by sweeping all but the commonest class again."""
-    held_out = result.held_out
-    assert held_out.target is not None
-    classes = held_out.target.values
-    is_commonest = classes == np.bincount(classes, before > 0).argmax()
-    factor = after[is_commonest].sum() / before[is_commonest].sum()
-    kept = [
-        (replace(fold, test_rows=rows), prepared)
-        for fold, prepared in zip(held_out.folds, result.prepared, strict=True)
-        if len(rows := fold.test_rows[~is_commonest[fold.test_rows]])
-    ]
-    curves: Array = factor * result.answers["curves"]
-    if not kept:
-        return curves
-    folds, prepared = map(list, zip(*kept, strict=True))
-    others = replace(held_out, folds=folds)
-    again = sweep(plan, others, prepared, check=False, weights=after - factor * before)
-    return np.asarray(curves + again.answers["curves"])
-
-
-def explained(
-    data: Dataset,
-    plan: Plan,
-    result: SweepResult,
-    swept_weights: Array,
-    by_class: dict[Any, float] | None,
+def _contents(
+    answers: Answers, draws: Draws, weights: Array, by_class: dict[Any, float] | None
 ) -> Contents:
-    """Join a sweep to the caller's data. Each caution is a warning to the entry point's caller.
-
-    The sweep summed its curves by `swept_weights`. `by_class` has the caller's own class weights.
-    """
-    held_out = result.held_out
-    draws = find_draws(data, plan, result)
-    if plan.options.class_weight == "auto":
-        by_class = _measured_weights(data, plan, result, draws.groups)
-    weights = _row_weights(data, held_out, by_class)
-    if "curves" in result.answers and not np.array_equal(weights, swept_weights):
-        result.answers["curves"] = _reweighted_curves(plan, result, swept_weights, weights)
+    """Join a sweep to the caller's data."""
+    sweeper = answers.sweeper
+    question = sweeper.question
+    held_out = answers.held_out
+    data = held_out.data
     names = held_out.table.names
-    columns = {grid.feature.name: [names[j] for j in grid.feature.columns] for grid in plan.grids}
+    columns = {
+        grid.feature.name: [names[j] for j in grid.feature.columns] for grid in sweeper.grids
+    }
     table = data.table if data.table.named else held_out.table  # An array takes the model's names.
     if table.library == "sparse":  # Keep only what was explained, since it becomes dense.
-        table = table.select(sorted({j for grid in plan.grids for j in grid.feature.columns}))
-    assessment, notes = diagnostics.assess(plan, result, weights, by_class)
-    if data.groups is not None or isinstance(held_out.settings["cv"], str):
-        notes += tuple(parted_rows(data.table, held_out))
-    notes += (draws.note,) if draws.note else ()
-    for note in notes if WARNS_OF_NOTES.get() else ():
-        if note.is_caution:
-            warnings.warn(str(note), CliqueWarning, stacklevel=4)
+        table = table.select(sorted({j for grid in sweeper.grids for j in grid.feature.columns}))
     frame = table.to_pandas()
     used = set(names)
-    prediction = result.answers.get("prediction")
-    if prediction is not None and plan.followed.scale == "prediction" and prediction.shape[1] == 1:
-        prediction = prediction[:, 0]
-    contents = Contents(
-        values=result.answers["values"],
-        effects=result.answers.get("effects"),
-        predictions=prediction,
-        link_predictions=result.answers.get("link_prediction"),
-        changes=result.answers.get("changes"),
-        curves=_mean_curves(plan, result, weights),
-        centres=_centres(plan, held_out),
-        baseline_loss=result.answers["baseline_loss"],
-        fold=result.fold,
-        stderr=result.stderr,
+    settings: Settings = {
+        **diagnostics.describe(sweeper, held_out),
+        **diagnostics.assess(answers, weights, by_class),  # type: ignore[typeddict-item]
+        "grid_digest": sweeper.replacement.grid_digest,
+        "outputs": question.labels,
+        "output": question.label,
+        "scale": question.scale,
+        "unused_columns": [name for name in table.names if name not in used],
+    }
+    if question.link:
+        settings["additive_scale"] = question.link
+    is_flat = question.scale == "prediction" and answers.prediction.shape[1] == 1
+    return Contents(
+        values=answers.values,
+        effects=answers.effects,
+        predictions=answers.prediction[:, 0] if is_flat else answers.prediction,
+        link_predictions=answers.link_prediction,
+        changes=answers.changes,
+        curves=_mean_curves(answers, weights),
+        centres=_centres(answers),
+        baseline_loss=answers.baseline_loss,
+        fold=answers.fold,
+        stderr=answers.stderr,
         weights=None if data.weights is None else data.weights.copy(),
         groups=None if draws.groups is None else pd.factorize(draws.groups)[0],
         adjusted=draws.tested,
@@ -145,27 +112,17 @@ def explained(
         target=None if data.y is None else data.y.set_axis(frame.index),
         columns=columns,
         library=data.table.library,
-        engine=result.engine,
-        settings={
-            **diagnostics.describe(plan, held_out, result.fallback),
-            **assessment,  # type: ignore[typeddict-item]
-            "grid_digest": plan.replacement.grid_digest,
-            "outputs": plan.followed.labels,
-            "output": plan.followed.label,
-            "scale": plan.followed.scale,
-            "unused_columns": [name for name in table.names if name not in used],
-        },
-        notes=notes,
+        engine=sweeper.engine,
+        settings=settings,
+        notes=(*find_notes(answers, settings), *filter(None, [draws.note])),
     )
-    if plan.followed.link:
-        contents.settings["additive_scale"] = plan.followed.link
-    if plan.options.pairs is None:
-        return contents
-    if reason := why_skipped(plan, result):
+
+
+def _with_pairs(contents: Contents, answers: Answers, weights: Array) -> Contents:
+    if reason := why_skipped(answers):
         contents.settings["pairs_skipped"] = reason
         return contents
-    found = explain_pairs(plan, result, weights)
-    return replace(contents, pairs=_of_pairs(contents, found))
+    return replace(contents, pairs=_of_pairs(contents, explain_pairs(answers, weights)))
 
 
 def _of_pairs(contents: Contents, found: PairResult) -> Contents:
@@ -196,30 +153,31 @@ def _of_pairs(contents: Contents, found: PairResult) -> Contents:
     )
 
 
-def _mean_curves(plan: Plan, result: SweepResult, weights: Array) -> MeanCurves | None:
-    if "curves" not in result.answers:
+def _mean_curves(answers: Answers, weights: Array) -> MeanCurves | None:
+    if answers.curves is None:
         return None
-    heights = result.answers["curves"] / (weights[result.fold >= 0].sum() or 1)
-    return MeanCurves.of_grids(plan.grids, plan.replacement.kept, heights)
+    heights = answers.curves / (weights[answers.scored].sum() or 1)
+    return MeanCurves.of_grids(answers.sweeper.grids, answers.sweeper.replacement.kept, heights)
 
 
-def _centres(plan: Plan, held_out: HeldOut) -> Array | None:
-    if not isinstance(plan.replacement, Conditional):
+def _centres(answers: Answers) -> Array | None:
+    replacement = answers.sweeper.replacement
+    if not isinstance(replacement, Conditional):
         return None
-    return plan.replacement.centres(np.asarray(plan.draws(held_out)))
+    return replacement.centres(np.asarray(answers.sweeper.block(answers.held_out).draws))
 
 
-def curves_of(plan: Plan, held_out: HeldOut, f: int) -> Curves:
-    grid = plan.grids[f]
-    if plan.replacement.per_row:
+def curves_of(sweeper: Sweeper, held_out: HeldOut, f: int) -> Curves:
+    grid = sweeper.grids[f]
+    if sweeper.replacement.per_row:
         raise ValueError("Curves need one grid for all rows. Use grid='weighted' or 'uniform'.")
     if len(grid.feature.columns) > 1:
         raise ValueError(f"Curves need one column, but {show(grid.feature.name)} is a group.")
     predictor = held_out.predictor
     values = pd.Index(grid.as_series(held_out.table)[0], name=grid.feature.name)
     limits.check_curve_size(held_out.table.n_rows, len(values), predictor.n_outputs)
-    alone = Replacement([grid])
-    result = sweep(replace(plan, replacement=alone, answers=("curve",), n_rows=None), held_out)
+    alone = replace(sweeper.with_grids(Replacement([grid])), is_service=False, failed={})
+    ice = alone.sweep(held_out, ["curve"]).reduced["curve"].transpose(2, 0, 1)
     classes = None if predictor.classes is None else predictor.classes.tolist()
     times = None if predictor.horizon is None else predictor.horizon.times.tolist()
-    return Curves(values.name, values, result.answers["curve"].transpose(2, 0, 1), classes, times)
+    return Curves(values.name, values, ice, classes, times)

@@ -1,7 +1,5 @@
 """Fallbacks are declared and reported, and a new part needs only its line in a registry."""
 
-from dataclasses import replace
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -16,12 +14,11 @@ from cliqueml._engines.trees import engine as tree_engine
 from cliqueml._messages import Unsupported
 from cliqueml._method import grids
 from cliqueml._method.losses import LOSSES, Loss
+from cliqueml._method.options import parse_options
 from cliqueml._method.reducers import REDUCERS, Reducer
 from cliqueml._method.replacements import GRIDS, GridKind
 from cliqueml._models.held_out import hold_out_all
-from cliqueml._run.options import check_resources, check_sweep
-from cliqueml._run.plan import plan_fitted
-from cliqueml._run.sweep import sweep
+from cliqueml._run.planning import sweeper_for
 from tests import naive
 from tests.samples import assert_close, numbers
 
@@ -90,11 +87,9 @@ def test_a_new_reduction_shares_the_pass(engine, monkeypatch):
             changes.add_weighted(np.abs(shift[:, 0]), answer)
 
     monkeypatch.setitem(REDUCERS, "movement", Movement)
-    data = gather(X, y)
-    options = check_sweep({"engine": engine})
-    held_out = hold_out_all(FOREST, data, "auto", None)
-    plan = plan_fitted(held_out, data, options, check_resources(1, None, False, 0))
-    answers = sweep(replace(plan, answers=("values", "movement")), held_out).answers
+    options = parse_options({"engine": engine})
+    held_out = hold_out_all(FOREST, gather(X, y), options)
+    answers = sweeper_for(held_out, options).sweep(held_out, ["values", "movement"]).reduced
     assert_close(answers["values"], naive.importance(FOREST, X, y))
     assert_close(answers["movement"], naive.importance(FOREST, X, loss="absolute_error"))
 

@@ -141,7 +141,7 @@ def test_a_size_limit_names_its_cause_before_the_rows_are_split(
 
 
 def test_an_exact_grid_on_many_rows_is_refused_before_it_is_built(monkeypatch):
-    monkeypatch.delattr("cliqueml._run.plan.build_replacement")
+    monkeypatch.delattr("cliqueml._run.planning.build_replacement")
     rows, target = numbered(200_000)
     with pytest.raises(ValueError, match="distinct values in each of 200,000 rows"):
         cq.explain(Spy(), rows, target, grid="all", cv=NeverSplits())

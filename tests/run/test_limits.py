@@ -63,7 +63,7 @@ def test_explain_refuses_before_fitting(job):
 
 def test_explain_fitted_refuses_before_the_sweep(job, monkeypatch):
     X, options, refused = job
-    forbid(monkeypatch, "cliqueml._run.sweep.sweep_once")
+    forbid(monkeypatch, "cliqueml._run.sweeper.run_tasks")
     with refused:
         cq.explain_fitted(first_column, X, **options)
 
@@ -78,7 +78,7 @@ def test_an_explainer_refuses_before_the_sweep(job, monkeypatch):
 
 def test_the_command_refuses_before_fitting(job, monkeypatch):
     X, options, refused = job
-    forbid(monkeypatch, "cliqueml._run.plan.fit_folds")
+    forbid(monkeypatch, "cliqueml._run.crossfit.fit_model")
     pd.DataFrame(X).add_prefix("x").assign(y=X[:, 0]).to_parquet("rows.parquet")
     flags = [f"--{name.replace('_', '-')}={value}" for name, value in options.items()]
     monkeypatch.setenv("CLIQUEML_TRACEBACK", "1")
@@ -89,14 +89,14 @@ def test_the_command_refuses_before_fitting(job, monkeypatch):
 @pytest.mark.parametrize("memory", [16e9, 1e12])
 def test_a_million_pairs_of_300_rows_are_refused_on_any_machine(monkeypatch, memory):
     monkeypatch.setattr(limits, "machine_memory", lambda: memory)
-    forbid(monkeypatch, "cliqueml._run.plan.build_replacement")
+    forbid(monkeypatch, "cliqueml._run.planning.build_replacement")
     X = table(300, 1500)
     with pytest.raises(ValueError, match="1,000,000 pairs of 300 rows"):
         cq.explain("forest", X, X[:, 0], pairs=1_000_000)
 
 
 def test_pairs_of_many_classes_and_named_pairs_are_counted_before_fitting(monkeypatch):
-    forbid(monkeypatch, "cliqueml._run.plan.fit_folds")
+    forbid(monkeypatch, "cliqueml._run.crossfit.fit_model")
     X = table(1300, 3)
     with pytest.raises(ValueError, match="2,197,000,000"):
         cq.explain(Unfittable(), X, X[:, 0], pairs=[(0, 1)], n_grid=1300)

@@ -35,7 +35,7 @@ def check_size(n_rows: int, choices: list[Choices], max_changes: int) -> None:
 
 
 @dataclass(frozen=True)
-class Question:
+class Request:
     """One goal within one set of limits. Its model is `prepared` on the grids of the `choices`."""
 
     prepared: Prepared
@@ -106,7 +106,7 @@ class Question:
         )
         columns = [k for k in (followed.column, followed.against) if k is not None]
         if followed.scale != "prediction" and not isinstance(followed.labels[0], str):
-            lead += " class" if followed.has_classes else " label"
+            lead += " class" if followed.task.has_classes else " label"
         return " less ".join(f"{lead} {cell_text(followed.labels[k])}" for k in columns)
 
     def _figure(self, value: float, is_bound: bool = False) -> str:

@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from cliqueml._messages import listing, show
-from cliqueml._method.effects import Followed, output_column
+from cliqueml._method.losses import LOSSES
+from cliqueml._method.options import Options
+from cliqueml._method.question import Question, output_column
 from cliqueml._models.calling.predictor import Predictor
-from cliqueml._run.options import SweepOptions
 from cliqueml._typing import Array
 
 
@@ -27,7 +28,7 @@ def check_goal(to: Any, below: Any, above: Any) -> None:
         raise TypeError(f"{named[0]} must be a number, and finite; got {show(bound)}.")
 
 
-def goal_options(options: SweepOptions, predictor: Predictor, to: Any) -> SweepOptions:
+def goal_options(options: Options, predictor: Predictor, to: Any) -> Options:
     """Follow the response and, for a class, that class with the model's own choice."""
     options = replace(options, scale="response", pairs=None, grid="weighted")
     if to is None:
@@ -43,14 +44,14 @@ def goal_options(options: SweepOptions, predictor: Predictor, to: Any) -> SweepO
         raise ValueError(
             f"to must be one of the classes {listing(classes)}; got {show(to)}."
         ) from None
-    return replace(options, output=label, loss="zero_one")
+    return replace(options, output=label, loss=LOSSES["zero_one"])
 
 
 @dataclass(frozen=True)
 class Goal:
     """The `followed` output lies beyond a `bound`, on its `side` (1 or -1); or else is the chosen class."""
 
-    followed: Followed
+    followed: Question
     bound: float | None = None
     side: int = 1
 

@@ -84,7 +84,7 @@ class Search:
         predictor = self.prepared.predictor
         everyone = np.arange(len(rows))
         build = partial(predictor.stage(self.changed(rows, changes)).batch, everyone, {})
-        wants_labels = self.prepared.loss.uses_labels
+        wants_labels = self.prepared.question.loss.uses_labels
         prediction, decision = predictor.respond(
             build, everyone, self.goal.followed.scale, wants_labels
         )

@@ -18,10 +18,10 @@ class Dataset:
     """The feature columns as the caller gave them, and what goes with each row."""
 
     table: Table
-    y: pd.Series | pd.DataFrame | None
-    weights: Array | None
-    groups: Array | None
-    y_is_column: bool
+    y: pd.Series | pd.DataFrame | None = None
+    weights: Array | None = None
+    groups: Array | None = None
+    y_is_column: bool = False
     offset: Array | None = None
     y_is_survival: bool = False
 

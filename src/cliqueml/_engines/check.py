@@ -95,7 +95,7 @@ def _check(prepared: Prepared, everything: Block, sample: Sample) -> None:
     shifted_rounding = max(rounding, prepared.engine.rounding(expected["prediction"]))
     gaps = np.abs(expected["prediction"] - sample.answers["prediction"])
     agrees = (gaps <= shifted_rounding).all()
-    if prepared.loss.uses_labels:
+    if prepared.question.loss.uses_labels:
         agrees &= np.array_equal(expected["squared_error"], sample.answers["squared_error"])
     if not agrees:
         raise Mismatch("the model, as read, does not give its own predictions")
@@ -103,18 +103,20 @@ def _check(prepared: Prepared, everything: Block, sample: Sample) -> None:
         errors = np.abs(sample.answers[name] - expected[name])
         slack = np.full_like(errors, 1e-9 * np.abs(sample.answers[name]).max())
         places = {f: REDUCERS[name].cells(rows, f) for f, rows in cells.items()}
-        if REDUCERS[name].in_output_units and prepared.followed.takes_logs:
+        if REDUCERS[name].in_output_units and prepared.question.takes_logs:
             slack += 4 * shifted_rounding * _steepest(prepared, expected["prediction"], changes)
-        elif prepared.loss.uses_margins:  # No margin's rounding counts more than once in a hinge.
+        elif (
+            prepared.question.loss.uses_margins
+        ):  # No margin's rounding counts more than once in a hinge.
             slack += 4 * rounding
         elif REDUCERS[name].in_output_units:
-            blend = prepared.followed.blend
+            blend = prepared.question.blend
             slack += 2 * shifted_rounding * (1 if blend is None else np.abs(blend).sum())
         elif any((errors[at] > slack[at]).any() for at in places.values()):
             for answer in _rounded_answers(prepared, block, own, changes, rounding, name):
                 slack += np.abs(answer - expected[name])
             is_certain = any(one.outputs.max() > 1 - rounding for one in changes)
-            if is_certain and prepared.followed.scale == "probability":
+            if is_certain and prepared.question.scale == "probability":
                 slack += rounding  # A chance of 1 cannot be moved further, but is rounded too.
         for f, at in places.items():
             if (errors[at] > slack[at]).any():
@@ -126,7 +128,7 @@ def _steepest(prepared: Prepared, own: Array, changes: list[Changes]) -> float:
     """Give the largest slope of the link at these outputs."""
     outputs = np.vstack([own, *(one.outputs for one in changes)])
     step = 1e-7 * np.abs(outputs).max()
-    scaled = prepared.followed.scaled
+    scaled = prepared.question.scaled
     return float(np.abs(scaled(outputs + step) - scaled(outputs - step)).max() / step + 1)
 
 
@@ -181,7 +183,11 @@ def _predict_cells(
             Changes(slice(f, f + 1), rows, rows, slots, slots + 1, weights.ravel(), unknown)
         )
     outputs, decisions = respond_to_all(
-        prepared.predictor, block, requests, prepared.followed.scale, prepared.loss.uses_labels
+        prepared.predictor,
+        block,
+        requests,
+        prepared.question.scale,
+        prepared.question.loss.uses_labels,
     )
     ends = np.cumsum([len(rows) for rows, _ in requests[:-1]], dtype=np.intp)
     prediction, *changed = np.split(outputs, ends)
@@ -205,12 +211,12 @@ def _rounded_answers(
     side of 0, and probabilities below 1, so that any loss accepts them.
     """
     truth = own.prediction if block.target is None else block.target.truth()
-    if terms := prepared.loss.squared_terms(truth):
+    if terms := prepared.question.loss.squared_terms(truth):
         truth = terms[1]
 
     def moved(outputs: Array, away_from: Array) -> Array:
         lowest = np.where(outputs >= 0, outputs / 16, -np.inf)
-        highest = 1 - (1 - outputs) / 16 if prepared.followed.scale == "probability" else np.inf
+        highest = 1 - (1 - outputs) / 16 if prepared.question.scale == "probability" else np.inf
         step = np.where(outputs < away_from, -rounding, rounding)
         return np.asarray(np.clip(outputs + step, lowest, highest))
 

@@ -14,9 +14,9 @@ from cliqueml._data.target import class_positions
 from cliqueml._engines.base import Block, model_may_refuse
 from cliqueml._engines.prepared import Prepared
 from cliqueml._messages import Mismatch
-from cliqueml._method.effects import Followed
 from cliqueml._method.grids import Grid
 from cliqueml._method.losses import DEVIANCES
+from cliqueml._method.question import Question
 from cliqueml._method.reducers import Changes, Outputs
 from cliqueml._models.calling.additive import AdditiveScale
 from cliqueml._models.calling.predictor import Predictor
@@ -100,7 +100,7 @@ class PairJob:
         pair, rows = np.divmod(cells, n_rows)
         prediction = self.scale.outputs(own)
         changed = self.scale.outputs(own[rows] - interactions[pair, :, rows])
-        if self.prepared.loss.name in DEVIANCES and self.scale.name == "output":
+        if self.prepared.question.loss.name in DEVIANCES and self.scale.name == "output":
             changed = np.maximum(changed, prediction[rows] / 100)
         no_slots = np.empty(0, np.intp)
         changes = Changes(
@@ -122,41 +122,41 @@ class PairJob:
         return self.prepared.reduce(outputs, block, ["values"], n_pairs)["values"]
 
     def _decision(self, outputs: Array) -> Array | None:
-        if not self.prepared.loss.uses_labels:
+        if not self.prepared.question.loss.uses_labels:
             return None
-        if not self.prepared.followed.has_classes:
-            return (outputs > (0 if self.prepared.followed.scale == "margin" else 0.5)).astype(
+        if not self.prepared.question.task.has_classes:
+            return (outputs > (0 if self.prepared.question.scale == "margin" else 0.5)).astype(
                 np.float64
             )
         return np.asarray(np.eye(outputs.shape[1])[outputs.argmax(axis=1)])
 
     def effects(self, block: Block, own: Array, interactions: Array) -> Array:
         """Give the interactions ``(rows, pairs)`` in the score that the run's effects follow."""
-        followed = self.prepared.followed
-        if followed.against is None:
-            return self._effects(followed, block, own, interactions)
+        question = self.prepared.question
+        if question.against is None:
+            return self._effects(question, block, own, interactions)
         first, second = (
-            self._effects(replace(followed, column=k, against=None), block, own, interactions)
-            for k in (followed.column, followed.against)
+            self._effects(replace(question, column=k, against=None), block, own, interactions)
+            for k in (question.column, question.against)
         )
         is_one_ratio = self.scale.name == "log-odds" and interactions.shape[1] == 1
         return first if is_one_ratio else first - second
 
-    def _effects(self, followed: Followed, block: Block, own: Array, interactions: Array) -> Array:
+    def _effects(self, question: Question, block: Block, own: Array, interactions: Array) -> Array:
         predictor = self.prepared.predictor
-        if followed.blend is not None and self.scale.name == "output":
-            return np.asarray(np.einsum("psr,s->rp", interactions, followed.blend))
-        columns = followed.columns(
+        if question.blend is not None and self.scale.name == "output":
+            return np.asarray(np.einsum("psr,s->rp", interactions, question.blend))
+        columns = question.columns(
             self.scale.outputs(own) if block.target is None else block.target.truth()
         )
         if (
-            followed.has_classes and self.scale.name != "output"
+            question.task.has_classes and self.scale.name != "output"
         ):  # Scores are of the model's own classes.
             columns = class_positions(
                 np.asarray(predictor.classes)[columns], np.asarray(predictor.own_classes)
             )
         if interactions.shape[1] == 1:
-            signs = 2 * columns - 1 if followed.has_classes else np.ones(len(own))
+            signs = 2 * columns - 1 if question.task.has_classes else np.ones(len(own))
             picked = interactions[:, 0] * signs
         else:
             picked = interactions[:, columns, np.arange(len(own))]

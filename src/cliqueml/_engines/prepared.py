@@ -2,21 +2,17 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 
 from cliqueml._engines.base import Block, Engine
-from cliqueml._engines.registry import ENGINES
-from cliqueml._messages import Mismatch, OtherKind, Unsupported
-from cliqueml._method.effects import Followed
 from cliqueml._method.grids import Grid
-from cliqueml._method.losses import Loss
 from cliqueml._method.offsets import Shift
+from cliqueml._method.question import Question
 from cliqueml._method.reducers import FIT_MEASURES, Outputs, reduce_outputs
 from cliqueml._method.replacements import Replacement
 from cliqueml._models.calling.predictor import Predictor
-from cliqueml._models.held_out import Fold
 from cliqueml._typing import Array
 
 _OVERFLOW = "The loss overflowed. Rescale the target, or check the model's outputs."
@@ -26,45 +22,24 @@ _OVERFLOW = "The loss overflowed. Rescale the target, or check the model's outpu
 class Prepared:
     """One model with its grids and its engine. It holds none of the rows that it explains.
 
-    `failed` says why the engines before `engine_name` in the registry cannot run the model. If the
-    effects follow the model's raw scores, they come from the same model prepared `on_link`.
+    If the effects follow the model's raw scores, they come from the same model prepared `on_link`.
     """
 
     predictor: Predictor
     replacement: Replacement
-    loss: Loss
-    followed: Followed
+    question: Question
     shift: Shift | None
     engine: Engine
-    engine_name: str
-    failed: dict[str, Unsupported]
     on_link: "Prepared | None" = None
 
     @property
     def grids(self) -> list[Grid]:
         return self.replacement.grids
 
-    @property
-    def fallback(self) -> Unsupported | None:
-        """Why no faster engine ran, in the words of the one that came nearest."""
-        near = [reason for reason in self.failed.values() if not isinstance(reason, OtherKind)]
-        near.sort(key=lambda reason: not isinstance(reason, Mismatch))
-        return next(iter(near or (self.failed.values() if self.calls_model else [])), None)
-
-    @property
-    def calls_model(self) -> bool:
-        """Whether every output is the model's own, so that there is nothing to check."""
-        return ENGINES[self.engine_name].calls_model
-
-    def failed_with(self, reason: Unsupported) -> dict[str, Unsupported]:
-        return self.failed | {self.engine_name: reason}
-
-    def reused(self, fold: Fold, loss: Loss, followed: Followed) -> Self | None:
-        """Serve the same model with another loss or target, if the engine's outputs suit them."""
-        own = _outputs_of(self.predictor, self.loss, self.followed)
-        if fold.predictor.horizon or _outputs_of(fold.predictor, loss, followed) != own:
-            return None
-        return replace(self, loss=loss, followed=followed, shift=fold.shift)
+    def serves(self, predictor: Predictor, question: Question) -> bool:
+        """Say whether the engine's outputs suit the same model under another loss or target."""
+        own = _outputs_of(self.predictor, self.question)
+        return not predictor.horizon and _outputs_of(predictor, question) == own
 
     def reduce(
         self, outputs: Outputs, block: Block, answers: Sequence[str], width: int | None = None
@@ -77,14 +52,20 @@ class Prepared:
         tracked = None
         if block.shares is not None:
             tracked = (self.replacement.kept, block.shares[outputs.rows])
-        return reduce_outputs(outputs, truth, grids, self.loss, self.followed, answers, tracked)
+        return reduce_outputs(outputs, truth, grids, self.question, answers, tracked)
 
 
-def _outputs_of(predictor: Predictor, loss: Loss, followed: Followed) -> tuple[Any, ...]:
+def _outputs_of(predictor: Predictor, question: Question) -> tuple[Any, ...]:
     """Give all that an engine's outputs depend on, besides the model and the grids."""
     classes = None if predictor.classes is None else predictor.classes.tolist()
     task = (predictor.task, predictor.n_outputs, predictor.has_probabilities, classes)
-    return *task, followed.scale, followed.has_raw, loss.uses_labels, loss.is_squared
+    return (
+        *task,
+        question.scale,
+        question.has_raw,
+        question.loss.uses_labels,
+        question.loss.is_squared,
+    )
 
 
 def explain_rows(
@@ -101,7 +82,7 @@ def explain_rows(
     answers = _answers(prepared.on_link, tracked, ["effects"])
     answers["scores"] = answers.pop("prediction")
     if prepared.shift is not None and block.offset is not None:
-        sign = 1 if prepared.followed.column else -1
+        sign = 1 if prepared.question.column else -1
         answers["link_prediction"] += sign * (block.offset - prepared.shift.start)
     others = [name for name in wanted if name != "effects"]
     return (_answers(prepared, block, others) if others else {}) | {

@@ -12,7 +12,7 @@ from cliqueml._engines.composite import engine as composite
 from cliqueml._engines.exact.known import take_apart
 from cliqueml._engines.predict import PredictEngine
 from cliqueml._engines.trees.model import check as check_trees
-from cliqueml._messages import Unsupported
+from cliqueml._messages import Unsupported, check_choice
 from cliqueml._models import libraries
 from cliqueml._models.nesting import name_of, package_of
 
@@ -57,6 +57,7 @@ ENGINES: dict[str, EngineKind] = {
 
 def first_engine(model: Any, requested: str, failed: dict[str, Unsupported]) -> str:
     """Name the first engine that may run the model. Those that cannot are added to `failed`."""
+    check_choice("engine", requested, ["auto", *ENGINES])
     for name in ENGINES if requested == "auto" else [requested]:
         if name not in failed:
             try:

@@ -12,7 +12,6 @@ import numpy as np
 
 from cliqueml._messages import check_choice, listing, show
 from cliqueml._method import formulas, survival
-from cliqueml._method.tasks import Task
 from cliqueml._typing import Array, LossLike
 
 Formula: TypeAlias = Callable[..., Array]
@@ -44,6 +43,13 @@ class Loss:
     takes: str | None = None
     parameter: Any = None
     terms: Callable[[Array], tuple[Array, Array]] | None = None
+    #: The formula for several labels, where that is another one.
+    multilabel: Formula | None = None
+
+    @property
+    def is_open(self) -> bool:
+        """Whether the caller left the choice to us."""
+        return self.name in ("auto", "objective")
 
     def __call__(self, truth: Array, prediction: Array) -> Array:
         return self.formula(truth, prediction)
@@ -113,9 +119,22 @@ _LOSSES = [
     Loss("squared_error", "squared error", formulas.squared_error, is_squared=True),
     Loss("absolute_error", "absolute error", formulas.absolute_error),
     Loss("brier", "Brier loss", formulas.squared_error, classifiers_only=True, is_squared=True),
-    Loss("log_loss", "log loss", formulas.log_loss, classifiers_only=True),
+    Loss(
+        "log_loss",
+        "log loss",
+        formulas.log_loss,
+        classifiers_only=True,
+        multilabel=formulas.multilabel_log_loss,
+    ),
     Loss("zero_one", "0/1 loss", formulas.zero_one, classifiers_only=True, uses_labels=True),
-    Loss("hinge", "hinge loss", formulas.hinge, classifiers_only=True, uses_margins=True),
+    Loss(
+        "hinge",
+        "hinge loss",
+        formulas.hinge,
+        classifiers_only=True,
+        uses_margins=True,
+        multilabel=formulas.multilabel_hinge,
+    ),
     _deviance("poisson", "Poisson deviance"),
     _deviance("gamma", "gamma deviance"),
     _deviance("tweedie", "Tweedie deviance"),
@@ -123,8 +142,9 @@ _LOSSES = [
     Loss("integrated_brier", "integrated Brier score", survival.integrated_brier, takes="times"),
 ]
 LOSSES = {loss.name: loss for loss in _LOSSES}
-#: The losses that take another formula for several labels.
-_MULTILABEL = {"log_loss": formulas.multilabel_log_loss, "hinge": formulas.multilabel_hinge}
+#: What the caller may ask for in place of a loss: the task's usual one, or the model's own.
+AUTO = replace(LOSSES["squared_error"], name="auto")
+OBJECTIVE = replace(AUTO, name="objective")
 
 
 @dataclass(frozen=True)
@@ -149,63 +169,25 @@ class _CheckedLoss:
         return values.ravel()
 
 
-def loss_name(given: LossLike) -> str | None:
-    """Check the form of the `loss` argument, and give its name; None for a function."""
+def parse_loss(given: LossLike) -> Loss:
+    """Check the `loss` argument. `AUTO`, `OBJECTIVE` and a missing parameter wait for the model."""
     if callable(given):
-        return None
+        label = f"custom ({getattr(given, '__name__', type(given).__name__)})"
+        return Loss(label, "custom loss", _CheckedLoss(given))
     is_pair = isinstance(given, tuple) and len(given) == 2
+    name: Any = given[0] if is_pair else given
+    parameter = given[1] if is_pair else None
+    known = {"auto": AUTO, "objective": OBJECTIVE, **LOSSES}
     forms = "a function of (y_true, y_pred), or a pair such as ('pinball', 0.9)"
-    names = ["auto", "objective", *LOSSES]
-    name = check_choice("loss", given[0] if is_pair else given, names, forms)
-    if is_pair and not (name in LOSSES and LOSSES[name].takes):
+    loss = known[check_choice("loss", name, known, forms)]
+    if is_pair and not loss.takes:
         raise ValueError(
             f"loss={name!r} takes no parameter; got {show(given)}. Pass its name alone."
         )
-    return name
-
-
-def loss_parameter(given: LossLike) -> Any:
-    return given[1] if isinstance(given, tuple) else None
-
-
-def survival_loss(given: LossLike, times: Array, labelled: bool) -> Loss:
-    if loss_name(given) not in ("auto", "objective", "integrated_brier"):
-        raise ValueError(
-            f"loss={show(given)} cannot judge censored times. Use 'integrated_brier', the default."
-        )
-    loss = LOSSES["integrated_brier"]
-    formula = partial(loss.formula, times=times, labelled=labelled)
-    terms = partial(survival.brier_terms, times=times, labelled=labelled)
-    return replace(loss, formula=formula, terms=terms)
-
-
-def resolve_loss(given: LossLike, task: Task, has_probabilities: bool) -> Loss:
-    """Resolve the `loss` argument for any task but survival."""
-    labels_only = task.categorical and not has_probabilities
-    if callable(given):
-        name = f"custom ({getattr(given, '__name__', type(given).__name__)})"
-        return Loss(name, "custom loss", _CheckedLoss(given), uses_labels=labels_only)
-    name = str(loss_name(given))
-    if name == "auto":
-        name = "zero_one" if labels_only else task.default_loss
-    loss = LOSSES[name]
-    if name == "integrated_brier":
-        raise ValueError(f"loss={name!r} is for survival, but the task is {task.title}.")
-    if loss.regressors_only and task.categorical:
-        raise ValueError(
-            f"loss={name!r} is for regression, but the task is {task.title}. "
-            "Use a regressor, or 'brier' or 'log_loss'."
-        )
-    if loss.classifiers_only and not task.categorical:
-        raise ValueError(
-            f"loss={name!r} is for classifiers, but the task is regression. "
-            "Use 'squared_error' or 'absolute_error'."
-        )
-    if labels_only and not (loss.uses_labels or loss.uses_margins):
-        raise ValueError(
-            f"loss={name!r} needs probabilities, but the model has no predict_proba. "
-            "Use loss='zero_one', or wrap the model in CalibratedClassifierCV."
-        )
-    if name in _MULTILABEL and not task.has_classes:
-        return replace(loss, formula=_MULTILABEL[name])
-    return loss.with_parameter(loss_parameter(given)) if loss.takes else loss
+    if parameter is None:
+        return loss
+    return (
+        replace(loss, parameter=parameter)
+        if loss.takes == "times"
+        else loss.with_parameter(parameter)
+    )

@@ -8,10 +8,9 @@ from typing import Any
 
 import numpy as np
 
-from cliqueml._method.effects import Followed
 from cliqueml._method.grids import Grid
 from cliqueml._method.kept import Kept, Trace
-from cliqueml._method.losses import Loss
+from cliqueml._method.question import Question
 from cliqueml._typing import Array
 
 
@@ -27,16 +26,16 @@ class Baseline:
     judged: Array
     truth: Array
     loss: Array
-    followed: Followed
+    question: Question
     columns: Array
 
     @cached_property
     def scaled(self) -> Array:
-        return self.followed.scaled(self.prediction)
+        return self.question.scaled(self.prediction)
 
     def factors(self) -> Array:
         """Give the weight ``(rows, outputs)`` of each output in the followed one."""
-        blend = self.followed.blend
+        blend = self.question.blend
         if blend is None:
             blend = self.columns[:, None] == np.arange(self.prediction.shape[1])
         return np.full(self.prediction.shape, blend, dtype=np.float64)
@@ -44,8 +43,8 @@ class Baseline:
     def moves(self, changes: "Changes") -> Array:
         """Give how far each entry moves its row's followed output."""
         columns = self.columns
-        scaled = self.followed.scaled
-        if (blend := self.followed.blend) is not None:
+        scaled = self.question.scaled
+        if (blend := self.question.blend) is not None:
             return np.asarray((scaled(changes.outputs) - self.scaled[changes.rows]) @ blend)
         if (columns == columns[0]).all():
             own = self.scaled[:, columns[0]]
@@ -132,9 +131,9 @@ class Reducer(ABC):
     #: Whether the answer is a difference of outputs, and so is rounded as they are.
     in_output_units = False
 
-    def __init__(self, grids: list[Grid], loss: Loss, baseline: Baseline) -> None:
+    def __init__(self, grids: list[Grid], baseline: Baseline) -> None:
         self.grids = grids
-        self.loss = loss
+        self.loss = baseline.question.loss
         self.baseline = baseline
 
     def start(self) -> Array:
@@ -178,7 +177,7 @@ class Effect(Reducer):
         changes.add_weighted(-self.baseline.moves(changes), answer)
 
     def as_quadratic(self) -> Quadratic | None:
-        if self.baseline.followed.takes_logs:
+        if self.baseline.question.takes_logs:
             return None
         factors = self.baseline.factors()
         return Quadratic(square=np.zeros(factors.shape), linear=-factors)
@@ -212,7 +211,7 @@ class WhatIf:
         self.kept = kept
         self.shares = shares
         self.baseline = baseline
-        self.by_class = baseline.followed.column is None
+        self.by_class = baseline.question.column is None
 
     @cached_property
     def _at_kept(self) -> Array:
@@ -236,7 +235,7 @@ class WhatIf:
         moves = self.baseline.moves(changes)
         lines = [moves]
         if self.by_class:
-            changed = self.baseline.followed.scaled(changes.outputs)
+            changed = self.baseline.question.scaled(changes.outputs)
             lines = list((changed - self.baseline.scaled[changes.rows]).T)
         shares = self.shares[changes.rows]
         for rises, line in zip(self._rises[:, own], lines, strict=True):
@@ -286,8 +285,7 @@ def reduce_outputs(
     outputs: Outputs,
     truth: Array | None,
     grids: list[Grid],
-    loss: Loss,
-    followed: Followed,
+    question: Question,
     names: Sequence[str],
     tracked: tuple[Kept, Array] | None = None,
 ) -> dict[str, Array]:
@@ -296,14 +294,15 @@ def reduce_outputs(
     Without `truth`, the prediction stands in. With the `tracked` slots and shares of the rows, the
     answers of `WhatIf` come too.
     """
+    loss = question.loss
     prediction = outputs.prediction
     decision = prediction if outputs.decision is None else outputs.decision
     judged = decision if loss.uses_labels else prediction
-    columns = followed.columns(prediction if truth is None else truth)
+    columns = question.columns(prediction if truth is None else truth)
     if truth is None:
-        truth = _labels_of_margins(judged, followed) if loss.uses_margins else judged
-    baseline = Baseline(prediction, judged, truth, loss(truth, judged), followed, columns)
-    reducers = [REDUCERS[name](grids, loss, baseline) for name in names]
+        truth = _labels_of_margins(judged, question) if loss.uses_margins else judged
+    baseline = Baseline(prediction, judged, truth, loss(truth, judged), question, columns)
+    reducers = [REDUCERS[name](grids, baseline) for name in names]
     forms = [form for reducer in reducers if (form := reducer.as_quadratic())]
     what_if = tracked and WhatIf(*tracked, baseline)
     trace = None
@@ -320,7 +319,7 @@ def reduce_outputs(
     found = dict(zip(names, answers, strict=True))
     if what_if:
         found |= what_if.answers(trace)
-    if followed.link:
+    if question.link:
         found["link_prediction"] = (baseline.scaled * baseline.factors()).sum(axis=1)
     return found | {
         "prediction": prediction,
@@ -330,7 +329,7 @@ def reduce_outputs(
     }
 
 
-def _labels_of_margins(margins: Array, followed: Followed) -> Array:
-    if not followed.has_classes:
+def _labels_of_margins(margins: Array, question: Question) -> Array:
+    if not question.task.has_classes:
         return (margins > 0).astype(np.float64)
     return np.asarray(np.eye(margins.shape[1])[margins.argmax(axis=1)])

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from cliqueml._data.target import MAX_CLASSES, class_positions, labels_of, sorted_classes
-from cliqueml._messages import check_choice, listing
+from cliqueml._messages import listing
 from cliqueml._method import survival
 from cliqueml._typing import Array, Score
 
@@ -82,8 +82,10 @@ class Task:
     categorical: bool = False
     has_classes: bool = False
 
-    def __reduce__(self) -> tuple[Callable[[str], Task | None], tuple[str]]:
-        return stated_task, (self.name,)  # There is one of each, also on a worker.
+    def __reduce__(self) -> str:
+        return (
+            self.name.upper()
+        )  # It pickles as its constant, so there is one of each on a worker too.
 
 
 def _encode_numbers(labels: Array, classes: Array | None) -> Target:
@@ -212,10 +214,6 @@ ANOMALY = Task(
     score=_score_outputs,
 )
 TASKS = {task.name: task for task in (REGRESSION, CLASSIFICATION, MULTILABEL, SURVIVAL, ANOMALY)}
-
-
-def stated_task(name: str) -> Task | None:
-    return TASKS.get(check_choice("task", name, ["auto", *TASKS]))
 
 
 def infer_task(y: Labels) -> Task:

@@ -11,13 +11,13 @@ from cliqueml._data.table import Table, evenly_spaced
 from cliqueml._data.target import labels_of, sorted_classes
 from cliqueml._messages import listing
 from cliqueml._method.folds import check_splits
-from cliqueml._method.losses import loss_parameter
+from cliqueml._method.losses import Loss
 from cliqueml._method.offsets import Shift
-from cliqueml._method.tasks import ANOMALY, Target, make_target, stated_task
+from cliqueml._method.options import Options
+from cliqueml._method.tasks import ANOMALY, SURVIVAL, Target, Task, make_target
 from cliqueml._models.calling.adapt import (
     adapt_fitted,
     check_fitted,
-    estimator_task,
     ready_to_predict,
 )
 from cliqueml._models.calling.columns import match_columns, names_for
@@ -36,13 +36,13 @@ from cliqueml._models.calling.survival import (
     BaselineRows,
     SurvivalPredictor,
     horizon_for,
-    is_survival,
     outcomes_of,
 )
+from cliqueml._models.calling.task import known_task
 from cliqueml._models.fold_models import FitRecord, FoldModels, column_fingerprints, fingerprint
 from cliqueml._models.libraries import as_estimator, library_of
 from cliqueml._models.nesting import final_step, name_of, unwrap
-from cliqueml._typing import Array, FitSettings, LossLike
+from cliqueml._typing import Array, FitSettings
 
 _OTHER_ROWS = (
     "{} differs from what these FoldModels were fitted on, so a row could meet a model that "
@@ -68,17 +68,25 @@ class Fold:
 
 @dataclass(frozen=True)
 class HeldOut:
-    """The folds of a run, and the table and target as their models take them.
+    """The folds of a run, the caller's `data`, and its table and target as the models take them.
 
     `first_row` places a batch of a streamed source.
     """
 
     folds: list[Fold]
+    data: Dataset
     table: Table
     target: Target | None
     settings: FitSettings
-    offset: Array | None = None
     first_row: int = 0
+
+    @property
+    def n_repeats(self) -> int:
+        return self.folds[-1].repeat + 1
+
+    @property
+    def offset(self) -> Array | None:
+        return self.data.offset
 
     @property
     def predictor(self) -> Predictor:
@@ -94,13 +102,14 @@ class HeldOut:
             if len(own)
         ]
         target = None if self.target is None else self.target.take(rows)
-        offset = None if self.offset is None else self.offset[rows]
-        return HeldOut(folds, self.table.take(rows), target, self.settings, offset)
+        table = self.table.take(rows)
+        data = Dataset(table, offset=None if self.offset is None else self.offset[rows])
+        return HeldOut(folds, data, table, target, self.settings)
 
     def of_table(self, table: Table) -> "HeldOut":
         """Give a fitted model other rows, which are already as it takes them, with no target."""
         fold = replace(self.folds[0], test_rows=np.arange(table.n_rows))
-        return HeldOut([fold], table, None, self.settings)
+        return HeldOut([fold], Dataset(table), table, None, self.settings)
 
 
 def _target_for(data: Dataset, predictor: Predictor) -> Target | None:
@@ -130,33 +139,28 @@ def model_and_table(model: Any, given: Table, argument: str = "X") -> tuple[Any,
     return model, match_columns(model, given, argument)
 
 
-def hold_out_all(
-    model: Any, data: Dataset, task: str, classes: Any, loss: LossLike = "auto"
-) -> HeldOut:
+def hold_out_all(model: Any, data: Dataset, options: Options) -> HeldOut:
     """Give a fitted model one fold, of all rows."""
     model, table = model_and_table(model, data.table)
+    task = known_task(model, data, options)
     predictor: Predictor
-    if is_survival(model, data, stated_task(task), loss):
-        if classes is not None:
+    if task is SURVIVAL:
+        if options.classes is not None:
             raise ValueError("classes is for classification, but the task is survival. Remove it.")
         outcomes = outcomes_of(model, data)
-        horizon = horizon_for([model], outcomes, loss)
+        horizon = horizon_for([model], outcomes, options.loss)
         rows = BaselineRows(table, outcomes, data.weights)
-        predictor = SurvivalPredictor(model, horizon, rows, loss_parameter(loss) is not None)
+        predictor = SurvivalPredictor(model, horizon, rows, options.loss.parameter is not None)
     else:
-        predictor = _adapt(model, table, data.y, task, classes, loss)
-    fold = Fold(predictor, np.arange(table.n_rows), shift=shift_for(predictor, table, data, loss))
-    settings = _settings(model, predictor, None)
-    return HeldOut([fold], table, _target_for(data, predictor), settings, data.offset)
+        predictor = adapt_fitted(model, table, data.y, task, options)
+    shift = shift_for(predictor, table, data, options.loss)
+    fold = Fold(predictor, np.arange(table.n_rows), shift=shift)
+    return HeldOut(
+        [fold], data, table, _target_for(data, predictor), _settings(model, predictor, None)
+    )
 
 
-def _adapt(model: Any, table: Table, y: Any, task: str, classes: Any, loss: LossLike) -> Predictor:
-    if requires_offset(model) and hasattr(model, "predict"):
-        return ZeroOffsetPredictor(model, estimator_task(model, stated_task(task), False))
-    return adapt_fitted(model, table, y, task, classes, loss)
-
-
-def shift_for(predictor: Predictor, table: Table, data: Dataset, loss: LossLike) -> Shift | None:
+def shift_for(predictor: Predictor, table: Table, data: Dataset, loss: Loss) -> Shift | None:
     if data.offset is not None:
         return shift_of(predictor, loss, table, data.offset)
     if data.y is not None:
@@ -208,27 +212,30 @@ def with_other_rows(held_out: HeldOut, data: Dataset, first_row: int = 0) -> Hel
     predictor = held_out.predictor
     rows = held_out.of_table(match_columns(predictor.model, data.table))
     target = _target_for(data, predictor)
-    return replace(rows, target=target, offset=data.offset, first_row=first_row)
+    return replace(rows, data=data, target=target, first_row=first_row)
 
 
-def hold_out_folds(
-    fitted: FoldModels, data: Dataset, task: str = "auto", loss: LossLike = "auto"
-) -> HeldOut:
+def hold_out_folds(fitted: FoldModels, data: Dataset, options: Options) -> HeldOut:
+    """Pair each fold's model with its rows. Those from `cross_fit` bring their weights, groups and offset."""
+    loss = options.loss
     record = fitted._record
     predictors: list[Predictor]
     if record is None:
         check_splits(fitted.splits, data.table.n_rows, "FoldModels")
         table = match_columns(fitted.models[0], data.table)
-        if is_survival(fitted.models[0], data, stated_task(task), loss):
+        task = known_task(fitted.models[0], data, options)
+        if task is SURVIVAL:
             rows = BaselineRows(table, outcomes_of(fitted.models[0], data), data.weights)
             predictors = _survival_predictors(fitted, rows, loss)
         else:
-            predictors = _adapt_all(fitted, table, data, task, loss)
+            predictors = _adapt_all(fitted, table, data, task, options)
         repeats = [0] * len(predictors)
         settings = _settings(fitted.models[0], predictors[0], "given splits")
     else:
-        if task not in ("auto", record.task.name):
-            raise ValueError(f"task={task!r}, but these models were fitted for {record.task.name}.")
+        if options.task and options.task is not record.task:
+            raise ValueError(
+                f"task={options.task.name!r}, but these models were fitted for {record.task.name}."
+            )
         table = _same_rows(record, data.table)
         repeats = record.repeats
         settings = record.settings
@@ -238,7 +245,9 @@ def hold_out_folds(
                 "offset differs from what these FoldModels were fitted with. Pass it to cross_fit; "
                 "they remember it."
             )
-        data = replace(data, offset=record.offset)
+        weights = record.weights if data.weights is None else data.weights
+        groups = record.groups if data.groups is None else data.groups
+        data = replace(data, weights=weights, groups=groups, offset=record.offset)
     target = _target_for(data, predictors[0])
     if record and target and fingerprint(target.values) != record.target_fingerprint:
         raise ValueError(_OTHER_ROWS.format("y"))
@@ -253,11 +262,11 @@ def hold_out_folds(
         )
         for k, (train, test) in enumerate(fitted.splits)
     ]
-    return HeldOut(folds, table, target, settings, data.offset)
+    return HeldOut(folds, data, table, target, settings)
 
 
 def _recorded_predictors(
-    fitted: FoldModels, record: FitRecord, table: Table, loss: LossLike
+    fitted: FoldModels, record: FitRecord, table: Table, loss: Loss
 ) -> list[Predictor]:
     if record.task is ANOMALY:
         return [DetectorPredictor(model, ANOMALY, 1, None) for model in fitted.models]
@@ -279,11 +288,11 @@ def _recorded_predictors(
     return predictors
 
 
-def _survival_predictors(fitted: FoldModels, rows: BaselineRows, loss: LossLike) -> list[Predictor]:
+def _survival_predictors(fitted: FoldModels, rows: BaselineRows, loss: Loss) -> list[Predictor]:
     """A risk score gets its baseline from the rows that its model trained on."""
     horizon = horizon_for(list(fitted.models) if rows.outcomes is None else [], rows.outcomes, loss)
     return [
-        SurvivalPredictor(model, horizon, rows.take(train), loss_parameter(loss) is not None)
+        SurvivalPredictor(model, horizon, rows.take(train), loss.parameter is not None)
         for model, (train, _) in zip(fitted.models, fitted.splits, strict=True)
     ]
 
@@ -304,14 +313,14 @@ def _same_rows(record: FitRecord, table: Table) -> Table:
 
 
 def _adapt_all(
-    fitted: FoldModels, table: Table, data: Dataset, task: str, loss: LossLike
+    fitted: FoldModels, table: Table, data: Dataset, task: Task | None, options: Options
 ) -> list[Predictor]:
     """Adapt the caller's own fold models, of which some may have missed a class."""
     for model in fitted.models[1:]:
         if match_columns(model, data.table).names != table.names:
             raise ValueError("The fold models were trained on different columns or column orders.")
     predictors = [
-        _adapt(model, table.take(test), data.y, task, None, loss)
+        adapt_fitted(model, table.take(test), data.y, task, options)
         for model, (_, test) in zip(fitted.models, fitted.splits, strict=True)
     ]
     tasks = {predictor.task.name for predictor in predictors}

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from cliqueml._data.table import evenly_spaced
-from cliqueml._method.effects import leading_class
+from cliqueml._method.question import leading_class
 from cliqueml._report import charts
 from cliqueml._report.formats import Format
 from cliqueml._result.contents import Contents

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from cliqueml._data.column import is_identifier
-from cliqueml._method.effects import leading_class
+from cliqueml._method.question import leading_class
 from cliqueml._method.tasks import ANOMALY, SURVIVAL
 from cliqueml._report import charts, sections
 from cliqueml._report.variables import LONGEST_TEXT, of_cells, of_levels, of_sizes, packed

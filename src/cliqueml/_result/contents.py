@@ -20,7 +20,7 @@ from cliqueml._data.inputs import as_pandas
 from cliqueml._data.table import evenly_spaced
 from cliqueml._data.target import MAX_CLASSES, class_positions, labels_of
 from cliqueml._messages import check_choice, show, suggestion
-from cliqueml._method.effects import leading_class
+from cliqueml._method.question import leading_class
 from cliqueml._method.survival import check_outcomes, mean_survival
 from cliqueml._method.tasks import REGRESSION, SURVIVAL, TASKS, Task
 from cliqueml._note import Note

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from cliqueml._analysis.regions import Region
-from cliqueml._method.effects import leading_class
+from cliqueml._method.question import leading_class
 from cliqueml._method.tasks import ANOMALY, TASKS
 from cliqueml._note import Note, fill, option
 from cliqueml._printout import Printout

@@ -1,15 +1,17 @@
-"""Settle the weight of each class in the summaries, and say so in a note."""
+"""Settle the weight of each class in the summaries: the caller's own, or one that we measure."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from cliqueml._messages import listing, show
-from cliqueml._method.effects import output_column
+from cliqueml._method.question import output_column
 from cliqueml._method.tasks import Target
-from cliqueml._note import Note
+from cliqueml._models.held_out import HeldOut
+from cliqueml._run.sweeper import Answers
 from cliqueml._typing import Array
 
 _NAMED_CLASSES = 10
@@ -71,24 +73,56 @@ def _by_label(classes: Array, weights: Array) -> dict[Any, float] | None:
     return dict(zip(classes.tolist(), weights.tolist(), strict=True))
 
 
-def measured_weights(
-    target: Target, outputs: Array, scale: str, weights: Array, groups: Array | None
-) -> dict[Any, float] | None:
+def row_weights(held_out: HeldOut, by_class: dict[Any, float] | None = None) -> Array:
+    """Give each row's weight in the summaries: its own, times that of its class."""
+    own = held_out.data.weights
+    weights = np.ones(held_out.table.n_rows) if own is None else own
+    if not by_class or held_out.target is None:
+        return weights
+    return np.asarray(np.array(list(by_class.values()))[held_out.target.values] * weights)
+
+
+def reweighted(answers: Answers, before: Array, after: Array) -> Answers:
+    """Sum the curves by other class weights. Only the rows outside the commonest class are swept again."""
+    held_out = answers.held_out
+    if answers.curves is None or held_out.target is None:
+        return answers
+    classes = held_out.target.values
+    is_commonest = classes == np.bincount(classes, before > 0).argmax()
+    factor = after[is_commonest].sum() / before[is_commonest].sum()
+    folds = []
+    prepared = []
+    for fold, model in zip(held_out.folds, answers.sweeper.prepared, strict=True):
+        if len(rows := fold.test_rows[~is_commonest[fold.test_rows]]):
+            folds.append(replace(fold, test_rows=rows))
+            prepared.append(model)
+    sweeper = replace(answers.sweeper, prepared=prepared)
+    others = replace(held_out, folds=folds)
+    again = sweeper.sweep(others, weights=after - factor * before, checked=sweeper.engine)
+    return replace(answers, curves=factor * answers.curves + again.curves)
+
+
+def measured_weights(answers: Answers, groups: Array | None) -> dict[Any, float] | None:
     """Give the class weights under which the model is right on average, if it clearly favours a class.
 
     A model that was weighted or resampled inflates a class's probability. For two classes, the weight
     of the second is ``sum(p over rows of the first) / sum(1 - p over its own rows)``. In general, the
     classes' weighted shares are the stationary vector of the confusion matrix of the probabilities.
     """
-    if target.classes is None or not weights.any():
+    target = answers.held_out.target
+    rows = answers.scored
+    weights = row_weights(answers.held_out)[rows]
+    if target is None or target.classes is None or not weights.any():
         return None
-    truth = target.truth()
+    truth = target.take(rows).truth()
+    outputs = answers.prediction[rows]
+    scale = answers.sweeper.question.scale
     chances = outputs if scale == "probability" else np.eye(truth.shape[1])[outputs.argmax(axis=1)]
     weights = weights / weights.mean()
     counts = weights @ truth
     if np.count_nonzero(counts) < 2:
         return None
-    is_favoured = _is_inflated(truth, chances, weights, groups)
+    is_favoured = _is_inflated(truth, chances, weights, None if groups is None else groups[rows])
     if not (is_favoured & (counts > 0) & (counts <= _MOST_SHARE[scale] * counts.sum())).any():
         return None
     seen = counts > 0
@@ -115,16 +149,3 @@ def _is_inflated(truth: Array, chances: Array, weights: Array, groups: Array | N
     variance = np.maximum(expected, np.square(terms).sum(axis=0))
     is_sure = gained - lost > _STANDARD_ERRORS * np.sqrt(variance)
     return np.asarray(is_sure & (gained > _SHIFTED_ODDS * lost))
-
-
-def weighted_classes(weights: Mapping[Any, float], given: Any) -> Note:
-    named = [f"{weight:.3g} for {show(label)}" for label, weight in weights.items()]
-    text = ", ".join(named[:_NAMED_CLASSES]) + ", ..." * (len(named) > _NAMED_CLASSES)
-    finding = f"summaries, tests and score use class weights: {text}. Each row's values do not."
-    opening = "The"
-    if not is_explicit(given):
-        favoured = max(weights, key=weights.__getitem__)
-        opening = (
-            f"The model predicts class {show(favoured)} more than it occurs in these rows. So the"
-        )
-    return Note("weighted_classes", f"{opening} {finding}", is_caution=False)

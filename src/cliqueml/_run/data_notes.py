@@ -1,17 +1,19 @@
 """Cautions that come from looking at the data: copies, time order, new values and a leaked target."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 
 import numpy as np
 import pandas as pd
 
 from cliqueml._data.column import Column
-from cliqueml._data.table import Table, evenly_spaced
+from cliqueml._data.table import evenly_spaced
 from cliqueml._messages import listing, show
 from cliqueml._method.copies import LEAST_SHARE
 from cliqueml._method.folds import dependent_rows
 from cliqueml._method.grids import Grid
 from cliqueml._method.score_test import ranks
+from cliqueml._method.timelines import Timeline
+from cliqueml._models.calling.detectors import isolates
 from cliqueml._models.held_out import HeldOut
 from cliqueml._note import COLLINEAR_SETS, CROSS_VALIDATION, NAMED_GROUPS, Note, fill, option
 from cliqueml._run.notes import FEWEST_ROWS
@@ -25,8 +27,8 @@ from cliqueml._run.reference import (
     count_in,
     hash_rows,
 )
-from cliqueml._run.sweep import SweepResult
-from cliqueml._typing import Array, Score
+from cliqueml._run.sweeper import Answers
+from cliqueml._typing import Array, Settings
 
 _MOST_LEADING = 300
 _NAMED_SETS = 20
@@ -46,40 +48,49 @@ _MOST_FOLDS = 20
 _OUR_FOLDS = fill("Without {} and {}, such rows stay in one fold.", option("cv"), option("groups"))
 
 
-def parted_rows(table: Table, held_out: HeldOut) -> list[Note]:
-    """Look for copies, and for neighbours in time, that the caller's own splits or groups have parted."""
-    first = [fold for fold in held_out.folds if fold.repeat == 0]
-    if first[0].train_rows is None or held_out.target is None:
-        return []
-    copies, timeline = dependent_rows(table, held_out.target)
-    found = []
-    leaked = np.zeros(table.n_rows, dtype=bool)
-    for fold in first if copies is not None else ():
-        assert copies is not None
-        own = fold.predictor.votes is not None  # Out of bag, a row is among its own train rows.
-        trained = np.bincount(copies[fold.train_rows], minlength=len(copies))
-        leaked[fold.test_rows] |= trained[copies[fold.test_rows]] > own
-    if leaked.mean() >= LEAST_SHARE:
-        finding = (
-            f"With these splits, {leaked.sum():,} of {len(leaked):,} rows have an exact duplicate "
-            "among their model's training rows, which makes even noise look important."
-        )
-        found.append(Note("duplicate_rows", finding, _OUR_FOLDS))
-    if timeline and timeline.is_mixed(first[0].train_rows, first[0].test_rows):
-        finding = (
-            f"The target persists along {timeline.name}, but these splits train each model on rows "
-            "just before and after those it explains. That flatters it, and any slow feature."
-        )
-        found.append(Note("time_order", finding, _OUR_FOLDS))
-    return found
+def _parted(held_out: HeldOut) -> tuple[Array | None, Timeline | None]:
+    """Give the copies and the dates that the caller's own splits or groups may have parted."""
+    has_own_folds = held_out.data.groups is not None or isinstance(held_out.settings["cv"], str)
+    if not has_own_folds or held_out.folds[0].train_rows is None or held_out.target is None:
+        return None, None
+    return dependent_rows(held_out.data.table, held_out.target)
 
 
-def beyond_training(result: SweepResult, grids: Sequence[Grid], size: Array) -> Note | None:
+def parted_rows(answers: Answers, run: Settings) -> Note | None:
+    """Look for copies, or else neighbours in time, among the training rows of a row's model."""
+    copies, timeline = _parted(answers.held_out)
+    folds = [fold for fold in answers.held_out.folds if fold.repeat == 0]
+    if copies is not None:
+        leaked = np.zeros(len(copies), dtype=bool)
+        for fold in folds:
+            own = fold.predictor.votes is not None  # Out of bag, a row is among its own train rows.
+            trained = np.bincount(copies[fold.train_rows], minlength=len(copies))
+            leaked[fold.test_rows] |= trained[copies[fold.test_rows]] > own
+        if leaked.mean() >= LEAST_SHARE:
+            finding = (
+                f"With these splits, {leaked.sum():,} of {len(leaked):,} rows have an exact duplicate "
+                "among their model's training rows, which makes even noise look important."
+            )
+            return Note("duplicate_rows", finding, _OUR_FOLDS)
+    if timeline is None or not timeline.is_mixed(
+        np.asarray(folds[0].train_rows), folds[0].test_rows
+    ):
+        return None
+    finding = (
+        f"The target persists along {timeline.name}, but these splits train each model on rows "
+        "just before and after those it explains. That flatters it, and any slow feature."
+    )
+    return Note("time_order", finding, _OUR_FOLDS)
+
+
+def beyond_training(answers: Answers, run: Settings) -> Note | None:
     """Look for importance that arises where one fold's model must extrapolate."""
-    folds = [one for one in result.held_out.folds if one.repeat == 0][:_MOST_FOLDS]
+    grids = answers.sweeper.grids
+    size = answers.sizes
+    folds = [one for one in answers.held_out.folds if one.repeat == 0][:_MOST_FOLDS]
     if len(folds) < 2 or folds[0].train_rows is None:
         return None
-    means = np.array([result.answers["values"][one.test_rows].mean(axis=0) for one in folds])
+    means = np.array([answers.values[one.test_rows].mean(axis=0) for one in folds])
     others = (means.sum(axis=0) - means) / (len(folds) - 1)
     stands_out = (means > _UNSEEN_FACTOR * others) & (size > 0.02 * size.max())
     names = []
@@ -87,7 +98,7 @@ def beyond_training(result: SweepResult, grids: Sequence[Grid], size: Array) -> 
         (j, *more) = grids[f].feature.columns
         if more or grids[f].keys[0].kind == "level":
             continue
-        column = result.held_out.table.column(j).floats()
+        column = answers.held_out.table.column(j).floats()
         seen = (column[folds[k].train_rows] for k in np.flatnonzero(stands_out[:, f]))
         if any(_unseen_share(grids[f], pd.Series(one)) > _UNSEEN_SHARE for one in seen):
             names.append(grids[f].feature.name)
@@ -108,11 +119,15 @@ def _unseen_share(grid: Grid, seen: pd.Series) -> float:
     return float(grid.weights[(slots < seen.min() - margin) | (slots > seen.max() + margin)].sum())
 
 
-def training_rows(table: Table, reference: Reference) -> Note | None:
+def training_rows(answers: Answers, run: Settings) -> Note | None:
     """Look for a sample of X's rows in `reference`, which usually holds the training rows.
 
     How often reference rows have a copy among themselves says how often rows agree by luck.
     """
+    table = answers.held_out.table
+    reference = answers.sweeper.reference
+    if isolates(answers.held_out.predictor):  # Its splits are random, so it memorises nothing.
+        return None
     if reference.holds(table) or reference.first_hashes is None:
         return None
     sample = table
@@ -141,7 +156,9 @@ def training_rows(table: Table, reference: Reference) -> Note | None:
     )
 
 
-def outside_reference(table: Table, reference: Reference) -> Note | None:
+def outside_reference(answers: Answers, run: Settings) -> Note | None:
+    table = answers.held_out.table
+    reference = answers.sweeper.reference
     if reference.holds(table):
         return None
     counts = {}
@@ -187,18 +204,19 @@ def _outside(columns: list[Column], extents: list[Extent]) -> Array:
     return np.where(missing, ~has_gaps, is_new | is_far)
 
 
-def leaked_target(
-    held_out: HeldOut, grids: Sequence[Grid], size: Array, score: Score | None
-) -> Note | None:
+def leaked_target(answers: Answers, run: Settings) -> Note | None:
     """Look for a column that gives the target away, on a sample of rows.
 
     The leading features are the suspects; if the model is nearly perfect, the other columns too.
     """
+    held_out = answers.held_out
+    size = answers.sizes
+    score = run.get("loss_score", run["score"])
     table = held_out.table
     if held_out.target is None or score is None or table.n_rows < FEWEST_ROWS:
         return None
     leading = [f for f in np.argsort(-size)[:3] if size[f] > 0.5 * size.max()]
-    suspects = [j for f in leading for j in grids[f].feature.columns[:10]]
+    suspects = [j for f in leading for j in answers.sweeper.grids[f].feature.columns[:10]]
     if score["skill"] > 0.99:
         suspects += range(min(len(table.names), 100))
     rows = evenly_spaced(table.n_rows, 2000)
@@ -262,8 +280,9 @@ def collinear_sets(reference: Reference, grids: Sequence[Grid], size: Array) -> 
     return [sorted(one) for one in dict.fromkeys(set_of[j] for j in linked)]
 
 
-def collinear_features(sets: list[list[Hashable]]) -> Note | None:
-    if not sets:
+def collinear_features(answers: Answers, run: Settings) -> Note | None:
+    sets = run.get("collinear_sets", [])
+    if not sets or "conditional" in run:
         return None
     named = "; ".join(listing(names, _NAMED_COLUMNS) for names in sets[:_NAMED_SETS])
     advice = fill(

@@ -9,15 +9,13 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from cliqueml._data.dataset import Dataset
 from cliqueml._method.copies import find_copies
 from cliqueml._method.replacements import build_replacement
 from cliqueml._method.tasks import ANOMALY, SURVIVAL
 from cliqueml._method.timelines import Timeline, timelines
 from cliqueml._models.held_out import Fold, HeldOut
 from cliqueml._note import Note
-from cliqueml._run.plan import Plan
-from cliqueml._run.sweep import SweepResult, prepare, sweep
+from cliqueml._run.sweeper import Answers
 from cliqueml._typing import Array
 
 #: The chance that independent errors are taken to persist, which costs the tests only some power.
@@ -36,11 +34,12 @@ class Draws:
     note: Note | None = None
 
 
-def find_draws(data: Dataset, plan: Plan, result: SweepResult) -> Draws:
+def find_draws(answers: Answers) -> Draws:
     """The caller's own groups always stay the draws."""
-    held_out = result.held_out
+    held_out = answers.held_out
+    data = held_out.data
     target = held_out.target
-    scored = np.flatnonzero(result.fold >= 0)
+    scored = answers.scored
     if target is None or target.task is ANOMALY or len(scored) < _FEWEST_ROWS:
         return Draws(data.groups)
     cv = held_out.settings["cv"]
@@ -69,11 +68,11 @@ def find_draws(data: Dataset, plan: Plan, result: SweepResult) -> Draws:
             "Each model trained only on earlier rows, so the tests replace a feature only with the "
             "values in those rows."
         )
-        tested = _values_on_local_grids(plan, result, parts)
+        tested = _values_on_local_grids(answers, parts)
         draws = Draws(draws.groups, tested, Note("earlier_rows", finding, is_caution=False))
     for timeline in forward or unmixed:
-        if timeline.take(distinct).persists(_errors(plan, result)[distinct], _LEVEL):
-            return _by_stretch(timeline, data, plan, result, draws.tested)
+        if timeline.take(distinct).persists(_errors(answers)[distinct], _LEVEL):
+            return _by_stretch(timeline, answers, draws.tested)
     return draws
 
 
@@ -93,29 +92,26 @@ def _only_looks_back(timeline: Timeline, folds: list[Fold]) -> bool:
     )
 
 
-def _errors(plan: Plan, result: SweepResult) -> Array:
+def _errors(answers: Answers) -> Array:
     """Give the residuals ``(rows, outputs)``, or the target itself if it is on another scale."""
-    assert result.held_out.target is not None
-    truth = result.held_out.target.truth()
-    if plan.followed.scale == "margin" or "prediction" not in result.answers:
+    assert answers.held_out.target is not None
+    truth = answers.held_out.target.truth()
+    if answers.sweeper.question.scale == "margin":
         return truth
-    return np.asarray(truth - result.answers["prediction"])
+    return np.asarray(truth - answers.prediction)
 
 
-def _by_stretch(
-    timeline: Timeline, data: Dataset, plan: Plan, result: SweepResult, wide: Array | None
-) -> Draws:
+def _by_stretch(timeline: Timeline, answers: Answers, wide: Array | None) -> Draws:
     """Test within stretches of time. A feature that dwarfs the drift keeps its `wide` values."""
-    scored = np.flatnonzero(result.fold >= 0)
-    wide = result.answers["values"] if wide is None else wide
-    stretches = np.full(len(result.fold), -1)
+    scored = answers.scored
+    data = answers.held_out.data
+    wide = answers.values if wide is None else wide
+    stretches = np.full(len(answers.fold), -1)
     stretches[scored] = timeline.take(scored).stretches()
     members = [np.flatnonzero(stretches == k) for k in range(stretches.max() + 1)]
-    tested = _values_on_local_grids(plan, result, [(result.held_out.folds, r, r) for r in members])
-    drift = _persistent_share(_errors(plan, result)[scored], stretches[scored])
-    dwarfs = (
-        wide[scored].mean(axis=0) > _DWARFS * drift * result.answers["baseline_loss"][scored].mean()
-    )
+    tested = _values_on_local_grids(answers, [(answers.held_out.folds, r, r) for r in members])
+    drift = _persistent_share(_errors(answers)[scored], stretches[scored])
+    dwarfs = wide[scored].mean(axis=0) > _DWARFS * drift * answers.baseline_loss[scored].mean()
     tested = np.where(dwarfs, wide, tested)
     finding = (
         f"The model's errors persist along {timeline.name}, so the tests do not credit a feature "
@@ -135,25 +131,21 @@ def _persistent_share(errors: Array, stretches: Array) -> float:
 
 
 def _values_on_local_grids(
-    plan: Plan, result: SweepResult, parts: Iterable[tuple[list[Fold], Array, Array | None]]
+    answers: Answers, parts: Iterable[tuple[list[Fold], Array, Array | None]]
 ) -> Array:
     """Compute the values again. Each part has some folds, rows to explain, and rows for their grids."""
-    held_out = result.held_out
-    features = [grid.feature for grid in plan.grids]
-    quiet = replace(plan.resources, client=None, progress=False)
-    sums = np.zeros(result.answers["values"].shape)
+    held_out = answers.held_out
+    sweeper = replace(answers.sweeper.quiet(), n_rows=answers.sweeper.n_rows or len(answers.fold))
+    features = [grid.feature for grid in sweeper.grids]
+    n_grid = max(2, sweeper.options.n_grid)
+    sums = np.zeros(answers.values.shape)
     counts = np.zeros((len(sums), 1))
     for folds, rows, donors in parts:
         assert donors is not None
-        n_grid = max(2, plan.options.n_grid)
         grids = build_replacement(held_out.table.take(donors), features, "weighted", n_grid, 0)
-        n_rows = plan.n_rows or len(sums)
-        local = replace(
-            plan, replacement=grids, resources=quiet, answers=("values",), n_rows=n_rows
-        )
         part = replace(held_out, folds=folds).take(rows)
-        prepared = prepare(local, part, result.prepared[0].failed)
-        is_checked = prepared[0].engine_name == result.engine
-        sums[rows] += sweep(local, part, prepared, check=not is_checked).answers["values"]
+        sums[rows] += (
+            sweeper.with_grids(grids).sweep(part, ["values"], checked=sweeper.engine).values
+        )
         counts[rows] += 1
     return np.asarray(sums / np.where(counts > 0, counts, np.nan))

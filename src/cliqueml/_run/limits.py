@@ -6,18 +6,16 @@ from typing import Any
 
 import numpy as np
 
-from cliqueml._data.dataset import Dataset
-from cliqueml._data.features import resolve_features
-from cliqueml._data.inputs import match_reference
+from cliqueml._data.features import Feature
 from cliqueml._data.table import Table, evenly_spaced
 from cliqueml._engines.exact import FAMILIES
 from cliqueml._engines.registry import first_engine
 from cliqueml._machine import machine_memory
 from cliqueml._method.grids import Grid
+from cliqueml._method.options import Options
 from cliqueml._method.pairs import IfCheap, fewest_cells, resolve_pairs
 from cliqueml._method.replacements import Permutation, grid_kind
 from cliqueml._method.representatives import distinct_rows
-from cliqueml._run.options import SweepOptions
 from cliqueml._typing import Array
 
 #: With grid="all", or for pairs, the most rows that are sent to a model's predict.
@@ -29,8 +27,10 @@ _MOST_VALUES_OF_MANY_PAIRS = 250_000_000
 _PAY_PER_VALUE = (*FAMILIES, "predict")
 
 
-def _check_result_size(options: SweepOptions, n_rows: int, n_features: int, repeats: int) -> None:
+def check_result_size(options: Options, n_rows: int, n_features: int, repeats: int) -> None:
     """The result holds the values and a copy of the data; repeats need three more matrices."""
+    if isinstance(options.pairs, Integral):
+        _check_pair_count(n_rows, _at_most_all(int(options.pairs), n_features), n_outputs=1)
     n_draws = options.n_grid if grid_kind(options.grid).replacement is Permutation else 0
     memory = machine_memory()
     once = 16 * n_rows * n_features
@@ -54,48 +54,24 @@ def _check_result_size(options: SweepOptions, n_rows: int, n_features: int, repe
     )
 
 
-def check_rows(options: SweepOptions, n_rows: int, n_features: int, repeats: int) -> None:
-    """Check all that needs no grid and no model."""
-    _check_result_size(options, n_rows, n_features, repeats)
-    if isinstance(options.pairs, Integral):
-        _check_pair_count(n_rows, _at_most_all(int(options.pairs), n_features), n_outputs=1)
-
-
-def check_result_size_early(table: Table, options: SweepOptions, repeats: int) -> None:
-    """Check the size before the rows are split, or any column is read."""
-    n_features = len(table.names)
-    if options.features is not None:
-        n_features = len(resolve_features(options.features, table, table.names))
-    _check_result_size(options, table.n_rows, n_features, repeats)
-
-
-def check_exact_cost(
-    engine: str, options: SweepOptions, n_rows: int, grids: Sequence[Grid]
-) -> None:
+def check_exact_cost(engine: str, options: Options, n_rows: int, grids: Sequence[Grid]) -> None:
     if engine in _PAY_PER_VALUE and options.grid_name == "all":
         _check_predictions(n_rows, sum(len(grid.weights) for grid in grids))
 
 
-def check_exact_cost_early(
-    model: Any, options: SweepOptions, data: Dataset, table: Table, reference: Any = None
+def check_distinct_values(
+    model: Any, options: Options, n_rows: int, reference: Table, features: Sequence[Feature]
 ) -> None:
-    """Count distinct values in a sample, since building the grids of a large table is slow.
-
-    `table` is `data` as the model takes it.
-    """
-    if options.grid_name != "all" or options.feature_groups is not None:
+    """For grid="all", count distinct values in a sample, since building a large table's grids is slow."""
+    if options.grid_name != "all" or first_engine(model, options.engine, {}) not in _PAY_PER_VALUE:
         return
-    if first_engine(model, options.engine, {}) not in _PAY_PER_VALUE:
+    if n_rows * reference.n_rows * len(features) <= MOST_PREDICTIONS:
         return
-    source = table if reference is None else match_reference(reference, table, data.table)
-    if table.n_rows * source.n_rows * len(table.names) <= MOST_PREDICTIONS:
-        return
-    sample = source.take(evenly_spaced(source.n_rows, 2 * MOST_PREDICTIONS // table.n_rows + 2))
-    order = (data.table if data.table.named else table).names
+    sample = reference.take(evenly_spaced(reference.n_rows, 2 * MOST_PREDICTIONS // n_rows + 2))
     n_values = 0
-    for feature in resolve_features(options.features, table, order):
+    for feature in features:
         n_values += len(distinct_rows([sample.column(j) for j in feature.columns])[0])
-        _check_predictions(table.n_rows, n_values)
+        _check_predictions(n_rows, n_values)
 
 
 def _check_predictions(n_rows: int, n_values: int) -> None:
@@ -107,21 +83,23 @@ def _check_predictions(n_rows: int, n_values: int) -> None:
         )
 
 
-def check_pairs(
+def check_cost(
     model: Any,
-    options: SweepOptions,
+    options: Options,
     grids: Sequence[Grid],
     n_rows: int,
     n_outputs: int,
     repeats: int = 1,
 ) -> None:
-    """Check the pairs that were asked for. The model need not be fitted."""
+    """Check the predictions that these grids and any pairs would take. The model need not be fitted."""
+    engine = first_engine(model, options.engine, {})
+    check_exact_cost(engine, options, n_rows * repeats, grids)
     if isinstance(options.pairs, IfCheap | None):
         return
     wanted = resolve_pairs(options.pairs, grids)
     count = _at_most_all(wanted, len(grids)) if isinstance(wanted, int) else len(wanted)
     _check_pair_count(n_rows, count, n_outputs)
-    if first_engine(model, options.engine, {}) != "trees":
+    if engine != "trees":
         check_pair_predictions(n_rows * repeats, grids, wanted)
 
 

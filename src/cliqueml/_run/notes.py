@@ -1,21 +1,22 @@
-"""Cautions about results that could mislead. Each check gives one `Note` or none."""
-
-from collections.abc import Sequence
+"""Notes on the model and on what we chose. Each check gives one `Note` or none."""
 
 import numpy as np
 
 from cliqueml._data.table import evenly_spaced
-from cliqueml._messages import Mismatch, Unsupported, listing
-from cliqueml._method.effects import LEAST_CHANCE, Followed
+from cliqueml._messages import Mismatch, listing, show
+from cliqueml._method.question import LEAST_CHANCE
 from cliqueml._models.calling.columns import names_for
 from cliqueml._models.calling.predictor import to_matrix
 from cliqueml._models.held_out import Fold, HeldOut
 from cliqueml._note import NAMED_GROUPS, Note, Text, fill, option
-from cliqueml._typing import Array, ConditionalFit, Score
+from cliqueml._run.class_weights import is_explicit
+from cliqueml._run.sweeper import Answers
+from cliqueml._typing import Array, Settings
 
 #: Below this many rows, a poor score or a high correlation is no surprise.
 FEWEST_ROWS = 30
 _FEWEST_TREES = 10
+_NAMED_CLASSES = 10
 #: Fewer classes than this fall in order by luck too often.
 _FEWEST_COUNTS = 5
 #: The step between float32 outputs, over the residuals, from which values move by about 1%.
@@ -28,21 +29,36 @@ _CHECK_ORDER = (
 )
 
 
-def engine_mismatch(engine: str, reason: Unsupported | None) -> Note | None:
+def weighted_classes(answers: Answers, run: Settings) -> Note | None:
+    if not (weights := run.get("class_weight")):
+        return None
+    named = [f"{weight:.3g} for {show(label)}" for label, weight in weights.items()]
+    text = ", ".join(named if len(named) <= _NAMED_CLASSES else [*named[:_NAMED_CLASSES], "..."])
+    finding = f"summaries, tests and score use class weights: {text}. Each row's values do not."
+    opening = "The"
+    if not is_explicit(answers.sweeper.options.class_weight):
+        favoured = show(max(weights, key=weights.__getitem__))
+        opening = f"The model predicts class {favoured} more than it occurs in these rows. So the"
+    return Note("weighted_classes", f"{opening} {finding}", is_caution=False)
+
+
+def engine_mismatch(answers: Answers, run: Settings) -> Note | None:
+    reason = answers.sweeper.fallback
     if not isinstance(reason, Mismatch):
         return None
-    finding = f"The slower {engine} engine ran, because {reason}. The values are still right."
+    finding = f"The slower {answers.sweeper.engine} engine ran, because {reason}. The values are still right."
     return Note("engine_mismatch", finding)
 
 
-def folds_by_time(held_out: HeldOut) -> Note | None:
-    if (dates := held_out.settings.get("folds_along")) is None:
+def folds_by_time(answers: Answers, run: Settings) -> Note | None:
+    if (dates := run.get("folds_along")) is None:
         return None
     finding = f"The target persists along {dates}, so the folds hold out stretches of time."
     return Note("folds_by_time", finding, is_caution=False)
 
 
-def unscored_rows(fold: Array) -> Note | None:
+def unscored_rows(answers: Answers, run: Settings) -> Note | None:
+    fold = answers.fold
     n = int((fold < 0).sum())
     if not n:
         return None
@@ -50,7 +66,8 @@ def unscored_rows(fold: Array) -> Note | None:
     return Note("unscored_rows", finding)
 
 
-def absent_classes(held_out: HeldOut) -> Note | None:
+def absent_classes(answers: Answers, run: Settings) -> Note | None:
+    held_out = answers.held_out
     target = held_out.target
     if target is None or target.classes is None:
         return None
@@ -74,7 +91,8 @@ def absent_classes(held_out: HeldOut) -> Note | None:
     )
 
 
-def few_trees(folds: Sequence[Fold]) -> Note | None:
+def few_trees(answers: Answers, run: Settings) -> Note | None:
+    folds = answers.held_out.folds
     counts = [f.predictor.votes.sum(axis=0) for f in folds if f.predictor.votes is not None]
     n = int((np.sum(counts, axis=0) < _FEWEST_TREES).sum()) if counts else 0
     if not n:
@@ -83,12 +101,15 @@ def few_trees(folds: Sequence[Fold]) -> Note | None:
     return Note("few_trees", f"{rows}, so their values are noisy.", "Use more trees.")
 
 
-def guessed_classes(held_out: HeldOut, leader: int) -> Note | None:
+def guessed_classes(answers: Answers, run: Settings) -> Note | None:
     """Speak up when whole numbers that could be a quantity were read as classes.
 
     0, 1, 2, ... are the usual codes of classes, so they must also behave like a quantity.
-    `leader` is a column of the leading feature.
     """
+    held_out = answers.held_out
+    if held_out.predictor.caution:  # Whatever wrapped the model made a guess of its own.
+        return held_out.predictor.caution
+    leader = answers.sweeper.grids[answers.sizes.argmax()].feature.columns[0]
     classes = held_out.predictor.classes
     if classes is None or not _may_be_numbers(held_out):
         return None
@@ -100,8 +121,9 @@ def guessed_classes(held_out: HeldOut, leader: int) -> Note | None:
     return Note("guessed_classes", finding, advice)
 
 
-def guessed_outputs(held_out: HeldOut) -> Note | None:
+def guessed_outputs(answers: Answers, run: Settings) -> Note | None:
     """Speak up when two columns that look like times and events were read as quantities."""
+    held_out = answers.held_out
     target = held_out.target
     if target is None or not held_out.settings["task_inferred"] or target.horizon is not None:
         return None
@@ -142,8 +164,13 @@ def _behave_like_counts(held_out: HeldOut, leader: int) -> bool:
     return bool(abs(steps.sum()) > 0.8 * np.abs(steps).sum())
 
 
-def no_skill(held_out: HeldOut, score: Score | None, guess: str, n_rows: int) -> Note | None:
-    if score is None or n_rows < FEWEST_ROWS or score["skill"] > 0.02:
+def no_skill(answers: Answers, run: Settings) -> Note | None:
+    held_out = answers.held_out
+    score = run.get("loss_score", run["score"])
+    guess = held_out.predictor.task.constant_guess
+    if "loss_score" in run and not held_out.predictor.horizon:
+        guess = f"the best constant for the {answers.sweeper.question.loss.title}"
+    if score is None or len(answers.scored) < FEWEST_ROWS or score["skill"] > 0.02:
         return None
     return Note(
         "no_skill",
@@ -160,26 +187,25 @@ def _order_is_unconfirmed(held_out: HeldOut) -> bool:
     return came_fitted and len(table.names) > 1 and not names_for(held_out.predictor.model, table)
 
 
-def coarse_outputs(
-    held_out: HeldOut, squared_errors: Array, predictions: Array | None
-) -> Note | None:
+def coarse_outputs(answers: Answers, run: Settings) -> Note | None:
     """Speak up when a regressor answers in float32, and its rounding rivals its residuals.
 
     Without a target, the rounding is compared with the spread of the outputs. The model is asked
     only if the target or outputs are that far from zero and, without a target, the call is safe.
     """
+    held_out = answers.held_out
     predictor = held_out.predictor
     if predictor.task.categorical or predictor.horizon:
         return None
     if held_out.target is None:
-        if not predictor.threads_by_default or not _may_be_coarse(held_out, predictions):
+        if not predictor.threads_by_default or not _may_be_coarse(held_out, answers.prediction):
             return None
         outputs = values = _own_outputs(held_out)
         residual = values.std()
     else:
         outputs = None
         values = held_out.target.values
-        residual = np.sqrt(squared_errors.mean())
+        residual = np.sqrt(answers.squared_error[answers.scored].mean())
     level = np.abs(values.mean(axis=0), dtype=np.float64)
     step = np.spacing(level) * 2**29  # float32 has 29 fewer bits.
     spread = values.std(axis=0)
@@ -199,11 +225,11 @@ def coarse_outputs(
     )
 
 
-def _may_be_coarse(held_out: HeldOut, predictions: Array | None) -> bool:
+def _may_be_coarse(held_out: HeldOut, predictions: Array) -> bool:
     """Judge by the sweep's predictions, with room to spare, since an engine may round otherwise."""
     if held_out.table.n_rows == 1:
         return False
-    if predictions is None or held_out.offset is not None:
+    if held_out.offset is not None:
         return True
     outputs = predictions[_probed_rows(held_out.folds[0])]
     return bool(np.abs(outputs).max() * 2**-23 > _COARSE * outputs.std() / 2)
@@ -223,7 +249,8 @@ def _own_outputs(held_out: HeldOut) -> Array:
     return outputs if outputs.dtype.kind == "f" else outputs.astype(np.float64)
 
 
-def determined_features(fits: Sequence[ConditionalFit]) -> Note | None:
+def determined_features(answers: Answers, run: Settings) -> Note | None:
+    fits = run.get("conditional", [])
     names = [fit["feature"] for fit in fits if fit["predictability"] >= _DETERMINED]
     if not names:
         return None
@@ -237,7 +264,8 @@ def determined_features(fits: Sequence[ConditionalFit]) -> Note | None:
     )
 
 
-def poor_conditional_models(fits: Sequence[ConditionalFit]) -> Note | None:
+def poor_conditional_models(answers: Answers, run: Settings) -> Note | None:
+    fits = run.get("conditional", [])
     names = [fit["feature"] for fit in fits if not fit["reliable"]]
     if not names:
         return None
@@ -250,11 +278,12 @@ def poor_conditional_models(fits: Sequence[ConditionalFit]) -> Note | None:
     )
 
 
-def certain_chances(followed: Followed, predictions: Array | None) -> Note | None:
-    if predictions is None or followed.scale != "probability" or not followed.takes_logs:
+def certain_chances(answers: Answers, run: Settings) -> Note | None:
+    question = answers.sweeper.question
+    if question.scale != "probability" or not question.takes_logs:
         return None
-    columns = [k for k in (followed.column, followed.against) if k is not None]
-    chances = predictions.reshape(len(predictions), -1)[:, columns or slice(None)]
+    columns = [k for k in (question.column, question.against) if k is not None]
+    chances = answers.prediction[:, columns or slice(None)]
     if not (n := (np.minimum(chances, 1 - chances) < LEAST_CHANCE).any(axis=1).sum()):
         return None
     return Note(
@@ -265,8 +294,8 @@ def certain_chances(followed: Followed, predictions: Array | None) -> Note | Non
     )
 
 
-def softmax_scores(followed: Followed) -> Note | None:
-    if followed.link != "softmax score":
+def softmax_scores(answers: Answers, run: Settings) -> Note | None:
+    if answers.sweeper.question.link != "softmax score":
         return None
     return Note(
         "softmax_scores",

@@ -8,7 +8,6 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from cliqueml._data.column import Column, column_from_numbers
-from cliqueml._engines.base import Block
 from cliqueml._engines.pair_job import (
     Interactions,
     PairJob,
@@ -24,8 +23,7 @@ from cliqueml._method.pairs import IfCheap, all_pairs, coarse, resolve_pairs
 from cliqueml._models.calling.additive import additive_scale
 from cliqueml._run import limits
 from cliqueml._run.averages import RowMeans
-from cliqueml._run.plan import Plan
-from cliqueml._run.sweep import SweepResult
+from cliqueml._run.sweeper import Answers
 from cliqueml._typing import Array
 from cliqueml._workers.progress import progress_bar
 
@@ -66,49 +64,65 @@ class PairResult:
     fallback: Unsupported | None = None
 
 
-def _walks_pairs(result: SweepResult) -> bool:
+def _walks_pairs(answers: Answers) -> bool:
     """Trees behind a calibrator or a target transform do not add up on the scale of the pairs."""
     return all(
         isinstance(one.engine, Interactions) and getattr(one.engine, "adds_up", True)
-        for one in result.prepared
+        for one in answers.sweeper.prepared
     )
 
 
-def why_skipped(plan: Plan, result: SweepResult) -> str | None:
+def why_skipped(answers: Answers) -> str | None:
     """Give the reason, if pairs were wanted only where they are cheap and these are not."""
-    wanted = plan.options.pairs
+    wanted = answers.sweeper.options.pairs
     if not isinstance(wanted, IfCheap):
         return None
-    if plan.replacement.per_row:
+    if answers.sweeper.replacement.per_row:
         return "they need a grid that all rows share"
-    if not len(all_pairs(range(min(len(plan.grids), 50)), plan.grids)):
+    if not len(all_pairs(range(min(len(answers.sweeper.grids), 50)), answers.sweeper.grids)):
         return "there is only one feature"
-    n_rows = result.held_out.table.n_rows
-    count = min(wanted.count, math.comb(len(plan.grids), 2))
-    if count > limits.pairs_in_memory(n_rows, result.held_out.predictor.n_outputs):
+    n_rows = answers.held_out.table.n_rows
+    count = min(wanted.count, math.comb(len(answers.sweeper.grids), 2))
+    if count > limits.pairs_in_memory(n_rows, answers.held_out.predictor.n_outputs):
         return "they would need over half of this machine's memory"
-    if _walks_pairs(result):
+    if _walks_pairs(answers):
         return None
-    slots = sorted(len(grid.weights) for grid in plan.grids)
+    slots = sorted(len(grid.weights) for grid in answers.sweeper.grids)
     n_predictions = wanted.count * slots[-1] * slots[-2] * n_rows
-    is_cheap = n_predictions * result.held_out.settings["repeats"] <= _CHEAP_PREDICTIONS
+    is_cheap = n_predictions * answers.held_out.n_repeats <= _CHEAP_PREDICTIONS
     return None if is_cheap else "this model would be slow; pass pairs=10 to find them anyway"
 
 
-def explain_pairs(plan: Plan, result: SweepResult, weights: Array) -> PairResult:
+def explain_pairs(answers: Answers, weights: Array) -> PairResult:
     fallback = None
-    if _walks_pairs(result):
+    if _walks_pairs(answers):
         try:
-            return _PairRun(plan, result, weights, by_predict=False).explain()
+            return _PairRun(answers, weights, by_predict=False).explain()
         except Unsupported as reason:
-            if plan.options.engine != "auto":
+            if answers.sweeper.options.engine != "auto":
                 raise ValueError(
-                    f"engine={plan.options.engine!r} cannot find pairs for this model: {reason}. "
+                    f"engine={answers.sweeper.options.engine!r} cannot find pairs for this model: {reason}. "
                     "Use engine='auto'."
                 ) from None
             fallback = reason
-    found = _PairRun(plan, result, weights, by_predict=True).explain()
+    found = _PairRun(answers, weights, by_predict=True).explain()
     return replace(found, fallback=fallback)
+
+
+def _keep_leaders(order: Array, z: Array, count: int) -> Array:
+    """Keep `count` pairs, in their `order` by value. A promising test can take a place in the weaker half."""
+    has_claim = (z[order] > _PROMISING) | (np.arange(len(order)) < count / 2)
+    return np.asarray(order[np.sort(np.argsort(~has_claim, kind="stable")[:count])])
+
+
+def _priors_by_rank(pairs: Array, leading: Array) -> Array:
+    """Give each pair's weight in the correction for many tests. Over all pairs, they average one.
+
+    Features that matter alone are the likeliest to matter together, so those ranked i and j weigh 1 / (i j).
+    """
+    shares = 1 / (1 + np.argsort(leading))
+    total = shares @ (shares.sum() - shares) / 2
+    return np.asarray(shares[pairs].prod(axis=1) * math.comb(len(leading), 2) / total)
 
 
 @dataclass(frozen=True)
@@ -122,27 +136,27 @@ class _Piece:
 
 
 class _PairRun:
-    def __init__(self, plan: Plan, result: SweepResult, weights: Array, by_predict: bool) -> None:
-        held_out = result.held_out
+    def __init__(self, answers: Answers, weights: Array, by_predict: bool) -> None:
+        held_out = answers.held_out
         self.held_out = held_out
-        self.plan = plan
+        self.sweeper = answers.sweeper
         self.weights = weights
         self.by_predict = by_predict
-        self.engine = "predict" if by_predict else result.engine
-        self.workers = plan.workers(held_out.predictor)
-        self.scored = np.flatnonzero(result.fold >= 0)
-        self.leading = self._by_importance(result.answers["values"])
-        self.effects = result.answers["effects"]
-        self.everything = Block(
-            held_out.table, np.arange(len(weights)), held_out.target, None, held_out.offset
-        )
+        self.engine = "predict" if by_predict else answers.sweeper.engine
+        self.workers = answers.sweeper.workers(held_out.predictor)
+        self.scored = answers.scored
+        self.leading = self._by_importance(answers.values)
+        self.effects = answers.effects
+        self.everything = self.sweeper.block(held_out)
         self.shared = self.workers.share(self.everything)
         self.jobs = []
-        for fold, prepared in zip(held_out.folds, result.prepared, strict=True):
+        for fold, prepared in zip(held_out.folds, self.sweeper.prepared, strict=True):
             predictor = fold.predictor
-            scale = additive_scale(predictor, plan.followed.scale, held_out.table, fold.test_rows)
-            n_rows = batch_rows(held_out.table, predictor, plan.options.task_bytes)
-            plain = PredictedInteractions(predictor, scale, plan.grids, n_rows)
+            scale = additive_scale(
+                predictor, answers.sweeper.question.scale, held_out.table, fold.test_rows
+            )
+            n_rows = batch_rows(held_out.table, predictor, answers.sweeper.options.task_bytes)
+            plain = PredictedInteractions(predictor, scale, answers.sweeper.grids, n_rows)
             engine = prepared.engine
             source = engine if isinstance(engine, Interactions) and not by_predict else plain
             self.jobs.append(PairJob(prepared, scale, source, plain))
@@ -152,9 +166,9 @@ class _PairRun:
         return np.argsort(-totals, kind="stable")
 
     def explain(self) -> PairResult:
-        wanted = self.plan.options.pairs
+        wanted = self.sweeper.options.pairs
         wanted = resolve_pairs(
-            wanted.count if isinstance(wanted, IfCheap) else wanted, self.plan.grids
+            wanted.count if isinstance(wanted, IfCheap) else wanted, self.sweeper.grids
         )
         with ExitStack() as stack:
             for fold in self.held_out.folds:
@@ -185,11 +199,9 @@ class _PairRun:
         priors = np.ones(len(pairs))
         n_tried = len(pairs)
         if isinstance(wanted, int):
-            has_claim = (z[order] > _PROMISING) | (np.arange(len(order)) < wanted / 2)
-            kept = order[np.sort(np.argsort(~has_claim, kind="stable")[:wanted])]
+            kept = _keep_leaders(order, z, wanted)
             n_tried = math.comb(len(self.leading), 2)
-            shares = 1 / (1 + np.argsort(self.leading))
-            priors = shares[pairs].prod(axis=1) * 2 * n_tried / (shares @ (shares.sum() - shares))
+            priors = _priors_by_rank(pairs, self.leading)
         return PairResult(
             pairs[kept],
             {name: answer[:, kept] for name, answer in answers.items()},
@@ -205,15 +217,15 @@ class _PairRun:
     def _check_cost(self, pairs: int | Array) -> None:
         """Only now is it known whether the fitted trees can be walked, and which pairs lead."""
         if self.by_predict:
-            n_rows = self.held_out.table.n_rows * self.held_out.settings["repeats"]
-            limits.check_pair_predictions(n_rows, self.plan.grids, pairs)
+            n_rows = self.held_out.table.n_rows * self.held_out.n_repeats
+            limits.check_pair_predictions(n_rows, self.sweeper.grids, pairs)
 
     def _tasks(
         self, jobs: list[PairJob], chosen: list[Array], n_pairs: int
     ) -> Iterator[tuple[int, PairJob, Array]]:
         """Cut each fold's chosen rows into tasks that fit in memory."""
         row_bytes = 40 * n_pairs * self.held_out.predictor.n_outputs
-        step = int(np.clip(self.plan.options.task_bytes // row_bytes, 1, _MOST_TASK_ROWS))
+        step = int(np.clip(self.sweeper.options.task_bytes // row_bytes, 1, _MOST_TASK_ROWS))
         for k, (job, rows) in enumerate(zip(jobs, chosen, strict=False)):
             shared = self.workers.share(job)
             for part in np.array_split(rows, -(-len(rows) // step)) if len(rows) else []:
@@ -225,12 +237,12 @@ class _PairRun:
             n_values = len(self.weights) * self.held_out.predictor.n_outputs
             count += min(_SPARE_PAIRS, _SPARE_VALUES // n_values)
         n_features = max(n_features, int(np.sqrt(2 * count)) + 2)
-        pairs = all_pairs(self.leading[:n_features], self.plan.grids)
+        pairs = all_pairs(self.leading[:n_features], self.sweeper.grids)
         if len(pairs) <= count:
             return pairs
         jobs = self.jobs
         if self.by_predict:
-            grids = [coarse(grid, _SCREENING_SLOTS) for grid in self.plan.grids]
+            grids = [coarse(grid, _SCREENING_SLOTS) for grid in self.sweeper.grids]
             jobs = [replace(job, source=replace(job.by_predict, grids=grids)) for job in jobs]
         weighted = self.scored[self.weights[self.scored] > 0]
         sample = np.random.default_rng(0).permutation(weighted)[:n_rows]
@@ -253,7 +265,7 @@ class _PairRun:
         is_new = np.ones(n_rows, dtype=bool)
         pieces = []
         total = sum(len(rows) for _, _, rows in tasks)
-        with progress_bar(self.plan.resources.progress, "Pairs", total, "row") as advance:
+        with progress_bar(self.sweeper.options.progress, "Pairs", total, "row") as advance:
             for (k, _, rows), found in zip(
                 tasks, self.workers.map(pair_answers, calls), strict=True
             ):
@@ -277,10 +289,14 @@ class _PairRun:
         """Give the target ``(rows, scores)``, if the scores model its mean, as a score test needs."""
         target = self.held_out.target
         job = self.jobs[0]
-        if target is None or target.horizon is not None or job.prepared.loss.name == "pinball":
+        if (
+            target is None
+            or target.horizon is not None
+            or job.prepared.question.loss.name == "pinball"
+        ):
             return None
         shift = job.prepared.shift
-        is_bent = self.plan.followed.scale == "margin" or (shift and not shift.link.slopes)
+        is_bent = self.sweeper.question.scale == "margin" or (shift and not shift.link.slopes)
         if job.scale.name == "output" and is_bent:
             return None
         truth = target.truth()
@@ -289,7 +305,7 @@ class _PairRun:
         return truth if is_whole and (job.scale.name != "log" or truth.min() >= 0) else None
 
     def _column(self, f: int, rows: Array) -> Column:
-        return self.held_out.table.column(self.plan.grids[f].feature.columns[0]).take(rows)
+        return self.held_out.table.column(self.sweeper.grids[f].feature.columns[0]).take(rows)
 
     def _basis(self, pairs: Array, rows: Array) -> Array:
         """Give the additive model's terms: for any offset, the leaders, and the pairs' members."""
@@ -297,7 +313,7 @@ class _PairRun:
         features = dict.fromkeys(
             [*leaders[:5], *pairs[: score_test.MOST_FEATURES].ravel(), *leaders]
         )
-        of_features = [self.plan.grids[f].feature.columns for f in features]
+        of_features = [self.sweeper.grids[f].feature.columns for f in features]
         used = [j for columns in of_features for j in columns[: score_test.MOST_COLUMNS]]
         table = self.held_out.table
         columns = [table.column(j).take(rows) for j in used]

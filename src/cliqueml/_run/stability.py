@@ -5,8 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from cliqueml._data.table import evenly_spaced
-from cliqueml._run.plan import Plan
-from cliqueml._run.sweep import SweepResult, sweep
+from cliqueml._run.sweeper import Answers
 from cliqueml._typing import Array
 
 _MOST_MODELS = 10
@@ -15,9 +14,7 @@ _DEVIATIONS = 2
 _TRAINED_PER_LEFT_OUT = 4
 
 
-def check_stability(stability: object, n_splits: int, out_of_bag: bool) -> None:
-    if not isinstance(stability, bool | np.bool_):
-        raise TypeError(f"stability must be True or False; got {stability!r}.")
+def check_stability(stability: bool, n_splits: int, out_of_bag: bool) -> None:
     if stability and (out_of_bag or n_splits < 2):
         raise ValueError(
             "stability=True compares models that trained on different rows, which cv='oob' or a "
@@ -25,21 +22,21 @@ def check_stability(stability: object, n_splits: int, out_of_bag: bool) -> None:
         )
 
 
-def steady_effects(plan: Plan, result: SweepResult) -> Array:
+def steady_effects(answers: Answers) -> Array:
     """Mark ``(rows, features)`` the effects whose mean over the models is far from zero, their way."""
-    held_out = result.held_out
-    own = result.answers["effects"]
-    scored = np.flatnonzero(result.fold >= 0)
+    held_out = answers.held_out
+    own = answers.effects
+    scored = answers.scored
     is_held_out_once = sum(len(fold.test_rows) for fold in held_out.folds) == len(scored)
     chosen = evenly_spaced(len(held_out.folds), _MOST_MODELS)
-    plan = replace(plan, answers=("effects",))
     sums = np.zeros(own.shape)  # Of differences from the reported effects.
     squares = np.zeros(own.shape)
     for k in chosen:
         fold = held_out.folds[k]
         rows = np.setdiff1d(scored, fold.test_rows) if is_held_out_once else scored
         alone = replace(held_out, folds=[replace(fold, test_rows=rows, repeat=0)])
-        effects = sweep(plan, alone, [result.prepared[k]], check=False).answers["effects"]
+        sweeper = replace(answers.sweeper, prepared=[answers.sweeper.prepared[k]])
+        effects = sweeper.sweep(alone, ["effects"], checked=sweeper.engine).effects
         differences = np.nan_to_num(effects - own, copy=False)
         sums += differences
         squares += np.square(differences, out=differences)

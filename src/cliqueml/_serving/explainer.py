@@ -1,6 +1,5 @@
 """The public `Explainer`. Users' pickles name this module, so the class must stay in it."""
 
-import math
 from collections.abc import Hashable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
@@ -10,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cliqueml._counterfactuals.answers import MOST_CHANGES, Question, check_size
+from cliqueml._counterfactuals.answers import MOST_CHANGES, Request, check_size
 from cliqueml._counterfactuals.choices import Choices, all_choices, read_vary
 from cliqueml._counterfactuals.goal import Goal, check_goal, goal_options
 from cliqueml._data.dataset import Dataset, gather
@@ -19,15 +18,16 @@ from cliqueml._data.frames import PandasTable
 from cliqueml._data.inputs import as_table
 from cliqueml._data.requests import Records, Schema, as_request, is_one_row
 from cliqueml._data.table import Table
-from cliqueml._engines.prepared import Prepared
-from cliqueml._explained import curves_of, swept
+from cliqueml._explained import curves_of, explained
 from cliqueml._machine import Turns
-from cliqueml._messages import Unsupported, check_integer, show, suggestion
+from cliqueml._messages import check_integer, show, suggestion
 from cliqueml._method.grids import weighted_grid
+from cliqueml._method.losses import AUTO
+from cliqueml._method.options import Options, given_options, parse_options
 from cliqueml._method.replacements import Replacement
-from cliqueml._method.tasks import stated_task
+from cliqueml._method.tasks import SURVIVAL
 from cliqueml._models.calling.estimators import EstimatorPredictor
-from cliqueml._models.calling.survival import is_survival
+from cliqueml._models.calling.task import known_task
 from cliqueml._models.held_out import (
     HeldOut,
     check_column_order,
@@ -38,16 +38,16 @@ from cliqueml._models.held_out import (
 )
 from cliqueml._models.ignored import blanked, ignored_columns
 from cliqueml._models.libraries import is_well_known
+from cliqueml._models.resolve import resolve
 from cliqueml._result.curves import Curves
 from cliqueml._result.explanation import Explanation
 from cliqueml._run import limits
 from cliqueml._run.class_weights import check_class_weight
-from cliqueml._run.options import SweepOptions, check_resources, check_sweep
 from cliqueml._run.pairs import explain_pairs
-from cliqueml._run.plan import Plan, loss_and_followed, needed_columns, replacement_for
+from cliqueml._run.planning import build_grids, needed_columns
 from cliqueml._run.reference import Reference
-from cliqueml._run.sweep import prepare, sweep
-from cliqueml._serving.probes import checked, probe_rows
+from cliqueml._run.sweeper import Sweeper
+from cliqueml._serving.probes import Trial, probe_rows
 from cliqueml._serving.state import State, from_plain, to_plain
 from cliqueml._typing import (
     Array,
@@ -117,8 +117,8 @@ class Explainer:
         progress: bool | str = "auto",
         random_state: Seed = 0,
     ) -> None:
-        options = check_sweep(locals())
-        resources = check_resources(n_jobs, None, progress, random_state)
+        arguments = given_options(locals())
+        options = parse_options(arguments)
         given = as_table(reference, "reference")
         if given.n_rows == 1 and isinstance(grid, str):
             raise ValueError(
@@ -129,14 +129,12 @@ class Explainer:
         ignored = ignored_columns(
             table,
             needed_columns(given, table, options),
-            lambda rows: (
-                _without_target(model, gather(rows, None), task, classes, options)[0].predictor
-            ),
+            lambda rows: _without_target(model, Dataset(rows), options)[0].predictor,
         )
         summary = Reference(table)
         table = blanked(table, ignored)
-        one_row = table.take(np.arange(1))  # The limits on rows apply to requests.
-        replacement = replacement_for(given, one_row, table, options, resources)
+        # The limits on rows apply to requests, and not to the reference.
+        replacement = build_grids(model, given, table, options, n_rows=1)
         covered = {j for one in replacement.grids for j in one.feature.columns}
         spare = [
             weighted_grid(table, Feature(name, (j,)), 25)
@@ -145,15 +143,12 @@ class Explainer:
         ]
         summary.forget_rows(replacement.grids, ignored)
         # The grids stand for the options that chose them.
-        arguments = vars(options) | {
+        arguments |= {
             "grid": grid if isinstance(grid, str) else {},
             "features": None,
             "feature_groups": None,
-            "task": task,
-            "classes": classes,
-            "n_jobs": n_jobs,
-            "progress": progress,
-            "random_state": resources.seed,
+            "pairs": options.pairs,
+            "random_state": options.random_state,
         }
         row = probe_rows(table, [*spare, *replacement.grids], 1)
         order = (given if given.named else table).names
@@ -173,48 +168,42 @@ class Explainer:
     def _build(self, state: State) -> None:
         self._state = state
         self._last_search: tuple[str | None, Any] = (None, None)
-        given = state.options
-        self._task = given["task"]
-        self._classes = given["classes"]
-        self._options = check_sweep(given)
-        self._resources = check_resources(
-            given["n_jobs"], None, given["progress"], given["random_state"]
-        )
+        self._options = parse_options(state.options)
         # A model that we do not know may keep state between calls, so its requests take turns.
         is_safe = hasattr(state.model, "predict") and is_well_known(state.model)
         self._turn: AbstractContextManager[Any] = nullcontext() if is_safe else Turns()
         probes = probe_rows(state.row, [*state.spare_grids, *state.replacement.grids])
         self._schema = Schema(probes, state.order, state.named)
-        data = gather(probes, None)
-        self._held_out, options = _without_target(
-            state.model, data, self._task, self._classes, self._options
-        )
+        self._held_out, options = _without_target(state.model, Dataset(probes), self._options)
+        self._needs_target = options is not self._options
         if isinstance(self._held_out.predictor, EstimatorPredictor):  # Others learn classes from y.
             check_class_weight(options.class_weight, self._held_out.predictor.classes)
-        self._plan = self._plan_for(self._held_out, data, options)
-        self._needs_target = options is not self._options
-        quiet = replace(self._plan, resources=replace(self._resources, progress=False))
-        self._prepared, self._doubts = checked(quiet, self._held_out, self._schema)
+        quiet, self._doubts = (
+            self._sweeper_for(self._held_out, options)
+            .quiet()
+            .attempt(
+                self._held_out, lambda one: (one, Trial(one, self._held_out, self._schema).run())
+            )
+        )
+        self._sweeper = replace(quiet, options=options)
         if options.pairs is not None:  # Pairs have kernels of their own.
             few = self._held_out.of_table(probes.take(np.arange(2)))
             if isinstance(options.pairs, Integral):
-                quiet = replace(quiet, options=replace(options, pairs=1))
-            explain_pairs(quiet, sweep(quiet, few, [self._prepared], check=False), np.ones(2))
+                quiet = replace(quiet, options=replace(quiet.options, pairs=1))
+            explain_pairs(quiet.sweep(few, checked=quiet.engine), np.ones(2))
 
-    def _plan_for(self, held_out: HeldOut, data: Dataset, options: SweepOptions) -> Plan:
+    def _sweeper_for(self, held_out: HeldOut, options: Options) -> Sweeper:
         state = self._state
-        method = loss_and_followed(held_out, data, options)
-        return Plan(
-            state.reference, state.replacement, *method, options, self._resources, n_rows=math.inf
-        )
+        question = resolve(held_out, options)
+        return Sweeper(options, question, state.replacement, state.reference, is_service=True)
 
     @property
     def feature_names(self) -> list[Hashable]:
-        return [grid.feature.name for grid in self._plan.grids]
+        return [grid.feature.name for grid in self._sweeper.grids]
 
     @property
     def engine(self) -> str:
-        return self._prepared.engine_name
+        return self._sweeper.engine
 
     def effects(self, X: Any, *, offset: Any = None) -> Array:
         """Give only the effects: how far each feature moves each row's prediction.
@@ -234,9 +223,8 @@ class Explainer:
         if table.n_rows > 1:
             self._check_size(table, replace(self._options, pairs=None))
         with self._turn:
-            plan, held_out, prepared, check = self._job(data, table)
-            result = sweep(replace(plan, answers=("effects",)), held_out, prepared, check=check)
-            return result.answers["effects"]
+            sweeper, held_out, checked = self._job(data, table)
+            return sweeper.sweep(held_out, ["effects"], checked=checked).effects
 
     def explain(
         self,
@@ -262,11 +250,10 @@ class Explainer:
         if isinstance(data.table, Records) or not self._schema.has_names(data.table):
             data = replace(data, table=self._shown(X, table))
         with self._turn:
-            plan, held_out, prepared, check = self._job(data, table)
-            check_class_weight(
-                plan.options.class_weight, held_out.predictor.classes, data.y is not None
-            )
-            return Explanation(swept(data, plan, held_out, prepared, check))
+            sweeper, held_out, checked = self._job(data, table)
+            weights = self._options.class_weight
+            check_class_weight(weights, held_out.predictor.classes, data.y is not None)
+            return Explanation(explained(sweeper, held_out, checked))
 
     def curves(self, X: Any, feature: Hashable) -> Curves:
         """Give each row's predictions over the grid of one feature. `X` is as in `effects`.
@@ -283,10 +270,8 @@ class Explainer:
         data, table = self._read(X, None, None, None, None)
         with self._turn:
             held_out = self._hold_out(data, table)
-            plan = self._plan_for(
-                held_out, data, replace(self._options, loss="auto", output=None, scale="response")
-            )
-            return curves_of(plan, held_out, names.index(feature))
+            options = replace(self._options, loss=AUTO, output=None, scale="response")
+            return curves_of(self._sweeper_for(held_out, options), held_out, names.index(feature))
 
     def counterfactuals(
         self,
@@ -335,30 +320,28 @@ class Explainer:
         """
         check_goal(to, below, above)
         max_changes = check_integer("max_changes", max_changes, 1, MOST_CHANGES)
-        varied = read_vary(vary, self._plan.grids, self._schema.example.names)
+        varied = read_vary(vary, self._sweeper.grids, self._schema.example.names)
         data, table = self._read(X, None, None, None, offset)
         check_offset_is_given(self._state.model, data)
         with self._turn:
-            plan, choices, prepared = self._for_search(to, varied)
+            sweeper, choices = self._for_search(to, varied)
             check_size(table.n_rows, choices, max_changes)
             goal = Goal(
-                plan.followed, above if below is None else below, 1 if below is None else -1
+                sweeper.question, above if below is None else below, 1 if below is None else -1
             )
             shift = self._hold_out(data, table).folds[0].shift
-            while True:
-                model = replace(prepared, shift=shift)
-                question = Question(
-                    model, choices, self._schema, goal, max_changes, plan.reference.typical
-                )
-                try:
-                    found = question.answer(table, data.offset, plan.options.task_bytes)
-                    break
-                except Unsupported as reason:
-                    (prepared,) = prepare(plan, self._held_out, prepared.failed_with(reason))
+
+            def search(ready: Sweeper) -> pd.DataFrame:
+                model = replace(ready.prepared[0], shift=shift)
+                typical = ready.reference.typical
+                request = Request(model, choices, self._schema, goal, max_changes, typical)
+                return request.answer(table, data.offset, ready.options.task_bytes)
+
+            found = sweeper.attempt(self._held_out, search)
         labelled = X if isinstance(X, pd.DataFrame) else self._shown(X, table).native
         return found.set_axis(labelled.index) if isinstance(labelled, pd.DataFrame) else found
 
-    def _for_search(self, to: Any, varied: dict[int, Any]) -> tuple[Plan, list[Choices], Prepared]:
+    def _for_search(self, to: Any, varied: dict[int, Any]) -> tuple[Sweeper, list[Choices]]:
         """Prepare the model on the values within the limits. A service asks the same again."""
         key = repr((to, varied))
         last_key, found = self._last_search
@@ -367,17 +350,18 @@ class Explainer:
         if self._needs_target:
             raise ValueError("A risk score has no survival time without y, so it has no goal.")
         options = goal_options(self._options, self._held_out.predictor, to)
-        plan = self._plan_for(self._held_out, gather(self._held_out.table, None), options)
-        if plan.followed.column is None:
+        sweeper = self._sweeper_for(self._held_out, options)
+        if sweeper.question.column is None:
             raise ValueError(
                 "With several classes, a bound needs one to follow. Pass output= to Explainer, or use to=."
             )
-        choices = all_choices(plan.grids, varied, self._schema, plan.reference.extents)
-        grids = [one.grid(self._schema.example) for one in choices]
-        plan = replace(plan, replacement=Replacement(grids))
-        (prepared,) = prepare(plan, self._held_out, self._prepared.failed)
-        self._last_search = (key, (plan, choices, prepared))
-        return plan, choices, prepared
+        choices = all_choices(sweeper.grids, varied, self._schema, sweeper.reference.extents)
+        grids = Replacement([one.grid(self._schema.example) for one in choices])
+        sweeper = replace(sweeper, replacement=grids, failed=self._sweeper.failed).ready(
+            self._held_out
+        )
+        self._last_search = (key, (sweeper, choices))
+        return sweeper, choices
 
     def _read(self, X: Any, *per_row: Any) -> tuple[Dataset, Table]:
         """Give the request as it came, and its rows as the model takes them."""
@@ -391,12 +375,13 @@ class Explainer:
                 check_column_order(self._held_out, data.table, self._state.order)
         return data, table
 
-    def _check_size(self, table: Table, options: SweepOptions) -> None:
-        grids = self._plan.grids
+    def _check_size(self, table: Table, options: Options) -> None:
+        grids = self._sweeper.grids
         predictor = self._held_out.predictor
-        limits.check_rows(options, table.n_rows, len(grids), repeats=1)
+        limits.check_result_size(options, table.n_rows, len(grids), repeats=1)
         limits.check_exact_cost(self.engine, options, table.n_rows, grids)
-        limits.check_pairs(predictor.model, options, grids, table.n_rows, predictor.n_outputs)
+        if options.pairs is not None:
+            limits.check_cost(predictor.model, options, grids, table.n_rows, predictor.n_outputs)
 
     def _shown(self, X: Any, table: Table) -> Table:
         """Give the rows that an explanation keeps. A Series is a row with a label."""
@@ -405,44 +390,40 @@ class Explainer:
         return PandasTable(table.to_pandas().set_axis([X.name]), table.names)
 
     def _hold_out(self, data: Dataset, table: Table) -> HeldOut:
-        loss = self._options.loss
         if data.y is not None or self._needs_target:  # A target can tell the task and the classes.
-            own = replace(data, table=table)
-            held_out = hold_out_all(self._state.model, own, self._task, self._classes, loss)
+            held_out = hold_out_all(self._state.model, replace(data, table=table), self._options)
             held_out.predictor.is_probed = True
-            return held_out
+            return replace(held_out, data=data)
         held_out = self._held_out.of_table(table)
-        if data.offset is None:
-            return held_out
-        fold = replace(held_out.folds[0], shift=shift_for(held_out.predictor, table, data, loss))
-        return replace(held_out, folds=[fold], offset=data.offset)
+        shift = shift_for(held_out.predictor, table, data, self._options.loss)
+        return replace(held_out, data=data, folds=[replace(held_out.folds[0], shift=shift)])
 
-    def _job(
-        self, data: Dataset, table: Table
-    ) -> tuple[Plan, HeldOut, list[Prepared] | None, bool]:
-        """Give the arguments of a request's sweep. The last says whether it needs the check."""
+    def _job(self, data: Dataset, table: Table) -> tuple[Sweeper, HeldOut, str | None]:
+        """Give a request's sweeper and rows, and the engine that needs no check on them, if any."""
         check_offset_is_given(self._state.model, data)
         held_out = self._hold_out(data, table)
-        plan = self._plan
-        prepared: Prepared | None = self._prepared
+        sweeper = self._sweeper
         if data.y is not None or data.offset is not None:
-            plan = self._plan_for(held_out, data, self._options)
-            prepared = self._prepared.reused(held_out.folds[0], plan.loss, plan.followed)
-        if prepared is None:
-            return plan, held_out, None, True
-        return plan, held_out, [prepared], self._doubts.arise_in(table)
+            question = resolve(held_out, self._options)
+            (own,) = sweeper.prepared
+            if not own.serves(held_out.predictor, question):
+                return self._sweeper_for(held_out, self._options), held_out, None
+            prepared = replace(own, question=question, shift=held_out.folds[0].shift)
+            sweeper = replace(
+                sweeper, options=self._options, question=question, prepared=[prepared]
+            )
+        return sweeper, held_out, None if self._doubts.arise_in(table) else sweeper.engine
 
 
-def _without_target(
-    model: Any, data: Dataset, task: str, classes: Any, options: SweepOptions
-) -> tuple[HeldOut, SweepOptions]:
+def _without_target(model: Any, data: Dataset, options: Options) -> tuple[HeldOut, Options]:
     """A risk score has survival curves only once `y` is known, so the score is prepared."""
     try:
-        return hold_out_all(model, data, task, classes, options.loss), options
+        return hold_out_all(model, data, options), options
     except ValueError:
-        if not is_survival(model, data, stated_task(task), options.loss):
+        if known_task(model, data, options) is not SURVIVAL:
             raise
-        return hold_out_all(model, data, "auto", None), replace(options, loss="auto")
+        options = replace(options, task=None, classes=None, loss=AUTO)
+        return hold_out_all(model, data, options), options
 
 
 def _as_column(value: Any, row: Table, is_bare: bool) -> Any:

@@ -6,7 +6,7 @@ levels, and numbers beyond its range. The same rows can be made again where the 
 
 import warnings
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -16,13 +16,10 @@ from cliqueml._data.column import Column
 from cliqueml._data.frames import storage_of
 from cliqueml._data.requests import Schema, as_cells
 from cliqueml._data.table import Table
-from cliqueml._engines.base import Block
-from cliqueml._engines.prepared import Prepared
 from cliqueml._messages import Mismatch, Unsupported
 from cliqueml._method.grids import Grid
 from cliqueml._models.held_out import HeldOut
-from cliqueml._run.plan import Plan
-from cliqueml._run.sweep import prepare, sweep, sweep_once
+from cliqueml._run.sweeper import Sweeper
 
 _ROWS = 256
 #: The share of the cells that get an odd value, besides one in each row.
@@ -95,27 +92,18 @@ class Doubts:
         )
 
 
-def checked(plan: Plan, held_out: HeldOut, schema: Schema) -> tuple[Prepared, Doubts]:
-    """Give the first engine that agrees with the model on the probes, which `held_out` holds."""
-    failed: dict[str, Unsupported] = {}
-    while True:
-        (prepared,) = prepare(plan, held_out, failed)
-        try:
-            return prepared, _Trial(plan, held_out, schema, prepared).run()
-        except Unsupported as reason:
-            failed = prepared.failed_with(reason)
-
-
 @dataclass(frozen=True)
-class _Trial:
-    plan: Plan
+class Trial:
+    """Tries a ready `sweeper` on the probes, which `held_out` holds."""
+
+    sweeper: Sweeper
     held_out: HeldOut
     schema: Schema
-    prepared: Prepared
 
     def run(self) -> Doubts:
+        """Raise `Unsupported` unless the engine agrees with the model."""
         probes = self.held_out.table
-        if self.prepared.calls_model:
+        if self.sweeper.calls_model:
             self._sweep(probes.take(np.arange(1)))
             return Doubts()
         self._sweep(probes)
@@ -129,15 +117,13 @@ class _Trial:
 
     def _compile_the_rest(self, row: HeldOut) -> None:
         """A request may have its changes summed or listed, whichever the checked sweep did."""
-        sweep(replace(self.plan, answers=("effects",)), row, [self.prepared], check=False)
-        block = Block(row.table, np.arange(1), None, self.plan.draws(row))
-        with self.prepared.predictor.running():
-            for outputs in self.prepared.engine.evaluate(block):
+        self.sweeper.sweep_once(row, ["effects"], check=False)
+        with row.predictor.running():
+            for outputs in self.sweeper.prepared[0].engine.evaluate(self.sweeper.block(row)):
                 list(outputs.changes)
 
     def _sweep(self, table: Table) -> None:
-        workers = self.plan.workers(self.prepared.predictor)
-        sweep_once(self.plan, self.held_out.of_table(table), [self.prepared], workers, check=True)
+        self.sweeper.sweep_once(self.held_out.of_table(table))
 
     def _try_odd(self, odd_values: Callable[[pd.Series, Column], list[Any]]) -> list[int]:
         """Check the engine on one kind of odd value, and give the columns where that failed."""
@@ -158,13 +144,13 @@ class _Trial:
         return [j for j in odd if j not in taken]
 
     def _model_takes(self, odd: dict[int, list[Any]]) -> bool:
-        predictor = self.prepared.predictor
+        predictor = self.held_out.predictor
         rows = np.arange(max(8, min(len(odd), _ROWS // 2)))
         try:
             table = self._with_odd(odd, len(rows))
             with predictor.running():
                 predictor.respond(
-                    lambda: table.batch(rows, {}), rows, self.plan.followed.scale, False
+                    lambda: table.batch(rows, {}), rows, self.sweeper.question.scale, False
                 )
         except Exception:  # A model may refuse in any way.
             return False

@@ -6,11 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from cliqueml._messages import show
+from cliqueml._method.options import parse_options
 from cliqueml._models.calling.adapt import check_fitted, ready_to_predict
 from cliqueml._models.held_out import check_offset_is_given
 from cliqueml._run import limits
-from cliqueml._run.options import check_resources, check_sweep
-from cliqueml._run.sweep import prepare
 from cliqueml._stream.folder import Folder
 from cliqueml._stream.steps import Stream
 from cliqueml._stream.storage import is_url, locate
@@ -92,8 +91,7 @@ def explain_dataset(
         raise ValueError("grid='conditional' needs reference in a stream: the rows to learn from.")
     if not isinstance(offset, str | None):
         raise TypeError(f"offset must name a column of the source; got {show(offset)}.")
-    options = check_sweep(locals())
-    resources = check_resources(n_jobs, client, progress, random_state)
+    options = parse_options(locals())
     model = ready_to_predict(model)
     check_fitted(model)
     if not isinstance(source, str | os.PathLike):
@@ -104,14 +102,14 @@ def explain_dataset(
     root = locate(source)
     results = Folder(locate(folder))
     ids = [ids] if isinstance(ids, str) else list(ids)
-    stream = Stream(model, root, results, target, reference, ids, offset, resources)
-    held_out, data = stream.hold_out(task, classes, loss)
+    stream = Stream(model, root, results, target, reference, ids, offset, options)
+    held_out, data = stream.hold_out(options)
     check_offset_is_given(model, data)
     held_out, data = stream.without_ignored(held_out, data, options)
     plan = stream.plan(held_out, data, options)
-    (prepared,) = prepare(plan, held_out)
-    limits.check_exact_cost(prepared.engine_name, options, stream.n_rows, plan.grids)
-    stream.claim(plan, held_out, prepared, data)
-    stream.explain_missing(plan, held_out, prepared)
-    stream.finish(plan, held_out, prepared, data)
+    plan = plan.ready(held_out)
+    limits.check_exact_cost(plan.engine, options, stream.n_rows, plan.grids)
+    stream.claim(plan, held_out, data)
+    stream.explain_missing(plan, held_out)
+    stream.finish(plan, held_out, data)
     return os.fspath(folder) if is_url(folder) else Path(folder)

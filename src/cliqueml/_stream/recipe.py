@@ -5,11 +5,10 @@ from typing import Any
 
 import numpy as np
 
-from cliqueml._engines.prepared import Prepared
 from cliqueml._method.replacements import Replacement
 from cliqueml._models.held_out import HeldOut
 from cliqueml._run import diagnostics
-from cliqueml._run.plan import Plan
+from cliqueml._run.sweeper import Sweeper
 from cliqueml._stream.folder import TREES
 from cliqueml._stream.source import Part, reading
 from cliqueml._stream.storage import Location
@@ -39,17 +38,17 @@ def _file_digest(location: Location) -> str:
     return total.hexdigest()
 
 
-def method(plan: Plan, held_out: HeldOut, prepared: Prepared, on_reference: bool) -> dict[str, Any]:
+def method(plan: Sweeper, held_out: HeldOut, on_reference: bool) -> dict[str, Any]:
     return {
         "choice of features": [[str(one.feature.name), one.feature.columns] for one in plan.grids],
-        "setting": diagnostics.describe(plan, held_out, prepared.fallback),
+        "setting": diagnostics.describe(plan, held_out),
         "grid or reference": _grid_digest(plan.replacement),
         **_behaviour(plan, held_out, on_reference),
-        TREES: prepared.engine.digest(),
+        TREES: plan.prepared[0].engine.digest(),
     }
 
 
-def _behaviour(plan: Plan, data: HeldOut, on_reference: bool) -> dict[str, Any]:
+def _behaviour(plan: Sweeper, data: HeldOut, on_reference: bool) -> dict[str, Any]:
     """Identify the model and the loss by their outputs, since pickles differ between runs.
 
     The probes are rows of the sample or the reference, and the same rows with every feature at a
@@ -68,12 +67,14 @@ def _behaviour(plan: Plan, data: HeldOut, on_reference: bool) -> dict[str, Any]:
     everyone = np.arange(len(rows))
     with predictor.running():
         own, changed = (
-            predictor.predict(probes.batch(everyone, s), rows, as_labels=plan.loss.uses_labels)
+            predictor.predict(
+                probes.batch(everyone, s), rows, as_labels=plan.question.loss.uses_labels
+            )
             for s in ({}, swaps)
         )
     mixed = np.vstack([own, changed]) @ rng.normal(size=own.shape[1])
     truth = own if data.target is None else data.target.take(rows % data.table.n_rows).truth()
-    return {"model": mixed.tolist(), "loss function": plan.loss(truth, changed).tolist()}
+    return {"model": mixed.tolist(), "loss function": plan.question.loss(truth, changed).tolist()}
 
 
 def _grid_digest(replacement: Replacement) -> str:

@@ -9,9 +9,9 @@ import pyarrow as pa
 
 from cliqueml._data.dataset import gather
 from cliqueml._data.inputs import as_table
+from cliqueml._method.options import Options
 from cliqueml._models.calling.columns import is_among, trained_levels, trained_names
 from cliqueml._models.libraries import estimator_type
-from cliqueml._run.options import Resources
 from cliqueml._stream.partitions import Expected
 from cliqueml._stream.reader import join, read_rows, to_frame, within_run
 from cliqueml._stream.source import Part, runs_of
@@ -50,7 +50,7 @@ def may_take(model: Any, column: Any, ids: Sequence[str]) -> bool:
 class Sample:
     """`rows` are the sorted positions of its rows in the source, which are read on demand."""
 
-    def __init__(self, parts: list[Part], workers: Workers, resources: Resources) -> None:
+    def __init__(self, parts: list[Part], workers: Workers, resources: Options) -> None:
         n_rows = sum(part.n_rows for part in parts)
         rng = np.random.default_rng(resources.seeds("sample", 1)[0])
         self.rows = np.sort(rng.choice(n_rows, min(n_rows, SAMPLE_ROWS), replace=False))

@@ -10,23 +10,21 @@ import pandas as pd
 from cliqueml._analysis.means import summarise_blocks, weigh_rows
 from cliqueml._data.dataset import Dataset
 from cliqueml._data.inputs import match_reference
-from cliqueml._engines.prepared import Prepared
 from cliqueml._explained import explained
-from cliqueml._messages import Unsupported, listing
-from cliqueml._method.reducers import FIT_MEASURES
-from cliqueml._method.tasks import stated_task
+from cliqueml._messages import listing
+from cliqueml._method.options import Options
+from cliqueml._method.tasks import SURVIVAL
 from cliqueml._models.calling.columns import match_columns
-from cliqueml._models.calling.survival import is_survival
+from cliqueml._models.calling.task import known_task
 from cliqueml._models.held_out import HeldOut, hold_out_all, with_other_rows
 from cliqueml._models.ignored import blanked, ignored_columns
 from cliqueml._note import Note
 from cliqueml._result.csv import csv_bytes
 from cliqueml._result.explanation import Explanation
-from cliqueml._run.class_weights import given_weights, is_explicit
-from cliqueml._run.options import Resources, SweepOptions
-from cliqueml._run.plan import Plan, needed_columns, plan_fitted
+from cliqueml._run.class_weights import is_explicit
+from cliqueml._run.planning import needed_columns, sweeper_for
 from cliqueml._run.reference import Reference
-from cliqueml._run.sweep import SweepResult
+from cliqueml._run.sweeper import Sweeper
 from cliqueml._stream import recipe
 from cliqueml._stream.folder import SAMPLE, SUMMARY, VERSION, Folder
 from cliqueml._stream.parts import class_moments, finished_in, read_totals, totals_name, unpack
@@ -34,7 +32,7 @@ from cliqueml._stream.reader import first_row, join, within_run
 from cliqueml._stream.sample import Sample, expected_by, needs_labels, target_names
 from cliqueml._stream.source import Part, cut_parts, runs_of
 from cliqueml._stream.storage import Location
-from cliqueml._stream.task import SAMPLED_ANSWERS, Job, explain_run, feature_names, layout_of
+from cliqueml._stream.task import Job, explain_run, feature_names, layout_of
 from cliqueml._typing import Array
 from cliqueml._workers import choose_workers
 from cliqueml._workers.progress import progress_bar
@@ -59,7 +57,7 @@ class Stream:
         reference: Any,
         ids: list[str],
         offset: str | None,
-        resources: Resources,
+        resources: Options,
     ) -> None:
         self.model = model
         self.folder = folder
@@ -76,28 +74,30 @@ class Stream:
         self.sample = Sample(self.parts, self.readers, resources)
         self.one_row = self.layout.dataset(head)
 
-    def hold_out(self, task: str, classes: Any, loss: Any) -> tuple[HeldOut, Dataset]:
+    def hold_out(self, options: Options) -> tuple[HeldOut, Dataset]:
         """Try the model on the sample or, to save that pass, on the reference and `one_row`."""
         model = self.model
         # Survival takes its times and censoring weights from the sample.
         if (
             self.reference is None
             or self.version == 1
-            or is_survival(model, self.one_row, stated_task(task), loss)
+            or known_task(model, self.one_row, options) is SURVIVAL
         ):
             data = self.layout.dataset(self.sample.read())
-            return hold_out_all(model, data, task, classes, loss), data
+            return hold_out_all(model, data, options), data
         head = self.one_row
         y = head.y
-        if y is not None and needs_labels(model, task, classes):
+        if y is not None and needs_labels(
+            model, options.task.name if options.task else "auto", options.classes
+        ):
             y = self.sample.read_target(target_names(self.layout.target))
         # The first rows of a source may all be alike, and the reference's are not.
         rows = match_reference(self.reference, match_columns(model, head.table), head.table)
-        held_out = hold_out_all(model, replace(head, table=rows, y=y), task, classes, loss)
+        held_out = hold_out_all(model, replace(head, table=rows, y=y), options)
         return with_other_rows(held_out, head), head
 
     def without_ignored(
-        self, held_out: HeldOut, data: Dataset, options: SweepOptions
+        self, held_out: HeldOut, data: Dataset, options: Options
     ) -> tuple[HeldOut, Dataset]:
         """Blank the columns that the model ignores, in the reference and in all that will be stored."""
         table = held_out.table
@@ -117,12 +117,8 @@ class Stream:
         data = replace(data, table=own)
         return with_other_rows(held_out, data), data
 
-    def plan(self, held_out: HeldOut, data: Dataset, options: SweepOptions) -> Plan:
-        plan = plan_fitted(held_out, data, options, self.resources, self.reference)
-        if self.version == 1:  # Its finished parts have no effects.
-            if options.output is not None or self.layout.offset is not None:
-                raise self.folder.refusal("output or offset")
-            plan = replace(plan, answers=("values",))
+    def plan(self, held_out: HeldOut, data: Dataset, options: Options) -> Sweeper:
+        plan = sweeper_for(held_out, options, self.reference)
         counts = Counter(["row", *self.layout.ids, *feature_names(plan)])
         if repeated := [name for name, n in counts.items() if n > 1]:
             raise ValueError(
@@ -130,7 +126,7 @@ class Stream:
             )
         return replace(plan, n_rows=self.n_rows)
 
-    def claim(self, plan: Plan, held_out: HeldOut, prepared: Prepared, data: Dataset) -> None:
+    def claim(self, plan: Sweeper, held_out: HeldOut, data: Dataset) -> None:
         """Record what the results depend on, or refuse a folder that holds other results."""
         self.folder.claim(
             {
@@ -139,25 +135,24 @@ class Stream:
                 "number of parts": len(self.parts),
                 "target": self.layout.target,
                 "choice of ids": list(self.layout.ids),
-                "output": None if self.version == 1 else plan.followed.column,
-                "second output": plan.followed.against,
-                "scale": plan.followed.link,
+                "output": None if self.version == 1 else plan.question.column,
+                "second output": plan.question.against,
+                "scale": plan.question.link,
                 "offset": self.layout.offset,
-                **recipe.method(plan, held_out, prepared, on_reference=data is self.one_row),
+                **recipe.method(plan, held_out, on_reference=data is self.one_row),
             }
         )
 
-    def explain_missing(self, plan: Plan, held_out: HeldOut, prepared: Prepared) -> None:
+    def explain_missing(self, plan: Sweeper, held_out: HeldOut) -> None:
         # Workers bring their own rows, so the sample stays here.
         few = with_other_rows(held_out, self.one_row)
-        quiet = replace(self.resources, client=None, progress=False)
-        light = replace(plan, reference=Reference(few.table), resources=quiet)
+        light = replace(plan.quiet(), reference=Reference(few.table))
         parts = self._missing()
         workers = plan.workers(held_out.predictor)
         if not parts:
             return
         (self.folder.location / SUMMARY).delete()
-        job = workers.share(Job(light, few, prepared, self.folder, self.layout, self.version > 2))
+        job = workers.share(Job(light, few, self.folder, self.layout, self.version > 2))
         tasks = ((job, run, within_run(self.sample.rows, run)) for run in runs_of(parts, workers.n))
         total = sum(part.n_rows for part in parts)
         with progress_bar(self.resources.progress, "Explaining", total, "row") as advance:
@@ -171,7 +166,7 @@ class Stream:
         finished = {number for numbers in checked for number in numbers}
         return [part for part in self.parts if part.number not in finished]
 
-    def finish(self, plan: Plan, held_out: HeldOut, prepared: Prepared, data: Dataset) -> None:
+    def finish(self, plan: Sweeper, held_out: HeldOut, data: Dataset) -> None:
         """Write the summary of all rows and the explanation of the sample, from the parts' totals."""
         names = pd.Index(feature_names(plan), name="feature")
         totals = self._read_totals()
@@ -180,15 +175,13 @@ class Stream:
                 join([self.layout.to_store(unpack(one.pop("rows"))) for one in totals])
             )
             held_out = with_other_rows(held_out, data)
-            plan = plan_fitted(held_out, data, plan.options, self.resources, self.reference)
-        by_class = None
+            plan = sweeper_for(held_out, plan.options, self.reference)
+        counts = None
         of_classes = None
         if is_explicit(plan.options.class_weight):
             codes, blocks = of_classes = self._blocks_by_class(held_out, len(names))
             counts = np.bincount(codes, blocks[:, 0, 0], held_out.predictor.n_outputs)
-            by_class = given_weights(plan.options.class_weight, held_out.target, None, counts)
-        result = _sampled_result(totals, held_out, prepared)
-        contents = explained(data, plan, result, np.ones(len(result.fold)), by_class)
+        contents = explained(plan, held_out, None, counts)
         contents.settings["sampled_from"] = self.n_rows
         if self.version == 1:
             contents = replace(contents, notes=(*contents.notes, _NO_EFFECTS))
@@ -229,21 +222,3 @@ class Stream:
 
 def _joined(totals: list[dict[str, Array]], name: str) -> Array:
     return np.concatenate([one[name] for one in totals])
-
-
-def _sampled_result(
-    totals: list[dict[str, Array]], held_out: HeldOut, prepared: Prepared
-) -> SweepResult:
-    names = {"values", *SAMPLED_ANSWERS} & set(totals[0])
-    answers = {name: _joined(totals, name) for name in names}
-    if "changes" in names:
-        answers["curves"] = _joined(totals, "curves").sum(axis=0)
-    answers.update(zip(FIT_MEASURES, _joined(totals, "fit").T.copy(), strict=True))
-    fold = np.zeros(len(answers["values"]), np.int64)
-    result = SweepResult(
-        held_out, [prepared], answers, fold, None, prepared.engine_name, prepared.fallback
-    )
-    for one in totals:
-        for engine, reason in one.get("fallbacks", []):
-            return replace(result, engine=str(engine), fallback=Unsupported(reason))
-    return result

@@ -10,12 +10,9 @@ import pyarrow as pa
 
 from cliqueml._analysis.means import moments
 from cliqueml._data.dataset import Dataset, gather
-from cliqueml._engines.prepared import Prepared
 from cliqueml._messages import show, suggestion
-from cliqueml._method.reducers import FIT_MEASURES
 from cliqueml._models.held_out import HeldOut, with_other_rows
-from cliqueml._run.plan import Plan
-from cliqueml._run.sweep import SweepResult, sweep
+from cliqueml._run.sweeper import Answers, Sweeper
 from cliqueml._stream.folder import EFFECTS, Folder
 from cliqueml._stream.parts import pack, writing_part
 from cliqueml._stream.reader import Reader, open_run, to_frame, within
@@ -85,15 +82,14 @@ def layout_of(
 class Job:
     """What all parts share."""
 
-    plan: Plan
+    plan: Sweeper
     held_out: HeldOut
-    prepared: Prepared
     folder: Folder
     layout: Layout
     has_what_ifs: bool
 
 
-def feature_names(plan: Plan) -> list[str]:
+def feature_names(plan: Sweeper) -> list[str]:
     return [str(grid.feature.name) for grid in plan.grids]
 
 
@@ -120,32 +116,18 @@ def _explain_part(job: Job, reader: Reader, part: Part, sampled: Array) -> None:
                     f"In the batch from row {first:,} of the source ({part.file.location.name}): "
                     f"{error} Finished parts are kept; run again to go on."
                 ) from error
-            values = result.answers["values"]
+            values = result.values
             ids = [table[name].cast(kind) for name, kind in job.layout.ids.items()]
             labels = [np.arange(first, first + len(table)), *ids]
             writer.write(pa.table([*labels, *values.T], names))
-            if "effects" in result.answers:
-                writer.write(pa.table([*labels, *result.answers["effects"].T], names), EFFECTS)
-                for name in set(SAMPLED_ANSWERS) & set(result.answers):
-                    totals[name].append(result.answers[name][kept])
-            if "curves" in result.answers:
-                totals["curves"].append(result.answers["curves"][None])
+            writer.write(pa.table([*labels, *result.effects.T], names), EFFECTS)
             rows.append(job.layout.to_store(table).take(kept))
             totals["moments"].append(moments(values)[None])
-            totals["values"].append(values[kept])
-            totals["fit"].append(np.column_stack([result.answers[m][kept] for m in FIT_MEASURES]))
-            if result.engine != job.prepared.engine_name:
-                totals["fallbacks"].append(
-                    [[result.engine, f"from row {first:,}, {result.fallback}"]]
-                )
-        if "curves" in totals:
-            totals["curves"] = [sum(totals["curves"])]
         writer.totals |= {name: np.concatenate(blocks) for name, blocks in totals.items()}
         writer.totals["rows"] = pack(pa.concat_tables(rows).combine_chunks())
         writer.totals["source_ranges"] = reader.ranges()
 
 
-def _explain_batch(job: Job, first: int, table: pa.Table, sampled: Array) -> SweepResult:
+def _explain_batch(job: Job, first: int, table: pa.Table, sampled: Array) -> Answers:
     held_out = with_other_rows(job.held_out, job.layout.dataset(table), first)
-    weights = np.bincount(sampled, minlength=len(table)) if job.has_what_ifs else None
-    return sweep(job.plan, held_out, [job.prepared], Threads(1, limit=False), weights=weights)
+    return job.plan.sweep(held_out, workers=Threads(1, limit=False))

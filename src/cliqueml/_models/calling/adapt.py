@@ -1,7 +1,6 @@
 """Choose the `Predictor` for a fitted model."""
 
 import copy
-import inspect
 from typing import Any
 
 import numpy as np
@@ -10,46 +9,24 @@ from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
 
 from cliqueml._data.table import Table, evenly_spaced
-from cliqueml._data.target import class_positions, sorted_classes
+from cliqueml._data.target import class_positions
 from cliqueml._messages import listing
+from cliqueml._method.options import Options
 from cliqueml._method.tasks import (
     ANOMALY,
-    CLASSIFICATION,
-    MULTILABEL,
-    REGRESSION,
     Task,
-    stated_task,
 )
 from cliqueml._models.calling import detectors, functions
 from cliqueml._models.calling.estimators import EstimatorPredictor
-from cliqueml._models.calling.own_loss import several_quantiles, task_of_loss
+from cliqueml._models.calling.offsets import ZeroOffsetPredictor, requires_offset
+from cliqueml._models.calling.own_loss import several_quantiles
 from cliqueml._models.calling.predictor import Predictor, to_matrix
+from cliqueml._models.calling.task import check_takes_rows, estimator_task
 from cliqueml._models.libraries import as_estimator, estimator_type, is_known_estimator, library_of
-from cliqueml._models.nesting import final_step, inherits, name_of
-from cliqueml._typing import Array, LossLike
+from cliqueml._models.nesting import final_step, inherits
 
 #: Rows on which a function or module is tried, to see what it returns.
 _SAMPLE_ROWS = 256
-#: What forecasters call the first argument of `predict`.
-_HORIZONS = ("h", "fh", "horizon", "steps", "n_periods")
-
-
-def estimator_task(estimator: Any, task: Task | None, several_outputs: bool) -> Task:
-    """Take the task from what the estimator says it is, never from the target's dtype."""
-    kind = estimator_type(estimator)
-    name = name_of(final_step(estimator)[1])
-    if kind not in ("classifier", "regressor"):
-        _check_takes_rows(estimator)
-        if task is not None:
-            return task
-        if kind is not None:
-            raise TypeError(f"{name} is a {kind}. Pass a regressor or a classifier.")
-        kind = "classifier" if hasattr(estimator, "predict_proba") else "regressor"
-    if task is not None and task.categorical != (kind == "classifier"):
-        raise ValueError(f"task={task.name!r}, but {name} is a {kind}. Leave task as 'auto'.")
-    if kind == "regressor":
-        return REGRESSION
-    return MULTILABEL if several_outputs else task or CLASSIFICATION
 
 
 def ready_to_predict(model: Any) -> Any:
@@ -90,7 +67,7 @@ def check_fitted(model: Any) -> None:
         if is_known_estimator(final):
             library_of(final).calling.check_fitted(final)
         else:
-            _check_takes_rows(final)
+            check_takes_rows(final)
     except NotFittedError:
         raise NotFittedError(
             f"This {name} is not fitted. Fit it first, or pass it to explain, which "
@@ -98,26 +75,16 @@ def check_fitted(model: Any) -> None:
         ) from None
 
 
-def _check_takes_rows(model: Any) -> None:
-    method = getattr(model, "predict", model)
-    arguments = list(inspect.signature(method).parameters) if inspect.ismethod(method) else []
-    if arguments and arguments[0] in _HORIZONS:
-        raise TypeError(
-            f"{name_of(method.__self__)} is a forecaster: its predict takes a horizon, not rows. "
-            "Explain the regressor inside it, on the table of lags that it is trained on. In "
-            "MLForecast, those are models_[name] and preprocess(df)."
-        )
-
-
 def adapt_fitted(
-    model: Any, table: Table, y: Any, task: str, classes: Any, loss: LossLike = "auto"
+    model: Any, table: Table, y: Any, stated: Task | None, options: Options
 ) -> Predictor:
-    """Wrap any fitted model. `table` supplies rows on which to try it."""
-    quantiles = several_quantiles(model, loss)
-    stated = stated_task(task)
-    classes = _check_classes(classes)
-    is_detector = detectors.is_detector(model, stated)
-    if classes is not None and (is_detector or stated is ANOMALY):
+    """Wrap any fitted model, whose task may be known. `table` supplies rows on which to try it."""
+    if requires_offset(model) and hasattr(model, "predict"):
+        return ZeroOffsetPredictor(model, estimator_task(model, stated, False))
+    quantiles = several_quantiles(model, options.loss)
+    classes = options.classes
+    is_detector = stated is ANOMALY and detectors.is_detector(model, stated)
+    if classes is not None and stated is ANOMALY:
         raise ValueError("classes is for classification, but the task is anomaly. Remove it.")
     if is_detector:
         return detectors.DetectorPredictor(model, ANOMALY, 1, None)
@@ -128,7 +95,7 @@ def adapt_fitted(
         if kind is not None and (kind != "classifier" or hasattr(model, "classes_")):
             predictor = _adapt_estimator(model, sample, None if quantiles else y, stated, classes)
         else:
-            predictor = _adapt_function(model, sample, y, stated or task_of_loss(loss), classes)
+            predictor = _adapt_function(model, sample, y, stated, classes)
     if stated is ANOMALY and predictor.n_outputs != 1:
         raise ValueError(f"task='anomaly' needs one score for each row; got {predictor.n_outputs}.")
     if quantiles and len(quantiles) != predictor.n_outputs:
@@ -153,15 +120,6 @@ def _adapt_function(
         owned = getattr(getattr(function, "__self__", None), "classes_", None)  # A bound method's.
         classes = owned if isinstance(owned, np.ndarray) and len(owned) else named
     return functions.adapt_function(function, matrix, y, task, classes)
-
-
-def _check_classes(classes: Any) -> Array | None:
-    if classes is None:
-        return None
-    labels = np.asarray(classes)
-    if labels.ndim != 1 or len(labels) < 2 or len(sorted_classes(labels)) != len(labels):
-        raise ValueError(f"classes must list two or more distinct labels; got {classes!r}.")
-    return labels
 
 
 def _adapt_estimator(

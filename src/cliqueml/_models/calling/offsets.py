@@ -9,14 +9,14 @@ import numpy as np
 from cliqueml._data.table import Table, evenly_spaced
 from cliqueml._method import links
 from cliqueml._method.links import Link
-from cliqueml._method.losses import DEVIANCES, loss_name
+from cliqueml._method.losses import DEVIANCES, LOSSES, Loss
 from cliqueml._method.offsets import Shift
 from cliqueml._method.tasks import REGRESSION, Task
 from cliqueml._models.calling.estimators import EstimatorPredictor
 from cliqueml._models.calling.predictor import Predictor, to_matrix
 from cliqueml._models.libraries import library_of
 from cliqueml._models.nesting import name_of, transformed, unwrap
-from cliqueml._typing import Array, LossLike
+from cliqueml._typing import Array
 
 #: No exposure has a larger logarithm.
 _LARGEST_LOG = 50
@@ -39,12 +39,12 @@ def check_task(task: Task, n_outputs: int) -> None:
         )
 
 
-def link_of(final: Any, task: Task, loss: LossLike) -> Link:
+def link_of(final: Any, task: Task, loss: Loss) -> Link:
     """Give the link for an offset. A function has none, so a loss that is named stands for it."""
     link = library_of(final).objectives.link(final)
-    name = loss_name(loss)
+    name = loss.name
     if link is None and not hasattr(final, "fit") and not library_of(final).package:
-        if name in (None, "auto", "objective") and not task.has_classes:
+        if name not in LOSSES and not task.has_classes:
             raise ValueError(
                 f"offset is added on the link scale, but a function has none. {NEEDS_LOSS}"
             )
@@ -72,7 +72,7 @@ def check_is_logarithm(link: Link, offset: Array) -> None:
         )
 
 
-def shift_of(predictor: Predictor, loss: LossLike, table: Table, offset: Array) -> Shift:
+def shift_of(predictor: Predictor, loss: Loss, table: Table, offset: Array) -> Shift:
     """`table` has some rows as the model takes them."""
     check_task(predictor.task, predictor.n_outputs)
     final = unwrap(predictor.model)[1]

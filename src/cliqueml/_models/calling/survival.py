@@ -11,30 +11,13 @@ import numpy as np
 from cliqueml._data.dataset import Dataset
 from cliqueml._data.table import Table
 from cliqueml._method import survival
-from cliqueml._method.losses import loss_name, loss_parameter
+from cliqueml._method.losses import Loss
 from cliqueml._method.survival import Horizon, Steps
-from cliqueml._method.tasks import REGRESSION, SURVIVAL, Task, make_target
+from cliqueml._method.tasks import REGRESSION, SURVIVAL, make_target
 from cliqueml._models.calling.predictor import BadOutputError, Predictor, to_matrix
 from cliqueml._models.libraries import is_well_known, library_of, objective_of
 from cliqueml._models.nesting import inherits, is_search, name_of, transformed, unwrap
-from cliqueml._typing import Array, LossLike
-
-
-def predicts_survival(model: Any) -> bool:
-    objective = objective_of(model)
-    has_curves = hasattr(type(unwrap(model)[1]), "predict_survival_function")
-    return has_curves or (objective is not None and objective.predicts in ("risk", "time"))
-
-
-def is_survival(model: Any, data: Dataset, stated: Task | None, loss: LossLike) -> bool:
-    """Without `y`, or with another loss, a survival model's score is explained as it is."""
-    if stated is not None:
-        return stated is SURVIVAL
-    if data.y_is_survival or loss_name(loss) == "integrated_brier":
-        return True
-    return (
-        data.y is not None and loss_name(loss) in ("auto", "objective") and predicts_survival(model)
-    )
+from cliqueml._typing import Array
 
 
 def outcomes_of(model: Any, data: Dataset) -> Array | None:
@@ -88,9 +71,9 @@ def check_trainable(estimator: Any, outcomes: Array, training_rows: list[Array])
         )
 
 
-def horizon_for(models: list[Any], outcomes: Array | None, loss: LossLike) -> Horizon:
+def horizon_for(models: list[Any], outcomes: Array | None, loss: Loss) -> Horizon:
     """The follow-up of `models` bounds the times, or without outcomes, supplies them."""
-    times = loss_parameter(loss) if loss_name(loss) == "integrated_brier" else None
+    times = loss.parameter if loss.name == "integrated_brier" else None
     finals = [unwrap(model)[1] for model in models]
     known = [
         final.unique_times_

@@ -14,7 +14,7 @@ from cliqueml._data.table import Table
 from cliqueml._data.target import check_offset, check_weights
 from cliqueml._method import links
 from cliqueml._method.links import Link
-from cliqueml._method.losses import DEVIANCES
+from cliqueml._method.losses import AUTO, DEVIANCES, Loss
 from cliqueml._method.tasks import Target
 from cliqueml._models.calling.offsets import (
     OFFSET_NAMES,
@@ -29,7 +29,7 @@ from cliqueml._models.calling.own_loss import several_quantiles
 from cliqueml._models.fitting.arguments import is_per_row
 from cliqueml._models.libraries import library_of
 from cliqueml._models.nesting import final_step, is_search, name_of, parts_of
-from cliqueml._typing import Array, LossLike
+from cliqueml._typing import Array
 
 #: The names under which boosters take an offset for each row.
 _ARGUMENTS = ("init_score", "base_margin")
@@ -99,7 +99,7 @@ def _fit_takes(model: Any, name: str) -> bool:
 
 
 def offset_in_fit(
-    estimator: Any, target: Target, loss: LossLike, offset: Array, y: Array, weights: Array | None
+    estimator: Any, target: Target, loss: Loss, offset: Array, y: Array, weights: Array | None
 ) -> tuple[Array, Array | None, dict[str, Array]]:
     """Give the target, the weights and the further arguments that fit a model with an offset.
 
@@ -122,7 +122,7 @@ def offset_in_fit(
     check_is_logarithm(link, offset)
     library.fitting.check_takes_offset(final)
     if library.fitting.offset_argument:
-        if y.size > len(y) or several_quantiles(estimator, "auto"):
+        if y.size > len(y) or several_quantiles(estimator, AUTO):
             raise ValueError(
                 f"{name_of(final)} cannot be fitted with one offset for several outputs or "
                 "quantiles. Explain one at a time."

@@ -15,10 +15,10 @@ from sklearn.utils import get_tags
 
 from cliqueml._data.table import Table
 from cliqueml._messages import show, suggestion
-from cliqueml._method.losses import DEVIANCES, LOSSES, loss_name, loss_parameter
+from cliqueml._method.losses import DEVIANCES, LOSSES, Loss
 from cliqueml._method.tasks import ANOMALY, SURVIVAL, Task
 from cliqueml._models.encoder import TableEncoder
-from cliqueml._typing import Array, LossLike
+from cliqueml._typing import Array
 
 PRESETS = ("forest", "boosting", "linear", "mlp")
 _MOST_TIMES = 100
@@ -32,9 +32,7 @@ class Preset:
     params: Mapping[str, Any]
 
 
-def make_preset(
-    preset: Preset, task: Task, n_outputs: int, table: Table, loss: LossLike = "auto"
-) -> Pipeline:
+def make_preset(preset: Preset, task: Task, n_outputs: int, table: Table, loss: Loss) -> Pipeline:
     name = preset.name
     if task is SURVIVAL:
         model = _survival_model(name, table)
@@ -65,12 +63,11 @@ def make_preset(
     return Pipeline([("encode", encoder), ("model", model)])
 
 
-def _trained_on(loss: LossLike, model: Any) -> Any:
+def _trained_on(loss: Loss, model: Any) -> Any:
     """Train on a deviance or a quantile where the loss is one, and the model can."""
-    name = loss_name(loss)
     is_boosted = isinstance(model, ensemble.HistGradientBoostingRegressor)
-    if name == "pinball":
-        quantile = LOSSES[name].with_parameter(loss_parameter(loss)).parameter
+    if loss.name == "pinball":
+        quantile = LOSSES[loss.name].with_parameter(loss.parameter).parameter
         if is_boosted and isinstance(quantile, float):
             return model.set_params(loss="quantile", quantile=quantile)
         if isinstance(model, linear_model.Ridge) and isinstance(quantile, float):
@@ -79,9 +76,9 @@ def _trained_on(loss: LossLike, model: Any) -> Any:
             "Of the presets, only 'boosting' and 'linear' predict a quantile, and only one. "
             "Use one of those, or pass an estimator."
         )
-    if name not in DEVIANCES:
+    if loss.name not in DEVIANCES:
         return model
-    power = DEVIANCES[name] or LOSSES[name].with_parameter(loss_parameter(loss)).parameter
+    power = DEVIANCES[loss.name] or LOSSES[loss.name].with_parameter(loss.parameter).parameter
     if isinstance(model, linear_model.Ridge):
         return linear_model.TweedieRegressor(power=power, link="log", alpha=1e-3, max_iter=1000)
     if is_boosted:

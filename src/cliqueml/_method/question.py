@@ -1,4 +1,4 @@
-"""Which of the model's outputs the effects follow, and on which scale."""
+"""What a run measures: its loss, and which of the model's outputs the effects follow, on which scale."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -8,7 +8,9 @@ import numpy as np
 import pandas as pd
 
 from cliqueml._messages import listing, show
+from cliqueml._method.losses import Loss
 from cliqueml._method.survival import widths
+from cliqueml._method.tasks import Task
 from cliqueml._typing import Array, Scale
 
 #: Classes this close to the likeliest one are tied, so that rounding cannot choose between them.
@@ -17,18 +19,20 @@ LEAST_CHANCE = 1e-6
 
 
 @dataclass(frozen=True)
-class Followed:
-    """One `column` of the outputs, which are named `labels`; or with None, each row's own class.
+class Question:
+    """The values are rises in the `loss`. The effects follow one `column` of the outputs.
 
-    With `against`, that column is taken from it. On the scale "survival", the labels are times, and
+    The outputs are named `labels`, and without a `column` each row follows its own class. With
+    `against`, that column is taken from it. On the scale "survival", the labels are times, and
     effects follow the area under the curve. With a `link`, they are on the scale of that name: in
     the model's raw scores if it `has_raw` ones, and otherwise in logarithms of its outputs.
     """
 
+    task: Task
+    loss: Loss
     scale: Scale
-    column: int | None
     labels: list[Any]
-    has_classes: bool
+    column: int | None
     against: int | None = None
     link: str | None = None
     has_raw: bool = False
