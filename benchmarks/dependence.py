@@ -13,7 +13,7 @@ import cliqueml as cq
 from benchmarks.measure import publish, table
 from benchmarks.tables import model_data, real_tables
 
-SEEDS = range(1000, 1048)
+SEEDS = range(2000, 2048)
 Case = Callable[[np.random.Generator, int], tuple[pd.DataFrame, np.ndarray]]
 
 

@@ -20,9 +20,11 @@ from cliqueml._typing import Array
 
 #: The chance that independent errors are taken to persist, which costs the tests only some power.
 _LEVEL = 0.02
+#: The same where the target itself persists, since a slow column may then have taken up the drift.
+_LEVEL_IF_TARGET_PERSISTS = 0.3
 _FEWEST_ROWS = 30
 #: An unrelated slow column hardly ever lowers the loss by this many times the drift that is left.
-_DWARFS = 20
+_DWARFS = 14
 
 
 @dataclass(frozen=True)
@@ -70,8 +72,9 @@ def find_draws(answers: Answers) -> Draws:
         )
         tested = _values_on_local_grids(answers, parts)
         draws = Draws(draws.groups, tested, Note("earlier_rows", finding, is_caution=False))
+    level = _LEVEL_IF_TARGET_PERSISTS if "folds_along" in held_out.settings else _LEVEL
     for timeline in forward or unmixed:
-        if timeline.take(distinct).persists(_errors(answers)[distinct], _LEVEL):
+        if timeline.take(distinct).persists(_errors(answers)[distinct], level):
             return _by_stretch(timeline, answers, draws.tested)
     return draws
 
