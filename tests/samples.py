@@ -50,7 +50,7 @@ def assert_close(actual, expected, tolerance=1e-9):
 def donors_for(n_rows, n_grid, n_reference=None):
     """Give the permutations that a run with the default seed draws."""
     seed = check_resources(1, None, False, 0).seeds("donors", 1)[0]
-    return draw_permutations(range(n_rows), n_reference or n_rows, n_grid, seed)
+    return draw_permutations(np.arange(n_rows), n_reference or n_rows, n_grid, seed)
 
 
 def numbers(task="regression", n=80, seed=0, gaps=False):

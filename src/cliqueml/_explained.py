@@ -36,9 +36,13 @@ def swept(
     prepared: list[Prepared] | None = None,
     check: bool = True,
     stability: bool = False,
+    class_counts: Array | None = None,
 ) -> Contents:
-    """Run the sweep with the weights of the summaries, which its mean curves need."""
-    by_class = given_weights(plan.options.class_weight, held_out.target, data.weights)
+    """Run the sweep with the weights of the summaries, which its mean curves need.
+
+    `class_counts` are those of a whole stream, if these rows are its sample.
+    """
+    by_class = given_weights(plan.options.class_weight, held_out.target, data.weights, class_counts)
     weights = _row_weights(data, held_out, by_class)
     result = sweep(plan, held_out, prepared, check=check, weights=weights)
     contents = explained(data, plan, result, weights, by_class)

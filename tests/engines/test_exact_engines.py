@@ -396,7 +396,7 @@ def test_a_stream_begun_by_predict_resumes_on_an_exact_engine(tmp_path, monkeypa
     with monkeypatch.context() as earlier:
         earlier.setitem(ENGINES, "kernel", ENGINES["trees"])
         run()
-    assert "not a known tree model" in (out / "_recipe.json").read_text()
+    assert cq.load(out / "_sample.clique").engine == "predict"
     before = pd.read_parquet(out)
     for lost in ("part-00000000.parquet", "_summary.csv", "_sample.clique"):
         (out / lost).unlink()

@@ -61,7 +61,7 @@ def test_many_levels_are_picked_evenly_by_frequency():
 
 
 def test_each_permutation_uses_every_row_once():
-    donors = draw_permutations(range(300), 300, 4, 0)
+    donors = draw_permutations(np.arange(300), 300, 4, 0)
     assert (np.sort(donors, axis=0) == np.arange(300)[:, None]).all()
     assert len({column.tobytes() for column in donors.T}) == 4
 

@@ -96,21 +96,48 @@ def test_a_file_of_the_release_opens_whole(name):
     assert str(explanation.summary().index[0]) in repr(explanation)
 
 
-@pytest.mark.parametrize("name", programs.STREAMS)
-def test_a_folder_half_finished_by_the_release_resumes(name):
-    folder = Path(shutil.copytree(SAVED, "copy"))
-    for lost in ("part-00000001.parquet", "_summary.csv", "_sample.clique"):
-        (folder / name / lost).unlink()
-    kept = folder / name / "part-00000000.parquet"
-    written = kept.stat().st_mtime_ns
-    programs.stream(name, folder)
-    assert kept.stat().st_mtime_ns == written
-    assert_close(pd.read_parquet(folder / name), pd.read_parquet(SAVED / name))
-    now, before = (cq.load(root / name / "_sample.clique") for root in (folder, SAVED))
+STREAMS = {
+    **{f"1.0.0/{name}": partial(programs.stream, name) for name in programs.STREAMS},
+    "1.1.0/streamed-quantiles": programs.stream_on_quantiles,
+}
+
+
+@pytest.mark.parametrize("name", STREAMS)
+def test_a_stream_gives_what_the_release_s_folder_holds(name):
+    saved = SAVED.parent / name
+    shutil.copytree(SAVED / "rows", "new/rows")
+    folder = STREAMS[name](Path("new"))
+    assert_close(pd.read_parquet(folder), pd.read_parquet(saved))
+    now, before = (cq.load(one / "_sample.clique") for one in (folder, saved))
     assert_close(now.values, before.values)
     assert now.settings["score"] == pytest.approx(before.settings["score"])
-    now, before = (pd.read_csv(root / name / "_summary.csv") for root in (folder, SAVED))
+    now, before = (pd.read_csv(one / "_summary.csv") for one in (folder, saved))
     pd.testing.assert_frame_equal(now[list(before)], before)
+
+
+@pytest.mark.parametrize("name", STREAMS)
+@pytest.mark.parametrize(
+    ("lost", "message"),
+    [
+        ([], "finished results of cliqueml 1.x, which still open"),
+        (["part-00000001.parquet", "_summary.csv"], "Finish it with the release that began it"),
+    ],
+    ids=["finished", "unfinished"],
+)
+def test_a_rerun_leaves_a_folder_of_an_earlier_release_untouched(name, lost, message):
+    saved = SAVED.parent / name
+    folder = Path(shutil.copytree(saved.parent, "copy"), saved.name)
+    for file in lost:
+        (folder / file).unlink()
+    (folder / ".part-00000001.parquet.0123abcd.tmp").write_text("half")
+
+    def files():
+        return {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
+
+    before = files()
+    with pytest.raises(ValueError, match=message):
+        STREAMS[name](folder.parent)
+    assert files() == before
 
 
 @pytest.mark.parametrize("name", programs_1_1.EXPLANATIONS)
@@ -128,20 +155,13 @@ def test_later_programs_and_their_files_give_what_each_release_gave(name):
         assert "Findings" in cq.report(saved, "report.html").read_text("utf-8")
 
 
-def test_a_folder_of_version_2_resumes_and_claims_no_what_if():
-    saved = SAVED.with_name("1.1.0")
-    folder = Path(shutil.copytree(saved, "copy")) / "streamed-quantiles"
-    before = cq.load(folder / "_sample.clique")
-    (folder / "part-00000001.parquet").unlink()
-    written = (folder / "part-00000000.parquet").stat().st_mtime_ns
-    programs.stream_on_quantiles(folder.parent)
-    assert (folder / "part-00000000.parquet").stat().st_mtime_ns == written
-    assert_close(pd.read_parquet(folder), pd.read_parquet(saved / folder.name))
-    for one in (before, cq.load(folder / "_sample.clique")):
-        assert_close(one.effects, before.effects)
-        assert one.summary().change.isna().all()
-        assert "going from" not in repr(one)
-        assert "in rows with a higher value" in repr(one)
+def test_a_sample_of_version_2_has_its_effects_and_claims_no_what_if():
+    folder = SAVED.with_name("1.1.0") / "streamed-quantiles"
+    sample = cq.load(folder / "_sample.clique")
+    assert_close(sample.effects, pd.read_parquet(folder / "_effects").drop(columns="row"))
+    assert sample.summary().change.isna().all()
+    assert "going from" not in repr(sample)
+    assert "in rows with a higher value" in repr(sample)
 
 
 @pytest.mark.skipif(is_older("pandas", 3, 0), reason="pandas 2 cannot read pandas 3's pickles")

@@ -127,11 +127,11 @@ def test_a_killed_run_is_finished_by_a_rerun():
     code = """
 import os, joblib, cliqueml as cq
 from cliqueml._engines import compiler
-from cliqueml._stream import reader, source, task
+from cliqueml._stream import reader, source, job
 compiler.FORCED = True  # As in this process, so that the bits are the same.
 source.PART_CELLS, reader._READ_CELLS = 900, 600
-explain = task._explain_batch
-task._explain_batch = lambda job, first, *rest: os.kill(os.getpid(), 9) if first > 330 else explain(job, first, *rest)
+explain = job.Job.explain
+job.Job.explain = lambda self, table, rows: os.kill(os.getpid(), 9) if rows[0] > 330 else explain(self, table, rows)
 cq.explain_dataset(joblib.load("model"), "in", "out", target="y", ids="name", n_grid=4, n_jobs=1)
 """
     assert subprocess.run([sys.executable, "-c", code], check=False).returncode == -9

@@ -1,6 +1,5 @@
 """How often a source is read, and what a rerun trusts."""
 
-import shutil
 from pathlib import Path
 
 import numpy as np
@@ -11,14 +10,12 @@ from sklearn.tree import DecisionTreeRegressor
 
 import cliqueml as cq
 from cliqueml._stream import source
-from tests.released import programs
 from tests.samples import assert_close, encoded, mixed, needs
 
 RNG = np.random.default_rng(0)
 X = pd.DataFrame(RNG.normal(size=(60_000, 9))).add_prefix("x")
 FRAME = X.assign(y=X.x0 * X.x1)
 TREE = DecisionTreeRegressor(max_depth=6, random_state=0).fit(X[:2000], FRAME.y[:2000])
-RELEASED = Path(programs.__file__).with_name("1.0.0")
 
 
 @pytest.fixture(autouse=True)
@@ -136,14 +133,19 @@ def test_a_zeroed_block_is_found_and_its_part_redone(name):
     assert Path("out/part-00000000.parquet").stat().st_mtime_ns == other
 
 
-def test_a_changed_value_in_a_part_without_a_checksum_is_found():
-    folder = Path(shutil.copytree(RELEASED, "copy"))
-    file = folder / "streamed-tree" / "part-00000001.parquet"
-    values = pd.read_parquet(file)
-    values.loc[values["size"].abs().idxmax(), "size"] = 0.0
-    values.to_parquet(file)
-    programs.stream("streamed-tree", folder)
-    assert_close(pd.read_parquet(file.parent), pd.read_parquet(RELEASED / "streamed-tree"))
+@pytest.mark.parametrize(
+    ("grid", "reference"),
+    [("permutation", None), ("permutation", X[:300]), ("conditional", X[:300])],
+    ids=["permutation", "permutation-reference", "conditional"],
+)
+def test_the_sample_draws_what_its_rows_drew_in_the_parts(grid, reference):
+    FRAME[:9000].to_parquet("in.parquet", row_group_size=2000)
+    result = stream(grid=grid, reference=reference)
+    sample = cq.load("out/_sample.clique")
+    rows = sample.data.index
+    assert len(rows) == 500
+    assert_close(sample.values, result.loc[rows, list(X)])
+    assert_close(sample.effects, pd.read_parquet("out/_effects").loc[rows, list(X)])
 
 
 def test_a_feature_named_as_a_formula_stays_text_in_the_summary():

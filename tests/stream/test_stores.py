@@ -104,11 +104,11 @@ def test_a_run_that_is_killed_and_resumed_equals_an_unbroken_local_one(bucket):
     code = """
 import os, sys, joblib, cliqueml as cq
 from cliqueml._engines import compiler
-from cliqueml._stream import source, task
+from cliqueml._stream import source, job
 compiler.FORCED = True  # As in this process, so that the bytes are the same.
 source.PART_CELLS = 1000
-explain = task._explain_batch
-task._explain_batch = lambda job, first, *rest: os.kill(os.getpid(), 9) if first > 200 else explain(job, first, *rest)
+explain = job.Job.explain
+job.Job.explain = lambda self, table, rows: os.kill(os.getpid(), 9) if rows[0] > 200 else explain(self, table, rows)
 cq.explain_dataset(joblib.load("model"), *sys.argv[1:], target="y", n_grid=4, n_jobs=1)
 """
     urls = [bucket.url("in"), bucket.url("out")]

@@ -1,14 +1,10 @@
 """Effects go to a sub-folder, so that the parts keep their columns."""
 
-import shutil
-
 import pandas as pd
 import pytest
 from sklearn.ensemble import RandomForestClassifier
 
 import cliqueml as cq
-from tests.released import programs
-from tests.released.test_promises import SAVED
 from tests.samples import assert_close, numbers
 
 X, y = numbers("multi-class")
@@ -29,14 +25,3 @@ def test_streamed_effects_equal_those_in_memory(output):
     assert_close(pd.read_parquet(folder / "_effects")[list(X)], exp.effects)
     with pytest.raises(ValueError, match="different output"):
         cq.explain_dataset(MODEL, "rows.parquet", "out", target="y", output=0)
-
-
-def test_a_folder_of_the_first_release_stays_without_effects(tmp_path):
-    name = next(iter(programs.STREAMS))
-    folder = shutil.copytree(SAVED, tmp_path / "copy")
-    (folder / name / "part-00000001.parquet").unlink()
-    programs.stream(name, folder)
-    sample = cq.load(folder / name / "_sample.clique")
-    assert sample.effects is None
-    assert "no effects" in sample.notes[-1]
-    assert not (folder / name / "_effects").exists()

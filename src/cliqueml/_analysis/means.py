@@ -160,6 +160,18 @@ def moments(values: Array) -> Array:
     return np.array([np.full(len(mean), len(values)), mean, squares, cubes, sizes, zeros])
 
 
+def pooled_moments(first: Array, second: Array) -> Array:
+    """Give the `moments` of two blocks of rows taken together."""
+    counts, means, squares, cubes, sizes, zeros = np.stack([first, second], axis=1)
+    mean = np.average(means, axis=0, weights=counts)
+    shift = means - mean
+    cubes = cubes + 3 * shift * squares + counts * shift**3
+    squares = squares + counts * shift**2
+    pooled: Array = np.sum([counts, means, squares, cubes, sizes, zeros], axis=1)
+    pooled[1] = mean
+    return pooled
+
+
 def summarise_blocks(blocks: Array, weights: Array, names: pd.Index) -> pd.DataFrame:
     """Give the summary of all rows from the `moments` of each block, and its rows' weight."""
     counts, means, squares, cubes, sizes, zeros = blocks.transpose(1, 0, 2)

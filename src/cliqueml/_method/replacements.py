@@ -37,10 +37,10 @@ class Replacement:
     def learn(self, reference: Table, n_grid: int, seed: int, run: Mapper) -> None:
         """Keep what `draw` needs to know of the reference."""
 
-    def draw(self, table: Table, first_row: int, is_reference: bool) -> Array | None:
+    def draw(self, table: Table, positions: Array, is_reference: bool) -> Array | None:
         """Give what `choose` needs to know of each row, as ``(rows, ...)``.
 
-        `first_row` is the table's place in a streamed source.
+        `positions` are the rows' ascending places in their source, which may be streamed.
         """
         return None
 
@@ -90,9 +90,8 @@ class Permutation(Replacement):
             for grid in self.grids
         ]
 
-    def draw(self, table: Table, first_row: int, is_reference: bool) -> Array:
-        rows = range(first_row, first_row + table.n_rows)
-        return draw_permutations(rows, len(self.slot_of_row[0]), self.per_row, self.seed)
+    def draw(self, table: Table, positions: Array, is_reference: bool) -> Array:
+        return draw_permutations(positions, len(self.slot_of_row[0]), self.per_row, self.seed)
 
     def choose(self, f: int, draws: Any) -> tuple[Array, Array]:
         return self.slot_of_row[f][draws], np.full(self.per_row, 1 / self.per_row)
@@ -117,10 +116,10 @@ class Conditional(Replacement):
         widths = [one.own.shape[1] for one in self.fitted.distributions]
         self.bounds = np.cumsum([1, *widths])
 
-    def draw(self, table: Table, first_row: int, is_reference: bool) -> Array:
+    def draw(self, table: Table, positions: Array, is_reference: bool) -> Array:
         fitted = self.fitted
         draws = np.empty((table.n_rows, self.bounds[-1]))
-        draws[:, 0] = (first_row + self.seed % 2**16 + np.arange(table.n_rows)) * _GOLDEN % 1
+        draws[:, 0] = (positions + self.seed % 2**16) * _GOLDEN % 1
         new = np.setdiff1d(np.arange(table.n_rows), fitted.rows if is_reference else [])
         for start in range(0, len(new), _DRAWN_ROWS):
             rows = new[start : start + _DRAWN_ROWS]
@@ -156,17 +155,18 @@ class Conditional(Replacement):
         return f"{np.abs(own).mean():.6g} {own.std():.6g}".encode()
 
 
-def draw_permutations(rows: range, n_reference: int, n_grid: int, seed: int) -> Array:
-    """Give ``(rows, n_grid)`` reference rows.
+def draw_permutations(rows: Array, n_reference: int, n_grid: int, seed: int) -> Array:
+    """Give ``(rows, n_grid)`` reference rows for the rows at some ascending positions.
 
-    Each round of `n_reference` rows has its own seed, so any range can be drawn on its own.
+    Each round of `n_reference` rows has its own seed, so any rows can be drawn on their own.
     """
     ordered = np.arange(n_reference, dtype=np.min_scalar_type(n_reference))
     rounds = []
-    for start in range(rows.start - rows.start % n_reference, rows.stop, n_reference):
+    places = rows % n_reference
+    starts, firsts = np.unique(rows - places, return_index=True)
+    for start, wanted in zip(starts.tolist(), np.split(places, firsts[1:]), strict=True):
         rng = np.random.default_rng([seed, start])
-        wanted = slice(max(0, rows.start - start), rows.stop - start)
-        columns = [rng.permutation(ordered)[wanted].copy() for _ in range(n_grid)]
+        columns = [rng.permutation(ordered)[wanted] for _ in range(n_grid)]
         rounds.append(np.column_stack(columns))
     return np.concatenate(rounds)
 

@@ -70,7 +70,7 @@ class Fold:
 class HeldOut:
     """The folds of a run, and the table and target as their models take them.
 
-    `first_row` places a batch of a streamed source.
+    `positions` places the rows in a streamed source.
     """
 
     folds: list[Fold]
@@ -78,7 +78,7 @@ class HeldOut:
     target: Target | None
     settings: FitSettings
     offset: Array | None = None
-    first_row: int = 0
+    positions: Array | None = None
 
     @property
     def predictor(self) -> Predictor:
@@ -203,12 +203,12 @@ def _heeds_order(held_out: HeldOut) -> bool:
         return True
 
 
-def with_other_rows(held_out: HeldOut, data: Dataset, first_row: int = 0) -> HeldOut:
+def with_other_rows(held_out: HeldOut, data: Dataset, positions: Array | None = None) -> HeldOut:
     """Give the same fitted model other rows to explain."""
     predictor = held_out.predictor
     rows = held_out.of_table(match_columns(predictor.model, data.table))
     target = _target_for(data, predictor)
-    return replace(rows, target=target, offset=data.offset, first_row=first_row)
+    return replace(rows, target=target, offset=data.offset, positions=positions)
 
 
 def hold_out_folds(

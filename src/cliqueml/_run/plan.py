@@ -4,6 +4,8 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 from cliqueml._data.dataset import Dataset
 from cliqueml._data.features import Feature, resolve_features, with_groups
 from cliqueml._data.inputs import as_table, match_reference
@@ -54,7 +56,8 @@ class Plan:
 
     def draws(self, held_out: HeldOut) -> Array | None:
         table = held_out.table
-        return self.replacement.draw(table, held_out.first_row, self.reference.holds(table))
+        positions = np.arange(table.n_rows) if held_out.positions is None else held_out.positions
+        return self.replacement.draw(table, positions, self.reference.holds(table))
 
     def threads(self, predictor: Predictor) -> Threads:
         if self.resources.n_jobs is None and not predictor.threads_by_default:

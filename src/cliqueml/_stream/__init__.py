@@ -2,19 +2,32 @@
 
 import os
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import pandas as pd
+
+from cliqueml._analysis.means import summarise_blocks, weigh_rows
+from cliqueml._explained import swept
 from cliqueml._messages import show
 from cliqueml._models.calling.adapt import check_fitted, ready_to_predict
-from cliqueml._models.held_out import check_offset_is_given
-from cliqueml._run import limits
+from cliqueml._result.contents import Contents
+from cliqueml._result.csv import csv_bytes
+from cliqueml._result.explanation import Explanation
 from cliqueml._run.options import check_resources, check_sweep
-from cliqueml._run.sweep import prepare
-from cliqueml._stream.folder import Folder
-from cliqueml._stream.steps import Stream
-from cliqueml._stream.storage import is_url, locate
-from cliqueml._typing import ClassWeight, FeatureGroups, Features, GridLike, LossLike, Seed
+from cliqueml._stream.folder import SAMPLE, SUMMARY, check_usable, claim
+from cliqueml._stream.job import Job, plan_job
+from cliqueml._stream.layout import layout_of
+from cliqueml._stream.manifest import manifest_of
+from cliqueml._stream.parts import sum_totals, write_missing
+from cliqueml._stream.reader import first_row, join
+from cliqueml._stream.sample import choose_sample, expected_by, read_sample
+from cliqueml._stream.source import cut_parts
+from cliqueml._stream.storage import Location, is_url, locate
+from cliqueml._typing import Array, ClassWeight, FeatureGroups, Features, GridLike, LossLike, Seed
 
 
 def explain_dataset(
@@ -46,7 +59,7 @@ def explain_dataset(
     """Explain a trained model on Parquet data that need not fit in memory.
 
     An interrupted run goes on where it stopped when you call it again. A folder that holds the
-    results of another model, source or settings is refused. The options from `task` on are
+    results of another model, source or options is refused. The options from `task` on are
     those of `explain_fitted`.
 
     Parameters
@@ -102,16 +115,61 @@ def explain_dataset(
             "Parquet, as sink_parquet does for a lazy polars frame, or use explain_fitted."
         )
     root = locate(source)
-    results = Folder(locate(folder))
+    results = locate(folder)
     ids = [ids] if isinstance(ids, str) else list(ids)
-    stream = Stream(model, root, results, target, reference, ids, offset, resources)
-    held_out, data = stream.hold_out(task, classes, loss)
-    check_offset_is_given(model, data)
-    held_out, data = stream.without_ignored(held_out, data, options)
-    plan = stream.plan(held_out, data, options)
-    (prepared,) = prepare(plan, held_out)
-    limits.check_exact_cost(prepared.engine_name, options, stream.n_rows, plan.grids)
-    stream.claim(plan, held_out, prepared, data)
-    stream.explain_missing(plan, held_out, prepared)
-    stream.finish(plan, held_out, prepared, data)
+
+    # Plan the run, and claim the folder for it.
+    parts = cut_parts(root, expected_by(model, target, reference, ids))
+    earlier = check_usable(results, root)
+    n_rows = sum(part.n_rows for part in parts)
+    sampled = choose_sample(n_rows, resources)
+    head = first_row(parts)
+    job, sample = plan_job(
+        model,
+        layout_of(head, model, target, ids, offset),
+        head,
+        partial(read_sample, parts, sampled, resources),
+        n_rows=n_rows,
+        reference=reference,
+        task=task,
+        classes=classes,
+        options=options,
+        resources=resources,
+    )
+    claim(results, manifest_of(job, parts, is_one_pass=sample is None), earlier)
+
+    # Explain all rows. If planning did not read the sample, the parts keep its rows on the way.
+    write_missing(job, head, results, parts, sampled if sample is None else sampled[:0])
+    moments, kept = sum_totals(results, parts, resources.n_threads)
+    sample = sample or job.layout.dataset(join(kept))
+
+    # Explain the sample as any other table, but balance the classes over the whole source.
+    plan, held_out = job.on_sample(sample, sampled)
+    sizes = [block[0, 0] for block in moments.values()]
+    counts = np.bincount(list(moments), sizes, held_out.predictor.n_outputs)
+    contents = swept(sample, plan, held_out, [job.prepared], class_counts=counts)
+    contents.settings["sampled_from"] = n_rows
+    _write_summary(results, job, moments, contents.settings.get("class_weight"))
+    _write_sample(results, job, contents, sampled)
     return os.fspath(folder) if is_url(folder) else Path(folder)
+
+
+def _write_summary(
+    folder: Location, job: Job, moments: dict[int, Array], class_weights: dict[Any, float] | None
+) -> None:
+    """Summarise all rows, from the moments of each class."""
+    classes = np.array(list(moments))
+    weights = weigh_rows(class_weights, classes, None) if class_weights else np.ones(len(classes))
+    names = pd.Index(job.features, name="feature")
+    summary = summarise_blocks(np.array(list(moments.values())), weights, names)
+    (folder / SUMMARY).write_bytes(csv_bytes(summary))
+
+
+def _write_sample(folder: Location, job: Job, contents: Contents, positions: Array) -> None:
+    """Save the sample, labelled by its positions in the source and without the blanked columns."""
+    index = pd.Index(positions, name="row")
+    explained = {name for columns in contents.columns.values() for name in columns}
+    data = contents.data.drop(columns=list(job.layout.blanks.keys() - explained)).set_axis(index)
+    target = None if contents.target is None else contents.target.set_axis(index)
+    with (folder / SAMPLE).writing() as draft:
+        Explanation(replace(contents, data=data, target=target)).save(draft)

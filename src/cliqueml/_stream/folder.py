@@ -1,8 +1,7 @@
-"""The output folder. Names that start with "_" are invisible to Parquet readers."""
+"""Claim the output folder for one run. Names that start with "_" are invisible to Parquet readers."""
 
 import json
 import re
-from dataclasses import dataclass
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -13,10 +12,11 @@ from cliqueml._stream.storage import Location
 
 SUMMARY = "_summary.csv"
 SAMPLE = "_sample.clique"
-EFFECTS = "_effects"
-VERSION = "version of the format"
 TREES = "set of trees"
-_RECIPE = "_recipe.json"
+#: Every release has used this name and key, so each can tell another's folder.
+_MANIFEST = "_recipe.json"
+_VERSION_KEY = "version of the format"
+_VERSION = 4
 #: The draft of a draft has one more dot.
 _DRAFT = re.compile(r"\.+(part-|_).*\.tmp")
 
@@ -25,69 +25,69 @@ class OtherResultsError(ValueError):
     """The folder holds parts that this run cannot go on from."""
 
 
-@dataclass(frozen=True)
-class Folder:
-    location: Location
+def refusal(folder: Location, difference: str) -> OtherResultsError:
+    return OtherResultsError(
+        f"{folder} holds results for a different {difference}, and they must not be "
+        "mixed. Choose another folder, or delete that one."
+    )
 
-    def check_usable(self, source: Location) -> None:
-        here = self.location
-        same_store = here.filesystem.type_name == source.filesystem.type_name
-        if same_store and PurePosixPath(here.path).is_relative_to(source.path):
-            raise ValueError(f"folder {here} lies inside the source. Choose another folder.")
-        is_file = here.info().type == fs.FileType.File
-        names = [] if is_file else [name for name in here.names() if name[0] != "."]
-        if is_file or (names and _RECIPE not in names):
-            raise ValueError(f"folder {here} holds other files. Choose a new or empty folder.")
 
-    def earlier_recipe(self) -> dict[str, Any] | None:
-        file = self.location / _RECIPE
-        if not file.exists():
-            return None
-        try:
-            return dict(json.loads(file.read_bytes()))
-        except (TypeError, ValueError):
-            raise OtherResultsError(
-                f"{file} is damaged, so its parts cannot be trusted. Choose another folder."
-            ) from None
+def check_usable(folder: Location, source: Location) -> dict[str, Any] | None:
+    """Refuse a folder that no run may write to. Give the manifest of the run that began it, if any."""
+    same_store = folder.filesystem.type_name == source.filesystem.type_name
+    if same_store and PurePosixPath(folder.path).is_relative_to(source.path):
+        raise ValueError(f"folder {folder} lies inside the source. Choose another folder.")
+    is_file = folder.info().type == fs.FileType.File
+    names = [] if is_file else [name for name in folder.names() if name[0] != "."]
+    if is_file or (names and _MANIFEST not in names):
+        raise ValueError(f"folder {folder} holds other files. Choose a new or empty folder.")
+    if not names:
+        return None
+    try:
+        manifest = dict(json.loads((folder / _MANIFEST).read_bytes()))
+    except (TypeError, ValueError):
+        raise OtherResultsError(
+            f"{folder / _MANIFEST} is damaged, so its parts cannot be trusted. Choose another folder."
+        ) from None
+    if manifest.get(_VERSION_KEY) not in range(1, _VERSION):
+        return manifest
+    if SUMMARY in names and SAMPLE in names:
+        raise OtherResultsError(
+            f"{folder} holds the finished results of cliqueml 1.x, which still open. To compute "
+            "them again, choose another folder."
+        )
+    raise OtherResultsError(
+        f"{folder} was begun by cliqueml 1.x, and this release cannot resume it. Finish it with "
+        "the release that began it, or start again in another folder."
+    )
 
-    def claim(self, recipe: dict[str, Any]) -> None:
-        """Record how the parts are made, or refuse if those here were made another way."""
-        text = json.dumps(recipe, default=str)
-        earlier = self.earlier_recipe()
-        if earlier is None:
-            (self.location / _RECIPE).write_bytes(text.encode())
-        else:
-            self._check_same(earlier, json.loads(text))
-        for name in self.location.names(recursive=True):
-            if _DRAFT.fullmatch(PurePosixPath(name).name):
-                (self.location / name).delete()  # Left by a run that was killed.
 
-    def _check_same(self, earlier: dict[str, Any], recipe: dict[str, Any]) -> None:
-        for key, value in recipe.items():
-            # An earlier release may not have read this model's trees. Its outputs identify it too.
+def claim(folder: Location, manifest: dict[str, Any], earlier: dict[str, Any] | None) -> None:
+    """Record how the parts are made, or refuse if the `earlier` ones were made another way."""
+    text = json.dumps({_VERSION_KEY: _VERSION, **manifest}, default=str)
+    if earlier is None:
+        (folder / _MANIFEST).write_bytes(text.encode())
+    else:
+        for key, value in json.loads(text).items():
+            # The first run's engine may not have read the trees. The outputs identify them too.
             is_unrecorded = key == TREES and earlier.get(key) is None
             if not is_unrecorded and not _same(earlier.get(key), value):
-                raise self.refusal(key + _earlier_settings(earlier.get(key), value))
-
-    def refusal(self, difference: str) -> OtherResultsError:
-        return OtherResultsError(
-            f"{self.location} holds results for a different {difference}, and they must not be "
-            "mixed. Choose another folder, or delete that one."
-        )
+                raise refusal(folder, key + _earlier_option(earlier.get(key), value))
+    for name in folder.names(recursive=True):
+        if _DRAFT.fullmatch(PurePosixPath(name).name):
+            (folder / name).delete()  # Left by a run that was killed.
 
 
-def _earlier_settings(earlier: Any, value: Any) -> str:
+def _earlier_option(earlier: Any, value: Any) -> str:
+    """Name the first option that has changed, and its earlier value."""
     if not (isinstance(earlier, dict) and isinstance(value, dict)):
         return ""
-    changed = [key for key in earlier if key != "fallback" and earlier[key] != value.get(key)]
+    changed = [key for key in earlier if earlier[key] != value.get(key)]
     return f" (its {changed[0]} was {earlier[changed[0]]!r})" if changed else ""
 
 
 def _same(earlier: Any, value: Any) -> bool:
     """Compare a list of floats up to the rounding that differs between machines."""
-    if isinstance(earlier, dict) and isinstance(value, dict):
-        # Why a faster engine did not run changes between releases, and changes no value.
-        return earlier | {"fallback": None} == value | {"fallback": None}
     if not (isinstance(value, list) and value and isinstance(value[0], float)):
         return bool(earlier == value)
     tolerance = 1e-9 * np.abs(value).max()

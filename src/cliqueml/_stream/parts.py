@@ -1,164 +1,174 @@
-"""A part's files in the output folder: its Parquet files, and the totals that vouch for them."""
+"""Write each part's values and effects, and last the totals that mark the part as finished."""
 
 import hashlib
 import io
 import zipfile
-from collections.abc import Iterator, Sequence
-from contextlib import ExitStack, contextmanager
-from pathlib import Path
+from collections.abc import Iterator
+from contextlib import ExitStack
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from cliqueml._analysis.means import moments
-from cliqueml._data.target import class_positions, labels_of
-from cliqueml._stream.folder import Folder
-from cliqueml._stream.reader import is_unchanged, read_rows, to_frame
-from cliqueml._stream.source import Part
+from cliqueml._analysis.means import moments, pooled_moments
+from cliqueml._stream.folder import SUMMARY, refusal
+from cliqueml._stream.job import Job
+from cliqueml._stream.reader import Reader, is_unchanged, open_run, within, within_run
+from cliqueml._stream.sample import readers
+from cliqueml._stream.source import Part, runs_of
 from cliqueml._stream.storage import Location
 from cliqueml._typing import Array
+from cliqueml._workers.progress import progress_bar
+from cliqueml._workers.threads import Threads
 
-TOTALS = "_totals"
-_DAMAGE = (
-    FileNotFoundError,
-    EOFError,
-    KeyError,
-    RuntimeError,
-    ValueError,
-    zipfile.BadZipFile,
-    pa.ArrowException,
-)
+_DAMAGE = (FileNotFoundError, EOFError, KeyError, RuntimeError, ValueError, zipfile.BadZipFile)
 
 
-def _parquet_name(part: Part) -> str:
-    return f"part-{part.number:08}.parquet"
+def _parquet_names(part: Part) -> list[str]:
+    """Name the files of the values and of the effects."""
+    return [f"part-{part.number:08}.parquet", f"_effects/part-{part.number:08}.parquet"]
 
 
-def totals_name(part: Part) -> str:
-    return f"{TOTALS}/part-{part.number:08}.npz"
+def _totals_name(part: Part) -> str:
+    return f"_totals/part-{part.number:08}.npz"
 
 
-class PartWriter:
-    """Writes one Parquet file in each sub-folder that it is given tables for, and the `totals`."""
+def write_missing(
+    job: Job, head: pa.Table, folder: Location, parts: list[Part], kept_rows: Array
+) -> None:
+    """Write the parts that are missing or damaged. Their totals keep the source's `kept_rows`."""
+    resources = job.plan.resources
+    present = set(folder.names(recursive=True))
+    written = runs_of([part for part in parts if _totals_name(part) in present])
+    checked = readers(resources).map(_finished_in, ((folder, run) for run in written))
+    finished = {number for numbers in checked for number in numbers}
+    missing = [part for part in parts if part.number not in finished]
+    if not missing:
+        return
+    (folder / SUMMARY).delete()
+    workers = job.plan.workers(job.held_out.predictor)
+    shared = workers.share(job.for_workers(head))
+    runs = runs_of(missing, workers.n)
+    tasks = ((shared, folder, run, within_run(kept_rows, run)) for run in runs)
+    total = sum(part.n_rows for part in missing)
+    with progress_bar(resources.progress, "Explaining", total, "row") as advance:
+        for n_rows in workers.map(_write_run, tasks):
+            advance(n_rows)
 
-    def __init__(self, folder: Folder, part: Part, stack: ExitStack) -> None:
-        self.totals: dict[str, Any] = {}
-        self._location = folder.location
-        self._name = _parquet_name(part)
-        self._stack = stack
-        self._open: dict[str, tuple[Path, pq.ParquetWriter]] = {}
 
-    def write(self, table: pa.Table, subfolder: str = "") -> None:
-        name = f"{subfolder}/{self._name}" if subfolder else self._name
-        if name not in self._open:
-            draft = self._stack.enter_context((self._location / name).writing())
-            writer = pq.ParquetWriter(draft, table.schema, use_dictionary=False)
-            self._open[name] = (draft, self._stack.enter_context(writer))
-        self._open[name][1].write_table(table)
+def _finished_in(folder: Location, run: list[Part]) -> list[int]:
+    """Give the numbers of the parts that are whole. Refuse if their source has changed since."""
+    finished = []
+    ranges = []
+    for part in run:
+        try:
+            totals = _read_totals(folder, part)
+            found = [hashlib.sha256((folder / name).read_bytes()) for name in _parquet_names(part)]
+            if totals["checksums"].tolist() == [one.hexdigest() for one in found]:
+                ranges.append(totals["source_ranges"])
+                finished.append(part.number)
+        except _DAMAGE:
+            continue
+    if ranges and not is_unchanged(run[0].file, np.concatenate(ranges)):
+        raise refusal(folder, "source")
+    return finished
 
-    def close(self) -> list[list[str]]:
-        """Give the name and the SHA-256 of each file."""
-        checksums = []
-        for name, (draft, writer) in self._open.items():
+
+def _write_run(job: Job, folder: Location, run: list[Part], kept_rows: Array) -> int:
+    """Write each part of the run, and give the number of rows. It runs on a thread or on Dask."""
+    with open_run(run) as reader:
+        for part in run:
+            totals = _write_parquet(job, folder, reader, part, kept_rows)
+            with (folder / _totals_name(part)).writing() as draft, draft.open("wb") as file:
+                np.savez(file, **totals)
+    return sum(part.n_rows for part in run)
+
+
+def _write_parquet(
+    job: Job, folder: Location, reader: Reader, part: Part, kept_rows: Array
+) -> dict[str, Any]:
+    """Write the part's values and effects batch by batch, and give its totals."""
+    by_class: dict[int, Array] = {}
+    kept = []
+    checksums = []
+    with ExitStack() as stack:
+        drafts = [stack.enter_context((folder / name).writing()) for name in _parquet_names(part)]
+        writers: list[pq.ParquetWriter] = []
+        for first, table in reader.batches(part):
+            positions = np.arange(first, first + len(table))
+            try:
+                values, effects, classes = job.explain(table, positions)
+            except (TypeError, ValueError) as error:
+                raise ValueError(
+                    f"In the batch from row {first:,} of the source ({part.file.location.name}): "
+                    f"{error} Finished parts are kept; run again to go on."
+                ) from error
+            ids = [table[name].cast(kind) for name, kind in job.layout.ids.items()]
+            for k, answer in enumerate((values, effects)):
+                output = pa.table([positions, *ids, *answer.T], job.output_columns)
+                if k == len(writers):
+                    writer = pq.ParquetWriter(drafts[k], output.schema, use_dictionary=False)
+                    writers.append(stack.enter_context(writer))
+                writers[k].write_table(output)
+            for label, block in _class_moments(values, classes):
+                _add_moments(by_class, label, block)
+            rows = within(kept_rows, first, len(table)) - first
+            kept.append(job.layout.to_store(table).take(rows))
+        for writer, draft in zip(writers, drafts, strict=True):
             writer.close()
             with draft.open("rb") as file:
-                checksums.append([name, hashlib.file_digest(file, "sha256").hexdigest()])
-        return checksums
+                checksums.append(hashlib.file_digest(file, "sha256").hexdigest())
+    totals = {
+        "checksums": checksums,
+        "source_ranges": reader.ranges(),
+        "classes": list(by_class),
+        "moments": list(by_class.values()),
+    }
+    if len(sampled := pa.concat_tables(kept)):
+        totals["rows"] = _as_bytes(sampled.combine_chunks())
+    return totals
 
 
-@contextmanager
-def writing_part(folder: Folder, part: Part) -> Iterator[PartWriter]:
-    """The totals come last, so that a part counts as finished only once all its files are there."""
-    with ExitStack() as stack:
-        writer = PartWriter(folder, part, stack)
-        yield writer
-        checksums = writer.close()
-    with (folder.location / totals_name(part)).writing() as draft, draft.open("wb") as file:
-        np.savez(file, checksums=checksums, **writer.totals)
+def _class_moments(values: Array, classes: Array) -> Iterator[tuple[int, Array]]:
+    """Keep each class apart, so that any class weights can be applied to the summary later."""
+    labels = np.unique(classes).tolist()
+    for label in labels:
+        yield label, moments(values if len(labels) == 1 else values[classes == label])
 
 
-def read_totals(folder: Folder, part: Part, skipped: Sequence[str] = ()) -> dict[str, Array]:
-    """The zip format has a checksum for each array."""
-    with np.load(io.BytesIO((folder.location / totals_name(part)).read_bytes())) as arrays:
-        return {name: arrays[name] for name in arrays if name not in skipped}
+def _add_moments(by_class: dict[int, Array], label: int, block: Array) -> None:
+    by_class[label] = pooled_moments(by_class[label], block) if label in by_class else block
 
 
-def class_moments(
-    folder: Folder, run: list[Part], target: str, classes: Array, n_features: int
-) -> list[tuple[int, Array]]:
-    """Give a class's position and its `moments`, for each class in each finished part.
-
-    Class weights then touch only the summary, so any folder can be finished with any of them.
-    """
-    start = run[0].first
-    rows = np.arange(start, run[-1].first + run[-1].n_rows)
-    codes = class_positions(labels_of(to_frame(read_rows(run, rows, [target]))[target]), classes)
-    found = []
-    for part in run:
-        table = _read_parquet((folder.location / _parquet_name(part)).read_bytes())
-        values = _values_in(table, n_features)
-        own = codes[part.first - start :][: part.n_rows]
-        found += [(int(k), moments(values[own == k])) for k in np.unique(own)]
-    return found
-
-
-def _read_parquet(data: bytes) -> pa.Table:
-    return pq.ParquetFile(pa.BufferReader(data)).read(use_threads=False)
-
-
-def _values_in(table: pa.Table, n_features: int) -> Array:
-    return np.column_stack([column.to_numpy() for column in table.columns[-n_features:]])
-
-
-def pack(table: pa.Table) -> Array:
-    """Turn a table into bytes that can be kept among the totals."""
+def _as_bytes(table: pa.Table) -> Array:
     sink = pa.BufferOutputStream()
     with pa.ipc.new_stream(sink, table.schema) as stream:
         stream.write_table(table)
     return np.frombuffer(sink.getvalue(), np.uint8)
 
 
-def unpack(packed: Array) -> pa.Table:
-    return pa.ipc.open_stream(packed.tobytes()).read_all()
+def _read_totals(folder: Location, part: Part) -> dict[str, Array]:
+    """Read all of a part's totals, which checks the zip format's checksum of each."""
+    with np.load(io.BytesIO((folder / _totals_name(part)).read_bytes())) as arrays:
+        return dict(arrays)
 
 
-def finished_in(folder: Folder, run: list[Part], version: int) -> list[int]:
-    """Give the numbers of the parts that are whole. Refuse if their source has changed since."""
-    finished = []
-    ranges = []
-    for part in run:
-        try:
-            totals = read_totals(folder, part)
-            if version == 1 and "checksums" not in totals:
-                if _has_moments(folder.location / _parquet_name(part), part, totals["moments"]):
-                    finished.append(part.number)
-            elif all(_checksum(folder.location / name) == one for name, one in totals["checksums"]):
-                ranges.append(totals["source_ranges"])
-                finished.append(part.number)
-        except _DAMAGE:
-            continue
-    if ranges and not is_unchanged(run[0].file, np.concatenate(ranges)):
-        raise folder.refusal("source")
-    return finished
-
-
-def _checksum(file: Location) -> str:
-    return hashlib.sha256(file.read_bytes()).hexdigest()
-
-
-def _has_moments(file: Location, part: Part, recorded: Array) -> bool:
-    """Check a part of version 1, which has no checksum, against the moments of its batches."""
-    data = file.read_bytes()
+def sum_totals(
+    folder: Location, parts: list[Part], n_threads: int
+) -> tuple[dict[int, Array], list[pa.Table]]:
+    """Give the moments of each class over all parts, and the rows that the parts kept."""
+    by_class: dict[int, Array] = {}
+    kept = []
     try:
-        table = _read_parquet(data)
-    except OSError:
-        return False
-    if not np.array_equal(table["row"], np.arange(part.first, part.first + part.n_rows)):
-        return False
-    values = _values_in(table, recorded.shape[2])
-    ends = np.cumsum(recorded[:-1, 0, 0]).astype(int)
-    found = np.array([moments(block) for block in np.split(values, ends)])
-    sums = [4, 5]  # Sizes and zeros: their terms have one sign, so the order hardly matters.
-    return bool(np.allclose(found[:, sums], recorded[:, sums], 1e-10, 0, equal_nan=True))
+        for totals in Threads(n_threads).map(_read_totals, ((folder, part) for part in parts)):
+            for label, block in zip(totals["classes"].tolist(), totals["moments"], strict=True):
+                _add_moments(by_class, label, block)
+            if "rows" in totals:
+                kept.append(pa.ipc.open_stream(totals["rows"].tobytes()).read_all())
+    except FileNotFoundError:
+        raise ValueError(
+            f"The workers' parts are not in {folder}. Use a folder that all "
+            "machines share, or an object store."
+        ) from None
+    return by_class, kept

@@ -4,19 +4,19 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import pyarrow as pa
 
-from cliqueml._data.dataset import gather
 from cliqueml._data.inputs import as_table
 from cliqueml._models.calling.columns import is_among, trained_levels, trained_names
 from cliqueml._models.libraries import estimator_type
 from cliqueml._run.options import Resources
 from cliqueml._stream.partitions import Expected
-from cliqueml._stream.reader import join, read_rows, to_frame, within_run
+from cliqueml._stream.reader import join, read_rows, within_run
 from cliqueml._stream.source import Part, runs_of
-from cliqueml._workers import Workers
+from cliqueml._typing import Array
+from cliqueml._workers import Workers, choose_workers
 from cliqueml._workers.progress import progress_bar
+from cliqueml._workers.threads import Threads
 
 SAMPLE_ROWS = 20_000
 
@@ -47,29 +47,28 @@ def may_take(model: Any, column: Any, ids: Sequence[str]) -> bool:
     return column not in ids if needed is None else is_among(model, str(column), needed)
 
 
-class Sample:
-    """`rows` are the sorted positions of its rows in the source, which are read on demand."""
+def readers(resources: Resources) -> Workers:
+    """Give the workers for tasks that read files, and call no model."""
+    return choose_workers(resources.client, Threads(resources.n_threads))
 
-    def __init__(self, parts: list[Part], workers: Workers, resources: Resources) -> None:
-        n_rows = sum(part.n_rows for part in parts)
-        rng = np.random.default_rng(resources.seeds("sample", 1)[0])
-        self.rows = np.sort(rng.choice(n_rows, min(n_rows, SAMPLE_ROWS), replace=False))
-        self._runs = [run for run in runs_of(parts) if len(within_run(self.rows, run))]
-        self._workers = workers
-        self._progress = resources.progress
 
-    def read(self, columns: list[str] | None = None) -> pa.Table:
-        tasks = [(run, within_run(self.rows, run), columns) for run in self._runs]
-        tables = []
-        with progress_bar(self._progress, "Sampling", len(tasks), "part") as advance:
-            for table in self._workers.map(read_rows, tasks):
-                tables.append(table)
-                advance(1)
-        return join(tables)
+def choose_sample(n_rows: int, resources: Resources) -> Array:
+    """Give the sorted positions of the sample's rows in the source."""
+    rng = np.random.default_rng(resources.seeds("sample", 1)[0])
+    return np.sort(rng.choice(n_rows, min(n_rows, SAMPLE_ROWS), replace=False))
 
-    def read_target(self, names: list[str]) -> pd.Series | pd.DataFrame | None:
-        """Read the target alone, beside a stand-in for the features."""
-        return gather(np.zeros((len(self.rows), 1)), to_frame(self.read(names))[names]).y
+
+def read_sample(
+    parts: list[Part], rows: Array, resources: Resources, columns: list[str] | None
+) -> pa.Table:
+    """Read the rows at these sorted positions, in some columns or in all."""
+    tasks = [(run, own, columns) for run in runs_of(parts) if len(own := within_run(rows, run))]
+    tables = []
+    with progress_bar(resources.progress, "Sampling", len(tasks), "part") as advance:
+        for table in readers(resources).map(read_rows, tasks):
+            tables.append(table)
+            advance(1)
+    return join(tables)
 
 
 def needs_labels(model: Any, task: str, classes: Any) -> bool:

@@ -20,6 +20,8 @@ PART_CELLS = 2_500_000
 #: To start at a slice of a row group is to decode all that comes before it, so slices are few.
 _MOST_SLICES = 16
 _FOOTERS_AT_ONCE = 8
+#: A part's row groups, the rows to skip in them, and its number of rows.
+_Span = tuple[tuple[int, ...], int, int]
 
 
 @dataclass(frozen=True)
@@ -42,13 +44,6 @@ class Part:
     skip: int
     n_rows: int
     first: int
-
-
-@dataclass(frozen=True)
-class _Footer:
-    n_bytes: int
-    names: frozenset[str]
-    spans: list[tuple[tuple[int, ...], int, int]]
 
 
 @contextmanager
@@ -76,14 +71,14 @@ def cut_parts(source: Location, expected: Expected) -> list[Part]:
         footers = list(pool.map(_read_footer, locations))
     parts: list[Part] = []
     first = 0
-    for k, footer in enumerate(footers):
-        if odd := footer.names ^ footers[0].names:
+    for k, (columns, n_bytes, spans) in enumerate(footers):
+        if odd := columns ^ footers[0][0]:
             raise ValueError(
                 f"{locations[k]} has other columns than the files before it: {sorted(odd)}."
             )
         constants = {name: values[k] for name, values in partitions.items()}
-        file = File(locations[k], names[k], footer.n_bytes, constants)
-        for groups, skip, n_rows in footer.spans:
+        file = File(locations[k], names[k], n_bytes, constants)
+        for groups, skip, n_rows in spans:
             parts.append(Part(len(parts), file, groups, skip, n_rows, first))
             first += n_rows
     if not parts:
@@ -91,17 +86,18 @@ def cut_parts(source: Location, expected: Expected) -> list[Part]:
     return parts
 
 
-def _read_footer(location: Location) -> _Footer:
+def _read_footer(location: Location) -> tuple[set[str], int, list[_Span]]:
+    """Give a file's columns, its size in bytes, and the rows of each of its parts."""
     with reading(location), location.open() as file:
         metadata = pq.read_metadata(file)
         n_bytes = file.size()
     names = (name for name in metadata.schema.names if not name.startswith("__index_level_"))
     sizes = [metadata.row_group(g).num_rows for g in range(metadata.num_row_groups)]
     spans = _spans(sizes, max(1, PART_CELLS // metadata.num_columns))
-    return _Footer(n_bytes, frozenset(names), list(spans))
+    return set(names), n_bytes, list(spans)
 
 
-def _spans(sizes: list[int], wanted: int) -> Iterator[tuple[tuple[int, ...], int, int]]:
+def _spans(sizes: list[int], wanted: int) -> Iterator[_Span]:
     """Join small row groups, and slice large ones."""
     groups: list[int] = []
     n = 0

@@ -1,60 +1,52 @@
-"""What a folder of parts depends on, so that a rerun cannot mix in other results."""
+"""What a folder's parts depend on, so that a rerun cannot mix in other results."""
 
 import hashlib
 from typing import Any
 
 import numpy as np
 
-from cliqueml._engines.prepared import Prepared
 from cliqueml._method.replacements import Replacement
-from cliqueml._models.held_out import HeldOut
 from cliqueml._run import diagnostics
-from cliqueml._run.plan import Plan
 from cliqueml._stream.folder import TREES
-from cliqueml._stream.source import Part, reading
-from cliqueml._stream.storage import Location
-from cliqueml._workers import Workers
+from cliqueml._stream.job import Job
+from cliqueml._stream.source import Part
 
-NEWEST_VERSION = 3
 _PROBES = 500
 
 
-def source_identity(parts: list[Part], workers: Workers, version: int) -> list[list[Any]]:
-    """Name the files. Since version 2, each part has the checksums of the bytes that it read."""
-    files = list({part.file.name: part.file for part in parts}.values())
-    if version == 1:
-        digests = workers.map(_file_digest, [(file.location,) for file in files])
-        return [[file.name, one] for file, one in zip(files, digests, strict=True)]
-    return [
-        [file.name, file.n_bytes, *(str(value.type) for value in file.constants.values())]
-        for file in files
-    ]
-
-
-def _file_digest(location: Location) -> str:
-    with reading(location), location.open() as file:
-        total = hashlib.sha256()
-        while block := file.read(2**23):
-            total.update(block)
-    return total.hexdigest()
-
-
-def method(plan: Plan, held_out: HeldOut, prepared: Prepared, on_reference: bool) -> dict[str, Any]:
+def manifest_of(job: Job, parts: list[Part], is_one_pass: bool) -> dict[str, Any]:
+    """Describe the run. A refusal quotes the key that differs: "holds results for a different ..."."""
+    plan = job.plan
+    files = {part.file.name: part.file for part in parts}.values()
     return {
+        "source": [
+            [file.name, file.n_bytes, *(str(value.type) for value in file.constants.values())]
+            for file in files
+        ],
+        "number of parts": len(parts),
+        "target": job.layout.target,
+        "choice of ids": list(job.layout.ids),
+        "output": plan.followed.column,
+        "second output": plan.followed.against,
+        "scale": plan.followed.link,
+        "offset": job.layout.offset,
         "choice of features": [[str(one.feature.name), one.feature.columns] for one in plan.grids],
-        "setting": diagnostics.describe(plan, held_out, prepared.fallback),
+        "setting": diagnostics.describe(plan, job.held_out, None),
         "grid or reference": _grid_digest(plan.replacement),
-        **_behaviour(plan, held_out, on_reference),
-        TREES: prepared.engine.digest(),
+        "reference": is_one_pass,  # Only then do the parts keep their sampled rows.
+        **_probe_outputs(job, is_one_pass),
+        TREES: job.prepared.engine.digest(),
     }
 
 
-def _behaviour(plan: Plan, data: HeldOut, on_reference: bool) -> dict[str, Any]:
+def _probe_outputs(job: Job, on_reference: bool) -> dict[str, Any]:
     """Identify the model and the loss by their outputs, since pickles differ between runs.
 
     The probes are rows of the sample or the reference, and the same rows with every feature at a
     random grid value.
     """
+    plan = job.plan
+    data = job.held_out
     predictor = data.predictor
     table = plan.reference.table if on_reference else data.table
     rng = np.random.default_rng(0)

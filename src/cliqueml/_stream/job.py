@@ -1,0 +1,136 @@
+"""Plan the sweep of a stream once, and run it on any rows of the source."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Any, Self
+
+import numpy as np
+import pyarrow as pa
+
+from cliqueml._data.dataset import Dataset, gather
+from cliqueml._data.inputs import match_reference
+from cliqueml._engines.prepared import Prepared
+from cliqueml._messages import listing
+from cliqueml._method.tasks import stated_task
+from cliqueml._models.calling.columns import match_columns
+from cliqueml._models.calling.survival import is_survival
+from cliqueml._models.held_out import HeldOut, check_offset_is_given, hold_out_all, with_other_rows
+from cliqueml._models.ignored import blanked, ignored_columns
+from cliqueml._run import limits
+from cliqueml._run.options import Resources, SweepOptions
+from cliqueml._run.plan import Plan, needed_columns, plan_fitted
+from cliqueml._run.reference import Reference
+from cliqueml._run.sweep import prepare, sweep
+from cliqueml._stream.layout import Layout
+from cliqueml._stream.reader import to_frame
+from cliqueml._stream.sample import needs_labels, target_names
+from cliqueml._typing import Array
+from cliqueml._workers.threads import Threads
+
+
+@dataclass(frozen=True)
+class Job:
+    """What all parts share. `held_out` has the sample if planning read it, and otherwise one row."""
+
+    layout: Layout
+    plan: Plan
+    held_out: HeldOut
+    prepared: Prepared
+
+    @property
+    def features(self) -> list[str]:
+        return [str(grid.feature.name) for grid in self.plan.grids]
+
+    @property
+    def output_columns(self) -> list[str]:
+        return ["row", *self.layout.ids, *self.features]
+
+    def for_workers(self, head: pa.Table) -> Self:
+        """Keep one row in place of the sample and the reference, since workers read their own."""
+        held_out = with_other_rows(self.held_out, self.layout.dataset(head))
+        quiet = replace(self.plan.resources, client=None, progress=False)
+        plan = replace(self.plan, reference=Reference(held_out.table), resources=quiet)
+        return replace(self, plan=plan, held_out=held_out)
+
+    def explain(self, table: pa.Table, positions: Array) -> tuple[Array, Array, Array]:
+        """Give the values, the effects and the classes of the rows at these positions in the source.
+
+        The classes are numbered. Without any, all rows are of class 0.
+        """
+        held_out = with_other_rows(self.held_out, self.layout.dataset(table), positions)
+        answers = sweep(self.plan, held_out, [self.prepared], Threads(1, limit=False)).answers
+        target = held_out.target
+        if target is None or target.classes is None:
+            return answers["values"], answers["effects"], np.zeros(len(table), np.intp)
+        return answers["values"], answers["effects"], target.values
+
+    def on_sample(self, sample: Dataset, positions: Array) -> tuple[Plan, HeldOut]:
+        """Give the plan and the rows that explain the sample as the parts did."""
+        plan = self.plan
+        if self.held_out.table.n_rows == len(positions):
+            return plan, replace(self.held_out, positions=positions)
+        # One row showed too little to compare with the reference, so the checks run again.
+        held_out = with_other_rows(self.held_out, sample, positions)
+        checked = plan_fitted(held_out, sample, plan.options, plan.resources, plan.reference.table)
+        return replace(checked, n_rows=plan.n_rows), held_out
+
+
+def plan_job(
+    model: Any,
+    layout: Layout,
+    head: pa.Table,
+    read_sample: Callable[[list[str] | None], pa.Table],
+    *,
+    n_rows: int,
+    reference: Any,
+    task: str,
+    classes: Any,
+    options: SweepOptions,
+    resources: Resources,
+) -> tuple[Job, Dataset | None]:
+    """Plan on the sample, and give it too. With a reference, the source's `head` row will do.
+
+    `read_sample` takes the columns to read, and costs a pass over them.
+    """
+    data = layout.dataset(head)
+    # Survival takes its times and censoring weights from the sample.
+    reads_sample = reference is None or is_survival(model, data, stated_task(task), options.loss)
+    if reads_sample:
+        tried = data = layout.dataset(read_sample(None))
+    else:
+        # The first rows of a source may all be alike, and the reference's are not.
+        rows = match_reference(reference, match_columns(model, data.table), data.table)
+        tried = replace(data, table=rows)
+        if data.y is not None and needs_labels(model, task, classes):
+            names = target_names(layout.target)
+            labels = to_frame(read_sample(names))[names]
+            tried = replace(tried, y=gather(np.zeros((len(labels), 1)), labels).y)
+    held_out = hold_out_all(model, tried, task, classes, options.loss)
+    check_offset_is_given(model, data)
+
+    # Blank the columns that the model ignores, in the reference and in all that will be stored.
+    donors = held_out.table
+    if reads_sample and reference is not None:
+        donors = match_reference(reference, donors, data.table)
+    needed = needed_columns(data.table, donors, options)
+    if ignored := ignored_columns(donors, needed, lambda rows: held_out.predictor):
+        donors = blanked(donors, ignored)
+        blanks = {str(donors.names[j]): donors.series(j).iloc[:1].copy() for j in ignored}
+        layout = replace(layout, blanks=blanks)
+        reference = None if reference is None else donors
+        if reads_sample:
+            own = [data.table.position(name, "source") for name in blanks]
+            data = replace(data, table=blanked(data.table, own))
+    if ignored or not reads_sample:
+        held_out = with_other_rows(held_out, data)
+
+    plan = replace(plan_fitted(held_out, data, options, resources, reference), n_rows=n_rows)
+    (prepared,) = prepare(plan, held_out)
+    limits.check_exact_cost(prepared.engine_name, options, n_rows, plan.grids)
+    job = Job(layout, plan, held_out, prepared)
+    if repeated := [name for name, n in Counter(job.output_columns).items() if n > 1]:
+        raise ValueError(
+            f"The output would have two columns named {listing(repeated)}. Rename one with features={{new: [old]}}."
+        )
+    return job, data if reads_sample else None
