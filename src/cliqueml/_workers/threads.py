@@ -17,7 +17,7 @@ from cliqueml._machine import Turns
 def run_task(
     config: dict[str, Any], limit: bool, function: Callable[..., Any], *arguments: Any
 ) -> Any:
-    """Run one task on one thread, with the caller's scikit-learn settings."""
+    """Run one task on one thread, with the caller's scikit-learn configuration."""
     with (
         _one_native_thread() if limit else nullcontext(),
         sklearn.config_context(**config),

@@ -1,9 +1,7 @@
 """Give a fitted model the columns that it was trained on, by name and in their own type."""
 
-import inspect
 import re
 from collections import Counter
-from collections.abc import Iterator
 from typing import Any
 
 import pandas as pd
@@ -15,13 +13,9 @@ from cliqueml._data.inputs import plain_array
 from cliqueml._data.table import Table
 from cliqueml._messages import listing
 from cliqueml._models.encoder import TableEncoder
-from cliqueml._models.labels import NumberedClasses
 from cliqueml._models.libraries import is_known_estimator, library_of
-from cliqueml._models.nesting import inherits, is_search, package_of, parts_of
+from cliqueml._models.nesting import first_part, fitted_parts, inherits, parts_of
 
-#: Where scikit-learn keeps fitted parts that get some of the columns, and those that get all.
-_COLUMN_TAKERS = ("transformers_", "transformer_list", "_preprocessor")
-_WRAPPED = ("best_estimator_", "regressor_")
 #: What InterpretML calls the columns of an array.
 _MADE_UP = re.compile(r"feature_\d{4}")
 
@@ -38,21 +32,11 @@ def is_among(model: Any, column: str, trained: list[str]) -> bool:
 
 
 def _are_made_up(model: Any, names: list[str]) -> bool:
-    return all(map(_MADE_UP.fullmatch, names)) and not is_known_estimator(_first_part(model))
-
-
-def _first_part(model: Any) -> Any:
-    model = model.__self__ if inspect.ismethod(model) else model
-    while isinstance(model, Pipeline) or is_search(model):
-        if is_search(model):
-            model = getattr(model, "best_estimator_", None)
-        else:
-            model = next(step for _, step in model.steps if step not in (None, "passthrough"))
-    return model
+    return all(map(_MADE_UP.fullmatch, names)) and not is_known_estimator(first_part(model))
 
 
 def _stated_names(model: Any) -> list[str] | None:
-    first = _first_part(model)
+    first = first_part(model)
     names = library_of(first).calling.trained_names(first)
     return None if names is None else [str(name) for name in names]
 
@@ -63,7 +47,7 @@ def names_for(model: Any, table: Table) -> list[str] | None:
     if not table.named:
         return names
     own = {_spelling(name) for name in table.names}
-    first = _first_part(model)
+    first = first_part(model)
     if names is None:
         return None if is_known_estimator(first) else _likely_names(first, own)
     if own.issuperset(names) or is_known_estimator(first):
@@ -141,7 +125,7 @@ def _with_booster_categories(model: Any, table: Table) -> Table:
     if not isinstance(table, PandasTable):
         return table
     names = []
-    for booster, sees_all in _fitted_parts(model):
+    for booster, sees_all in fitted_parts(model):
         coded = library_of(booster).calling.categorical_columns(booster)
         if coded is not None and sees_all:
             dtypes = table.native.dtypes.items()
@@ -154,7 +138,7 @@ def _with_booster_categories(model: Any, table: Table) -> Table:
 
 def trained_levels(model: Any, column: str) -> list[Any]:
     """Give the levels that an encoder or a booster in the model has learned for a column."""
-    for part, _ in _fitted_parts(model):
+    for part, _ in fitted_parts(model):
         for name, levels in _levels_in(part).items():
             if _is_named(column, name):
                 return list(pd.Series(levels).dropna())
@@ -178,27 +162,3 @@ def _is_named(column: Any, trained: str) -> bool:
     """A `ColumnTransformer` puts its step's name before that of a column."""
     spellings = (_spelling(column), _spelling(column).replace(" ", "_"))
     return trained in spellings or trained.partition("__")[2] in spellings
-
-
-def _fitted_parts(model: Any, sees_all: bool = True) -> Iterator[tuple[Any, bool]]:
-    """Yield the model and all that is fitted in it, and whether each gets the table as it is."""
-    model = model.__self__ if inspect.ismethod(model) else model
-    yield model, sees_all
-    if isinstance(model, Pipeline):
-        steps = [step for _, step in model.steps if step not in (None, "passthrough")]
-        for k, step in enumerate(steps):
-            yield from _fitted_parts(step, sees_all and k == 0)
-    elif package_of(model) in ("sklearn", "cliqueml"):
-        fields = getattr(model, "__dict__", {})
-        for part in parts_of([fields.get(name) for name in _COLUMN_TAKERS], deep=False):
-            yield from _fitted_parts(part, False)
-        inner = [fields.get(name) for name in _WRAPPED]
-        inner += [one.estimator for one in fields.get("calibrated_classifiers_", [])]
-        if inherits(model, "sklearn", "BaseThresholdClassifier"):
-            inner.append(fields.get("estimator_"))
-        if inherits(model, "sklearn", "_BaseHeterogeneousEnsemble"):
-            inner += fields.get("estimators_", [])
-        if isinstance(model, NumberedClasses) or inherits(model, "sklearn", "FrozenEstimator"):
-            inner = [model.estimator]
-        for part in parts_of(inner, deep=False):
-            yield from _fitted_parts(part, sees_all)

@@ -13,7 +13,7 @@ from sklearn.utils.metadata_routing import get_routing_for_object
 from sklearn.utils.validation import has_fit_parameter
 
 from cliqueml._messages import show
-from cliqueml._models.nesting import final_step, inherits, is_search, parts_of
+from cliqueml._models.nesting import final_step, fit_receiver, is_search, parts_of
 from cliqueml._typing import Array
 
 
@@ -78,20 +78,8 @@ def _relies_on_routing(estimator: Any, params: Mapping[str, Any], has_weights: b
     return has_requests or not has_weights
 
 
-def receiver(estimator: Any) -> tuple[str, Any]:
-    """Give the part that gets the arguments of `fit`, and the prefix that they need."""
-    prefix, final = final_step(estimator)
-    if is_search(final):
-        more, final = receiver(final.estimator)
-    elif inherits(final, "sklearn", "TransformedTargetRegressor") and final.regressor is not None:
-        more, final = receiver(final.regressor)
-    else:
-        more = ""
-    return prefix + more, final
-
-
 def _weight_parameter(estimator: Any, routed: bool) -> str:
-    prefix, final = receiver(estimator)
+    prefix, final = fit_receiver(estimator)
     accepted = inspect.signature(final.fit).parameters
     takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in accepted.values())
     if "sample_weight" not in accepted and not takes_any:

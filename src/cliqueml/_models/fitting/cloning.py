@@ -12,7 +12,16 @@ from sklearn.pipeline import Pipeline
 
 from cliqueml._messages import listing
 from cliqueml._models.libraries import as_estimator, library_of
-from cliqueml._models.nesting import final_step, inherits, is_search, name_of, package_of, parts_of
+from cliqueml._models.nesting import (
+    children,
+    final_step,
+    inherits,
+    is_search,
+    name_of,
+    package_of,
+    parameters_of,
+    parts_of,
+)
 from cliqueml._typing import Array
 
 
@@ -52,7 +61,7 @@ def _check_copies(part: Any, is_copied_here: bool) -> None:
             "Pass an unfitted one whose get_params gives every setting, or fit the folds yourself "
             "and pass FoldModels.from_fitted."
         )
-    for inner in parts_of(part.get_params(deep=False), deep=False):
+    for inner in children(part):
         _check_copies(inner, is_copied_here and isinstance(part, Pipeline))
 
 
@@ -76,7 +85,7 @@ def _kept_fit(part: Any) -> str | None:
     is_reset = hasattr(part, "get_params") and plain_clone is BaseEstimator.__sklearn_clone__
     if not is_reset and _has_learned(part):
         return f"The fitted {name_of(part)} in this estimator"
-    params = part.get_params(deep=False) if hasattr(part, "get_params") else {}
+    params = parameters_of(part)
     cv = params.get("cv")
     if params.get("prefit") is True or (isinstance(cv, str) and cv == "prefit"):
         return f"The prefit model in {name_of(part)}"
@@ -137,13 +146,12 @@ def _is_setting(value: Any) -> bool:
     """Say whether scikit-learn would rebuild a parameter that is no estimator, as a kernel."""
     if isinstance(value, type) or hasattr(value, "fit") or not hasattr(value, "get_params"):
         return False
-    return not list(parts_of(value.get_params(deep=False)))
+    return not children(value)
 
 
 def _spoiled_parameters(part: Any) -> list[str]:
     """Name the parameters that scikit-learn's `clone` changes, as it empties pyGAM's terms."""
-    params = part.get_params(deep=False) if hasattr(part, "get_params") else {}
-    return [name for name, value in params.items() if _is_spoiled(value)]
+    return [name for name, value in parameters_of(part).items() if _is_spoiled(value)]
 
 
 def _is_spoiled(value: Any) -> bool:
@@ -158,24 +166,24 @@ def _has_learned(model: Any) -> bool:
 
 
 def _lost_attributes(part: Any, copied: Any, copied_again: Any) -> list[str]:
-    """Name the settings that an estimator holds outside `get_params`, and its copy does not.
+    """Name the options that an estimator holds outside `get_params`, and its copy does not.
 
-    What differs between two copies, such as a random start, is no setting.
+    What differs between two copies, such as a random start, is no option.
     """
     own, first, second = (getattr(one, "__dict__", {}) for one in (part, copied, copied_again))
     arguments = inspect.signature(type(part)).parameters
     takes_any = any(one.kind in (one.VAR_KEYWORD, one.VAR_POSITIONAL) for one in arguments.values())
     added = [value for name, value in own.items() if first.get(name) is None]
     if _has_learned(part) or any(hasattr(one, "shape") or hasattr(one, "predict") for one in added):
-        settings = [name for name in own if takes_any and isinstance(first.get(name), dict)]
+        options = [name for name in own if takes_any and isinstance(first.get(name), dict)]
     else:  # It shows no sign of a fit, which could have changed any attribute.
-        settings = [name for name in own if takes_any or first.get(name) is not None]
+        options = [name for name in own if takes_any or first.get(name) is not None]
     params = part.get_params(deep=False)
     return [
         name
         for name in own
         if name not in params
-        and (name in arguments or name in settings)
+        and (name in arguments or name in options)
         and _contents(own[name]) != _contents(first.get(name)) == _contents(second.get(name))
     ]
 

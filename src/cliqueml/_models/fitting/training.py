@@ -18,7 +18,7 @@ from cliqueml._models.fitting.cloning import fresh
 from cliqueml._models.fitting.offsets import with_intercept
 from cliqueml._models.labels import NumberedClasses
 from cliqueml._models.libraries import library_of, own_randomness
-from cliqueml._models.nesting import final_step, inherits, parts_of, unwrap
+from cliqueml._models.nesting import children, final_step, inherits, parameters_of, parts_of, unwrap
 from cliqueml._typing import Array
 
 _NUMBERING_WRAPPERS = (
@@ -53,8 +53,7 @@ def _configure(estimator: Any, seed: int, n_threads: int) -> Any:
     """
     model = fresh(estimator)
     for k, part in enumerate(parts_of(model)):
-        params = part.get_params(deep=False) if hasattr(part, "get_params") else {}
-        changes = library_of(part).fitting.fit_settings(params, seed, k)
+        changes = library_of(part).fitting.seeded_parameters(parameters_of(part), seed, k)
         if isinstance(part, FORESTS):
             changes["n_jobs"] = n_threads
         if changes:
@@ -66,8 +65,7 @@ def _needs_numbered_classes(model: Any) -> bool:
     """Say whether the labels themselves reach a part that takes only 0, 1, 2, ..."""
     if any(inherits(model, "sklearn", name) for name in _NUMBERING_WRAPPERS):
         return False
-    params = model.get_params(deep=False) if hasattr(model, "get_params") else {}
-    inner = parts_of(params, deep=False)
+    inner = children(model)
     return library_of(model).fitting.numbers_classes or any(map(_needs_numbered_classes, inner))
 
 

@@ -1,4 +1,4 @@
-"""CatBoost: its objectives, settings and files."""
+"""CatBoost: its objectives, parameters and files."""
 
 import json
 from collections.abc import Mapping
@@ -97,7 +97,9 @@ class Fitting(jobs.Fitting):
         params.setdefault("allow_writing_files", "train_dir" in params)
         return type(model)(params) if type(model).__name__ == "CatBoost" else type(model)(**params)
 
-    def fit_settings(self, params: Mapping[str, Any], seed: int, position: int) -> dict[str, Any]:
+    def seeded_parameters(
+        self, params: Mapping[str, Any], seed: int, position: int
+    ) -> dict[str, Any]:
         seeded = {"random_seed", "random_state"} & set(params)
         return {"thread_count": 1} | ({} if seeded else {"random_seed": seed})
 

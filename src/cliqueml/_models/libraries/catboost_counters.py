@@ -179,8 +179,8 @@ def level_hashes(texts: Sequence[str]) -> dict[str, int]:
     """CatBoost shows the hashes of levels only in a model's export, so fit the smallest one."""
     import catboost
 
-    settings = {"iterations": 1, "depth": 1, "thread_count": 1, "allow_writing_files": False}
-    tiny = catboost.CatBoost(settings | {"logging_level": "Silent"})
+    params = {"iterations": 1, "depth": 1, "thread_count": 1, "allow_writing_files": False}
+    tiny = catboost.CatBoost(params | {"logging_level": "Silent"})
     tiny.fit(catboost.Pool([["a"], ["b"]], [0, 1], cat_features=[0], thread_count=1))
     pool = catboost.Pool([[text] for text in texts], cat_features=[0], thread_count=1)
     listed = export_of(tiny, [], pool)["features_info"]["cat_features_hash"]

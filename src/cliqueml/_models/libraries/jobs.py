@@ -42,7 +42,7 @@ class Fitting:
     offset_argument: str | None = None
 
     def check_takes_offset(self, model: Any) -> None:
-        """Refuse settings with which the library cannot fit an offset."""
+        """Refuse parameters with which the library cannot fit an offset."""
 
     def validation_offsets(
         self, params: Mapping[str, Any], intercept: float, typical: float
@@ -63,7 +63,9 @@ class Fitting:
     def rebuild(self, model: Any, params: dict[str, Any]) -> Any:
         return type(model)(**params)
 
-    def fit_settings(self, params: Mapping[str, Any], seed: int, position: int) -> dict[str, Any]:
+    def seeded_parameters(
+        self, params: Mapping[str, Any], seed: int, position: int
+    ) -> dict[str, Any]:
         """Give the parameters that seed the part at `position`, and keep it to one thread."""
         changes: dict[str, Any] = {"n_jobs": 1} if "n_jobs" in params else {}
         if params.get("random_state", 0) is None and "seed" not in params:

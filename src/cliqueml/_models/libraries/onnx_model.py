@@ -24,7 +24,7 @@ def packages() -> tuple[Any, Any]:
 
 
 def _open_session(proto: Any) -> Any:
-    """Start a session of one thread, which reads no file and takes no settings from the model."""
+    """Start a session of one thread, which reads no file and takes no options from the model."""
     onnx, runtime = packages()
     tensors = (part for part in messages(proto) if isinstance(part, onnx.TensorProto))
     if any(tensor.data_location == tensor.EXTERNAL for tensor in tensors):

@@ -104,8 +104,10 @@ _BY_LOSS = (
 
 
 class Fitting(jobs.Fitting):
-    def fit_settings(self, params: Mapping[str, Any], seed: int, position: int) -> dict[str, Any]:
-        changes = super().fit_settings(params, seed, position)
+    def seeded_parameters(
+        self, params: Mapping[str, Any], seed: int, position: int
+    ) -> dict[str, Any]:
+        changes = super().seeded_parameters(params, seed, position)
         if params.get("n_jobs") is None:  # Some models warn if it is set.
             changes.pop("n_jobs", None)
         return changes

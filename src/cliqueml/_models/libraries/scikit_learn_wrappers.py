@@ -14,7 +14,7 @@ from cliqueml._data.target import class_positions
 from cliqueml._messages import OtherKind, Unsupported
 from cliqueml._models.calling.estimators import EstimatorPredictor
 from cliqueml._models.calling.predictor import Predictor
-from cliqueml._models.nesting import name_of, package_of, unwrap
+from cliqueml._models.nesting import children, name_of, package_of, unwrap
 from cliqueml._models.reading.combination import Combination, Component
 from cliqueml._models.reading.ensemble import check_known
 from cliqueml._typing import Array, Scale
@@ -83,10 +83,7 @@ def has_steps(model: Any) -> bool:
 
 def declared_parts(model: Any) -> list[Any]:
     """Give the estimators that a wrapper copies. Its own default is left out."""
-    params = model.get_params(deep=False)
-    named = [part for _, part in params.get("estimators", [])]
-    parts = [*named, params.get("estimator"), params.get("regressor")]
-    return [part for part in parts if part is not None and not isinstance(part, str)]
+    return children(model, "estimators", "estimator", "regressor")
 
 
 def read_combination(predictor: Predictor, scale: Scale) -> Combination:
