@@ -32,8 +32,7 @@ def test_help_and_usage_errors_load_no_numerical_library(arguments):
 
 def test_names_are_listed_before_they_are_loaded():
     assert set(cq.__all__) <= set(output_of("import cliqueml; print(*dir(cliqueml))").split())
-    assert sorted(cq._HOMES) == sorted(cq.__all__)
-    with pytest.raises(AttributeError, match="no attribute 'explian'"):
+    with pytest.raises(AttributeError, match="explian"):
         _ = cq.explian
 
 

@@ -13,7 +13,7 @@ from cliqueml._files.sheet import Hints, ReadError, Sheet
 from cliqueml._typing import Array
 
 #: These mean "missing" among numbers, dates and booleans. In a column of text they are text.
-GAP_WORDS = [
+MISSING_WORDS = [
     "na", "n/a", "n.a.", "nan", "-nan", "nat", "null", "none", "nil", "<na>", "\\n", "?", ".", "-", "--", "–", "—",
     "#n/a", "#nv", "#div/0!", "#value!", "#num!", "#ref!", "#null!", "#name?",
 ]  # fmt: skip
@@ -34,15 +34,15 @@ def _cast(cells: pa.Array) -> Array | None:
 
 def _plain_numbers(body: Sheet, columns: dict[str, int], hints: Hints) -> dict[str, Array]:
     """Give the columns that pyarrow casts as they stand, with a decimal point, and are no codes."""
-    spellings = [spell(word) for word in GAP_WORDS for spell in (str, str.upper, str.title)]
-    gaps = pa.array(["", *spellings, *hints.missing], body.cells.type)
+    spellings = [spell(word) for word in MISSING_WORDS for spell in (str, str.upper, str.title)]
+    missing_words = pa.array(["", *spellings, *hints.missing], body.cells.type)
     is_digits = pc.ascii_is_decimal(body.cells)
     is_code = pc.match_substring_regex(body.cells.filter(is_digits), f"^(?:{_CODE})")
     code_cells = np.asarray(pc.indices_nonzero(is_digits))[np.asarray(is_code)]
     with_codes = set(code_cells // len(body.lines))
     cells = body.cells
     if len(body.lines) <= _SAMPLE_CELLS:  # Short columns are cheaper to search all at once.
-        cells = pc.if_else(pc.is_in(cells, gaps), None, cells)
+        cells = pc.if_else(pc.is_in(cells, missing_words), None, cells)
     plain = {}
     for name, j in columns.items():
         if j in with_codes or name in hints.categorical:
@@ -50,7 +50,7 @@ def _plain_numbers(body: Sheet, columns: dict[str, int], hints: Hints) -> dict[s
         column = cells.slice(j * len(body.lines), len(body.lines))
         values = _cast(column)
         if values is None:
-            values = _cast(pc.if_else(pc.is_in(column, gaps), None, column))
+            values = _cast(pc.if_else(pc.is_in(column, missing_words), None, column))
         if values is not None:
             plain[name] = values
     return plain
@@ -62,7 +62,7 @@ def _holds(test: Callable[[pd.Series], pd.Series], cells: pd.Series, name: str, 
     odd = cells[~fits]
     few = len(odd) <= max(1, 0.05 * len(cells)) and len(odd) < fits.sum() / 2
     if len(odd) and (few or (fits.mean() >= 0.5 and cells[fits].nunique() > 20)):
-        more = f", and {len(odd) - 1:,} more such cells" * (len(odd) > 1)
+        more = f", and {len(odd) - 1:,} more such cells" if len(odd) > 1 else ""
         raise ReadError(
             f"Column {name!r} holds {kind}, but line {odd.index[0]} has {odd.iloc[0]!r}{more}. "
             f"Correct it, or pass --missing {odd.iloc[0]!r}, --skip-line {odd.index[0]} or "
@@ -85,7 +85,7 @@ def _classify(column: pd.Series, name: str, hints: Hints) -> tuple[str, pd.Serie
         column = column.str.replace(r"^'([-+=@0-9].*)$", r"\1", regex=True)
     levels = pd.Series(column.unique())
     present = _without(column, levels.loc[levels.isin(["", *hints.missing])])
-    cells = _without(present, levels.loc[levels.str.lower().isin(GAP_WORDS)])
+    cells = _without(present, levels.loc[levels.str.lower().isin(MISSING_WORDS)])
     if not len(cells):
         is_text = len(present) and name in hints.categorical
         return "done", present.astype(str) if is_text else pd.Series(np.nan, column.index)

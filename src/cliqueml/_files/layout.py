@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from cliqueml._files import dates, numbers
-from cliqueml._files.cells import GAP_WORDS
+from cliqueml._files.cells import MISSING_WORDS
 from cliqueml._files.sheet import Hints, ReadError, Sheet
 from cliqueml._messages import listing
 
@@ -47,8 +47,8 @@ def _header_position(sheet: Sheet, hints: Hints) -> int:
 def _units(body: Sheet, hints: Hints) -> list[int]:
     """Give the columns where the first row has words above numbers, if it looks like units."""
     first = body.row(0)
-    gaps = {"", *GAP_WORDS, *(word.lower() for word in hints.missing)}
-    words = [j for j, cell in enumerate(first) if cell.lower() not in gaps]
+    missing_words = {"", *MISSING_WORDS, *(word.lower() for word in hints.missing)}
+    words = [j for j, cell in enumerate(first) if cell.lower() not in missing_words]
     if len(body.lines) < 4 or any(_NUMBER.fullmatch(first[j]) for j in words):
         return []
     below = [body.row(k) for k in (1, 2, 3)]
@@ -61,7 +61,7 @@ def _is_misfit(body: Sheet, k: int, j: int) -> bool:
     column = body.column(j)
     cells = column.iloc[np.union1d([k], np.arange(len(column))[:200])]
     fits = numbers.is_number(cells) | dates.is_date(cells)
-    others = cells.ne("") & ~cells.str.lower().isin(GAP_WORDS) & (cells.index != body.lines[k])
+    others = cells.ne("") & ~cells.str.lower().isin(MISSING_WORDS) & (cells.index != body.lines[k])
     return bool(not fits[body.lines[k]] and others.any() and fits[others].mean() > 0.5)
 
 
@@ -83,8 +83,8 @@ def _is_note(body: Sheet, k: int, j: int, names: list[str], hints: Hints, kind: 
         return False
     if hints.target in names:
         t = names.index(hints.target)
-        is_lone_gap = row[t].lower() in GAP_WORDS and body.column(t).eq(row[t]).sum() == 1
-        if not row[t] or is_lone_gap or _is_misfit(body, k, t):
+        is_lone_missing = row[t].lower() in MISSING_WORDS and body.column(t).eq(row[t]).sum() == 1
+        if not row[t] or is_lone_missing or _is_misfit(body, k, t):
             return True
     if kind == "units":
         if hints.target is None and all(_is_misfit(body, k, i) for i, c in enumerate(row) if c):

@@ -108,7 +108,7 @@ def _read_cells(
     frame.index = pd.Index(np.flatnonzero(rows))
     if hints.target is not None and frame[hints.target].dtype.kind not in "iufbM":
         for word in frame[hints.target].dropna().unique():
-            if str(word).lower() in cells.GAP_WORDS:
+            if str(word).lower() in cells.MISSING_WORDS:
                 advice = f"If it means missing, pass --missing {word!r}."
                 remarks.append(f"The target {word!r} counts as a class. {advice}")
     header = f"header on line {header_line}" if header_line else "no header"
@@ -123,17 +123,17 @@ def _without_missing(frame: pd.DataFrame, hints: Hints) -> pd.DataFrame:
     for name in frame.columns:
         series = frame[name]
         is_category = isinstance(series.dtype, pd.CategoricalDtype)
-        gaps = series.isin(hints.missing) if series.dtype.kind == "O" else series.isna()
+        is_missing = series.isin(hints.missing) if series.dtype.kind == "O" else series.isna()
         if series.dtype.kind in "iuf" or is_category:
             values = pd.to_numeric(series.astype(object), "coerce") if is_category else series
             for code in codes:
-                gaps |= values.eq(code).fillna(False)
+                is_missing |= values.eq(code).fillna(False)
         if name == hints.target:
-            frame = frame[~gaps].copy()
-        elif gaps.any():
-            frame[name] = series.mask(gaps)
+            frame = frame[~is_missing].copy()
+        elif is_missing.any():
+            frame[name] = series.mask(is_missing)
         if is_category:
-            frame[name] = frame[name].cat.remove_categories(series[gaps].dropna().unique())
+            frame[name] = frame[name].cat.remove_categories(series[is_missing].dropna().unique())
     return frame
 
 

@@ -61,7 +61,7 @@ def _as_text(column: Column) -> Array:
 
 
 class TableEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
-    """Encode numbers, dates, text and gaps. With `for_trees`, numbers and gaps pass as they are."""
+    """Encode numbers, dates and text. With `for_trees`, numbers and missing values pass as they are."""
 
     def __init__(self, for_trees: bool = True) -> None:
         self.for_trees = for_trees

@@ -113,15 +113,16 @@ class Levels(Distribution):
 class Numbers(Distribution):
     """A location, plus the residuals of rows with a like location or spread.
 
-    The parameters are the location, the number of that pool of residuals, and the chance of a gap.
+    The parameters are the location, the number of that pool of residuals, and the chance of a
+    missing value. `gaps` models that chance; pickled explainers hold it under this name.
     """
 
     def __init__(self, problem: Problem, slots: Array, values: Array, counts: Array) -> None:
-        """`values` and `counts` are those of the slots that are no gap, in ascending order."""
-        is_gap = slots >= len(values)
-        self.gaps = Levels(problem, is_gap.astype(np.intp)) if is_gap.any() else None
-        present = replace(problem, rows=problem.rows[~is_gap])
-        slots = slots[~is_gap]
+        """`values` and `counts` are those of the slots that are not missing, in ascending order."""
+        is_missing = slots >= len(values)
+        self.gaps = Levels(problem, is_missing.astype(np.intp)) if is_missing.any() else None
+        present = replace(problem, rows=problem.rows[~is_missing])
+        slots = slots[~is_missing]
         raw = (values - values[slots].mean()) / (values[slots].std() or 1)
         self.scales = np.array([raw, normal_scores(counts)])
         self.ridge = self._choose(present, slots)
@@ -136,7 +137,7 @@ class Numbers(Distribution):
         index = location if self.spread is None else spread.held_out[:, 0]
         pool = self._pool(index, target - location)
         self.own = self.parameters(problem.inputs) if self.gaps else np.zeros((len(slots), 3))
-        self.own[~is_gap, :2] = np.column_stack([location, pool])
+        self.own[~is_missing, :2] = np.column_stack([location, pool])
         if self.gaps:
             self.own[:, 2] = self.gaps.own[:, 1]
         scores = self.scales[SCORES]
@@ -191,18 +192,18 @@ class Numbers(Distribution):
         location = self.ridge.predict(inputs)[:, 0]
         location = location if self.trees is None else location + self.trees.predict(inputs)
         index = location if self.spread is None else self.spread.predict(inputs)[:, 0]
-        gap = np.zeros(len(index)) if self.gaps is None else self.gaps.parameters(inputs)[:, 1]
-        return np.column_stack([location, np.searchsorted(self.edges, index), gap])
+        missing = np.zeros(len(index)) if self.gaps is None else self.gaps.parameters(inputs)[:, 1]
+        return np.column_stack([location, np.searchsorted(self.edges, index), missing])
 
     def slots(self, parameters: Array, shares: Array) -> Array:
-        location, pool, gap = parameters.T[:, :, None]
+        location, pool, missing = parameters.T[:, :, None]
         pool = pool.astype(np.intp)
-        within = np.minimum(shares / np.maximum(1 - gap, 1e-12), 1 - 1e-12)
+        within = np.minimum(shares / np.maximum(1 - missing, 1e-12), 1 - 1e-12)
         places = (np.cumsum(self.sizes) - self.sizes)[pool] + (within * self.sizes[pool]).astype(
             np.intp
         )
         slots = self._nearest(location + self.residuals[places], self.ridge.basis.scale)
-        return np.where(shares > 1 - gap, self.scales.shape[1], slots) if self.gaps else slots
+        return np.where(shares > 1 - missing, self.scales.shape[1], slots) if self.gaps else slots
 
 
 class Neighbours(Distribution):

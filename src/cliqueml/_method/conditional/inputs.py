@@ -15,7 +15,7 @@ _MOST_LEVELS = 25
 
 
 def finite_floats(column: Column) -> Array:
-    """Give a column's numbers, with infinities at its extremes and NaN for gaps."""
+    """Give a column's numbers, with infinities at its extremes and NaN for missing values."""
     values = column.floats()
     finite = values[np.isfinite(values)]
     return np.clip(values, finite.min(), finite.max()) if len(finite) else values * np.nan
@@ -47,7 +47,7 @@ class _Coding:
         return cls(numbers, normal_scores(times), pd.Index([]), has_gaps)
 
     def apply(self, column: Column) -> Array:
-        """Give ``(scales, rows, inputs)``. A gap counts as the median, and has a flag."""
+        """Give ``(scales, rows, inputs)``. A missing value counts as the median, and has a flag."""
         flags = [column.missing] * self.has_gaps
         if len(self.levels):
             codes = self.levels.get_indexer(pd.Index(column.keys, dtype=object))
