@@ -6,11 +6,11 @@ from contextlib import ExitStack, contextmanager
 from functools import cache
 from typing import Any
 
-from cliqueml._models.libraries import jobs
+from cliqueml._models.libraries import defaults
 from cliqueml._models.nesting import final_step, package_of, parts_of, predicting_parts
 from cliqueml._models.objective import Objective
 
-#: Package -> the module here that has its jobs.
+#: Package -> the module here that has its `Library`.
 _MODULES = {
     "sklearn": "scikit_learn",
     "sksurv": "scikit_survival",
@@ -23,18 +23,17 @@ _MODULES = {
     "onnx": "onnx",
     "onnxruntime": "onnx",
 }
-#: In the order of the fields of `Library`.
-_JOBS: list[type] = [jobs.Fitting, jobs.Calling, jobs.Objectives, jobs.Survival, jobs.TreeReader]
 
 
 @cache
-def library_named(package: str) -> jobs.Library:
-    """A job that the package's module lacks keeps its defaults, as all do for no package."""
-    module = importlib.import_module(f"{__name__}.{_MODULES[package]}") if package else None
-    return jobs.Library(package, *(getattr(module, job.__name__, job)() for job in _JOBS))
+def library_named(package: str) -> defaults.Library:
+    """Give the library of a package, or the defaults for an empty name."""
+    module = importlib.import_module(f"{__name__}.{_MODULES[package]}") if package else defaults
+    library: defaults.Library = module.Library(package)
+    return library
 
 
-def library_of(model: Any) -> jobs.Library:
+def library_of(model: Any) -> defaults.Library:
     """Give the library of the model's class, or of the nearest class that it derives from."""
     packages = (
         package_of(model),

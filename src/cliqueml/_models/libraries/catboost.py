@@ -15,7 +15,7 @@ from cliqueml._method import links
 from cliqueml._method.tasks import CLASSIFICATION, MULTILABEL, REGRESSION, Task
 from cliqueml._models.calling.boosters import BoosterPredictor, real_names
 from cliqueml._models.calling.predictor import Predictor
-from cliqueml._models.libraries import jobs
+from cliqueml._models.libraries import defaults
 from cliqueml._models.libraries.catboost_trees import read_trees
 from cliqueml._models.nesting import final_step, inherits, package_of
 from cliqueml._models.objective import CUSTOM, Meaning, Objective, read_objective
@@ -66,9 +66,14 @@ class _Booster(BoosterPredictor):
         return self.model.predict(batch, prediction_type=kind, thread_count=1)
 
 
-class Fitting(jobs.Fitting):
+class Library(defaults.Library):
     offset_argument = "baseline"
     breaks_clone = True  # Its constructor copies lists.
+    thread_safe = True
+    thread_argument = "thread_count"
+    hides_names = True
+    signs_times = True
+    tree_models = ("CatBoost", "CatBoostRegressor", "CatBoostClassifier")
 
     def validation_offsets(
         self, params: Mapping[str, Any], intercept: float, typical: float
@@ -102,12 +107,6 @@ class Fitting(jobs.Fitting):
     ) -> dict[str, Any]:
         seeded = {"random_seed", "random_state"} & set(params)
         return {"thread_count": 1} | ({} if seeded else {"random_seed": seed})
-
-
-class Calling(jobs.Calling):
-    thread_safe = True
-    thread_argument = "thread_count"
-    hides_names = True
 
     def estimator_type(self, model: Any) -> str | None:
         is_plain = type(model).__name__ == "CatBoost"
@@ -155,8 +154,6 @@ class Calling(jobs.Calling):
 
         return catboost.CatBoost().load_model(str(path), format="json" if is_json else "cbm")
 
-
-class Objectives(jobs.Objectives):
     def objective(self, model: Any) -> Objective | None:
         description = _loss_function(model) if inherits(model, "catboost", "CatBoost") else None
         if description is None:
@@ -170,26 +167,18 @@ class Objectives(jobs.Objectives):
     def link(self, model: Any) -> links.Link | None:
         return _LINKS.get(_objective(model))
 
-
-class Survival(jobs.Survival):
-    signs_times = True
-
     def fit_survival(self, model: Any, X: Any, y: Array, params: dict[str, Any]) -> None:
         labels = self.survival_labels(y)
-        objective = Objectives().objective(final_step(model)[1])
+        objective = self.objective(final_step(model)[1])
         if objective is not None and objective.predicts == "time":  # -1 is an open upper bound.
             labels = np.column_stack([y["time"], np.where(y["event"], y["time"], -1)])
         model.fit(X, labels, **params)
 
     def risk(self, model: Any, batch: Any) -> Any:
-        return Calling().margins(model, batch)
+        return self.margins(model, batch)
 
     def risk_scale(self, model: Any) -> tuple[bool, bool]:
         return False, _objective(model) == "Cox"
-
-
-class TreeReader(jobs.TreeReader):
-    tree_models = ("CatBoost", "CatBoostRegressor", "CatBoostClassifier")
 
     def check_trees(self, model: Any) -> None:
         if _has_features(model, "text") or _has_features(model, "embedding"):

@@ -24,7 +24,7 @@ from cliqueml._models.calling.boosters import (
     real_names,
 )
 from cliqueml._models.calling.predictor import Predictor
-from cliqueml._models.libraries import jobs
+from cliqueml._models.libraries import defaults
 from cliqueml._models.nesting import inherits
 from cliqueml._models.objective import Meaning, Objective, read_objective
 from cliqueml._models.reading.ensemble import (
@@ -90,8 +90,12 @@ class _Booster(BoosterPredictor):
         return self.model.predict(batch, num_threads=1)
 
 
-class Fitting(jobs.Fitting):
+class Library(defaults.Library):
     offset_argument = "init_score"
+    thread_safe = True
+    thread_argument = "num_threads"
+    hides_names = True
+    tree_models = ("Booster", "LGBMRegressor", "LGBMClassifier", "LGBMRanker")
 
     def check_takes_offset(self, model: Any) -> None:
         params = model.get_params()
@@ -110,7 +114,7 @@ class Fitting(jobs.Fitting):
             labels = list(apart) if isinstance(apart, tuple) else [apart]
         given = params.get("eval_init_score") or []
         offsets = given if isinstance(given, dict) else dict(enumerate(given))
-        moved = jobs.moved_offsets(labels, offsets, intercept, typical)
+        moved = defaults.moved_offsets(labels, offsets, intercept, typical)
         return {"eval_init_score": moved} if moved else {}
 
     def add_intercept(self, model: Any, intercept: float) -> None:
@@ -123,12 +127,6 @@ class Fitting(jobs.Fitting):
         for key in ("leaf_value", "leaf_const"):
             text = re.sub(f"(\n{key}=)(.*)", raised, text, count=1)
         model.booster_.model_from_string(text)
-
-
-class Calling(jobs.Calling):
-    thread_safe = True
-    thread_argument = "num_threads"
-    hides_names = True
 
     def trained_names(self, model: Any) -> Any:
         return real_names(_booster(model).feature_name(), "Column_{}")
@@ -171,8 +169,6 @@ class Calling(jobs.Calling):
             raise ValueError("it is cut short")
         return lightgbm.Booster(model_str=text)
 
-
-class Objectives(jobs.Objectives):
     def objective(self, model: Any) -> Objective | None:
         booster = _booster(model)
         if inherits(booster, "lightgbm", "Booster"):
@@ -196,10 +192,6 @@ class Objectives(jobs.Objectives):
             description = f"{objective.name} sigmoid:1" if objective else "custom"
         has_link = description.split()[0] in _OBJECTIVES.keys() - {"custom", "multiclassova"}
         return _link(description) if has_link else None
-
-
-class TreeReader(jobs.TreeReader):
-    tree_models = ("Booster", "LGBMRegressor", "LGBMClassifier", "LGBMRanker")
 
     def check_trees(self, model: Any) -> None:
         params = model.get_params() if hasattr(model, "get_params") else {}

@@ -13,7 +13,7 @@ from cliqueml._method.links import Link
 from cliqueml._method.tasks import ANOMALY, CLASSIFICATION, REGRESSION, Task
 from cliqueml._models.calling import functions
 from cliqueml._models.calling.predictor import Predictor, to_matrix
-from cliqueml._models.libraries import jobs, onnx_trees
+from cliqueml._models.libraries import defaults, onnx_trees
 from cliqueml._models.libraries.onnx_model import OnnxModel, packages
 from cliqueml._models.nesting import inherits
 from cliqueml._models.reading.ensemble import Ensemble
@@ -27,8 +27,9 @@ class _Classifier(functions.FunctionPredictor):
         return self.model.run(self.model.label, batch)
 
 
-class Calling(jobs.Calling):
+class Library(defaults.Library):
     precision = float(np.finfo(np.float32).eps)
+    tree_models = ("OnnxModel",)
 
     def adopt(self, model: Any) -> Any:
         if not inherits(model, "onnxruntime", "InferenceSession"):
@@ -80,6 +81,17 @@ class Calling(jobs.Calling):
             raise ValueError("it is damaged, or is no ONNX file") from error
         return OnnxModel(proto)
 
+    def link(self, model: Any) -> Link | None:
+        if model.link == "NONE" and not _is_regressor(model):
+            return None
+        return None if model.link == "SOFTMAX" else onnx_trees.LINKS.get(model.link)
+
+    def check_trees(self, model: Any) -> None:
+        onnx_trees.tree_node(model)
+
+    def read_trees(self, model: Any) -> Ensemble:
+        return onnx_trees.read(model)
+
 
 def _is_regressor(model: OnnxModel) -> bool:
     ends_in_one = getattr(model.linker, "op_type", "").endswith("Regressor")
@@ -98,20 +110,3 @@ def _classifier(model: OnnxModel, output: Array, task: Task | None, classes: Any
     predictor.chooses_labels = predictor.decides = model.label is not None
     predictor.has_probabilities = output.shape[1] == len(own) and functions.sums_to_one(output)
     return predictor
-
-
-class Objectives(jobs.Objectives):
-    def link(self, model: Any) -> Link | None:
-        if model.link == "NONE" and not _is_regressor(model):
-            return None
-        return None if model.link == "SOFTMAX" else onnx_trees.LINKS.get(model.link)
-
-
-class TreeReader(jobs.TreeReader):
-    tree_models = ("OnnxModel",)
-
-    def check_trees(self, model: Any) -> None:
-        onnx_trees.tree_node(model)
-
-    def read_trees(self, model: Any) -> Ensemble:
-        return onnx_trees.read(model)

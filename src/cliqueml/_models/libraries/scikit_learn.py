@@ -15,7 +15,7 @@ from cliqueml._data.table import native_of
 from cliqueml._messages import Unsupported
 from cliqueml._method import links
 from cliqueml._models.calling.out_of_bag import BAGGING, FORESTS, has_categories
-from cliqueml._models.libraries import jobs
+from cliqueml._models.libraries import defaults
 from cliqueml._models.objective import Objective
 from cliqueml._models.reading.ensemble import (
     Ensemble,
@@ -103,7 +103,12 @@ _BY_LOSS = (
 )
 
 
-class Fitting(jobs.Fitting):
+class Library(defaults.Library):
+    thread_safe = True
+    tree_models = tuple(
+        kind.__name__ for kind in _SINGLE + FORESTS + BAGGING + _BOOSTED + _HISTOGRAM + _ISOLATING
+    )
+
     def seeded_parameters(
         self, params: Mapping[str, Any], seed: int, position: int
     ) -> dict[str, Any]:
@@ -111,14 +116,6 @@ class Fitting(jobs.Fitting):
         if params.get("n_jobs") is None:  # Some models warn if it is set.
             changes.pop("n_jobs", None)
         return changes
-
-
-class Calling(jobs.Calling):
-    thread_safe = True
-
-
-class Objectives(jobs.Objectives):
-    """They all follow from an estimator's parameters."""
 
     def objective(self, model: Any) -> Objective | None:
         if isinstance(model, linear_model.TweedieRegressor):
@@ -149,12 +146,6 @@ class Objectives(jobs.Objectives):
             is_log = model.link == "log" or (model.link == "auto" and model.power > 0)
             return links.EXP if is_log else links.IDENTITY if model.power == 0 else None
         return links.EXP if objective.loss in ("poisson", "gamma") else links.IDENTITY
-
-
-class TreeReader(jobs.TreeReader):
-    tree_models = tuple(
-        kind.__name__ for kind in _SINGLE + FORESTS + BAGGING + _BOOSTED + _HISTOGRAM + _ISOLATING
-    )
 
     def check_trees(self, model: Any) -> None:
         member = model.estimator if type(model) in BAGGING else None

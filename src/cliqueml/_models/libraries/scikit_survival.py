@@ -7,7 +7,7 @@ import numpy as np
 from cliqueml._messages import Unsupported
 from cliqueml._method import links
 from cliqueml._models.calling.survival import ProportionalHazards
-from cliqueml._models.libraries import jobs, scikit_learn
+from cliqueml._models.libraries import defaults, scikit_learn
 from cliqueml._models.nesting import name_of, package_of
 from cliqueml._models.objective import Objective
 from cliqueml._models.reading.ensemble import Ensemble, check_known
@@ -20,18 +20,15 @@ _COX = ("CoxPHSurvivalAnalysis", "CoxnetSurvivalAnalysis", _BOOSTED, f"Component
 _MOST_CELLS = 2**22
 
 
-class Calling(jobs.Calling):
+class Library(defaults.Library):
     thread_safe = True
+    tree_models = (*_FORESTS, _BOOSTED)
 
-
-class Objectives(jobs.Objectives):
     def objective(self, model: Any) -> Objective | None:
         if not hasattr(model, "predict"):
             return None
         return Objective("survival", "integrated_brier", None, "risk")
 
-
-class Survival(jobs.Survival):
     def gives_curves(self, model: Any) -> bool:
         if _may_be_cox(model):
             return _is_cox(model) and getattr(model, "fit_baseline_model", True)
@@ -40,13 +37,13 @@ class Survival(jobs.Survival):
     def risk_scale(self, model: Any) -> tuple[bool, bool]:
         return not getattr(model, "_predict_risk_score", True), _is_cox(model)
 
-    def curves_of_scores(self, model: Any, row: Any, times: Array) -> jobs.ToCurves | None:
+    def curves_of_scores(self, model: Any, row: Any, times: Array) -> defaults.ToCurves | None:
         """A Cox model builds its curves row by row, but the baseline of one row serves for all."""
         if not (_is_cox(model) and self.gives_curves(model)):
             return None
         (hazard,) = model.predict_cumulative_hazard_function(row)
         with np.errstate(divide="ignore"):
-            baseline = np.log(hazard.a * hazard.y)[jobs.steps_at(hazard.x, times)]
+            baseline = np.log(hazard.a * hazard.y)[defaults.steps_at(hazard.x, times)]
         return ProportionalHazards(
             baseline, float(model.predict(row)[0]), slope=1.0, takes_log=False
         )
@@ -54,17 +51,13 @@ class Survival(jobs.Survival):
     def curves(self, model: Any, batch: Any, times: Array) -> Array:
         if name_of(model) not in _FORESTS:
             return super().curves(model, batch, times)
-        at = jobs.steps_at(model.unique_times_, times)
+        at = defaults.steps_at(model.unique_times_, times)
         step = max(1, _MOST_CELLS // len(model.unique_times_))
         parts = [
             model.predict_survival_function(batch[start : start + step], return_array=True)[:, at]
             for start in range(0, batch.shape[0], step)
         ]
         return np.concatenate(parts)
-
-
-class TreeReader(jobs.TreeReader):
-    tree_models = (*_FORESTS, _BOOSTED)
 
     def check_trees(self, model: Any) -> None:
         known = (*scikit_learn.PARAMETERS, "low_memory", "dropout_rate")
@@ -81,7 +74,7 @@ class TreeReader(jobs.TreeReader):
 
     def read_curves(self, model: Any, times: Array) -> Ensemble:
         members = getattr(model, "estimators_", [model])
-        at = jobs.steps_at(model.unique_times_, times)
+        at = defaults.steps_at(model.unique_times_, times)
         values = np.concatenate([member.tree_.value[:, at, 1] for member in members])
         return scikit_learn.read_averaged(model, members, values, links.IDENTITY)
 

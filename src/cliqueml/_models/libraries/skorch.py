@@ -7,12 +7,12 @@ from typing import Any
 
 import torch
 
-from cliqueml._models.libraries import jobs
+from cliqueml._models.libraries import defaults
 
 _SEED_LOCK = threading.Lock()
 
 
-class Fitting(jobs.Fitting):
+class Library(defaults.Library):
     keeps_y_column = True  # torch would broadcast a flat y against a column of outputs.
 
     def check_refittable(self, model: Any) -> None:

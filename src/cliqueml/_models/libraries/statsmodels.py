@@ -12,7 +12,7 @@ from cliqueml._method import links
 from cliqueml._method.tasks import REGRESSION, Task
 from cliqueml._models.calling.functions import FunctionPredictor
 from cliqueml._models.calling.predictor import Predictor
-from cliqueml._models.libraries import jobs
+from cliqueml._models.libraries import defaults
 from cliqueml._models.nesting import package_of
 from cliqueml._typing import Array
 
@@ -41,12 +41,12 @@ class _WithoutOffset(FunctionPredictor):
         return self.model.predict(batch, offset=0, exposure=1)
 
 
-class Calling(jobs.Calling):
+class Library(defaults.Library):
     def native_predictor(
         self, model: Any, sample: Table, y: Any, task: Task | None, classes: Array | None
     ) -> Predictor | None:
         keeps = type(getattr(model, "model", None)).__name__ in _KEEP_OFFSETS
-        if keeps and Objectives().needs_offset(model):
+        if keeps and self.needs_offset(model):
             return _WithoutOffset(model, REGRESSION, 1, None)
         return None
 
@@ -68,8 +68,6 @@ class Calling(jobs.Calling):
         """Its parameters are named after the columns, and then any that have no column."""
         return [list(getattr(getattr(model, "model", None), "exog_names", None) or [])]
 
-
-class Objectives(jobs.Objectives):
     def link(self, model: Any) -> links.Link | None:
         inner = getattr(model, "model", None)
         if (family := getattr(inner, "family", None)) is None:

@@ -21,7 +21,7 @@ from cliqueml._models.calling.functions import (
     sums_to_one,
 )
 from cliqueml._models.calling.predictor import BadOutputError, Predictor, in_unit_range, to_matrix
-from cliqueml._models.libraries import jobs
+from cliqueml._models.libraries import defaults
 from cliqueml._note import Note, fill, option
 from cliqueml._typing import Array
 
@@ -187,7 +187,7 @@ class TorchPredictor(Predictor):
                         part.training = training
 
 
-class Calling(jobs.Calling):
+class Library(defaults.Library):
     def native_predictor(
         self, model: Any, sample: Table, y: Any, task: Task | None, classes: Array | None
     ) -> Predictor | None:

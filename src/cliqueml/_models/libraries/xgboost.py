@@ -17,7 +17,7 @@ from cliqueml._method import links
 from cliqueml._method.tasks import CLASSIFICATION, REGRESSION, Task
 from cliqueml._models.calling.boosters import BoosterPredictor, TrainedLevels, as_numbers, own_codes
 from cliqueml._models.calling.predictor import Predictor
-from cliqueml._models.libraries import jobs, ubjson, xgboost_aft
+from cliqueml._models.libraries import defaults, ubjson, xgboost_aft
 from cliqueml._models.nesting import final_step, inherits
 from cliqueml._models.objective import CUSTOM, Meaning, Objective, as_parameter, read_objective
 from cliqueml._models.reading.ensemble import Ensemble, Trees, check_known, join_trees, look_up
@@ -76,16 +76,22 @@ class _Booster(BoosterPredictor):
         return np.asarray(self.classes)[self.scores(batch, np.empty(0)).astype(int)]
 
 
-class Fitting(jobs.Fitting):
+class Library(defaults.Library):
     numbers_classes = True
     offset_argument = "base_margin"
+    thread_safe = True
+    precision = float(np.finfo(np.float32).eps)
+    signs_times = True
+    tree_models = (
+        "Booster", "XGBRegressor", "XGBClassifier", "XGBRFRegressor", "XGBRFClassifier", "XGBRanker"
+    )  # fmt: skip
 
     def validation_offsets(
         self, params: Mapping[str, Any], intercept: float, typical: float
     ) -> dict[str, Any]:
         labels = [y for _, y in params.get("eval_set") or []]
         offsets = dict(enumerate(params.get("base_margin_eval_set") or []))
-        moved = jobs.moved_offsets(labels, offsets, intercept, typical)
+        moved = defaults.moved_offsets(labels, offsets, intercept, typical)
         return {"base_margin_eval_set": moved} if moved else {}
 
     def add_intercept(self, model: Any, intercept: float) -> None:
@@ -101,11 +107,6 @@ class Fitting(jobs.Fitting):
             for leaf in np.flatnonzero(np.less(tree["left_children"], 0)):
                 tree["split_conditions"][leaf] += intercept / shrink[0]
         model.get_booster().load_model(bytearray(json.dumps(export, ensure_ascii=False), "utf-8"))
-
-
-class Calling(jobs.Calling):
-    thread_safe = True
-    precision = float(np.finfo(np.float32).eps)
 
     def trained_names(self, model: Any) -> Any:
         return getattr(model, "feature_names", None) or super().trained_names(model)
@@ -148,8 +149,6 @@ class Calling(jobs.Calling):
         best = booster.attr("best_iteration")  # Use the trees that the saved wrapper would use.
         return booster if best is None else booster[: int(best) + 1]
 
-
-class Objectives(jobs.Objectives):
     def objective(self, model: Any) -> Objective | None:
         if callable(getattr(model, "objective", None)):
             return CUSTOM
@@ -176,10 +175,6 @@ class Objectives(jobs.Objectives):
             raise ValueError("offset does not work with XGBoost's several outputs. Remove it.")
         return float(base[0])
 
-
-class Survival(jobs.Survival):
-    signs_times = True
-
     def fit_survival(self, model: Any, X: Any, y: Array, params: dict[str, Any]) -> None:
         prefix, final = final_step(model)
         if getattr(final, "objective", None) != "survival:aft":
@@ -200,16 +195,10 @@ class Survival(jobs.Survival):
     def risk_scale(self, model: Any) -> tuple[bool, bool]:
         return True, True
 
-    def curves_of_scores(self, model: Any, row: Any, times: Array) -> jobs.ToCurves | None:
-        objective = Objectives().objective(model)
+    def curves_of_scores(self, model: Any, row: Any, times: Array) -> defaults.ToCurves | None:
+        objective = self.objective(model)
         is_aft = objective is not None and objective.predicts == "time"
         return xgboost_aft.curves_of(_booster(model), times) if is_aft else None
-
-
-class TreeReader(jobs.TreeReader):
-    tree_models = (
-        "Booster", "XGBRegressor", "XGBClassifier", "XGBRFRegressor", "XGBRFClassifier", "XGBRanker"
-    )  # fmt: skip
 
     def check_trees(self, model: Any) -> None:
         if getattr(model, "booster", None) == "gblinear":

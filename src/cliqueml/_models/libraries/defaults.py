@@ -3,7 +3,6 @@
 import re
 from collections.abc import Callable, Collection, Mapping
 from contextlib import AbstractContextManager, nullcontext
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -29,8 +28,8 @@ _NAME_HOLDERS = re.compile(
 )
 
 
-class Fitting:
-    """How to copy, seed and train its models."""
+class Library:
+    """A library's module subclasses this, under the same name, and overrides only what differs."""
 
     #: Whether its classifiers train only on classes numbered from 0.
     numbers_classes = False
@@ -40,6 +39,28 @@ class Fitting:
     breaks_clone = False
     #: The argument of `fit` that takes an offset.
     offset_argument: str | None = None
+    #: Whether a model can predict on several threads at once.
+    thread_safe = False
+    #: The argument that keeps `predict` to one thread.
+    thread_argument: str | None = None
+    #: Whether its models know column names that a wrapper around them does not pass on.
+    hides_names = False
+    #: The relative rounding of its predictions.
+    precision = float(np.finfo(np.float64).eps)
+    #: Whether its Cox objective takes times whose sign marks censoring.
+    signs_times = False
+    #: The classes that `read_trees` reads.
+    tree_models: Collection[str] = ()
+
+    def __init__(self, package: str) -> None:
+        self.package = package
+        self.fitting = self.calling = self.objectives = self.survival = self.trees = self
+
+    def defines(self, model: Any) -> bool:
+        """Say whether the model's class is the library's own, and not a subclass."""
+        return package_of(model) == self.package
+
+    # How to copy, seed and train its models.
 
     def check_takes_offset(self, model: Any) -> None:
         """Refuse parameters with which the library cannot fit an offset."""
@@ -76,17 +97,7 @@ class Fitting:
         """Shield a global generator that the library draws from, and seed it for a fit."""
         return nullcontext()
 
-
-class Calling:
-    """How to load its fitted models, which columns they take, and how to call them."""
-
-    thread_safe = False
-    #: The argument that keeps `predict` to one thread.
-    thread_argument: str | None = None
-    #: Whether its models know column names that a wrapper around them does not pass on.
-    hides_names = False
-    #: The relative rounding of its predictions.
-    precision = float(np.finfo(np.float64).eps)
+    # How to load its fitted models, which columns they take, and how to call them.
 
     def estimator_type(self, model: Any) -> str | None:
         """Give "classifier", "regressor" or another type, or None if the model does not say."""
@@ -146,9 +157,7 @@ class Calling:
         """Load the library's own model file, or give None if `head` does not start one."""
         return None
 
-
-class Objectives:
-    """What its models minimise, and the link behind their outputs."""
+    # What its models minimise, and the link behind their outputs.
 
     def objective(self, model: Any) -> Objective | None:
         """Say what the model, fitted or not, minimises, if that is known."""
@@ -166,12 +175,7 @@ class Objectives:
         """Say whether the model is known to have been fitted with an offset."""
         return False
 
-
-class Survival:
-    """How its models are fitted to censored times, and give risks or curves."""
-
-    #: Whether its Cox objective takes times whose sign marks censoring.
-    signs_times = False
+    # How its models are fitted to censored times, and give risks or curves.
 
     def fit_survival(self, model: Any, X: Any, y: Array, params: dict[str, Any]) -> None:
         """Fit a model or pipeline that ends in this library. `y` is a scikit-survival array."""
@@ -202,12 +206,7 @@ class Survival:
         """Say whether to take the logarithm of `risk`, and whether that gives a log hazard ratio."""
         return False, False
 
-
-class TreeReader:
-    """How to read its trees."""
-
-    #: The classes that `read_trees` reads.
-    tree_models: Collection[str] = ()
+    # How to read its trees.
 
     def check_trees(self, model: Any) -> None:
         """Raise `Unsupported` for one of `tree_models`, fitted or not, that cannot be read."""
@@ -224,26 +223,10 @@ class TreeReader:
         raise Unsupported("its leaves hold no survival curves")
 
 
-@dataclass(frozen=True)
-class Library:
-    """A library's module subclasses, under the same name, only the jobs in which it differs."""
-
-    package: str
-    fitting: Fitting
-    calling: Calling
-    objectives: Objectives
-    survival: Survival
-    trees: TreeReader
-
-    def defines(self, model: Any) -> bool:
-        """Say whether the model's class is the library's own, and not a subclass."""
-        return package_of(model) == self.package
-
-
 def moved_offsets(
     labels: list[Any], offsets: Mapping[int, Any], intercept: float, typical: float
 ) -> list[Array]:
-    """Do `Fitting.validation_offsets` for the sets with these labels, and offsets by position."""
+    """Do `Library.validation_offsets` for the sets with these labels, and offsets by position."""
     return [
         intercept + (np.full(len(y), typical) if offsets.get(k) is None else np.asarray(offsets[k]))
         for k, y in enumerate(labels)
