@@ -35,7 +35,7 @@ def is_caught(model, X, y):
 
 @pytest.mark.parametrize("damage", ["leaf", "split"])
 def test_one_rarely_reached_node_is_caught(damage, monkeypatch):
-    library = type(library_named("sklearn").trees)
+    library = type(library_named("sklearn"))
     read_trees = library.read_trees
     caught = 0
     for seed in SEEDS:

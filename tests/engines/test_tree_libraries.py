@@ -112,7 +112,7 @@ def tolerance(library):
 
 def on_thresholds(model, X, rng):
     """Move half the cells on to a threshold, or one float32 or float64 step from it."""
-    trees, X = library_of(model).trees.read_trees(model).trees, X.copy()
+    trees, X = library_of(model).read_trees(model).trees, X.copy()
     for j in range(X.shape[1]):
         cuts = trees.threshold[(trees.column == j) & (np.abs(trees.threshold) < 1e30)]
         steps = [
@@ -185,7 +185,7 @@ def with_levels(n, seed, levels, ordered=False):
 @pytest.mark.usefixtures("tree_kernel")
 def test_categories_equal_the_twin_when_reordered_missing_or_unseen(library, name, params, levels):
     model = getattr(needs(library), name)(**params).fit(*with_levels(900, 0, levels))
-    assert library_of(model).trees.read_trees(model).trees.level_sets
+    assert library_of(model).read_trees(model).trees.level_sets
     unseen = [] if library == "xgboost" else [levels[0] * 7]  # XGBoost refuses them.
     X, y = with_levels(150, 1, levels[::-1] + unseen)
     exp = cq.explain_fitted(model, X, y, engine="trees", grid="all")

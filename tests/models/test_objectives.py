@@ -16,7 +16,7 @@ LGB, XGB, CAT = "lightgbm.LGBMRegressor", "xgboost.XGBRegressor", "catboost.CatB
 
 
 def objective(model):
-    return library_of(model).objectives.objective(model)
+    return library_of(model).objective(model)
 
 
 def build(path, params):
@@ -66,7 +66,7 @@ def test_a_booster_has_one_objective_unfitted_fitted_native_and_reloaded(
     assert objective(native) == Objective(*expected)
     file = tmp_path / "model.json"
     native.save_model(str(file))
-    loaded = library_of(model).calling.load(file, file.read_bytes()[:4096])
+    loaded = library_of(model).load(file, file.read_bytes()[:4096])
     assert objective(loaded) == Objective(*expected)
 
 

@@ -48,7 +48,7 @@ def load_model(path: Path, trusted: bool) -> Any:
 
 def _load(path: Path, head: bytes, trusted: bool) -> Any:
     for package in ("lightgbm", "xgboost", "catboost", "onnx"):
-        if (model := library_named(package).calling.load(path, head)) is not None:
+        if (model := library_named(package).load(path, head)) is not None:
             return model
     if head.startswith(b"PK\x03\x04"):
         from skops import io as skops

@@ -166,7 +166,7 @@ def shift_for(predictor: Predictor, table: Table, data: Dataset, loss: LossLike)
 
 def needs_offset(model: Any) -> bool:
     final = unwrap(model)[1]
-    return library_of(final).objectives.needs_offset(final) or requires_offset(final)
+    return library_of(final).needs_offset(final) or requires_offset(final)
 
 
 def check_offset_is_given(model: Any, data: Dataset) -> None:

@@ -214,7 +214,7 @@ def _labels(estimator: Any, data: Dataset, target: Target, coarse: bool) -> Arra
         return labels
     if labels.dtype.kind not in "iuf":
         labels = target.values.reshape(labels.shape)
-    keeps_column = data.y_is_column and library_of(final_step(estimator)[1]).fitting.keeps_y_column
+    keeps_column = data.y_is_column and library_of(final_step(estimator)[1]).keeps_y_column
     return labels[:, None] if keeps_column else labels
 
 

@@ -30,16 +30,16 @@ def check(model: Any) -> None:
             check(part)
     else:
         library = library_of(final)
-        if not library.defines(final) or name_of(final) not in library.trees.tree_models:
+        if not library.defines(final) or name_of(final) not in library.tree_models:
             raise OtherKind(f"{name_of(final)} is not a known tree model")
-        library.trees.check_trees(final)
+        library.check_trees(final)
     for step in steps:
         check_step(step)
 
 
 def has_counters(model: Any) -> bool:
     final = unwrap(model)[1]
-    return library_of(final).trees.has_counters(final)
+    return library_of(final).has_counters(final)
 
 
 def _is_wrapped(final: Any) -> bool:
@@ -61,9 +61,9 @@ def read_model(predictor: Predictor, n_columns: int, scale: Scale) -> TreeModel:
         return TreeModel(steps, ensemble, sources[ensemble.sources], bool(ensemble.link.slopes))
     library = library_of(final)
     if isinstance(predictor, SurvivalPredictor) and predictor.curves_of is None:
-        ensemble = library.trees.read_curves(final, predictor.horizon.times)
+        ensemble = library.read_curves(final, predictor.horizon.times)
     else:
-        ensemble = predictor.ensemble = predictor.ensemble or library.trees.read_trees(final)
+        ensemble = predictor.ensemble = predictor.ensemble or library.read_trees(final)
     n_inputs = ensemble.n_inputs or ensemble.n_columns
     if len(sources) != n_inputs:
         raise Unsupported(f"the trees take {n_inputs} columns, not {len(sources)}")

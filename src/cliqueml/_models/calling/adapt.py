@@ -54,7 +54,7 @@ def estimator_task(estimator: Any, task: Task | None, several_outputs: bool) -> 
 
 def ready_to_predict(model: Any) -> Any:
     """A threshold on a fitted model predicts without a fit of its own, but hides its classes."""
-    model = library_of(model).calling.adopt(model)
+    model = library_of(model).adopt(model)
     prefix, final = final_step(model)
     if prefix and (last := ready_to_predict(as_estimator(model[-1]))) is not model[-1]:
         model = copy.copy(model)
@@ -88,7 +88,7 @@ def check_fitted(model: Any) -> None:
     final = final_step(model)[1]
     try:
         if is_known_estimator(final):
-            library_of(final).calling.check_fitted(final)
+            library_of(final).check_fitted(final)
         else:
             _check_takes_rows(final)
     except NotFittedError:
@@ -122,7 +122,7 @@ def adapt_fitted(
     if is_detector:
         return detectors.DetectorPredictor(model, ANOMALY, 1, None)
     sample = table.take(evenly_spaced(table.n_rows, _SAMPLE_ROWS))
-    predictor = library_of(model).calling.native_predictor(model, sample, y, stated, classes)
+    predictor = library_of(model).native_predictor(model, sample, y, stated, classes)
     if predictor is None:
         kind = estimator_type(model)
         if kind is not None and (kind != "classifier" or hasattr(model, "classes_")):

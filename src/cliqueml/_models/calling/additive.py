@@ -38,13 +38,13 @@ def additive_scale(predictor: Predictor, scale: Scale, table: Table, rows: Array
     final = unwrap(predictor.model)[1]
     library = library_of(final)
     if isinstance(predictor, SurvivalPredictor) and predictor.has_risk_score:
-        link = links.EXP if library.survival.risk_scale(final)[0] else links.IDENTITY
+        link = links.EXP if library.risk_scale(final)[0] else links.IDENTITY
         assert predictor.curves_of is not None
         scores = partial(_inverted, link, predictor.risk)
         return AdditiveScale("risk score", scores, link.followed_by(predictor.curves_of))
     plain = partial(_outputs, predictor, scale)
     averages = isinstance(final, (BaseDecisionTree, *FORESTS))  # Leaves hold means, not raw scores.
-    is_log = library.objectives.link(final) is links.EXP and not averages
+    is_log = library.link(final) is links.EXP and not averages
     if scale == "prediction" and (is_log or isolates(predictor)):
         return AdditiveScale("log", partial(_inverted, links.EXP, plain), np.exp)
     if scale == "probability":
@@ -70,7 +70,7 @@ def _log_odds(predictor: Predictor, build: Callable[[], Any], rows: Array) -> Ad
             probabilities = predictor.predict(build(), rows)
     except (BadOutputError, AttributeError):
         return None
-    for link in (library_of(final).objectives.link(final), links.SOFTMAX, links.SIGMOID):
+    for link in (library_of(final).link(final), links.SOFTMAX, links.SIGMOID):
         if link is None or (link is links.SOFTMAX and margins.shape[1] == 1):
             continue
         own = link.with_first_class() if margins.shape[1] == 1 else link

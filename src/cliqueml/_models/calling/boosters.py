@@ -44,7 +44,7 @@ class BoosterPredictor(Predictor):
         return self
 
     def margins(self, batch: Any) -> Any:
-        return library_of(self.model).calling.margins(self.model, batch)
+        return library_of(self.model).margins(self.model, batch)
 
 
 def real_names(names: list[str] | None, placeholder: str) -> list[str] | None:

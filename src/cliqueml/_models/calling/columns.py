@@ -28,7 +28,7 @@ def trained_names(model: Any) -> list[str] | None:
 
 def is_among(model: Any, column: str, trained: list[str]) -> bool:
     """Say whether a column is one of the model's `trained_names`, however it stores them."""
-    return column in trained or library_of(model).calling.stored_name(column) in trained
+    return column in trained or library_of(model).stored_name(column) in trained
 
 
 def _are_made_up(model: Any, names: list[str]) -> bool:
@@ -37,7 +37,7 @@ def _are_made_up(model: Any, names: list[str]) -> bool:
 
 def _stated_names(model: Any) -> list[str] | None:
     first = first_part(model)
-    names = library_of(first).calling.trained_names(first)
+    names = library_of(first).trained_names(first)
     return None if names is None else [str(name) for name in names]
 
 
@@ -64,7 +64,7 @@ def _likely_names(model: Any, own: set[str]) -> list[str] | None:
     """Trust a list that has all of our columns, or that has one name for each of the model's inputs."""
     n_inputs = None if getattr(model, "formula", None) else getattr(model, "n_features_in_", None)
     found = None
-    for listed in library_of(model).calling.likely_names(model):
+    for listed in library_of(model).likely_names(model):
         names = list(dict.fromkeys(map(_spelling, listed)))
         if own.issubset(names):
             return [name for name in names if name in own]
@@ -87,7 +87,7 @@ def _in_trained_order(model: Any, table: Table, argument: str) -> Table:
     names = names_for(model, table)
     if names is not None and table.named:
         # Every booster stores labels as text. A spelling that two columns share matches neither.
-        stored = list(map(library_of(model).calling.stored_name, map(_spelling, table.names)))
+        stored = list(map(library_of(model).stored_name, map(_spelling, table.names)))
         counts = Counter(stored)
         spelled = {name: j for j, name in enumerate(stored) if counts[name] == 1}
         spelled |= {_spelling(name): j for j, name in enumerate(table.names)}
@@ -109,7 +109,7 @@ def _in_trained_order(model: Any, table: Table, argument: str) -> Table:
     if names is not None and table.library == "numpy":
         frame = pd.DataFrame(table.native, columns=names, copy=False).infer_objects()
         return PandasTable(frame, names)
-    hides_names = any(library_of(part).calling.hides_names for part in parts_of(model))
+    hides_names = any(library_of(part).hides_names for part in parts_of(model))
     trained_on_array = names is None and expected and not hides_names
     if trained_on_array and table.named and all(isinstance(name, str) for name in table.names):
         return DenseTable(plain_array(table.to_pandas()), table.names)
@@ -126,7 +126,7 @@ def _with_booster_categories(model: Any, table: Table) -> Table:
         return table
     names = []
     for booster, sees_all in fitted_parts(model):
-        coded = library_of(booster).calling.categorical_columns(booster)
+        coded = library_of(booster).categorical_columns(booster)
         if coded is not None and sees_all:
             dtypes = table.native.dtypes.items()
             names += [name for name, dtype in dtypes if pd.api.types.is_string_dtype(dtype)]
@@ -155,7 +155,7 @@ def _levels_in(part: Any) -> dict[str, Any]:
         steps = [step for _, step in part.steps if not inherits(step, "sklearn", "_BaseImputer")]
         if steps and inherits(steps[0], "sklearn", "_BaseEncoder"):
             return dict(zip(names, steps[0].categories_, strict=False))
-    return library_of(part).calling.trained_levels(part)
+    return library_of(part).trained_levels(part)
 
 
 def _is_named(column: Any, trained: str) -> bool:

@@ -24,7 +24,7 @@ class EstimatorPredictor(Predictor):
         self.has_probabilities = hasattr(model, "predict_proba")
         self.decides = task.has_classes and hasattr(model, "predict")
         final = final_step(model)[1]
-        argument = library_of(final).calling.thread_argument
+        argument = library_of(final).thread_argument
         self._options = {argument: 1} if argument and library_of(final).defines(final) else {}
         # An unknown model may keep state between calls, so its calls take turns.
         self._is_known = is_well_known(model)
@@ -58,7 +58,7 @@ class EstimatorPredictor(Predictor):
         if hasattr(self.model, "decision_function"):
             return None if by_pairs else self.by_label.call(self.model.decision_function, batch)
         steps, final = unwrap(self.model)
-        return library_of(final).calling.margins(final, transformed(steps, batch))
+        return library_of(final).margins(final, transformed(steps, batch))
 
     def _call(self, method: str, batch: Any) -> Any:
         if not self._options:

@@ -29,7 +29,7 @@ class FunctionPredictor(Predictor):
         return self.by_label.call(self.model, batch)
 
     def margins(self, batch: Any) -> Any:
-        return library_of(self.model).calling.margins(self.model, batch)
+        return library_of(self.model).margins(self.model, batch)
 
 
 class _LabelFunctionPredictor(FunctionPredictor):

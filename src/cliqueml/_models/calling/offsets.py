@@ -41,7 +41,7 @@ def check_task(task: Task, n_outputs: int) -> None:
 
 def link_of(final: Any, task: Task, loss: LossLike) -> Link:
     """Give the link for an offset. A function has none, so a loss that is named stands for it."""
-    link = library_of(final).objectives.link(final)
+    link = library_of(final).link(final)
     name = loss_name(loss)
     if link is None and not hasattr(final, "fit") and not library_of(final).package:
         if name in (None, "auto", "objective") and not task.has_classes:
@@ -86,9 +86,9 @@ def shift_of(predictor: Predictor, loss: LossLike, table: Table, offset: Array) 
     library = library_of(final)
     return Shift(
         link,
-        library.objectives.offset_start(final),
+        library.offset_start(final),
         predictor.task.has_classes,
-        library.calling.precision,
+        library.precision,
     )
 
 
@@ -100,7 +100,7 @@ def arguments_of(model: Any, method: str) -> Mapping[str, inspect.Parameter]:
 def own_offset_argument(model: Any) -> str | None:
     """Name the argument of `predict` for an offset. A booster's library speaks for it instead."""
     final = unwrap(model)[1]
-    if library_of(final).fitting.offset_argument:
+    if library_of(final).offset_argument:
         return None
     accepted = arguments_of(final, "predict")
     return next((name for name in OFFSET_NAMES if name in accepted), None)

@@ -49,9 +49,7 @@ def outcomes_of(model: Any, data: Dataset) -> Array | None:
         )
     if data.y is None:
         return None
-    takes_signs = (
-        objective and objective.predicts == "risk" and library_of(final).survival.signs_times
-    )
+    takes_signs = objective and objective.predicts == "risk" and library_of(final).signs_times
     if data.y.ndim == 1 and not takes_signs:
         raise ValueError(
             "For survival, y needs the event as well as the time. Pass a scikit-survival array, "
@@ -77,11 +75,7 @@ def check_trainable(estimator: Any, outcomes: Array, training_rows: list[Array])
             "Give them a small positive time."
         )
     is_tuned_here = is_search(estimator) and not hasattr(estimator, "best_params_")
-    if (
-        is_tuned_here
-        and library_of(final).survival.signs_times
-        and (models_time or not estimator.scoring)
-    ):
+    if is_tuned_here and library_of(final).signs_times and (models_time or not estimator.scoring):
         raise ValueError(
             f"A search would score this {name_of(final)} as a regression on the times. Pass it "
             "with its parameters chosen or, for a Cox objective, give the search a scoring."
@@ -95,7 +89,7 @@ def horizon_for(models: list[Any], outcomes: Array | None, loss: LossLike) -> Ho
     known = [
         final.unique_times_
         for final in finals
-        if library_of(final).survival.gives_curves(final) and hasattr(final, "unique_times_")
+        if library_of(final).gives_curves(final) and hasattr(final, "unique_times_")
     ]
     if outcomes is not None:
         return survival.make_horizon(
@@ -164,14 +158,12 @@ class SurvivalPredictor(Predictor):
         row = baseline_rows.table.take(rows)
         self._module = None
         if inherits(model, "torch", "Module"):
-            self._module = self._library.calling.native_predictor(
-                model, row, None, REGRESSION, None
-            )
+            self._module = self._library.native_predictor(model, row, None, REGRESSION, None)
         first = self.stage(row).batch(rows, {})
-        self.curves_of = self._library.survival.curves_of_scores(
+        self.curves_of = self._library.curves_of_scores(
             self._final, transformed(self._steps, first), horizon.times
         )
-        if self.curves_of is None and not self._library.survival.gives_curves(self._final):
+        if self.curves_of is None and not self._library.gives_curves(self._final):
             with self.running():
                 few = np.arange(min(baseline_rows.table.n_rows, 8))
                 batch = self.stage(baseline_rows.table.take(few)).batch(few, {})
@@ -199,7 +191,7 @@ class SurvivalPredictor(Predictor):
             )
         rows = np.flatnonzero(weights)
         risk_sets = survival.RiskSets(given.outcomes[rows], weights[rows])
-        takes_log, is_log_risk = self._library.survival.risk_scale(self._final)
+        takes_log, is_log_risk = self._library.risk_scale(self._final)
         scores = self.risk(self.stage(given.table).batch(rows, {}), rows)
         scores = _on_log_scale(scores[:, 0], takes_log)
         centre = float(scores.mean())
@@ -213,7 +205,7 @@ class SurvivalPredictor(Predictor):
 
     def risk(self, batch: Any, rows: Array) -> Array:
         if self._module is None:
-            method = partial(self._library.survival.risk, self._final)
+            method = partial(self._library.risk, self._final)
             output = self.by_label.call(method, transformed(self._steps, batch))
         else:
             output = self._module.scores(batch, np.empty(0))
@@ -230,6 +222,6 @@ class SurvivalPredictor(Predictor):
     def scores(self, batch: Any, rows: Array) -> Array:
         if self.curves_of is not None:
             return self.curves_of(self.risk(batch, rows))
-        return self._library.survival.curves(
+        return self._library.curves(
             self._final, transformed(self._steps, batch), self.horizon.times
         )

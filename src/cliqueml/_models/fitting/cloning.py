@@ -38,7 +38,7 @@ def check_estimator(estimator: Any) -> None:
             f"{type(estimator).__name__}. For a trained model or a function, use explain_fitted."
         )
     for part in parts_of(estimator):
-        library_of(part).fitting.check_refittable(part)
+        library_of(part).check_refittable(part)
     for part in parts_of(fresh(estimator)):
         if kept := _kept_fit(part):
             raise TypeError(
@@ -110,7 +110,7 @@ def fresh(estimator: Any) -> Any:
 
 
 def _breaks_clone(part: Any) -> bool:
-    return library_of(part).fitting.breaks_clone or bool(_spoiled_parameters(part))
+    return library_of(part).breaks_clone or bool(_spoiled_parameters(part))
 
 
 def _clone(value: Any) -> Any:
@@ -124,7 +124,7 @@ def _clone(value: Any) -> Any:
     if not any(map(_breaks_clone, parts_of(value))):
         return clone(value, safe=False)
     params = {key: _clone(item) for key, item in value.get_params(deep=False).items()}
-    copied = library_of(value).fitting.rebuild(value, params)
+    copied = library_of(value).rebuild(value, params)
     for setting in ("_metadata_request", "_sklearn_output_config"):
         if hasattr(value, setting):
             setattr(copied, setting, copy.deepcopy(getattr(value, setting)))

@@ -41,7 +41,7 @@ def take_offset(estimator: Any, data: Dataset, fit_params: Any) -> tuple[Dataset
     if not isinstance(fit_params, Mapping):
         return data, fit_params
     # The other names are common words, which a model may use otherwise.
-    own = [library_of(part).fitting.offset_argument for part in parts_of(estimator)]
+    own = [library_of(part).offset_argument for part in parts_of(estimator)]
     names = {*_ARGUMENTS, *own, own_offset_argument(estimator)}
     params = {}
     for key, given in fit_params.items():
@@ -120,18 +120,18 @@ def offset_in_fit(
     library = library_of(final)
     link = link_of(final, target.task, loss)
     check_is_logarithm(link, offset)
-    library.fitting.check_takes_offset(final)
-    if library.fitting.offset_argument:
+    library.check_takes_offset(final)
+    if library.offset_argument:
         if y.size > len(y) or several_quantiles(estimator, "auto"):
             raise ValueError(
                 f"{name_of(final)} cannot be fitted with one offset for several outputs or "
                 "quantiles. Explain one at a time."
             )
-        return y, weights, {prefix + library.fitting.offset_argument: offset}
+        return y, weights, {prefix + library.offset_argument: offset}
     by_row = offset.reshape(-1, *[1] * (y.ndim - 1))
     if link.slopes:
         return y - by_row, weights, {}
-    objective = library.objectives.objective(final)
+    objective = library.objective(final)
     if objective is None or objective.loss not in DEVIANCES:
         raise ValueError(
             f"{name_of(final)} cannot be fitted with an offset. Use LightGBM, XGBoost or CatBoost."
@@ -150,16 +150,16 @@ def with_intercept(
     So the fit starts from the offset plus an intercept, which then becomes part of the model.
     """
     library = library_of(booster)
-    name = library.fitting.offset_argument
+    name = library.offset_argument
     key = next((key for key in params if key.rpartition("__")[2] == name), None)
-    link = library.objectives.link(booster) if key else None
+    link = library.link(booster) if key else None
     if name is None or key is None or link is None:
         return 0.0, params
     prefix = key.removesuffix(name)
     own = {k.removeprefix(prefix): v for k, v in params.items() if k.startswith(prefix)}
     target = y == np.unique(y)[-1] if has_classes else y.ravel()
     intercept = _intercept(link, params[key], target, own.get("sample_weight"))
-    moved = library.fitting.validation_offsets(own, intercept, float(params[key].mean()))
+    moved = library.validation_offsets(own, intercept, float(params[key].mean()))
     moved[name] = params[key] + intercept
     return intercept, params | {prefix + k: v for k, v in moved.items()}
 

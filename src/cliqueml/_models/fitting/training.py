@@ -53,7 +53,7 @@ def _configure(estimator: Any, seed: int, n_threads: int) -> Any:
     """
     model = fresh(estimator)
     for k, part in enumerate(parts_of(model)):
-        changes = library_of(part).fitting.seeded_parameters(parameters_of(part), seed, k)
+        changes = library_of(part).seeded_parameters(parameters_of(part), seed, k)
         if isinstance(part, FORESTS):
             changes["n_jobs"] = n_threads
         if changes:
@@ -66,7 +66,7 @@ def _needs_numbered_classes(model: Any) -> bool:
     if any(inherits(model, "sklearn", name) for name in _NUMBERING_WRAPPERS):
         return False
     inner = children(model)
-    return library_of(model).fitting.numbers_classes or any(map(_needs_numbered_classes, inner))
+    return library_of(model).numbers_classes or any(map(_needs_numbered_classes, inner))
 
 
 def fit_model(estimator: Any, training: Training, rows: Array, seed: int, n_threads: int) -> Any:
@@ -86,11 +86,11 @@ def fit_model(estimator: Any, training: Training, rows: Array, seed: int, n_thre
         intercept, params = with_intercept(final, y, training.task.has_classes, params)
         batch = training.table.batch(rows, {})
         if training.task is SURVIVAL:
-            library_of(unwrap(model)[1]).survival.fit_survival(model, batch, y, params)
+            library_of(unwrap(model)[1]).fit_survival(model, batch, y, params)
         else:
             model.fit(batch, None if training.task is ANOMALY else y, **params)
     if intercept:
-        library_of(final).fitting.add_intercept(final, intercept)
+        library_of(final).add_intercept(final, intercept)
     for forest in forests:
         forest.set_params(n_jobs=None)  # Threads would add the trees up in a varying order.
     return model
@@ -114,7 +114,7 @@ def tune(search: Any, training: Training, groups: Array | None, seed: int, n_thr
     if training.task.has_classes and _needs_numbered_classes(search):
         y = np.unique(y, return_inverse=True)[1]
     if training.task is SURVIVAL:
-        y = library_of(unwrap(search)[1]).survival.survival_labels(y)
+        y = library_of(unwrap(search)[1]).survival_labels(y)
     params = dict(training.arguments.params)
     if groups is not None and (splits_by_group(search) or not training.arguments.routed):
         params["groups"] = groups

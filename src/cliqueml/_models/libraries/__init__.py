@@ -45,16 +45,16 @@ def library_of(model: Any) -> defaults.Library:
 
 def estimator_type(estimator: Any) -> str | None:
     final = final_step(estimator)[1]
-    return library_of(final).calling.estimator_type(final)
+    return library_of(final).estimator_type(final)
 
 
 def as_estimator(model: Any) -> Any:
-    return library_of(model).calling.as_estimator(model)
+    return library_of(model).as_estimator(model)
 
 
 def objective_of(model: Any) -> Objective | None:
     """Give the objective of the parts that make the prediction, if they agree on one."""
-    found = [library_of(part).objectives.objective(part) for part in predicting_parts(model)]
+    found = [library_of(part).objective(part) for part in predicting_parts(model)]
     meanings = {one and (one.loss, one.parameter, one.predicts) for one in found}
     return found[0] if len(meanings) == 1 else None
 
@@ -63,7 +63,7 @@ def is_well_known(model: Any) -> bool:
     """Say whether every part is a library's own class that can predict on several threads."""
     return all(
         package_of(part) == "cliqueml"
-        or (library_of(part).calling.thread_safe and library_of(part).defines(part))
+        or (library_of(part).thread_safe and library_of(part).defines(part))
         for part in parts_of(model)
     )
 
@@ -77,5 +77,5 @@ def is_known_estimator(model: Any) -> bool:
 def own_randomness(model: Any, seed: int | None) -> Iterator[None]:
     with ExitStack() as stack:
         for library in {library_of(part) for part in parts_of(model)}:
-            stack.enter_context(library.fitting.own_randomness(seed))
+            stack.enter_context(library.own_randomness(seed))
         yield

@@ -54,7 +54,6 @@ class Library:
 
     def __init__(self, package: str) -> None:
         self.package = package
-        self.fitting = self.calling = self.objectives = self.survival = self.trees = self
 
     def defines(self, model: Any) -> bool:
         """Say whether the model's class is the library's own, and not a subclass."""
