@@ -70,7 +70,7 @@ class Fold:
 class HeldOut:
     """The folds of a run, the caller's `data`, and its table and target as the models take them.
 
-    `first_row` places a batch of a streamed source.
+    `positions` places the rows in a streamed source.
     """
 
     folds: list[Fold]
@@ -78,7 +78,7 @@ class HeldOut:
     table: Table
     target: Target | None
     settings: FitSettings
-    first_row: int = 0
+    positions: Array | None = None
 
     @property
     def n_repeats(self) -> int:
@@ -170,7 +170,7 @@ def shift_for(predictor: Predictor, table: Table, data: Dataset, loss: Loss) -> 
 
 def needs_offset(model: Any) -> bool:
     final = unwrap(model)[1]
-    return library_of(final).objectives.needs_offset(final) or requires_offset(final)
+    return library_of(final).needs_offset(final) or requires_offset(final)
 
 
 def check_offset_is_given(model: Any, data: Dataset) -> None:
@@ -207,12 +207,12 @@ def _heeds_order(held_out: HeldOut) -> bool:
         return True
 
 
-def with_other_rows(held_out: HeldOut, data: Dataset, first_row: int = 0) -> HeldOut:
+def with_other_rows(held_out: HeldOut, data: Dataset, positions: Array | None = None) -> HeldOut:
     """Give the same fitted model other rows to explain."""
     predictor = held_out.predictor
     rows = held_out.of_table(match_columns(predictor.model, data.table))
     target = _target_for(data, predictor)
-    return replace(rows, data=data, target=target, first_row=first_row)
+    return replace(rows, data=data, target=target, positions=positions)
 
 
 def hold_out_folds(fitted: FoldModels, data: Dataset, options: Options) -> HeldOut:

@@ -36,7 +36,7 @@ def check_result_size(options: Options, n_rows: int, n_features: int, repeats: i
     once = 16 * n_rows * n_features
     result = once if repeats == 1 else 40 * n_rows * n_features
     draws = 4 * n_rows * n_draws
-    if memory is None or result + draws <= memory / 2:
+    if result + draws <= memory / 2:
         return
     too_much = f"over half of this machine's memory ({memory / 1e9:,.1f} GB)"
     affordable = int((memory / 2 - result) // (4 * n_rows))
@@ -119,7 +119,7 @@ def check_pair_predictions(n_rows: int, grids: Sequence[Grid], pairs: int | Arra
 
 def pairs_in_memory(n_rows: int, n_outputs: int) -> float:
     """Give the number of pairs that fit in half of the machine's memory."""
-    return (machine_memory() or np.inf) / 2 / (8 * n_rows * (4 + 3 * n_outputs))
+    return machine_memory() / 2 / (8 * n_rows * (4 + 3 * n_outputs))
 
 
 def _at_most_all(n_pairs: int, n_features: int) -> int:
@@ -141,7 +141,7 @@ def _check_pair_count(n_rows: int, n_pairs: int, n_outputs: int) -> None:
 def check_curve_size(n_rows: int, n_values: int, n_outputs: int) -> None:
     needed = 8 * n_rows * n_values * n_outputs
     memory = machine_memory()
-    if memory is not None and needed > memory / 4:
+    if needed > memory / 4:
         raise ValueError(
             f"Curves for {n_rows:,} rows × {n_values:,} grid values × {n_outputs:,} outputs need "
             f"{needed / 1e9:,.1f} GB. Use a sample of rows, or a smaller grid."

@@ -88,8 +88,10 @@ class Sweeper:
     def block(self, held_out: HeldOut) -> Block:
         """Give all the rows as an engine takes them, with what the grids draw for each."""
         table = held_out.table
-        draws = self.replacement.draw(table, held_out.first_row, self.reference.holds(table))
-        return Block(table, np.arange(table.n_rows), held_out.target, draws, held_out.offset)
+        rows = np.arange(table.n_rows)
+        positions = rows if held_out.positions is None else held_out.positions
+        draws = self.replacement.draw(table, positions, self.reference.holds(table))
+        return Block(table, rows, held_out.target, draws, held_out.offset)
 
     def attempt(self, held_out: HeldOut, work: Callable[["Sweeper"], Found]) -> Found:
         """Give `work` a ready sweeper. Whenever an engine gives up, the next one starts over."""

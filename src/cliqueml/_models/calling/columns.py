@@ -1,9 +1,7 @@
 """Give a fitted model the columns that it was trained on, by name and in their own type."""
 
-import inspect
 import re
 from collections import Counter
-from collections.abc import Iterator
 from typing import Any
 
 import pandas as pd
@@ -15,13 +13,9 @@ from cliqueml._data.inputs import plain_array
 from cliqueml._data.table import Table
 from cliqueml._messages import listing
 from cliqueml._models.encoder import TableEncoder
-from cliqueml._models.labels import NumberedClasses
 from cliqueml._models.libraries import is_known_estimator, library_of
-from cliqueml._models.nesting import inherits, is_search, package_of, parts_of
+from cliqueml._models.nesting import first_part, fitted_parts, inherits, parts_of
 
-#: Where scikit-learn keeps fitted parts that get some of the columns, and those that get all.
-_COLUMN_TAKERS = ("transformers_", "transformer_list", "_preprocessor")
-_WRAPPED = ("best_estimator_", "regressor_")
 #: What InterpretML calls the columns of an array.
 _MADE_UP = re.compile(r"feature_\d{4}")
 
@@ -34,26 +28,16 @@ def trained_names(model: Any) -> list[str] | None:
 
 def is_among(model: Any, column: str, trained: list[str]) -> bool:
     """Say whether a column is one of the model's `trained_names`, however it stores them."""
-    return column in trained or library_of(model).calling.stored_name(column) in trained
+    return column in trained or library_of(model).stored_name(column) in trained
 
 
 def _are_made_up(model: Any, names: list[str]) -> bool:
-    return all(map(_MADE_UP.fullmatch, names)) and not is_known_estimator(_first_part(model))
-
-
-def _first_part(model: Any) -> Any:
-    model = model.__self__ if inspect.ismethod(model) else model
-    while isinstance(model, Pipeline) or is_search(model):
-        if is_search(model):
-            model = getattr(model, "best_estimator_", None)
-        else:
-            model = next(step for _, step in model.steps if step not in (None, "passthrough"))
-    return model
+    return all(map(_MADE_UP.fullmatch, names)) and not is_known_estimator(first_part(model))
 
 
 def _stated_names(model: Any) -> list[str] | None:
-    first = _first_part(model)
-    names = library_of(first).calling.trained_names(first)
+    first = first_part(model)
+    names = library_of(first).trained_names(first)
     return None if names is None else [str(name) for name in names]
 
 
@@ -63,7 +47,7 @@ def names_for(model: Any, table: Table) -> list[str] | None:
     if not table.named:
         return names
     own = {_spelling(name) for name in table.names}
-    first = _first_part(model)
+    first = first_part(model)
     if names is None:
         return None if is_known_estimator(first) else _likely_names(first, own)
     if own.issuperset(names) or is_known_estimator(first):
@@ -80,7 +64,7 @@ def _likely_names(model: Any, own: set[str]) -> list[str] | None:
     """Trust a list that has all of our columns, or that has one name for each of the model's inputs."""
     n_inputs = None if getattr(model, "formula", None) else getattr(model, "n_features_in_", None)
     found = None
-    for listed in library_of(model).calling.likely_names(model):
+    for listed in library_of(model).likely_names(model):
         names = list(dict.fromkeys(map(_spelling, listed)))
         if own.issubset(names):
             return [name for name in names if name in own]
@@ -103,7 +87,7 @@ def _in_trained_order(model: Any, table: Table, argument: str) -> Table:
     names = names_for(model, table)
     if names is not None and table.named:
         # Every booster stores labels as text. A spelling that two columns share matches neither.
-        stored = list(map(library_of(model).calling.stored_name, map(_spelling, table.names)))
+        stored = list(map(library_of(model).stored_name, map(_spelling, table.names)))
         counts = Counter(stored)
         spelled = {name: j for j, name in enumerate(stored) if counts[name] == 1}
         spelled |= {_spelling(name): j for j, name in enumerate(table.names)}
@@ -125,7 +109,7 @@ def _in_trained_order(model: Any, table: Table, argument: str) -> Table:
     if names is not None and table.library == "numpy":
         frame = pd.DataFrame(table.native, columns=names, copy=False).infer_objects()
         return PandasTable(frame, names)
-    hides_names = any(library_of(part).calling.hides_names for part in parts_of(model))
+    hides_names = any(library_of(part).hides_names for part in parts_of(model))
     trained_on_array = names is None and expected and not hides_names
     if trained_on_array and table.named and all(isinstance(name, str) for name in table.names):
         return DenseTable(plain_array(table.to_pandas()), table.names)
@@ -141,8 +125,8 @@ def _with_booster_categories(model: Any, table: Table) -> Table:
     if not isinstance(table, PandasTable):
         return table
     names = []
-    for booster, sees_all in _fitted_parts(model):
-        coded = library_of(booster).calling.categorical_columns(booster)
+    for booster, sees_all in fitted_parts(model):
+        coded = library_of(booster).categorical_columns(booster)
         if coded is not None and sees_all:
             dtypes = table.native.dtypes.items()
             names += [name for name, dtype in dtypes if pd.api.types.is_string_dtype(dtype)]
@@ -154,7 +138,7 @@ def _with_booster_categories(model: Any, table: Table) -> Table:
 
 def trained_levels(model: Any, column: str) -> list[Any]:
     """Give the levels that an encoder or a booster in the model has learned for a column."""
-    for part, _ in _fitted_parts(model):
+    for part, _ in fitted_parts(model):
         for name, levels in _levels_in(part).items():
             if _is_named(column, name):
                 return list(pd.Series(levels).dropna())
@@ -171,34 +155,10 @@ def _levels_in(part: Any) -> dict[str, Any]:
         steps = [step for _, step in part.steps if not inherits(step, "sklearn", "_BaseImputer")]
         if steps and inherits(steps[0], "sklearn", "_BaseEncoder"):
             return dict(zip(names, steps[0].categories_, strict=False))
-    return library_of(part).calling.trained_levels(part)
+    return library_of(part).trained_levels(part)
 
 
 def _is_named(column: Any, trained: str) -> bool:
     """A `ColumnTransformer` puts its step's name before that of a column."""
     spellings = (_spelling(column), _spelling(column).replace(" ", "_"))
     return trained in spellings or trained.partition("__")[2] in spellings
-
-
-def _fitted_parts(model: Any, sees_all: bool = True) -> Iterator[tuple[Any, bool]]:
-    """Yield the model and all that is fitted in it, and whether each gets the table as it is."""
-    model = model.__self__ if inspect.ismethod(model) else model
-    yield model, sees_all
-    if isinstance(model, Pipeline):
-        steps = [step for _, step in model.steps if step not in (None, "passthrough")]
-        for k, step in enumerate(steps):
-            yield from _fitted_parts(step, sees_all and k == 0)
-    elif package_of(model) in ("sklearn", "cliqueml"):
-        fields = getattr(model, "__dict__", {})
-        for part in parts_of([fields.get(name) for name in _COLUMN_TAKERS], deep=False):
-            yield from _fitted_parts(part, False)
-        inner = [fields.get(name) for name in _WRAPPED]
-        inner += [one.estimator for one in fields.get("calibrated_classifiers_", [])]
-        if inherits(model, "sklearn", "BaseThresholdClassifier"):
-            inner.append(fields.get("estimator_"))
-        if inherits(model, "sklearn", "_BaseHeterogeneousEnsemble"):
-            inner += fields.get("estimators_", [])
-        if isinstance(model, NumberedClasses) or inherits(model, "sklearn", "FrozenEstimator"):
-            inner = [model.estimator]
-        for part in parts_of(inner, deep=False):
-            yield from _fitted_parts(part, sees_all)

@@ -6,11 +6,11 @@ from contextlib import ExitStack, contextmanager
 from functools import cache
 from typing import Any
 
-from cliqueml._models.libraries import jobs
+from cliqueml._models.libraries import defaults
 from cliqueml._models.nesting import final_step, package_of, parts_of, predicting_parts
 from cliqueml._models.objective import Objective
 
-#: Package -> the module here that has its jobs.
+#: Package -> the module here that has its `Library`.
 _MODULES = {
     "sklearn": "scikit_learn",
     "sksurv": "scikit_survival",
@@ -23,18 +23,17 @@ _MODULES = {
     "onnx": "onnx",
     "onnxruntime": "onnx",
 }
-#: In the order of the fields of `Library`.
-_JOBS: list[type] = [jobs.Fitting, jobs.Calling, jobs.Objectives, jobs.Survival, jobs.TreeReader]
 
 
 @cache
-def library_named(package: str) -> jobs.Library:
-    """A job that the package's module lacks keeps its defaults, as all do for no package."""
-    module = importlib.import_module(f"{__name__}.{_MODULES[package]}") if package else None
-    return jobs.Library(package, *(getattr(module, job.__name__, job)() for job in _JOBS))
+def library_named(package: str) -> defaults.Library:
+    """Give the library of a package, or the defaults for an empty name."""
+    module = importlib.import_module(f"{__name__}.{_MODULES[package]}") if package else defaults
+    library: defaults.Library = module.Library(package)
+    return library
 
 
-def library_of(model: Any) -> jobs.Library:
+def library_of(model: Any) -> defaults.Library:
     """Give the library of the model's class, or of the nearest class that it derives from."""
     packages = (
         package_of(model),
@@ -46,16 +45,16 @@ def library_of(model: Any) -> jobs.Library:
 
 def estimator_type(estimator: Any) -> str | None:
     final = final_step(estimator)[1]
-    return library_of(final).calling.estimator_type(final)
+    return library_of(final).estimator_type(final)
 
 
 def as_estimator(model: Any) -> Any:
-    return library_of(model).calling.as_estimator(model)
+    return library_of(model).as_estimator(model)
 
 
 def objective_of(model: Any) -> Objective | None:
     """Give the objective of the parts that make the prediction, if they agree on one."""
-    found = [library_of(part).objectives.objective(part) for part in predicting_parts(model)]
+    found = [library_of(part).objective(part) for part in predicting_parts(model)]
     meanings = {one and (one.loss, one.parameter, one.predicts) for one in found}
     return found[0] if len(meanings) == 1 else None
 
@@ -64,7 +63,7 @@ def is_well_known(model: Any) -> bool:
     """Say whether every part is a library's own class that can predict on several threads."""
     return all(
         package_of(part) == "cliqueml"
-        or (library_of(part).calling.thread_safe and library_of(part).defines(part))
+        or (library_of(part).thread_safe and library_of(part).defines(part))
         for part in parts_of(model)
     )
 
@@ -78,5 +77,5 @@ def is_known_estimator(model: Any) -> bool:
 def own_randomness(model: Any, seed: int | None) -> Iterator[None]:
     with ExitStack() as stack:
         for library in {library_of(part) for part in parts_of(model)}:
-            stack.enter_context(library.fitting.own_randomness(seed))
+            stack.enter_context(library.own_randomness(seed))
         yield
