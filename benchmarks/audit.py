@@ -91,7 +91,7 @@ def drift_trial(seed: int) -> list[float]:
         for rows, labels in ((X, y), (broken, new_y))
     )
     drift = cq.compare(before, after)
-    if drift.loss_interval[0] <= 0:
+    if drift.interval[0] <= 0:
         return [np.nan, np.nan]
     explainer = shap.TreeExplainer(
         model, train[:20], model_output="log_loss", feature_perturbation="interventional"
@@ -111,7 +111,7 @@ def null_trial(seed: int) -> bool:
         cq.explain_fitted(model, X, signal + 0.5 * error, reference=train, n_jobs=1)
         for X, signal, error in (draw(rng, 400) for _ in range(2))
     )
-    return bool(np.prod(cq.compare(first, second).loss_interval) > 0)
+    return bool(np.prod(cq.compare(first, second).interval) > 0)
 
 
 def planted_run(

@@ -2,21 +2,22 @@
 
 import shlex
 from collections.abc import Hashable, Sequence
+from contextvars import ContextVar
 from dataclasses import dataclass, replace
 from typing import Any, Self, TypeAlias
 
 #: The kind of a note from a file before version 3, which keeps only its text in Python's words.
 SAVED = "saved"
+#: Whether notes are shown to a user of the command, who knows its flags and not Python's options.
+ON_COMMAND_LINE = ContextVar("on_command_line", default=False)
 
 
 @dataclass(frozen=True)
 class Term:
-    """Words that differ between Python and the command line. Most name an `option`."""
+    """Words that differ between Python and the command line. Most name an option."""
 
     python: str
     command: str
-    option: str | None = None
-    value: Any = None
 
 
 Text: TypeAlias = str | tuple[str | Term, ...]
@@ -26,14 +27,12 @@ def option(name: str, value: Any = None) -> Term:
     """Name an option and its value, or leave the value to the reader."""
     flag = f"--{name.replace('_', '-')}"
     if value is None:
-        return Term(f"{name}=", flag, name)
+        return Term(f"{name}=", flag)
     command = flag if value is True else f"{flag} {shlex.quote(str(value))}"
-    return Term(f"{name}={value!r}", command, name, value)
+    return Term(f"{name}={value!r}", command)
 
 
-NAMED_GROUPS = Term(
-    "feature_groups={name: columns}", "--feature-group NAME=COLUMN,COLUMN", "feature_groups"
-)
+NAMED_GROUPS = Term("feature_groups={name: columns}", "--feature-group NAME=COLUMN,COLUMN")
 COLLINEAR_SETS = Term("settings['collinear_sets']", "collinear_sets, in the settings of --json")
 CROSS_VALIDATION = Term("explain", "a run without --model-file")
 
@@ -58,18 +57,14 @@ class Note:
     def __str__(self) -> str:
         return f"{_written(self.finding)} {_written(self.advice)}".rstrip()
 
-    @property
-    def options(self) -> list[Term]:
-        return [part for part in self.advice if isinstance(part, Term) and part.option]
+    def shown(self) -> str:
+        """Word the note for the current reader: with flags on the command line."""
+        texts = (_written(text, ON_COMMAND_LINE.get()) for text in (self.finding, self.advice))
+        return " ".join(texts).rstrip()
 
     def after(self, opening: str) -> Self:
         parts = (self.finding,) if isinstance(self.finding, str) else self.finding
         return replace(self, finding=(opening, *parts))
-
-    def worded(self, *, as_command: bool) -> Self:
-        """Give the finding and the advice each as one string."""
-        finding = _written(self.finding, as_command)
-        return replace(self, finding=finding, advice=_written(self.advice, as_command))
 
     def to_file(self) -> dict[str, Any]:
         both = {"finding": self.finding, "advice": self.advice}

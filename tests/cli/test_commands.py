@@ -65,7 +65,7 @@ def test_flags_give_what_the_library_gives(run):
     found = json.loads(
         run(
             "explain data.csv --target y --out out --json --preset linear --cv 3 --groups site",
-            *["--weights", "w", "--repeats", "2"],
+            *["--sample-weight", "w", "--repeats", "2"],
             *[
                 "--loss",
                 "absolute_error",
@@ -73,9 +73,9 @@ def test_flags_give_what_the_library_gives(run):
                 "midpoint",
                 "--n-grid",
                 "7",
-                "--seed",
+                "--random-state",
                 "4",
-                "--jobs",
+                "--n-jobs",
                 "1",
             ],
             *["--feature-group", "place=town,grade", "--drop", "maybe", "--categorical", "count"],

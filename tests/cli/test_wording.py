@@ -1,3 +1,4 @@
+import contextvars
 import json
 import re
 from pathlib import Path
@@ -8,10 +9,16 @@ import pytest
 
 import cliqueml as cq
 from cliqueml._cli import main
-from cliqueml._cli.wording import for_command, in_flags
-from cliqueml._note import NAMED_GROUPS, Note, fill, option
+from cliqueml._cli.wording import in_flags
+from cliqueml._note import NAMED_GROUPS, ON_COMMAND_LINE, Note, fill, option
 from cliqueml._result.words import skipped_pairs
 from tests.samples import numbers
+
+
+def for_command(note):
+    context = contextvars.copy_context()
+    context.run(ON_COMMAND_LINE.set, True)
+    return context.run(note.shown)
 
 
 def test_the_command_names_flags_and_the_file_keeps_python(capsys):
@@ -42,14 +49,13 @@ def test_the_command_names_flags_and_the_file_keeps_python(capsys):
         ),
         ("Pass feature_groups=, or n_grid=50.", "Pass --feature-groups, or --n-grid 50."),
         ("Rows' copies in reference=. Set loss=.", "Rows' copies in --reference. Set --loss."),
-        ("If so, set task to 'regression'.", "If so, pass --task regression."),
         (
             "max_depth=3 and subgrid=2 are the model's.",
             "max_depth=3 and subgrid=2 are the model's.",
         ),
     ],
 )
-def test_any_option_in_a_note_becomes_its_flag(note, expected):
+def test_any_option_in_an_error_becomes_its_flag(note, expected):
     assert in_flags(note) == expected
 
 
@@ -77,13 +83,10 @@ def test_a_note_is_worded_from_its_parts_and_never_by_pattern():
     assert str(note) == (
         "Column grid= {} is not in reference=. Pass n_grid=50 or feature_groups={name: columns}."
     )
-    shown = for_command(note.after("In a: "))
-    assert shown.finding == "In a: Column grid= {} is not in --reference."
-    assert shown.advice == "Pass --n-grid 50 or --feature-group NAME=COLUMN,COLUMN."
-    assert [(one.option, one.value) for one in note.options] == [
-        ("n_grid", 50),
-        ("feature_groups", None),
-    ]
+    assert for_command(note.after("In a: ")) == (
+        "In a: Column grid= {} is not in --reference. "
+        "Pass --n-grid 50 or --feature-group NAME=COLUMN,COLUMN."
+    )
 
 
 def test_notes_read_the_same_from_a_run_and_from_its_file():
@@ -102,14 +105,14 @@ def test_notes_read_the_same_from_a_run_and_from_its_file():
     ]
     assert own[1].features == ["grid={}0"]
     assert saved.notes == exp.notes
-    shown = [str(for_command(note)) for note in own]
-    assert shown == [str(for_command(note)) for note in saved._contents.notes]
+    shown = [for_command(note) for note in own]
+    assert shown == [for_command(note) for note in saved._contents.notes]
     assert "outside --reference, in 'grid={}0' (20)" in shown[1]
     assert repr(cq.compare(exp, saved)).count("Note: In both: ") == 3
 
 
 def test_skipped_pairs_name_the_flag_that_finds_them():
     slow = {"pairs_skipped": "this model would be slow; pass pairs=10 to find them anyway"}
-    assert str(for_command(skipped_pairs(slow))) == (
+    assert for_command(skipped_pairs(slow)) == (
         "Pairs were skipped, because this model would be slow; pass --pairs 10 to find them anyway."
     )

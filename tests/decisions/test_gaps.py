@@ -42,7 +42,6 @@ def test_the_parts_of_an_additive_model_add_up():
     assert found.difference == pytest.approx(gap_in(additive(X), weights))
     assert found.table.difference["v"] == pytest.approx(-gap_in(X.v, weights))
     assert found.remainder == pytest.approx(0, abs=1e-12)
-    assert np.isnan(found.loss_difference)
     assert "no single feature carries: 0." in repr(found)
 
 
@@ -113,7 +112,6 @@ def test_a_group_on_both_sides_is_one_draw():
 
 def test_the_remainder_of_a_loss_is_what_the_shares_leave():
     found = cq.compare(explained(y=Y), explained(lambda X: X.u, y=Y), names=("full", "plain"))
-    assert (found.difference, found.interval) == (found.loss_difference, found.loss_interval)
     assert found.remainder == pytest.approx(found.difference * (1 - found.table.share_of_gap.sum()))
     assert "Model full is better" in repr(found)
 
@@ -149,7 +147,7 @@ def test_the_command_takes_what_and_names(capsys):
     files = [str(exp[rows].save(f"{k}.clique")) for k, rows in enumerate([~IN_B, IN_B])]
     assert main(["compare", *files, "--what", "prediction", "--names", *NAMES, "--json"]) == 0
     found = json.loads(capsys.readouterr().out)
-    assert (found["what"], found["names"], found["loss_interval"]) == ("prediction", [*NAMES], None)
+    assert (found["what"], found["names"]) == ("prediction", [*NAMES])
     assert found["difference"] == pytest.approx(gap_in(additive(X)))
     assert found["interval"] == pytest.approx(split(exp).interval)
     assert found["remainder"] == pytest.approx(0, abs=1e-12)

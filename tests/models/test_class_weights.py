@@ -251,12 +251,12 @@ def test_runs_with_other_class_weights_are_compared_without_any():
     a, b = (cq.explain_fitted(model, X, Y, **QUICK) for model in (FITTED, plain))
     gap = b.baseline_loss - a.baseline_loss
     assert cq.compare(a, b).paired
-    assert cq.compare(a, b).loss_difference == pytest.approx(gap.mean())
-    assert cq.compare(b, a).loss_difference == pytest.approx(-gap.mean())
+    assert cq.compare(a, b).difference == pytest.approx(gap.mean())
+    assert cq.compare(b, a).difference == pytest.approx(-gap.mean())
     assert "uses no class weights" in repr(cq.compare(a, b))
     alike = cq.compare(a, cq.explain_fitted(plain, X, Y, class_weight={1: BALANCED}, **QUICK))
     weights = np.sqrt(ratio(a) * BALANCED) ** Y
-    assert alike.loss_difference == pytest.approx(np.average(gap, weights=weights))
+    assert alike.difference == pytest.approx(np.average(gap, weights=weights))
 
 
 @pytest.mark.parametrize(

@@ -143,7 +143,10 @@ def test_a_stream_and_the_command_take_an_offset():
     line = "explain rows.parquet --target claims --offset exposure --model-file m.pkl --trust-model"
     assert (
         main(
-            [*line.split(), *["--loss", "tweedie", "--loss-parameter", "1", "--weights", "claims"]]
+            [
+                *line.split(),
+                *["--loss", "tweedie", "--loss-parameter", "1", "--sample-weight", "claims"],
+            ]
         )
         == 0
     )

@@ -31,6 +31,9 @@ def _upgraded(monkeypatch):
     """Take the steps in docs/changes.md that give the numbers of 1.x. The programs stay as they are."""
     for name in ("explain", "explain_fitted", "explain_dataset", "curves"):
         monkeypatch.setattr(cq, name, partial(getattr(cq, name), grid="quantile"))
+    for name in ("difference", "interval"):
+        renamed = getattr(cq.Comparison, name)
+        monkeypatch.setattr(cq.Comparison, f"loss_{name}", renamed, raising=False)
     fitted = cq.explain_fitted
 
     def with_listed_quantiles(model, X, y=None, **options):

@@ -68,7 +68,7 @@ def test_errors_need_labels_and_serve_old_files():
         explained(y=None).errors()
     old = cq.load(Path(__file__).with_name("version-1.clique"))
     assert "misleading" in old.errors()
-    assert cq.compare(old, old).loss_difference == 0
+    assert cq.compare(old, old).difference == 0
 
 
 @pytest.mark.parametrize("damage", [lambda a: 3 * a, lambda a: 0 * a, lambda a: a[::-1]])
@@ -79,9 +79,9 @@ def test_a_broken_feature_carries_the_gap(damage):
     assert not drift.paired
     assert drift.table.index[0] == "a"
     welch = stats.ttest_ind(after.baseline_loss, before.baseline_loss, equal_var=False)
-    assert drift.loss_interval == pytest.approx(tuple(welch.confidence_interval()))
+    assert drift.interval == pytest.approx(tuple(welch.confidence_interval()))
     fall = before.values[:, 0].mean() - after.values[:, 0].mean()
-    assert drift.table.share_of_gap["a"] == pytest.approx(fall / drift.loss_difference)
+    assert drift.table.share_of_gap["a"] == pytest.approx(fall / drift.difference)
     assert "carried by a (" in repr(drift)
     with pytest.raises(ValueError, match="same rows"):
         drift.regions()
@@ -102,7 +102,7 @@ def test_two_models_are_paired_across_libraries_and_each_wins_somewhere():
     )
     both = cq.compare(a.save("a.clique"), b.save("b.clique"))
     assert both.paired
-    assert both.loss_difference == pytest.approx(b.baseline_loss.mean() - a.baseline_loss.mean())
+    assert both.difference == pytest.approx(b.baseline_loss.mean() - a.baseline_loss.mean())
     assert_close(both.table.b.sort_index(), b.summary()["mean"].sort_index())
     rules = both.regions().groupby("winner").rule.first()
     assert "b ≤ 1.5" in rules["a"]
@@ -114,7 +114,6 @@ def test_two_models_are_paired_across_libraries_and_each_wins_somewhere():
 
 def test_unlabelled_runs_compare_predictions_and_effects():
     moved = cq.compare(explained(y=None), explained(NEW.assign(b=NEW.b + 0.5), None))
-    assert np.isnan(moved.loss_difference)
     assert moved.table.index[0] == "b"
     assert moved.table.share_of_gap.sum() == pytest.approx(1)
     assert "predictions moved" in repr(moved)
@@ -172,7 +171,7 @@ def test_the_same_rows_in_another_order_are_paired():
     shuffled = rows.iloc[order].reset_index(drop=True)
     found = cq.compare(first, explained(shuffled, Y.to_numpy()[order], **rival))
     assert found.paired
-    assert_close(found.loss_interval, plain.loss_interval)
+    assert_close(found.interval, plain.interval)
     pd.testing.assert_frame_equal(found.table, plain.table)
 
 

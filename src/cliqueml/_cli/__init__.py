@@ -4,6 +4,7 @@ import os
 import sys
 import warnings
 from collections.abc import Callable, Sequence
+from contextvars import copy_context
 from inspect import BoundArguments
 from typing import Any
 
@@ -12,7 +13,8 @@ import cyclopts
 import cliqueml
 from cliqueml._cli import commands
 from cliqueml._cli.counterfactuals import counterfactuals
-from cliqueml._cli.wording import for_command, in_flags
+from cliqueml._cli.wording import in_flags
+from cliqueml._note import ON_COMMAND_LINE
 from cliqueml._terminal import printable
 
 app = cyclopts.App(
@@ -37,9 +39,8 @@ def _show_warning(message: Any, *_: Any, **__: Any) -> None:
 
 
 def _run(command: Callable[..., None], bound: BoundArguments) -> None:
-    from cliqueml._result.words import notes_reworded
-
-    with warnings.catch_warnings(), notes_reworded(for_command):
+    ON_COMMAND_LINE.set(True)
+    with warnings.catch_warnings():
         warnings.simplefilter("ignore", cliqueml.CliqueWarning)  # They are among the findings.
         warnings.showwarning = _show_warning
         command(*bound.args, **bound.kwargs)
@@ -52,7 +53,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         command, bound, _ = app.parse_args(arguments, print_error=False, exit_on_error=False)
         if command in _COMMANDS:
-            _run(command, bound)
+            copy_context().run(_run, command, bound)
         else:  # --help or --version
             command(*bound.args, **bound.kwargs)
     except cyclopts.CycloptsError as error:

@@ -8,7 +8,6 @@ from typing import Any
 import pandas as pd
 
 from cliqueml._analysis.regions import region_table
-from cliqueml._cli.wording import for_command
 from cliqueml._files.tables import Reading
 from cliqueml._messages import listing
 from cliqueml._result import errors, evidence, pushes, words
@@ -57,7 +56,7 @@ def as_text(explanation: Explanation, files: list[str]) -> str:
         lines += [
             f"Significant: it {evidence.question(contents)} ({tests.selected.sum():,} of "
             f"{len(tests):,} features, at a false discovery rate of 5%).",
-            *([str(for_command(caution))] if caution else []),
+            *([caution.shown()] if caution else []),
             "",
         ]
     if directions := pushes.feature_sentences(contents, summary.index[:_SHOWN_DIRECTIONS]):
@@ -78,7 +77,7 @@ def as_text(explanation: Explanation, files: list[str]) -> str:
     lines += _pair_lines(contents)
     if contents.settings["labelled"] and (failures := _failure_lines(contents)):
         lines += ["", "Where the model fails:", *(f"  {one}" for one in failures)]
-    lines += [f"\nNote: {for_command(note)}" for note in contents.notes]
+    lines += [f"\nNote: {note.shown()}" for note in contents.notes]
     if files:
         lines += ["", *(f"Wrote {path}" for path in files)]
     return printable("\n".join(lines))
@@ -95,7 +94,7 @@ def _failure_lines(contents: Contents) -> list[str]:
 
 def _pair_lines(contents: Contents) -> list[str]:
     if skipped := words.skipped_pairs(contents.settings):
-        return ["", str(for_command(skipped))]
+        return ["", skipped.shown()]
     if contents.pairs is None:
         return []
     return ["", "What works together:", *(f"  {one}" for one in pushes.pair_findings(contents))]
@@ -159,7 +158,7 @@ def as_json(explanation: Explanation, files: list[str], reading: Reading | None 
         "errors": records(errors.error_table(contents)) if settings["labelled"] else None,
         "regions": records(region_table(regions, partial(pushes.region_sentence, contents))),
         "why_no_regions": None if regions else contents.why_no_regions(),
-        "notes": [str(for_command(note)) for note in contents.notes],
+        "notes": [note.shown() for note in contents.notes],
         "settings": settings,
         "files": files,
     }  # fmt: skip

@@ -120,7 +120,7 @@ class FitFlags:
     param: list[str] | None = None
     cv: str | None = None
     groups: str | None = None
-    sample_weight: Annotated[str | None, Parameter(alias="--weights")] = None
+    sample_weight: str | None = None
     repeats: int | None = None
     stability: Annotated[bool | None, Parameter(negative="--no-stability")] = None
 
@@ -226,9 +226,9 @@ class SweepFlags:
     scale: Literal["response", "link"] = "response"
     class_weight: list[str] | None = None
     engine: EngineName = "auto"
-    n_jobs: Annotated[int | None, Parameter(alias="--jobs")] = None
+    n_jobs: int | None = None
     max_memory: str = "1GB"
-    random_state: Annotated[int, Parameter(alias="--seed")] = 0
+    random_state: int = 0
     scheduler: str | None = None
 
     def groups(self) -> dict[str, list[str]]:

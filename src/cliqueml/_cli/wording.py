@@ -1,29 +1,22 @@
-"""Put notes and errors into the words of the command line.
+"""Put error messages into the words of the command line.
 
-Errors, and the notes in an older file, are only text, which is rewritten by pattern. Such text
-names an option as ``name=`` or ``name=value``, and quotes every name of the user's.
+An error is only text, which is rewritten by pattern. It names an option as ``name=`` or
+``name=value``, and quotes every name of the user's.
 """
 
 import ast
 import re
-from dataclasses import fields, replace
+from dataclasses import fields
 
 from cliqueml._cli.flags import FitFlags, ModelFlags, SweepFlags
-from cliqueml._note import COLLINEAR_SETS, CROSS_VALIDATION, NAMED_GROUPS, SAVED, Note, option
+from cliqueml._note import NAMED_GROUPS, option
 
 _FLAGS = [field.name for flags in (FitFlags, ModelFlags, SweepFlags) for field in fields(flags)]
 _FLAGS += ["to", "below", "above", "unit"]
-#: What no rule gives: forms without a flag of their name, and the notes in files of 1.0.0.
+#: The forms that have no flag of their name.
 _PHRASES = {
-    **{term.python: term.command for term in (NAMED_GROUPS, COLLINEAR_SETS)},
-    "explain, which cross-validates": f"{CROSS_VALIDATION.command}, which cross-validates",
-    "features={name: columns}": NAMED_GROUPS.command,
-    "as a group in features.": f"as a group in {NAMED_GROUPS.command}.",
-    "pass groups to keep": "pass --groups to keep",
-    "set task to 'regression'": "pass --task regression",
-    "class_weight=None": "--class-weight none",
+    NAMED_GROUPS.python: NAMED_GROUPS.command,
     "what='prediction'": "--what prediction",
-    "grid='midpoint' or 'all'": "--grid midpoint or --grid all",
 }
 _QUOTED = r"""'(?:\\.|[^'\\])*'|"(?:\\.|[^"\\])*\""""
 _PARTS = re.compile(
@@ -31,12 +24,6 @@ _PARTS = re.compile(
     rf"|(?P<option>{'|'.join(_FLAGS)})=(?P<value>{_QUOTED}|\d+(?:\.\d+)?|True)?"
     rf"|{_QUOTED})"
 )
-
-
-def for_command(note: Note) -> Note:
-    if note.kind == SAVED:
-        return replace(note, finding=in_flags(str(note)))
-    return note.worded(as_command=True)
 
 
 def in_flags(text: str) -> str:

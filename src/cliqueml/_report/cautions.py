@@ -41,11 +41,11 @@ _PLAIN = {
 
 
 def plain(notes: Iterable[Note]) -> list[str]:
-    """Word the notes that bear on a reader's trust."""
+    """Word the notes that bear on a reader's trust. An old file's are shown as they were saved."""
     found = []
     for note in notes:
         if note.kind in _PLAIN:
             found.append(_PLAIN[note.kind].format(listed(note.features or ["a feature"])))
-        elif note.kind == SAVED and "=" not in (opening := str(note).partition(". ")[0]):
-            found.append(f"{opening.removesuffix('.')}.")
+        elif note.kind == SAVED:
+            found.append(str(note))
     return found

@@ -169,7 +169,7 @@ def for_analyst(
     lacks_unit = contents.task is SURVIVAL and pushes.time_unit(contents).startswith("units of")
     notes = [*contents.notes, *more_notes, words.skipped_pairs(settings)]
     notes += [_NO_EFFECTS] * (contents.effects is None) + [_NO_UNIT] * lacks_unit
-    texts = [str(words.reworded(note)) for note in notes if note]
+    texts = [note.shown() for note in notes if note]
     for failure in failures:
         if advice := errors.advice(contents, failure):
             texts.append(f"Where {failure.slice.rule}. {advice}.")

@@ -46,21 +46,11 @@ class Comparison:
         return float(self._gap.remainder.difference)
 
     @property
-    def loss_difference(self) -> float:
-        """The mean loss of b less that of a. NaN where predictions are compared."""
-        return self.difference if self._gap.of_loss else np.nan
-
-    @property
-    def loss_interval(self) -> tuple[float, float]:
-        """The 95% interval of `loss_difference`, for the models as they were fitted."""
-        return self.interval if self._gap.of_loss else (np.nan, np.nan)
-
-    @property
     def table(self) -> pd.DataFrame:
         """Each feature's mean value in ``a`` and ``b``, their ``difference``, ``ci_low`` and ``ci_high``.
 
-        ``share_of_gap`` is the share of `loss_difference` that replacing the feature removes. Shares
-        need not add up to one, and are NaN if `loss_interval` spans zero. The largest comes first.
+        ``share_of_gap`` is the share of `difference` that replacing the feature removes. Shares
+        need not add up to one, and are NaN if `interval` spans zero. The largest comes first.
 
         For predictions it holds mean effects, whose differences add up to the gap less `remainder`.
         Without ``what``, unlabelled runs on the same rows give mean absolute effects.
@@ -124,7 +114,7 @@ def compare(
     >>> import cliqueml as cq
     >>> X, y = cq.datasets.interaction()
     >>> comparison = cq.compare(cq.explain("linear", X, y), cq.explain("forest", X, y))
-    >>> comparison.paired, comparison.loss_interval[1] < 0
+    >>> comparison.paired, comparison.interval[1] < 0
     (True, True)
     """
     first, second = (

@@ -230,7 +230,7 @@ def notes(gap: Gap) -> list[Note]:
     found += [note.after("In both: ") for text, note in a.items() if text in b]
     found += [note.after(f"In {gap.names['a']}: ") for text, note in a.items() if text not in b]
     found += [note.after(f"In {gap.names['b']}: ") for text, note in b.items() if text not in a]
-    return [words.reworded(note) for note in found]
+    return found
 
 
 def feature_title(gap: Gap) -> str:
@@ -281,5 +281,5 @@ def printout(gap: Gap) -> Printout:
         f"... and {len(gap.table) - _SHOWN:,} more features" if len(gap.table) > _SHOWN else None,
         words.INTERVALS,
         *(f"{region_sentence(gap, region)}." for region in regions),
-        *(f"Note: {note}" for note in notes(gap)),
+        *(f"Note: {note.shown()}" for note in notes(gap)),
     ]

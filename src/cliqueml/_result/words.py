@@ -1,8 +1,5 @@
 """A result in words, for the terminal, notebooks and the report."""
 
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
-from contextvars import ContextVar
 from typing import Any
 
 import numpy as np
@@ -32,23 +29,6 @@ INTERVALS = "Intervals hold for the models as fitted, not for new training rows.
 _SHOWN = 8
 #: Where one class has this share of the rows, accuracy says little, and AUC stands in for it.
 _LOPSIDED = 0.9
-_REWORD: ContextVar[Callable[[Note], Note]] = ContextVar("reword")
-
-
-@contextmanager
-def notes_reworded(reword: Callable[[Note], Note]) -> Iterator[None]:
-    """Show notes in the words of another interface. What is stored stays in Python's."""
-    token = _REWORD.set(reword)
-    try:
-        yield
-    finally:
-        _REWORD.reset(token)
-
-
-def reworded(note: Note) -> Note:
-    """Give a note whose finding and advice are strings, in the current reader's words."""
-    reword = _REWORD.get(None)
-    return note.worded(as_command=False) if reword is None else reword(note)
 
 
 def skipped_pairs(settings: Settings) -> Note | None:
