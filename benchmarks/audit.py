@@ -160,7 +160,7 @@ def learning_trial(name: str, has_classes: bool, is_missed: bool, seed: int) -> 
     exp, pair, inside = planted_run(name, has_classes, is_missed, seed)
     case = f"{name}, {'classes' if has_classes else 'numbers'}"
     lines = []
-    for one in errors.find_failures(exp._contents):
+    for one in errors.find_failures(exp._result):
         named = {exp.data.columns[j] for j in one.lesson.columns} if one.lesson else set()
         is_within = inside[one.slice.inside].mean() > 0.5
         lines.append((case, is_missed, is_within, bool(named), bool(named & pair)))
@@ -174,7 +174,7 @@ def growth_trial(seed: int) -> list[bool]:
         cq.explain_fitted(lambda rows: (rows - 3) @ SLOPES, X, y, features=["x0"], n_grid=2)
         for y in (signal + error, signal + error * 2 ** (signal / signal.std() / 2.2))
     )
-    return [bool(errors.growth(exp._contents)) for exp in runs]
+    return [bool(errors.growth(exp._result)) for exp in runs]
 
 
 def learning() -> None:

@@ -18,9 +18,10 @@ import cliqueml as cq
 from benchmarks.cases import use_kernels
 from benchmarks.measure import publish, table
 from benchmarks.tables import real_tables
-from cliqueml._analysis.regions import Region
 from cliqueml._analysis.significance import mean_test
 from cliqueml._method import score_test
+from cliqueml._result.region_search import Region, regions_of
+from cliqueml._result.summary import ranking_of
 
 SEEDS, ROWS = 100, 400
 GATE_SEEDS = 10
@@ -85,16 +86,16 @@ def oracle(
     exp: cq.Explanation, names: list[str], interaction: np.ndarray, y: np.ndarray, scale: str
 ) -> bool:
     """Test the true interaction, with the inflation and correction that a product of ranks gets."""
-    contents = exp._contents
-    leading = list(contents.ranking.index)
-    rows = contents.scored
+    result = exp._result
+    leading = list(ranking_of(result).index)
+    rows = result.scored
     used = dict.fromkeys([*names, *leading[: score_test.MOST_FEATURES]])
-    step = SHAPES[-1](contents.data[names[-1]].to_numpy(float))[rows] * 1.0
-    basis = score_test.additive_basis([step], (contents.column(name, rows) for name in used))
+    step = SHAPES[-1](result.data[names[-1]].to_numpy(float))[rows] * 1.0
+    basis = score_test.additive_basis([step], (result.column(name, rows) for name in used))
     left = score_test.beyond_additive(
         interaction[rows, None, None], y[rows, None], basis, np.ones(len(rows)), scale
     )
-    _, p_value = mean_test(left.terms(), contents.scored_design, score_test.PRODUCT_INFLATION)
+    _, p_value = mean_test(left.terms(), result.scored_design, score_test.PRODUCT_INFLATION)
     shares = 1 / pd.Series(range(1, len(leading) + 1), leading)
     share = 2 * shares[names[:2]].prod() / (shares @ (shares.sum() - shares))
     return bool(score_test.CHANCES * p_value[0] <= 0.05 * share)
@@ -103,7 +104,7 @@ def oracle(
 def outcomes(exp: cq.Explanation, pair: list[str], is_attainable: bool) -> dict[str, bool]:
     tests = exp.pairs.significance().query("selected")
     is_true = [set(pair) in map(set, [one, *copies]) for one, copies in tests.alternatives.items()]
-    contents = exp._contents
+    result = exp._result
 
     def has_planted(regions: list[Region]) -> bool:
         return any(
@@ -118,10 +119,10 @@ def outcomes(exp: cq.Explanation, pair: list[str], is_attainable: bool) -> dict[
         "named": any(is_true),
         "any_pair": len(tests) > 0,
         "other_pair": not all(is_true),
-        "any_region": bool(contents.regions()),
-        "unmarked_region": not all(region.only_in_chance for region in contents.regions()),
-        "region": has_planted(contents.regions()),
-        "large_region": has_planted(replace(contents, target=None).regions()),
+        "any_region": bool(regions_of(result)),
+        "unmarked_region": not all(region.only_in_chance for region in regions_of(result)),
+        "region": has_planted(regions_of(result)),
+        "large_region": has_planted(regions_of(replace(result, target=None))),
     }
 
 

@@ -39,7 +39,7 @@ def rates(noise: np.ndarray, rng: np.random.Generator) -> list[str]:
     holds = []
     for _ in range(SAMPLES):
         rows = rng.choice(ROWS, SAMPLE_ROWS, replace=False)
-        _, lows, highs = rises(better._contents, SLOPES.index, rows).T
+        _, lows, highs = rises(better._result, SLOPES.index, rows).T
         low, high = printed_interval(cq.compare(better[rows], worse[rows]))
         holds.append([*((lows <= true_rises) & (true_rises <= highs)), low <= true_gap <= high])
     return [f"{rate:.1%}" for rate in np.mean(holds, axis=0)]

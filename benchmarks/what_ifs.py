@@ -32,11 +32,11 @@ def without_what_ifs(job: Any) -> cq.Explanation:
 
 def sizes(explanation: cq.Explanation) -> tuple[float, float]:
     """Give the bytes of the result's arrays and rows, and of its file."""
-    contents = explanation._contents
-    arrays = sum(array.nbytes for array in contents._row_arrays().values())
+    result = explanation._result
+    arrays = sum(array.nbytes for array in result._row_arrays().values())
     with tempfile.TemporaryDirectory() as folder:
         saved = explanation.save(Path(folder) / "a.clique").stat().st_size
-    return arrays + contents.data.memory_usage().sum(), saved
+    return arrays + result.data.memory_usage().sum(), saved
 
 
 def jobs() -> dict[str, Any]:

@@ -1,7 +1,9 @@
 """Small tables, spy models and comparisons for the tests."""
 
 import importlib
+import io
 import os
+from contextlib import redirect_stdout
 from pathlib import Path
 from typing import ClassVar
 
@@ -14,6 +16,7 @@ from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
+from cliqueml._cli import main
 from cliqueml._method.replacements import draw_permutations
 from cliqueml._run.options import check_resources
 
@@ -157,3 +160,10 @@ class Spy(RegressorMixin, BaseEstimator):
 def numbered(n=40):
     x = np.random.default_rng(0).normal(size=n)
     return np.column_stack([np.arange(n), x]), 2 * x
+
+
+def shown(explanation, *flags):
+    """Give what ``cliqueml show`` prints of a result."""
+    with redirect_stdout(io.StringIO()) as printed:
+        assert main(["show", str(explanation.save("shown.clique")), *flags]) == 0
+    return printed.getvalue()

@@ -6,8 +6,10 @@ from pathlib import Path
 
 import cliqueml as cq
 from cliqueml._cli import app
-from cliqueml._typing import Score, Settings
+from cliqueml._result.run import Run
+from cliqueml._typing import Score
 
+KEYS = {field.name for field in dataclasses.fields(Run)}
 FOLDS = cq.cross_fit("linear", *cq.datasets.interaction())
 
 
@@ -33,7 +35,7 @@ def surface():
     yield from (f"cliqueml.FoldModels.{name}" for name in vars(FOLDS) if name[0] != "_")
     for name in ("__getitem__", "__len__"):
         yield f"cliqueml.Explanation.{name}{signature(getattr(cq.Explanation, name))}"
-    yield from (f"cliqueml.Explanation.settings[{key!r}]" for key in Settings.__annotations__)
+    yield from (f"cliqueml.Explanation.settings[{key!r}]" for key in sorted(KEYS))
     yield from (f"cliqueml.Explanation.settings['score'][{key!r}]" for key in Score.__annotations__)
     for command in ("compare", "counterfactuals", "explain", "report", "show"):
         arguments = app[command].assemble_argument_collection(
@@ -53,5 +55,5 @@ def test_the_public_surface_is_the_pinned_one():
 
 def test_a_run_has_the_declared_settings():
     settings = cq.explain(FOLDS, *cq.datasets.interaction()).settings
-    assert Settings.__required_keys__ <= set(settings) <= set(Settings.__annotations__)
+    assert {"model", "fallback", "output"} <= set(settings) < KEYS
     assert set(settings["score"]) == Score.__required_keys__

@@ -31,7 +31,7 @@ _HOMES = {
     "CliqueSelector": "_selector",
     "CliqueWarning": "_messages",
     "Comparison": "_result.comparison",
-    "Contrast": "_analysis.contrasts",
+    "Contrast": "_result.contrasts",
     "Curves": "_result.curves",
     "Explainer": "_serving.explainer",
     "Explanation": "_result.explanation",
@@ -50,12 +50,12 @@ _HOMES = {
 
 if TYPE_CHECKING:
     from cliqueml import datasets, plot
-    from cliqueml._analysis.contrasts import Contrast
     from cliqueml._api import cross_fit, curves, explain, explain_fitted
     from cliqueml._messages import CliqueWarning
     from cliqueml._models.fold_models import FoldModels
     from cliqueml._report import report
     from cliqueml._result.comparison import Comparison, compare
+    from cliqueml._result.contrasts import Contrast
     from cliqueml._result.curves import Curves
     from cliqueml._result.explanation import Explanation, load
     from cliqueml._selector import CliqueSelector

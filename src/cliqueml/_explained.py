@@ -14,10 +14,11 @@ from cliqueml._messages import WARNS_OF_NOTES, CliqueWarning, show
 from cliqueml._method.replacements import Conditional, Replacement
 from cliqueml._method.tasks import ANOMALY
 from cliqueml._models.held_out import HeldOut
-from cliqueml._result.contents import Contents
 from cliqueml._result.curves import Curves
 from cliqueml._result.evidence import usual_tests
 from cliqueml._result.mean_curves import MeanCurves
+from cliqueml._result.result import Result
+from cliqueml._result.run import Run
 from cliqueml._run import diagnostics, limits
 from cliqueml._run.class_weights import given_weights, measured_weights
 from cliqueml._run.data_notes import parted_rows
@@ -36,7 +37,7 @@ def swept(
     prepared: list[Prepared] | None = None,
     check: bool = True,
     stability: bool = False,
-) -> Contents:
+) -> Result:
     """Run the sweep with the weights of the summaries, which its mean curves need."""
     by_class = given_weights(plan.options.class_weight, held_out.target, data.weights)
     weights = _row_weights(data, held_out, by_class)
@@ -98,7 +99,7 @@ def explained(
     result: SweepResult,
     swept_weights: Array,
     by_class: dict[Any, float] | None,
-) -> Contents:
+) -> Result:
     """Join a sweep to the caller's data. Each caution is a warning to the entry point's caller.
 
     The sweep summed its curves by `swept_weights`. `by_class` has the caller's own class weights.
@@ -127,7 +128,7 @@ def explained(
     prediction = result.answers.get("prediction")
     if prediction is not None and plan.followed.scale == "prediction" and prediction.shape[1] == 1:
         prediction = prediction[:, 0]
-    contents = Contents(
+    contents = Result(
         values=result.answers["values"],
         effects=result.answers.get("effects"),
         predictions=prediction,
@@ -146,40 +147,38 @@ def explained(
         columns=columns,
         library=data.table.library,
         engine=result.engine,
-        settings={
+        run=Run(
             **diagnostics.describe(plan, held_out, result.fallback),
-            **assessment,  # type: ignore[typeddict-item]
-            "grid_digest": plan.replacement.grid_digest,
-            "outputs": plan.followed.labels,
-            "output": plan.followed.label,
-            "scale": plan.followed.scale,
-            "unused_columns": [name for name in table.names if name not in used],
-        },
+            **assessment,
+            grid_digest=plan.replacement.grid_digest,
+            outputs=plan.followed.labels,
+            output=plan.followed.label,
+            scale=plan.followed.scale,
+            unused_columns=[name for name in table.names if name not in used],
+            additive_scale=plan.followed.link or None,
+            pairs_skipped=why_skipped(plan, result),
+        ),
         notes=notes,
     )
-    if plan.followed.link:
-        contents.settings["additive_scale"] = plan.followed.link
-    if plan.options.pairs is None:
-        return contents
-    if reason := why_skipped(plan, result):
-        contents.settings["pairs_skipped"] = reason
+    if plan.options.pairs is None or contents.run.pairs_skipped:
         return contents
     found = explain_pairs(plan, result, weights)
     return replace(contents, pairs=_of_pairs(contents, found))
 
 
-def _of_pairs(contents: Contents, found: PairResult) -> Contents:
+def _of_pairs(contents: Result, found: PairResult) -> Result:
     names = list(contents.columns)
     pairs = [(names[j], names[k]) for j, k in found.pairs]
-    settings = contents.settings.copy()
-    settings["pairs_tried"] = found.n_tried
-    settings["additive_scale"] = found.scale
-    settings["pair_test"] = found.test
-    if found.test == "score":
-        settings["pair_inflation"] = found.inflation.tolist()
-        settings["pair_priors"] = found.priors.tolist()
-    if found.fallback is not None:
-        settings["fallback"] = str(found.fallback)
+    has_scores = found.test == "score"
+    run = replace(
+        contents.run,
+        pairs_tried=found.n_tried,
+        additive_scale=found.scale,
+        pair_test=found.test,
+        pair_inflation=found.inflation.tolist() if has_scores else None,
+        pair_priors=found.priors.tolist() if has_scores else None,
+        fallback=contents.run.fallback if found.fallback is None else str(found.fallback),
+    )
     return replace(
         contents,
         values=found.answers["values"],
@@ -189,7 +188,7 @@ def _of_pairs(contents: Contents, found: PairResult) -> Contents:
         columns={pair: [*contents.columns[pair[0]], *contents.columns[pair[1]]] for pair in pairs},
         members={name: contents.columns[name] for pair in pairs for name in pair},
         engine=found.engine,
-        settings=settings,
+        run=run,
         notes=(),
         changes=None,
         curves=None,

@@ -18,7 +18,7 @@ from cliqueml._messages import WARNS_OF_NOTES, CliqueWarning
 from cliqueml._models.fitting.presets import Preset
 from cliqueml._models.nesting import parts_of
 from cliqueml._result.evidence import significance
-from cliqueml._result.explanation import contents_of
+from cliqueml._result.explanation import result_of
 from cliqueml._typing import Array, CrossValidation, FeatureGroups, GridLike, LossLike, Seed
 
 
@@ -95,7 +95,7 @@ class CliqueSelector(SelectorMixin, MetaEstimatorMixin, BaseEstimator):  # type:
             self.explanation_ = explain(X=X, y=y, progress=False, **options)
         finally:
             WARNS_OF_NOTES.reset(before)
-        contents = contents_of(self.explanation_)
+        contents = result_of(self.explanation_)
         tests = self.significance_ = significance(contents, fdr)
         kept = {name for one in tests.index[tests.selected] for name in contents.columns[one]}
         self.support_ = np.array([name in kept for name in as_table(X).names])

@@ -10,10 +10,9 @@ from sklearn.ensemble import RandomForestRegressor
 
 import cliqueml as cq
 from cliqueml._analysis.means import Design
-from cliqueml._analysis.regions import Evidence, find_regions, halves
-from cliqueml._cli.findings import as_json, as_text
-from cliqueml._data.column import column_from_series
-from tests.samples import mixed, real_data
+from cliqueml._analysis.slices import halves
+from cliqueml._result.region_search import feature_regions
+from tests.samples import mixed, real_data, shown
 
 
 @pytest.mark.parametrize(
@@ -160,7 +159,7 @@ def test_a_region_that_is_only_noisier_is_not_found():
 def test_a_result_without_effects_is_searched_on_its_values():
     X, noise = normal_table(1000)
     exp = cq.explain_fitted(lambda rows: steeper(rows, 4), X, steeper(X, 4) + noise)
-    (region,) = replace(exp._contents, effects=None, predictions=None).regions(0)
+    (region,) = feature_regions(replace(exp._result, effects=None, predictions=None), 0)
     assert region.rule.conditions[0].column == "gate"
 
 
@@ -182,18 +181,11 @@ def test_a_named_feature_is_searched_however_small():
 def test_rows_are_matched_on_the_own_column_and_rules_use_the_others():
     X, noise = normal_table(1000)
     values = np.exp(X.gate + 0.1 * noise).to_numpy()[:, None]
-
-    def column_of(name):
-        return column_from_series(X[name], name)
-
-    def search(own_column):
-        design = Design(np.ones(len(X)))
-        return find_regions(
-            Evidence(values), {"x": ["x"]}, 0, list(X), column_of, own_column, design
-        )
-
-    assert [region.rule.conditions[0].column for region in search(column_of)] == ["gate"]
-    assert search(lambda name: column_of("gate")) == []
+    result = cq.explain_fitted(lambda rows: rows.x, X, features=["x"])._result
+    result = replace(result, values=values, effects=None)
+    assert cq.Explanation(result).regions("x").by.tolist() == ["gate"]
+    centres = (X.x - X.gate).to_numpy()[:, None]  # The distance from similar rows is the gate.
+    assert cq.Explanation(replace(result, centres=centres)).regions("x").empty
 
 
 @pytest.mark.parametrize(
@@ -208,9 +200,9 @@ def test_an_empty_result_says_when_groups_are_too_few(groups, reason):
     X["gate"] = groups % 4 - 2.5
     exp = cq.explain_fitted(lambda rows: steeper(rows, 4), X, features=["x"])
     assert exp.contrast("x", "gate", 0).ratio > 10
-    exp = cq.Explanation(replace(exp._contents, groups=groups))
+    exp = cq.Explanation(replace(exp._result, groups=groups))
     with pytest.warns(cq.CliqueWarning, match=reason):
         assert exp.regions().empty
-    assert reason in as_text(exp, [])
-    assert reason in json.loads(as_json(exp, []))["why_no_regions"]
+    assert reason in shown(exp)
+    assert reason in json.loads(shown(exp, "--json"))["why_no_regions"]
     assert reason in cq.report(exp, "report.html").read_text("utf-8")

@@ -1,6 +1,7 @@
 import contextvars
 import json
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -11,8 +12,7 @@ import cliqueml as cq
 from cliqueml._cli import main
 from cliqueml._cli.wording import in_flags
 from cliqueml._note import NAMED_GROUPS, ON_COMMAND_LINE, Note, fill, option
-from cliqueml._result.words import skipped_pairs
-from tests.samples import numbers
+from tests.samples import numbers, shown
 
 
 def for_command(note):
@@ -30,8 +30,8 @@ def test_the_command_names_flags_and_the_file_keeps_python(capsys):
     text = capsys.readouterr().out
     assert main(["show", "out", "--json"]) == 0
     found = json.loads(capsys.readouterr().out)
-    for shown in (text, found["notes"][0], Path("out/report.html").read_text()):
-        assert "--feature-groups correlated or --feature-group NAME=COLUMN,COLUMN." in shown
+    for printed in (text, found["notes"][0], Path("out/report.html").read_text()):
+        assert "--feature-groups correlated or --feature-group NAME=COLUMN,COLUMN." in printed
     for j in range(4):
         assert f"{names[j]!r}, {names[j + 4]!r}" in text
     assert len(found["settings"]["collinear_sets"]) == 4
@@ -97,7 +97,7 @@ def test_notes_read_the_same_from_a_run_and_from_its_file():
     exp = cq.explain_fitted(lambda rows: rows.sum(axis=1), X, reference=reference)
     exp.save("result.clique")
     saved = cq.load("result.clique")
-    own = exp._contents.notes
+    own = exp._result.notes
     assert [note.kind for note in own] == [
         "training_rows",
         "outside_reference",
@@ -105,14 +105,15 @@ def test_notes_read_the_same_from_a_run_and_from_its_file():
     ]
     assert own[1].features == ["grid={}0"]
     assert saved.notes == exp.notes
-    shown = [for_command(note) for note in own]
-    assert shown == [for_command(note) for note in saved._contents.notes]
-    assert "outside --reference, in 'grid={}0' (20)" in shown[1]
+    worded = [for_command(note) for note in own]
+    assert worded == [for_command(note) for note in saved._result.notes]
+    assert "outside --reference, in 'grid={}0' (20)" in worded[1]
     assert repr(cq.compare(exp, saved)).count("Note: In both: ") == 3
 
 
 def test_skipped_pairs_name_the_flag_that_finds_them():
-    slow = {"pairs_skipped": "this model would be slow; pass pairs=10 to find them anyway"}
-    assert for_command(skipped_pairs(slow)) == (
-        "Pairs were skipped, because this model would be slow; pass --pairs 10 to find them anyway."
-    )
+    result = cq.explain("linear", *numbers(n=60))._result
+    slow = cq.Explanation(replace(result, run=replace(result.run, pairs_skipped="slow")))
+    stored = "this model would be slow; pass pairs=10 to find them anyway"
+    assert slow.settings["pairs_skipped"] == stored
+    assert "because this model would be slow; pass --pairs 10 to find them anyway." in shown(slow)

@@ -110,7 +110,7 @@ def test_an_explainer_a_stream_and_folds_take_the_link_scale():
     folder = cq.explain_dataset(model, "rows.parquet", "out", target="y", scale="link")
     sample = cq.load(folder / "_sample.clique")
     assert_close(sample.effects, expected.effects)
-    assert_close(sample._contents.link_predictions, special.logit(model.predict_proba(X)[:, 1]))
+    assert_close(sample._result.link_predictions, special.logit(model.predict_proba(X)[:, 1]))
     with pytest.raises(ValueError, match="different scale"):
         cq.explain_dataset(model, "rows.parquet", "out", target="y")
     assert cq.explain(model, X, y, scale="link", stability=True).firm.any()

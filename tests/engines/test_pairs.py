@@ -12,11 +12,10 @@ from sklearn import ensemble, linear_model, svm
 
 import cliqueml as cq
 from cliqueml._cli import main
-from cliqueml._cli.findings import as_text
 from cliqueml._method.score_test import additive_basis, beyond_additive
-from cliqueml._result.pushes import pair_findings
+from cliqueml._result.pairs import pair_findings
 from tests import naive
-from tests.samples import assert_close, encoded, mixed, needs, numbers, real_data
+from tests.samples import assert_close, encoded, mixed, needs, numbers, real_data, shown
 
 
 def framed(task, **options):
@@ -252,9 +251,7 @@ def test_a_region_that_is_only_in_the_chance_says_so_and_agrees_with_the_pairs()
     sentences = exp.regions().sentence
     assert len(sentences)
     assert sentences.str.endswith("not clearly for the log-odds").all()
-    assert "together in the log-odds of class True. The regions are in the chance" in as_text(
-        exp, []
-    )
+    assert "together in the log-odds of class True. The regions are in the chance" in shown(exp)
 
     y = rng.logistic(size=3000) < 3 * X[:, 0] * (X[:, 1] > 0)
     model = ensemble.HistGradientBoostingClassifier(max_iter=20, max_depth=2)
@@ -376,14 +373,14 @@ def test_a_near_copy_of_a_pair_is_its_alternative():
     tests = exp.pairs.significance()
     assert (tests.q_value < 0.05).all()
     assert tests.query("selected").alternatives.to_dict() == {("a", "b"): (("a", "twin"),)}
-    assert pair_findings(exp._contents)[0].endswith("a × twin may tell the same story.")
+    assert pair_findings(exp._result)[0].endswith("a × twin may tell the same story.")
 
 
 def test_the_number_in_a_pair_s_sentence_is_a_difference_between_its_rows():
     X = four_columns()[0].round(2)
     exp = cq.explain_fitted(lambda rows: rows.a * rows.b, X, X.a * X.b, pairs=[("a", "b")])
     pattern = r"where a is over (\S+) with .* adds (\S+) more .* if b is over (\S+) than"
-    a, size, b = map(float, re.search(pattern, pair_findings(exp._contents)[0]).groups())
+    a, size, b = map(float, re.search(pattern, pair_findings(exp._result)[0]).groups())
     means = pd.Series(exp.pairs.effects[:, 0]).groupby([X.a > a, X.b > b]).mean()
     assert means @ [1, -1, -1, 1] == pytest.approx(size, abs=0.005)
 
@@ -395,10 +392,10 @@ def test_without_a_clear_pair_the_findings_name_the_region_and_the_leading_pair(
         return 3 * rows.a * (rows.c > 0) + rows.b
 
     exp = cq.explain_fitted(model, X, model(X) + noise, pairs=[("a", "b")], n_grid=8)
-    assert pair_findings(exp._contents)[0].startswith("The regions point to a × c, but no pair")
+    assert pair_findings(exp._result)[0].startswith("The regions point to a × c, but no pair")
     X["twin"] = X.b
     exp = cq.explain_fitted(lambda r: r.b * r.twin, X, X.b**2 + noise, pairs=[("b", "twin")])
-    assert pair_findings(exp._contents)[1].startswith("The model leans on b × twin, but")
+    assert pair_findings(exp._result)[1].startswith("The model leans on b × twin, but")
 
 
 def test_the_command_finds_pairs_when_cheap_and_says_when_not(capsys):

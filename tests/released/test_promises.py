@@ -44,7 +44,7 @@ def _upgraded(monkeypatch):
             values = np.where(
                 [name in listed for name in found.feature_names], found.values, others
             )
-            return cq.Explanation(replace(found._contents, values=values))
+            return cq.Explanation(replace(found._result, values=values))
         return found
 
     monkeypatch.setattr(cq, "explain_fitted", with_listed_quantiles)

@@ -305,7 +305,7 @@ def test_a_row_reads_as_a_story_whose_numbers_are_the_models(open_report, houses
     page = open_report(cq.report(houses, "report.html", unit="$"))
     row = houses.baseline_loss.argmax()
     prediction, truth = houses.predictions[row], houses.target.iloc[row]
-    weights = houses._contents.weights
+    weights = houses._result.weights
     typical = np.quantile(houses.predictions, 0.5, weights=weights, method="inverted_cdf")
     tiles = page.locator("#row-tiles dd").all_inner_texts()
     assert tiles == [dollars(typical), dollars(prediction), dollars(truth)]

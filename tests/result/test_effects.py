@@ -13,7 +13,7 @@ from sklearn.model_selection import cross_val_predict
 
 import cliqueml as cq
 from cliqueml._cli import main
-from cliqueml._result.pushes import feature_sentences
+from cliqueml._result.findings import findings
 from tests import naive
 from tests.samples import TASKS, assert_close, needs, numbers, real_data
 
@@ -284,7 +284,7 @@ def test_a_sentence_tells_close_quartiles_apart_and_names_its_output():
     X = pd.DataFrame({"latitude": np.linspace(45.12, 45.13, 101)})
     y = pd.Series(1000 * X.latitude, name=2020.0)
     exp = cq.explain(linear_model.LinearRegression(), X, y)
-    (sentence,) = feature_sentences(exp._contents, X.columns)
+    (sentence,) = filter(None, findings(exp._result).directions)
     assert "45.1225 to 45.1275 raises the prediction by 5" in sentence
 
 

@@ -15,6 +15,7 @@ from hypothesis import strategies as st
 
 import cliqueml as cq
 from cliqueml import _machine
+from cliqueml._result import tagged
 from tests.samples import mixed, numbers
 
 VERSION_1 = Path(__file__).with_name("version-1.clique")
@@ -209,3 +210,14 @@ def test_damage_to_a_size_in_the_zip_s_directory_is_not_taken_for_a_large_file(m
         Path("bad.clique").write_bytes(content)
         with pytest.raises(ValueError, match="may be damaged"):
             cq.load("bad.clique")
+
+
+@pytest.mark.parametrize("release", ["1.0.0", "1.1.0", "1.2.0"])
+def test_the_settings_of_an_old_file_are_those_that_it_stores(release):
+    paths = list((Path(__file__).parents[1] / "released" / release).rglob("*.clique"))
+    assert paths
+    for path in paths:
+        with zipfile.ZipFile(path) as archive:
+            stored = json.loads(archive.read("manifest.json"))["settings"]
+        shown = cq.load(path).settings
+        assert {key: tagged.encode(value) for key, value in shown.items()} == stored

@@ -11,9 +11,11 @@ import pytest
 from scipy import special
 
 import cliqueml as cq
-from cliqueml._cli.findings import as_json, as_text
 from cliqueml._result import learning
 from cliqueml._result.explanation import Explanation
+from cliqueml._result.findings import findings
+from cliqueml._result.json_text import findings_json
+from tests.samples import shown
 
 N = 900
 RNG = np.random.default_rng(0)
@@ -39,7 +41,7 @@ def test_a_missed_interaction_is_learnt_down_to_the_noise(monkeypatch, tmp_path)
     assert re.search("mainly from b( and c)?$", found.sentence[0])
     assert 0.45 < promised(found.sentence[0]) < 0.9
     monkeypatch.setattr(learning, "lessons", None)  # It is fitted once.
-    assert json.loads(as_json(exp, []))["errors"][0]["learnable"] is True
+    assert json.loads(findings_json(findings(exp._result), []))["errors"][0]["learnable"] is True
     assert ". More work can help" in cq.report(exp, tmp_path / "a.html").read_text("utf-8")
     assert explained(2 * X.a + NOISE).errors().empty
 
@@ -65,9 +67,9 @@ def test_the_quirks_of_groups_and_of_folds_are_not_learnt():
     # Each fold's model is off in its own way, and a column tells the folds apart.
     fold = np.arange(N) % 5
     y = 2 * X.a + 0.5 * NOISE + 2 * INSIDE * np.array([1, -1, 1, -1, 1])[fold]
-    contents = explained(y, X.assign(d=fold))._contents
-    assert Explanation(contents).errors().learnable[0]
-    assert not Explanation(replace(contents, fold=fold)).errors().learnable.any()
+    result = explained(y, X.assign(d=fold))._result
+    assert Explanation(result).errors().learnable[0]
+    assert not Explanation(replace(result, fold=fold)).errors().learnable.any()
 
 
 def test_rows_of_little_weight_teach_nothing():
@@ -112,9 +114,9 @@ def test_counts_are_judged_by_their_deviance():
 
 
 def test_it_cannot_be_told_for_other_losses_or_without_predictions():
-    contents = explained(MISSED)._contents
-    settings = {k: v for k, v in contents.settings.items() if k not in ("scale", "output")}
-    old = Explanation(replace(contents, effects=None, predictions=None, settings=settings))
+    result = explained(MISSED)._result
+    run = replace(result.run, scale=None, output=None, outputs=[])
+    old = Explanation(replace(result, effects=None, predictions=None, run=run))
     for exp in (old, explained(MISSED, loss=("pinball", 0.9))):
         found = exp.errors()
         assert found.learnable.isna().tolist() == [True]
@@ -127,7 +129,7 @@ def test_errors_that_grow_with_the_prediction_are_said_first():
     squares = np.square(y - 2 * X.a).to_numpy()[np.argsort(X.a.to_numpy())]
     low, _, high = np.sqrt(squares.reshape(3, -1).mean(axis=1))
     said = f"the typical error is {high:.3g} in the third of the rows with the highest predictions"
-    for text in (as_text(exp, []), Path(cq.report(exp, "grows.html")).read_text("utf-8")):
+    for text in (shown(exp), Path(cq.report(exp, "grows.html")).read_text("utf-8")):
         assert f"{said}, against {low:.3g} in the lowest third." in text
         assert text.index(said) < text.index("The typical error is", text.index("model fail"))
-    assert "Errors grow" not in as_text(explained(2 * X.a + NOISE), [])
+    assert "Errors grow" not in shown(explained(2 * X.a + NOISE))

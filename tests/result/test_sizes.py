@@ -9,8 +9,8 @@ import pytest
 from sklearn.metrics import roc_auc_score
 
 import cliqueml as cq
-from cliqueml._cli.findings import as_text
-from cliqueml._result.pushes import output_name
+from cliqueml._result.output_scale import effect_scale
+from tests.samples import shown
 
 pytestmark = pytest.mark.filterwarnings("ignore::cliqueml.CliqueWarning")
 
@@ -52,7 +52,7 @@ def page(result):
 
 
 def everywhere(exp):
-    return [repr(exp), exp._repr_html_(), as_text(exp, []), page(exp)]
+    return [repr(exp), exp._repr_html_(), shown(exp), page(exp)]
 
 
 def test_sizes_are_in_the_targets_units():
@@ -139,10 +139,10 @@ def test_one_row_has_its_miss_and_no_interval():
     [("survival_days", "days"), ("futime", "units of futime"), (0, "units of time")],
 )
 def test_survival_time_is_named_after_its_column(column, unit):
-    contents = explained()._contents
-    settings = contents.settings | {"scale": "survival", "output": 2013.0, "outputs": [90, 2013.0]}
+    result = explained()._result
+    run = replace(result.run, scale="survival", output=2013.0, outputs=[90, 2013.0])
     target = pd.DataFrame({column: Y, "event": 1})
-    name = output_name(replace(contents, settings=settings, target=target))
+    name = effect_scale(replace(result, run=run, target=target)).name()
     assert name == f"the mean survival time (counted between 90 and 2,013 {unit})"
 
 

@@ -10,7 +10,8 @@ from sklearn import compose, ensemble, linear_model, neighbors, neural_network, 
 from sklearn import preprocessing as steps
 
 import cliqueml as cq
-from cliqueml._result import pushes
+from cliqueml._result.region_search import regions_of
+from cliqueml._result.regions import region_sentence
 from tests.samples import needs, numbers
 
 WHAT_IF = re.compile(
@@ -147,8 +148,8 @@ def test_every_printed_what_if_is_true(seed):
     lines = [*repr(exp).splitlines(), *re.findall(r"<(?:h3|p)>([^<]*)", page)]
     named = [(line, line.partition(":")[0]) for line in lines]
     assert sum(check_sentence(line, predict, X, name) for line, name in named if name in X) >= 4
-    regions = exp._contents.regions()
-    texts = [pushes.region_sentence(exp._contents, region) for region in regions]
+    regions = regions_of(exp._result)
+    texts = [region_sentence(exp._result, region) for region in regions]
     assert texts == exp.regions().sentence.tolist()
     checks = zip(texts, regions, strict=True)
     assert sum(check_sentence(text, predict, X[one.inside], one.feature) for text, one in checks)

@@ -26,7 +26,7 @@ Kind = Literal["up", "down", "mixed", "none", "level"]
 class Direction:
     """Setting the feature to `end` instead of `start` moves the output by `change`, on average.
 
-    None is a gap. For the kind "level", `best` is the one that raises the output most.
+    None is a missing value. For the kind "level", `best` is the one that raises the output most.
     """
 
     kind: Kind

@@ -28,7 +28,7 @@ class Design:
         if self.groups is None:
             return terms
         sums = pd.DataFrame(terms).groupby(self.groups, sort=False).sum().to_numpy()
-        return sums.reshape(-1, *terms.shape[1:])
+        return sums.reshape(len(sums), *terms.shape[1:])
 
     def mean_and_terms(self, values: Array) -> tuple[Array, Array]:
         """Give each column's mean, and each unit's part in the error of that mean."""
@@ -171,3 +171,23 @@ def summarise_blocks(blocks: Array, weights: Array, names: pd.Index) -> pd.DataF
     interval = skewed_interval(mean, squares, cubes, 1 / (shares**2 @ counts[:, 0]))
     table = np.column_stack([*interval, shares @ sizes, shares @ zeros])
     return summary_table(table, names)
+
+
+def size_ratio(size: Array, high: Array, low: Array, design: Design) -> tuple[float, float, float]:
+    """Give the ratio of two sides' mean sizes, and its 95% interval on the log scale."""
+    w = design.weights
+    top, bottom = (np.average(size[side], weights=w[side]) for side in (high, low))
+    if not bottom:
+        return (np.inf, np.inf, np.inf) if top else (np.nan, np.nan, np.nan)
+    units = [design.take(side).n_units() for side in (high, low)]
+    if not top or min(units) < 2 - 1e-9:
+        return float(top / bottom), np.nan, np.nan
+    terms = np.zeros(len(size))
+    for sign, side, mean, n in zip((1, -1), (high, low), (top, bottom), units, strict=True):
+        deviations = w[side] * (size[side] / mean - 1) / w[side].sum()
+        terms[side] = sign * deviations * np.sqrt(n / (n - 1))
+    squares = np.square(design.per_unit(terms))
+    # Where a few rows hold most of the spread, it is poorly known: Satterthwaite's degrees.
+    degrees = 2 * squares.sum() ** 2 / np.square(squares).sum() if squares.any() else np.inf
+    reach = np.exp(t_quantile(min(degrees, sum(units) - 2)) * np.sqrt(squares.sum()))
+    return float(top / bottom), float(top / bottom / reach), float(top / bottom * reach)

@@ -14,7 +14,7 @@ import pandas as pd
 from cliqueml._data.column import Column
 from cliqueml._typing import Array
 
-_BINS = 128  # The last is for gaps, and the one before it for rare levels.
+_BINS = 128  # The last is for missing values, and the one before it for rare levels.
 _MOST_LEVELS = 30
 _SMALLEST_SHARE = 0.05
 _FEWEST_ROWS = 10
@@ -25,17 +25,11 @@ _SECOND_GAIN = 14.0
 _SECOND_FACTOR = 1.25
 
 
-def format_value(value: Any) -> str:
-    if isinstance(value, float | np.floating):
-        return f"{value:.12g}"
-    return str(value).removesuffix(" 00:00:00")
-
-
 @dataclass(frozen=True)
 class Condition:
     """`test` is ">" or "≤" with a `threshold`, "in" with `levels`, or "present".
 
-    Rows with a gap pass if `with_missing` is set. Dates compare in UTC. `words` restate a test.
+    Rows with a missing value pass if `with_missing` is set. Dates compare in UTC. `words` restate a test.
     """
 
     column: Hashable
@@ -60,12 +54,15 @@ class Condition:
         if self.test == "present":
             return f"{self.column} is not missing"
         if self.test == "in":
-            *names, last = [*map(_level_name, self.levels), *["missing"] * self.with_missing]
+            *names, last = [
+                *map(_level_name, self.levels),
+                *(["missing"] if self.with_missing else []),
+            ]
             choice = f"either {', '.join(names)} or {last}" if names else last
             return f"{self.column} is {choice}"
         bound = str(self.threshold).removesuffix(".0").removesuffix(" 00:00:00")
         words = self.words or f"{self.test} {bound}"
-        return f"{self.column} {words}{' (or missing)' * self.with_missing}"
+        return f"{self.column} {words}{' (or missing)' if self.with_missing else ''}"
 
     def worded(self, column: Column) -> "Condition":
         """Word a threshold for a column of dates or whole numbers. It must have all the rows."""
@@ -75,8 +72,8 @@ class Condition:
         x = column.floats()[~column.missing]
         if column.keys.dtype.kind == "M":
             time = self.threshold if (x % 86_400).any() else self.threshold.date()
-            words = f"is {'after' if above else 'on or before'} {time}{' UTC' * column.had_zone}"
-            return replace(self, words=words)
+            words = f"is {'after' if above else 'on or before'} {time}"
+            return replace(self, words=f"{words} UTC" if column.had_zone else words)
         if column.kind == "date" or not np.isfinite(x).all() or (x % 1).any():
             return self
         inside = np.unique(column.keys[self.mask(column) & ~column.missing])
@@ -87,7 +84,7 @@ class Condition:
 
 
 def _level_name(level: Any) -> str:
-    """Quote a level that could be read as a gap, or as part of the rule."""
+    """Quote a level that could be read as a missing value, or as part of the rule."""
     name = str(level)
     return repr(name) if re.search(r"^\s*$|^missing$|,| or | and ", name) else name
 
@@ -163,7 +160,7 @@ class Search:
         order[self.is_level] = np.argsort(means, axis=1, kind="stable")
 
         def inside(totals: Array) -> Array:
-            """Totals by (column, form, cut). The forms: above, up to, then both with gaps."""
+            """Totals by (column, form, cut). The forms: above, up to, then both with missing values."""
             up_to = np.take_along_axis(totals, order, axis=1).cumsum(axis=1)
             plain = np.stack([up_to[:, -1:] - up_to, up_to], axis=1)
             return np.concatenate([plain, plain + totals[:, -1, None, None]], axis=1)
@@ -176,7 +173,7 @@ class Search:
         n_empty = np.isinf(means).sum(axis=1)[:, None, None]
         valid[self.is_level, :] &= np.arange(_BINS - 1) >= n_empty - 1
         gain = np.where(valid, total**2 * n / np.maximum(size * (n - size), 1e-9), 0)
-        gain[:, 2:] -= 1e-6  # On a tie, leave gaps out.
+        gain[:, 2:] -= 1e-6  # On a tie, leave missing values out.
         n_levels = np.isfinite(means).sum(axis=1)[:, None, None]
         gain[self.is_level] -= n_levels / 2  # More ways to be lucky.
         gain = gain.reshape(len(gain), -1)
@@ -237,11 +234,11 @@ class Search:
         name = self.names[pick.j]
         column = self.columns[pick.j]
         bins = self.bins[pick.j]
-        gaps = bool(pick.bins[-1])
+        with_missing = bool(pick.bins[-1])
         passes = pick.bins[bins] & ~column.missing
         if column.kind == "level" or not passes.any():
             levels = sorted(pd.unique(column.keys[passes]), key=str)
-            return Condition(name, "in", levels=tuple(levels), with_missing=gaps)
+            return Condition(name, "in", levels=tuple(levels), with_missing=with_missing)
         if (passes | column.missing).all():
             return Condition(name, "present")
         x = np.sort(column.floats()[~column.missing])
@@ -250,7 +247,7 @@ class Search:
         low = x[max(0, n_below - 1 - slack)]
         high = x[min(len(x) - 1, n_below + slack)]
         test = "≤" if pick.form % 2 else ">"
-        return Condition(name, test, _threshold(low, high, column), with_missing=gaps)
+        return Condition(name, test, _threshold(low, high, column), with_missing=with_missing)
 
 
 def _bin(column: Column) -> Array:

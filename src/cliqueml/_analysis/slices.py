@@ -5,10 +5,10 @@ from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
+import pandas as pd
 from scipy import special
 
 from cliqueml._analysis.means import Design, mean_gap
-from cliqueml._analysis.regions import halves, too_few
 from cliqueml._analysis.rules import Rule, Search
 from cliqueml._data.column import Column
 from cliqueml._typing import Array
@@ -16,6 +16,8 @@ from cliqueml._typing import Array
 #: The chance of any false slice in one search, shared among the rules that are tried.
 _ALPHA = 0.01
 _FEWEST_INSIDE = 8
+FEWEST_ROWS = 60
+_MOST_SEARCH_ROWS = 3000
 #: A further slice must have this share of its rows outside the earlier ones.
 _LEAST_NEW = 0.5
 
@@ -31,6 +33,23 @@ class Slice:
 
     def table_columns(self) -> dict[str, object]:
         return self.rule.table_columns(self.inside) | {"alternatives": self.alternatives}
+
+
+def halves(design: Design) -> tuple[Array, Array]:
+    """Split the weighted rows in two, keeping groups together."""
+    rows = np.flatnonzero(design.weights > 0)
+    rng = np.random.default_rng(0)
+    if not len(rows):
+        return rows, rows
+    unit = np.arange(len(rows)) if design.groups is None else pd.factorize(design.groups[rows])[0]
+    order = rng.permutation(unit.max() + 1)
+    counts = np.bincount(unit)[order]
+    searching = np.isin(unit, order[np.cumsum(counts) - counts / 2 <= len(rows) / 2])
+    return np.sort(rng.permutation(rows[searching])[:_MOST_SEARCH_ROWS]), rows[~searching]
+
+
+def too_few(search_rows: Array, confirm_rows: Array) -> bool:
+    return 2 * min(len(search_rows), len(confirm_rows)) < FEWEST_ROWS
 
 
 def tamed(values: Array) -> Array:

@@ -6,7 +6,7 @@ Each imports what it needs when it runs, so that the help appears at once.
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Any, Literal
 
 from cyclopts import Parameter
 
@@ -14,9 +14,6 @@ import cliqueml as cq
 from cliqueml._cli.flags import FileFlags, FitFlags, ModelFlags, SweepFlags
 from cliqueml._note import option
 from cliqueml._terminal import printable
-
-if TYPE_CHECKING:
-    from cliqueml._files.tables import Reading
 
 IncludeRows = Annotated[
     bool, Parameter(negative="--no-rows", help="With --no-rows, the report holds summaries only.")
@@ -68,7 +65,7 @@ def explain(
     """
     import pandas as pd
 
-    from cliqueml._cli import findings, outputs, runs
+    from cliqueml._cli import outputs, printing, runs
     from cliqueml._files.models import load_model
     from cliqueml._files.tables import read_table
     from cliqueml._stream.storage import locate
@@ -99,7 +96,7 @@ def explain(
     outputs.check_free(folder, overwrite, trained.stream)
     model_file = trained.model_file
     model = None if model_file is None else load_model(model_file, trained.trust_model)
-    run = runs.Run(model, labels, fit, trained, reading, sweep)
+    run = runs.Command(model, labels, fit, trained, reading, sweep)
     found = None
     streamed = None
     writers: dict[str, outputs.Writer] = {}
@@ -113,7 +110,7 @@ def explain(
         hints = reading.hints(target, [*run.named_columns(), event or ""])
         found = read_table(path, hints, run.expected() if path.is_dir() else None)
         if not json:
-            print(findings.describe_reading(path, found), flush=True)
+            print(printing.describe_reading(path, found), flush=True)
         exp = runs.with_source(run.in_memory(found.frame), path, found)
     exp = runs.with_unit(exp, unit)
     if streamed is None:
@@ -125,7 +122,7 @@ def explain(
     writers[outputs.RESULT] = exp.save
     writers[outputs.REPORT] = lambda path: cq.report(exp, path, include_rows=include_rows)
     files = outputs.publish(folder, writers, streamed)
-    _print(exp, [str(one) for one in files], json, found)
+    printing.print_findings(exp, [str(one) for one in files], json, found)
 
 
 def show(result: Path, /, *, json: bool = False) -> None:
@@ -138,7 +135,9 @@ def show(result: Path, /, *, json: bool = False) -> None:
     json
         Print the findings as JSON.
     """
-    _print(cq.load(_result_file(result)), [], json)
+    from cliqueml._cli.printing import print_findings
+
+    print_findings(cq.load(_result_file(result)), [], json)
 
 
 def compare(
@@ -173,7 +172,8 @@ def compare(
     overwrite
         Replace an earlier report.
     """
-    from cliqueml._cli import comparing, outputs
+    from cliqueml._cli import outputs
+    from cliqueml._result.json_text import comparison_json
 
     if out is not None and out.exists() and not overwrite:
         raise outputs.already_exists(out)
@@ -181,7 +181,7 @@ def compare(
     comparison = cq.Comparison(comparison._gap.in_unit(unit))
     files = [] if out is None else [str(cq.report(comparison, out, include_rows=include_rows))]
     text = "\n".join([repr(comparison), *(f"\nWrote {path}" for path in files)])
-    print(comparing.as_json(comparison, files) if json else printable(text))
+    print(comparison_json(comparison._gap, files) if json else printable(text))
 
 
 def report(
@@ -214,15 +214,6 @@ def report(
         raise outputs.already_exists(path)
     outputs.check_writable(path.parent)
     print(f"Wrote {cq.report(exp, path, include_rows=include_rows, unit=unit)}")
-
-
-def _print(
-    exp: "cq.Explanation", files: list[str], json: bool, reading: "Reading | None" = None
-) -> None:
-    from cliqueml._cli import findings
-
-    text = findings.as_json(exp, files, reading) if json else findings.as_text(exp, files)
-    print(text, flush=True)
 
 
 def _result_file(path: Path) -> Path:
@@ -258,7 +249,7 @@ def _check_flags(
         raise ValueError(
             "Give either a file or --example. To try it out: cliqueml explain --example and_gate"
         )
-    if example is not None and (unused := _given(reading) + ["--target"] * bool(target)):
+    if example is not None and (unused := _given(reading) + (["--target"] if target else [])):
         raise ValueError(f"{unused[0]} applies to a file, not to --example.")
     weighting = [flag for flag in _given(fit) if flag in ("--groups", "--sample-weight")]
     if trained.stream and weighting:
@@ -272,6 +263,6 @@ def _check_flags(
         )
     if trained.model_file is None and (unused := _given(trained)):
         raise ValueError(f"{unused[0]} needs --model-file.")
-    unused = [flag for flag in _given(reading) if flag != "--id"] + ["--example"] * bool(example)
+    unused = ["--example"] if example else [flag for flag in _given(reading) if flag != "--id"]
     if trained.stream and unused:
         raise ValueError(f"{unused[0]} does not apply to --stream, which reads Parquet as it is.")

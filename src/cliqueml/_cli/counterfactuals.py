@@ -79,12 +79,13 @@ def counterfactuals(
     json
         Print all answers as JSON.
     """
-    from cliqueml._cli import findings, outputs
+    from cliqueml._cli import outputs
     from cliqueml._counterfactuals.goal import check_goal
     from cliqueml._files.models import load_model
     from cliqueml._files.tables import check_names, read_table
     from cliqueml._machine import atomic
     from cliqueml._models.calling.columns import trained_names
+    from cliqueml._result.json_text import records
 
     check_goal(to, below, above)
     if out is not None and out.exists() and not overwrite:
@@ -112,7 +113,7 @@ def counterfactuals(
         with atomic(out) as draft:
             outputs.write_csv(found.assign(changes=changes), draft)
     if json:
-        print(json_format.dumps(findings.records(found.reset_index(names="row")), indent=2))
+        print(json_format.dumps(records(found.reset_index(names="row")), indent=2))
         return
     lines = [f"Row {label}: {sentence}" for label, sentence in found.sentence.head(_SHOWN).items()]
     if len(found) > _SHOWN:
@@ -123,7 +124,7 @@ def counterfactuals(
         f"would with changes, and {(~found.found).sum():,} have no answer. This describes the model, "
         "not the world."
     )
-    print(printable("\n".join(lines + [f"Wrote {out}"] * (out is not None))))
+    print(printable("\n".join(lines if out is None else [*lines, f"Wrote {out}"])))
 
 
 def _limit(text: str, known: Any) -> tuple[str, Any]:

@@ -147,15 +147,15 @@ def _swap(home: Path, new: dict[str, Path], draft: Path) -> None:
 
 def effects_table(explanation: Explanation) -> pd.DataFrame:
     """Give the target, the prediction that the effects move and the loss, then the effects."""
-    contents = explanation._contents
+    result = explanation._result
     table: pd.DataFrame = explanation.to_frame("effects")
     leading: list[tuple[Hashable, Array]] = []
-    if contents.target is not None:
-        target = pd.DataFrame(contents.target)
+    if result.target is not None:
+        target = pd.DataFrame(result.target)
         leading += [(name, column.to_numpy()) for name, column in target.items()]
-    elif contents.settings["output"] is None:
-        leading += [("class", np.array(contents.settings["outputs"])[contents.followed])]
-    leading += [("prediction", contents.followed_prediction), ("loss", contents.baseline_loss)]
+    elif result.run.output is None:
+        leading += [("class", np.array(result.run.outputs)[result.followed])]
+    leading += [("prediction", result.followed_prediction), ("loss", result.baseline_loss)]
     for position, (name, column) in enumerate(leading):
         table.insert(position, _unused(str(name), table.columns), column)
     return table

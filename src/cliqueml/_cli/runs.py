@@ -17,6 +17,7 @@ from cliqueml._files.tables import Reading, check_names, read_table
 from cliqueml._method.pairs import IfCheap
 from cliqueml._models.calling.columns import is_among, trained_names
 from cliqueml._models.fitting.presets import Preset
+from cliqueml._result.arguments import in_unit
 from cliqueml._stream.folder import SAMPLE
 from cliqueml._stream.partitions import Expected
 from cliqueml._stream.reader import first_row, to_frame
@@ -29,7 +30,7 @@ Target: TypeAlias = str | list[str] | None
 
 
 @dataclass(frozen=True)
-class Run:
+class Command:
     """What ``cliqueml explain`` was asked for. `model` is None without --model-file."""
 
     model: Any
@@ -111,17 +112,15 @@ class Run:
 
 def with_source(explanation: cq.Explanation, path: Path, reading: Reading) -> cq.Explanation:
     """Record the file, so that the report can name each row's line."""
-    contents = explanation._contents
-    settings = contents.settings.copy()
-    settings["source"] = path.name
-    settings["rows_left_out"] = reading.left_out
-    return cq.Explanation(replace(contents, settings=settings, lines=reading.lines))
+    result = explanation._result
+    run = replace(result.run, source=path.name, rows_left_out=reading.left_out)
+    return cq.Explanation(replace(result, run=run, lines=reading.lines))
 
 
 def with_unit(explanation: cq.Explanation, unit: str | None) -> cq.Explanation:
     """Record the unit. If the task turns out to have none, say so, and keep the finished run."""
     try:
-        return cq.Explanation(explanation._contents.in_unit(unit))
+        return cq.Explanation(in_unit(explanation._result, unit))
     except ValueError as error:
         warnings.warn(f"--unit was not used: {in_flags(str(error))}", stacklevel=1)
         return explanation

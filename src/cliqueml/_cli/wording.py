@@ -37,6 +37,6 @@ def _reword(part: re.Match[str]) -> str:
         return part[0]
     value = part["value"]
     if value is None:
-        space = " " * part.string.startswith(("(", "[", "{"), part.end())
+        space = " " if part.string.startswith(("(", "[", "{"), part.end()) else ""
         return option(part["option"]).command + space
     return option(part["option"], value if value[0].isdigit() else ast.literal_eval(value)).command

@@ -14,7 +14,7 @@ from cliqueml._data.table import Table
 from cliqueml._engines.prepared import Prepared
 from cliqueml._method.tasks import ANOMALY
 from cliqueml._method.typical import Typical
-from cliqueml._result.figures import cell_text, joined, number, told_apart
+from cliqueml._result.figures import cell_text, joined, number, told_apart, value_text
 from cliqueml._run.limits import MOST_PREDICTIONS
 from cliqueml._typing import Array
 
@@ -112,18 +112,15 @@ class Question:
     def _figure(self, value: float, is_bound: bool = False) -> str:
         """Write an output with enough digits to show on which side of the bound it lies."""
         is_chance = self.goal.followed.scale == "probability"
-        factor = 100 if is_chance else 1
         bound = np.inf if self.goal.bound is None else self.goal.bound
         digits = 12 if is_bound else 3
         while digits < 12 and abs(float(f"{value:.{digits}g}") - value) >= abs(value - bound):
             digits += 1
-        rounded = float(f"{factor * value:.{digits}g}")
-        return f"{round(factor * value) if abs(rounded) >= 10**digits else rounded:,.12g}{'%' * is_chance}"
+        return f"{number(100 * value, digits)}%" if is_chance else number(value, digits)
 
     def _unchanged(self, value: float, is_met: bool) -> str:
-        nothing = (
-            f"Nothing was found within {self.max_changes} change{'s' * (self.max_changes > 1)}"
-        )
+        changes = "1 change" if self.max_changes == 1 else f"{self.max_changes} changes"
+        nothing = f"Nothing was found within {changes}"
         if self.goal.bound is None:
             label = cell_text(self.goal.followed.label)
             if is_met:
@@ -155,7 +152,7 @@ class Question:
 
 def _were(name: Any, old: Any, new: Any, are_levels: bool) -> str:
     """The new value is written in full, since a rounded one might miss the goal."""
-    in_full = told_apart(new, new, are_levels)[0]
+    in_full = value_text(new, are_levels)
     if isinstance(new, float) and new % 1:
         in_full = str(np.float32(new) if float(np.float32(new)) == new else new)
     return f"{name} were {in_full} rather than {told_apart(old, new, are_levels)[0]}"

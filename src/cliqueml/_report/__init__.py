@@ -4,8 +4,9 @@ import os
 from pathlib import Path
 
 from cliqueml._machine import atomic
+from cliqueml._result.arguments import in_unit
 from cliqueml._result.comparison import Comparison
-from cliqueml._result.explanation import Explanation, contents_of
+from cliqueml._result.explanation import Explanation, result_of
 
 
 def report(
@@ -49,7 +50,7 @@ def report(
     if isinstance(explanation, Comparison):
         html = render_comparison(explanation._gap.in_unit(unit), include_rows)
     else:
-        html = render(contents_of(explanation).in_unit(unit), include_rows)
+        html = render(in_unit(result_of(explanation), unit), include_rows)
     with atomic(Path(path)) as draft:
         draft.write_text(html, encoding="utf-8", errors="replace")
     return Path(path)

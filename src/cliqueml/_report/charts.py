@@ -10,11 +10,12 @@ from cliqueml._analysis.directions import Direction, Trend
 from cliqueml._data.column import column_from_series
 from cliqueml._report.formats import Format
 from cliqueml._report.variables import in_local_time
-from cliqueml._result import pushes, timeline
-from cliqueml._result.contents import Contents
+from cliqueml._result import timeline
 from cliqueml._result.directions import by_output, own_curve, row_counts, trend_of
-from cliqueml._result.figures import axis_text, number, told_apart
+from cliqueml._result.figures import axis_text, number, told_apart, value_text
 from cliqueml._result.mean_curves import cells_of
+from cliqueml._result.output_scale import effect_scale, prediction_scale, time_unit
+from cliqueml._result.result import Result
 from cliqueml._typing import Array
 
 #: A mean of fewer rows would be noise, and could give those rows away.
@@ -24,7 +25,7 @@ _LEVELS = 8
 _TIMES = 400
 
 
-class Scale:
+class Strip:
     """Places values along a strip, in per cent, with an `anchor` in view."""
 
     def __init__(self, values: Any, anchor: float = 0) -> None:
@@ -42,42 +43,42 @@ class Scale:
 
 
 def bars(
-    labels: Sequence[str], values: Any, texts: Sequence[str], scale: Scale | None = None
+    labels: Sequence[str], values: Any, texts: Sequence[str], scale: Strip | None = None
 ) -> list[dict[str, Any]]:
-    scale = scale or Scale(values)
+    scale = scale or Strip(values)
     return [
         {"label": label, "text": text, "span": scale.span(0, value), "is_negative": value < 0}
         for label, value, text in zip(labels, values, texts, strict=True)
     ]
 
 
-def effect_chart(contents: Contents, f: int) -> dict[str, Any] | None:
+def effect_chart(result: Result, f: int) -> dict[str, Any] | None:
     """Draw a feature's trend, as bars or a line, with the two values that its sentence names."""
-    first, *others = contents.columns[contents.names[f]]
+    first, *others = result.columns[result.names[f]]
     if others:
         return None
-    trend = trend_of(contents, f, contents.weighted_rows)
-    (direction,) = by_output(contents, f, contents.scored).values()
+    trend = trend_of(result, f, result.weighted_rows)
+    (direction,) = by_output(result, f, result.scored).values()
     named = named_places(trend, direction)
-    n_rows = contents.settings["reference_rows"] if contents.curves else len(contents.weighted_rows)
-    factor, unit = effect_unit(contents)
-    write = Format.of_sizes(factor * trend.heights, unit)
-    is_yes_or_no = len(trend.weights) <= 2 and contents.centres is None
+    n_rows = result.run.reference_rows if result.curves else len(result.weighted_rows)
+    factor = effect_scale(result).factor
+    write = Format.of_sizes(factor * trend.heights, effect_scale(result).unit)
+    is_yes_or_no = len(trend.weights) <= 2 and result.centres is None
     has_levels = trend.values.kind == "level" or is_yes_or_no
     if has_levels or (direction.kind == "level" and len(named) == 2):
-        if contents.curves and not contents.curves.exact:  # They would be those of other rows.
+        if result.curves and not result.curves.exact:  # They would be those of other rows.
             return None
-        counts = row_counts(contents, f, trend, n_rows)
+        counts = row_counts(result, f, trend, n_rows)
         commonest = np.argsort(-counts, kind="stable")[: _LEVELS * has_levels]
         common = [k for k in commonest if counts[k] >= FEWEST_ROWS]
         shown = sorted({*common, *named}, key=lambda k: -trend.heights[k])
         cells = cells_of(trend.values.take(np.array(shown, int)))
-        levels = [told_apart(cell, cell, trend.values.kind == "level")[0] for cell in cells]
+        levels = [value_text(cell, trend.values.kind == "level") for cell in cells]
         heights = factor * trend.heights[shown]
         return {"bars": bars(levels, heights, [write(one, signed=True) for one in heights])}
     x, heights = trend.bands(int(np.clip(n_rows // FEWEST_ROWS, 1, _BANDS)))
     marks = []
-    if own_curve(contents, f):  # The sentence was read off this very curve.
+    if own_curve(result, f):  # The sentence was read off this very curve.
         extremes = {trend.order[0], trend.order[-1]} if len(trend.order) > _BANDS else set()
         places = [k for k in trend.order if k in named or k not in extremes]
         x = trend.values.floats()[places]
@@ -85,8 +86,8 @@ def effect_chart(contents: Contents, f: int) -> dict[str, Any] | None:
         marks = [places.index(k) for k in named if k in places and len(named) == 2]
     if len(x) < 2:
         return None
-    across = str(first) if contents.centres is None else f"{first}, against similar rows"
-    if contents.curves and "selected_from" in contents.settings:
+    across = str(first) if result.centres is None else f"{first}, against similar rows"
+    if result.curves and result.run.selected_from is not None:
         across += ", in all rows of the run"
     ends = [axis_text(trend.values, end) for end in x[[0, -1]]]
     if trend.values.kind == "number":
@@ -105,54 +106,43 @@ def named_places(trend: Trend, direction: Direction) -> list[int]:
     return sorted({cells.index(name) for name in names if name in cells})
 
 
-def survival_chart(contents: Contents) -> dict[str, Any] | None:
+def survival_chart(result: Result) -> dict[str, Any] | None:
     """Give the mean curve of the rows in each third of the predicted survival time."""
-    rows = contents.weighted_rows
+    rows = result.weighted_rows
     if len(rows) < 3 * FEWEST_ROWS:
         return None
-    thirds = np.array_split(rows[np.argsort(-contents.followed_prediction[rows])], 3)
-    chances = 100 * np.asarray(contents.predictions)
+    thirds = np.array_split(rows[np.argsort(-result.followed_prediction[rows])], 3)
+    chances = 100 * np.asarray(result.predictions)
     curves = {
-        f"{risk} risk": np.average(chances[third], 0, contents.design.weights[third])
+        f"{risk} risk": np.average(chances[third], 0, result.design.weights[third])
         for risk, third in zip(["Lowest", "Middle", "Highest"], thirds, strict=True)
     }
-    times = np.array(contents.settings["times"])
+    times = np.array(result.run.times)
     ends = [number(time) for time in times[[0, -1]]]
-    across = f"Time, in {pushes.time_unit(contents)}"
-    return _line_chart(times, curves, Format(0, unit="%"), ends, across, Scale([100]))
+    across = f"Time, in {time_unit(result)}"
+    return _line_chart(times, curves, Format(0, unit="%"), ends, across, Strip([100]))
 
 
-def timeline_chart(contents: Contents) -> dict[str, Any] | None:
+def timeline_chart(result: Result) -> dict[str, Any] | None:
     """Give the prediction and the truth over time, if the rows are in the order of their dates."""
-    times = timeline.dated(contents)
+    times = timeline.dated(result)
     if len(times) != 1 or not times[0].is_monotonic_increasing or times[0].nunique() < 3:
         return None
-    if contents.effects is None or contents.settings["output"] is None:
+    if result.effects is None or result.run.output is None:
         return None
-    lines = np.column_stack([contents.followed_prediction, contents.followed_truth])
-    x, means, remark = timeline.means_over_time(contents, in_local_time(times[0]), lines, _TIMES)
+    lines = np.column_stack([result.followed_prediction, result.followed_truth])
+    x, means, remark = timeline.means_over_time(result, in_local_time(times[0]), lines, _TIMES)
     is_tested = ~np.isnan(means[:, 0])
     if is_tested.sum() < 2:
         return None
-    factor, unit = prediction_unit(contents)
-    prediction, truth = factor * means[is_tested].T
+    output = prediction_scale(result)
+    prediction, truth = output.factor * means[is_tested].T
     named = {"The prediction": prediction} | ({} if np.isnan(truth).any() else {"The truth": truth})
     column = column_from_series(pd.Series(x[is_tested]), "time")
     ends = [axis_text(column, end) for end in column.floats()[[0, -1]]]
-    scale = Scale(list(named.values()), anchor=prediction[0])
-    write = Format.of_sizes(scale.high - scale.low or scale.high, unit)
+    scale = Strip(list(named.values()), anchor=prediction[0])
+    write = Format.of_sizes(scale.high - scale.low or scale.high, output.level_unit)
     return _line_chart(column.floats(), named, write, ends, remark, scale)
-
-
-def effect_unit(contents: Contents) -> tuple[int, str]:
-    """Give the factor and the unit with which an effect is shown."""
-    return 100 if pushes.is_in_points(contents) else 1, pushes.effect_unit(contents)
-
-
-def prediction_unit(contents: Contents) -> tuple[int, str]:
-    """As `effect_unit`, for a prediction. A chance is in per cent, and a gap between two in points."""
-    factor, unit = effect_unit(pushes.without_link(contents))
-    return factor, "%" if factor == 100 and contents.against is None else unit
 
 
 def _line_chart(
@@ -161,11 +151,11 @@ def _line_chart(
     write: Format,
     ends: list[str],
     across: str,
-    scale: Scale | None = None,
+    scale: Strip | None = None,
     marks: Sequence[int] = (),
 ) -> dict[str, Any]:
     """`marks` are points of the first line."""
-    scale = scale or Scale(list(lines.values()))
+    scale = scale or Strip(list(lines.values()))
     lefts = (100 * (x - x[0]) / (x[-1] - x[0])).round(1)
     points = {
         name: [(left, round(100 - scale.at(y), 1)) for left, y in zip(lefts, line, strict=True)]

@@ -5,13 +5,15 @@ from typing import Any
 
 import numpy as np
 
-from cliqueml._report import cautions, charts, opening
+from cliqueml._report import cautions, charts, opening, terms
 from cliqueml._report.formats import Format
 from cliqueml._report.sections import MOST_FEATURES
-from cliqueml._result import gap_words, pushes
-from cliqueml._result.contents import Contents
-from cliqueml._result.figures import cell_text, told_apart, with_unit
+from cliqueml._result import gap_words
+from cliqueml._result.figures import cell_text, value_text, with_unit
 from cliqueml._result.gap import Gap
+from cliqueml._result.one_row import row_outcome
+from cliqueml._result.output_scale import prediction_scale
+from cliqueml._result.result import Result
 
 
 def fields(gap: Gap, include_rows: bool) -> dict[str, Any]:
@@ -20,6 +22,7 @@ def fields(gap: Gap, include_rows: bool) -> dict[str, Any]:
     notes = gap_words.notes(gap)
     regions = gap.regions.itertuples() if gap.paired else []
     share = gap_words.deciding_share(gap)
+    has_deciding = gap.is_clear and share > 0
     return {
         "target": opening.target_name(gap.a),
         "gap": gap,
@@ -30,7 +33,7 @@ def fields(gap: Gap, include_rows: bool) -> dict[str, Any]:
         "totals": _two_bars(gap, gap.overall),
         "feature_title": gap_words.feature_title(gap),
         **_features(gap),
-        "deciding": gap_words.deciding(gap) if gap.is_clear and share > 0 else None,
+        "deciding": gap_words.deciding(gap) if has_deciding else None,
         "is_decisive": share >= gap_words.DECISIVE,
         "rows": _deciding_rows(gap) if include_rows else None,
         "regions": [
@@ -38,6 +41,7 @@ def fields(gap: Gap, include_rows: bool) -> dict[str, Any]:
         ],
         "cautions": _cautions(gap) + cautions.plain(n for n in notes if n.kind == "other_targets"),
         "notes": notes,
+        "terms": terms.of_comparison(gap, include_rows and has_deciding),
     }
 
 
@@ -46,7 +50,7 @@ def _with_names(gap: Gap) -> Gap:
     if list(gap.names.values()) != ["a", "b"]:
         return gap
     runs = (gap.a, gap.b)
-    names = [run.settings["model"] if gap.paired else run.settings.get("source") for run in runs]
+    names = [run.run.model if gap.paired else run.run.source for run in runs]
     if names[0] == names[1] or None in names:
         names = [f"the {order} {'model' if gap.paired else 'set'}" for order in ("first", "second")]
     return replace(gap, names=dict(zip("ab", map(str, names), strict=True)))
@@ -84,7 +88,7 @@ def _features(gap: Gap) -> dict[str, Any]:
     return {
         "features": lines,
         "sums": totals,
-        "scale": charts.Scale(drawn),
+        "scale": charts.Strip(drawn),
         "write": write,
         "bare": replace(write, unit=""),
     }
@@ -101,21 +105,21 @@ def _deciding_rows(gap: Gap) -> dict[str, Any]:
         own = [_outcome(one, i) for one in runs] if gap.paired else [_outcome(run, i), names[side]]
         lines.append([cell_text(run.data.index[i]), _truth(run, i), *own])
     columns = names if gap.paired else ["Predicted", "From"]
-    a, b = ("nothing" if run.effects is None else pushes.prediction_name(run) for run in runs)
+    a, b = ("nothing" if run.effects is None else prediction_scale(run).name() for run in runs)
     shown = a if a == b else f"{a} for {names[0]}, and {b} for {names[1]}"
     return {"columns": ["The truth", *columns], "lines": lines, "shown": shown}
 
 
-def _outcome(run: Contents, i: int) -> str:
+def _outcome(run: Result, i: int) -> str:
     return (
         "not saved"
         if run.effects is None
-        else pushes.prediction_text(run, run.followed_prediction[i])
+        else prediction_scale(run).text(run.followed_prediction[i])
     )
 
 
-def _truth(run: Contents, i: int) -> str:
-    truth = None if run.effects is None else run.outcome(i)["truth"]
+def _truth(run: Result, i: int) -> str:
+    truth = None if run.effects is None else row_outcome(run, i)["truth"]
     if truth is None:
         return "unknown"
     lead = ""
@@ -124,4 +128,4 @@ def _truth(run: Contents, i: int) -> str:
         lead = "event at " if has_event else "no event by "
     elif run.task.categorical:
         return cell_text(truth)
-    return lead + with_unit(told_apart(truth, truth)[0], charts.prediction_unit(run)[1])
+    return lead + with_unit(value_text(truth), prediction_scale(run).level_unit)

@@ -46,10 +46,13 @@ class Format:
     def __call__(self, value: float, *, signed: bool = False) -> str:
         if math.isnan(value):
             return "n/a"
-        style = ".3e" if self.decimals is None else f"{',' * self.grouped}.{self.decimals}f"
+        style = (
+            ".3e" if self.decimals is None else f"{',' if self.grouped else ''}.{self.decimals}f"
+        )
         digits = f"{abs(value):{style}}"
-        sign = "\N{MINUS SIGN}" if value < 0 else "+" * signed
-        return with_unit(sign * bool(digits.strip("0.e+")) + digits, self.unit)
+        sign = "\N{MINUS SIGN}" if value < 0 else "+" if signed else ""
+        is_zero = not (value if self.decimals is None else round(float(value), self.decimals))
+        return with_unit(digits if is_zero else sign + digits, self.unit)
 
     def for_script(self) -> dict[str, Any]:
         return {"decimals": self.decimals, "grouped": self.grouped, "unit": affixes(self.unit)}

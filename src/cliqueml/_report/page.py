@@ -6,11 +6,13 @@ from typing import Any
 import jinja2
 
 from cliqueml._method.tasks import ANOMALY, SURVIVAL
-from cliqueml._report import cautions, charts, classes, comparison, opening, sections
+from cliqueml._report import cautions, charts, classes, comparison, opening, sections, terms
 from cliqueml._report.rows import row_data
-from cliqueml._result import errors, evidence, pushes, words
-from cliqueml._result.contents import Contents
+from cliqueml._result import evidence, words
+from cliqueml._result.findings import findings
 from cliqueml._result.gap import Gap
+from cliqueml._result.output_scale import effect_scale, prediction_scale
+from cliqueml._result.result import Result
 from cliqueml._result.sizes import measure_of
 
 
@@ -30,52 +32,46 @@ def _fill(template: str, **fields: Any) -> str:
     return environment.get_template(template).render(**fields)
 
 
-def render(contents: Contents, include_rows: bool) -> str:
-    labelled = contents.settings["labelled"]
-    tests = evidence.usual_tests(contents)
-    caution = list(filter(None, [evidence.caution(contents, tests)]))
-    failures = errors.find_failures(contents) if labelled else []
-    side = classes.picture_side(contents)
-    has_curves = contents.task is SURVIVAL and contents.effects is not None
+def render(result: Result, include_rows: bool) -> str:
+    found = findings(result)
+    side = classes.picture_side(result)
+    has_effects = result.effects is not None
     cards = {
-        "pushes": sections.push_cards(contents, tests),
-        "regions": sections.region_cards(contents),
-        "unusual": words.unusual_rows(contents) if include_rows else [],
-        "growth": errors.growth(contents),
-        "failures": sections.failure_cards(contents, failures),
-        "pairs": sections.pair_section(contents),
-        "classes": classes.class_cards(contents, include_rows, side),
-        "confusions": classes.confusions(contents),
+        "pushes": sections.push_cards(found),
+        "regions": sections.region_cards(found),
+        "unusual": found.unusual_rows if include_rows else [],
+        "failures": sections.failure_cards(found),
+        "pairs": found.pairs and sections.pair_section(found.pairs),
+        "classes": classes.class_cards(result, include_rows, side),
+        "confusions": classes.confusions(result),
     }
     return _fill(
         "report.html",
         **cards,
-        target=opening.target_name(contents),
-        source=opening.source_sentence(contents),
-        findings=opening.findings(contents, tests, cards),
-        cautions=cautions.plain(contents.notes),
-        doubts=cautions.plain(caution),
-        score=" ".join(words.quality(contents)),
-        labelled=labelled,
-        is_survival=contents.task is SURVIVAL,
-        is_anomaly=contents.task is ANOMALY,
-        measure=measure_of(contents.settings),
-        importance_key=words.importance_key(contents),
-        output=None if contents.effects is None else pushes.output_name(contents),
-        prediction=None if contents.effects is None else pushes.prediction_name(contents),
-        ranking=sections.ranking(contents, sections.leading_names(contents), tests),
-        question=None if tests is None else evidence.question(contents),
-        n_features=len(contents.names),
-        n_rows=len(contents.scored),
-        is_revealing=len(contents.weighted_rows) < charts.FEWEST_ROWS,
-        n_regions=len(contents.regions()),
-        has_few_rows=bool(contents.why_no_regions()),
-        curves=charts.survival_chart(contents) if has_curves else None,
-        timeline=charts.timeline_chart(contents) if include_rows else None,
-        picture=side and classes.overall_picture(contents, side),
-        rows=row_data(contents, failures, side) if include_rows else None,
-        firmness=words.firmness(contents),
-        analyst=sections.for_analyst(contents, caution, failures),
+        found=found,
+        target=opening.target_name(result),
+        source=opening.source_sentence(result),
+        questions=opening.questions(found, cards),
+        cautions=cautions.plain(result.notes),
+        doubts=cautions.plain([found.caution] if found.caution else []),
+        labelled=result.run.labelled,
+        is_survival=result.task is SURVIVAL,
+        is_anomaly=result.task is ANOMALY,
+        measure=measure_of(result.run),
+        importance_key=words.importance_key(result),
+        output=effect_scale(result).name() if has_effects else None,
+        prediction=prediction_scale(result).name() if has_effects else None,
+        ranking=sections.ranking(found, sections.leading_names(result)),
+        question=None if found.tests is None else evidence.question(result),
+        n_features=len(result.names),
+        n_rows=len(result.scored),
+        is_revealing=len(result.weighted_rows) < charts.FEWEST_ROWS,
+        curves=charts.survival_chart(result) if has_effects and result.task is SURVIVAL else None,
+        timeline=charts.timeline_chart(result) if include_rows else None,
+        picture=side and classes.overall_picture(result, side),
+        rows=row_data(result, found.failures, side) if include_rows else None,
+        terms=terms.of_findings(found),
+        analyst=sections.for_analyst(found),
     )
 
 

@@ -10,7 +10,7 @@ from cliqueml._messages import check_choice, show
 from cliqueml._printout import as_html, as_text
 from cliqueml._result import gap_words
 from cliqueml._result.comparable import check_comparable, have_same_rows, in_order_of
-from cliqueml._result.explanation import Explanation, contents_of, load
+from cliqueml._result.explanation import Explanation, load, result_of
 from cliqueml._result.gap import Gap
 
 
@@ -67,17 +67,12 @@ class Comparison:
             mean loss of ``a`` and ``b`` there, their ``difference`` with its interval, and a
             ``sentence``. Predictions have no winner.
         """
-        gap = self._gap
-        if not gap.paired:
+        if not self._gap.paired:
             raise ValueError(
                 "regions needs two runs on the same rows. To see where a model fails on new rows, "
                 "use errors() of that run."
             )
-        table = gap.regions.copy()
-        table["sentence"] = [gap_words.region_sentence(gap, line) for line in table.itertuples()]
-        winner = table.pop("higher").map({"a": "b", "b": "a"})
-        table.insert(0, "winner", winner if gap.of_loss else None)
-        return table
+        return gap_words.winners_table(self._gap)
 
     def __repr__(self) -> str:
         return as_text(gap_words.printout(self._gap))
@@ -118,10 +113,10 @@ def compare(
     (True, True)
     """
     first, second = (
-        contents_of(load(one) if isinstance(one, str | os.PathLike) else one) for one in (a, b)
+        result_of(load(one) if isinstance(one, str | os.PathLike) else one) for one in (a, b)
     )
     check_choice("what", what, ["loss", "prediction"])
-    of_loss = what == "loss" and any(one.settings["labelled"] for one in (first, second))
+    of_loss = what == "loss" and any(one.run.labelled for one in (first, second))
     check_comparable(first, second, of_loss)
     second = in_order_of(first, second, of_loss)
     gap = Gap(first, second, have_same_rows(first, second, of_loss), what, _named(names))

@@ -21,9 +21,10 @@ from cliqueml._analysis.directions import (
 )
 from cliqueml._analysis.significance import mean_test
 from cliqueml._method.grids import like_column
-from cliqueml._result.contents import Contents
 from cliqueml._result.figures import told_apart
 from cliqueml._result.mean_curves import cells_of
+from cliqueml._result.result import Result
+from cliqueml._result.summary import rounding_of
 from cliqueml._typing import Array
 
 _MOST_ROWS = 20_000
@@ -41,135 +42,133 @@ _NONE = Direction("none")
 _MIXED = Direction("mixed")
 
 
-def by_output(contents: Contents, f: int, rows: Array) -> dict[int, Direction]:
+def by_output(result: Result, f: int, rows: Array) -> dict[int, Direction]:
     """Give a feature's direction for each output that these rows follow, strongest first."""
-    rows = rows[contents.design.weights[rows] > 0]
-    followed = contents.followed[rows]
-    found = {int(k): _direction(contents, f, rows[followed == k]) for k in np.unique(followed)}
+    rows = rows[result.design.weights[rows] > 0]
+    followed = result.followed[rows]
+    found = {int(k): _direction(result, f, rows[followed == k]) for k in np.unique(followed)}
     return dict(sorted(found.items(), key=lambda item: -abs(np.nan_to_num(item[1].change))))
 
 
-def direction_table(contents: Contents, rows: Array) -> pd.DataFrame:
+def direction_table(result: Result, rows: Array) -> pd.DataFrame:
     """Give every feature's direction and what-if, as `Explanation.summary` shows them."""
-    rows = rows[contents.design.weights[rows] > 0]
-    lines = [(None, np.nan, np.nan, np.nan)] * len(contents.names)
-    if contents.effects is not None and len(rows):
-        found = [_direction(contents, f, rows) for f in range(len(contents.names))]
-        found = [Direction(one.kind) if contents.are_pairs else one for one in found]
+    rows = rows[result.design.weights[rows] > 0]
+    lines = [(None, np.nan, np.nan, np.nan)] * len(result.names)
+    if result.effects is not None and len(rows):
+        found = [_direction(result, f, rows) for f in range(len(result.names))]
+        found = [Direction(one.kind) if result.are_pairs else one for one in found]
         lines = [(one.label, one.start, one.end, one.change) for one in found]
     columns = ["direction", "from_value", "to_value", "change"]
-    return pd.DataFrame(lines, contents.names, columns, object).astype({"change": float})
+    return pd.DataFrame(lines, result.names, columns, object).astype({"change": float})
 
 
-def sampled(contents: Contents, rows: Array) -> Array:
-    rows = rows[contents.design.weights[rows] > 0]
+def sampled(result: Result, rows: Array) -> Array:
+    rows = rows[result.design.weights[rows] > 0]
     if len(rows) <= _MOST_ROWS:
         return rows
     return np.sort(np.random.default_rng(0).choice(rows, _MOST_ROWS, replace=False))
 
 
-def trend_of(contents: Contents, f: int, rows: Array) -> Trend:
+def trend_of(result: Result, f: int, rows: Array) -> Trend:
     """Give the model's mean curve over the whole run if there is one, else these rows' mean effects."""
-    curves = contents.curves
+    curves = result.curves
     if curves is None:
-        rows = sampled(contents, rows)
-        column = contents.deviation(f, rows) or contents.first_column(f, rows)
-        effects = contents.matrix("effects")[rows, f]
-        return Trend.of_effects(effects, column, contents.design.weights[rows])
-    line = contents.followed[rows[0]] if contents.settings["output"] is None else 0
+        rows = sampled(result, rows)
+        column = result.deviation(f, rows) or result.first_column(f, rows)
+        effects = result.matrix("effects")[rows, f]
+        return Trend.of_effects(effects, column, result.design.weights[rows])
+    line = result.followed[rows[0]] if result.run.output is None else 0
     heights = curves.heights[curves.slots[f], line]
     weights = curves.weights[curves.slots[f]]
     return Trend(curves.values[f], heights - np.average(heights, weights=weights), weights)
 
 
-def row_counts(contents: Contents, f: int, trend: Trend, n_rows: int) -> Array:
+def row_counts(result: Result, f: int, trend: Trend, n_rows: int) -> Array:
     """Give the rows behind each value. A grid that leaves levels out overstates its rare ones."""
-    if trend.values.kind == "level" and contents.curves:
-        own = Counter(cells_of(contents.first_column(f, contents.scored)))
+    if trend.values.kind == "level" and result.curves:
+        own = Counter(cells_of(result.first_column(f, result.scored)))
         levels = cells_of(trend.values)
         if not own.keys() <= {*levels, None}:
             return np.array([own[level] for level in levels])
     return np.asarray(np.round(trend.weights * n_rows))
 
 
-def own_curve(contents: Contents, f: int) -> Trend | None:
+def own_curve(result: Result, f: int) -> Trend | None:
     """Give the mean curve of a number or date, if it is that of these rows and of one output."""
-    is_single = len(contents.columns[contents.names[f]]) == 1
-    if not (contents.curves and contents.curves.exact and is_single):
+    is_single = len(result.columns[result.names[f]]) == 1
+    if not (result.curves and result.curves.exact and is_single):
         return None
-    if contents.curves.values[f].kind == "level" or contents.settings["output"] is None:
+    if result.curves.values[f].kind == "level" or result.run.output is None:
         return None
-    return trend_of(contents, f, contents.weighted_rows)
+    return trend_of(result, f, result.weighted_rows)
 
 
-def _direction(contents: Contents, f: int, rows: Array) -> Direction:
+def _direction(result: Result, f: int, rows: Array) -> Direction:
     """The `rows` all have weight. Classes are never pooled: together they are mixed."""
-    if not contents.are_pairs and len(contents.columns[contents.names[f]]) == 1:
-        found = _Feature(contents, f, rows).direction()
+    if not result.are_pairs and len(result.columns[result.names[f]]) == 1:
+        found = _Feature(result, f, rows).direction()
     else:  # A group's values have no order.
-        found = (
-            _pair_direction(contents, f, sampled(contents, rows)) if contents.are_pairs else _MIXED
-        )
-    if not _has_earned_one(contents, f, rows):
+        found = _pair_direction(result, f, sampled(result, rows)) if result.are_pairs else _MIXED
+    if not _has_earned_one(result, f, rows):
         return replace(found, kind="none")
-    return replace(found, kind="mixed") if np.ptp(contents.followed[rows]) else found
+    return replace(found, kind="mixed") if np.ptp(result.followed[rows]) else found
 
 
-def _has_earned_one(contents: Contents, f: int, rows: Array) -> bool:
-    effects = contents.matrix("effects")
+def _has_earned_one(result: Result, f: int, rows: Array) -> bool:
+    effects = result.matrix("effects")
     if not effects[rows, f].any():
         return False
-    if contents.are_pairs or not contents.settings["labelled"]:
+    if result.are_pairs or not result.run.labelled:
         return True
-    design = contents.design.take(rows)
-    is_selection = "selected_from" in contents.settings or len(rows) < len(contents.weighted_rows)
+    design = result.design.take(rows)
+    is_selection = result.run.selected_from is not None or len(rows) < len(result.weighted_rows)
     if design.n_units() < (_FEWEST_TESTED if is_selection else 2):
         sizes = design.weights @ np.abs(effects[rows])
         return bool(sizes[f] >= _LEAST_SIZE * sizes.max())
-    tested = contents.values if contents.adjusted is None else contents.adjusted
+    tested = result.values if result.adjusted is None else result.adjusted
     mean, p_value = mean_test(tested[rows, f, None], design, 2.0)
-    return bool(p_value[0] < _ALPHA and mean[0] > contents.rounding)
+    return bool(p_value[0] < _ALPHA and mean[0] > rounding_of(result))
 
 
 @dataclass(frozen=True)
 class _Feature:
     """One column, in some rows. A *place* is a position among the values of its `trend`."""
 
-    contents: Contents
+    result: Result
     f: int
     rows: Array
 
     @cached_property
     def trend(self) -> Trend:
-        return trend_of(self.contents, self.f, self.rows)
+        return trend_of(self.result, self.f, self.rows)
 
     @cached_property
     def weights(self) -> Array:
-        weights = self.contents.design.weights[self.rows]
+        weights = self.result.design.weights[self.rows]
         return np.asarray(weights / weights.sum())
 
     @cached_property
     def effects(self) -> Array:
-        return np.asarray(self.contents.matrix("effects")[self.rows, self.f])
+        return np.asarray(self.result.matrix("effects")[self.rows, self.f])
 
     @cached_property
     def outputs(self) -> dict[int, Array]:
         """The rows' outputs at each kept place, less those at the first."""
-        curves = self.contents.curves
-        if curves is None or self.contents.changes is None:
+        curves = self.result.curves
+        if curves is None or self.result.changes is None:
             return {}
         places = np.flatnonzero(curves.is_kept[curves.slots[self.f]]).tolist()
-        changes = self.contents.changes[self.rows, curves.steps[self.f]]
+        changes = self.result.changes[self.rows, curves.steps[self.f]]
         return dict(zip(places, [np.zeros(len(self.rows)), *changes.T], strict=True))
 
     @cached_property
     def has_own_trend(self) -> bool:
         """Whether the trend is the mean over just these rows."""
-        contents = self.contents
-        if contents.curves is None:
+        result = self.result
+        if result.curves is None:
             return True
-        is_whole = contents.curves.exact and len(self.rows) == len(contents.weighted_rows)
-        return is_whole and contents.settings["output"] is not None
+        is_whole = result.curves.exact and len(self.rows) == len(result.weighted_rows)
+        return is_whole and result.run.output is not None
 
     @cached_property
     def heights(self) -> dict[int, Any]:
@@ -186,12 +185,12 @@ class _Feature:
         kept = [place for place in self.outputs if not missing[place]]
         start, end = (kept[0], kept[-1]) if kept else self.trend.order[[0, -1]]
         if missing[-1]:
-            gap = len(missing) - 1
-            lead = self.heights[gap] - (self.heights[start] + self.heights[end]) / 2
-            share = self.trend.weights[gap]
+            absent = len(missing) - 1
+            lead = self.heights[absent] - (self.heights[start] + self.heights[end]) / 2
+            share = self.trend.weights[absent]
             if is_telling(2 * share * (1 - share) * lead, size):
                 best = None if lead > 0 else "present"
-                return replace(self._what_if("level", start, gap), best=best)
+                return replace(self._what_if("level", start, absent), best=best)
         kind = None
         if kept:
             moves = self.outputs[end] - self.outputs[start]
@@ -207,16 +206,16 @@ class _Feature:
         rise, fall = self.trend.swings()
         if self.outputs and self.has_own_trend and is_telling(rise - fall, size):
             return "up" if rise > fall else "down"
-        column = self.contents.deviation(self.f, self.rows)
-        column = column or self.contents.first_column(self.f, self.rows)
+        column = self.result.deviation(self.f, self.rows)
+        column = column or self.result.first_column(self.f, self.rows)
         kind = along_effects(self.effects, column, self.weights)
         if len(self.trend.order) < 2 or kind == ("up" if rise > fall else "down"):
             return kind
         return "mixed" if self.has_own_trend or min(rise, fall) > 1e-9 * size else "none"
 
     def _between_levels(self) -> Direction:
-        n_rows = self.contents.settings["reference_rows"] if self.outputs else len(self.rows)
-        counts = row_counts(self.contents, self.f, self.trend, n_rows)
+        n_rows = self.result.run.reference_rows if self.outputs else len(self.rows)
+        counts = row_counts(self.result, self.f, self.trend, n_rows)
         common = [place for place in self.heights if counts[place] >= _FEWEST_IN_LEVEL]
         places = sorted(common if len(common) > 1 else self.heights, key=self.heights.__getitem__)
         start, end = places[0], places[-1]
@@ -224,7 +223,7 @@ class _Feature:
         if start in self.outputs and end in self.outputs:
             agrees &= agree(self.outputs[end] - self.outputs[start], self.weights)
         elif not self.outputs:
-            codes = self.contents.first_column(self.f, self.rows).codes()
+            codes = self.result.first_column(self.f, self.rows).codes()
             signs = np.sign(np.bincount(codes, self.weights * self.effects))
             agrees &= agree(self.effects * signs[codes], self.weights)
         found = self._what_if(
@@ -244,17 +243,17 @@ class _Feature:
         values = self.trend.values.take(np.array(places))
         if values.keys.dtype.kind != "M" or values.missing.any():
             return cells_of(values)
-        (name,) = self.contents.columns[self.contents.names[self.f]]
-        own = self.contents.variable(name, "data")
+        (name,) = self.result.columns[self.result.names[self.f]]
+        own = self.result.series(name)
         return cells_of(values) if own.isna().all() else like_column(values.keys, own).tolist()
 
 
 def _splits(
-    contents: Contents, name: Hashable, rows: Array
+    result: Result, name: Hashable, rows: Array
 ) -> tuple[Array, list[tuple[str, str]]] | None:
     """Give ways ``(rows, cuts)`` to part low (0) from high (1), centred, and their sides' names."""
-    columns = contents.members[name]
-    column = contents.column(columns[0], rows)
+    columns = result.members[name]
+    column = result.column(columns[0], rows)
     codes = column.codes()
     present = codes[~column.missing]
     if len(columns) > 1 or not present.any() or (column.kind == "level" and present.max() > 1):
@@ -262,24 +261,29 @@ def _splits(
     cuts = np.unique(np.minimum(np.quantile(present, _CUTS, method="lower"), present.max() - 1))
     is_high = codes[:, None] > cuts
     centred = (is_high - is_high[~column.missing].mean(axis=0)) * ~column.missing[:, None]
+    zone = " UTC" if column.had_zone else ""
     if present.max() > 1:
         lasts = column.take(np.array([np.where(codes <= cut, codes, -1).argmax() for cut in cuts]))
-        bounds = [told_apart(one, one)[0] + " UTC" * column.had_zone for one in cells_of(lasts)]
+        bounds = [_bound_text(one) + zone for one in cells_of(lasts)]
         return centred, [(f"up to {bound}", f"over {bound}") for bound in bounds]
     low, high = pd.Series(column.keys[[(codes == k).argmax() for k in (0, 1)]]).astype(str)
-    zone = " UTC" * column.had_zone
     return centred, [(low.removesuffix(".0") + zone, high.removesuffix(".0") + zone)]
 
 
-def _pair_direction(contents: Contents, f: int, rows: Array) -> Direction:
+def _bound_text(value: Any) -> str:
+    """Write where a column was cut, to four digits."""
+    return told_apart(value, 0 if isinstance(value, float) else value)[0]
+
+
+def _pair_direction(result: Result, f: int, rows: Array) -> Direction:
     """Give the difference of differences between the mean effects in four corners of the rows."""
-    effects = contents.matrix("effects")[rows, f]
+    effects = result.matrix("effects")[rows, f]
     if not effects.any():
         return _NONE
-    first, second = (_splits(contents, name, rows) for name in contents.names[f])
+    first, second = (_splits(result, name, rows) for name in result.names[f])
     if first is None or second is None:
         return _MIXED
-    weights = contents.design.weights[rows]
+    weights = result.design.weights[rows]
     effects = effects - np.average(effects, weights=weights)
     sums = (first[0].T * (weights * effects)) @ second[0]
     sizes = np.maximum((np.square(first[0]).T * weights) @ np.square(second[0]), 1e-300)

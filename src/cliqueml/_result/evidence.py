@@ -12,7 +12,8 @@ from cliqueml._messages import listing
 from cliqueml._method import score_test
 from cliqueml._method.association import associations
 from cliqueml._note import Note, fill, option
-from cliqueml._result.contents import Contents
+from cliqueml._result.result import Result
+from cliqueml._result.summary import rounding_of
 
 #: From this association on, a useless feature borrows enough to test as significant.
 _CORRELATED = 0.3
@@ -20,44 +21,44 @@ _MOST_COMPARED = 200
 _NEAR_COPY = 0.7
 
 
-def is_conditional(contents: Contents) -> bool:
-    return contents.settings["grid"] == "conditional"
+def is_conditional(result: Result) -> bool:
+    return result.run.grid == "conditional"
 
 
-def inflation(contents: Contents) -> float:
+def inflation(result: Result) -> float:
     """Rows that share fitted models are dependent, which about doubles the variance of their mean.
 
     A fitted model's rows share only the conditional model, whose error weighs by its own rows.
     """
-    if contents.settings["cv"] is not None:
+    if result.run.cv is not None:
         return 2.0
-    return 1 + is_conditional(contents) * len(contents.scored) / contents.settings["reference_rows"]
+    return 1 + is_conditional(result) * len(result.scored) / result.run.reference_rows
 
 
-def significance(contents: Contents, fdr: float) -> pd.DataFrame:
+def significance(result: Result, fdr: float) -> pd.DataFrame:
     fdr = check_fdr(fdr)
-    if not contents.settings["labelled"]:
+    if not result.run.labelled:
         raise ValueError(
             "Without y, any change in the output counts, so there is nothing to test. "
             "Explain labelled rows. An anomaly detector has no target, so use reasons()."
         )
-    design = contents.scored_design
-    mean, p_values = mean_test(contents.scored_values, design, inflation(contents))
-    settings = contents.settings
-    if contents.adjusted is not None:
-        factors = np.asarray(settings.get("pair_inflation", inflation(contents)))
-        _, adjusted = mean_test(contents.adjusted[contents.scored], design, factors)
+    design = result.scored_design
+    mean, p_values = mean_test(result.scored_values, design, inflation(result))
+    run = result.run
+    if result.adjusted is not None:
+        factors = np.asarray(run.pair_inflation or inflation(result))
+        _, adjusted = mean_test(result.adjusted[result.scored], design, factors)
         # Terms that allow for time do not allow for the other features, so both tests must pass.
-        p_values = np.maximum(p_values, adjusted) if is_conditional(contents) else adjusted
-    if settings.get("pair_test") == "score":
+        p_values = np.maximum(p_values, adjusted) if is_conditional(result) else adjusted
+    if run.pair_test == "score":
         p_values = np.minimum(score_test.CHANCES * p_values, 1)
-    p_values = np.where(np.abs(mean) > contents.rounding, p_values, np.maximum(p_values, 0.5))
-    priors = np.asarray(settings.get("pair_priors", 1.0))
-    tests = discoveries(mean, p_values, contents.names, fdr, settings.get("pairs_tried", 0), priors)
-    return _without_copies(contents, tests) if contents.are_pairs else tests
+    p_values = np.where(np.abs(mean) > rounding_of(result), p_values, np.maximum(p_values, 0.5))
+    priors = np.asarray(run.pair_priors or 1.0)
+    tests = discoveries(mean, p_values, result.names, fdr, run.pairs_tried or 0, priors)
+    return _without_copies(result, tests) if result.are_pairs else tests
 
 
-def _without_copies(pairs: Contents, tests: pd.DataFrame) -> pd.DataFrame:
+def _without_copies(pairs: Result, tests: pd.DataFrame) -> pd.DataFrame:
     """List a selected pair whose features are near-copies of a stronger one's as its alternative."""
     passed = list(tests.index[tests.selected])
     names = list(dict.fromkeys(name for pair in passed for name in pair))
@@ -78,40 +79,32 @@ def _without_copies(pairs: Contents, tests: pd.DataFrame) -> pd.DataFrame:
     )
 
 
-def usual_tests(contents: Contents) -> pd.DataFrame | None:
+def usual_tests(result: Result) -> pd.DataFrame | None:
     """Give the tests at 5%, where there can be any."""
-    n_units = contents.scored_design.n_units()
-    return significance(contents, 0.05) if contents.settings["labelled"] and n_units >= 2 else None
+    n_units = result.scored_design.n_units()
+    return significance(result, 0.05) if result.run.labelled and n_units >= 2 else None
 
 
-def clear_pairs(pairs: Contents) -> dict[Any, tuple[Hashable, ...]]:
-    """Give the significant pairs with their alternatives or, without a test, those of some size."""
-    if (tests := usual_tests(pairs)) is not None:
-        return dict(tests.alternatives[tests.selected].items())
-    means = pairs.ranking["mean"]
-    return dict.fromkeys(means.index[means > max(0, 0.1 * means.max())], ())
-
-
-def question(contents: Contents) -> str:
+def question(result: Result) -> str:
     """Say what a selected feature does."""
-    if contents.are_pairs:
+    if result.are_pairs:
         return "does something that its two features do not do alone"
-    if is_conditional(contents):
+    if is_conditional(result):
         return "adds something beyond the other features"
     return "is relied on by the model"
 
 
-def doubtful(contents: Contents) -> list[Hashable]:
+def doubtful(result: Result) -> list[Hashable]:
     """Name the features whose mean value may come from their conditional model's misfit."""
-    checks = contents.settings.get("conditional", [])
+    checks = result.run.conditional or []
     return [check["feature"] for check in checks if not check["reliable"]]
 
 
-def caution(contents: Contents, table: pd.DataFrame | None) -> Note | None:
+def caution(result: Result, table: pd.DataFrame | None) -> Note | None:
     """Say why some selected features may add nothing of their own."""
     selected = [] if table is None else list(table.index[table.selected])
-    if is_conditional(contents):
-        unsure = [name for name in selected if name in doubtful(contents)]
+    if is_conditional(result):
+        unsure = [name for name in selected if name in doubtful(result)]
         if not unsure:
             return None
         return Note(
@@ -120,7 +113,7 @@ def caution(contents: Contents, table: pd.DataFrame | None) -> Note | None:
             "them in a way that the conditional model only approximates.",
             features=unsure,
         )
-    borrowing = [] if contents.are_pairs or not selected else _correlated(contents, selected)
+    borrowing = [] if result.are_pairs or not selected else _correlated(result, selected)
     if not borrowing:
         return None
     return Note(
@@ -132,15 +125,15 @@ def caution(contents: Contents, table: pd.DataFrame | None) -> Note | None:
     )
 
 
-def _correlated(contents: Contents, features: list[Hashable]) -> list[Hashable]:
-    rows = contents.scored[evenly_spaced(len(contents.scored), 1000)]
-    leading = [name for feature in features for name in contents.columns[feature]]
-    names = list(dict.fromkeys([*leading, *contents.rule_names]))[:_MOST_COMPARED]
-    strong = associations([contents.column(name, rows) for name in names])
+def _correlated(result: Result, features: list[Hashable]) -> list[Hashable]:
+    rows = result.scored[evenly_spaced(len(result.scored), 1000)]
+    leading = [name for feature in features for name in result.columns[feature]]
+    names = list(dict.fromkeys([*leading, *result.rule_names]))[:_MOST_COMPARED]
+    strong = associations([result.column(name, rows) for name in names])
     strong = strong > max(_CORRELATED, 4 / np.sqrt(len(rows)))
     found = []
     for feature in features:
-        inside = np.array([name in contents.columns[feature] for name in names])
+        inside = np.array([name in result.columns[feature] for name in names])
         if strong[np.ix_(inside, ~inside)].any():
             found.append(feature)
     return found

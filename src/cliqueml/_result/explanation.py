@@ -7,25 +7,27 @@ import os
 import warnings
 from collections.abc import Hashable
 from dataclasses import replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import narwhals.stable.v2 as nw
-import numpy as np
 import pandas as pd
 
-from cliqueml._analysis.contrasts import Contrast, contrast
-from cliqueml._analysis.regions import region_table
-from cliqueml._messages import CliqueWarning, check_choice, check_integer, show
+from cliqueml._messages import CliqueWarning
 from cliqueml._printout import as_html, as_text
-from cliqueml._result import errors, evidence, file, pushes, words
-from cliqueml._result.contents import Contents, RowError
-from cliqueml._result.directions import direction_table
-from cliqueml._result.labels import positions_of
+from cliqueml._result import errors, evidence, file
+from cliqueml._result.arguments import find_feature, find_rows, positions_of, why_no_values
+from cliqueml._result.contrasts import Contrast, contrast
+from cliqueml._result.findings import findings
+from cliqueml._result.one_row import top_features
+from cliqueml._result.overview import summary_by
 from cliqueml._result.reasons import reasons
-from cliqueml._result.sizes import measure_of
-from cliqueml._typing import Array, Settings
+from cliqueml._result.region_search import feature_regions, regions_of
+from cliqueml._result.regions import region_table, why_no_regions
+from cliqueml._result.result import Result
+from cliqueml._result.run import settings_of
+from cliqueml._result.text import brief
+from cliqueml._typing import Array
 
 #: From pandas 3, a shallow copy is enough to keep a caller's edits away from the original.
 _DEEP = int(pd.__version__.partition(".")[0]) < 3
@@ -47,18 +49,18 @@ class Explanation:
     'v3'
     """
 
-    __slots__ = ("_contents",)
+    __slots__ = ("_result",)
 
-    def __init__(self, _contents: Contents) -> None:
-        self._contents = _contents
+    def __init__(self, _result: Result) -> None:
+        self._result = _result
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return _restored, (self._contents,)
+        return _restored, (self._result,)
 
     @property
     def values(self) -> Array:
         """The rise in loss, float64 of shape (n_rows, n_features). NaN in rows never held out."""
-        return self._contents.values
+        return self._result.values
 
     @property
     def effects(self) -> Array | None:
@@ -67,7 +69,7 @@ class Explanation:
         Signed, of the shape of `values`, and in the units of the prediction that ``output=`` chose.
         They need not add up to the prediction. None in a file saved by 1.0.0.
         """
-        return self._contents.effects
+        return self._result.effects
 
     @property
     def firm(self) -> Array | None:
@@ -75,7 +77,7 @@ class Explanation:
 
         Bool, of the shape of `effects`; otherwise None.
         """
-        return self._contents.firm
+        return self._result.firm
 
     @property
     def predictions(self) -> Array | None:
@@ -84,12 +86,12 @@ class Explanation:
         A classifier gives a column for each of `classes`: its probability or else, as
         ``settings["scale"]`` says, its decision function, or 0 and 1. None in a file saved by 1.0.0.
         """
-        return self._contents.predictions
+        return self._result.predictions
 
     @property
     def classes(self) -> list[Any] | None:
         """The label of each column of a classifier's `predictions`, or None."""
-        return copy.copy(self._contents.settings["classes"])
+        return copy.copy(self._result.run.classes)
 
     @property
     def pairs(self) -> Explanation | None:
@@ -98,27 +100,27 @@ class Explanation:
         Its `effects` are each pair's interaction, on the scale where the model adds features up
         (``settings["additive_scale"]``). Its `values` are the rise in loss without that interaction.
         """
-        return None if self._contents.pairs is None else Explanation(self._contents.pairs)
+        return None if self._result.pairs is None else Explanation(self._result.pairs)
 
     @property
     def feature_names(self) -> list[Hashable]:
         """The name of each column of `values`: ``x0``, ``x1``, ... for arrays."""
-        return list(self._contents.columns)
+        return list(self._result.columns)
 
     @property
     def feature_columns(self) -> dict[Hashable, list[Hashable]]:
         """The columns of `data` that each feature stands for: several, for a group or a pair."""
-        return {name: list(columns) for name, columns in self._contents.columns.items()}
+        return {name: list(columns) for name, columns in self._result.columns.items()}
 
     @property
     def baseline_loss(self) -> Array:
         """Each row's loss with nothing replaced, of shape (n_rows,)."""
-        return self._contents.baseline_loss
+        return self._result.baseline_loss
 
     @property
     def fold(self) -> Array:
         """The first split that held each row out, or -1 if none did. 0 for a fitted model."""
-        return self._contents.fold
+        return self._result.fold
 
     @property
     def stderr(self) -> Array | None:
@@ -126,56 +128,40 @@ class Explanation:
 
         It covers the randomness of the folds and the model, not that of the sample of rows.
         """
-        return self._contents.stderr
+        return self._result.stderr
 
     @property
     def data(self) -> pd.DataFrame:
         """The explained rows, as a pandas frame."""
-        return self._contents.data.copy(deep=_DEEP)
+        return self._result.data.copy(deep=_DEEP)
 
     @property
     def target(self) -> pd.Series | pd.DataFrame | None:
         """The target, or None for unlabelled rows."""
-        target = self._contents.target
+        target = self._result.target
         return None if target is None else target.copy(deep=_DEEP)
 
     @property
     def engine(self) -> str:
         """What ran: a fast engine such as ``"trees"`` or ``"linear"``, or ``"predict"``."""
-        return self._contents.engine
+        return self._result.engine
 
     @property
-    def settings(self) -> Settings:
+    def settings(self) -> dict[str, Any]:
         """How the run was made, with the model's ``score`` and any reason for a ``fallback``."""
-        return copy.deepcopy(self._contents.settings)
+        return copy.deepcopy(settings_of(self._result.run))
 
     @property
     def notes(self) -> tuple[str, ...]:
         """Cautions about this result, in plain language."""
-        return tuple(map(str, self._contents.notes))
+        return tuple(map(str, self._result.notes))
 
     def __len__(self) -> int:
         return len(self.values)
 
     def __getitem__(self, rows: Any) -> Explanation:
         """Select rows by mask, slice or positions."""
-        if not isinstance(rows, slice):
-            if isinstance(rows, pd.Series) and rows.dtype.kind == "b":
-                rows = self._contents.variable(rows, "mask").to_numpy(dtype=bool, na_value=False)
-            given = rows
-            rows = np.atleast_1d(rows)
-            are_positions = rows.ndim == 1 and (rows.dtype.kind in "biu" or not rows.size)
-            if isinstance(given, tuple) or not are_positions:
-                raise TypeError(
-                    f"Select rows by mask, slice or positions; got {show(given)}. "
-                    "For labels, use loc. For one feature, use to_frame()[name]."
-                )
-            rows = rows if rows.size else rows.astype(np.intp)
-        try:
-            positions = np.arange(len(self))[rows]
-        except IndexError as error:
-            raise RowError(f"The explanation has {len(self):,} rows: {error}.") from None
-        return Explanation(self._contents.select(positions))
+        return Explanation(self._result.select(find_rows(self._result, rows)))
 
     @property
     def loc(self) -> _ByLabel:
@@ -183,21 +169,21 @@ class Explanation:
 
         Rows that came without an index are labelled by their positions in the whole run.
         """
-        return _ByLabel(self._contents)
+        return _ByLabel(self._result)
 
     def to_frame(self, what: str = "values") -> Any:
         """Give the ``"values"`` or ``"effects"`` in the caller's frame type, with its index.
 
         Arrays give a pandas frame.
         """
-        contents = self._contents
-        matrix = contents.matrix(what)
-        if contents.library in ("polars", "pyarrow"):
-            columns = {str(name): matrix[:, f].copy() for f, name in enumerate(contents.names)}
-            return nw.from_dict(columns, backend=contents.library).to_native()  # type: ignore[arg-type]
-        same = list(contents.data.columns) == self.feature_names
-        names = contents.data.columns if same else contents.names.rename(None)
-        return pd.DataFrame(matrix.copy(), contents.data.index, names)
+        result = self._result
+        matrix = result.matrix(what)
+        if result.library in ("polars", "pyarrow"):
+            columns = {str(name): matrix[:, f].copy() for f, name in enumerate(result.names)}
+            return nw.from_dict(columns, backend=result.library).to_native()  # type: ignore[arg-type]
+        same = list(result.data.columns) == self.feature_names
+        names = result.data.columns if same else result.names.rename(None)
+        return pd.DataFrame(matrix.copy(), result.data.index, names)
 
     def summary(self, by: Any = None) -> pd.DataFrame:
         """Give global importance, most important first.
@@ -225,21 +211,7 @@ class Explanation:
               ``to_value`` instead of ``from_value`` in each of these rows. All three are NaN for
               groups and pairs, on grids that differ from row to row, and in files before 1.2.
         """
-        contents = self._contents
-
-        def over(rows: Array) -> pd.DataFrame:
-            table = contents.summarise(rows)
-            return table.assign(**direction_table(contents, rows))
-
-        if by is None or not len(contents.scored):
-            return over(contents.scored)
-        cohort = contents.cohort(by)
-        codes, levels = pd.factorize(cohort.iloc[contents.scored], sort=True, use_na_sentinel=False)
-        parts = [over(contents.scored[codes == k]) for k in range(len(levels))]
-        table = pd.concat(parts)
-        title = "cohort" if cohort.name is None else cohort.name
-        outer = levels.repeat(len(contents.names)).rename(title)
-        return table.set_axis(pd.MultiIndex.from_arrays([outer, table.index]))
+        return summary_by(self._result, by)
 
     def significance(self, fdr: float = 0.05) -> pd.DataFrame:
         """Test which features have a mean importance above zero.
@@ -269,8 +241,8 @@ class Explanation:
         >>> sorted(exp.significance().query("selected").index)
         ['v1', 'v2']
         """
-        table = evidence.significance(self._contents, fdr)
-        if caution := evidence.caution(self._contents, table):
+        table = evidence.significance(self._result, fdr)
+        if caution := evidence.caution(self._result, table):
             warnings.warn(str(caution), CliqueWarning, stacklevel=2)
         return table
 
@@ -297,29 +269,7 @@ class Explanation:
             ``output`` that it is of, and the ``truth``. If the row has an integer label other than
             its position, that heads the table, and is ``attrs["label"]``.
         """
-        contents = self._contents
-        i = contents.row(row)
-        check_choice("by", by, ["importance", "size", "effect"])
-        key = contents.matrix("effects" if by == "effect" else "values")[i]
-        key = key if by == "importance" else np.abs(key)
-        order = np.argsort(-key, kind="stable")[: check_integer("k", k, 1)]
-        table = pd.DataFrame({"importance": self.values[i, order]}, contents.names[order])
-        if self.stderr is not None:
-            table["stderr"] = self.stderr[i, order]
-        cells = [
-            tuple(contents.variable(column, "top").iloc[i] for column in contents.columns[name])
-            for name in table.index
-        ]
-        table["value"] = pd.Series([c[0] if len(c) == 1 else c for c in cells], table.index, object)
-        if self.effects is not None:
-            table["effect"] = self.effects[i, order]
-            table.attrs = contents.outcome(i)
-        if self.firm is not None:
-            table["firm"] = self.firm[i, order]
-        if pd.api.types.is_integer(label := contents.data.index[i]) and label != i:
-            table.attrs["label"] = int(label)
-            table.columns.name = f"row labelled {label}"
-        return table
+        return top_features(self._result, row, k, by)
 
     def reasons(self, k: int = 4, direction: str = "up") -> pd.DataFrame:
         """Give the features that pushed each row's prediction one way, against the reference.
@@ -345,9 +295,9 @@ class Explanation:
         >>> cq.explain_fitted(lambda X: X.debt - X.income, X, grid="all")[2].reasons().sentence[0]
         'debt is 6, which raises the prediction by 3, compared with typical values.'
         """
-        if reason := self._contents.why_no_values():
+        if reason := why_no_values(self._result):
             warnings.warn(reason, CliqueWarning, stacklevel=2)
-        return reasons(self._contents, k, direction)
+        return reasons(self._result, k, direction)
 
     def contrast(self, feature: Any, by: Any, at: Any = None) -> Contrast:
         """Compare a feature's importance across a threshold, or between levels.
@@ -373,14 +323,7 @@ class Explanation:
         >>> exp.contrast("v1", by="v2", at=-1 / 3).ratio > 10
         True
         """
-        contents = self._contents
-        if reason := contents.why_no_values():
-            raise ValueError(reason)
-        values = self.values[contents.scored, contents.position(feature)]
-        variable = contents.variable(by, "by").iloc[contents.scored]
-        describe = partial(words.side_lines, contents, feature)
-        found = contrast(values, variable, at, contents.scored_design, describe)
-        return replace(found, _of_sizes=measure_of(contents.settings).ratio)
+        return contrast(self._result, feature, by, at)
 
     def regions(self, feature: Any = None) -> pd.DataFrame:
         """Find rules on other columns that say where the model relies on a feature.
@@ -415,11 +358,12 @@ class Explanation:
         >>> exp.regions("v1")["by"].tolist()
         ['v3']
         """
-        contents = self._contents
-        found = contents.regions(None if feature is None else contents.position(feature))
-        if not found and (reason := contents.why_no_regions()):
+        result = self._result
+        f = None if feature is None else find_feature(result, feature)
+        found = regions_of(result) if f is None else feature_regions(result, f)
+        if not found and (reason := why_no_regions(result)):
             warnings.warn(f"No region was confirmed. {reason}", CliqueWarning, stacklevel=2)
-        return region_table(found, partial(pushes.region_sentence, contents))
+        return region_table(result, found)
 
     def errors(self) -> pd.DataFrame:
         """Find rules for the rows where the loss is high, and say why.
@@ -450,8 +394,8 @@ class Explanation:
         >>> cq.explain("linear", X, y).errors().by[0]
         'v4'
         """
-        found = errors.error_table(self._contents)
-        if found.empty and (reason := errors.why_no_failures(self._contents)):
+        found = errors.error_table(self._result)
+        if found.empty and (reason := errors.why_no_failures(self._result)):
             warnings.warn(reason, CliqueWarning, stacklevel=2)
         return found
 
@@ -467,22 +411,22 @@ class Explanation:
         >>> cq.load(exp.save("gate.clique")).feature_names
         ['v1', 'v2', 'v3']
         """
-        file.write(self._contents, Path(path))
+        file.write(self._result, Path(path))
         return Path(path)
 
     def __repr__(self) -> str:
-        return as_text(words.printout(self._contents, self.summary()))
+        return as_text(brief(findings(self._result, search=False)))
 
     def _repr_html_(self) -> str:
-        return as_html(words.printout(self._contents, self.summary()))
+        return as_html(brief(findings(self._result, search=False)))
 
 
 class _ByLabel:
-    def __init__(self, contents: Contents) -> None:
-        self._contents = contents
+    def __init__(self, result: Result) -> None:
+        self._result = result
 
     def __getitem__(self, labels: Any) -> Explanation:
-        return Explanation(self._contents.select(positions_of(labels, self._contents.data.index)))
+        return Explanation(self._result.select(positions_of(labels, self._result.data.index)))
 
 
 def load(path: str | os.PathLike[str]) -> Explanation:
@@ -500,20 +444,20 @@ def load(path: str | os.PathLike[str]) -> Explanation:
     return Explanation(file.read(Path(path)))
 
 
-def _restored(contents: Contents) -> Explanation:
-    """Build the contents anew, which makes the unpickled arrays read-only again."""
-    return Explanation(replace(contents, pairs=contents.pairs and replace(contents.pairs)))
+def _restored(result: Result) -> Explanation:
+    """Build the result anew, which makes the unpickled arrays read-only again."""
+    return Explanation(replace(result, pairs=result.pairs and replace(result.pairs)))
 
 
-def contents_of(explanation: Any) -> Contents:
+def result_of(explanation: Any) -> Result:
     """Check the first argument of a plot or report."""
     if not isinstance(explanation, Explanation):
         raise TypeError(
             f"Pass an Explanation, from explain or load; got {type(explanation).__name__}."
         )
-    if not len(explanation._contents.weighted_rows):
+    if not len(explanation._result.weighted_rows):
         raise ValueError(
-            explanation._contents.why_no_values()
+            why_no_values(explanation._result)
             or "This explanation has no rows with values and weight. Select other rows."
         )
-    return explanation._contents
+    return explanation._result

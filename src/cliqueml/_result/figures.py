@@ -1,4 +1,4 @@
-"""Numbers and cells as text."""
+"""Numbers and cells as text. `number` rounds and writes them; the rest choose its digits."""
 
 import math
 import unicodedata
@@ -9,33 +9,44 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cliqueml._analysis.rules import format_value
 from cliqueml._data.column import Column
 
+#: Smaller and larger numbers get an exponent.
+_SMALLEST = 1e-4
+_LARGEST = 1e12
+#: Smaller values of the data get no comma, since they may be years.
+_GROUPED_FROM = 10_000
+#: The significant digits of a value of the data.
+VALUE_DIGITS = 6
 
-def number(value: float) -> str:
-    """Write three significant digits, without an exponent where that is readable."""
-    return f"{value:,.0f}" if 999.5 <= abs(value) < 1e9 else f"{value:.3g}"
+
+def number(value: float, digits: int = 3, *, grouped: bool = True) -> str:
+    """Write `digits` significant digits, and all of the whole part: 0.123, 12.3 or 12,346."""
+    rounded = float(f"{value:.{digits}g}") + 0.0
+    if not _SMALLEST <= abs(rounded) < _LARGEST:
+        return f"{rounded:.{digits}g}"
+    if abs(rounded) >= 10**digits:
+        rounded = round(value)
+    return f"{rounded:,.15g}" if grouped else f"{rounded:.15g}"
 
 
 def numbers(values: Iterable[float]) -> list[str]:
     """Write a column in one format: all with an exponent, or none. The largest number decides."""
     column = [float(value) for value in values]
     largest = max((abs(value) for value in column if math.isfinite(value)), default=0.0)
-    if largest >= 1e12 or 0 < largest < 1e-3:
+    if largest >= _LARGEST or 0 < largest < 1e-3:
         return [f"{value:.2e}" if value else "0" for value in column]
-    return [_plain(value) for value in column]
+    return [number(value) if abs(value) >= _SMALLEST else _tiny(value) for value in column]
 
 
-def _plain(value: float) -> str:
-    if abs(value) >= 999.5:
-        return f"{value:,.0f}"
+def _tiny(value: float) -> str:
+    """Write a number that would get an exponent, in a column that has none."""
     return np.format_float_positional(round(value, 8) + 0.0, 3, fractional=False, trim="-")
 
 
 def percent(share: float) -> str:
     """Write a chance. A small one keeps two digits."""
-    return f"{share:.1%}" if not 1e-6 < abs(share) < 0.01 else f"{100 * share:.2g}%"
+    return f"{share:.1%}" if not 1e-6 < abs(share) < 0.01 else f"{number(100 * share, 2)}%"
 
 
 def affixes(unit: str) -> tuple[str, str]:
@@ -52,31 +63,40 @@ def with_unit(text: str, unit: str) -> str:
     return f"{text.removesuffix(digits)}{before}{digits}{after}"
 
 
+def value_text(value: Any, is_level: bool = False) -> str:
+    """Write a value of the data, or a group's values. A number gets up to six digits."""
+    if isinstance(value, tuple):
+        return cell_text(tuple(map(value_text, value)))
+    return told_apart(value, value, is_level)[0]
+
+
 def told_apart(start: Any, end: Any, are_levels: bool = False) -> tuple[str, str]:
-    """Write two cells of a column. Numbers are exact, or good to four digits of the step between."""
+    """Write two values of a column. Numbers are exact, or good to four digits of the step between."""
     if are_levels:  # A postcode takes no comma.
         return cell_text(start), cell_text(end)
-    both = [one for one in (start, end) if isinstance(one, int | float)]
-    step = abs(end - start) if len(both) == 2 else 0
-    comma = "," * any(abs(one) >= 10_000 for one in both)  # Years have none.
-    return _cell_number(start, step, comma), _cell_number(end, step, comma)
+    both = [one for one in (start, end) if _is_number(one)]
+    step = abs(float(end) - float(start)) if len(both) == 2 else 0
+    grouped = any(abs(one) >= _GROUPED_FROM for one in both)
+    return _rounded_value(start, step, grouped), _rounded_value(end, step, grouped)
 
 
-def _cell_number(value: Any, step: Any, comma: str) -> str:
-    if isinstance(value, datetime):
-        return cell_text(value.replace(tzinfo=None))
-    if not isinstance(value, int | float) or isinstance(value, bool) or not math.isfinite(value):
-        return cell_text(value)
-    if isinstance(value, int):
-        return f"{value:{comma}}"
-    short = float(f"{value:.6g}") if value % 1 else 0.0
+def _is_number(value: Any) -> bool:
+    return (pd.api.types.is_integer(value) or pd.api.types.is_float(value)) and math.isfinite(value)
+
+
+def _rounded_value(value: Any, step: float, grouped: bool) -> str:
+    if not _is_number(value):
+        return cell_text(value.replace(tzinfo=None) if isinstance(value, datetime) else value)
+    if pd.api.types.is_integer(value):
+        return f"{value:,}" if grouped else str(value)
+    value = float(value)
+    if not value % 1:
+        return number(value, 15, grouped=grouped)
+    short = float(f"{value:.{VALUE_DIGITS}g}")
     is_typed = math.isclose(short, value, rel_tol=1e-13) or float(np.float32(short)) == value
-    if value % 1 and is_typed:
-        value = short
-    elif value % 1:
-        size = step if 0 < step < math.inf else abs(value)
-        value = round(value, max(0, 3 - math.floor(math.log10(size))))
-    return f"{value + 0.0:{comma}.15g}"
+    if is_typed or not step:
+        return number(value, VALUE_DIGITS, grouped=grouped)
+    return number(round(value, max(0, 3 - math.floor(math.log10(step)))), 15, grouped=grouped)
 
 
 def axis_text(column: Column, value: float) -> str:
@@ -85,17 +105,18 @@ def axis_text(column: Column, value: float) -> str:
     if is_date:
         return str(pd.Timestamp(value, unit="s").date())
     if column.kind == "date":
-        return format_value(pd.Timedelta(seconds=value).round("s" if abs(value) > 10 else "ms"))
-    return number(value) if abs(value) >= 9999.5 else number(value).replace(",", "")
+        return cell_text(pd.Timedelta(seconds=value).round("s" if abs(value) > 10 else "ms"))
+    return number(value, grouped=abs(value) >= _GROUPED_FROM)
 
 
 def cell_text(value: Any) -> str:
-    """Write a cell of the data, or a group's cells."""
+    """Write a label or a level as it is, or a group's cells."""
     if isinstance(value, tuple):
-        return f"({', '.join(map(cell_text, value[:4]))}{', …' * (len(value) > 4)})"
+        texts = [*map(cell_text, value[:4]), "…"]
+        return f"({', '.join(texts[: len(value)])})"
     if pd.isna(value):
         return "missing"
-    return str(value).removesuffix(".0") if pd.api.types.is_float(value) else format_value(value)
+    return str(value).removesuffix(".0" if pd.api.types.is_float(value) else " 00:00:00")
 
 
 def listed(items: Iterable[Any], most: int = 5) -> str:
@@ -109,3 +130,12 @@ def joined(items: Iterable[Any]) -> str:
     """Write "a, b and c"."""
     *first, last = map(str, items)
     return f"{', '.join(first)} and {last}" if first else last
+
+
+def capitalised(text: str) -> str:
+    """Start a sentence, and leave the capitals of any name in it as they are."""
+    return text[:1].upper() + text[1:]
+
+
+def format_ratio(ratio: float) -> str:
+    return f"{ratio:.1f}×" if ratio < 9.95 else f"{float(f'{ratio:.2g}'):,.0f}×"

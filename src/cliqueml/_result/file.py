@@ -18,9 +18,10 @@ from cliqueml import _machine
 from cliqueml._messages import first_line
 from cliqueml._note import SAVED, Note
 from cliqueml._result import frames, tagged
-from cliqueml._result.contents import Contents
 from cliqueml._result.mean_curves import MeanCurves
-from cliqueml._typing import Array, Settings
+from cliqueml._result.result import Result
+from cliqueml._result.run import run_from, settings_of
+from cliqueml._typing import Array
 
 FORMAT = "clique"
 VERSION = 3
@@ -45,40 +46,41 @@ class _RefusedError(ValueError):
     """The message says why the file cannot be opened, and follows its name."""
 
 
-def write(contents: Contents, path: Path) -> None:
-    rows = {name: getattr(contents, name) for name in _PER_ROW}
+def write(result: Result, path: Path) -> None:
+    rows = {name: getattr(result, name) for name in _PER_ROW}
     tables: frames.Tables = {"rows": {name: one for name, one in rows.items() if one is not None}}
-    matrices = {name: getattr(contents, name) for name in _MATRICES}
-    if contents.curves and contents.curves.steps[-1].stop:
-        matrices["changes"] = contents.changes
-    matrices |= {f"pair_{name}": getattr(contents.pairs, name, None) for name in _OF_PAIRS}
+    matrices = {name: getattr(result, name) for name in _MATRICES}
+    if result.curves and result.curves.steps[-1].stop:
+        matrices["changes"] = result.changes
+    matrices |= {f"pair_{name}": getattr(result.pairs, name, None) for name in _OF_PAIRS}
     for name, matrix in matrices.items():
         if matrix is not None:
             tables[name] = {str(f): column for f, column in enumerate(np.atleast_2d(matrix.T))}
-    target = contents.target
+    target = result.target
     manifest = {
         "format": FORMAT,
         "version": VERSION,
-        "n_rows": len(contents.fold),
-        "features": tagged.encode(contents.columns),
-        "engine": contents.engine,
-        "library": contents.library,
-        "settings": {key: tagged.encode(value) for key, value in contents.settings.items()},
-        "notes": [str(note) for note in contents.notes],
-        "note_parts": [note.to_file() for note in contents.notes],
-        "index": frames.put_index(tables, "index", contents.data.index),
-        "data": frames.put_frame(tables, "data", contents.data),
+        "n_rows": len(result.fold),
+        "features": tagged.encode(result.columns),
+        "engine": result.engine,
+        "library": result.library,
+        "settings": {key: tagged.encode(value) for key, value in settings_of(result.run).items()},
+        "notes": [str(note) for note in result.notes],
+        "note_parts": [note.to_file() for note in result.notes],
+        "index": frames.put_index(tables, "index", result.data.index),
+        "data": frames.put_frame(tables, "data", result.data),
         "target": None
         if target is None
         else frames.put_frame(tables, "target", pd.DataFrame(target)),
         "target_name": [tagged.encode(target.name)] if isinstance(target, pd.Series) else None,
     }
-    if contents.curves:
-        manifest["curves"], tables["curves"] = contents.curves.to_file()
-    if contents.are_pairs:
-        manifest["members"] = tagged.encode(contents.members)
-    if pairs := contents.pairs:
-        own = {name: getattr(pairs, name) for name in ("columns", "members", "engine", "settings")}
+    if result.curves:
+        manifest["curves"], tables["curves"] = result.curves.to_file()
+    if result.are_pairs:
+        manifest["members"] = tagged.encode(result.members)
+    if pairs := result.pairs:
+        own = {name: getattr(pairs, name) for name in ("columns", "members", "engine")}
+        own["settings"] = settings_of(pairs.run)
         manifest["pairs"] = {name: tagged.encode(value) for name, value in own.items()}
     manifest["tables"] = list(tables)
     with _machine.atomic(path) as draft, zipfile.ZipFile(draft, "w") as archive:
@@ -88,13 +90,13 @@ def write(contents: Contents, path: Path) -> None:
                 pq.write_table(pa.table(columns), member, use_dictionary=name not in matrices)
 
 
-def read(path: Path) -> Contents:
+def read(path: Path) -> Result:
     with path.open("rb") as file:
         try:
             with zipfile.ZipFile(file) as archive:
                 _check_directory(archive)
                 manifest = _manifest(archive)
-                return _contents(manifest, _tables(archive, manifest))
+                return _decode(manifest, _tables(archive, manifest))
         except _RefusedError as error:
             raise ValueError(f"{path} {error}") from None
         except Exception as error:  # Damage can surface as any error, in any of four libraries.
@@ -170,17 +172,17 @@ def _matrix(table: dict[str, Any], n_rows: int, width: int) -> Array:
     return matrix if matrix.dtype == bool else matrix.astype(np.float64, copy=False)
 
 
-def _contents(manifest: dict[str, Any], tables: frames.Tables) -> Contents:
+def _decode(manifest: dict[str, Any], tables: frames.Tables) -> Result:
     n = manifest["n_rows"]
     columns = tagged.decode(manifest["features"])
     arrays: dict[str, Any] = dict.fromkeys(["stderr", "weights", "groups"])
     for name, values in tables["rows"].items():
         arrays[name] = values.to_numpy().astype(_PER_ROW[name]).reshape(n)
-    settings: Any = {key: tagged.decode(value) for key, value in manifest["settings"].items()}
+    run = run_from({key: tagged.decode(value) for key, value in manifest["settings"].items()})
     for name in set(_MATRICES) & set(tables):
-        width = len(settings["outputs"] if name == "predictions" else columns)
+        width = len(run.outputs if name == "predictions" else columns)
         arrays[name] = _matrix(tables[name], n, width)
-        if name == "predictions" and width == 1 and settings["scale"] == "prediction":
+        if name == "predictions" and width == 1 and run.scale == "prediction":
             arrays[name] = arrays[name][:, 0]
     if "curves" in manifest:
         curves = arrays["curves"] = MeanCurves.from_file(manifest["curves"], tables["curves"])
@@ -194,27 +196,27 @@ def _contents(manifest: dict[str, Any], tables: frames.Tables) -> Contents:
         if manifest["target_name"] is not None:
             target = target.iloc[:, 0].rename(tagged.decode(manifest["target_name"][0]))
     used = {column for group in columns.values() for column in group}
-    has_settings = set(settings) >= Settings.__required_keys__
-    if len(index) != n or not used <= set(data.columns) or not has_settings:
+    if len(index) != n or not used <= set(data.columns):
         raise ValueError("its parts do not fit together")
     notes = tuple(map(Note.from_file, manifest.get("note_parts", [])))
-    contents = Contents(
+    result = Result(
         **arrays,
         data=data,
         target=target,
         columns=columns,
         library=manifest["library"],
         engine=manifest["engine"],
-        settings=settings,
+        run=run,
         notes=notes or tuple(Note(SAVED, text) for text in manifest["notes"]),
         members=tagged.decode(manifest["members"]) if "members" in manifest else {},
     )
     if "pairs" not in manifest:
-        return contents
+        return result
     own = {name: tagged.decode(value) for name, value in manifest["pairs"].items()}
+    own["run"] = run_from(own.pop("settings"))
     for name in _OF_PAIRS:
         table = tables.get(f"pair_{name}")
         own[name] = None if table is None else _matrix(table, n, len(own["columns"]))
     return replace(
-        contents, pairs=replace(contents, notes=(), changes=None, curves=None, firm=None, **own)
+        result, pairs=replace(result, notes=(), changes=None, curves=None, firm=None, **own)
     )

@@ -9,7 +9,9 @@ import pandas as pd
 from cliqueml._analysis.means import Design, mean_interval, two_sample_interval
 from cliqueml._analysis.slices import Slice, find_slices, tamed
 from cliqueml._messages import listing
-from cliqueml._result.contents import Contents
+from cliqueml._result.arguments import in_unit
+from cliqueml._result.result import Result
+from cliqueml._result.summary import rounding_of
 from cliqueml._typing import Array
 
 _MOST_REGIONS = 2
@@ -29,15 +31,15 @@ REGION_COLUMNS = [
 class Gap:
     """The runs' `totals` are their losses or their predictions, on the scale of the effects."""
 
-    a: Contents
-    b: Contents
+    a: Result
+    b: Result
     paired: bool
     what: str
     names: dict[str, str]
 
     @property
     def of_loss(self) -> bool:
-        return self.what == "loss" and self.a.settings["labelled"]
+        return self.what == "loss" and self.a.run.labelled
 
     @property
     def has_parts(self) -> bool:
@@ -50,13 +52,13 @@ class Gap:
 
         Losses keep those that compare. Two sets of rows may each have their own, as with "balanced".
         """
-        first, second = (one.settings.get("class_weight") for one in (self.a, self.b))
+        first, second = (one.run.class_weight for one in (self.a, self.b))
         if not (first and second and self.of_loss):
             return bool(first or second)
         x, y = np.array([(weight, second[label]) for label, weight in first.items()]).T
         return self.paired and bool((np.outer(x, y) > _ALIKE_WEIGHTS * np.outer(y, x)).any())
 
-    def _design(self, run: Contents) -> Design:
+    def _design(self, run: Result) -> Design:
         return run.sample_design if self.drops_class_weights else run.design
 
     @cached_property
@@ -82,7 +84,7 @@ class Gap:
     def totals(self) -> list[Array]:
         return [self._total(self.a)[self.rows[0]], self._total(self.b)[self.rows[1]]]
 
-    def _total(self, run: Contents) -> Array:
+    def _total(self, run: Result) -> Array:
         if self.of_loss:
             return run.baseline_loss
         return run.followed_prediction if run.link_predictions is None else run.link_predictions
@@ -101,7 +103,7 @@ class Gap:
         if self.paired:
             return np.column_stack([a, b, *mean_interval(second - first, self.designs[0])])
         # Each run numbers its own groups, so only selections from one can be known to share any.
-        runs = {one.settings.get("run_digest") for one in (self.a, self.b)}
+        runs = {one.run.run_digest for one in (self.a, self.b)}
         is_one_run = len(runs) == 1 and None not in runs
         interval = two_sample_interval(first, second, *self.designs, same_groups=is_one_run)
         return np.column_stack([a, b, *interval])
@@ -146,13 +148,15 @@ class Gap:
 
     def in_unit(self, unit: str | None) -> "Gap":
         """Give the same comparison, worded in one unit: this one, or any that both runs have."""
-        own = {run.settings.get("unit") for run in (self.a, self.b)} - {None}
+        own = {run.run.unit for run in (self.a, self.b)} - {""}
         if len(own) > 1:
             raise ValueError(f"The runs have different units: {listing(own)}. Convert one target.")
         if unit is None and own:
             (unit,) = own
         return (
-            self if unit is None else replace(self, a=self.a.in_unit(unit), b=self.b.in_unit(unit))
+            self
+            if unit is None
+            else replace(self, a=in_unit(self.a, unit), b=in_unit(self.b, unit))
         )
 
     @cached_property
@@ -165,7 +169,7 @@ class Gap:
 
     @property
     def rounding(self) -> float:
-        of_losses = max(self.a.rounding, self.b.rounding) * self.of_loss
+        of_losses = max(rounding_of(self.a), rounding_of(self.b)) * self.of_loss
         return float(max(of_losses, 1e-9 * abs(self.overall.a)))
 
     @property

@@ -12,6 +12,7 @@ from cliqueml._result import pushes, words
 from cliqueml._result.comparable import SAME_REFERENCE, have_same_data
 from cliqueml._result.figures import joined, numbers, percent, with_unit
 from cliqueml._result.gap import Gap
+from cliqueml._result.output_scale import effect_scale
 from cliqueml._result.sizes import Measure, measure_of
 from cliqueml._typing import Array
 
@@ -50,12 +51,12 @@ _CONDITIONAL_PARTS = Note(
 
 def heading(gap: Gap) -> str:
     by_row = gap.a.weights is not None or gap.b.weights is not None
-    by_class = bool(gap.a.settings.get("class_weight")) and not gap.drops_class_weights
+    by_class = bool(gap.a.run.class_weight) and not gap.drops_class_weights
     return _what_is_compared(gap) + pushes.weighting(by_row, by_class)
 
 
 def _what_is_compared(gap: Gap) -> str:
-    first, second = (one.settings["model"] for one in (gap.a, gap.b))
+    first, second = (one.run.model for one in (gap.a, gap.b))
     a, b = gap.names.values()
     if gap.paired:
         which = (
@@ -73,26 +74,26 @@ def _model(name: str) -> str:
 
 
 def _is_one_model(gap: Gap) -> bool:
-    return not gap.paired and gap.a.settings["model"] == gap.b.settings["model"]
+    return not gap.paired and gap.a.run.model == gap.b.run.model
 
 
 def scale_of(gap: Gap) -> Measure:
     if gap.of_loss:
-        return measure_of(gap.a.settings)
-    name = pushes.output_name(gap.a if gap.a.settings["labelled"] else gap.b)
-    unit = pushes.effect_unit(gap.a)
-    return Measure("the prediction", name, unit=unit, in_hundredths=pushes.is_in_points(gap.a))
+        return measure_of(gap.a.run)
+    name = effect_scale(gap.a if gap.a.run.labelled else gap.b).name()
+    scale = effect_scale(gap.a)
+    return Measure("the prediction", name, False, scale.unit, scale.factor, scale.in_points)
 
 
 def measure(gap: Gap) -> str:
     """Name the total that is compared."""
-    return "the " * gap.of_loss + scale_of(gap).title
+    return f"the {scale_of(gap).title}" if gap.of_loss else scale_of(gap).title
 
 
 def total_texts(gap: Gap, totals: Any) -> list[str]:
     """Write the loss or prediction of a and of b, with the digits that tell them apart."""
     scale = scale_of(gap)
-    is_chance = scale.in_hundredths and not gap.of_loss and gap.a.against is None
+    is_chance = scale.in_points and not gap.of_loss and gap.a.against is None
     texts = [percent(total) if is_chance else scale.text(total) for total in totals]
     if texts[0] != texts[1] or np.ptp(totals) <= gap.rounding:
         return texts
@@ -105,7 +106,7 @@ def both(gap: Gap, totals: Any) -> str:
     """Say what the total is in a and in b."""
     sides = zip(total_texts(gap, totals), gap.names.values(), strict=True)
     a, b = (f"{text} for {name}" for text, name in sides)
-    return f"{'the ' * gap.of_loss}{scale_of(gap).name} is {a} and {b}"
+    return f"{'the ' if gap.of_loss else ''}{scale_of(gap).name} is {a} and {b}"
 
 
 def deciding_share(gap: Gap) -> float:
@@ -137,7 +138,7 @@ def verdict(gap: Gap) -> str:
     gaps[1:].sort()
     difference, low, high = (with_unit(text, scale.unit) for text in numbers(gaps))
     figures = (
-        f"{'on average, ' * (not gap.of_loss)}{both(gap, totals[:2])}, a difference of "
+        f"{'' if gap.of_loss else 'on average, '}{both(gap, totals[:2])}, a difference of "
         f"{difference} (95% interval {low} to {high})"
     )
     if not gap.is_clear:
@@ -151,20 +152,25 @@ def verdict(gap: Gap) -> str:
     return f"{lead}: {figures}."
 
 
+def carried_shares(gap: Gap) -> pd.Series:
+    """Give the features with a sure, positive share. It is NaN where shares cancel."""
+    table = gap.table
+    clear = table[(table.share_of_gap >= _LEAST_SHARE) & (table.ci_low * table.ci_high > 0)]
+    return gap.leading.share_of_gap[clear.index[:3]]
+
+
 def carriers(gap: Gap) -> str | None:
-    """Name the features with a sure part of the gap: of a loss, a positive share."""
+    """Name the features with a sure part of the gap."""
     if gap.has_parts:
         rest = _part_text(gap, remainder(gap))
         return f"{_parts(gap)} The remainder, which no single feature carries: {rest}."
-    table = gap.table
-    if table.share_of_gap.isna().all():
+    if gap.table.share_of_gap.isna().all():
         return None
-    clear = table[(table.share_of_gap >= _LEAST_SHARE) & (table.ci_low * table.ci_high > 0)].head(3)
-    if not len(clear):
+    shares = carried_shares(gap)
+    if shares.empty:
         return "No single feature clearly carries the difference."
-    shares = gap.leading.share_of_gap[clear.index].dropna()
-    names = joined([f"{name} ({share:.0%})" for name, share in shares.items()] or clear.index)
-    text = f"The difference is carried by {names}."
+    names = [f"{name} ({share:.0%})" for name, share in shares.dropna().items()]
+    text = f"The difference is carried by {joined(names or shares.index)}."
     if _is_one_model(gap):
         text += " A feature that breaks loses importance, since its own values no longer help."
     return text
@@ -188,15 +194,15 @@ def _parts(gap: Gap) -> str:
     a, b = gap.names.values()
     text = f"Compared with {a}, the prediction for {b} is {', and '.join(clauses)}."
     less, more = sorted(abs(side.difference.sum()) for side in sides.values())
-    return text + f" These {'largely' if less > more / 2 else 'partly'} cancel." * bool(less)
+    return f"{text} These {'largely' if less > more / 2 else 'partly'} cancel." if less else text
 
 
 def _part_text(gap: Gap, line: pd.Series) -> str:
     scale = scale_of(gap)
     part, low, high = numbers(scale.size(line[["difference", "ci_low", "ci_high"]]))
     part = with_unit(part, scale.unit)
-    interval = f", 95% interval {low} to {high}" * (low != high)
-    return f"{'+' * int(line.difference > 0)}{part}{interval}"
+    interval = f", 95% interval {low} to {high}" if low != high else ""
+    return f"{'+' if line.difference > 0 else ''}{part}{interval}"
 
 
 def remainder(gap: Gap) -> pd.Series:
@@ -215,9 +221,9 @@ def region_sentence(gap: Gap, region: Any) -> str:
 
 def notes(gap: Gap) -> list[Note]:
     found = []
-    if gap.has_parts and gap.a.settings["grid"] == "conditional":
+    if gap.has_parts and gap.a.run.grid == "conditional":
         found.append(_CONDITIONAL_PARTS)
-    if not gap.paired and not all("grid_digest" in one.settings for one in (gap.a, gap.b)):
+    if not gap.paired and not all(one.run.grid_digest for one in (gap.a, gap.b)):
         found.append(_UNKNOWN_GRID)
     if not gap.paired and have_same_data(gap.a, gap.b):
         found.append(_OTHER_TARGETS)
@@ -236,7 +242,7 @@ def notes(gap: Gap) -> list[Note]:
 def feature_title(gap: Gap) -> str:
     if gap.of_loss:
         return f"Importance, as the rise in {scale_of(gap).title}"
-    return f"Mean {'size of the ' * (not gap.has_parts)}effect on {measure(gap)}"
+    return f"Mean {'effect' if gap.has_parts else 'size of the effect'} on {measure(gap)}"
 
 
 def feature_sizes(gap: Gap, most: int) -> Array:
@@ -268,7 +274,7 @@ def feature_table(gap: Gap, most: int = _SHOWN) -> pd.DataFrame:
 
 def printout(gap: Gap) -> Printout:
     has_other_scale = scale_of(gap).is_root and gap.leading.share_of_gap.notna().any()
-    shares = "; shares are of the gap in mean loss, before its root" * bool(has_other_scale)
+    shares = "; shares are of the gap in mean loss, before its root" if has_other_scale else ""
     regions = gap.regions.itertuples() if gap.paired else []
     return [
         heading(gap),
@@ -283,3 +289,12 @@ def printout(gap: Gap) -> Printout:
         *(f"{region_sentence(gap, region)}." for region in regions),
         *(f"Note: {note.shown()}" for note in notes(gap)),
     ]
+
+
+def winners_table(gap: Gap) -> pd.DataFrame:
+    """Give the table of `Comparison.regions`."""
+    table = gap.regions.copy()
+    table["sentence"] = [region_sentence(gap, line) for line in table.itertuples()]
+    winner = table.pop("higher").map({"a": "b", "b": "a"})
+    table.insert(0, "winner", winner if gap.of_loss else None)
+    return table

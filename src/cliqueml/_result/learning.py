@@ -7,7 +7,8 @@ from cliqueml._analysis.second_model import Lesson, lessons
 from cliqueml._analysis.slices import Slice
 from cliqueml._data.target import labels_of
 from cliqueml._method.losses import DEVIANCES, LOSSES
-from cliqueml._result.contents import Contents
+from cliqueml._result.result import Result
+from cliqueml._result.summary import ranking_of
 from cliqueml._typing import Array
 
 _MOST_ROWS = 4000
@@ -16,46 +17,46 @@ _PARTS = 5
 _LOSSES = ("squared_error", "absolute_error", "brier", "log_loss", *DEVIANCES)
 
 
-def lessons_in(contents: Contents, slices: list[Slice]) -> list[Lesson | None]:
+def lessons_in(result: Result, slices: list[Slice]) -> list[Lesson | None]:
     """Give None for a slice where it cannot be told."""
-    settings = contents.settings
-    has_classes = contents.task.has_classes
+    run = result.run
+    has_classes = result.task.has_classes
     scale = "probability" if has_classes else "prediction"
-    if not slices or settings.get("scale") != scale or settings["loss"] not in _LOSSES:
+    if not slices or run.scale != scale or run.loss not in _LOSSES:
         return [None] * len(slices)
-    rows = np.random.default_rng(0).permutation(contents.weighted_rows)[:_MOST_ROWS]
-    parts = _parts(contents, rows)
-    predictions = np.asarray(contents.predictions, dtype=float)[rows].reshape(len(rows), -1)
+    rows = np.random.default_rng(0).permutation(result.weighted_rows)[:_MOST_ROWS]
+    parts = _parts(result, rows)
+    predictions = np.asarray(result.predictions, dtype=float)[rows].reshape(len(rows), -1)
     if has_classes:
-        truth = np.eye(predictions.shape[1])[contents.true_classes[rows]]
+        truth = np.eye(predictions.shape[1])[result.true_classes[rows]]
     else:
-        assert contents.target is not None
-        truth = labels_of(contents.target)[rows].astype(float).reshape(len(rows), -1)
+        assert result.target is not None
+        truth = labels_of(result.target)[rows].astype(float).reshape(len(rows), -1)
     if not parts.any() or truth.shape != predictions.shape:
         return [None] * len(slices)
-    formula = LOSSES[settings["loss"]]
+    formula = LOSSES[run.loss]
     if formula.takes:
-        formula = formula.with_parameter(settings["loss_parameter"])
+        formula = formula.with_parameter(run.loss_parameter)
 
     def loss(guess: Array) -> Array:
         if has_classes or (formula.name in DEVIANCES and formula.parameter != 0):
             guess = np.maximum(guess, predictions / 4)
         return formula(truth, guess / guess.sum(axis=1, keepdims=True) if has_classes else guess)
 
-    names = contents.rule_names
+    names = result.rule_names
     ranks = np.empty((len(rows), len(names)), dtype=np.float32, order="F")
     for j, name in enumerate(names):
-        ranks[:, j] = pd.Series(contents.column(name, rows).codes()).rank() / (len(rows) + 1)
+        ranks[:, j] = pd.Series(result.column(name, rows).codes()).rank() / (len(rows) + 1)
     known = [one.column for found in slices for one in found.rule.conditions]
-    known += [contents.columns[name][0] for name in contents.ranking.index[:3]]
+    known += [result.columns[name][0] for name in ranking_of(result).index[:3]]
     positions = [j for j, name in enumerate(names) if name in known]
-    masks = [one.inside[np.searchsorted(contents.scored, rows)] for one in slices]
-    design = contents.design.take(rows)
+    masks = [one.inside[np.searchsorted(result.scored, rows)] for one in slices]
+    design = result.design.take(rows)
     return lessons(ranks, positions, predictions, truth, loss, design, parts, masks)
 
 
-def _parts(contents: Contents, rows: Array) -> Array:
+def _parts(result: Result, rows: Array) -> Array:
     """Keep groups together, and folds too, since a fold's rows share the quirks of its model."""
-    units = pd.factorize(rows if contents.groups is None else contents.groups[rows])[0]
-    folds = pd.Series(contents.fold[rows]).groupby(units).transform("first")
+    units = pd.factorize(rows if result.groups is None else result.groups[rows])[0]
+    folds = pd.Series(result.fold[rows]).groupby(units).transform("first")
     return np.asarray((pd.factorize(folds)[0] if folds.nunique() > 1 else units) % _PARTS)

@@ -80,9 +80,9 @@ def _parts(sizes: list[int]) -> list[slice]:
 
 
 def cells_of(column: Column) -> list[Any]:
-    """Give Python's own numbers, dates and levels, with None for a gap."""
+    """Give Python's own numbers, dates and levels, with None for a missing value."""
     cells = pd.Series(column.keys, dtype=column.keys.dtype).tolist()
-    return [None if gap else cell for cell, gap in zip(cells, column.missing, strict=True)]
+    return [None if absent else cell for cell, absent in zip(cells, column.missing, strict=True)]
 
 
 def _column(kind: str, cells: list[Any]) -> Column:

@@ -17,7 +17,7 @@ from cliqueml._run import data_notes, notes
 from cliqueml._run.class_weights import weighted_classes
 from cliqueml._run.plan import Plan
 from cliqueml._run.sweep import SweepResult
-from cliqueml._typing import Array, Assessment, ConditionalFit, SweepSettings
+from cliqueml._typing import Array, ConditionalFit
 
 _ONE_SIDED = 1.64
 #: The share of a mean value that casts doubt. A second model finds only some of the misfit.
@@ -27,10 +27,10 @@ _MISFIT_ROWS = 1000
 _ENOUGH_ROWS = 300
 
 
-def describe(plan: Plan, held_out: HeldOut, fallback: Unsupported | None) -> SweepSettings:
+def describe(plan: Plan, held_out: HeldOut, fallback: Unsupported | None) -> dict[str, Any]:
     predictor = held_out.predictor
-    settings: SweepSettings = {
-        **held_out.settings,  # type: ignore[typeddict-item]
+    settings: dict[str, Any] = {
+        **held_out.settings,
         "task": predictor.task.name,
         "classes": None if predictor.classes is None else predictor.classes.tolist(),
         "labelled": held_out.target is not None,
@@ -52,7 +52,7 @@ def describe(plan: Plan, held_out: HeldOut, fallback: Unsupported | None) -> Swe
 
 def assess(
     plan: Plan, result: SweepResult, weights: Array, by_class: dict[Any, float] | None
-) -> tuple[Assessment, tuple[Note, ...]]:
+) -> tuple[dict[str, Any], tuple[Note, ...]]:
     """Give what the settings record of the model and the data, and the notes.
 
     The rows' `weights` include those `by_class`.
@@ -108,7 +108,7 @@ def _doubtful(
     return found
 
 
-def _scores(plan: Plan, result: SweepResult, rows: Array, weights: Array) -> Assessment:
+def _scores(plan: Plan, result: SweepResult, rows: Array, weights: Array) -> dict[str, Any]:
     if result.held_out.target is None or not weights.any():
         return {"score": None}
     target = result.held_out.target.take(rows)
@@ -119,7 +119,7 @@ def _scores(plan: Plan, result: SweepResult, rows: Array, weights: Array) -> Ass
         as_labels=loss.uses_labels or loss.uses_margins,
         prediction=result.answers["prediction"][rows] if target.horizon else None,
     )
-    found: Assessment = {"score": target.task.score(target, weights, errors)}
+    found: dict[str, Any] = {"score": target.task.score(target, weights, errors)}
     row_losses = result.answers["baseline_loss"][rows]
     shift = result.held_out.folds[0].shift
     if shift is not None and result.held_out.offset is not None:
@@ -132,7 +132,7 @@ def _scores(plan: Plan, result: SweepResult, rows: Array, weights: Array) -> Ass
 
 
 def _notes(
-    plan: Plan, result: SweepResult, assessment: Assessment, scored: Array, size: Array
+    plan: Plan, result: SweepResult, assessment: dict[str, Any], scored: Array, size: Array
 ) -> list[Note | None]:
     """`size` is each feature's mean absolute value."""
     held_out = result.held_out

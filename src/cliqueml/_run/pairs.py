@@ -80,19 +80,19 @@ def why_skipped(plan: Plan, result: SweepResult) -> str | None:
     if not isinstance(wanted, IfCheap):
         return None
     if plan.replacement.per_row:
-        return "they need a grid that all rows share"
+        return "per_row_grid"
     if not len(all_pairs(range(min(len(plan.grids), 50)), plan.grids)):
-        return "there is only one feature"
+        return "one_feature"
     n_rows = result.held_out.table.n_rows
     count = min(wanted.count, math.comb(len(plan.grids), 2))
     if count > limits.pairs_in_memory(n_rows, result.held_out.predictor.n_outputs):
-        return "they would need over half of this machine's memory"
+        return "memory"
     if _walks_pairs(result):
         return None
     slots = sorted(len(grid.weights) for grid in plan.grids)
     n_predictions = wanted.count * slots[-1] * slots[-2] * n_rows
     is_cheap = n_predictions * result.held_out.settings["repeats"] <= _CHEAP_PREDICTIONS
-    return None if is_cheap else "this model would be slow; pass pairs=10 to find them anyway"
+    return None if is_cheap else "slow"
 
 
 def explain_pairs(plan: Plan, result: SweepResult, weights: Array) -> PairResult:

@@ -189,7 +189,7 @@ class Stream:
             by_class = given_weights(plan.options.class_weight, held_out.target, None, counts)
         result = _sampled_result(totals, held_out, prepared)
         contents = explained(data, plan, result, np.ones(len(result.fold)), by_class)
-        contents.settings["sampled_from"] = self.n_rows
+        contents = replace(contents, run=replace(contents.run, sampled_from=self.n_rows))
         if self.version == 1:
             contents = replace(contents, notes=(*contents.notes, _NO_EFFECTS))
         index = pd.Index(self.sample.rows, name="row")
@@ -199,7 +199,7 @@ class Stream:
         contents = replace(contents, data=rows, target=truth)
         blocks = _joined(totals, "moments")
         weights = np.ones(len(blocks))
-        if by_class := contents.settings.get("class_weight"):
+        if by_class := contents.run.class_weight:
             codes, blocks = of_classes or self._blocks_by_class(held_out, len(names))
             weights = weigh_rows(by_class, codes, None)
         summary = summarise_blocks(blocks, weights, names)

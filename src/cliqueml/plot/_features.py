@@ -9,11 +9,12 @@ from cliqueml._analysis.means import summarise
 from cliqueml._messages import check_integer
 from cliqueml._result import gap_words
 from cliqueml._result.comparison import Comparison
-from cliqueml._result.explanation import Explanation, contents_of
+from cliqueml._result.explanation import Explanation, result_of
 from cliqueml._result.figures import numbers
 from cliqueml._result.gap import Gap
-from cliqueml._result.pushes import output_name
+from cliqueml._result.output_scale import effect_scale
 from cliqueml._result.sizes import mean_loss, measure_of
+from cliqueml._result.summary import ranking_of
 from cliqueml._typing import Array
 from cliqueml.plot import _style as style
 
@@ -27,25 +28,25 @@ def ranking(
     The bars are in units of loss. If those are squared, the upper axis gives the typical error.
     With ``what="effects"``, they are the mean absolute effects, in the units of the prediction.
     """
-    contents = contents_of(explanation)
-    matrix = contents.matrix(what)
-    table = contents.ranking
-    label = style.importance_label(contents, "Mean importance")
+    result = result_of(explanation)
+    matrix = result.matrix(what)
+    table = ranking_of(result)
+    label = style.importance_label(result, "Mean importance")
     if what == "effects":
-        table = summarise(np.abs(matrix[contents.scored]), contents.scored_design, contents.names)
-        label = style.text(f"Mean size of the effect on {output_name(contents)}", 60)
+        table = summarise(np.abs(matrix[result.scored]), result.scored_design, result.names)
+        label = style.text(f"Mean size of the effect on {effect_scale(result).name()}", 60)
     top = table.head(check_integer("k", k, 1))
     ax = style.list_axes(ax, top.index)
     ax.barh(range(len(top)), top["mean"], height=0.7, color=style.BLUE)
     ax.hlines(range(len(top)), top.ci_low, top.ci_high, color="black", linewidth=1.2)
     ax.set_xlabel(label)
-    if what == "values" and (measure := measure_of(contents.settings)).is_root:
-        loss = mean_loss(contents, contents.scored)
+    if what == "values" and (measure := measure_of(result.run)).is_root:
+        loss = mean_loss(result, result.scored)
         ticks = np.linspace(0, top["mean"].max(), 4)
         upper = ax.secondary_xaxis("top")
         upper.set_xticks(ticks, numbers(measure.size(loss + ticks)))
         upper.set_xlabel(style.text(f"The {measure.title} if the feature is shuffled", 70))
-    shown = style.share_of(len(top), len(contents.names), "features")
+    shown = style.share_of(len(top), len(result.names), "features")
     style.remark(ax, shown, "95% intervals, for the fitted models")
     return ax
 
@@ -58,19 +59,19 @@ def beeswarm(
 
     The colour is the feature's own value.
     """
-    contents = contents_of(explanation)
-    matrix = contents.matrix(what)
-    names = contents.ranking.index
+    result = result_of(explanation)
+    matrix = result.matrix(what)
+    names = ranking_of(result).index
     if what == "effects":
-        names = contents.names[style.by_effect(contents)]
+        names = result.names[style.by_effect(result)]
     names = names[: check_integer("k", k, 1)]
-    rows = style.sample(contents.scored, 1500)
+    rows = style.sample(result.scored, 1500)
     ax = style.list_axes(ax, names, step=0.38)
-    values = matrix[rows][:, [contents.position(name) for name in names]]
+    values = matrix[rows][:, [result.position(name) for name in names]]
     shades = ScalarMappable(cmap="viridis")
     for line, name in enumerate(names):
-        first, *others = contents.columns[name]
-        column = contents.table.column(contents.table.position(first, "feature")).take(rows)
+        first, *others = result.columns[name]
+        column = result.table.column(result.table.position(first, "feature")).take(rows)
         colours = np.full((len(rows), 4), (0.6, 0.6, 0.6, 1))
         if column.kind != "level" and not others:
             shade = pd.Series(column.floats()).rank(pct=True).to_numpy()
@@ -78,11 +79,11 @@ def beeswarm(
         y = line + _spread(values[:, line], float(np.ptp(values)))
         ax.scatter(values[:, line], y, c=colours, s=7, linewidths=0, alpha=0.8)
     style.zero_line(ax, vertical=True)
-    ax.set_xlabel(style.text(style.quantity_label(contents, what), 60))
+    ax.set_xlabel(style.text(style.quantity_label(result, what), 60))
     bar = style.colour_bar(ax, shades, "Feature value (grey: no order)", aspect=35)
     bar.set_ticks([0, 1], labels=["low", "high"])
-    features = style.share_of(len(names), len(contents.names), "features")
-    style.remark(ax, features, style.share_of(len(rows), len(contents.scored), "rows"))
+    features = style.share_of(len(names), len(result.names), "features")
+    style.remark(ax, features, style.share_of(len(rows), len(result.scored), "rows"))
     return ax
 
 
@@ -104,9 +105,9 @@ def comparison(comparison: Comparison, *, k: int = 12, ax: Axes | None = None) -
         raise TypeError(f"Pass a Comparison, from compare; got {type(comparison).__name__}.")
     gap = comparison._gap
     top = gap.leading.head(check_integer("k", k, 1))
-    shares = [f" ({share:.0%} of the gap)" * bool(share >= 0.1) for share in top.share_of_gap]
+    shares = [f" ({share:.0%} of the gap)" if share >= 0.1 else "" for share in top.share_of_gap]
     labels = [f"{name}{share}" for name, share in zip(top.index, shares, strict=True)]
-    labels += ["Remainder", "Whole difference"] * gap.has_parts
+    labels += ["Remainder", "Whole difference"] if gap.has_parts else []
     ax = style.list_axes(ax, labels, 7.2, step=0.34, margin=2.0)
     shown = style.share_of(len(top), len(gap.table), "features")
     (_draw_parts if gap.has_parts else _draw_means)(ax, gap, top, shown)

@@ -9,27 +9,29 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm
 from matplotlib.ticker import NullFormatter
 
-from cliqueml._analysis.contrasts import format_ratio
 from cliqueml._messages import check_integer, show
 from cliqueml._method.tasks import REGRESSION
-from cliqueml._result.contents import Contents
-from cliqueml._result.explanation import Explanation, contents_of
-from cliqueml._result.figures import numbers
+from cliqueml._result.arguments import find_cohort, find_feature, find_row, find_variable
+from cliqueml._result.explanation import Explanation, result_of
+from cliqueml._result.figures import format_ratio, numbers
+from cliqueml._result.one_row import row_title
+from cliqueml._result.region_search import regions_of
+from cliqueml._result.result import Result
 from cliqueml._result.sizes import measure_of
-from cliqueml._result.words import row_title
+from cliqueml._result.summary import ranking_of
 from cliqueml._typing import Array
 from cliqueml.plot import _style as style
 
 _MOST_COHORTS = 24
 
 
-def _cohort_means(contents: Contents, what: str, by: Any) -> tuple[Array, list[Any], Any]:
+def _cohort_means(result: Result, what: str, by: Any) -> tuple[Array, list[Any], Any]:
     """Give the means ``(cohorts, features)``, the cohorts, and what they are cohorts of."""
-    cohort = contents.cohort(by).iloc[contents.scored]
+    cohort = find_cohort(result, by).iloc[result.scored]
     codes, names = style.common_levels(cohort, _MOST_COHORTS)
-    shares = (codes == np.arange(len(names))[:, None]) * contents.design.weights[contents.scored]
+    shares = (codes == np.arange(len(names))[:, None]) * result.design.weights[result.scored]
     total = shares.sum(axis=1, keepdims=True)
-    matrix = contents.matrix(what)[contents.scored]
+    matrix = result.matrix(what)[result.scored]
     return shares @ matrix / np.where(total > 0, total, np.nan), names, cohort.name
 
 
@@ -55,29 +57,29 @@ def heatmap(
 
     A numeric target is cut into quarters.
     """
-    contents = contents_of(explanation)
+    result = result_of(explanation)
     is_target = isinstance(by, str) and by == "target"
-    if is_target and contents.target is None and not contents.table.has(by):
+    if is_target and result.target is None and not result.table.has(by):
         raise ValueError("These rows have no target to group by. Pass by= a column or cohorts.")
-    if is_target and contents.task is REGRESSION:
-        by = pd.qcut(contents.variable(by, "by"), 4, duplicates="drop").array
-    means, cohorts, name = _cohort_means(contents, what, by)
+    if is_target and result.task is REGRESSION:
+        by = pd.qcut(find_variable(result, by, "by"), 4, duplicates="drop").array
+    means, cohorts, name = _cohort_means(result, what, by)
     top = np.argsort(-np.nanmax(np.abs(means), axis=0), kind="stable")[: check_integer("k", k, 1)]
     width = max(5.5, 3 + 0.35 * len(cohorts))
-    ax = style.list_axes(ax, contents.names[top], width, step=max(0.3, 2 / len(top)))
-    label = style.quantity_label(contents, what, mean=True)
+    ax = style.list_axes(ax, result.names[top], width, step=max(0.3, 2 / len(top)))
+    label = style.quantity_label(result, what, mean=True)
     _signed_tiles(ax, means[:, top].T, label, aspect="auto")
     style.column_labels(ax, cohorts)
     ax.set_xlabel(style.text("" if name is None else name))
-    style.remark(ax, style.share_of(len(top), len(contents.names), "features"))
+    style.remark(ax, style.share_of(len(top), len(result.names), "features"))
     return ax
 
 
 @style.with_fonts
 def region_map(explanation: Explanation, *, k: int = 12, ax: Axes | None = None) -> Axes:
     """Draw which column governs which feature, for the `k` strongest regions."""
-    contents = contents_of(explanation)
-    regions = contents.regions()[: check_integer("k", k, 1)]
+    result = result_of(explanation)
+    regions = regions_of(result)[: check_integer("k", k, 1)]
     if not regions:
         ax = style.axes(ax, height=2)
         ax.text(0.5, 0.5, "No region was confirmed.", ha="center", va="center")
@@ -87,7 +89,7 @@ def region_map(explanation: Explanation, *, k: int = 12, ax: Axes | None = None)
     width = max(5.5, 3.2 + 0.6 * len(governors))
     features = [region.feature for region in regions]
     ax = style.list_axes(ax, features, width, step=max(0.42, 2.2 / len(regions)))
-    measure = measure_of(contents.settings)
+    measure = measure_of(result.run)
     ratios = [measure.ratio(region.ratio) for region in regions]
     norm = LogNorm(1, max([10, *(ratio for ratio in ratios if ratio < np.inf)]))
     tiles = np.full((len(regions), len(governors)), np.nan)
@@ -106,7 +108,7 @@ def region_map(explanation: Explanation, *, k: int = 12, ax: Axes | None = None)
     bar = style.colour_bar(ax, image, label, format="{x:g}×", aspect=25)
     bar.ax.yaxis.set_minor_formatter(NullFormatter())
     ax.set(xlabel="… depends on this column", ylabel="Reliance on this feature …")
-    style.remark(ax, style.share_of(len(regions), len(contents.regions()), "regions"))
+    style.remark(ax, style.share_of(len(regions), len(regions_of(result)), "regions"))
     return ax
 
 
@@ -135,8 +137,8 @@ def pixels(
         Effects that follow each row's own class get a tile per class.
     ax : Axes, optional
     """
-    contents = contents_of(explanation)
-    p = len(contents.names)
+    result = result_of(explanation)
+    p = len(result.names)
     height, width = (math.isqrt(p),) * 2 if shape is None else shape
     if height * width != p:
         raise ValueError(
@@ -144,15 +146,15 @@ def pixels(
         )
     if row is not None and by is not None:
         raise ValueError("Pass row or by, not both.")
-    matrix = contents.matrix(what)
+    matrix = result.matrix(what)
     if row is not None:
-        means = matrix[[contents.row(row)]]
-        names = [row_title(contents, contents.row(row))]
+        means = matrix[[find_row(result, row)]]
+        names = [row_title(result, find_row(result, row))]
     else:
-        if by is None and what == "effects" and contents.settings["output"] is None:
-            by = np.array(contents.settings["outputs"])[contents.followed]
-        by = np.full(len(contents.fold), "All rows") if by is None else by
-        means, names, _ = _cohort_means(contents, what, by)
+        if by is None and what == "effects" and result.run.output is None:
+            by = np.array(result.run.outputs)[result.followed]
+        by = np.full(len(result.fold), "All rows") if by is None else by
+        means, names, _ = _cohort_means(result, what, by)
     across = min(len(names), 5 if len(names) <= 15 else 7)
     margin = max(1, height // 4)
     down = -(-len(names) // across)
@@ -167,7 +169,7 @@ def pixels(
         ax.plot(x, y, color="#BBBBBB", linewidth=0.6, clip_on=False)
         title = style.text(name, 18 if across > 1 else 44)
         ax.text(x.min() + width / 2, top - 0.7, title, ha="center", va="bottom", fontsize=9)
-    _signed_tiles(ax, sheet, style.quantity_label(contents, what, mean=row is None))
+    _signed_tiles(ax, sheet, style.quantity_label(result, what, mean=row is None))
     ax.set_axis_off()
     return ax
 
@@ -188,15 +190,15 @@ def pairs(
         How many pairs the matrix holds.
     ax : Axes, optional
     """
-    contents = contents_of(explanation)
-    contents = contents.pairs or contents
-    if not contents.are_pairs:
+    result = result_of(explanation)
+    result = result.pairs or result
+    if not result.are_pairs:
         raise ValueError("This explanation has no pairs. Run it again with pairs=10.")
-    return _pair_matrix(contents, k, ax) if pair is None else _pair_surface(contents, pair, ax)
+    return _pair_matrix(result, k, ax) if pair is None else _pair_surface(result, pair, ax)
 
 
-def _pair_matrix(contents: Contents, k: int, ax: Axes | None) -> Axes:
-    means = contents.ranking["mean"].head(check_integer("k", k, 1))
+def _pair_matrix(result: Result, k: int, ax: Axes | None) -> Axes:
+    means = ranking_of(result)["mean"].head(check_integer("k", k, 1))
     names = list(dict.fromkeys(name for pair in means.index for name in pair))
     tiles = np.full((len(names), len(names)), np.nan)
     reach = means.abs().max() or 1
@@ -209,7 +211,7 @@ def _pair_matrix(contents: Contents, k: int, ax: Axes | None) -> Axes:
             style.tile_label(ax, j, i, label, is_dark=abs(mean) > 0.6 * reach, size=7)
     colours = style.DIVERGING.with_extremes(bad="#F0F0F0")
     image = ax.imshow(tiles, cmap=colours, vmin=-reach, vmax=reach, aspect="auto")
-    label = style.text(style.importance_label(contents, "Mean importance"), 28)
+    label = style.text(style.importance_label(result, "Mean importance"), 28)
     bar = style.colour_bar(ax, image, label)
     bar.ax.set_ylim(min(0, means.min()), max(means.max(), 1e-3 * reach))
     style.column_labels(ax, names)
@@ -217,22 +219,20 @@ def _pair_matrix(contents: Contents, k: int, ax: Axes | None) -> Axes:
     return ax
 
 
-def _pair_surface(contents: Contents, pair: Any, ax: Axes | None) -> Axes:
-    f = contents.position(pair)
-    rows = style.sample(contents.scored)
-    effects = contents.matrix("effects")[:, f]
+def _pair_surface(result: Result, pair: Any, ax: Axes | None) -> Axes:
+    f = find_feature(result, pair)
+    rows = style.sample(result.scored)
+    effects = result.matrix("effects")[:, f]
     rows = rows[np.argsort(np.abs(effects[rows]), kind="stable")]
-    names = pair if tuple(pair) == contents.names[f][::-1] else contents.names[f]
-    first, second = (
-        contents.variable(contents.members[name][0], "pair").iloc[rows] for name in names
-    )
+    names = pair if tuple(pair) == result.names[f][::-1] else result.names[f]
+    first, second = (result.series(result.members[name][0]).iloc[rows] for name in names)
     ax = style.axes(ax, 6.8, 4.8)
     x, has_x = style.positions(ax.xaxis, first)
     y, has_y = style.positions(ax.yaxis, second)
     shown = has_x & has_y
-    label = style.text(style.quantity_label(contents, "effects"), 44)
+    label = style.text(style.quantity_label(result, "effects"), 44)
     style.signed_points(ax, x, y, effects[rows], label, size=18, shown=shown)
     ax.set(xlabel=style.text(first.name, 70), ylabel=style.text(second.name, 50))
-    ax.set_title(style.text(contents.title(f)), loc="left")
-    style.remark(ax, style.share_of(int(shown.sum()), len(contents.scored), "rows"))
+    ax.set_title(style.text(result.title(f)), loc="left")
+    style.remark(ax, style.share_of(int(shown.sum()), len(result.scored), "rows"))
     return ax

@@ -8,14 +8,16 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.patches import Patch
 
-from cliqueml._analysis.contrasts import sides_of
 from cliqueml._messages import check_choice, show
-from cliqueml._result import pushes
-from cliqueml._result.contents import Contents
+from cliqueml._result.arguments import find_feature, find_row, find_variable
+from cliqueml._result.contrasts import sides_of
 from cliqueml._result.directions import own_curve
-from cliqueml._result.explanation import Explanation, contents_of
-from cliqueml._result.figures import cell_text
-from cliqueml._result.words import outcome_sentence, row_title
+from cliqueml._result.explanation import Explanation, result_of
+from cliqueml._result.figures import cell_text, number
+from cliqueml._result.one_row import outcome_sentence, row_title
+from cliqueml._result.output_scale import effect_scale
+from cliqueml._result.region_search import feature_regions
+from cliqueml._result.result import Result
 from cliqueml._typing import Array
 from cliqueml.plot import _style as style
 
@@ -25,15 +27,15 @@ _ROOM_FOR_TWO = 6.0
 _TITLE_DENSITY = 12
 
 
-def _is_auto(argument: Any, contents: Contents) -> bool:
-    return isinstance(argument, str) and argument == "auto" and not contents.table.has("auto")
+def _is_auto(argument: Any, result: Result) -> bool:
+    return isinstance(argument, str) and argument == "auto" and not result.table.has("auto")
 
 
-def _region_sides(contents: Contents, f: int) -> pd.Series | None:
+def _region_sides(result: Result, f: int) -> pd.Series | None:
     """Label each row as in or out of the feature's region."""
-    for region in contents.regions(f):
-        codes = np.full(len(contents.fold), -1)
-        codes[contents.scored] = ~region.inside
+    for region in feature_regions(result, f):
+        codes = np.full(len(result.fold), -1)
+        codes[result.scored] = ~region.inside
         sides = pd.Index([str(region.rule), "elsewhere"])
         return pd.Series(pd.Categorical.from_codes(codes, sides))
     return None
@@ -54,7 +56,7 @@ def scatter(
         ``"auto"`` colours by the feature's region, if it has one.
     ax : Axes, optional
     """
-    return _against_value(contents_of(explanation), feature, "values", color, ax)
+    return _against_value(result_of(explanation), feature, "values", color, ax)
 
 
 @style.with_fonts
@@ -66,41 +68,39 @@ def effects(
     The arguments are those of `scatter`. Where effects follow each row's own class, ``"auto"``
     colours by that class.
     """
-    return _against_value(contents_of(explanation), feature, "effects", color, ax)
+    return _against_value(result_of(explanation), feature, "effects", color, ax)
 
 
-def _against_value(
-    contents: Contents, feature: Any, what: str, color: Any, ax: Axes | None
-) -> Axes:
-    matrix = contents.matrix(what)
-    f = contents.position(feature)
-    rows = style.sample(contents.scored)
+def _against_value(result: Result, feature: Any, what: str, color: Any, ax: Axes | None) -> Axes:
+    matrix = result.matrix(what)
+    f = find_feature(result, feature)
+    rows = style.sample(result.scored)
     colour: pd.Series | None
-    if _is_auto(color, contents) and what == "effects" and contents.settings["output"] is None:
-        classes = pd.Index(contents.settings["outputs"], dtype=object)
-        colour = pd.Series(pd.Categorical.from_codes(contents.followed, classes), name="class")
-    elif _is_auto(color, contents):
-        colour = _region_sides(contents, f)
+    if _is_auto(color, result) and what == "effects" and result.run.output is None:
+        classes = pd.Index(result.run.outputs, dtype=object)
+        colour = pd.Series(pd.Categorical.from_codes(result.followed, classes), name="class")
+    elif _is_auto(color, result):
+        colour = _region_sides(result, f)
     else:
-        colour = None if color is None else contents.variable(color, "color")
-    own = contents.variable(contents.columns[contents.names[f]][0], "feature").iloc[rows]
+        colour = None if color is None else find_variable(result, color, "color")
+    own = result.series(result.columns[result.names[f]][0]).iloc[rows]
     ax = style.axes(ax, 7.0)
     x, shown = style.positions(ax.xaxis, own)
     rows = rows[shown]
     style.points(ax, x[shown], matrix[rows, f], None if colour is None else colour.iloc[rows])
-    line = _draw_trend(ax, contents, f) if what == "effects" else None
+    line = _draw_trend(ax, result, f) if what == "effects" else None
     style.zero_line(ax, vertical=False)
     ax.set_xlabel(style.text(own.name, 70))
-    ax.set_ylabel(style.text(style.quantity_label(contents, what), 48))
-    ax.set_title(style.text(contents.title(f)), loc="left")
-    gaps = None if shown.all() else f"{(~shown).sum():,} missing or infinite not drawn"
-    style.remark(ax, style.share_of(len(shown), len(contents.scored), "rows"), gaps, line)
+    ax.set_ylabel(style.text(style.quantity_label(result, what), 48))
+    ax.set_title(style.text(result.title(f)), loc="left")
+    left_out = None if shown.all() else f"{(~shown).sum():,} missing or infinite not drawn"
+    style.remark(ax, style.share_of(len(shown), len(result.scored), "rows"), left_out, line)
     return ax
 
 
-def _draw_trend(ax: Axes, contents: Contents, f: int) -> str | None:
+def _draw_trend(ax: Axes, result: Result, f: int) -> str | None:
     """Draw the model's mean curve, if it is that of these rows, and say so."""
-    if (trend := own_curve(contents, f)) is None:
+    if (trend := own_curve(result, f)) is None:
         return None
     x = trend.values.keys if trend.values.keys.dtype.kind == "M" else trend.values.floats()
     ax.plot(x[trend.order], trend.heights[trend.order], color="black", linewidth=1.4)
@@ -128,12 +128,12 @@ def box(
         As in `Explanation.contrast`.
     ax : Axes, optional
     """
-    contents = contents_of(explanation)
-    f = contents.position(feature)
-    rows = contents.scored
-    variable = _region_sides(contents, f) if _is_auto(by, contents) else contents.variable(by, "by")
+    result = result_of(explanation)
+    f = find_feature(result, feature)
+    rows = result.scored
+    variable = _region_sides(result, f) if _is_auto(by, result) else find_variable(result, by, "by")
     if variable is None:
-        variable = pd.Series(["all rows (no region found)"] * len(contents.fold))
+        variable = pd.Series(["all rows (no region found)"] * len(result.fold))
     codes, names = sides_of(variable.iloc[rows], at)
     parts = [
         (name, rows[codes == k])
@@ -142,9 +142,9 @@ def box(
     ]
     labels = [f"{name} (n = {len(own):,})" for name, own in parts]
     ax = style.list_axes(ax, labels, step=0.7 if len(parts) < 4 else 0.35)
-    weights = contents.design.weights
+    weights = result.design.weights
     for line, (_, own) in enumerate(parts):
-        values = contents.values[own, f]
+        values = result.values[own, f]
         w = weights[own] if weights[own].any() else None
         low, q1, median, q3, high = np.quantile(
             values, np.linspace(0, 1, 5), weights=w, method="inverted_cdf"
@@ -157,9 +157,9 @@ def box(
         ax.plot(mean, line, "D", color="white", markeredgecolor="black", markersize=5, zorder=4)
     ax.use_sticky_edges = False
     style.zero_line(ax, vertical=True)
-    ax.set_xlabel(style.importance_label(contents))
+    ax.set_xlabel(style.importance_label(result))
     by_what = "" if variable.name is None else f" by {variable.name}"
-    ax.set_title(style.text(f"{contents.names[f]}{by_what}"), loc="left")
+    ax.set_title(style.text(f"{result.names[f]}{by_what}"), loc="left")
     return ax
 
 
@@ -178,23 +178,23 @@ def embedding(
         similar range, as pixels do. PHATE needs the ``embed`` extra.
     ax : Axes, optional
     """
-    contents = contents_of(explanation)
-    f = contents.position(feature)
-    rows = style.sample(contents.scored)
+    result = result_of(explanation)
+    f = find_feature(result, feature)
+    rows = style.sample(result.scored)
     if isinstance(coordinates, str):
         check_choice("coordinates", coordinates, ["pca", "phate"], "two columns")
-        xy = _embed(contents, rows, coordinates)
+        xy = _embed(result, rows, coordinates)
         labels = [f"{coordinates.upper()} {k}" for k in (1, 2)]
     else:
         if not isinstance(coordinates, list | tuple) or len(coordinates) != 2:
             frame = pd.DataFrame(coordinates)
-            if frame.shape != (len(contents.fold), 2):
+            if frame.shape != (len(result.fold), 2):
                 raise ValueError(
-                    f"coordinates must be two column names or have shape ({len(contents.fold)}, 2); "
+                    f"coordinates must be two column names or have shape ({len(result.fold)}, 2); "
                     f"got shape {frame.shape}."
                 )
             coordinates = [frame.iloc[:, 0], frame.iloc[:, 1]]
-        pair = [contents.variable(one, "coordinates").iloc[rows] for one in coordinates]
+        pair = [find_variable(result, one, "coordinates").iloc[rows] for one in coordinates]
         if any(one.dtype.kind not in "iuf" for one in pair):
             raise TypeError(
                 f"coordinates must be numbers; got {show([str(one.dtype) for one in pair])}."
@@ -202,18 +202,18 @@ def embedding(
         xy = np.column_stack([one.to_numpy(float, na_value=np.nan) for one in pair])
         labels = [style.text(one.name) if isinstance(one.name, str) else "" for one in pair]
     ax = style.axes(ax, 6.4, 4.8)
-    values = contents.values[rows, f]
+    values = result.values[rows, f]
     order = np.argsort(np.abs(values))
-    label = style.importance_label(contents)
+    label = style.importance_label(result)
     style.signed_points(ax, xy[order, 0], xy[order, 1], values[order], label, size=16)
     ax.set(xlabel=labels[0], ylabel=labels[1])
-    ax.set_title(style.text(contents.title(f)), loc="left")
-    style.remark(ax, style.share_of(len(rows), len(contents.scored), "rows"))
+    ax.set_title(style.text(result.title(f)), loc="left")
+    style.remark(ax, style.share_of(len(rows), len(result.scored), "rows"))
     return ax
 
 
-def _embed(contents: Contents, rows: Array, method: str) -> Array:
-    table = contents.table.take(rows)
+def _embed(result: Result, rows: Array, method: str) -> Array:
+    table = result.table.take(rows)
     columns = [table.column(j) for j in range(len(table.names))]
     frame = pd.DataFrame({j: c.floats() for j, c in enumerate(columns) if c.kind != "level"})
     frame = frame.where(np.isfinite(frame))
@@ -257,14 +257,14 @@ def row(
         It holds the importance, and gives half of its room to the effects. If it is narrow, they
         are written beside the bars instead.
     """
-    contents = contents_of(explanation)
+    result = result_of(explanation)
     top = explanation.top(row, k, by)
-    i = contents.row(row)
+    i = find_row(result, row)
     labels = (
-        f"{contents.title(contents.position(name))} = {_short(value)}"
+        f"{result.title(result.position(name))} = {_short(value)}"
         for name, value in top.value.items()
     )
-    has_effects = contents.effects is not None
+    has_effects = result.effects is not None
     inches = math.inf if ax is None else ax.bbox.width / ax.figure.dpi
     is_narrow = inches < _ROOM_FOR_TWO
     ax = style.list_axes(ax, labels, 8.6 if has_effects else 6.4, margin=1.9)
@@ -272,22 +272,22 @@ def row(
     errors = top.get("stderr")
     bars = ax.barh(range(len(top)), top.importance, height=0.7, color=colours, xerr=errors)
     style.zero_line(ax, vertical=True)
-    ax.set_xlabel(style.text(style.importance_label(contents), 36))
+    ax.set_xlabel(style.text(style.importance_label(result), 36))
     ax.locator_params(axis="x", nbins=4)
-    heading = [row_title(contents, i)]
+    heading = [row_title(result, i)]
     if has_effects:
-        heading.append(outcome_sentence(contents, i))
+        heading.append(outcome_sentence(result, i))
     width = max(24, int(_TITLE_DENSITY * inches)) if is_narrow else 72
     ax.set_title("\n".join(style.text(line, width) for line in heading), loc="left", fontsize=11)
     last = ax
     if has_effects and is_narrow:
-        _write_effects(ax, bars, contents, i, top)
+        _write_effects(ax, bars, result, i, top)
     elif has_effects:
-        last = _draw_effects(ax, contents, i, top, colours)
-    unit = "pairs" if contents.are_pairs else "features"
-    shown = style.share_of(len(top), len(contents.names), unit)
-    remarks = "\n".join(filter(None, [shown, "± one standard error" * ("stderr" in top)]))
-    if contents.settings["labelled"]:
+        last = _draw_effects(ax, result, i, top, colours)
+    unit = "pairs" if result.are_pairs else "features"
+    shown = style.share_of(len(top), len(result.names), unit)
+    remarks = "\n".join(filter(None, [shown, "± one standard error" if "stderr" in top else None]))
+    if result.run.labelled:
         handles = [Patch(color=style.BLUE), Patch(color=style.ORANGE)]
         style.legend(last, handles, ["helped", "hurt"], remarks or None)
     elif remarks:
@@ -295,17 +295,17 @@ def row(
     return ax
 
 
-def _write_effects(ax: Axes, bars: Any, contents: Contents, i: int, top: pd.DataFrame) -> None:
-    _label_with_effects(ax, bars, contents, top)
+def _write_effects(ax: Axes, bars: Any, result: Result, i: int, top: pd.DataFrame) -> None:
+    _label_with_effects(ax, bars, result, top)
     low, high = ax.get_xlim()
     room = 0.5 * (high - low)  # For the labels.
     ax.set_xlim(low - room * (top.importance < 0).any(), high + room * (top.importance >= 0).any())
     ax.locator_params(axis="x", nbins=3)
-    name = pushes.output_name(contents, contents.followed[i])
+    name = effect_scale(result).name(result.followed[i])
     ax.set_xlabel(f"{ax.get_xlabel()}\n{style.text(f'Labels: effect on {name}', 42)}")
 
 
-def _draw_effects(ax: Axes, contents: Contents, i: int, top: pd.DataFrame, colours: Any) -> Axes:
+def _draw_effects(ax: Axes, result: Result, i: int, top: pd.DataFrame, colours: Any) -> Axes:
     place = ax.get_subplotspec()
     if place is None:
         box = ax.get_position()
@@ -318,20 +318,24 @@ def _draw_effects(ax: Axes, contents: Contents, i: int, top: pd.DataFrame, colou
     style.axes(beside).spines["left"].set_visible(False)
     beside.tick_params(axis="y", length=0, labelleft=False)
     bars = beside.barh(range(len(top)), top.effect, height=0.7, color=colours)
-    _label_with_effects(beside, bars, contents, top)
+    _label_with_effects(beside, bars, result, top)
     reach = top.effect.abs().max() or 1
     room = 0.7 * reach  # For the labels.
     low = top.effect.min() - room if (top.effect < 0).any() else 0
     beside.set_xlim(low, max(0, top.effect.max()) + room)
     beside.locator_params(axis="x", nbins=4)
     style.zero_line(beside, vertical=True)
-    name = pushes.output_name(contents, contents.followed[i])
+    name = effect_scale(result).name(result.followed[i])
     beside.set_xlabel(style.text(f"Effect on {name}", 36))
     return beside
 
 
-def _label_with_effects(ax: Axes, bars: Any, contents: Contents, top: pd.DataFrame) -> None:
-    texts = [pushes.signed_amount(contents, effect) for effect in top.effect]
+def _label_with_effects(ax: Axes, bars: Any, result: Result, top: pd.DataFrame) -> None:
+    scale = effect_scale(result)
+    signs = np.where(top.effect > 0, "+", "\N{MINUS SIGN}")
+    texts = [
+        s + scale.amount(one) if one else "0" for s, one in zip(signs, top.effect, strict=True)
+    ]
     ax.bar_label(bars, texts, padding=3, fontsize=8)
 
 
@@ -340,4 +344,6 @@ def _short(value: Any) -> str:
     if isinstance(value, tuple):
         return cell_text(tuple(map(_short, value)))
     text = cell_text(value)
-    return f"≈{value:.5g}" if pd.api.types.is_float(value) and len(text) > 12 else text
+    return (
+        f"≈{number(float(value), 5)}" if pd.api.types.is_float(value) and len(text) > 12 else text
+    )

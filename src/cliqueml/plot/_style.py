@@ -20,9 +20,9 @@ from matplotlib.text import Text
 from matplotlib.ticker import MaxNLocator
 
 from cliqueml._data.column import column_from_series
-from cliqueml._result.contents import Contents
 from cliqueml._result.figures import axis_text
-from cliqueml._result.pushes import output_name
+from cliqueml._result.output_scale import effect_scale
+from cliqueml._result.result import Result
 from cliqueml._result.words import loss_label
 from cliqueml._typing import Array
 
@@ -100,21 +100,21 @@ def tile_label(ax: Axes, x: int, y: int, label: str, is_dark: bool, size: int) -
     ax.text(x, y, label, ha="center", va="center", fontsize=size, color=colour)
 
 
-def importance_label(contents: Contents, lead: str = "Importance") -> str:
-    return f"{lead} ({loss_label(contents.settings)})"
+def importance_label(result: Result, lead: str = "Importance") -> str:
+    return f"{lead} ({loss_label(result.run)})"
 
 
-def quantity_label(contents: Contents, what: str, mean: bool = False) -> str:
+def quantity_label(result: Result, what: str, mean: bool = False) -> str:
     """Name the "values" or the "effects"."""
     if what == "values":
-        return importance_label(contents, "Mean importance" if mean else "Importance")
-    return f"{'Mean effect' if mean else 'Effect'} on {output_name(contents)}"
+        return importance_label(result, "Mean importance" if mean else "Importance")
+    return f"{'Mean effect' if mean else 'Effect'} on {effect_scale(result).name()}"
 
 
-def by_effect(contents: Contents) -> Array:
+def by_effect(result: Result) -> Array:
     """Give the features' positions, from the largest mean absolute effect down."""
-    rows = contents.scored
-    sizes = contents.design.weights[rows] @ np.abs(contents.matrix("effects")[rows])
+    rows = result.scored
+    sizes = result.design.weights[rows] @ np.abs(result.matrix("effects")[rows])
     return np.argsort(-sizes, kind="stable")
 
 
@@ -154,11 +154,11 @@ def common_levels(series: pd.Series, most: int) -> tuple[Array, list[Any]]:
     codes, levels = pd.factorize(series, sort=True)
     counts = np.bincount(codes[codes >= 0], minlength=len(levels))
     kept = np.sort(np.argsort(-counts, kind="stable")[:most])
-    names = [*levels[kept], *["other"] * (len(levels) > most)]
+    names = [*levels[kept], "other"] if len(levels) > most else list(levels[kept])
     numbers = np.full(len(levels) + 1, len(kept))
     numbers[kept] = np.arange(len(kept))
     numbers[-1] = len(names)
-    return numbers[codes], names + ["missing"] * bool((codes < 0).any())
+    return numbers[codes], [*names, "missing"] if (codes < 0).any() else names
 
 
 def positions(axis: Axis, series: pd.Series) -> tuple[Array, Array]:
@@ -221,7 +221,7 @@ def points(ax: Axes, x: Array, y: Array, colour: pd.Series | None) -> None:
     ranks = _ranks_among(ordered, numbers[known])  # So a skewed column uses all colours.
     dots = ax.scatter(x[known], y[known], c=ranks, cmap="viridis", vmin=0, vmax=1, **style)
     label = text("" if colour.name is None else colour.name)
-    bar = colour_bar(ax, dots, label + " (grey: missing)" * (not known.all()), aspect=30)
+    bar = colour_bar(ax, dots, label if known.all() else f"{label} (grey: missing)", aspect=30)
     marks = np.unique(np.quantile(ordered, np.linspace(0.02, 0.98, 5), method="nearest"))
     bar.set_ticks(_ranks_among(ordered, marks), labels=[axis_text(column, mark) for mark in marks])
 

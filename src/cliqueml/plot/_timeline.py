@@ -9,8 +9,9 @@ from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 
 from cliqueml._data.column import column_from_series
 from cliqueml._messages import check_integer
-from cliqueml._result.explanation import Explanation, contents_of
-from cliqueml._result.pushes import prediction_name
+from cliqueml._result.explanation import Explanation, result_of
+from cliqueml._result.figures import capitalised
+from cliqueml._result.output_scale import prediction_scale
 from cliqueml._result.timeline import means_over_time, times_of
 from cliqueml._typing import Array
 from cliqueml.plot import _style as style
@@ -37,37 +38,37 @@ def timeline(
     ax : Axes, optional
         It holds the predictions, and gives up room for the effects.
     """
-    contents = contents_of(explanation)
-    effects = contents.matrix("effects")
-    features = style.by_effect(contents)[: check_integer("k", k, 1)]
-    times = times_of(contents, time)
+    result = result_of(explanation)
+    effects = result.matrix("effects")
+    features = style.by_effect(result)[: check_integer("k", k, 1)]
+    times = times_of(result, time)
     lines = np.column_stack(
-        [contents.followed_truth, contents.followed_prediction, effects[:, features]]
+        [result.followed_truth, result.followed_prediction, effects[:, features]]
     )
-    x, means, remark = means_over_time(contents, times, lines, _MOST_POINTS)
+    x, means, remark = means_over_time(result, times, lines, _MOST_POINTS)
     truth, prediction, *pushes = means.T
 
     ax = style.axes(ax, 8.6, 3.0 + 0.85 * len(features))
     drawn = {}
     if not np.isnan(truth).all():
-        as_dots = contents.task.categorical and set(truth) <= {0, 1}
+        as_dots = result.task.categorical and set(truth) <= {0, 1}
         drawn["truth"] = _line(ax, x, truth, "#555555", as_dots)
     drawn["prediction"] = _line(ax, x, prediction, style.ORANGE)
     if (untested := np.isnan(prediction)).any():
         band: dict[str, Any] = {"transform": ax.get_xaxis_transform(), "color": "#EEEEEE"}
         drawn["never held out"] = ax.fill_between(x, 0, 1, where=untested, zorder=0, **band)
     style.legend(ax, list(drawn.values()), list(drawn))
-    name = prediction_name(contents).removeprefix("the ")
-    ax.set_ylabel(style.text(name[0].upper() + name[1:], 24))
-    style.remark(ax, remark, style.share_of(len(features), len(contents.names), "features"))
+    name = prediction_scale(result).name(article="")
+    ax.set_ylabel(style.text(capitalised(name), 24))
+    style.remark(ax, remark, style.share_of(len(features), len(result.names), "features"))
 
     strips = _strips_below(ax, len(features))
     for strip, f, push in zip(strips, features, pushes, strict=True):
         _line(strip, x, push, style.BLUE)
         strip.fill_between(x, push, color=style.BLUE, alpha=0.25, linewidth=0)
         style.zero_line(strip, vertical=False)
-        style.legend(strip, [], [], contents.title(f))
-    heading = style.text(style.quantity_label(contents, "effects"), 80)
+        style.legend(strip, [], [], result.title(f))
+    heading = style.text(style.quantity_label(result, "effects"), 80)
     strips[0].set_title(heading, loc="left", fontsize=10)
     _label_times(strips[-1], times)
     return ax
@@ -92,8 +93,8 @@ def _strips_below(ax: Axes, n: int) -> list[Axes]:
 
 def _line(ax: Axes, x: Array, y: Array, colour: str, as_dots: bool = False) -> Any:
     """Draw a line, with a dot for each point that has no neighbour to join."""
-    gaps = np.pad(np.isnan(y), 1, constant_values=True)
-    dots = (gaps[:-2] & gaps[2:] & ~gaps[1:-1]) | as_dots
+    missing = np.pad(np.isnan(y), 1, constant_values=True)
+    dots = (missing[:-2] & missing[2:] & ~missing[1:-1]) | as_dots
     shape = "." if as_dots else ".-" if dots.any() else "-"
     return ax.plot(x, y, shape, color=colour, linewidth=1, markersize=4, markevery=dots)[0]
 

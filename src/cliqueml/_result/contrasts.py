@@ -1,17 +1,20 @@
 """Compare a feature's importance between sets of rows."""
 
-from collections.abc import Callable
+from collections.abc import Hashable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from cliqueml._analysis.means import Design, summarise, t_quantile
-from cliqueml._analysis.rules import format_value
+from cliqueml._analysis.means import size_ratio, summarise
 from cliqueml._data.column import column_from_series
 from cliqueml._messages import listing, show
 from cliqueml._printout import Printout, as_html, as_text
+from cliqueml._result.arguments import find_feature, find_variable, why_no_values
+from cliqueml._result.figures import cell_text, format_ratio, number
+from cliqueml._result.result import Result
+from cliqueml._result.sizes import mean_loss, measure_of, size_table
 from cliqueml._typing import Array
 
 MOST_SIDES = 50
@@ -35,55 +38,13 @@ class Contrast:
     table: pd.DataFrame
     ratio: float
     interval: tuple[float, float]
-    _printed: pd.DataFrame | None = None
-    #: Turns a ratio of losses into one of the printed sizes.
-    _of_sizes: Callable[[float], float] = float
-
-    def _printout(self) -> Printout:
-        return [self.table if self._printed is None else self._printed, self._verdict()]
-
-    def _verdict(self) -> str:
-        if np.isnan(self.ratio):
-            return "It does not matter on any side."
-        if np.isinf(self.ratio):
-            return "It matters on one side, and not at all on another."
-        ratio, low, high = map(format_ratio, map(self._of_sizes, (self.ratio, *self.interval)))
-        if np.isnan(self.interval[0]):
-            return f"It matters {ratio} more on one side, in too few rows for an interval."
-        interval = f"95% interval {low} to {high}, for these models"
-        if self.interval[0] <= 1:
-            return f"The sides do not clearly differ: the ratio is {ratio} ({interval})."
-        return f"It matters {ratio} more on one side ({interval})."
+    _printout: Printout = ()
 
     def __repr__(self) -> str:
-        return as_text(self._printout())
+        return as_text(self._printout)
 
     def _repr_html_(self) -> str:
-        return as_html(self._printout())
-
-
-def format_ratio(ratio: float) -> str:
-    return f"{ratio:.1f}×" if ratio < 9.95 else f"{float(f'{ratio:.2g}'):,.0f}×"
-
-
-def size_ratio(size: Array, high: Array, low: Array, design: Design) -> tuple[float, float, float]:
-    """Give the ratio of two sides' mean sizes, and its 95% interval on the log scale."""
-    w = design.weights
-    top, bottom = (np.average(size[side], weights=w[side]) for side in (high, low))
-    if not bottom:
-        return (np.inf, np.inf, np.inf) if top else (np.nan, np.nan, np.nan)
-    units = [design.take(side).n_units() for side in (high, low)]
-    if not top or min(units) < 2 - 1e-9:
-        return float(top / bottom), np.nan, np.nan
-    terms = np.zeros(len(size))
-    for sign, side, mean, n in zip((1, -1), (high, low), (top, bottom), units, strict=True):
-        deviations = w[side] * (size[side] / mean - 1) / w[side].sum()
-        terms[side] = sign * deviations * np.sqrt(n / (n - 1))
-    squares = np.square(design.per_unit(terms))
-    # Where a few rows hold most of the spread, it is poorly known: Satterthwaite's degrees.
-    degrees = 2 * squares.sum() ** 2 / np.square(squares).sum() if squares.any() else np.inf
-    reach = np.exp(t_quantile(min(degrees, sum(units) - 2)) * np.sqrt(squares.sum()))
-    return float(top / bottom), float(top / bottom / reach), float(top / bottom * reach)
+        return as_html(self._printout)
 
 
 def sides_of(by: pd.Series, at: Any) -> tuple[Array, list[Any]]:
@@ -115,14 +76,19 @@ def sides_of(by: pd.Series, at: Any) -> tuple[Array, list[Any]]:
             upper = by > at
         except TypeError:
             raise TypeError(f"at must be one value of {name!r}; got {show(at)}.") from None
-        names = [f"{name} {sign} {format_value(at)}" for sign in "≤>"]
+        bound = number(float(at), 12, grouped=False) if pd.api.types.is_float(at) else cell_text(at)
+        names = [f"{name} {sign} {bound}" for sign in "≤>"]
     return np.where(column.missing, -1, upper.to_numpy(dtype=bool, na_value=False)), names
 
 
-def contrast(
-    values: Array, by: pd.Series, at: Any, design: Design, describe: Callable[[Array], pd.DataFrame]
-) -> Contrast:
-    """`describe` writes the printed line for a mask of rows."""
+def contrast(result: Result, feature: Any, by: Any, at: Any) -> Contrast:
+    """Compare a feature's values between the sides of `by`."""
+    if reason := why_no_values(result):
+        raise ValueError(reason)
+    f = find_feature(result, feature)
+    values = result.values[result.scored, f]
+    design = result.scored_design
+    by = find_variable(result, by, "by").iloc[result.scored]
     codes, names = sides_of(by, at)
     sides = [codes == k for k in range(len(names))]
     filled = [side for side in sides if design.weights[side].any()]
@@ -142,6 +108,31 @@ def contrast(
     )
     table.insert(0, "n", [int(side.sum()) for side in sides])
     table.index = pd.Index(names, name=by.name)
-    printed = pd.concat(map(describe, sides)).set_axis(table.index).fillna("")
+    lines = [_side_line(result, result.names[f], result.scored[side]) for side in sides]
+    printed = pd.concat(lines).set_axis(table.index).fillna("")
     printed.insert(0, "rows", table.n.to_numpy())
-    return Contrast(table, ratio, (low, high), printed)
+    return Contrast(table, ratio, (low, high), [printed, _verdict(result, ratio, low, high)])
+
+
+def _side_line(result: Result, feature: Hashable, rows: Array) -> pd.DataFrame:
+    """Write the printed line of one side."""
+    table = size_table(result, [feature], rows)
+    if result.run.labelled:
+        measure = measure_of(result.run)
+        table.insert(0, measure.name, measure.text(mean_loss(result, rows)))
+    return table
+
+
+def _verdict(result: Result, ratio: float, low: float, high: float) -> str:
+    """Say whether the sides differ, with ratios on the scale of the printed sizes."""
+    if np.isnan(ratio):
+        return "It does not matter on any side."
+    if np.isinf(ratio):
+        return "It matters on one side, and not at all on another."
+    times, *ends = (format_ratio(measure_of(result.run).ratio(one)) for one in (ratio, low, high))
+    if np.isnan(low):
+        return f"It matters {times} more on one side, in too few rows for an interval."
+    interval = f"95% interval {' to '.join(ends)}, for these models"
+    if low <= 1:
+        return f"The sides do not clearly differ: the ratio is {times} ({interval})."
+    return f"It matters {times} more on one side ({interval})."
