@@ -91,7 +91,7 @@ def drift_trial(seed: int) -> list[float]:
         for rows, labels in ((X, y), (broken, new_y))
     )
     drift = cq.compare(before, after)
-    if drift.loss_interval[0] <= 0:
+    if drift.interval[0] <= 0:
         return [np.nan, np.nan]
     explainer = shap.TreeExplainer(
         model, train[:20], model_output="log_loss", feature_perturbation="interventional"
@@ -111,7 +111,7 @@ def null_trial(seed: int) -> bool:
         cq.explain_fitted(model, X, signal + 0.5 * error, reference=train, n_jobs=1)
         for X, signal, error in (draw(rng, 400) for _ in range(2))
     )
-    return bool(np.prod(cq.compare(first, second).loss_interval) > 0)
+    return bool(np.prod(cq.compare(first, second).interval) > 0)
 
 
 def planted_run(
@@ -160,7 +160,7 @@ def learning_trial(name: str, has_classes: bool, is_missed: bool, seed: int) -> 
     exp, pair, inside = planted_run(name, has_classes, is_missed, seed)
     case = f"{name}, {'classes' if has_classes else 'numbers'}"
     lines = []
-    for one in errors.find_failures(exp._contents):
+    for one in errors.find_failures(exp._result):
         named = {exp.data.columns[j] for j in one.lesson.columns} if one.lesson else set()
         is_within = inside[one.slice.inside].mean() > 0.5
         lines.append((case, is_missed, is_within, bool(named), bool(named & pair)))
@@ -174,7 +174,7 @@ def growth_trial(seed: int) -> list[bool]:
         cq.explain_fitted(lambda rows: (rows - 3) @ SLOPES, X, y, features=["x0"], n_grid=2)
         for y in (signal + error, signal + error * 2 ** (signal / signal.std() / 2.2))
     )
-    return [bool(errors.growth(exp._contents)) for exp in runs]
+    return [bool(errors.growth(exp._result)) for exp in runs]
 
 
 def learning() -> None:

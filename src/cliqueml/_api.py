@@ -158,7 +158,7 @@ def explain(
                 "FoldModels are already fitted. Pass cv, repeats and fit_params to cross_fit."
             )
         held_out = hold_out_folds(estimator, data, options)
-        check_stability(options.stability, len(held_out.folds), held_out.settings["cv"] == "oob")
+        check_stability(options.stability, len(held_out.folds), held_out.fitting["cv"] == "oob")
         sweeper = sweeper_for(held_out, options)
     else:
         held_out, sweeper = fit_with_sweeper(estimator, data, options)

@@ -1,4 +1,4 @@
-"""From a sweep to the contents of an `Explanation`, or to `Curves`."""
+"""From a sweep to the result of an `Explanation`, or to `Curves`."""
 
 import warnings
 from dataclasses import replace
@@ -11,10 +11,11 @@ from cliqueml._messages import WARNS_OF_NOTES, CliqueWarning, show
 from cliqueml._method.replacements import Conditional, Replacement
 from cliqueml._method.tasks import ANOMALY
 from cliqueml._models.held_out import HeldOut
-from cliqueml._result.contents import Contents
 from cliqueml._result.curves import Curves
 from cliqueml._result.evidence import usual_tests
 from cliqueml._result.mean_curves import MeanCurves
+from cliqueml._result.result import Result
+from cliqueml._result.run import Run
 from cliqueml._run import diagnostics, limits
 from cliqueml._run.all_notes import find_notes
 from cliqueml._run.class_weights import given_weights, measured_weights, reweighted, row_weights
@@ -22,7 +23,7 @@ from cliqueml._run.draws import Draws, find_draws
 from cliqueml._run.pairs import PairResult, explain_pairs, why_skipped
 from cliqueml._run.stability import steady_effects
 from cliqueml._run.sweeper import Answers, Sweeper
-from cliqueml._typing import Array, Settings
+from cliqueml._typing import Array
 
 
 def explained(
@@ -30,7 +31,7 @@ def explained(
     held_out: HeldOut,
     checked: str | None = None,
     class_counts: Array | None = None,
-) -> Contents:
+) -> Result:
     """Sweep the rows, and give the whole result. Each caution is a warning to the entry point's caller.
 
     `checked` is as in `Sweeper.sweep`. `class_counts` are those of a whole stream, for its sample.
@@ -47,27 +48,27 @@ def explained(
     if options.class_weight == "auto" and (by_class := measured_weights(answers, draws.groups)):
         answers = reweighted(answers, weights, row_weights(held_out, by_class))
         weights = row_weights(held_out, by_class)
-    contents = _contents(answers, draws, weights, by_class)
-    for note in contents.notes if WARNS_OF_NOTES.get() else ():
+    result = _result(answers, draws, weights, by_class)
+    for note in result.notes if WARNS_OF_NOTES.get() else ():
         if note.is_caution:
             warnings.warn(str(note), CliqueWarning, stacklevel=3)
-    if options.pairs is not None:
-        contents = _with_pairs(contents, answers, weights)
-    return replace(contents, firm=_firm(contents, answers)) if options.stability else contents
+    if options.pairs is not None and not result.run.pairs_skipped:
+        result = replace(result, pairs=_of_pairs(result, explain_pairs(answers, weights)))
+    return replace(result, firm=_firm(result, answers)) if options.stability else result
 
 
-def _firm(contents: Contents, answers: Answers) -> Array:
+def _firm(result: Result, answers: Answers) -> Array:
     """Mark the steady effects of the significant features."""
-    tests = usual_tests(contents)
-    is_real: Any = contents.task is ANOMALY  # A detector has no target that a feature could fail.
+    tests = usual_tests(result)
+    is_real: Any = result.task is ANOMALY  # A detector has no target that a feature could fail.
     if tests is not None:
-        is_real = tests.selected.reindex(contents.names).to_numpy()
+        is_real = tests.selected.reindex(result.names).to_numpy()
     return np.asarray(steady_effects(answers) & is_real)
 
 
-def _contents(
+def _result(
     answers: Answers, draws: Draws, weights: Array, by_class: dict[Any, float] | None
-) -> Contents:
+) -> Result:
     """Join a sweep to the caller's data."""
     sweeper = answers.sweeper
     question = sweeper.question
@@ -82,19 +83,19 @@ def _contents(
         table = table.select(sorted({j for grid in sweeper.grids for j in grid.feature.columns}))
     frame = table.to_pandas()
     used = set(names)
-    settings: Settings = {
+    run = Run(
         **diagnostics.describe(sweeper, held_out),
-        **diagnostics.assess(answers, weights, by_class),  # type: ignore[typeddict-item]
-        "grid_digest": sweeper.replacement.grid_digest,
-        "outputs": question.labels,
-        "output": question.label,
-        "scale": question.scale,
-        "unused_columns": [name for name in table.names if name not in used],
-    }
-    if question.link:
-        settings["additive_scale"] = question.link
+        **diagnostics.assess(answers, weights, by_class),
+        grid_digest=sweeper.replacement.grid_digest,
+        outputs=question.labels,
+        output=question.label,
+        scale=question.scale,
+        unused_columns=[name for name in table.names if name not in used],
+        additive_scale=question.link,
+        pairs_skipped=why_skipped(answers),
+    )
     is_flat = question.scale == "prediction" and answers.prediction.shape[1] == 1
-    return Contents(
+    return Result(
         values=answers.values,
         effects=answers.effects,
         predictions=answers.prediction[:, 0] if is_flat else answers.prediction,
@@ -113,40 +114,34 @@ def _contents(
         columns=columns,
         library=data.table.library,
         engine=sweeper.engine,
-        settings=settings,
-        notes=(*find_notes(answers, settings), *filter(None, [draws.note])),
+        run=run,
+        notes=(*find_notes(answers, run), *filter(None, [draws.note])),
     )
 
 
-def _with_pairs(contents: Contents, answers: Answers, weights: Array) -> Contents:
-    if reason := why_skipped(answers):
-        contents.settings["pairs_skipped"] = reason
-        return contents
-    return replace(contents, pairs=_of_pairs(contents, explain_pairs(answers, weights)))
-
-
-def _of_pairs(contents: Contents, found: PairResult) -> Contents:
-    names = list(contents.columns)
+def _of_pairs(result: Result, found: PairResult) -> Result:
+    names = list(result.columns)
     pairs = [(names[j], names[k]) for j, k in found.pairs]
-    settings = contents.settings.copy()
-    settings["pairs_tried"] = found.n_tried
-    settings["additive_scale"] = found.scale
-    settings["pair_test"] = found.test
-    if found.test == "score":
-        settings["pair_inflation"] = found.inflation.tolist()
-        settings["pair_priors"] = found.priors.tolist()
-    if found.fallback is not None:
-        settings["fallback"] = str(found.fallback)
+    has_scores = found.test == "score"
+    run = replace(
+        result.run,
+        pairs_tried=found.n_tried,
+        additive_scale=found.scale,
+        pair_test=found.test,
+        pair_inflation=found.inflation.tolist() if has_scores else None,
+        pair_priors=found.priors.tolist() if has_scores else None,
+        fallback=result.run.fallback if found.fallback is None else str(found.fallback),
+    )
     return replace(
-        contents,
+        result,
         values=found.answers["values"],
         effects=found.answers["effects"],
         adjusted=found.answers["adjusted"],
         stderr=found.stderr,
-        columns={pair: [*contents.columns[pair[0]], *contents.columns[pair[1]]] for pair in pairs},
-        members={name: contents.columns[name] for pair in pairs for name in pair},
+        columns={pair: [*result.columns[pair[0]], *result.columns[pair[1]]] for pair in pairs},
+        members={name: result.columns[name] for pair in pairs for name in pair},
         engine=found.engine,
-        settings=settings,
+        run=run,
         notes=(),
         changes=None,
         curves=None,

@@ -31,6 +31,9 @@ def _upgraded(monkeypatch):
     """Take the steps in docs/changes.md that give the numbers of 1.x. The programs stay as they are."""
     for name in ("explain", "explain_fitted", "explain_dataset", "curves"):
         monkeypatch.setattr(cq, name, partial(getattr(cq, name), grid="quantile"))
+    for name in ("difference", "interval"):
+        renamed = getattr(cq.Comparison, name)
+        monkeypatch.setattr(cq.Comparison, f"loss_{name}", renamed, raising=False)
     fitted = cq.explain_fitted
 
     def with_listed_quantiles(model, X, y=None, **options):
@@ -41,7 +44,7 @@ def _upgraded(monkeypatch):
             values = np.where(
                 [name in listed for name in found.feature_names], found.values, others
             )
-            return cq.Explanation(replace(found._contents, values=values))
+            return cq.Explanation(replace(found._result, values=values))
         return found
 
     monkeypatch.setattr(cq, "explain_fitted", with_listed_quantiles)

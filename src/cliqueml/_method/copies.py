@@ -6,7 +6,6 @@ import numpy as np
 import pandas as pd
 
 from cliqueml._data.table import Table
-from cliqueml._method.tasks import Target
 from cliqueml._typing import Array
 
 #: Copies matter from this share of the rows on, and from this many distinct rows that have one.
@@ -21,7 +20,7 @@ _COMMON = 10
 _LEAST_ODDS_RATIO = 4
 
 
-def find_copies(table: Table, target: Target) -> Array | None:
+def find_copies(table: Table, target: Array) -> Array | None:
     """Number the rows so that only copies share a number, or give None if there are hardly any."""
     n = table.n_rows
     ids = np.zeros(n, np.intp)
@@ -44,9 +43,9 @@ def find_copies(table: Table, target: Target) -> Array | None:
     return pd.factorize(np.where(is_copied[ids], ids, n + np.arange(n)))[0]
 
 
-def _codes(table: Table, target: Target) -> Iterator[Array]:
+def _codes(table: Table, target: Array) -> Iterator[Array]:
     """Number the distinct values of each column. The target comes first, as it often settles it."""
-    for values in target.values.reshape(table.n_rows, -1).T:
+    for values in target.reshape(table.n_rows, -1).T:
         yield pd.factorize(values)[0]
     for j in range(len(table.names)):
         column = table.column(j)

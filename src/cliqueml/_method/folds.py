@@ -27,7 +27,7 @@ def dependent_rows(table: Table, target: Target) -> tuple[Array | None, Timeline
 
     A survival time is left out of the second, since later entrants are always followed for less long.
     """
-    copies = None if target.task is ANOMALY else find_copies(table, target)
+    copies = None if target.task is ANOMALY else find_copies(table, target.values)
     if target.task in (ANOMALY, SURVIVAL):
         return copies, None
     first = np.arange(table.n_rows) if copies is None else np.unique(copies, return_index=True)[1]

@@ -14,7 +14,7 @@ from cliqueml._data.table import Table
 from cliqueml._method.folds import Split, check_splits
 from cliqueml._method.tasks import Task
 from cliqueml._models.calling.adapt import check_fitted, ready_to_predict
-from cliqueml._typing import Array, FitSettings
+from cliqueml._typing import Array, Fitting
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,7 @@ class FitRecord:
     #: For survival, the times and events.
     outcomes: Array | None
     votes: list[Array] | None
-    settings: FitSettings
+    fitting: Fitting
 
 
 def fingerprint(values: Array) -> str:

@@ -42,7 +42,7 @@ from cliqueml._models.calling.task import known_task
 from cliqueml._models.fold_models import FitRecord, FoldModels, column_fingerprints, fingerprint
 from cliqueml._models.libraries import as_estimator, library_of
 from cliqueml._models.nesting import final_step, name_of, unwrap
-from cliqueml._typing import Array, FitSettings
+from cliqueml._typing import Array, Fitting
 
 _OTHER_ROWS = (
     "{} differs from what these FoldModels were fitted on, so a row could meet a model that "
@@ -77,7 +77,7 @@ class HeldOut:
     data: Dataset
     table: Table
     target: Target | None
-    settings: FitSettings
+    fitting: Fitting
     positions: Array | None = None
 
     @property
@@ -104,12 +104,12 @@ class HeldOut:
         target = None if self.target is None else self.target.take(rows)
         table = self.table.take(rows)
         data = Dataset(table, offset=None if self.offset is None else self.offset[rows])
-        return HeldOut(folds, data, table, target, self.settings)
+        return HeldOut(folds, data, table, target, self.fitting)
 
     def of_table(self, table: Table) -> "HeldOut":
         """Give a fitted model other rows, which are already as it takes them, with no target."""
         fold = replace(self.folds[0], test_rows=np.arange(table.n_rows))
-        return HeldOut([fold], Dataset(table), table, None, self.settings)
+        return HeldOut([fold], Dataset(table), table, None, self.fitting)
 
 
 def _target_for(data: Dataset, predictor: Predictor) -> Target | None:
@@ -125,9 +125,9 @@ def _target_for(data: Dataset, predictor: Predictor) -> Target | None:
     return target
 
 
-def _settings(model: Any, predictor: Predictor, cv: str | None) -> FitSettings:
+def _fitting(model: Any, predictor: Predictor, cv: str | None) -> Fitting:
     name = name_of(final_step(model)[1])
-    return FitSettings(model=name, task_inferred=predictor.inferred, cv=cv, repeats=1)
+    return Fitting(model=name, task_inferred=predictor.inferred, cv=cv, repeats=1)
 
 
 def model_and_table(model: Any, given: Table, argument: str = "X") -> tuple[Any, Table]:
@@ -156,7 +156,7 @@ def hold_out_all(model: Any, data: Dataset, options: Options) -> HeldOut:
     shift = shift_for(predictor, table, data, options.loss)
     fold = Fold(predictor, np.arange(table.n_rows), shift=shift)
     return HeldOut(
-        [fold], data, table, _target_for(data, predictor), _settings(model, predictor, None)
+        [fold], data, table, _target_for(data, predictor), _fitting(model, predictor, None)
     )
 
 
@@ -230,7 +230,7 @@ def hold_out_folds(fitted: FoldModels, data: Dataset, options: Options) -> HeldO
         else:
             predictors = _adapt_all(fitted, table, data, task, options)
         repeats = [0] * len(predictors)
-        settings = _settings(fitted.models[0], predictors[0], "given splits")
+        fitting = _fitting(fitted.models[0], predictors[0], "given splits")
     else:
         if options.task and options.task is not record.task:
             raise ValueError(
@@ -238,7 +238,7 @@ def hold_out_folds(fitted: FoldModels, data: Dataset, options: Options) -> HeldO
             )
         table = _same_rows(record, data.table)
         repeats = record.repeats
-        settings = record.settings
+        fitting = record.fitting
         predictors = _recorded_predictors(fitted, record, table, loss)
         if data.offset is not None and not np.array_equal(data.offset, record.offset):  # type: ignore[arg-type]
             raise ValueError(
@@ -262,7 +262,7 @@ def hold_out_folds(fitted: FoldModels, data: Dataset, options: Options) -> HeldO
         )
         for k, (train, test) in enumerate(fitted.splits)
     ]
-    return HeldOut(folds, data, table, target, settings)
+    return HeldOut(folds, data, table, target, fitting)
 
 
 def _recorded_predictors(

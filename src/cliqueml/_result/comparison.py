@@ -10,7 +10,7 @@ from cliqueml._messages import check_choice, show
 from cliqueml._printout import as_html, as_text
 from cliqueml._result import gap_words
 from cliqueml._result.comparable import check_comparable, have_same_rows, in_order_of
-from cliqueml._result.explanation import Explanation, contents_of, load
+from cliqueml._result.explanation import Explanation, load, result_of
 from cliqueml._result.gap import Gap
 
 
@@ -46,21 +46,11 @@ class Comparison:
         return float(self._gap.remainder.difference)
 
     @property
-    def loss_difference(self) -> float:
-        """The mean loss of b less that of a. NaN where predictions are compared."""
-        return self.difference if self._gap.of_loss else np.nan
-
-    @property
-    def loss_interval(self) -> tuple[float, float]:
-        """The 95% interval of `loss_difference`, for the models as they were fitted."""
-        return self.interval if self._gap.of_loss else (np.nan, np.nan)
-
-    @property
     def table(self) -> pd.DataFrame:
         """Each feature's mean value in ``a`` and ``b``, their ``difference``, ``ci_low`` and ``ci_high``.
 
-        ``share_of_gap`` is the share of `loss_difference` that replacing the feature removes. Shares
-        need not add up to one, and are NaN if `loss_interval` spans zero. The largest comes first.
+        ``share_of_gap`` is the share of `difference` that replacing the feature removes. Shares
+        need not add up to one, and are NaN if `interval` spans zero. The largest comes first.
 
         For predictions it holds mean effects, whose differences add up to the gap less `remainder`.
         Without ``what``, unlabelled runs on the same rows give mean absolute effects.
@@ -77,17 +67,12 @@ class Comparison:
             mean loss of ``a`` and ``b`` there, their ``difference`` with its interval, and a
             ``sentence``. Predictions have no winner.
         """
-        gap = self._gap
-        if not gap.paired:
+        if not self._gap.paired:
             raise ValueError(
                 "regions needs two runs on the same rows. To see where a model fails on new rows, "
                 "use errors() of that run."
             )
-        table = gap.regions.copy()
-        table["sentence"] = [gap_words.region_sentence(gap, line) for line in table.itertuples()]
-        winner = table.pop("higher").map({"a": "b", "b": "a"})
-        table.insert(0, "winner", winner if gap.of_loss else None)
-        return table
+        return gap_words.winners_table(self._gap)
 
     def __repr__(self) -> str:
         return as_text(gap_words.printout(self._gap))
@@ -124,14 +109,14 @@ def compare(
     >>> import cliqueml as cq
     >>> X, y = cq.datasets.interaction()
     >>> comparison = cq.compare(cq.explain("linear", X, y), cq.explain("forest", X, y))
-    >>> comparison.paired, comparison.loss_interval[1] < 0
+    >>> comparison.paired, comparison.interval[1] < 0
     (True, True)
     """
     first, second = (
-        contents_of(load(one) if isinstance(one, str | os.PathLike) else one) for one in (a, b)
+        result_of(load(one) if isinstance(one, str | os.PathLike) else one) for one in (a, b)
     )
     check_choice("what", what, ["loss", "prediction"])
-    of_loss = what == "loss" and any(one.settings["labelled"] for one in (first, second))
+    of_loss = what == "loss" and any(one.run.labelled for one in (first, second))
     check_comparable(first, second, of_loss)
     second = in_order_of(first, second, of_loss)
     gap = Gap(first, second, have_same_rows(first, second, of_loss), what, _named(names))

@@ -1,9 +1,9 @@
 """The table of notes. To add one, write a check in `notes` or `data_notes`, and list it here."""
 
 from cliqueml._note import Note
+from cliqueml._result.run import Run
 from cliqueml._run import data_notes, notes
 from cliqueml._run.sweeper import Answers
-from cliqueml._typing import Settings
 
 #: In the order in which they are printed.
 CHECKS = (
@@ -30,5 +30,5 @@ CHECKS = (
 )
 
 
-def find_notes(answers: Answers, run: Settings) -> tuple[Note, ...]:
+def find_notes(answers: Answers, run: Run) -> tuple[Note, ...]:
     return tuple(note for check in CHECKS if (note := check(answers, run)))

@@ -39,7 +39,7 @@ from cliqueml._models.fitting.training import Training, fit_model, tune
 from cliqueml._models.fold_models import FitRecord, FoldModels, column_fingerprints, fingerprint
 from cliqueml._models.libraries import library_of
 from cliqueml._models.nesting import final_step, is_search
-from cliqueml._typing import Array, FitSettings
+from cliqueml._typing import Array, Fitting
 from cliqueml._workers import choose_workers
 from cliqueml._workers.progress import progress_bar
 from cliqueml._workers.threads import Threads
@@ -75,19 +75,19 @@ class CrossFit:
         labels = _labels(self.inner, self.data, target, bool(preset and preset.name == "forest"))
         self.training = self._training(preset, labels, target, fit_params)
         self.target = target.for_quantiles(several_quantiles(self.inner, options.loss))
-        self.settings = FitSettings(
+        self.fitting = Fitting(
             model=preset.name if preset else type(final_step(self.inner)[1]).__name__,
             task_inferred=bool(preset and not task),
             cv=_name(options.cv),
             repeats=options.repeats,
         )
-        self.out_of_bag = self.settings["cv"] == "oob"
+        self.out_of_bag = self.fitting["cv"] == "oob"
         self.splits, self.groups = self._split(labels)
         if target.task is SURVIVAL:
             trained = [train for one in self.splits for train, _ in one]
             check_trainable(self.estimator, target.values, trained)
         if preset and preset.params:
-            self.settings["params"] = {key: _plain(value) for key, value in preset.params.items()}
+            self.fitting["params"] = {key: _plain(value) for key, value in preset.params.items()}
 
     def _preset_model(self, preset: Preset, target: Target) -> Any:
         loss = self.options.loss
@@ -126,7 +126,7 @@ class CrossFit:
         if groups is None and isinstance(cv, Integral):
             groups, timeline = dependent_rows(table, self.target)
             if timeline is not None:
-                self.settings["folds_along"] = timeline.name
+                self.fitting["folds_along"] = timeline.name
                 splits = folds_by_time(check_integer("cv", cv, 2), timeline, self.target, seeds)
                 return splits, timeline.stretches()
         by_event = self.target.task is SURVIVAL and "Stratified" in type(cv).__name__
@@ -175,9 +175,9 @@ class CrossFit:
                 raise ValueError(
                     "cv='oob' found no row that a tree left out. Use more trees, or cv=5."
                 )
-        settings = self.settings.copy()
+        fitting = self.fitting.copy()
         if best_params:
-            settings["best_params"] = {key: _plain(value) for key, value in best_params.items()}
+            fitting["best_params"] = {key: _plain(value) for key, value in best_params.items()}
         record = FitRecord(
             task=target.task,
             classes=target.classes,
@@ -192,7 +192,7 @@ class CrossFit:
             weights=data.weights,
             offset=data.offset,
             votes=votes,
-            settings=settings,
+            fitting=fitting,
         )
         return FoldModels(
             models, splits, best_params=best_params, final_model=final_model, _record=record

@@ -16,6 +16,7 @@ from cliqueml._method.timelines import Timeline
 from cliqueml._models.calling.detectors import isolates
 from cliqueml._models.held_out import HeldOut
 from cliqueml._note import COLLINEAR_SETS, CROSS_VALIDATION, NAMED_GROUPS, Note, fill, option
+from cliqueml._result.run import Run
 from cliqueml._run.notes import FEWEST_ROWS
 from cliqueml._run.reference import (
     FIRST_COLUMNS,
@@ -28,7 +29,7 @@ from cliqueml._run.reference import (
     hash_rows,
 )
 from cliqueml._run.sweeper import Answers
-from cliqueml._typing import Array, Settings
+from cliqueml._typing import Array
 
 _MOST_LEADING = 300
 _NAMED_SETS = 20
@@ -50,13 +51,13 @@ _OUR_FOLDS = fill("Without {} and {}, such rows stay in one fold.", option("cv")
 
 def _parted(held_out: HeldOut) -> tuple[Array | None, Timeline | None]:
     """Give the copies and the dates that the caller's own splits or groups may have parted."""
-    has_own_folds = held_out.data.groups is not None or isinstance(held_out.settings["cv"], str)
+    has_own_folds = held_out.data.groups is not None or isinstance(held_out.fitting["cv"], str)
     if not has_own_folds or held_out.folds[0].train_rows is None or held_out.target is None:
         return None, None
     return dependent_rows(held_out.data.table, held_out.target)
 
 
-def parted_rows(answers: Answers, run: Settings) -> Note | None:
+def parted_rows(answers: Answers, run: Run) -> Note | None:
     """Look for copies, or else neighbours in time, among the training rows of a row's model."""
     copies, timeline = _parted(answers.held_out)
     folds = [fold for fold in answers.held_out.folds if fold.repeat == 0]
@@ -83,7 +84,7 @@ def parted_rows(answers: Answers, run: Settings) -> Note | None:
     return Note("time_order", finding, _OUR_FOLDS)
 
 
-def beyond_training(answers: Answers, run: Settings) -> Note | None:
+def beyond_training(answers: Answers, run: Run) -> Note | None:
     """Look for importance that arises where one fold's model must extrapolate."""
     grids = answers.sweeper.grids
     size = answers.sizes
@@ -119,7 +120,7 @@ def _unseen_share(grid: Grid, seen: pd.Series) -> float:
     return float(grid.weights[(slots < seen.min() - margin) | (slots > seen.max() + margin)].sum())
 
 
-def training_rows(answers: Answers, run: Settings) -> Note | None:
+def training_rows(answers: Answers, run: Run) -> Note | None:
     """Look for a sample of X's rows in `reference`, which usually holds the training rows.
 
     How often reference rows have a copy among themselves says how often rows agree by luck.
@@ -156,7 +157,7 @@ def training_rows(answers: Answers, run: Settings) -> Note | None:
     )
 
 
-def outside_reference(answers: Answers, run: Settings) -> Note | None:
+def outside_reference(answers: Answers, run: Run) -> Note | None:
     table = answers.held_out.table
     reference = answers.sweeper.reference
     if reference.holds(table):
@@ -204,14 +205,14 @@ def _outside(columns: list[Column], extents: list[Extent]) -> Array:
     return np.where(missing, ~has_gaps, is_new | is_far)
 
 
-def leaked_target(answers: Answers, run: Settings) -> Note | None:
+def leaked_target(answers: Answers, run: Run) -> Note | None:
     """Look for a column that gives the target away, on a sample of rows.
 
     The leading features are the suspects; if the model is nearly perfect, the other columns too.
     """
     held_out = answers.held_out
     size = answers.sizes
-    score = run.get("loss_score", run["score"])
+    score = run.main_score
     table = held_out.table
     if held_out.target is None or score is None or table.n_rows < FEWEST_ROWS:
         return None
@@ -280,9 +281,9 @@ def collinear_sets(reference: Reference, grids: Sequence[Grid], size: Array) -> 
     return [sorted(one) for one in dict.fromkeys(set_of[j] for j in linked)]
 
 
-def collinear_features(answers: Answers, run: Settings) -> Note | None:
-    sets = run.get("collinear_sets", [])
-    if not sets or "conditional" in run:
+def collinear_features(answers: Answers, run: Run) -> Note | None:
+    sets = run.collinear_sets or []
+    if not sets or run.conditional:
         return None
     named = "; ".join(listing(names, _NAMED_COLUMNS) for names in sets[:_NAMED_SETS])
     advice = fill(

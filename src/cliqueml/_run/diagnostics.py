@@ -13,7 +13,7 @@ from cliqueml._models.held_out import HeldOut
 from cliqueml._run.data_notes import collinear_sets
 from cliqueml._run.notes import FEWEST_ROWS
 from cliqueml._run.sweeper import Answers, Sweeper
-from cliqueml._typing import Array, Assessment, ConditionalFit, SweepSettings
+from cliqueml._typing import Array, ConditionalFit
 
 _ONE_SIDED = 1.64
 #: The share of a mean value that casts doubt. A second model finds only some of the misfit.
@@ -23,10 +23,11 @@ _MISFIT_ROWS = 1000
 _ENOUGH_ROWS = 300
 
 
-def describe(sweeper: Sweeper, held_out: HeldOut) -> SweepSettings:
+def describe(sweeper: Sweeper, held_out: HeldOut) -> dict[str, Any]:
+    """Give the fields of `Run` that are known before the sweep."""
     predictor = held_out.predictor
-    settings: SweepSettings = {
-        **held_out.settings,  # type: ignore[typeddict-item]
+    found: dict[str, Any] = {
+        **held_out.fitting,
         "task": predictor.task.name,
         "classes": None if predictor.classes is None else predictor.classes.tolist(),
         "labelled": held_out.target is not None,
@@ -38,16 +39,16 @@ def describe(sweeper: Sweeper, held_out: HeldOut) -> SweepSettings:
         "fallback": None if sweeper.fallback is None else str(sweeper.fallback),
     }
     if sweeper.question.loss.parameter is not None:
-        settings["loss_parameter"] = np.asarray(sweeper.question.loss.parameter).tolist()
+        found["loss_parameter"] = np.asarray(sweeper.question.loss.parameter).tolist()
     if predictor.horizon is not None:
-        settings["times"] = predictor.horizon.times.tolist()
+        found["times"] = predictor.horizon.times.tolist()
     if shift := held_out.folds[0].shift:
-        settings["offset"] = shift.link.name
-    return settings
+        found["offset"] = shift.link.name
+    return found
 
 
-def assess(answers: Answers, weights: Array, by_class: dict[Any, float] | None) -> Assessment:
-    """Give what a result records of the model and the data. The rows' `weights` include those `by_class`."""
+def assess(answers: Answers, weights: Array, by_class: dict[Any, float] | None) -> dict[str, Any]:
+    """Give the fields of `Run` on the model and the data. The rows' `weights` include those `by_class`."""
     sweeper = answers.sweeper
     found = _scores(answers, answers.scored, weights[answers.scored])
     if by_class:
@@ -96,7 +97,7 @@ def _doubtful(answers: Answers, replacement: Conditional, weights: Array) -> lis
     return found
 
 
-def _scores(answers: Answers, rows: Array, weights: Array) -> Assessment:
+def _scores(answers: Answers, rows: Array, weights: Array) -> dict[str, Any]:
     if answers.held_out.target is None or not weights.any():
         return {"score": None}
     target = answers.held_out.target.take(rows)
@@ -107,7 +108,7 @@ def _scores(answers: Answers, rows: Array, weights: Array) -> Assessment:
         as_labels=loss.uses_labels or loss.uses_margins,
         prediction=answers.prediction[rows] if target.horizon else None,
     )
-    found: Assessment = {"score": target.task.score(target, weights, errors)}
+    found: dict[str, Any] = {"score": target.task.score(target, weights, errors)}
     row_losses = answers.baseline_loss[rows]
     shift = answers.held_out.folds[0].shift
     if shift is not None and answers.held_out.offset is not None:

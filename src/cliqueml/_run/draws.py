@@ -44,11 +44,11 @@ def find_draws(answers: Answers) -> Draws:
     scored = answers.scored
     if target is None or target.task is ANOMALY or len(scored) < _FEWEST_ROWS:
         return Draws(data.groups)
-    cv = held_out.settings["cv"]
+    cv = held_out.fitting["cv"]
     draws = Draws(data.groups)
     copies = None
     if data.groups is None and not isinstance(cv, str):  # A splitter may have parted the copies.
-        copies = find_copies(data.table, target)
+        copies = find_copies(data.table, target.values)
     if copies is not None:
         kept = "stay in one fold and " * (cv is not None)
         finding = (
@@ -72,7 +72,7 @@ def find_draws(answers: Answers) -> Draws:
         )
         tested = _values_on_local_grids(answers, parts)
         draws = Draws(draws.groups, tested, Note("earlier_rows", finding, is_caution=False))
-    level = _LEVEL_IF_TARGET_PERSISTS if "folds_along" in held_out.settings else _LEVEL
+    level = _LEVEL_IF_TARGET_PERSISTS if "folds_along" in held_out.fitting else _LEVEL
     for timeline in forward or unmixed:
         if timeline.take(distinct).persists(_errors(answers)[distinct], level):
             return _by_stretch(timeline, answers, draws.tested)
@@ -82,7 +82,7 @@ def find_draws(answers: Answers) -> Draws:
 def _mixes(held_out: HeldOut, timeline: Timeline) -> bool:
     """Say whether the models trained on rows just before and after those that they explain."""
     fold = held_out.folds[0]
-    if fold.train_rows is None or held_out.settings.get("folds_along") == timeline.name:
+    if fold.train_rows is None or held_out.fitting.get("folds_along") == timeline.name:
         return False
     return timeline.is_mixed(fold.train_rows, fold.test_rows)
 

@@ -9,9 +9,10 @@ from cliqueml._models.calling.columns import names_for
 from cliqueml._models.calling.predictor import to_matrix
 from cliqueml._models.held_out import Fold, HeldOut
 from cliqueml._note import NAMED_GROUPS, Note, Text, fill, option
+from cliqueml._result.run import Run
 from cliqueml._run.class_weights import is_explicit
 from cliqueml._run.sweeper import Answers
-from cliqueml._typing import Array, Settings
+from cliqueml._typing import Array
 
 #: Below this many rows, a poor score or a high correlation is no surprise.
 FEWEST_ROWS = 30
@@ -29,8 +30,8 @@ _CHECK_ORDER = (
 )
 
 
-def weighted_classes(answers: Answers, run: Settings) -> Note | None:
-    if not (weights := run.get("class_weight")):
+def weighted_classes(answers: Answers, run: Run) -> Note | None:
+    if not (weights := run.class_weight):
         return None
     named = [f"{weight:.3g} for {show(label)}" for label, weight in weights.items()]
     text = ", ".join(named if len(named) <= _NAMED_CLASSES else [*named[:_NAMED_CLASSES], "..."])
@@ -42,7 +43,7 @@ def weighted_classes(answers: Answers, run: Settings) -> Note | None:
     return Note("weighted_classes", f"{opening} {finding}", is_caution=False)
 
 
-def engine_mismatch(answers: Answers, run: Settings) -> Note | None:
+def engine_mismatch(answers: Answers, run: Run) -> Note | None:
     reason = answers.sweeper.fallback
     if not isinstance(reason, Mismatch):
         return None
@@ -50,14 +51,14 @@ def engine_mismatch(answers: Answers, run: Settings) -> Note | None:
     return Note("engine_mismatch", finding)
 
 
-def folds_by_time(answers: Answers, run: Settings) -> Note | None:
-    if (dates := run.get("folds_along")) is None:
+def folds_by_time(answers: Answers, run: Run) -> Note | None:
+    if (dates := run.folds_along) is None:
         return None
     finding = f"The target persists along {dates}, so the folds hold out stretches of time."
     return Note("folds_by_time", finding, is_caution=False)
 
 
-def unscored_rows(answers: Answers, run: Settings) -> Note | None:
+def unscored_rows(answers: Answers, run: Run) -> Note | None:
     fold = answers.fold
     n = int((fold < 0).sum())
     if not n:
@@ -66,7 +67,7 @@ def unscored_rows(answers: Answers, run: Settings) -> Note | None:
     return Note("unscored_rows", finding)
 
 
-def absent_classes(answers: Answers, run: Settings) -> Note | None:
+def absent_classes(answers: Answers, run: Run) -> Note | None:
     held_out = answers.held_out
     target = held_out.target
     if target is None or target.classes is None:
@@ -91,7 +92,7 @@ def absent_classes(answers: Answers, run: Settings) -> Note | None:
     )
 
 
-def few_trees(answers: Answers, run: Settings) -> Note | None:
+def few_trees(answers: Answers, run: Run) -> Note | None:
     folds = answers.held_out.folds
     counts = [f.predictor.votes.sum(axis=0) for f in folds if f.predictor.votes is not None]
     n = int((np.sum(counts, axis=0) < _FEWEST_TREES).sum()) if counts else 0
@@ -101,7 +102,7 @@ def few_trees(answers: Answers, run: Settings) -> Note | None:
     return Note("few_trees", f"{rows}, so their values are noisy.", "Use more trees.")
 
 
-def guessed_classes(answers: Answers, run: Settings) -> Note | None:
+def guessed_classes(answers: Answers, run: Run) -> Note | None:
     """Speak up when whole numbers that could be a quantity were read as classes.
 
     0, 1, 2, ... are the usual codes of classes, so they must also behave like a quantity.
@@ -121,11 +122,11 @@ def guessed_classes(answers: Answers, run: Settings) -> Note | None:
     return Note("guessed_classes", finding, advice)
 
 
-def guessed_outputs(answers: Answers, run: Settings) -> Note | None:
+def guessed_outputs(answers: Answers, run: Run) -> Note | None:
     """Speak up when two columns that look like times and events were read as quantities."""
     held_out = answers.held_out
     target = held_out.target
-    if target is None or not held_out.settings["task_inferred"] or target.horizon is not None:
+    if target is None or not held_out.fitting["task_inferred"] or target.horizon is not None:
         return None
     if target.task.categorical or target.values.shape[1] != 2:
         return None
@@ -139,7 +140,7 @@ def guessed_outputs(answers: Answers, run: Settings) -> Note | None:
 
 def _may_be_numbers(held_out: HeldOut) -> bool:
     classes = held_out.predictor.classes
-    inferred = held_out.settings["task_inferred"]
+    inferred = held_out.fitting["task_inferred"]
     return inferred and classes is not None and classes.dtype.kind in "iuf" and len(classes) > 2
 
 
@@ -164,11 +165,11 @@ def _behave_like_counts(held_out: HeldOut, leader: int) -> bool:
     return bool(abs(steps.sum()) > 0.8 * np.abs(steps).sum())
 
 
-def no_skill(answers: Answers, run: Settings) -> Note | None:
+def no_skill(answers: Answers, run: Run) -> Note | None:
     held_out = answers.held_out
-    score = run.get("loss_score", run["score"])
+    score = run.main_score
     guess = held_out.predictor.task.constant_guess
-    if "loss_score" in run and not held_out.predictor.horizon:
+    if run.loss_score is not False and not held_out.predictor.horizon:
         guess = f"the best constant for the {answers.sweeper.question.loss.title}"
     if score is None or len(answers.scored) < FEWEST_ROWS or score["skill"] > 0.02:
         return None
@@ -187,7 +188,7 @@ def _order_is_unconfirmed(held_out: HeldOut) -> bool:
     return came_fitted and len(table.names) > 1 and not names_for(held_out.predictor.model, table)
 
 
-def coarse_outputs(answers: Answers, run: Settings) -> Note | None:
+def coarse_outputs(answers: Answers, run: Run) -> Note | None:
     """Speak up when a regressor answers in float32, and its rounding rivals its residuals.
 
     Without a target, the rounding is compared with the spread of the outputs. The model is asked
@@ -249,8 +250,8 @@ def _own_outputs(held_out: HeldOut) -> Array:
     return outputs if outputs.dtype.kind == "f" else outputs.astype(np.float64)
 
 
-def determined_features(answers: Answers, run: Settings) -> Note | None:
-    fits = run.get("conditional", [])
+def determined_features(answers: Answers, run: Run) -> Note | None:
+    fits = run.conditional or []
     names = [fit["feature"] for fit in fits if fit["predictability"] >= _DETERMINED]
     if not names:
         return None
@@ -264,8 +265,8 @@ def determined_features(answers: Answers, run: Settings) -> Note | None:
     )
 
 
-def poor_conditional_models(answers: Answers, run: Settings) -> Note | None:
-    fits = run.get("conditional", [])
+def poor_conditional_models(answers: Answers, run: Run) -> Note | None:
+    fits = run.conditional or []
     names = [fit["feature"] for fit in fits if not fit["reliable"]]
     if not names:
         return None
@@ -278,7 +279,7 @@ def poor_conditional_models(answers: Answers, run: Settings) -> Note | None:
     )
 
 
-def certain_chances(answers: Answers, run: Settings) -> Note | None:
+def certain_chances(answers: Answers, run: Run) -> Note | None:
     question = answers.sweeper.question
     if question.scale != "probability" or not question.takes_logs:
         return None
@@ -294,7 +295,7 @@ def certain_chances(answers: Answers, run: Settings) -> Note | None:
     )
 
 
-def softmax_scores(answers: Answers, run: Settings) -> Note | None:
+def softmax_scores(answers: Answers, run: Run) -> Note | None:
     if answers.sweeper.question.link != "softmax score":
         return None
     return Note(

@@ -78,19 +78,19 @@ def why_skipped(answers: Answers) -> str | None:
     if not isinstance(wanted, IfCheap):
         return None
     if answers.sweeper.replacement.per_row:
-        return "they need a grid that all rows share"
+        return "per_row_grid"
     if not len(all_pairs(range(min(len(answers.sweeper.grids), 50)), answers.sweeper.grids)):
-        return "there is only one feature"
+        return "one_feature"
     n_rows = answers.held_out.table.n_rows
     count = min(wanted.count, math.comb(len(answers.sweeper.grids), 2))
     if count > limits.pairs_in_memory(n_rows, answers.held_out.predictor.n_outputs):
-        return "they would need over half of this machine's memory"
+        return "memory"
     if _walks_pairs(answers):
         return None
     slots = sorted(len(grid.weights) for grid in answers.sweeper.grids)
     n_predictions = wanted.count * slots[-1] * slots[-2] * n_rows
     is_cheap = n_predictions * answers.held_out.n_repeats <= _CHEAP_PREDICTIONS
-    return None if is_cheap else "this model would be slow; pass pairs=10 to find them anyway"
+    return None if is_cheap else "slow"
 
 
 def explain_pairs(answers: Answers, weights: Array) -> PairResult:

@@ -162,7 +162,7 @@ class Explainer:
         self._build(from_plain(plain))
 
     def __repr__(self) -> str:
-        model = self._held_out.settings["model"]
+        model = self._held_out.fitting["model"]
         return f"<Explainer of {model}: {len(self.feature_names):,} features, {self.engine} engine>"
 
     def _build(self, state: State) -> None:

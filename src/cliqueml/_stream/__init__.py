@@ -15,9 +15,9 @@ from cliqueml._explained import explained
 from cliqueml._messages import show
 from cliqueml._method.options import parse_options
 from cliqueml._models.calling.adapt import check_fitted, ready_to_predict
-from cliqueml._result.contents import Contents
 from cliqueml._result.csv import csv_bytes
 from cliqueml._result.explanation import Explanation
+from cliqueml._result.result import Result
 from cliqueml._stream.folder import SAMPLE, SUMMARY, check_usable, claim
 from cliqueml._stream.job import Job, plan_job
 from cliqueml._stream.layout import layout_of
@@ -143,10 +143,10 @@ def explain_dataset(
     sweeper, held_out = job.on_sample(sample, sampled)
     sizes = [block[0, 0] for block in moments.values()]
     counts = np.bincount(list(moments), sizes, held_out.predictor.n_outputs)
-    contents = explained(sweeper, held_out, class_counts=counts)
-    contents.settings["sampled_from"] = n_rows
-    _write_summary(results, job, moments, contents.settings.get("class_weight"))
-    _write_sample(results, job, contents, sampled)
+    result = explained(sweeper, held_out, class_counts=counts)
+    result = replace(result, run=replace(result.run, sampled_from=n_rows))
+    _write_summary(results, job, moments, result.run.class_weight)
+    _write_sample(results, job, result, sampled)
     return os.fspath(folder) if is_url(folder) else Path(folder)
 
 
@@ -161,11 +161,11 @@ def _write_summary(
     (folder / SUMMARY).write_bytes(csv_bytes(summary))
 
 
-def _write_sample(folder: Location, job: Job, contents: Contents, positions: Array) -> None:
+def _write_sample(folder: Location, job: Job, result: Result, positions: Array) -> None:
     """Save the sample, labelled by its positions in the source and without the blanked columns."""
     index = pd.Index(positions, name="row")
-    shown = {name for columns in contents.columns.values() for name in columns}
-    data = contents.data.drop(columns=list(job.layout.blanks.keys() - shown)).set_axis(index)
-    target = None if contents.target is None else contents.target.set_axis(index)
+    shown = {name for columns in result.columns.values() for name in columns}
+    data = result.data.drop(columns=list(job.layout.blanks.keys() - shown)).set_axis(index)
+    target = None if result.target is None else result.target.set_axis(index)
     with (folder / SAMPLE).writing() as draft:
-        Explanation(replace(contents, data=data, target=target)).save(draft)
+        Explanation(replace(result, data=data, target=target)).save(draft)
