@@ -18,7 +18,7 @@ from sliceline import Slicefinder
 import cliqueml as cq
 from benchmarks.measure import machine, publish, table
 from benchmarks.tables import real_tables
-from cliqueml._result import errors
+from cliqueml._answers.errors import errors
 
 FIRST_SEED, SEEDS = 2000, 100
 #: A rate near 5% needs more seeds to be told from one of 8%.

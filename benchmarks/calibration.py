@@ -18,10 +18,10 @@ import cliqueml as cq
 from benchmarks.cases import use_kernels
 from benchmarks.measure import publish, table
 from benchmarks.tables import real_tables
-from cliqueml._analysis.significance import mean_test
-from cliqueml._method import score_test
-from cliqueml._result.region_search import Region, regions_of
-from cliqueml._result.summary import ranking_of
+from cliqueml._answers.regions.search import Region, regions_of
+from cliqueml._answers.summary.means import ranking_of
+from cliqueml._stats import score_test
+from cliqueml._stats.significance import mean_test
 
 SEEDS, ROWS = 100, 400
 GATE_SEEDS = 10

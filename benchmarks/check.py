@@ -7,7 +7,7 @@ from benchmarks.measure import best_times, publish
 
 
 def unchecked(case: Case) -> None:
-    with patch("cliqueml._run.tasks.check_answers", lambda *_: None):
+    with patch("cliqueml._sweep.tasks.check_answers", lambda *_: None):
         case.explain()
 
 

@@ -6,7 +6,7 @@ from scipy import special
 
 import cliqueml as cq
 from benchmarks.measure import publish, table
-from cliqueml._result import gap_words
+from cliqueml._answers.comparison import gap_words
 
 SEED = 2900
 SAMPLES = 500

@@ -10,8 +10,8 @@ import numpy as np
 import pandas as pd
 
 from benchmarks.measure import best_times, machine, publish, seconds, table
-from cliqueml._files.sheet import Hints
-from cliqueml._files.tables import read_table
+from cliqueml._cli.files.sheet import Hints
+from cliqueml._cli.files.tables import read_table
 
 
 def tables() -> dict[str, pd.DataFrame]:

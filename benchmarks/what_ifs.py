@@ -19,7 +19,7 @@ import cliqueml as cq
 from benchmarks import cases
 from benchmarks.measure import best_times, publish, seconds, table
 from benchmarks.tables import real_tables
-from cliqueml import _explained
+from cliqueml._api import assembly as _explained
 
 SEEDS = range(500, 504)
 

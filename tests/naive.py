@@ -6,7 +6,7 @@ Only the choice of the weighted grid's points comes from there. Their weights ar
 import numpy as np
 import pandas as pd
 
-from cliqueml._method import points as rules
+from cliqueml._grids import points as rules
 
 
 def is_ordered(column):

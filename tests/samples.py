@@ -17,8 +17,8 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 from cliqueml._cli import main
-from cliqueml._method.options import Options
-from cliqueml._method.replacements import draw_permutations
+from cliqueml._grids.replacements import draw_permutations
+from cliqueml._question.options import Options
 
 TASKS = ["regression", "multi-output", "binary", "multi-class"]
 

@@ -10,8 +10,8 @@ import pytest
 import cliqueml as cq
 from cliqueml._cli import flags
 from cliqueml._engines.registry import ENGINES
-from cliqueml._method.losses import LOSSES
-from cliqueml._method.replacements import GRIDS
+from cliqueml._grids.replacements import GRIDS
+from cliqueml._question.losses import LOSSES
 
 HEAVY = {"matplotlib", "numba", "numpy", "pandas", "pyarrow", "scipy", "sklearn"}
 

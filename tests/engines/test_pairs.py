@@ -11,9 +11,9 @@ from scipy import special
 from sklearn import ensemble, linear_model, svm
 
 import cliqueml as cq
+from cliqueml._answers.pairs.pairs import pair_findings
 from cliqueml._cli import main
-from cliqueml._method.score_test import additive_basis, beyond_additive
-from cliqueml._result.pairs import pair_findings
+from cliqueml._stats.score_test import additive_basis, beyond_additive
 from tests import naive
 from tests.samples import assert_close, encoded, mixed, needs, numbers, real_data, shown
 

@@ -7,18 +7,18 @@ from sklearn.ensemble import RandomForestRegressor
 from sklearn.svm import LinearSVC
 
 import cliqueml as cq
-from cliqueml._data.dataset import gather
+from cliqueml._api.planning import sweeper_for
+from cliqueml._data.rows import gather
 from cliqueml._engines.predict import PredictEngine
 from cliqueml._engines.registry import ENGINES, EngineKind
 from cliqueml._engines.trees import engine as tree_engine
+from cliqueml._grids import grids
+from cliqueml._grids.replacements import GRIDS, GridKind
 from cliqueml._messages import Unsupported
-from cliqueml._method import grids
-from cliqueml._method.losses import LOSSES, Loss
-from cliqueml._method.options import parse_options
-from cliqueml._method.reducers import REDUCERS, Reducer
-from cliqueml._method.replacements import GRIDS, GridKind
 from cliqueml._models.held_out import hold_out_all
-from cliqueml._run.planning import sweeper_for
+from cliqueml._question.losses import LOSSES, Loss
+from cliqueml._question.options import parse_options
+from cliqueml._question.reducers import REDUCERS, Reducer
 from tests import naive
 from tests.samples import assert_close, numbers
 

@@ -66,8 +66,8 @@ def explain(
     import pandas as pd
 
     from cliqueml._cli import outputs, printing, runs
-    from cliqueml._files.models import load_model
-    from cliqueml._files.tables import read_table
+    from cliqueml._cli.files.models import load_model
+    from cliqueml._cli.files.tables import read_table
     from cliqueml._stream.storage import locate
 
     fit = fit or FitFlags()
@@ -173,7 +173,7 @@ def compare(
         Replace an earlier report.
     """
     from cliqueml._cli import outputs
-    from cliqueml._result.json_text import comparison_json
+    from cliqueml._present.json_text import comparison_json
 
     if out is not None and out.exists() and not overwrite:
         raise outputs.already_exists(out)

@@ -79,13 +79,13 @@ def counterfactuals(
     json
         Print all answers as JSON.
     """
+    from cliqueml._answers.counterfactuals.goal import check_goal
     from cliqueml._cli import outputs
-    from cliqueml._counterfactuals.goal import check_goal
-    from cliqueml._files.models import load_model
-    from cliqueml._files.tables import check_names, read_table
+    from cliqueml._cli.files.models import load_model
+    from cliqueml._cli.files.tables import check_names, read_table
     from cliqueml._machine import atomic
     from cliqueml._models.calling.columns import trained_names
-    from cliqueml._result.json_text import records
+    from cliqueml._present.json_text import records
 
     check_goal(to, below, above)
     if out is not None and out.exists() and not overwrite:

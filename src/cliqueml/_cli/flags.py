@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Annotated, Any, Literal
 from cyclopts import Group, Parameter
 
 if TYPE_CHECKING:
-    from cliqueml._files.sheet import Hints
+    from cliqueml._cli.files.sheet import Hints
 
 # The names in the registries, which are too slow to import for --help. A test keeps them equal.
 LossName = Literal[
@@ -87,7 +87,7 @@ class FileFlags:
     sheet: str | None = None
 
     def hints(self, target: str | None, wanted: list[str]) -> "Hints":
-        from cliqueml._files.sheet import Hints
+        from cliqueml._cli.files.sheet import Hints
 
         same = {k: v for k, v in vars(self).items() if k not in ("id", "skip_line")}
         return Hints(target=target, wanted=wanted, label=self.id, skip_lines=self.skip_line, **same)
@@ -244,7 +244,7 @@ class SweepFlags:
 
     def options(self, columns: list[str]) -> dict[str, Any]:
         """`columns` are the feature columns. Those in no group are explained on their own."""
-        from cliqueml._method.pairs import IfCheap
+        from cliqueml._grids.pairs import IfCheap
 
         groups = self.groups()
         grouped = {column for group in groups.values() for column in group}

@@ -11,9 +11,9 @@ from typing import TypeAlias
 import numpy as np
 import pandas as pd
 
+from cliqueml._api.explanation import Explanation
 from cliqueml._machine import write_error
-from cliqueml._result.csv import csv_bytes
-from cliqueml._result.explanation import Explanation
+from cliqueml._present.csv import csv_bytes
 from cliqueml._stream.folder import OtherResultsError
 from cliqueml._stream.storage import Location
 from cliqueml._typing import Array

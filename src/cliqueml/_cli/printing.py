@@ -2,13 +2,13 @@
 
 from pathlib import Path
 
-from cliqueml._files.tables import Reading
+from cliqueml._api.explanation import Explanation
+from cliqueml._cli.files.tables import Reading
 from cliqueml._messages import listing
+from cliqueml._present.findings import findings
+from cliqueml._present.json_text import findings_json
+from cliqueml._present.text import in_full
 from cliqueml._printout import as_text
-from cliqueml._result.explanation import Explanation
-from cliqueml._result.findings import findings
-from cliqueml._result.json_text import findings_json
-from cliqueml._result.text import in_full
 
 
 def describe_reading(path: Path, reading: Reading) -> str:

@@ -11,10 +11,10 @@ from typing import Any, TypeAlias
 import pandas as pd
 
 import cliqueml as cq
+from cliqueml._cli.files.tables import Reading, check_names, read_table
 from cliqueml._cli.flags import FileFlags, FitFlags, ModelFlags, SweepFlags
 from cliqueml._cli.wording import in_flags
-from cliqueml._files.tables import Reading, check_names, read_table
-from cliqueml._method.pairs import IfCheap
+from cliqueml._grids.pairs import IfCheap
 from cliqueml._models.calling.columns import is_among, trained_names
 from cliqueml._models.fitting.presets import Preset
 from cliqueml._result.arguments import in_unit

@@ -8,11 +8,11 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from cliqueml._data.table import Table
+from cliqueml._grids.replacements import Replacement
 from cliqueml._messages import Unsupported, first_line
-from cliqueml._method.reducers import Outputs
-from cliqueml._method.replacements import Replacement
-from cliqueml._method.tasks import Target
 from cliqueml._models.calling.predictor import Predictor
+from cliqueml._question.reducers import Outputs
+from cliqueml._question.tasks import Target
 from cliqueml._typing import Array, Scale
 
 

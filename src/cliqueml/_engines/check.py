@@ -14,9 +14,9 @@ from cliqueml._data.table import evenly_spaced
 from cliqueml._engines.base import Block
 from cliqueml._engines.prepared import Prepared
 from cliqueml._engines.runs import Request, respond_to_all
+from cliqueml._grids.grids import Grid
 from cliqueml._messages import Mismatch, show
-from cliqueml._method.grids import Grid
-from cliqueml._method.reducers import REDUCERS, Changes, Outputs
+from cliqueml._question.reducers import REDUCERS, Changes, Outputs
 from cliqueml._typing import Array
 
 _FEWEST_ROWS = 128

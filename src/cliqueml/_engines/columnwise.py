@@ -11,8 +11,8 @@ import numpy as np
 from sklearn import compose, feature_selection, impute, pipeline, preprocessing
 
 from cliqueml._data.table import Table
+from cliqueml._grids.grids import Grid
 from cliqueml._messages import Unsupported
-from cliqueml._method.grids import Grid
 from cliqueml._models.encoder import TableEncoder
 from cliqueml._models.nesting import package_of
 from cliqueml._models.reading.combination import ColumnPicker

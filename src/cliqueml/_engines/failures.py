@@ -7,8 +7,8 @@ import numpy as np
 from cliqueml._data.column import Column
 from cliqueml._data.table import Swaps
 from cliqueml._engines.base import Block
+from cliqueml._grids.grids import Grid
 from cliqueml._messages import first_line, show
-from cliqueml._method.grids import Grid
 from cliqueml._models.calling.predictor import BadOutputError
 from cliqueml._typing import Array
 

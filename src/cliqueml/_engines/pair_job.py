@@ -13,13 +13,13 @@ from cliqueml._data.table import Swaps
 from cliqueml._data.target import class_positions
 from cliqueml._engines.base import Block, model_may_refuse
 from cliqueml._engines.prepared import Prepared
+from cliqueml._grids.grids import Grid
 from cliqueml._messages import Mismatch
-from cliqueml._method.grids import Grid
-from cliqueml._method.losses import DEVIANCES
-from cliqueml._method.question import Question
-from cliqueml._method.reducers import Changes, Outputs
 from cliqueml._models.calling.additive import AdditiveScale
 from cliqueml._models.calling.predictor import Predictor
+from cliqueml._question.losses import DEVIANCES
+from cliqueml._question.question import Question
+from cliqueml._question.reducers import Changes, Outputs
 from cliqueml._typing import Array
 
 #: An interaction this small beside the scores is what rounding leaves of a true zero.

@@ -8,8 +8,8 @@ import numpy as np
 from cliqueml._data.table import Swaps, Table
 from cliqueml._engines.base import Block, Engine, Setup
 from cliqueml._engines.failures import Predict, error_in_grid, error_in_rows
-from cliqueml._method.reducers import Changes, Outputs
 from cliqueml._models.calling.predictor import Predictor
+from cliqueml._question.reducers import Changes, Outputs
 from cliqueml._typing import Array
 
 #: Larger batches fall out of the processor's cache, and gain nothing.

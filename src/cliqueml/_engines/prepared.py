@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 from cliqueml._engines.base import Block, Engine
-from cliqueml._method.grids import Grid
-from cliqueml._method.offsets import Shift
-from cliqueml._method.question import Question
-from cliqueml._method.reducers import FIT_MEASURES, Outputs, reduce_outputs
-from cliqueml._method.replacements import Replacement
+from cliqueml._grids.grids import Grid
+from cliqueml._grids.replacements import Replacement
 from cliqueml._models.calling.predictor import Predictor
+from cliqueml._question.offsets import Shift
+from cliqueml._question.question import Question
+from cliqueml._question.reducers import FIT_MEASURES, Outputs, reduce_outputs
 from cliqueml._typing import Array
 
 _OVERFLOW = "The loss overflowed. Rescale the target, or check the model's outputs."

@@ -8,13 +8,13 @@ import numpy as np
 from cliqueml._data.table import Swaps
 from cliqueml._engines.base import Block, Setup, model_may_refuse
 from cliqueml._engines.predict import batch_rows
+from cliqueml._grids.grids import Grid
+from cliqueml._grids.replacements import Replacement
 from cliqueml._messages import Unsupported
-from cliqueml._method import links
-from cliqueml._method.grids import Grid
-from cliqueml._method.reducers import Changes
-from cliqueml._method.replacements import Replacement
 from cliqueml._models.calling.predictor import Predictor
 from cliqueml._models.calling.survival import SurvivalPredictor
+from cliqueml._question import links
+from cliqueml._question.reducers import Changes
 from cliqueml._typing import Array, Scale
 
 #: Some rows of a block, and the values to swap into them.

@@ -11,9 +11,9 @@ import numpy as np
 import pandas as pd
 
 from cliqueml._data.table import Table
-from cliqueml._method.folds import Split, check_splits
-from cliqueml._method.tasks import Task
 from cliqueml._models.calling.adapt import check_fitted, ready_to_predict
+from cliqueml._models.fitting.folds import Split, check_splits
+from cliqueml._question.tasks import Task
 from cliqueml._typing import Array, Fitting
 
 

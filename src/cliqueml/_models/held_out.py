@@ -6,20 +6,11 @@ from typing import Any
 
 import numpy as np
 
-from cliqueml._data.dataset import Dataset
+from cliqueml._data.rows import Rows
 from cliqueml._data.table import Table, evenly_spaced
 from cliqueml._data.target import labels_of, sorted_classes
 from cliqueml._messages import listing
-from cliqueml._method.folds import check_splits
-from cliqueml._method.losses import Loss
-from cliqueml._method.offsets import Shift
-from cliqueml._method.options import Options
-from cliqueml._method.tasks import ANOMALY, SURVIVAL, Target, Task, make_target
-from cliqueml._models.calling.adapt import (
-    adapt_fitted,
-    check_fitted,
-    ready_to_predict,
-)
+from cliqueml._models.calling.adapt import adapt_fitted, check_fitted, ready_to_predict
 from cliqueml._models.calling.columns import match_columns, names_for
 from cliqueml._models.calling.detectors import DetectorPredictor
 from cliqueml._models.calling.estimators import EstimatorPredictor
@@ -30,7 +21,6 @@ from cliqueml._models.calling.offsets import (
     shift_of,
 )
 from cliqueml._models.calling.out_of_bag import OutOfBagPredictor
-from cliqueml._models.calling.own_loss import several_quantiles
 from cliqueml._models.calling.predictor import Predictor
 from cliqueml._models.calling.survival import (
     BaselineRows,
@@ -38,10 +28,16 @@ from cliqueml._models.calling.survival import (
     horizon_for,
     outcomes_of,
 )
-from cliqueml._models.calling.task import known_task
+from cliqueml._models.fitting.folds import check_splits
 from cliqueml._models.fold_models import FitRecord, FoldModels, column_fingerprints, fingerprint
 from cliqueml._models.libraries import as_estimator, library_of
 from cliqueml._models.nesting import final_step, name_of, unwrap
+from cliqueml._models.resolving.loss import several_quantiles
+from cliqueml._models.resolving.task import known_task
+from cliqueml._question.losses import Loss
+from cliqueml._question.offsets import Shift
+from cliqueml._question.options import Options
+from cliqueml._question.tasks import ANOMALY, SURVIVAL, Target, Task, make_target
 from cliqueml._typing import Array, Fitting
 
 _OTHER_ROWS = (
@@ -74,7 +70,7 @@ class HeldOut:
     """
 
     folds: list[Fold]
-    data: Dataset
+    data: Rows
     table: Table
     target: Target | None
     fitting: Fitting
@@ -103,16 +99,16 @@ class HeldOut:
         ]
         target = None if self.target is None else self.target.take(rows)
         table = self.table.take(rows)
-        data = Dataset(table, offset=None if self.offset is None else self.offset[rows])
+        data = Rows(table, offset=None if self.offset is None else self.offset[rows])
         return HeldOut(folds, data, table, target, self.fitting)
 
     def of_table(self, table: Table) -> "HeldOut":
         """Give a fitted model other rows, which are already as it takes them, with no target."""
         fold = replace(self.folds[0], test_rows=np.arange(table.n_rows))
-        return HeldOut([fold], Dataset(table), table, None, self.fitting)
+        return HeldOut([fold], Rows(table), table, None, self.fitting)
 
 
-def _target_for(data: Dataset, predictor: Predictor) -> Target | None:
+def _target_for(data: Rows, predictor: Predictor) -> Target | None:
     if data.y is None:
         return None
     target = make_target(data.y, predictor.task, predictor.classes)
@@ -139,7 +135,7 @@ def model_and_table(model: Any, given: Table, argument: str = "X") -> tuple[Any,
     return model, match_columns(model, given, argument)
 
 
-def hold_out_all(model: Any, data: Dataset, options: Options) -> HeldOut:
+def hold_out_all(model: Any, data: Rows, options: Options) -> HeldOut:
     """Give a fitted model one fold, of all rows."""
     model, table = model_and_table(model, data.table)
     task = known_task(model, data, options)
@@ -160,7 +156,7 @@ def hold_out_all(model: Any, data: Dataset, options: Options) -> HeldOut:
     )
 
 
-def shift_for(predictor: Predictor, table: Table, data: Dataset, loss: Loss) -> Shift | None:
+def shift_for(predictor: Predictor, table: Table, data: Rows, loss: Loss) -> Shift | None:
     if data.offset is not None:
         return shift_of(predictor, loss, table, data.offset)
     if data.y is not None:
@@ -173,7 +169,7 @@ def needs_offset(model: Any) -> bool:
     return library_of(final).needs_offset(final) or requires_offset(final)
 
 
-def check_offset_is_given(model: Any, data: Dataset) -> None:
+def check_offset_is_given(model: Any, data: Rows) -> None:
     if data.offset is None and needs_offset(model):
         raise ValueError(
             "This model was fitted with an offset or exposure, which its predict leaves out for "
@@ -207,7 +203,7 @@ def _heeds_order(held_out: HeldOut) -> bool:
         return True
 
 
-def with_other_rows(held_out: HeldOut, data: Dataset, positions: Array | None = None) -> HeldOut:
+def with_other_rows(held_out: HeldOut, data: Rows, positions: Array | None = None) -> HeldOut:
     """Give the same fitted model other rows to explain."""
     predictor = held_out.predictor
     rows = held_out.of_table(match_columns(predictor.model, data.table))
@@ -215,7 +211,7 @@ def with_other_rows(held_out: HeldOut, data: Dataset, positions: Array | None = 
     return replace(rows, data=data, target=target, positions=positions)
 
 
-def hold_out_folds(fitted: FoldModels, data: Dataset, options: Options) -> HeldOut:
+def hold_out_folds(fitted: FoldModels, data: Rows, options: Options) -> HeldOut:
     """Pair each fold's model with its rows. Those from `cross_fit` bring their weights, groups and offset."""
     loss = options.loss
     record = fitted._record
@@ -313,7 +309,7 @@ def _same_rows(record: FitRecord, table: Table) -> Table:
 
 
 def _adapt_all(
-    fitted: FoldModels, table: Table, data: Dataset, task: Task | None, options: Options
+    fitted: FoldModels, table: Table, data: Rows, task: Task | None, options: Options
 ) -> list[Predictor]:
     """Adapt the caller's own fold models, of which some may have missed a class."""
     for model in fitted.models[1:]:

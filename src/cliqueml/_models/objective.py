@@ -6,7 +6,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from cliqueml._method.links import Link
+from cliqueml._question.links import Link
 
 Predicts = Literal["target", "rank", "risk", "time", "other"]
 

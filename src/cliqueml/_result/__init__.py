@@ -1,1 +1,1 @@
-"""`Explanation` and its file format."""
+"""What a result stores, and its file."""

@@ -11,7 +11,7 @@ import pandas as pd
 from cliqueml._data.inputs import as_pandas
 from cliqueml._data.target import MAX_CLASSES
 from cliqueml._messages import listing, show, suggestion
-from cliqueml._method.tasks import REGRESSION, SURVIVAL
+from cliqueml._question.tasks import REGRESSION, SURVIVAL
 from cliqueml._result.result import Result
 from cliqueml._typing import Array
 

@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from cliqueml._data.column import Column, column_from_series
-from cliqueml._method.grids import Grid, thinned
-from cliqueml._method.kept import Kept
+from cliqueml._grids.grids import Grid, thinned
+from cliqueml._grids.kept import Kept
 from cliqueml._result import tagged
 from cliqueml._typing import Array
 

@@ -11,18 +11,18 @@ from typing import Any, TypeVar
 import numpy as np
 import pandas as pd
 
-from cliqueml._analysis.means import Design, weigh_rows
 from cliqueml._data.column import Column, column_from_numbers, column_from_series
 from cliqueml._data.frames import PandasTable
 from cliqueml._data.table import evenly_spaced
 from cliqueml._data.target import class_positions, labels_of
 from cliqueml._messages import check_choice
-from cliqueml._method.question import leading_class
-from cliqueml._method.survival import check_outcomes, mean_survival
-from cliqueml._method.tasks import SURVIVAL, TASKS, Task
 from cliqueml._note import Note
+from cliqueml._question.question import leading_class
+from cliqueml._question.survival import check_outcomes, mean_survival
+from cliqueml._question.tasks import SURVIVAL, TASKS, Task
 from cliqueml._result.mean_curves import MeanCurves
 from cliqueml._result.run import Run
+from cliqueml._stats.means import Design, weigh_rows
 from cliqueml._typing import Array
 
 _DIGESTED_ROWS = 200

@@ -10,14 +10,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cliqueml._analysis.means import summarise_blocks, weigh_rows
-from cliqueml._explained import explained
+from cliqueml._api.assembly import explained
+from cliqueml._api.explanation import Explanation
 from cliqueml._messages import show
-from cliqueml._method.options import parse_options
 from cliqueml._models.calling.adapt import check_fitted, ready_to_predict
-from cliqueml._result.csv import csv_bytes
-from cliqueml._result.explanation import Explanation
+from cliqueml._present.csv import csv_bytes
+from cliqueml._question.options import parse_options
 from cliqueml._result.result import Result
+from cliqueml._stats.means import summarise_blocks, weigh_rows
 from cliqueml._stream.folder import SAMPLE, SUMMARY, check_usable, claim
 from cliqueml._stream.job import Job, plan_job
 from cliqueml._stream.layout import layout_of

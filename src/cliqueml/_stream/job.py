@@ -8,22 +8,22 @@ from typing import Any, Self
 import numpy as np
 import pyarrow as pa
 
-from cliqueml._data.dataset import Dataset, gather
+from cliqueml._api.planning import needed_columns, sweeper_for
 from cliqueml._data.inputs import match_reference
+from cliqueml._data.rows import Rows, gather
 from cliqueml._messages import listing
-from cliqueml._method.options import Options
-from cliqueml._method.tasks import SURVIVAL
 from cliqueml._models.calling.columns import match_columns
-from cliqueml._models.calling.task import known_task
 from cliqueml._models.held_out import HeldOut, check_offset_is_given, hold_out_all, with_other_rows
 from cliqueml._models.ignored import blanked, ignored_columns
-from cliqueml._run import limits
-from cliqueml._run.planning import needed_columns, sweeper_for
-from cliqueml._run.reference import Reference
-from cliqueml._run.sweeper import Sweeper
+from cliqueml._models.resolving.task import known_task
+from cliqueml._question.options import Options
+from cliqueml._question.tasks import SURVIVAL
 from cliqueml._stream.layout import Layout
 from cliqueml._stream.reader import to_frame
 from cliqueml._stream.sample import needs_labels, target_names
+from cliqueml._sweep import limits
+from cliqueml._sweep.reference import Reference
+from cliqueml._sweep.sweeper import Sweeper
 from cliqueml._typing import Array
 from cliqueml._workers.threads import Threads
 
@@ -62,7 +62,7 @@ class Job:
             return answers.values, answers.effects, np.zeros(len(table), np.intp)
         return answers.values, answers.effects, target.values
 
-    def on_sample(self, sample: Dataset, positions: Array) -> tuple[Sweeper, HeldOut]:
+    def on_sample(self, sample: Rows, positions: Array) -> tuple[Sweeper, HeldOut]:
         """Give the sweeper and the rows that explain the sample as the parts did."""
         sweeper = self.sweeper
         if self.held_out.table.n_rows == len(positions):
@@ -82,7 +82,7 @@ def plan_job(
     n_rows: int,
     reference: Any,
     options: Options,
-) -> tuple[Job, Dataset | None]:
+) -> tuple[Job, Rows | None]:
     """Plan on the sample, and give it too. With a reference, the source's `head` row will do.
 
     `read_sample` takes the columns to read, and costs a pass over them.

@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 import pyarrow as pa
 
-from cliqueml._data.dataset import Dataset, gather
+from cliqueml._data.rows import Rows, gather
 from cliqueml._messages import show, suggestion
 from cliqueml._stream.reader import to_frame
 from cliqueml._stream.sample import may_take, target_names
@@ -31,7 +31,7 @@ class Layout:
         needed = {str(name) for name in self.columns if name not in self.blanks}
         return table.select([name for name in table.column_names if name in needed])
 
-    def dataset(self, table: pa.Table) -> Dataset:
+    def dataset(self, table: pa.Table) -> Rows:
         """Split rows of the source into the features, the target and the offset."""
         frame = to_frame(table)
         for name in self.blanks.keys() - set(frame.columns):

@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 
-from cliqueml._method.replacements import Replacement
-from cliqueml._run import diagnostics
+from cliqueml._answers.summary import diagnostics
+from cliqueml._grids.replacements import Replacement
 from cliqueml._stream.folder import TREES
 from cliqueml._stream.job import Job
 from cliqueml._stream.source import Part

@@ -11,7 +11,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from cliqueml._analysis.means import moments, pooled_moments
+from cliqueml._stats.means import moments, pooled_moments
 from cliqueml._stream.folder import SUMMARY, refusal
 from cliqueml._stream.job import Job
 from cliqueml._stream.reader import Reader, is_unchanged, open_run, within, within_run

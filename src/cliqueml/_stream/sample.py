@@ -7,10 +7,10 @@ import numpy as np
 import pyarrow as pa
 
 from cliqueml._data.inputs import as_table
-from cliqueml._method.options import Options
-from cliqueml._method.tasks import REGRESSION
 from cliqueml._models.calling.columns import is_among, trained_levels, trained_names
 from cliqueml._models.libraries import estimator_type
+from cliqueml._question.options import Options
+from cliqueml._question.tasks import REGRESSION
 from cliqueml._stream.partitions import Expected
 from cliqueml._stream.reader import join, read_rows, within_run
 from cliqueml._stream.source import Part, runs_of

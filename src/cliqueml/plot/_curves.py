@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
+from cliqueml._answers.figures import number
+from cliqueml._api.curves import Curves
 from cliqueml._data.column import column_from_series
 from cliqueml._messages import listing, show
-from cliqueml._result.curves import Curves
-from cliqueml._result.figures import number
 from cliqueml.plot import _style as style
 
 _MOST_ICE_LINES = 150

@@ -5,16 +5,16 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.cm import ScalarMappable
 
-from cliqueml._analysis.means import summarise
+from cliqueml._answers.comparison import gap_words
+from cliqueml._answers.comparison.gap import Gap
+from cliqueml._answers.figures import numbers
+from cliqueml._answers.output_scale import effect_scale
+from cliqueml._answers.summary.means import ranking_of
+from cliqueml._answers.summary.sizes import mean_loss, measure_of
+from cliqueml._api.comparison import Comparison
+from cliqueml._api.explanation import Explanation, result_of
 from cliqueml._messages import check_integer
-from cliqueml._result import gap_words
-from cliqueml._result.comparison import Comparison
-from cliqueml._result.explanation import Explanation, result_of
-from cliqueml._result.figures import numbers
-from cliqueml._result.gap import Gap
-from cliqueml._result.output_scale import effect_scale
-from cliqueml._result.sizes import mean_loss, measure_of
-from cliqueml._result.summary import ranking_of
+from cliqueml._stats.means import summarise
 from cliqueml._typing import Array
 from cliqueml.plot import _style as style
 

@@ -9,16 +9,16 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm
 from matplotlib.ticker import NullFormatter
 
+from cliqueml._answers.figures import format_ratio, numbers
+from cliqueml._answers.reasons.one_row import row_title
+from cliqueml._answers.regions.search import regions_of
+from cliqueml._answers.summary.means import ranking_of
+from cliqueml._answers.summary.sizes import measure_of
+from cliqueml._api.explanation import Explanation, result_of
 from cliqueml._messages import check_integer, show
-from cliqueml._method.tasks import REGRESSION
+from cliqueml._question.tasks import REGRESSION
 from cliqueml._result.arguments import find_cohort, find_feature, find_row, find_variable
-from cliqueml._result.explanation import Explanation, result_of
-from cliqueml._result.figures import format_ratio, numbers
-from cliqueml._result.one_row import row_title
-from cliqueml._result.region_search import regions_of
 from cliqueml._result.result import Result
-from cliqueml._result.sizes import measure_of
-from cliqueml._result.summary import ranking_of
 from cliqueml._typing import Array
 from cliqueml.plot import _style as style
 

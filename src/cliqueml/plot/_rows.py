@@ -8,15 +8,15 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.patches import Patch
 
+from cliqueml._answers.directions.directions import own_curve
+from cliqueml._answers.figures import cell_text, number
+from cliqueml._answers.output_scale import effect_scale
+from cliqueml._answers.reasons.one_row import outcome_sentence, row_title
+from cliqueml._answers.regions.contrasts import sides_of
+from cliqueml._answers.regions.search import feature_regions
+from cliqueml._api.explanation import Explanation, result_of
 from cliqueml._messages import check_choice, show
 from cliqueml._result.arguments import find_feature, find_row, find_variable
-from cliqueml._result.contrasts import sides_of
-from cliqueml._result.directions import own_curve
-from cliqueml._result.explanation import Explanation, result_of
-from cliqueml._result.figures import cell_text, number
-from cliqueml._result.one_row import outcome_sentence, row_title
-from cliqueml._result.output_scale import effect_scale
-from cliqueml._result.region_search import feature_regions
 from cliqueml._result.result import Result
 from cliqueml._typing import Array
 from cliqueml.plot import _style as style

@@ -19,11 +19,11 @@ from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.text import Text
 from matplotlib.ticker import MaxNLocator
 
+from cliqueml._answers.figures import axis_text
+from cliqueml._answers.output_scale import effect_scale
+from cliqueml._answers.summary.words import loss_label
 from cliqueml._data.column import column_from_series
-from cliqueml._result.figures import axis_text
-from cliqueml._result.output_scale import effect_scale
 from cliqueml._result.result import Result
-from cliqueml._result.words import loss_label
 from cliqueml._typing import Array
 
 #: Okabe and Ito's colour-blind-safe palette, extended from Paul Tol's.

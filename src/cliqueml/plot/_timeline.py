@@ -7,12 +7,12 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 
+from cliqueml._answers.figures import capitalised
+from cliqueml._answers.output_scale import prediction_scale
+from cliqueml._answers.summary.timeline import means_over_time, times_of
+from cliqueml._api.explanation import Explanation, result_of
 from cliqueml._data.column import column_from_series
 from cliqueml._messages import check_integer
-from cliqueml._result.explanation import Explanation, result_of
-from cliqueml._result.figures import capitalised
-from cliqueml._result.output_scale import prediction_scale
-from cliqueml._result.timeline import means_over_time, times_of
 from cliqueml._typing import Array
 from cliqueml.plot import _style as style
 

@@ -12,10 +12,10 @@ from cliqueml._engines.composite.merge import list_outputs, merge
 from cliqueml._engines.predict import PredictEngine
 from cliqueml._engines.runs import Lines, Runs, near_ties, settle, settle_rows
 from cliqueml._messages import Unsupported
-from cliqueml._method.reducers import Outputs
 from cliqueml._models.libraries import scikit_learn_wrappers as wrappers
 from cliqueml._models.nesting import check_unpatched, unwrap
 from cliqueml._models.reading.combination import Combination, Component
+from cliqueml._question.reducers import Outputs
 from cliqueml._typing import Array
 
 #: How much a wrapper may magnify its parts' rounding before its own predict is asked.

@@ -16,10 +16,10 @@ from cliqueml._engines.counters import update
 from cliqueml._engines.predict import PredictEngine
 from cliqueml._engines.runs import laid_out, link_to, settle, settle_rows
 from cliqueml._messages import Unsupported
-from cliqueml._method.reducers import Changes, Outputs
 from cliqueml._models.libraries.catboost import output_link
 from cliqueml._models.libraries.catboost_counters import level_hashes, level_text, read_counters
 from cliqueml._models.nesting import transformed, unwrap
+from cliqueml._question.reducers import Changes, Outputs
 from cliqueml._typing import Array
 
 _TOLERANCE = 1e-9

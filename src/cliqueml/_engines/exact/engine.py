@@ -13,11 +13,11 @@ from cliqueml._engines.exact.inputs import Inputs
 from cliqueml._engines.exact.known import take_apart
 from cliqueml._engines.exact.linear import LOGISTIC, ClosedForm, Linear, LogisticForm
 from cliqueml._engines.runs import settle_rows
+from cliqueml._grids.kept import Recorder, Trace
 from cliqueml._messages import Unsupported
-from cliqueml._method import links
-from cliqueml._method.kept import Recorder, Trace
-from cliqueml._method.reducers import Changes, Outputs, Quadratic
 from cliqueml._models.calling.survival import SurvivalPredictor
+from cliqueml._question import links
+from cliqueml._question.reducers import Changes, Outputs, Quadratic
 from cliqueml._typing import Array
 
 #: Slots evaluated together, if memory allows.

@@ -9,7 +9,7 @@ import numpy as np
 import scipy.sparse
 
 from cliqueml._messages import Unsupported
-from cliqueml._method import links
+from cliqueml._question import links
 from cliqueml._typing import Array
 
 

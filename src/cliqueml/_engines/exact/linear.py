@@ -18,10 +18,10 @@ from cliqueml._engines.exact.formula import (
 )
 from cliqueml._engines.exact.known import SUPPORT_VECTOR_MACHINES, members_of
 from cliqueml._engines.exact.machines import read_machine
+from cliqueml._grids.kept import Recorder, Trace
 from cliqueml._messages import Unsupported
-from cliqueml._method import links
-from cliqueml._method.kept import Recorder, Trace
 from cliqueml._models.nesting import name_of
+from cliqueml._question import links
 from cliqueml._typing import Array
 
 _GLM_LINKS = {"IdentityLink": links.IDENTITY, "LogLink": links.EXP}

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import special
 
 from cliqueml._engines.exact.formula import Head, dense, highest
-from cliqueml._method import links
+from cliqueml._question import links
 from cliqueml._typing import Array
 
 #: LIBSVM's constants for probabilities.

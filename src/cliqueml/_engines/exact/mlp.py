@@ -14,8 +14,8 @@ from cliqueml._engines.exact.formula import (
     logistic,
     times,
 )
-from cliqueml._method import links
 from cliqueml._models.reading.ensemble import check_known, look_up
+from cliqueml._question import links
 from cliqueml._typing import Array
 
 

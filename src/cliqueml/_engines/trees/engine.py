@@ -22,9 +22,9 @@ from cliqueml._engines.trees.nodes import pack_nodes, to_keys
 from cliqueml._engines.trees.slots import plan_slots
 from cliqueml._engines.trees.vectors import ROWS
 from cliqueml._engines.trees.walker import Walker
+from cliqueml._grids.kept import Trace
 from cliqueml._messages import Unsupported
-from cliqueml._method.kept import Trace
-from cliqueml._method.reducers import Changes, Outputs, Quadratic
+from cliqueml._question.reducers import Changes, Outputs, Quadratic
 from cliqueml._typing import Array, Scale
 
 #: Rows walked together. More spread each node's cost; fewer keep the sums in cache.

@@ -12,10 +12,10 @@ from cliqueml._data.table import native_of
 from cliqueml._engines.base import model_may_refuse
 from cliqueml._engines.trees.layout import tested_columns
 from cliqueml._messages import Unsupported
-from cliqueml._method import links
 from cliqueml._models.nesting import transformed
 from cliqueml._models.reading.combination import Combination
 from cliqueml._models.reading.ensemble import Ensemble, Trees
+from cliqueml._question import links
 from cliqueml._typing import Array
 
 #: How much a smooth combination, such as a sigmoid calibrator, may magnify its parts' rounding.

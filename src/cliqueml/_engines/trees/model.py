@@ -7,7 +7,6 @@ from cliqueml._engines.columnwise import check_step, trace_steps
 from cliqueml._engines.runs import link_to
 from cliqueml._engines.trees.joined import TreeModel, join
 from cliqueml._messages import OtherKind, Unsupported
-from cliqueml._method.tasks import ANOMALY
 from cliqueml._models.calling.predictor import Predictor
 from cliqueml._models.calling.survival import SurvivalPredictor
 from cliqueml._models.libraries import estimator_type, library_of
@@ -15,6 +14,7 @@ from cliqueml._models.libraries import scikit_learn_wrappers as wrappers
 from cliqueml._models.libraries.scikit_learn import bags_single_trees, single_tree_votes
 from cliqueml._models.nesting import check_unpatched, name_of, unwrap
 from cliqueml._models.reading.combination import Component
+from cliqueml._question.tasks import ANOMALY
 from cliqueml._typing import Scale
 
 

@@ -11,19 +11,16 @@ from sklearn.exceptions import NotFittedError
 from cliqueml._data.table import Table, evenly_spaced
 from cliqueml._data.target import class_positions
 from cliqueml._messages import listing
-from cliqueml._method.options import Options
-from cliqueml._method.tasks import (
-    ANOMALY,
-    Task,
-)
 from cliqueml._models.calling import detectors, functions
 from cliqueml._models.calling.estimators import EstimatorPredictor
 from cliqueml._models.calling.offsets import ZeroOffsetPredictor, requires_offset
-from cliqueml._models.calling.own_loss import several_quantiles
 from cliqueml._models.calling.predictor import Predictor, to_matrix
-from cliqueml._models.calling.task import check_takes_rows, estimator_task
 from cliqueml._models.libraries import as_estimator, estimator_type, is_known_estimator, library_of
 from cliqueml._models.nesting import final_step, inherits
+from cliqueml._models.resolving.loss import several_quantiles
+from cliqueml._models.resolving.task import check_takes_rows, estimator_task
+from cliqueml._question.options import Options
+from cliqueml._question.tasks import ANOMALY, Task
 
 #: Rows on which a function or module is tried, to see what it returns.
 _SAMPLE_ROWS = 256

@@ -9,13 +9,13 @@ import numpy as np
 from sklearn.tree import BaseDecisionTree
 
 from cliqueml._data.table import Table
-from cliqueml._method import links
 from cliqueml._models.calling.detectors import isolates
 from cliqueml._models.calling.out_of_bag import FORESTS
 from cliqueml._models.calling.predictor import BadOutputError, Predictor, to_matrix
 from cliqueml._models.calling.survival import SurvivalPredictor
 from cliqueml._models.libraries import library_of
 from cliqueml._models.nesting import unwrap
+from cliqueml._question import links
 from cliqueml._typing import Array, Scale
 
 _TRIED_ROWS = 32

@@ -11,10 +11,10 @@ from cliqueml._data.frames import PandasTable
 from cliqueml._data.inputs import as_table
 from cliqueml._data.table import Table, native_of
 from cliqueml._messages import Unsupported, show
-from cliqueml._method.tasks import MULTILABEL, Task
 from cliqueml._models.calling.functions import column_classes, order_caution
 from cliqueml._models.calling.predictor import Predictor, to_matrix
 from cliqueml._models.libraries import library_of
+from cliqueml._question.tasks import MULTILABEL, Task
 from cliqueml._typing import Array
 
 #: (position, how many categorical columns come before it, the column) -> the model's code for each

@@ -5,11 +5,11 @@ from typing import Any
 import numpy as np
 from sklearn.ensemble import IsolationForest
 
-from cliqueml._method.tasks import ANOMALY, Task
 from cliqueml._models.calling.estimators import EstimatorPredictor
 from cliqueml._models.calling.predictor import Predictor
 from cliqueml._models.libraries import estimator_type
 from cliqueml._models.nesting import inherits, name_of, unwrap
+from cliqueml._question.tasks import ANOMALY, Task
 from cliqueml._typing import Array
 
 _FALLING = ("score_samples", "decision_function", "predict")

@@ -8,10 +8,10 @@ import numpy as np
 import sklearn
 
 from cliqueml._machine import Turns
-from cliqueml._method.tasks import Task
 from cliqueml._models.calling.predictor import Predictor
 from cliqueml._models.libraries import is_well_known, library_of, own_randomness
 from cliqueml._models.nesting import final_step, parts_of, transformed, unwrap
+from cliqueml._question.tasks import Task
 from cliqueml._typing import Array, Scale
 
 

@@ -8,7 +8,6 @@ import pandas as pd
 
 from cliqueml._data.target import class_positions, labels_of, sorted_classes
 from cliqueml._messages import listing
-from cliqueml._method.tasks import CLASSIFICATION, MULTILABEL, REGRESSION, Task, infer_task
 from cliqueml._models.calling.predictor import (
     PROBABILITY_SLACK,
     BadOutputError,
@@ -17,6 +16,7 @@ from cliqueml._models.calling.predictor import (
 )
 from cliqueml._models.libraries import library_of
 from cliqueml._note import Note, fill, option
+from cliqueml._question.tasks import CLASSIFICATION, MULTILABEL, REGRESSION, Task, infer_task
 from cliqueml._typing import Array
 
 

@@ -7,15 +7,15 @@ from typing import Any
 import numpy as np
 
 from cliqueml._data.table import Table, evenly_spaced
-from cliqueml._method import links
-from cliqueml._method.links import Link
-from cliqueml._method.losses import DEVIANCES, LOSSES, Loss
-from cliqueml._method.offsets import Shift
-from cliqueml._method.tasks import REGRESSION, Task
 from cliqueml._models.calling.estimators import EstimatorPredictor
 from cliqueml._models.calling.predictor import Predictor, to_matrix
 from cliqueml._models.libraries import library_of
 from cliqueml._models.nesting import name_of, transformed, unwrap
+from cliqueml._question import links
+from cliqueml._question.links import Link
+from cliqueml._question.losses import DEVIANCES, LOSSES, Loss
+from cliqueml._question.offsets import Shift
+from cliqueml._question.tasks import REGRESSION, Task
 from cliqueml._typing import Array
 
 #: No exposure has a larger logarithm.

@@ -8,9 +8,9 @@ from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import TargetEncoder
 from sklearn.utils import check_array, get_tags
 
-from cliqueml._method.tasks import Task
 from cliqueml._models.calling.predictor import Predictor
 from cliqueml._models.nesting import final_step, parts_of
+from cliqueml._question.tasks import Task
 from cliqueml._typing import Array
 
 FORESTS = (

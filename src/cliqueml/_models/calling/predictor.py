@@ -12,10 +12,10 @@ from cliqueml._data.inputs import as_array, is_lazy
 from cliqueml._data.table import Table
 from cliqueml._data.target import class_positions
 from cliqueml._messages import listing
-from cliqueml._method.survival import Horizon
-from cliqueml._method.tasks import Task
 from cliqueml._models.calling.row_labels import RowLabels
 from cliqueml._note import Note
+from cliqueml._question.survival import Horizon
+from cliqueml._question.tasks import Task
 from cliqueml._typing import Array, Scale
 
 #: How far a probability may stray from [0, 1], or their sum from 1. Half precision needs this.

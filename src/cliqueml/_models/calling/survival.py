@@ -8,19 +8,19 @@ from typing import Any
 
 import numpy as np
 
-from cliqueml._data.dataset import Dataset
+from cliqueml._data.rows import Rows
 from cliqueml._data.table import Table
-from cliqueml._method import survival
-from cliqueml._method.losses import Loss
-from cliqueml._method.survival import Horizon, Steps
-from cliqueml._method.tasks import REGRESSION, SURVIVAL, make_target
 from cliqueml._models.calling.predictor import BadOutputError, Predictor, to_matrix
 from cliqueml._models.libraries import is_well_known, library_of, objective_of
 from cliqueml._models.nesting import inherits, is_search, name_of, transformed, unwrap
+from cliqueml._question import survival
+from cliqueml._question.losses import Loss
+from cliqueml._question.survival import Horizon, Steps
+from cliqueml._question.tasks import REGRESSION, SURVIVAL, make_target
 from cliqueml._typing import Array
 
 
-def outcomes_of(model: Any, data: Dataset) -> Array | None:
+def outcomes_of(model: Any, data: Rows) -> Array | None:
     """Check the model and `y` for survival. Only a Cox booster marks censoring by a time's sign."""
     final = unwrap(model)[1]
     objective = objective_of(model)

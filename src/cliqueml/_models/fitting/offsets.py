@@ -8,14 +8,10 @@ import numpy as np
 from scipy import optimize
 from sklearn.pipeline import Pipeline
 
-from cliqueml._data.dataset import Dataset
 from cliqueml._data.inputs import as_pandas
+from cliqueml._data.rows import Rows
 from cliqueml._data.table import Table
 from cliqueml._data.target import check_offset, check_weights
-from cliqueml._method import links
-from cliqueml._method.links import Link
-from cliqueml._method.losses import AUTO, DEVIANCES, Loss
-from cliqueml._method.tasks import Target
 from cliqueml._models.calling.offsets import (
     OFFSET_NAMES,
     arguments_of,
@@ -25,10 +21,14 @@ from cliqueml._models.calling.offsets import (
     link_of,
     own_offset_argument,
 )
-from cliqueml._models.calling.own_loss import several_quantiles
 from cliqueml._models.fitting.arguments import is_per_row
 from cliqueml._models.libraries import library_of
 from cliqueml._models.nesting import final_step, is_search, name_of, parts_of
+from cliqueml._models.resolving.loss import several_quantiles
+from cliqueml._question import links
+from cliqueml._question.links import Link
+from cliqueml._question.losses import AUTO, DEVIANCES, Loss
+from cliqueml._question.tasks import Target
 from cliqueml._typing import Array
 
 #: The names under which boosters take an offset for each row.
@@ -36,7 +36,7 @@ _ARGUMENTS = ("init_score", "base_margin")
 _PREDICTING = ("predict", "predict_proba", "decision_function", "transform")
 
 
-def take_offset(estimator: Any, data: Dataset, fit_params: Any) -> tuple[Dataset, Any]:
+def take_offset(estimator: Any, data: Rows, fit_params: Any) -> tuple[Rows, Any]:
     """Move the model's own argument for an offset out of `fit_params`."""
     if not isinstance(fit_params, Mapping):
         return data, fit_params
@@ -81,7 +81,7 @@ def _check_not_needed_to_predict(estimator: Any, key: str, given: Any, n_rows: i
         )
 
 
-def take_weights(fit_params: Any, estimator: Any, data: Dataset) -> tuple[Array | None, Any]:
+def take_weights(fit_params: Any, estimator: Any, data: Rows) -> tuple[Array | None, Any]:
     """Move weights out of `fit_params`, so that those of an exposure can multiply them."""
     keys = {"sample_weight", f"{final_step(estimator)[0]}sample_weight"}
     if data.weights is not None or not isinstance(fit_params, Mapping):

@@ -15,9 +15,9 @@ from sklearn.utils import get_tags
 
 from cliqueml._data.table import Table
 from cliqueml._messages import show, suggestion
-from cliqueml._method.losses import DEVIANCES, LOSSES, Loss
-from cliqueml._method.tasks import ANOMALY, SURVIVAL, Task
 from cliqueml._models.encoder import TableEncoder
+from cliqueml._question.losses import DEVIANCES, LOSSES, Loss
+from cliqueml._question.tasks import ANOMALY, SURVIVAL, Task
 from cliqueml._typing import Array
 
 PRESETS = ("forest", "boosting", "linear", "mlp")

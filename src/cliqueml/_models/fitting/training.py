@@ -11,7 +11,6 @@ import sklearn
 from sklearn import model_selection
 
 from cliqueml._data.table import Table
-from cliqueml._method.tasks import ANOMALY, SURVIVAL, Task
 from cliqueml._models.calling.out_of_bag import FORESTS
 from cliqueml._models.fitting.arguments import FitArguments, splits_by_group
 from cliqueml._models.fitting.cloning import fresh
@@ -19,6 +18,7 @@ from cliqueml._models.fitting.offsets import with_intercept
 from cliqueml._models.labels import NumberedClasses
 from cliqueml._models.libraries import library_of, own_randomness
 from cliqueml._models.nesting import children, final_step, inherits, parameters_of, parts_of, unwrap
+from cliqueml._question.tasks import ANOMALY, SURVIVAL, Task
 from cliqueml._typing import Array
 
 _NUMBERING_WRAPPERS = (

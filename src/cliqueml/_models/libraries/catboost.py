@@ -11,8 +11,6 @@ from sklearn.exceptions import NotFittedError
 
 from cliqueml._data.table import Table
 from cliqueml._messages import Unsupported
-from cliqueml._method import links
-from cliqueml._method.tasks import CLASSIFICATION, MULTILABEL, REGRESSION, Task
 from cliqueml._models.calling.boosters import BoosterPredictor, real_names
 from cliqueml._models.calling.predictor import Predictor
 from cliqueml._models.libraries import defaults
@@ -20,6 +18,8 @@ from cliqueml._models.libraries.catboost_trees import read_trees
 from cliqueml._models.nesting import final_step, inherits, package_of
 from cliqueml._models.objective import CUSTOM, Meaning, Objective, read_objective
 from cliqueml._models.reading.ensemble import Ensemble, look_up
+from cliqueml._question import links
+from cliqueml._question.tasks import CLASSIFICATION, MULTILABEL, REGRESSION, Task
 from cliqueml._typing import Array
 
 _RANKERS = (

@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 
 from cliqueml._messages import Unsupported
-from cliqueml._method.links import Link
 from cliqueml._models.calling.boosters import as_numbers
 from cliqueml._models.reading.ensemble import Ensemble, check_known, join_trees
+from cliqueml._question.links import Link
 from cliqueml._typing import Array
 
 #: Every key of the JSON export, outside "model_info".

@@ -13,12 +13,12 @@ from sklearn.utils.validation import check_is_fitted
 
 from cliqueml._data.table import Table
 from cliqueml._messages import Unsupported
-from cliqueml._method.links import Link
-from cliqueml._method.tasks import Task
 from cliqueml._models.calling.predictor import Predictor
 from cliqueml._models.nesting import package_of
 from cliqueml._models.objective import Objective
 from cliqueml._models.reading.ensemble import Ensemble
+from cliqueml._question.links import Link
+from cliqueml._question.tasks import Task
 from cliqueml._typing import Array
 
 ToCurves = Callable[[Array], Array]

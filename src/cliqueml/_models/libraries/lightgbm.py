@@ -14,8 +14,6 @@ import pyarrow.compute as pc
 
 from cliqueml._data.table import Table, native_of
 from cliqueml._messages import Unsupported
-from cliqueml._method import links
-from cliqueml._method.tasks import CLASSIFICATION, REGRESSION, Task
 from cliqueml._models.calling.boosters import (
     BoosterPredictor,
     TrainedLevels,
@@ -34,6 +32,8 @@ from cliqueml._models.reading.ensemble import (
     look_up,
     unpack_bits,
 )
+from cliqueml._question import links
+from cliqueml._question.tasks import CLASSIFICATION, REGRESSION, Task
 from cliqueml._typing import Array
 
 #: LightGBM reads magnitudes up to this as zero.

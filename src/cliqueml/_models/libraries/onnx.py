@@ -9,14 +9,14 @@ import numpy as np
 from cliqueml._data.table import Table
 from cliqueml._data.target import class_positions
 from cliqueml._messages import first_line, listing
-from cliqueml._method.links import Link
-from cliqueml._method.tasks import ANOMALY, CLASSIFICATION, REGRESSION, Task
 from cliqueml._models.calling import functions
 from cliqueml._models.calling.predictor import Predictor, to_matrix
 from cliqueml._models.libraries import defaults, onnx_trees
 from cliqueml._models.libraries.onnx_model import OnnxModel, packages
 from cliqueml._models.nesting import inherits
 from cliqueml._models.reading.ensemble import Ensemble
+from cliqueml._question.links import Link
+from cliqueml._question.tasks import ANOMALY, CLASSIFICATION, REGRESSION, Task
 from cliqueml._typing import Array
 
 

@@ -8,10 +8,10 @@ import numpy as np
 import pandas as pd
 
 from cliqueml._messages import OtherKind, Unsupported
-from cliqueml._method import links
 from cliqueml._models.libraries.onnx_graph import attributes
 from cliqueml._models.libraries.onnx_model import OnnxModel
 from cliqueml._models.reading.ensemble import Ensemble, Trees, check_known, look_up
+from cliqueml._question import links
 from cliqueml._typing import Array
 
 LINKS = {"NONE": links.IDENTITY, "EXP": links.EXP, "LOGISTIC": links.SIGMOID, "SOFTMAX": links.SOFTMAX}  # fmt: skip

@@ -13,7 +13,6 @@ from sklearn.utils import check_array, get_tags
 
 from cliqueml._data.table import native_of
 from cliqueml._messages import Unsupported
-from cliqueml._method import links
 from cliqueml._models.calling.out_of_bag import BAGGING, FORESTS, has_categories
 from cliqueml._models.libraries import defaults
 from cliqueml._models.objective import Objective
@@ -25,6 +24,7 @@ from cliqueml._models.reading.ensemble import (
     look_up,
     unpack_bits,
 )
+from cliqueml._question import links
 from cliqueml._typing import Array
 
 _SINGLE = (

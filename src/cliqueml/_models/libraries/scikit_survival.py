@@ -5,12 +5,12 @@ from typing import Any
 import numpy as np
 
 from cliqueml._messages import Unsupported
-from cliqueml._method import links
 from cliqueml._models.calling.survival import ProportionalHazards
 from cliqueml._models.libraries import defaults, scikit_learn
 from cliqueml._models.nesting import name_of, package_of
 from cliqueml._models.objective import Objective
 from cliqueml._models.reading.ensemble import Ensemble, check_known
+from cliqueml._question import links
 from cliqueml._typing import Array
 
 _FORESTS = ("RandomSurvivalForest", "ExtraSurvivalTrees", "SurvivalTree", "ExtraSurvivalTree")

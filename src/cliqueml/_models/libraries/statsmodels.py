@@ -8,12 +8,12 @@ import numpy as np
 import pandas as pd
 
 from cliqueml._data.table import Table
-from cliqueml._method import links
-from cliqueml._method.tasks import REGRESSION, Task
 from cliqueml._models.calling.functions import FunctionPredictor
 from cliqueml._models.calling.predictor import Predictor
 from cliqueml._models.libraries import defaults
 from cliqueml._models.nesting import package_of
+from cliqueml._question import links
+from cliqueml._question.tasks import REGRESSION, Task
 from cliqueml._typing import Array
 
 #: Unless told otherwise, these add the offsets of their training rows to any others.

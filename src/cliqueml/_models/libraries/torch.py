@@ -13,7 +13,6 @@ from cliqueml._data.arrays import DenseTable
 from cliqueml._data.table import Swaps, Table
 from cliqueml._machine import Turns
 from cliqueml._messages import listing
-from cliqueml._method.tasks import REGRESSION, Task, infer_task
 from cliqueml._models.calling.functions import (
     column_classes,
     guess_task,
@@ -23,6 +22,7 @@ from cliqueml._models.calling.functions import (
 from cliqueml._models.calling.predictor import BadOutputError, Predictor, in_unit_range, to_matrix
 from cliqueml._models.libraries import defaults
 from cliqueml._note import Note, fill, option
+from cliqueml._question.tasks import REGRESSION, Task, infer_task
 from cliqueml._typing import Array
 
 _MODES_LOCK = Turns()

@@ -13,14 +13,14 @@ import scipy.sparse
 
 from cliqueml._data.table import Table
 from cliqueml._messages import Unsupported
-from cliqueml._method import links
-from cliqueml._method.tasks import CLASSIFICATION, REGRESSION, Task
 from cliqueml._models.calling.boosters import BoosterPredictor, TrainedLevels, as_numbers, own_codes
 from cliqueml._models.calling.predictor import Predictor
 from cliqueml._models.libraries import defaults, ubjson, xgboost_aft
 from cliqueml._models.nesting import final_step, inherits
 from cliqueml._models.objective import CUSTOM, Meaning, Objective, as_parameter, read_objective
 from cliqueml._models.reading.ensemble import Ensemble, Trees, check_known, join_trees, look_up
+from cliqueml._question import links
+from cliqueml._question.tasks import CLASSIFICATION, REGRESSION, Task
 from cliqueml._typing import Array
 
 _OBJECTIVES = {

@@ -11,9 +11,9 @@ from sklearn.pipeline import Pipeline
 from sklearn.utils import check_array
 
 from cliqueml._messages import Unsupported
-from cliqueml._method.tasks import CLASSIFICATION, REGRESSION
 from cliqueml._models.calling.estimators import EstimatorPredictor
 from cliqueml._models.calling.predictor import Predictor
+from cliqueml._question.tasks import CLASSIFICATION, REGRESSION
 from cliqueml._typing import Array, Scale
 
 Combine = Callable[[Sequence[Array]], Array]

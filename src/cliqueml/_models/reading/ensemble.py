@@ -9,7 +9,7 @@ import numpy as np
 import scipy.sparse
 
 from cliqueml._messages import Unsupported
-from cliqueml._method.links import Link
+from cliqueml._question.links import Link
 from cliqueml._typing import Array
 
 _Value = TypeVar("_Value")

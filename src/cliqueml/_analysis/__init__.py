@@ -1,1 +1,0 @@
-"""Summaries, contrasts and regions: arrays in, tables out."""

@@ -1,0 +1,301 @@
+"""A comparison in words."""
+
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from cliqueml._answers.comparison.comparable import SAME_REFERENCE, have_same_data
+from cliqueml._answers.comparison.gap import Gap
+from cliqueml._answers.directions import pushes
+from cliqueml._answers.figures import joined, numbers, percent, with_unit
+from cliqueml._answers.output_scale import effect_scale
+from cliqueml._answers.summary import words
+from cliqueml._answers.summary.sizes import Measure, measure_of
+from cliqueml._note import Note, fill, option
+from cliqueml._printout import Printout
+from cliqueml._typing import Array
+
+_SHOWN = 8
+_LEAST_SHARE = 0.1
+#: Printed text names the deciding rows if they make this share of the gap.
+DECISIVE = 0.5
+_UNKNOWN_GRID = Note(
+    "unknown_grid",
+    "A file from cliqueml 1.0.0 does not record its grid, and the shares hold only if both are "
+    "the same.",
+    SAME_REFERENCE,
+)
+_OTHER_TARGETS = Note(
+    "other_targets",
+    "The rows have the same features but other targets, so they are not paired. If one target is "
+    "in other units, or is a log, the losses cannot be compared.",
+)
+_OTHER_CLASS_WEIGHTS = Note(
+    "other_class_weights",
+    "The runs weight the classes differently, so this comparison uses no class weights.",
+    fill(
+        "To compare with weights, explain both with the same, such as {}.",
+        option("class_weight", "balanced"),
+    ),
+)
+_NO_CLASS_WEIGHTS = Note(
+    "no_class_weights", "Mean predictions are of the rows as they are, without the class weights."
+)
+_CONDITIONAL_PARTS = Note(
+    "conditional_parts",
+    "Effects are against similar rows, so what the features share falls to the remainder.",
+    fill("To split the gap, explain both with {}.", option("grid", "weighted")),
+)
+
+
+def heading(gap: Gap) -> str:
+    by_row = gap.a.weights is not None or gap.b.weights is not None
+    by_class = bool(gap.a.run.class_weight) and not gap.drops_class_weights
+    return _what_is_compared(gap) + pushes.weighting(by_row, by_class)
+
+
+def _what_is_compared(gap: Gap) -> str:
+    first, second = (one.run.model for one in (gap.a, gap.b))
+    a, b = gap.names.values()
+    if gap.paired:
+        which = (
+            f"{a} and {b}" if (a, b) == (first, second) else f"{a} is {first}, and {b} is {second}"
+        )
+        return f"Two models on the same {len(gap.rows[0]):,} rows: {which}."
+    sizes = f"{a} has {len(gap.rows[0]):,} and {b} has {len(gap.rows[1]):,}"
+    models = f" The models differ too: {first} and {second}." if first != second else ""
+    return f"Two sets of rows: {sizes}.{models}"
+
+
+def _model(name: str) -> str:
+    """Open a sentence with a model's name."""
+    return f"T{name[1:]}" if name.startswith("the ") else f"Model {name}"
+
+
+def _is_one_model(gap: Gap) -> bool:
+    return not gap.paired and gap.a.run.model == gap.b.run.model
+
+
+def scale_of(gap: Gap) -> Measure:
+    if gap.of_loss:
+        return measure_of(gap.a.run)
+    name = effect_scale(gap.a if gap.a.run.labelled else gap.b).name()
+    scale = effect_scale(gap.a)
+    return Measure("the prediction", name, False, scale.unit, scale.factor, scale.in_points)
+
+
+def measure(gap: Gap) -> str:
+    """Name the total that is compared."""
+    return f"the {scale_of(gap).title}" if gap.of_loss else scale_of(gap).title
+
+
+def total_texts(gap: Gap, totals: Any) -> list[str]:
+    """Write the loss or prediction of a and of b, with the digits that tell them apart."""
+    scale = scale_of(gap)
+    is_chance = scale.in_points and not gap.of_loss and gap.a.against is None
+    texts = [percent(total) if is_chance else scale.text(total) for total in totals]
+    if texts[0] != texts[1] or np.ptp(totals) <= gap.rounding:
+        return texts
+    sizes = scale.size(np.array(totals))
+    decimals = max(0, -int(np.floor(np.log10(np.ptp(sizes) or 1))))
+    return [with_unit(f"{size:,.{decimals}f}", "%" if is_chance else scale.unit) for size in sizes]
+
+
+def both(gap: Gap, totals: Any) -> str:
+    """Say what the total is in a and in b."""
+    sides = zip(total_texts(gap, totals), gap.names.values(), strict=True)
+    a, b = (f"{text} for {name}" for text, name in sides)
+    return f"{'the ' if gap.of_loss else ''}{scale_of(gap).name} is {a} and {b}"
+
+
+def deciding_share(gap: Gap) -> float:
+    """Give the share of the gap, as it is shown, that goes with the deciding rows."""
+    whole, rest = (
+        np.diff(scale_of(gap).size(one))[0]
+        for one in (gap.overall.to_numpy()[:2], gap.without_deciding)
+    )
+    return float(1 - rest / whole) if gap.deciding and whole else 0.0
+
+
+def deciding(gap: Gap) -> str:
+    """Say how far the gap rests on a few rows."""
+    share = deciding_share(gap)
+    n = len(gap.deciding)
+    rows = "The row that counts most makes" if n == 1 else f"The {n} rows that count most make"
+    part = f"{share:.0%} of the gap" if share < 1 else "all of the gap"
+    return (
+        f"{rows} {part}. Without {'it' if n == 1 else 'them'}, {both(gap, gap.without_deciding)}."
+    )
+
+
+def verdict(gap: Gap) -> str:
+    scale = scale_of(gap)
+    totals = gap.overall.to_numpy()
+    sign = -1 if gap.overall.difference < 0 else 1
+    # As a rise from the lower loss, the interval holds zero just when that of the losses does.
+    gaps = scale.rise(totals[:2].min(), sign * totals[2:])
+    gaps[1:].sort()
+    difference, low, high = (with_unit(text, scale.unit) for text in numbers(gaps))
+    figures = (
+        f"{'' if gap.of_loss else 'on average, '}{both(gap, totals[:2])}, a difference of "
+        f"{difference} (95% interval {low} to {high})"
+    )
+    if not gap.is_clear:
+        return f"There is no clear difference: {figures}."
+    if not gap.of_loss:
+        return f"The predictions {'differ' if gap.what == 'prediction' else 'moved'}: {figures}."
+    better = gap.names["a" if gap.overall.difference > 0 else "b"]
+    lead = f"{_model(better)} is better" if gap.paired else f"The error is lower for {better}"
+    if _is_one_model(gap):
+        lead = f"The model does better on {better}"
+    return f"{lead}: {figures}."
+
+
+def carried_shares(gap: Gap) -> pd.Series:
+    """Give the features with a sure, positive share. It is NaN where shares cancel."""
+    table = gap.table
+    clear = table[(table.share_of_gap >= _LEAST_SHARE) & (table.ci_low * table.ci_high > 0)]
+    return gap.leading.share_of_gap[clear.index[:3]]
+
+
+def carriers(gap: Gap) -> str | None:
+    """Name the features with a sure part of the gap."""
+    if gap.has_parts:
+        rest = _part_text(gap, remainder(gap))
+        return f"{_parts(gap)} The remainder, which no single feature carries: {rest}."
+    if gap.table.share_of_gap.isna().all():
+        return None
+    shares = carried_shares(gap)
+    if shares.empty:
+        return "No single feature clearly carries the difference."
+    names = [f"{name} ({share:.0%})" for name, share in shares.dropna().items()]
+    text = f"The difference is carried by {joined(names or shares.index)}."
+    if _is_one_model(gap):
+        text += " A feature that breaks loses importance, since its own values no longer help."
+    return text
+
+
+def _parts(gap: Gap) -> str:
+    """Name the leading parts of each sign. Their intervals are widened for the number tried."""
+    table = gap.leading
+    size = table.difference.abs()
+    nearest_end = np.minimum(table.ci_low.abs(), table.ci_high.abs())
+    widening = special.ndtri(1 - 0.025 / len(table)) / special.ndtri(0.975)
+    is_sure = (table.ci_low * table.ci_high > 0) & (size > widening * (size - nearest_end))
+    clear = table[is_sure & (size > max(_LEAST_SHARE * size.max(), gap.rounding))]
+    sides = {"raised": clear[clear.difference > 0], "lowered": clear[clear.difference < 0]}
+    clauses = []
+    for verb, side in sides.items():
+        texts = [f"{name} ({_part_text(gap, line)})" for name, line in side.head(3).iterrows()]
+        clauses += [f"{verb} by {joined(texts)}"] if texts else []
+    if not clauses:
+        return "No single feature has a clear part."
+    a, b = gap.names.values()
+    text = f"Compared with {a}, the prediction for {b} is {', and '.join(clauses)}."
+    less, more = sorted(abs(side.difference.sum()) for side in sides.values())
+    return f"{text} These {'largely' if less > more / 2 else 'partly'} cancel." if less else text
+
+
+def _part_text(gap: Gap, line: pd.Series) -> str:
+    scale = scale_of(gap)
+    part, low, high = numbers(scale.size(line[["difference", "ci_low", "ci_high"]]))
+    part = with_unit(part, scale.unit)
+    interval = f", 95% interval {low} to {high}" if low != high else ""
+    return f"{'+' if line.difference > 0 else ''}{part}{interval}"
+
+
+def remainder(gap: Gap) -> pd.Series:
+    """Give the remainder, with zeros for what is only the rounding of a float32 model."""
+    rounding = max(gap.rounding, 1e-6 * max(total.std() for total in gap.totals))
+    return gap.remainder.mask(gap.remainder.abs() <= rounding, 0.0)
+
+
+def region_sentence(gap: Gap, region: Any) -> str:
+    lower = gap.names["b" if region.higher == "a" else "a"]
+    higher = gap.names[region.higher]
+    lead = f"{_model(lower)} wins" if gap.of_loss else f"{_model(higher)} predicts more"
+    totals = both(gap, [region.a, region.b])
+    return f"{lead} where {region.rule}: there, {totals}, in {pushes.CHECKING_ROWS}"
+
+
+def notes(gap: Gap) -> list[Note]:
+    found = []
+    if gap.has_parts and gap.a.run.grid == "conditional":
+        found.append(_CONDITIONAL_PARTS)
+    if not gap.paired and not all(one.run.grid_digest for one in (gap.a, gap.b)):
+        found.append(_UNKNOWN_GRID)
+    if not gap.paired and have_same_data(gap.a, gap.b):
+        found.append(_OTHER_TARGETS)
+    if gap.drops_class_weights:
+        found.append(_OTHER_CLASS_WEIGHTS if gap.of_loss else _NO_CLASS_WEIGHTS)
+    untrue = "weighted_classes" if gap.drops_class_weights else None
+    a, b = (
+        {str(note): note for note in one.notes if note.kind != untrue} for one in (gap.a, gap.b)
+    )
+    found += [note.after("In both: ") for text, note in a.items() if text in b]
+    found += [note.after(f"In {gap.names['a']}: ") for text, note in a.items() if text not in b]
+    found += [note.after(f"In {gap.names['b']}: ") for text, note in b.items() if text not in a]
+    return found
+
+
+def feature_title(gap: Gap) -> str:
+    if gap.of_loss:
+        return f"Importance, as the rise in {scale_of(gap).title}"
+    return f"Mean {'effect' if gap.has_parts else 'size of the effect'} on {measure(gap)}"
+
+
+def feature_sizes(gap: Gap, most: int) -> Array:
+    """Give ``(features, 5)``: the size in a and in b, their difference, and its interval."""
+    top = gap.leading.head(most)
+    if not gap.of_loss:
+        return np.asarray(scale_of(gap).size(top[gap.overall.index]))
+    terms = []
+    for run, rows, loss, design in zip(
+        (gap.a, gap.b), gap.rows, gap.totals, gap.designs, strict=True
+    ):
+        values = run.values[:, [run.position(name) for name in top.index]][rows]
+        terms.append(scale_of(gap).rise_terms(loss, values, design.weights))
+    return gap.means(*terms)
+
+
+def feature_table(gap: Gap, most: int = _SHOWN) -> pd.DataFrame:
+    top = gap.leading.head(most)
+    texts = numbers(feature_sizes(gap, most).ravel())
+    rows = np.array(texts, dtype=object).reshape(-1, 5)
+    lines = [[*means, f"{low} to {high}"] for *means, low, high in rows]
+    a, b = gap.names.values()
+    difference = "b - a" if (a, b) == ("a", "b") else "difference"
+    table = pd.DataFrame(lines, top.index.rename(None), [a, b, difference, "95% interval"])
+    if top.share_of_gap.notna().any():
+        table["share of gap"] = top.share_of_gap.map("{:z.0%}".format)
+    return table
+
+
+def printout(gap: Gap) -> Printout:
+    has_other_scale = scale_of(gap).is_root and gap.leading.share_of_gap.notna().any()
+    shares = "; shares are of the gap in mean loss, before its root" if has_other_scale else ""
+    regions = gap.regions.itertuples() if gap.paired else []
+    return [
+        heading(gap),
+        verdict(gap),
+        carriers(gap),
+        deciding(gap) if gap.is_clear and deciding_share(gap) >= DECISIVE else None,
+        "",
+        f"{feature_title(gap)}{shares}:",
+        feature_table(gap),
+        f"... and {len(gap.table) - _SHOWN:,} more features" if len(gap.table) > _SHOWN else None,
+        words.INTERVALS,
+        *(f"{region_sentence(gap, region)}." for region in regions),
+        *(f"Note: {note.shown()}" for note in notes(gap)),
+    ]
+
+
+def winners_table(gap: Gap) -> pd.DataFrame:
+    """Give the table of `Comparison.regions`."""
+    table = gap.regions.copy()
+    table["sentence"] = [region_sentence(gap, line) for line in table.itertuples()]
+    winner = table.pop("higher").map({"a": "b", "b": "a"})
+    table.insert(0, "winner", winner if gap.of_loss else None)
+    return table

@@ -1,0 +1,1 @@
+"""Which way each feature pushes, by how much, and how firmly."""

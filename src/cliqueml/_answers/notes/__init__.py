@@ -1,0 +1,1 @@
+"""Cautions about a result, and statements of what we chose."""

@@ -1,0 +1,81 @@
+"""Which pairs of features work together, in words."""
+
+from collections.abc import Hashable, Iterable
+from typing import Any
+
+from cliqueml._answers.directions.pushes import push
+from cliqueml._answers.figures import joined
+from cliqueml._answers.output_scale import effect_scale
+from cliqueml._answers.regions.search import regions_of
+from cliqueml._answers.significance.evidence import usual_tests
+from cliqueml._answers.summary.means import ranking_of
+from cliqueml._note import Note, fill, option
+from cliqueml._result.result import Result
+from cliqueml._result.run import WHY_NO_PAIRS, Run
+
+_MOST_PAIRS = 5
+_TOO_SLOW = Note(
+    "pairs_skipped",
+    "Pairs were skipped, because this model would be slow;",
+    fill("pass {} to find them anyway.", option("pairs", 10)),
+)
+
+
+def skipped_pairs(run: Run) -> Note | None:
+    """Say why the command looked for no pairs, if it did not."""
+    if run.pairs_skipped is None:
+        return None
+    if run.pairs_skipped == "slow":
+        return _TOO_SLOW
+    reason = WHY_NO_PAIRS.get(run.pairs_skipped, run.pairs_skipped)
+    return Note("pairs_skipped", f"Pairs were skipped, because {reason}.")
+
+
+def clear_pairs(pairs: Result) -> dict[Any, tuple[Hashable, ...]]:
+    """Give the significant pairs with their alternatives or, without a test, those of some size."""
+    if (tests := usual_tests(pairs)) is not None:
+        return dict(tests.alternatives[tests.selected].items())
+    means = ranking_of(pairs)["mean"]
+    return dict.fromkeys(means.index[means > max(0, 0.1 * means.max())], ())
+
+
+def pair_findings(result: Result) -> list[str]:
+    """Describe a result's clear pairs, and square them with its regions and its leading pairs."""
+    pairs = result.pairs
+    assert pairs is not None
+    clear = clear_pairs(pairs)
+    sentences = []
+    for (first, second), copies in list(clear.items())[:_MOST_PAIRS]:
+        how = push(pairs, pairs.position((first, second)), pairs.scored)
+        others = f" {_titles(pairs, copies)} may tell the same story." if copies else ""
+        sentences.append(f"{first} and {second} work together: {how}.{others}")
+    sentences = sentences or [_no_pair(result, pairs)]
+    told = [*clear, *(copy for copies in clear.values() for copy in copies)]
+    leaders = ranking_of(pairs).head(3)
+    if unsure := [name for name in leaders.index[leaders.ci_low > 0] if name not in told]:
+        sentences.append(
+            f"The model {'also leans' if clear else 'leans'} on {_titles(pairs, unsure)}, but the test "
+            "cannot tell that from the features' own effects."
+        )
+    return sentences
+
+
+def _titles(pairs: Result, names: Iterable[Hashable]) -> str:
+    return joined(pairs.title(pairs.position(name)) for name in names)
+
+
+def _no_pair(result: Result, pairs: Result) -> str:
+    regions = regions_of(result)
+    if not regions:
+        return "No pair of features clearly works together."
+    scale = pairs.run.additive_scale
+    beyond_chance = [region for region in regions if not region.only_in_chance]
+    is_on_one_scale = scale == "log-odds" and result.run.labelled and beyond_chance
+    if scale != "output" and not is_on_one_scale:
+        return (
+            f"No pair of features clearly works together in {effect_scale(pairs).name()}. The regions "
+            f"are in {effect_scale(result).name()}, and can arise without one."
+        )
+    region, *_ = beyond_chance or regions
+    hint = f"{region.feature} × {region.rule.conditions[0].column}"
+    return f"The regions point to {hint}, but no pair listed passes the stricter test of pairs."

@@ -1,0 +1,1 @@
+"""Whether a feature's importance is real."""

@@ -1,0 +1,168 @@
+"""A scikit-learn selector that keeps the features which `significance` selects."""
+
+import warnings
+from typing import Any, ClassVar, Self
+
+import narwhals.stable.v2 as nw
+import numpy as np
+from sklearn.base import BaseEstimator, MetaEstimatorMixin
+from sklearn.feature_selection import SelectorMixin
+from sklearn.pipeline import Pipeline
+from sklearn.utils import Tags, check_array, get_tags
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from cliqueml._answers.significance.evidence import significance
+from cliqueml._api.explanation import result_of
+from cliqueml._api.functions import explain
+from cliqueml._data.inputs import as_array, as_table
+from cliqueml._messages import WARNS_OF_NOTES, CliqueWarning
+from cliqueml._models.fitting.presets import Preset
+from cliqueml._models.nesting import parts_of
+from cliqueml._stats.significance import check_fdr
+from cliqueml._typing import Array, CrossValidation, FeatureGroups, GridLike, LossLike, Seed
+
+
+class CliqueSelector(SelectorMixin, MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
+    """Keep the features that a cross-validated model clearly relies on.
+
+    The options from `cv` on are those of `explain`. A selected group keeps all its columns.
+
+    Parameters
+    ----------
+    estimator : estimator, search object or preset
+        The model that judges the features. ``estimator__`` parameters also reach a preset's model.
+    fdr : float, default=0.05
+        The false discovery rate, as in `Explanation.significance`.
+
+    Attributes
+    ----------
+    explanation_ : Explanation
+        It holds the training rows, so a pickle or a copy of the selector leaves it out. Its ``notes``
+        are not raised as warnings.
+    significance_ : DataFrame
+        The test of each feature, as `Explanation.significance` gives it.
+    support_ : bool array of shape (n_columns,)
+        Which columns are kept.
+
+    Examples
+    --------
+    >>> import cliqueml as cq
+    >>> cq.CliqueSelector("boosting").fit(*cq.datasets.and_gate()).get_feature_names_out().tolist()
+    ['v1', 'v2']
+    """
+
+    #: As for a splitter, groups need no request: without them, a group's rows would leak.
+    __metadata_request__fit: ClassVar[dict[str, bool]] = {"groups": True}
+
+    def __init__(
+        self,
+        estimator: Any,
+        *,
+        fdr: float = 0.05,
+        cv: CrossValidation = 5,
+        grid: GridLike = "weighted",
+        feature_groups: FeatureGroups = None,
+        n_grid: int = 25,
+        task: str = "auto",
+        loss: LossLike = "auto",
+        n_jobs: int | None = None,
+        random_state: Seed = 0,
+    ) -> None:
+        self.estimator = estimator
+        self.fdr = fdr
+        self.cv = cv
+        self.grid = grid
+        self.feature_groups = feature_groups
+        self.n_grid = n_grid
+        self.task = task
+        self.loss = loss
+        self.n_jobs = n_jobs
+        self.random_state = random_state
+
+    def fit(
+        self, X: Any, y: Any, *, sample_weight: Any = None, groups: Any = None, offset: Any = None
+    ) -> Self:
+        """Explain the estimator on these rows, and test each feature. The arguments go to `explain`."""
+        options = self.get_params(deep=False)
+        fdr = check_fdr(options.pop("fdr"))
+        X = self._checked(X, fewest_rows=2)
+        validate_data(self, X, y, skip_check_array=True)
+        if (n_axes := np.asarray(sample_weight).ndim) > 1:
+            raise ValueError(f"sample_weight must hold one number per row; got {n_axes} axes.")
+        options |= {"sample_weight": sample_weight, "groups": groups, "offset": offset}
+        before = WARNS_OF_NOTES.set(False)
+        try:
+            self.explanation_ = explain(X=X, y=y, progress=False, **options)
+        finally:
+            WARNS_OF_NOTES.reset(before)
+        contents = result_of(self.explanation_)
+        tests = self.significance_ = significance(contents, fdr)
+        kept = {name for one in tests.index[tests.selected] for name in contents.columns[one]}
+        self.support_ = np.array([name in kept for name in as_table(X).names])
+        if not kept:
+            warnings.warn(
+                f"CliqueSelector kept no column: no feature clearly helps the model at fdr={fdr:g}, "
+                "so a later step has nothing to fit on. Print its explanation_ for the model's "
+                "score. More rows, another estimator or a higher fdr may help.",
+                CliqueWarning,
+                stacklevel=2,
+            )
+        return self
+
+    def transform(self, X: Any) -> Any:
+        """Give the kept columns. A frame stays a frame, with its dtypes and its index."""
+        kept = self.get_support(indices=True)
+        X = self._checked(X, fewest_rows=1)
+        validate_data(self, X, skip_check_array=True, reset=False)
+        return as_table(X).select(kept.tolist()).native
+
+    def set_params(self, **params: Any) -> Self:
+        """Set parameters. Those that start with ``estimator__`` are the model's."""
+        estimator = params.get("estimator", self.estimator)
+        nested = [key for key in params if key.startswith("estimator__")]
+        if nested and isinstance(estimator, str | Preset):
+            preset = Preset(estimator, {}) if isinstance(estimator, str) else estimator
+            own = {key.removeprefix("estimator__"): params.pop(key) for key in nested}
+            params["estimator"] = Preset(preset.name, {**preset.params, **own})
+        super().set_params(**params)
+        return self
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {
+            key: value for key, value in super().__getstate__().items() if key != "explanation_"
+        }
+
+    def _checked(self, X: Any, fewest_rows: int) -> Any:
+        """Leave a frame as it is, and check anything else as scikit-learn does."""
+        if isinstance(nw.from_native(X, pass_through=True), nw.DataFrame | nw.LazyFrame):
+            return as_table(X).native
+        return check_array(
+            as_array(X) if isinstance(X, list | np.ma.MaskedArray) else X,
+            accept_sparse=["csr", "csc"],
+            dtype=None,
+            ensure_all_finite=not get_tags(self).input_tags.allow_nan,
+            ensure_min_samples=fewest_rows,
+            estimator=self,
+        )
+
+    def _get_support_mask(self) -> Array:
+        check_is_fitted(self, "support_")
+        return self.support_
+
+    def __sklearn_tags__(self) -> Tags:
+        tags = super().__sklearn_tags__()
+        tags.target_tags.required = True
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        tags.input_tags.allow_nan = _may_take(self.estimator, "allow_nan")
+        tags.input_tags.sparse = _may_take(self.estimator, "sparse")
+        return tags
+
+
+def _may_take(estimator: Any, tag: str) -> bool:
+    """Presets take any input. A wrapper's tags may understate what its parts or steps allow."""
+    return isinstance(estimator, str | Preset) or any(
+        isinstance(part, Pipeline)
+        or not isinstance(part, BaseEstimator)
+        or getattr(get_tags(part).input_tags, tag)
+        for part in parts_of(estimator)
+    )

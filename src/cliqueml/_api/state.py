@@ -1,0 +1,95 @@
+"""What a pickled `Explainer` holds: plain values, with no engine and no rows of the reference.
+
+Every later release must read each version. A grid is kept as a small table of its feature's
+columns, in the library that the model takes.
+"""
+
+from collections.abc import Hashable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from cliqueml._data.features import Feature
+from cliqueml._data.inputs import as_table
+from cliqueml._data.table import Table
+from cliqueml._grids.grids import Grid
+from cliqueml._grids.replacements import Replacement, grid_kind
+from cliqueml._sweep.reference import Reference
+
+VERSION = 2
+
+
+@dataclass(frozen=True)
+class State:
+    """All that an explainer is built from. `options` are the arguments of its constructor.
+
+    `row` is one made-up row as the model takes it, and `spare_grids` cover the columns that no
+    feature has. `order` and `named` are those of `Schema`.
+    """
+
+    model: Any
+    options: dict[str, Any]
+    row: Table
+    order: list[Hashable]
+    named: bool
+    replacement: Replacement
+    spare_grids: list[Grid]
+    reference: Reference
+
+
+def to_plain(state: State) -> dict[str, Any]:
+    of_grids = ("grids", "grid_digest", "kept")
+    draws = {k: v for k, v in vars(state.replacement).items() if k not in of_grids}
+    return {
+        "version": VERSION,
+        "model": state.model,
+        "options": state.options,
+        "row": state.row.native,
+        "names": state.row.names,
+        "order": state.order,
+        "named": state.named,
+        "grids": [_plain_grid(grid, state.row) for grid in state.replacement.grids],
+        "spare_grids": [_plain_grid(grid, state.row) for grid in state.spare_grids],
+        "draws": draws,
+        "reference": state.reference.state(),
+    }
+
+
+def from_plain(plain: dict[str, Any]) -> State:
+    if plain["version"] > VERSION:
+        raise ValueError(
+            f"This Explainer was saved in format version {plain['version']}, but this cliqueml "
+            f"reads up to version {VERSION}. Upgrade cliqueml."
+        )
+    kind = grid_kind(plain["options"]["grid"])
+    replacement = kind.replacement([_grid(*one) for one in plain["grids"]])
+    vars(replacement).update(plain["draws"])
+    return State(
+        model=plain["model"],
+        options=plain["options"],
+        row=type(as_table(plain["row"]))(plain["row"], plain["names"]),
+        order=plain["order"],
+        named=plain["named"],
+        replacement=replacement,
+        spare_grids=[_grid(*one) for one in plain["spare_grids"]],
+        reference=Reference.from_state(plain["reference"]),
+    )
+
+
+def _plain_grid(grid: Grid, row: Table) -> tuple[Any, ...]:
+    slots = np.arange(len(grid.weights))
+    swaps = dict(enumerate(grid.swaps(slots).values()))
+    values = row.select(grid.feature.columns).batch(np.zeros_like(slots), swaps)
+    return grid.feature.name, grid.feature.columns, values, grid.weights, grid.is_given
+
+
+def _grid(
+    name: Hashable, columns: tuple[int, ...], values: Any, weights: Any, is_given: bool = False
+) -> Grid:
+    table = as_table(values)
+    slots = np.arange(len(weights))
+    own = range(len(columns))
+    picked = tuple(table.gather(j, slots) for j in own)
+    keys = tuple(map(table.column, own))
+    return Grid(Feature(name, columns), picked, keys, weights, is_given=is_given)

@@ -1,0 +1,1 @@
+"""The values that replace each feature, and their weights."""

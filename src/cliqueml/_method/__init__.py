@@ -1,1 +1,0 @@
-"""The paper's definitions: grids, losses and folds."""

@@ -1,0 +1,89 @@
+"""Everything that is reported of a result, for the text, the JSON and the report to show."""
+
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal, TypeAlias
+
+import pandas as pd
+
+from cliqueml._answers.directions.pushes import push_sentence
+from cliqueml._answers.errors import errors
+from cliqueml._answers.errors.errors import Failure
+from cliqueml._answers.pairs.pairs import pair_findings, skipped_pairs
+from cliqueml._answers.reasons.one_row import unusual_rows
+from cliqueml._answers.regions.regions import why_no_regions
+from cliqueml._answers.regions.search import Region, regions_of
+from cliqueml._answers.significance import evidence
+from cliqueml._answers.summary import words
+from cliqueml._answers.summary.overview import summary_by
+from cliqueml._note import Note
+from cliqueml._result.result import Result
+
+_MOST_DIRECTIONS = 6
+Verdict: TypeAlias = Literal["yes", "in doubt", "near-copy"]
+
+
+@dataclass(frozen=True)
+class Findings:
+    result: Result
+    summary: pd.DataFrame
+    #: Sentences on how good the model is, on its leading features, and on a detector's top rows.
+    quality: list[str]
+    leaders: list[str]
+    unusual_rows: list[str]
+    #: For each leading feature in turn, which way it pushes, or None if it does not.
+    directions: list[str | None]
+    firmness: str | None
+    tests: pd.DataFrame | None
+    #: A feature that is not significant has no verdict.
+    verdicts: dict[Hashable, Verdict]
+    #: Why some significant features may add nothing of their own.
+    caution: Note | None = None
+    #: The regions, with those first that make the largest difference in loss.
+    regions: Sequence[Region] = ()
+    why_no_regions: str | None = None
+    failures: Sequence[Failure] = ()
+    error_growth: Sequence[str] = ()
+    pairs: "Findings | None" = None
+    pair_sentences: Sequence[str] = ()
+    skipped_pairs: Note | None = None
+
+
+def findings(result: Result, *, search: bool = True) -> Findings:
+    """Assemble the findings. Without `search`, leave out the slow ones, which have defaults."""
+    summary = summary_by(result)
+    tests = evidence.usual_tests(result)
+    found = Findings(
+        result,
+        summary,
+        quality=words.quality(result),
+        leaders=words.leaders(result, tests),
+        unusual_rows=unusual_rows(result),
+        directions=[push_sentence(result, name) for name in summary.index[:_MOST_DIRECTIONS]],
+        firmness=words.firmness(result),
+        tests=tests,
+        verdicts={} if tests is None else _verdicts(result, tests),
+    )
+    if not search:
+        return found
+    regions = regions_of(result)
+    return replace(
+        found,
+        caution=evidence.caution(result, tests),
+        regions=sorted(regions, key=lambda region: region.mean_outside - region.mean_inside),
+        why_no_regions=None if regions else why_no_regions(result),
+        failures=errors.find_failures(result) if result.run.labelled else [],
+        error_growth=errors.growth(result),
+        pairs=findings(result.pairs, search=False) if result.pairs else None,
+        pair_sentences=pair_findings(result) if result.pairs else [],
+        skipped_pairs=skipped_pairs(result.run),
+    )
+
+
+def _verdicts(result: Result, tests: pd.DataFrame) -> dict[Hashable, Verdict]:
+    doubtful = evidence.doubtful(result)
+    copies = [name for names in tests.get("alternatives", []) for name in names]
+    found: dict[Hashable, Verdict] = dict.fromkeys(copies, "near-copy")
+    for name in tests.index[tests.selected]:
+        found[name] = "in doubt" if name in doubtful else "yes"
+    return found

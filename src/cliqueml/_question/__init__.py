@@ -1,0 +1,1 @@
+"""What can be asked: the options, tasks, losses, links and offsets."""

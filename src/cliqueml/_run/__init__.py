@@ -1,1 +1,0 @@
-"""Running a job: options, limits, threads, clusters, progress and notes."""

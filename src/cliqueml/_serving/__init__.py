@@ -1,1 +1,0 @@
-"""Prepare a model once, to explain rows as they come."""

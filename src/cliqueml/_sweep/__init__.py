@@ -1,0 +1,1 @@
+"""The `Sweeper`: engines and their fallbacks, tasks, and the limits on a job's cost."""
