@@ -66,7 +66,7 @@ def test_the_decision_boundary_is_called_that_and_comes_last():
 def test_errors_need_labels_and_serve_old_files():
     with pytest.raises(ValueError, match="no errors to find"):
         explained(y=None).errors()
-    old = cq.load(Path(__file__).with_name("version-1.clique"))
+    old = cq.load(Path(__file__).parents[1] / "result" / "version-1.clique")
     assert "misleading" in old.errors()
     assert cq.compare(old, old).difference == 0
 

@@ -220,7 +220,7 @@ def test_effects_survive_saving_and_selecting(task):
 
 
 def test_a_file_of_the_first_format_says_to_run_again():
-    old = cq.load(Path(__file__).with_name("version-1.clique"))
+    old = cq.load(Path(__file__).parents[1] / "result" / "version-1.clique")
     assert old.effects is old.predictions is None
     assert old.summary().direction.isna().all()
     assert cq.load(old.save("again.clique")).effects is None

@@ -157,7 +157,7 @@ def test_a_pickle_holds_no_rows_of_the_reference_and_none_of_our_classes():
     large, reference = saved(40_000)
     assert len(large) < 1.1 * len(small)
     assert sum(value.tobytes() in large for value in reference[0].to_numpy()[:2000]) < 20
-    assert set(re.findall(rb"cliqueml[\w.]*", large)) == {b"cliqueml._api.explainer"}
+    assert set(re.findall(rb"cliqueml[\w.]*", large)) == {b"cliqueml"}
 
 
 def len_of_ids(rows):

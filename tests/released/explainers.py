@@ -7,6 +7,7 @@ holds one released version of the format: never write it again, and never change
 import importlib
 import pickle
 import sys
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -34,16 +35,22 @@ def chance(rows):
     return 1 / (1 + np.exp(1 - by_hand(rows)))
 
 
+def after_selection(selector, rows):
+    return selector.transform(rows).sum(axis=1).to_numpy()
+
+
 def explainers():
     own = importlib.import_module("tests.released.explainers")  # Not __main__, for the pickles.
     groups = {"feature_groups": {"ground": ["depth", "soil"]}, "features": ["size"]}
     sparse = scipy.sparse.csr_matrix
+    selector = cq.CliqueSelector("linear").fit(PLAIN, Y)
     return {
         "lightgbm": (cq.Explainer(booster(), X, pairs=2), NEW),
         "groups": (cq.Explainer(own.by_hand, X, loss="absolute_error", **groups), NEW),
         "permutation": (cq.Explainer(own.by_hand, X, grid="permutation", n_grid=5), NEW),
         "conditional": (cq.Explainer(own.by_hand, X, grid="conditional", n_grid=5), NEW),
         "classes": (cq.Explainer(own.chance, X, classes=[0, 1], class_weight={1: 3}), NEW),
+        "selector": (cq.Explainer(partial(own.after_selection, selector), PLAIN), NEW_PLAIN),
         "sparse": (cq.Explainer(own.of_matrix, sparse(PLAIN)), sparse(NEW_PLAIN)),
     }
 

@@ -2,6 +2,8 @@
 
 import pickle
 import shutil
+import subprocess
+import sys
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
@@ -179,3 +181,11 @@ def test_a_pickled_explainer_of_a_release_gives_what_it_gave(path):
     assert_close(found.values, np.array(values))
     assert_close(found.summary()["mean"], np.array(means))
     assert_close(explainer.effects(rows), np.array(effects))
+
+
+@pytest.mark.skipif(is_older("pandas", 3, 0), reason="pandas 2 cannot read pandas 3's pickles")
+def test_a_pickle_opens_in_a_process_that_has_not_imported_the_package():
+    path = SAVED.with_name("explainer-1") / "conditional.pickle"
+    code = f"import pickle; print(pickle.load(open({str(path)!r}, 'rb'))[0])"
+    printed = subprocess.check_output([sys.executable, "-c", code], cwd=SAVED.parents[2], text=True)
+    assert "4 features" in printed

@@ -1,4 +1,4 @@
-"""The public `Explainer`. Users' pickles name this module, so the class must stay in it."""
+"""The public `Explainer`, which keeps a ready `Sweeper` and answers requests with it."""
 
 from collections.abc import Hashable
 from contextlib import AbstractContextManager, nullcontext
@@ -19,7 +19,7 @@ from cliqueml._api.curves import Curves
 from cliqueml._api.explanation import Explanation
 from cliqueml._api.planning import build_grids, needed_columns
 from cliqueml._api.probes import Trial, probe_rows
-from cliqueml._api.state import State, from_plain, to_plain
+from cliqueml._api.state import ExplainerState, from_plain, to_plain
 from cliqueml._data.features import Feature
 from cliqueml._data.frames import PandasTable
 from cliqueml._data.inputs import as_table
@@ -153,7 +153,9 @@ class Explainer:
         row = probe_rows(table, [*spare, *replacement.grids], 1)
         order = (given if given.named else table).names
         named = given.named or table.named
-        self._build(State(model, arguments, row, order, named, replacement, spare, summary))
+        self._build(
+            ExplainerState(model, arguments, row, order, named, replacement, spare, summary)
+        )
 
     def __getstate__(self) -> dict[str, Any]:
         return to_plain(self._state)
@@ -165,7 +167,7 @@ class Explainer:
         model = self._held_out.fitting["model"]
         return f"<Explainer of {model}: {len(self.feature_names):,} features, {self.engine} engine>"
 
-    def _build(self, state: State) -> None:
+    def _build(self, state: ExplainerState) -> None:
         self._state = state
         self._last_search: tuple[str | None, Any] = (None, None)
         self._options = parse_options(state.options)
@@ -432,3 +434,6 @@ def _as_column(value: Any, row: Table, is_bare: bool) -> Any:
         return value
     names_column = row.has(value) or (isinstance(value, str | int) and not is_bare)
     return value if names_column else [value]
+
+
+Explainer.__module__ = "cliqueml"  # So a pickle names only the public class.

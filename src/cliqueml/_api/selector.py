@@ -166,3 +166,6 @@ def _may_take(estimator: Any, tag: str) -> bool:
         or getattr(get_tags(part).input_tags, tag)
         for part in parts_of(estimator)
     )
+
+
+CliqueSelector.__module__ = "cliqueml"  # So a pickle names only the public class.

@@ -21,7 +21,7 @@ VERSION = 2
 
 
 @dataclass(frozen=True)
-class State:
+class ExplainerState:
     """All that an explainer is built from. `options` are the arguments of its constructor.
 
     `row` is one made-up row as the model takes it, and `spare_grids` cover the columns that no
@@ -38,7 +38,7 @@ class State:
     reference: Reference
 
 
-def to_plain(state: State) -> dict[str, Any]:
+def to_plain(state: ExplainerState) -> dict[str, Any]:
     of_grids = ("grids", "grid_digest", "kept")
     draws = {k: v for k, v in vars(state.replacement).items() if k not in of_grids}
     return {
@@ -56,7 +56,7 @@ def to_plain(state: State) -> dict[str, Any]:
     }
 
 
-def from_plain(plain: dict[str, Any]) -> State:
+def from_plain(plain: dict[str, Any]) -> ExplainerState:
     if plain["version"] > VERSION:
         raise ValueError(
             f"This Explainer was saved in format version {plain['version']}, but this cliqueml "
@@ -65,7 +65,7 @@ def from_plain(plain: dict[str, Any]) -> State:
     kind = grid_kind(plain["options"]["grid"])
     replacement = kind.replacement([_grid(*one) for one in plain["grids"]])
     vars(replacement).update(plain["draws"])
-    return State(
+    return ExplainerState(
         model=plain["model"],
         options=plain["options"],
         row=type(as_table(plain["row"]))(plain["row"], plain["names"]),

@@ -98,7 +98,7 @@ def _ranked_grid(
     table: Table,
     feature: Feature,
     n_grid: int,
-    rule: points.Rule,
+    rule: points.PointRule,
     choose_rows: Callable[[Sequence[Column], int], tuple[Array, Array]],
 ) -> Grid:
     """Pick observed values: by the `rule` if they have an order, and otherwise by `choose_rows`."""
@@ -126,7 +126,7 @@ def ranked_grids(
     table: Table,
     features: Sequence[Feature],
     n_grid: int,
-    rule: points.Rule,
+    rule: points.PointRule,
     run: Callable[..., Any] = starmap,
 ) -> dict[Feature, Grid]:
     """Do as `_ranked_grid` for those features that are plain numbers, a block of columns at a time."""
@@ -138,7 +138,7 @@ def ranked_grids(
 
 
 def _ranked_block(
-    table: Table, features: list[Feature], n_grid: int, rule: points.Rule
+    table: Table, features: list[Feature], n_grid: int, rule: points.PointRule
 ) -> list[Grid]:
     """Each ``(columns, n_grid + 1)`` array has a last point for the missing values."""
     grids = []

@@ -12,7 +12,7 @@ import numpy as np
 
 from cliqueml._typing import Array
 
-Rule: TypeAlias = Callable[[Array, Array, int], tuple[Array, Array]]
+PointRule: TypeAlias = Callable[[Array, Array, int], tuple[Array, Array]]
 
 #: Infinities are weighed as this number, whose square does not overflow.
 _HUGE = 1e100

@@ -177,7 +177,7 @@ class GridKind:
     replacement: type[Replacement] = Replacement
     fewest_values: int = 2
     #: For a grid that picks values by rank, so that many columns are sorted at once.
-    rule: points.Rule | None = None
+    rule: points.PointRule | None = None
 
 
 GRIDS = {

@@ -183,7 +183,7 @@ class Effect(Reducer):
         return Quadratic(square=np.zeros(factors.shape), linear=-factors)
 
 
-class Curve(Reducer):
+class OutputsAtSlots(Reducer):
     """The outputs ``(rows, slots, outputs)`` at each slot of a single feature."""
 
     by_repeat = False
@@ -275,7 +275,7 @@ class WhatIf:
 REDUCERS: dict[str, type[Reducer]] = {
     "values": LossRise,
     "effects": Effect,
-    "curve": Curve,
+    "curve": OutputsAtSlots,
 }
 #: What every sweep also gives for each row, to score the model.
 FIT_MEASURES = ("baseline_loss", "squared_error", "correct")

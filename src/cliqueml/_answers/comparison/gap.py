@@ -36,6 +36,12 @@ class Gap:
     paired: bool
     what: str
     names: dict[str, str]
+    #: Whether the names are phrases such as "the first model", rather than proper names.
+    has_phrases: bool = False
+
+    def subject(self, name: str) -> str:
+        """Open a sentence with one of the `names`."""
+        return name.capitalize() if self.has_phrases else f"Model {name}"
 
     @property
     def of_loss(self) -> bool:

@@ -69,11 +69,6 @@ def _what_is_compared(gap: Gap) -> str:
     return f"Two sets of rows: {sizes}.{models}"
 
 
-def _model(name: str) -> str:
-    """Open a sentence with a model's name."""
-    return f"T{name[1:]}" if name.startswith("the ") else f"Model {name}"
-
-
 def _is_one_model(gap: Gap) -> bool:
     return not gap.paired and gap.a.run.model == gap.b.run.model
 
@@ -147,7 +142,7 @@ def verdict(gap: Gap) -> str:
     if not gap.of_loss:
         return f"The predictions {'differ' if gap.what == 'prediction' else 'moved'}: {figures}."
     better = gap.names["a" if gap.overall.difference > 0 else "b"]
-    lead = f"{_model(better)} is better" if gap.paired else f"The error is lower for {better}"
+    lead = f"{gap.subject(better)} is better" if gap.paired else f"The error is lower for {better}"
     if _is_one_model(gap):
         lead = f"The model does better on {better}"
     return f"{lead}: {figures}."
@@ -215,7 +210,7 @@ def remainder(gap: Gap) -> pd.Series:
 def region_sentence(gap: Gap, region: Any) -> str:
     lower = gap.names["b" if region.higher == "a" else "a"]
     higher = gap.names[region.higher]
-    lead = f"{_model(lower)} wins" if gap.of_loss else f"{_model(higher)} predicts more"
+    lead = f"{gap.subject(lower)} wins" if gap.of_loss else f"{gap.subject(higher)} predicts more"
     totals = both(gap, [region.a, region.b])
     return f"{lead} where {region.rule}: there, {totals}, in {pushes.CHECKING_ROWS}"
 

@@ -8,7 +8,7 @@ import pandas as pd
 
 from cliqueml._answers.counterfactuals.choices import Choices
 from cliqueml._answers.counterfactuals.goal import Goal
-from cliqueml._answers.counterfactuals.search import FURTHEST, THRIFTY, Answer, Search, merged
+from cliqueml._answers.counterfactuals.search import FURTHEST, THRIFTY, Answer, BeamSearch, merged
 from cliqueml._answers.figures import cell_text, joined, number, told_apart, value_text
 from cliqueml._data.requests import Schema, as_cells
 from cliqueml._data.table import Table
@@ -56,11 +56,11 @@ class Request:
             own = None if offset is None else offset[rows]
             with self.prepared.predictor.running():
                 lines += self._lines(
-                    Search(self.prepared, self.choices, self.schema, self.goal, part, own)
+                    BeamSearch(self.prepared, self.choices, self.schema, self.goal, part, own)
                 )
         return pd.DataFrame(lines, columns=_COLUMNS)
 
-    def _lines(self, search: Search) -> list[tuple[Any, ...]]:
+    def _lines(self, search: BeamSearch) -> list[tuple[Any, ...]]:
         everyone = np.arange(search.table.n_rows)
         values, is_met = search.predict(everyone, [{}] * len(everyone))
         answers = search.run(everyone[~is_met], self.max_changes)

@@ -44,7 +44,7 @@ def merged(changes: Sequence[Change]) -> Change:
 
 
 @dataclass(eq=False)
-class Search:
+class BeamSearch:
     """The search for the rows of one `table`. The engine of `prepared` runs on the `choices`."""
 
     prepared: Prepared

@@ -106,7 +106,7 @@ def own_curve(result: Result, f: int) -> Trend | None:
 def _direction(result: Result, f: int, rows: Array) -> Direction:
     """The `rows` all have weight. Classes are never pooled: together they are mixed."""
     if not result.are_pairs and len(result.columns[result.names[f]]) == 1:
-        found = _Feature(result, f, rows).direction()
+        found = _FeatureInRows(result, f, rows).direction()
     else:  # A group's values have no order.
         found = _pair_direction(result, f, sampled(result, rows)) if result.are_pairs else _MIXED
     if not _has_earned_one(result, f, rows):
@@ -131,7 +131,7 @@ def _has_earned_one(result: Result, f: int, rows: Array) -> bool:
 
 
 @dataclass(frozen=True)
-class _Feature:
+class _FeatureInRows:
     """One column, in some rows. A *place* is a position among the values of its `trend`."""
 
     result: Result

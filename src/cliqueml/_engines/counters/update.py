@@ -35,7 +35,7 @@ class Lists(NamedTuple):
 class Packed(NamedTuple):
     """A `CounterModel` in arrays.
 
-    Combination ``c`` has the places from ``table_at[c]`` on, ``2 ** (64 - shift[c])`` of them. Each
+    CounterKey ``c`` has the places from ``table_at[c]`` on, ``2 ** (64 - shift[c])`` of them. Each
     holds a `key` and its `bucket`, or bucket 0. A counter's bit is ``sides[side_at[bit] + bucket]``.
     """
 

@@ -28,7 +28,7 @@ _VACANT = 2**64 - 1
 
 
 @dataclass(frozen=True)
-class Combination:
+class CounterKey:
     """The hash runs over the levels of `columns`, and then over the bits `tests`.
 
     `sides` ``(bits, 1 + keys)`` gives each of its `bits`: for an unseen hash, then for each of `keys`.
@@ -50,7 +50,7 @@ class CounterModel:
     """
 
     tests: list[tuple[int, float]]
-    combinations: list[Combination]
+    combinations: list[CounterKey]
     trees: list[list[int]]
     leaves: Array
     base: Array
@@ -107,7 +107,7 @@ def _combinations(
     tests: list[tuple[int, float]],
     float_at: dict[int, int],
     level_at: dict[int, int],
-) -> list[Combination]:
+) -> list[CounterKey]:
     """Counters of the same combination share one lookup."""
     bit_of = {test: bit for bit, test in enumerate(tests)}
     grouped = defaultdict(list)
@@ -139,7 +139,7 @@ def _combinations(
             statistic = _statistic(counter, spread, tables[counter["identifier"]])
             sides.append(statistic > np.array(counter["borders"], dtype=np.float32)[:, None])
             bits += range(first_bit, first_bit + len(counter["borders"]))
-        combinations.append(Combination(list(hashed), list(joined), keys, bits, np.vstack(sides)))
+        combinations.append(CounterKey(list(hashed), list(joined), keys, bits, np.vstack(sides)))
     return combinations
 
 

@@ -53,6 +53,7 @@ def _with_names(gap: Gap) -> Gap:
     names = [run.run.model if gap.paired else run.run.source for run in runs]
     if names[0] == names[1] or None in names:
         names = [f"the {order} {'model' if gap.paired else 'set'}" for order in ("first", "second")]
+        gap = replace(gap, has_phrases=True)
     return replace(gap, names=dict(zip("ab", map(str, names), strict=True)))
 
 
