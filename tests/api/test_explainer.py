@@ -221,3 +221,10 @@ def test_notes_warn_the_caller_of_explain_and_nobody_else():
 def test_the_constructor_refuses_what_cannot_work(change, message):
     with pytest.raises(ValueError, match=message):
         cq.Explainer(*change(*on_numbers(forest())[:2]))
+
+
+def test_effects_alone_on_the_link_scale_are_a_logistic_models_own_terms():
+    X, y = numbers("binary")
+    model = linear_model.LogisticRegression().fit(X, y)
+    effects = cq.Explainer(model, X, scale="link", grid="all").effects(X[:5])
+    np.testing.assert_allclose(effects, (X[:5] - X.mean(axis=0)) * model.coef_, atol=1e-9)

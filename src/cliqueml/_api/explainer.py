@@ -19,6 +19,7 @@ from cliqueml._api.curves import Curves
 from cliqueml._api.explanation import Explanation
 from cliqueml._api.planning import build_grids, needed_columns
 from cliqueml._api.probes import Trial, probe_rows
+from cliqueml._api.self_check import check_answers, record_answers
 from cliqueml._api.state import ExplainerState, from_plain, to_plain
 from cliqueml._data.features import Feature
 from cliqueml._data.frames import PandasTable
@@ -65,7 +66,8 @@ class Explainer:
     """A trained model that is read, checked and compiled once, to explain rows as they come.
 
     It is safe to share between threads, and to use after a fork. It pickles as its model, grids
-    and options, without the rows of the reference; loading builds and checks the engine again.
+    and options, without the rows of the reference; loading builds the engine again, and checks that
+    it gives the answers that it gave.
 
     The options are those of `explain_fitted`.
 
@@ -158,10 +160,14 @@ class Explainer:
         )
 
     def __getstate__(self) -> dict[str, Any]:
-        return to_plain(self._state)
+        with self._turn:
+            answers = record_answers(self._sweeper, self._held_out, self._state.all_grids)
+        return to_plain(self._state) | {"self_check": answers}
 
     def __setstate__(self, plain: dict[str, Any]) -> None:
         self._build(from_plain(plain))
+        if plain["version"] > 1:
+            check_answers(plain["self_check"], self._sweeper, self._held_out, self._state.all_grids)
 
     def __repr__(self) -> str:
         model = self._held_out.fitting["model"]
@@ -174,8 +180,9 @@ class Explainer:
         # A model that we do not know may keep state between calls, so its requests take turns.
         is_safe = hasattr(state.model, "predict") and is_well_known(state.model)
         self._turn: AbstractContextManager[Any] = nullcontext() if is_safe else Turns()
-        probes = probe_rows(state.row, [*state.spare_grids, *state.replacement.grids])
-        self._schema = Schema(probes, state.order, state.named)
+        probes = probe_rows(state.row, state.all_grids)
+        levels = {j: extent.levels for j, extent in enumerate(state.reference.extents)}
+        self._schema = Schema(probes, state.order, state.named, levels)
         self._held_out, options = _without_target(state.model, Rows(probes), self._options)
         self._needs_target = options is not self._options
         if isinstance(self._held_out.predictor, EstimatorPredictor):  # Others learn classes from y.

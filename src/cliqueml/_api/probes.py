@@ -12,14 +12,16 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from cliqueml._data.cells import as_cells
 from cliqueml._data.column import Column
 from cliqueml._data.frames import storage_of
-from cliqueml._data.requests import Schema, as_cells
+from cliqueml._data.requests import Schema
 from cliqueml._data.table import Table
 from cliqueml._grids.grids import Grid
 from cliqueml._messages import Mismatch, Unsupported
 from cliqueml._models.held_out import HeldOut
 from cliqueml._sweep.sweeper import Sweeper
+from cliqueml._typing import Array
 
 _ROWS = 256
 #: The share of the cells that get an odd value, besides one in each row.
@@ -30,13 +32,24 @@ _UNSEEN = "an unseen level"
 
 
 def probe_rows(table: Table, grids: Sequence[Grid], n_rows: int = _ROWS) -> Table:
-    """Fill rows like the table's from grids that cover all its columns. Sparse rows stay sparse."""
+    """Fill rows like the table's at random, from grids that cover all its columns."""
+    return rows_at(table, grids, probe_slots(table, grids, n_rows))
+
+
+def probe_slots(table: Table, grids: Sequence[Grid], n_rows: int) -> Array:
+    """Draw ``(grids, rows)`` slots. For a sparse table they follow the weights, so its rows stay sparse."""
     rng = np.random.default_rng(0)
+    chances = [grid.weights if table.library == "sparse" else None for grid in grids]
+    return np.array(
+        [rng.choice(len(g.weights), n_rows, p=p) for g, p in zip(grids, chances, strict=True)]
+    )
+
+
+def rows_at(table: Table, grids: Sequence[Grid], slots: Array) -> Table:
     swaps: dict[int, Any] = {}
-    for grid in grids:
-        chances = grid.weights if table.library == "sparse" else None
-        swaps |= grid.swaps(rng.choice(len(grid.weights), n_rows, p=chances))
-    return table.take(np.zeros(n_rows, np.intp), swaps)
+    for grid, own in zip(grids, slots.astype(np.intp), strict=True):
+        swaps |= grid.swaps(own)
+    return table.take(np.zeros(slots.shape[1], np.intp), swaps)
 
 
 def _gaps(series: pd.Series, column: Column) -> list[Any]:

@@ -37,6 +37,10 @@ class ExplainerState:
     spare_grids: list[Grid]
     reference: Reference
 
+    @property
+    def all_grids(self) -> list[Grid]:
+        return [*self.spare_grids, *self.replacement.grids]
+
 
 def to_plain(state: ExplainerState) -> dict[str, Any]:
     of_grids = ("grids", "grid_digest", "kept")

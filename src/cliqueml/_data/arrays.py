@@ -34,7 +34,9 @@ class _Matrix(Table):
         """Zeros must become absent cells for a model of a sparse matrix."""
         if other.library not in (self.library, "sparse"):
             return False
-        return self.native.dtype.kind in "biuf" and other.native.dtype.kind in "biuf"
+        if other.library == "sparse":
+            return self.native.dtype.kind in "biuf" and other.native.dtype.kind in "biuf"
+        return self.native.dtype.kind in "biuf" and other.native.dtype == self.native.dtype
 
     def select(self, columns: Sequence[int]) -> Self:
         return type(self)(self.native[:, list(columns)], [self.names[j] for j in columns])

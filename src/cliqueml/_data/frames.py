@@ -37,9 +37,9 @@ def _picked(values: Any, slots: Array) -> Any:
 
 
 def is_like(own: Any, given: Any) -> bool:
-    """Plain numbers are all alike. Objects may be anything, and categories must keep their codes."""
+    """Say whether values need no cast. Objects may be anything, and categories must keep their codes."""
     if isinstance(own, np.dtype) and isinstance(given, np.dtype):
-        return (own.kind in "iuf" and given.kind in "iuf") or (own == given and own.kind != "O")
+        return bool(own == given and own.kind != "O")
     if own is given or not isinstance(own, pd.CategoricalDtype):
         return own is given or bool(own == given)
     return isinstance(given, pd.CategoricalDtype) and own.categories.equals(given.categories)

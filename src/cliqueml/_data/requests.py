@@ -1,18 +1,16 @@
 """Give the rows of a request the columns and types of the reference, whatever form they come in."""
 
-from collections.abc import Hashable, Mapping, Sequence
-from numbers import Number
+from collections.abc import Collection, Hashable, Mapping, Sequence
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from cliqueml._data.arrays import DenseTable
-from cliqueml._data.frames import is_like, storage_of
-from cliqueml._data.inputs import as_array, as_table, cast_like
+from cliqueml._data.cells import ColumnType, as_cells
+from cliqueml._data.inputs import as_array, as_table
 from cliqueml._data.table import Table
-from cliqueml._messages import first_line, listing, show
-from cliqueml._typing import Array
+from cliqueml._messages import listing
 
 
 class Records(DenseTable):
@@ -43,25 +41,25 @@ def as_request(X: Any) -> Table:
     return as_table(X)
 
 
-def as_cells(values: Any) -> Array:
-    """Copy values as Python objects, with None for every kind of gap."""
-    cells = np.array(values, dtype=object)
-    cells[pd.isna(cells)] = None
-    return cells
-
-
 class Schema:
     """The columns that a model takes, from some `example` rows in the form that it takes them.
 
     `order` lists the caller's columns, for rows that come without names; some may be unused.
-    Unless the caller or the model `named` them, a frame's columns also count by position.
+    Unless the caller or the model `named` them, a frame's columns also count by position. `levels`
+    has those of the reference, by the position of their column.
     """
 
-    def __init__(self, example: Table, order: Sequence[Hashable], named: bool) -> None:
+    def __init__(
+        self,
+        example: Table,
+        order: Sequence[Hashable],
+        named: bool,
+        levels: Mapping[int, Collection[Any]],
+    ) -> None:
         self.example = example
         self.order = list(order)
         self.named = named
-        self.types = [_ColumnType(example, j) for j in range(len(example.names))]
+        self.types = [ColumnType(example, j, levels.get(j, ())) for j in range(len(example.names))]
 
     def has_names(self, table: Table) -> bool:
         """Say whether the table's columns are matched by name."""
@@ -88,6 +86,8 @@ class Schema:
         names = self.example.names
         if self.has_names(table):
             places = {name: j for j, name in enumerate(table.names)}
+            # The keys of JSON are always text, so "0" is the column 0.
+            places |= {n: places[str(n)] for n in names if n not in places and str(n) in places}
             if absent := [name for name in names if name not in places]:
                 raise ValueError(
                     f"X lacks these columns of the reference: {listing(absent)}. Add them, with "
@@ -101,116 +101,3 @@ class Schema:
                 "Pass the same columns, in the same order."
             )
         return [places[name] for name in names]
-
-
-class _ColumnType:
-    """Casts values to the type of one column. Integers become floats only where they must."""
-
-    def __init__(self, example: Table, j: int) -> None:
-        self.name = example.names[j]
-        series = example.series(j)
-        self.dtype: Any = series.dtype
-        self.kind: str = example.column(j).kind
-        present = series if example.holds_plain_numbers(j) else series.dropna()
-        self.sample = present.iloc[:1]
-        self.first = next(iter(self.sample), None)
-        # An imputer tells None from NaN.
-        self.gap = np.nan if len(present) == len(series) else series[series.isna()].iloc[0]
-        if isinstance(self.dtype, pd.CategoricalDtype):
-            self.kind = "category"
-            levels = self.dtype.categories.tolist()
-            self.codes: dict[Any, int] = {str(level): k for k, level in enumerate(levels)}
-            self.codes |= {level: k for k, level in enumerate(levels)} | {None: -1}
-        elif isinstance(self.first, bool | np.bool_):
-            self.kind = "flag"
-
-    def of_series(self, series: pd.Series) -> Any:
-        if (
-            isinstance(series.dtype, np.dtype)
-            and self.kind == "number"
-            and series.dtype.kind in "iuf"
-        ):
-            return series.to_numpy()
-        if series.dtype == self.dtype and is_like(self.dtype, series.dtype):
-            return storage_of(series)
-        return self.cast(as_cells(series))
-
-    def cast(self, cells: Array) -> Any:
-        """Turn objects, with None for a gap, into a NumPy or pandas array."""
-        convert, wanted = _CASTS[self.kind]
-        try:
-            return convert(self, cells)
-        except (TypeError, ValueError, OverflowError) as error:
-            got = show(cells[0]) if len(cells) == 1 else f"other values ({first_line(error)})"
-            raise ValueError(
-                f"Column {show(self.name)} holds {wanted} in the reference, such as "
-                f"{show(self.first)}, but X has {got}. Pass {wanted}, or None for a gap."
-            ) from None
-
-    def _numbers(self, cells: Array) -> Any:
-        numbers = cells.astype(np.float64)
-        if not isinstance(self.dtype, np.dtype):
-            return storage_of(cast_like(pd.Series(numbers), self.sample))
-        if self.dtype.kind == "f":
-            return numbers.astype(self.dtype, copy=False)
-        if self.dtype.kind == "O" or not all(map(float.is_integer, numbers.tolist())):
-            return numbers
-        limits = np.iinfo(self.dtype)
-        fits = limits.min <= numbers.min() and numbers.max() <= limits.max
-        exact = [
-            cell if isinstance(cell, int) else n for cell, n in zip(cells, numbers, strict=True)
-        ]
-        return np.array(exact, self.dtype) if fits else numbers
-
-    def _categories(self, cells: Array) -> Any:
-        """A new level goes after the others, so that theirs keep their codes."""
-        codes: list[Any] = [self.codes.get(cell, self.codes.get(str(cell))) for cell in cells]
-        if None not in codes:
-            return pd.Categorical.from_codes(codes, dtype=self.dtype, validate=False)
-        known = self.dtype.categories
-        is_new = np.array([code is None for code in codes])
-        if known.dtype.kind in "iuf":
-            new = pd.Index(pd.to_numeric(cells[is_new]))
-        else:
-            new = pd.Index(cells[is_new]).astype(
-                str if isinstance(self.first, str) else known.dtype
-            )
-        levels = known.append(new.unique().difference(known, sort=False))
-        found = np.array([-1 if code is None else code for code in codes])
-        found[is_new] = levels.get_indexer(new)
-        return pd.Categorical.from_codes(found, levels, self.dtype.ordered)
-
-    def _flags(self, cells: Array) -> Any:
-        if not set(cells) <= {True, False, None}:
-            raise ValueError(listing(set(cells) - {True, False, None}))
-        if self.dtype == np.dtype(bool) and None in cells:
-            return cells.astype(np.float64)
-        return self._holding([self.gap if cell is None else bool(cell) for cell in cells])
-
-    def _levels(self, cells: Array) -> Any:
-        if not all(map(pd.api.types.is_scalar, cells)):
-            raise ValueError("lists or dicts")
-        level = str if isinstance(self.first, str) else lambda cell: cell
-        return self._holding([self.gap if cell is None else level(cell) for cell in cells])
-
-    def _dates(self, cells: Array) -> Any:
-        if any(isinstance(cell, Number) for cell in cells):
-            raise ValueError("numbers, whose unit of time is not known")
-        if self.dtype != np.dtype(object):
-            return storage_of(pd.Series(cells, dtype=object).astype(self.dtype))
-        stamps = pd.DatetimeIndex(cells)
-        return stamps.to_numpy(dtype=object) if hasattr(self.first, "hour") else stamps.date
-
-    def _holding(self, values: list[Any]) -> Any:
-        is_plain = isinstance(self.dtype, np.dtype)
-        return np.array(values, self.dtype) if is_plain else pd.array(values, self.dtype)
-
-
-#: For each kind of column: how to cast to it, and what it holds.
-_CASTS = {
-    "number": (_ColumnType._numbers, "numbers"),
-    "category": (_ColumnType._categories, "categories"),
-    "flag": (_ColumnType._flags, "True or False"),
-    "level": (_ColumnType._levels, "text"),
-    "date": (_ColumnType._dates, "dates or times"),
-}

@@ -38,7 +38,7 @@ def gather(
             taken.update(columns)
             value = table.select(columns).to_pandas()
         found[argument] = None if value is None else as_pandas(value, table, argument)
-    if len(taken) == len(table.names):
+    if taken and len(taken) == len(table.names):
         raise ValueError(f"X has no feature columns besides {listing(table.names)}. Add some.")
     if taken:
         table = table.select([j for j in range(len(table.names)) if j not in taken])

@@ -10,7 +10,7 @@ from cliqueml._engines.base import Block
 from cliqueml._engines.check import Sample, check_answers
 from cliqueml._engines.prepared import Prepared, explain_rows
 from cliqueml._models.held_out import Fold
-from cliqueml._question.reducers import REDUCERS
+from cliqueml._question.reducers import FIT_MEASURES, REDUCERS
 from cliqueml._sweep.averages import RowMeans
 from cliqueml._typing import Array
 from cliqueml._workers import Workers
@@ -66,7 +66,9 @@ def run_tasks(
     found = {name: mean.mean() for name, mean in means.items() if name != "scores"} | summed
     stderr = means["values"].stderr() if "values" in means else None
     reduced = {name: found.pop(name) for name in wanted}
-    return found | {"fold": first_fold, "stderr": stderr, "reduced": reduced}
+    # Effects on raw scores come without the outputs, and so without a loss.
+    unknown = dict.fromkeys(("prediction", *FIT_MEASURES), np.full(n_rows, np.nan))
+    return unknown | found | {"fold": first_fold, "stderr": stderr, "reduced": reduced}
 
 
 def _shares(folds: list[Fold], weights: Array) -> list[Array]:
