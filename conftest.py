@@ -80,13 +80,13 @@ def tree_kernel(request, monkeypatch):
     from cliqueml._engines.trees import jumper
 
     chosen = []
-    if_faster = jumper.Jumper.if_faster
+    if_faster = jumper.program_if_faster
 
     def recorded(*arguments):
         found = if_faster(*arguments)
         chosen.append("jumps" if found else "walk")
         return found
 
-    monkeypatch.setattr(jumper.Jumper, "if_faster", recorded)
+    monkeypatch.setattr(jumper, "program_if_faster", recorded)
     monkeypatch.setattr(jumper, "_WALKED_LEVEL", 1e6 if request.param == "jumps" else 0)
     return chosen

@@ -40,7 +40,7 @@ class Case:
 
 
 def use_kernels() -> None:
-    """Skip the NumPy stand-ins that a small job gets. `startup` measures those."""
+    """Compile even for a small job, which would use predict. `startup` measures that choice."""
     compiler.FORCED = True
 
 

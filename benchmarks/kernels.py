@@ -47,7 +47,6 @@ def main() -> None:
         model.fit(X[:4000], (classes if "classes" in name else y)[:4000])
         explainers = [prepared(model, X, level) for level in (1e3, 0)]
         jumps, walk = best_times(*(partial(one.effects, X[4000:]) for one in explainers), rounds=5)
-        scorer = cq.Explainer(model, X)._prepared.engine.scorer
-        chosen = "jumps" if isinstance(scorer, jumper.Jumper) else "walk"
+        chosen = "jumps" if cq.Explainer(model, X)._prepared.engine.program else "walk"
         lines.append([name, seconds(jumps), seconds(walk), chosen])
     publish("evidence/costs.md", "kernels", table(["Model", "Jumps", "Walk", "Chosen"], lines))

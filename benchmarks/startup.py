@@ -11,9 +11,9 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.cases import digits
-from benchmarks.measure import best_times, once, publish, seconds, speed_up, table
+from benchmarks.measure import best_times, publish, seconds, speed_up, table
 
-#: Each fits a model, for a job too large for NumPy.
+#: Each fits a model, for a large job.
 LARGE_JOBS = {
     "Forest": """
 import cliqueml as cq, sklearn.ensemble
@@ -38,10 +38,6 @@ SAVED_JOB = """
 import pathlib, pickle, sys, cliqueml as cq
 model, X, y = pickle.loads(pathlib.Path(sys.argv[1]).read_bytes())
 """
-USE_KERNELS = """
-from cliqueml._engines import compiler
-compiler.FORCED = True
-"""
 #: Prints the time of one predict for each feature, over its distinct grid values.
 BATCHED_PREDICT = """
 import numpy as np
@@ -57,7 +53,7 @@ NEIGHBOURS_JOB = """
 import cliqueml as cq, sklearn.datasets, sklearn.neighbors
 X, y = sklearn.datasets.make_friedman1(2100, random_state=0)
 model = sklearn.neighbors.KNeighborsRegressor().fit(X[100:], y[100:])
-cq.explain_fitted(model, X[:{rows}], y[:{rows}], engine="neighbors", n_jobs=1)
+cq.explain_fitted(model, X[:100], y[:100], engine="{engine}", n_jobs=1)
 """
 
 
@@ -94,7 +90,7 @@ def first_call(cache: str) -> str:
     case = digits()
     saved = Path(cache, "digits.pickle")
     saved.write_bytes(pickle.dumps((case.model, case.X, case.y)))
-    printed_times(SAVED_JOB + USE_KERNELS + TWO_CALLS, str(saved), cache=cache)
+    printed_times(SAVED_JOB + TWO_CALLS, str(saved), cache=cache)
     job = SAVED_JOB + TWO_CALLS + BATCHED_PREDICT
     rounds = [printed_times(job, str(saved), cache=cache) for _ in range(3)]
     first, second, batched = np.min(rounds, axis=0)
@@ -114,10 +110,10 @@ def commands(cache: str) -> str:
         rounds=5,
     )
     example = partial(command, "explain", "--example", "and_gate")
-    once(partial(example, cache=cache))  # Compiles whatever else the example needs.
+    example("--engine", "trees", cache=cache)  # Compiles whatever else the example needs.
     empty, warm = best_times(example, partial(example, cache=cache), rounds=2)
-    python("-c", NEIGHBOURS_JOB.format(rows=2100), cache=cache)  # Large enough to compile.
-    small = partial(python, "-c", NEIGHBOURS_JOB.format(rows=100))
+    python("-c", NEIGHBOURS_JOB.format(engine="neighbors"), cache=cache)  # Compiles.
+    small = partial(python, "-c", NEIGHBOURS_JOB.format(engine="auto"))
     cold, cached = best_times(small, partial(small, cache=cache), rounds=2)
     compared = [
         ("`cliqueml --help`", short, pandas, "`import pandas`"),

@@ -24,6 +24,10 @@ class OtherKind(Unsupported):
     """The model is not of the kind that an engine is for, which says little about the model."""
 
 
+class TooSmall(Unsupported):
+    """The engine could run the model, but predict will be done before its kernels are ready."""
+
+
 class Mismatch(Unsupported):
     """An engine's outputs are not the model's own."""
 

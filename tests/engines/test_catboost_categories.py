@@ -8,7 +8,6 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
 
 import cliqueml as cq
-from cliqueml._engines import compiler
 from cliqueml._models.libraries.catboost_counters import read_counters
 from tests import naive
 from tests.samples import assert_close, donors_for, needs
@@ -115,15 +114,12 @@ def test_other_options_equal_predict(model, options):
 
 
 @pytest.mark.parametrize("grid", ["weighted", "permutation"])
-def test_the_stand_in_equals_the_kernel(model, grid, monkeypatch):
+def test_predict_equals_the_kernel(model, grid):
     X, y = shops(40, 1)
-    compiled = cq.explain_fitted(model, X, y, grid=grid)
-    monkeypatch.setattr(compiler, "FORCED", False)
-    monkeypatch.delattr("cliqueml._engines.counters.update.pack")
-    uncompiled = cq.explain_fitted(model, X, y, grid=grid)
-    assert uncompiled.engine == compiled.engine == "trees"
-    assert_close(uncompiled.values, compiled.values)
-    assert_close(uncompiled.effects, compiled.effects)
+    compiled = cq.explain_fitted(model, X, y, grid=grid, engine="trees")
+    predicted = cq.explain_fitted(model, X, y, grid=grid, engine="predict")
+    assert_close(predicted.values, compiled.values)
+    assert_close(predicted.effects, compiled.effects)
 
 
 def test_curves_equal_the_model(model):

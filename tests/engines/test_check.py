@@ -103,7 +103,7 @@ def test_curves_are_checked(monkeypatch):
 
     def shifted(walked, first, out):
         found = list_changes(walked, first, out)
-        out.raw[:] += 0.01
+        out[-1][:] += 0.01
         return found
 
     monkeypatch.setattr(tree_engine.totals, "list_changes", shifted)

@@ -1,23 +1,20 @@
-"""Each engine chooses its kernels once, from the size of the job and the state of the cache."""
+"""A job waits for kernels or uses predict, by its size and the state of Numba's cache."""
 
-import math
 import os
-import pickle
 import shutil
 import subprocess
 import sys
-from dataclasses import replace
-from types import SimpleNamespace
 
+import numba
 import pytest
-from sklearn.ensemble import RandomForestRegressor
+from sklearn.calibration import CalibratedClassifierCV
+from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 from sklearn.neighbors import KNeighborsRegressor
-from sklearn.neural_network import MLPRegressor
 
 import cliqueml as cq
 from cliqueml._engines import compiler
-from cliqueml._engines.registry import ENGINES
-from tests.samples import needs, numbers
+from cliqueml._messages import TooSmall
+from tests.samples import assert_close, needs, numbers
 
 SMALL_JOBS = """
 import cliqueml as cq
@@ -28,7 +25,7 @@ nearest = neighbors.KNeighborsRegressor()
 network = neural_network.MLPRegressor(max_iter=5)
 vote = ensemble.VotingRegressor([("a", forest), ("b", nearest), ("c", network)])
 for model in (forest, linear_model.Ridge(), svm.SVR(), network, nearest, vote):
-    print(cq.explain(model, X, y, cv=2, pairs=2 if model is forest else None).engine)
+    print(cq.explain(model, X, y, cv=2, pairs=6 if model is forest else None).engine)
 """
 SMALL_CATBOOST_JOB = """
 import catboost, cliqueml as cq
@@ -56,44 +53,50 @@ def output_without_compiling(folder, *arguments):
 
 def test_the_first_example_compiles_nothing(tmp_path):
     output_without_compiling(tmp_path, "-m", "cliqueml", "explain", "--example", "and_gate")
-    assert cq.load(tmp_path / "cliqueml-results" / "explanation.clique").engine == "trees"
+    assert cq.load(tmp_path / "cliqueml-results" / "explanation.clique").pairs.engine == "predict"
 
 
 def test_small_first_jobs_compile_nothing(tmp_path):
-    assert output_without_compiling(tmp_path, "-c", SMALL_JOBS) == list(ENGINES)[:-1]
+    engines = ["predict", "linear", "kernel", "mlp", "predict", "composite"]
+    assert output_without_compiling(tmp_path, "-c", SMALL_JOBS) == engines
 
 
 def test_a_small_first_job_on_counters_compiles_nothing(tmp_path):
     needs("catboost")
-    assert output_without_compiling(tmp_path, "-c", SMALL_CATBOOST_JOB) == ["trees"]
+    assert output_without_compiling(tmp_path, "-c", SMALL_CATBOOST_JOB) == ["predict"]
 
 
 def test_a_loop_of_small_calls_never_starts_compiling(tmp_path):
-    assert output_without_compiling(tmp_path, "-c", MANY_CALLS) == ["trees"]
+    assert output_without_compiling(tmp_path, "-c", MANY_CALLS) == ["predict"]
 
 
-@pytest.mark.parametrize(
-    ("state", "chosen"),
-    [
-        ("absent", [False, False, True]),
-        ("cached", [False, True, True]),
-        ("loaded", [True, True, True]),
-    ],
-)
-def test_a_kernel_is_chosen_once_it_saves_more_than_it_costs(state, chosen, tmp_path, monkeypatch):
-    def kernel():
-        pass
+def one():
+    return 1
 
-    kernel.__qualname__ = "kernel"
-    kernel.stats = SimpleNamespace(cache_path=tmp_path)
-    kernel.overloads = {"signature": "code"} if state == "loaded" else {}
-    if state == "cached":
-        (tmp_path / "test_compiler.kernel-1.py311.nbi").touch()
-    monkeypatch.setattr(compiler.numba.config, "DISABLE_JIT", False)
-    monkeypatch.setattr(compiler, "FORCED", None)
-    monkeypatch.setattr(compiler, "_KERNELS", [kernel])
-    choices = [pickle.loads(pickle.dumps(compiler.choose(s))) for s in (0.01, 1, 100)]
-    assert [choice.has(kernel) for choice in choices] == chosen
+
+@pytest.mark.skipif(numba.config.DISABLE_JIT, reason="Numba is turned off")
+def test_a_kernel_is_used_once_it_saves_more_than_it_costs(tmp_path, monkeypatch):
+    monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path))
+    monkeypatch.setattr(compiler, "FORCED", False)
+    monkeypatch.setattr(compiler, "_spent_in_predict", 0.0)
+
+    def choices(kernel):
+        return [compiler.worth_waiting([kernel], seconds, 5) for seconds in (0.2, 1, 100)]
+
+    kernel = numba.njit(one, cache=True)
+    assert choices(kernel) == [False, False, True]
+    kernel()
+    assert choices(kernel) == [True, True, True]
+    only_cached = numba.njit(one, cache=True)
+    assert choices(only_cached) == [False, True, True]
+    with pytest.raises(TooSmall):
+        compiler.require([only_cached], 0.2, 5, n_models=1)
+    assert choices(only_cached) == [True, True, True]
+
+
+@pytest.fixture
+def _only_endless_jobs_compile(monkeypatch, _fresh_start):
+    monkeypatch.setattr(compiler, "worth_waiting", lambda _, without, __: without == float("inf"))
 
 
 def counters():
@@ -101,27 +104,42 @@ def counters():
     return needs("catboost").CatBoostRegressor(5, cat_features=[1], **settings)
 
 
-@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.usefixtures("_only_endless_jobs_compile")
 @pytest.mark.parametrize(
     ("engine", "make"),
     [
         ("trees", lambda: RandomForestRegressor(3)),
         ("trees", lambda: RandomForestRegressor(3, min_samples_split=1000)),
         ("trees", counters),
-        ("mlp", lambda: MLPRegressor(max_iter=2)),
         ("neighbors", KNeighborsRegressor),
+        ("composite", lambda: CalibratedClassifierCV(RandomForestClassifier(3), method="isotonic")),
     ],
 )
-def test_a_service_outweighs_any_wait_for_the_compiler(engine, make, monkeypatch):
-    X, y = numbers()
+def test_a_named_engine_and_an_explainer_compile_for_a_small_job(engine, make):
+    X, y = numbers("binary")
     X = (4 * X).astype(int)
-    kind = ENGINES[engine]
-    asked = set()
-    service = replace(kind, build=lambda setup: kind.build(replace(setup, n_rows=math.inf)))
-    monkeypatch.setitem(ENGINES, engine, service)
-    monkeypatch.setattr(compiler, "_pays", lambda kernel, seconds: asked.add(seconds))
-    cq.explain_fitted(make().fit(X, y), X, y, engine=engine)
-    assert asked == {math.inf}
+    model = make().fit(X, y)
+    small = cq.explain_fitted(model, X, y)
+    assert small.engine == "predict"
+    assert "so small" in small.settings["fallback"]
+    named = cq.explain_fitted(model, X, y, engine=engine)
+    assert named.engine == cq.Explainer(model, X).engine == engine
+    assert_close(small.values, named.values)
+    assert small.notes == named.notes
+
+
+@pytest.mark.usefixtures("_only_endless_jobs_compile")
+@pytest.mark.parametrize(
+    ("pairs", "engine"), [(6, "predict"), ([(0, 1)], "predict"), (2, "trees")], ids=str
+)
+def test_the_pairs_found_do_not_depend_on_what_is_compiled(pairs, engine):
+    X, y = numbers()
+    model = RandomForestRegressor(3).fit(X, y)
+    small = cq.explain_fitted(model, X, y, pairs=pairs)
+    named = cq.explain_fitted(model, X, y, pairs=pairs, engine="trees")
+    assert small.engine == engine
+    assert small.pairs.feature_names == named.pairs.feature_names
+    assert_close(small.pairs.values, named.pairs.values)
 
 
 def test_an_edit_to_a_callee_or_to_the_compiler_replaces_the_cached_code(tmp_path):
@@ -145,4 +163,3 @@ def test_an_edit_to_a_callee_or_to_the_compiler_replaces_the_cached_code(tmp_pat
     with (tmp_path / "compiler.py").open("a") as file:
         file.write("# An edit.\n")
     assert result_and_hits(2) == ["2", "0"]
-    assert sorted(path.suffix for path in tmp_path.rglob("*.nb?")) == [".nbc", ".nbi"]

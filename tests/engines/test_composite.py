@@ -196,9 +196,9 @@ def test_rows_on_an_isotonic_knot_go_to_the_model_for_log_loss_but_not_brier(mon
     y = X[:, 0] > 0
     settled = []
 
-    def settle(setup, block, changes, unsure):
+    def settle(setup, block, rows, unsure, *rest):
         settled.append(unsure.sum())
-        runs.settle(setup, block, changes, unsure)
+        runs.settle(setup, block, rows, unsure, *rest)
 
     monkeypatch.setattr("cliqueml._engines.composite.engine.settle", settle)
     for loss, asks in (("brier", False), ("log_loss", True)):

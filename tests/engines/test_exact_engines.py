@@ -23,8 +23,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import SplineTransformer, StandardScaler
 
 import cliqueml as cq
-from cliqueml._engines import compiler
-from cliqueml._engines.exact import known, linear
+from cliqueml._engines.exact import known, linear, rectified
 from cliqueml._engines.registry import ENGINES
 from tests import naive
 from tests.samples import assert_close, donors_for, encoded, mixed, needs, numbers
@@ -140,14 +139,11 @@ def test_each_model_equals_the_twin_for_every_loss(engine, model, task, grid):
 
 @pytest.mark.parametrize("n_units", [3, 8, 11])
 @pytest.mark.parametrize("features", [None, {"a": [0, 1], "b": [1, 2]}], ids=str)
-def test_a_rectified_layer_gives_the_same_bits_compiled_or_not(n_units, features, monkeypatch):
+def test_a_rectified_layer_gives_the_same_values_compiled_or_not(n_units, features, monkeypatch):
     model = network(MLPRegressor, n_units).fit(*numbers("regression", seed=1))
     X, y = numbers("regression", n=70)
-    found = []
-    for forced in (False, True):
-        monkeypatch.setattr(compiler, "FORCED", forced)
-        found.append(cq.explain_fitted(model, X, y, features=features, engine="mlp").values)
-    np.testing.assert_array_equal(*found)
+    assert_fitted_agree("mlp", model, X, y, features=features)
+    monkeypatch.setattr(rectified, "is_worth_compiling", lambda n_terms: False)
     assert_fitted_agree("mlp", model, X, y, features=features)
 
 
@@ -161,14 +157,14 @@ def test_a_rectified_layer_gives_the_same_bits_compiled_or_not(n_units, features
         ("multi-class", KNeighborsClassifier(p=1)),
     ],
 )
-def test_neighbours_give_the_same_bits_compiled_or_not(task, model, features, grid, monkeypatch):
+def test_neighbours_agree_with_predict(task, model, features, grid):
     model.fit(*numbers(task, n=80, seed=1))
     X, y = numbers(task, n=40)
-    options = {"features": features, "grid": grid, "engine": "neighbors"}
-    compiled = cq.explain_fitted(model, X, y, **options)
-    monkeypatch.setattr(compiler, "FORCED", False)
-    uncompiled = cq.explain_fitted(model, X, y, **options)
-    np.testing.assert_array_equal(uncompiled.values, compiled.values)
+    found, predicted = (
+        cq.explain_fitted(model, X, y, features=features, grid=grid, engine=engine)
+        for engine in ("neighbors", "predict")
+    )
+    assert_close(found.values, predicted.values)
     assert_fitted_agree("neighbors", model, X, y, features=features)
 
 

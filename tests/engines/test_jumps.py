@@ -104,7 +104,7 @@ def test_the_choice_follows_the_size_of_the_trees(tree_kernel, monkeypatch):
 def test_a_program_that_outgrows_its_room_gives_way_to_the_walk(limit, tree_kernel, monkeypatch):
     write = program.write_program
     if limit == "entries":
-        monkeypatch.setattr(program, "write_program", lambda *given: write(*given[:3], 7))
+        monkeypatch.setattr(jumper, "write_program", lambda *given: write(*given[:3], 7))
     else:
         monkeypatch.setattr(program, "MOST_NUMBERS", 100)
     model, X, y = boosted("regression")
@@ -127,10 +127,7 @@ def test_the_vector_exponential_is_exact_to_rounding(tree_kernel):
 
 ELSEWHERE = """
 import pickle, warnings, cliqueml as cq
-from cliqueml._engines import compiler
 from cliqueml._engines.trees import jumper, jumps
-# The other kernels have no vector code, so their stand-ins save compiling them again.
-compiler._pays = lambda kernel, seconds: kernel.__module__.endswith(("jumps", "program"))
 jumper._WALKED_LEVEL = 1e6
 found = [cq.explain_fitted(*case, engine="trees").values for case in pickle.load(open("cases", "rb"))]
 (code,) = jumps.run_blocks.inspect_asm().values()

@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 
-from cliqueml._engines import compiler
 from cliqueml._engines.trees import walk as kernel
 from cliqueml._engines.trees.nodes import to_keys
 from tests.engines.test_slots import NAN, build, goes_left, plan_for, stumps
@@ -27,11 +26,6 @@ LEAVES = {
     "vector": lambda rng: list(rng.integers(-1, 3, 3)),
     "pure": lambda rng: list(np.eye(3)[rng.integers(3)]),
 }
-
-
-@pytest.fixture(autouse=True, params=[True, False], ids=["compiled", "uncompiled"])
-def _either_walk(request, monkeypatch, _fresh_start):
-    monkeypatch.setattr(compiler, "FORCED", request.param)
 
 
 def random_tree(rng, leaf, depth):
@@ -74,11 +68,10 @@ def check_walk(trees, layers, rows, votes=NO_VOTES, n_picks=0):
     change_at = np.append(0, np.cumsum(sizes + 1))
     changes = np.zeros((change_at[-1], nodes.n_outputs, len(rows)))
     keys = to_keys(rows[:, used])
-    cover = kernel.Cover(np.zeros(len(trees.column), bool), np.zeros(len(rows)))
-    kernels = compiler.choose(0)
+    cover = (np.zeros(len(trees.column), bool), np.zeros(len(rows)))
     for one in plan.passes:
         own = np.zeros(changes.shape[1:])
-        kernel.walk(nodes, one, keys, votes, picks, change_at, own, changes.ravel(), cover, kernels)
+        kernel.walk(nodes, one, keys, votes, picks, change_at, own, changes.ravel(), *cover)
     shifts = changes.cumsum(axis=0)
     assert not shifts[change_at[1:] - 1].any()
     for r, row in enumerate(rows):
@@ -140,8 +133,8 @@ def arguments(n_rows=4):
         "change_at": np.array([0, 3]),
         "own": np.zeros((1, n_rows)),
         "changes": np.zeros(3 * n_rows),
-        "cover": kernel.Cover(np.zeros(3, bool), np.zeros(n_rows)),
-        "kernels": compiler.choose(0),
+        "seen": np.zeros(3, bool),
+        "rarity": np.zeros(n_rows),
     }
 
 
@@ -177,8 +170,8 @@ def test_a_plan_that_does_not_fit_is_refused(change, message):
         ({"own": np.zeros((0, 4))}, "own must be"),
         ({"own": np.zeros((1, 3))}, "own must be"),
         ({"changes": np.zeros(11)}, "changes must be"),
-        ({"cover": kernel.Cover(np.zeros(2, bool), np.zeros(4))}, "cover.seen must be"),
-        ({"cover": kernel.Cover(np.zeros(3, bool), np.zeros(3))}, "cover.rarity must be"),
+        ({"seen": np.zeros(2, bool)}, "seen must be"),
+        ({"rarity": np.zeros(3)}, "rarity must be"),
         ({"changes": np.zeros(0)}, "changes must be"),
         ({"change_at": np.array([3])}, "change_at must be"),
         ({"change_at": np.array([1, 3])}, "a spare one"),

@@ -5,7 +5,6 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from cliqueml._engines.compiler import choose
 from cliqueml._engines.trees.nodes import pack_nodes, to_keys
 from cliqueml._engines.trees.slots import first_run, plan_slots, split_slots
 from cliqueml._messages import Unsupported
@@ -72,7 +71,7 @@ def plan_for(trees, n_columns, layers):
                 grid[: len(values), column] = values
             weights.append(np.full(len(values), 1 / len(values)))
         encoded.append((owner[used], to_keys(grid[:, used])))
-    return nodes, used, plan_slots(nodes, encoded, weights, choose(0))
+    return nodes, used, plan_slots(nodes, encoded, weights)
 
 
 def stumps(*tests):
@@ -193,4 +192,4 @@ def test_grids_that_do_not_fit_are_refused(owner, keys_shape, n_slots, message):
     nodes = pack_nodes(stumps(0.5), 1)[0]
     layer = (np.int32(owner), np.zeros(keys_shape, np.int64))
     with pytest.raises(ValueError, match=message):
-        plan_slots(nodes, [layer], [np.broadcast_to(1.0, n_slots)], choose(0))
+        plan_slots(nodes, [layer], [np.broadcast_to(1.0, n_slots)])

@@ -35,11 +35,10 @@ def walked(seed, n_scores):
 def test_quadratic_forms_equal_their_definition(seed, n_scores):
     differences, features = walked(seed, n_scores)
     square, linear = np.random.default_rng(seed).normal(size=(2, 2, n_scores, N_ROWS))
-    sums = np.zeros((2, len(SIZES), N_ROWS))
     n_lines = len(differences.weights)
     room = (np.empty((n_lines, n_scores, N_ROWS)), np.empty((n_lines, n_scores)))
     tracked = layout.Tracked(np.arange(N_ROWS, dtype=float), np.arange(n_lines), *room)
-    totals.sum_quadratics(differences, square, linear, sums, tracked)
+    sums = totals.sum_quadratics(differences, tracked, square, linear)
     for start, (shifts, _) in zip(differences.start, features, strict=False):
         lines = slice(start, start + len(shifts))
         np.testing.assert_allclose(tracked.at_kept[lines], shifts)
@@ -55,7 +54,7 @@ def test_quadratic_forms_equal_their_definition(seed, n_scores):
 @pytest.mark.parametrize(("seed", "n_scores"), [(0, 1), (1, 3)])
 def test_listed_changes_rebuild_every_slot(seed, n_scores, room):
     differences, features = walked(seed, n_scores)
-    out = layout.Entries(*np.empty((3, room), np.int64), np.empty(room), np.empty((room, n_scores)))
+    out = (*np.empty((3, room), np.int64), np.empty(room), np.empty((room, n_scores)))
     rebuilt = [np.zeros_like(shifts) for shifts, _ in features]
     first = 0
     while first < len(SIZES):

@@ -19,8 +19,6 @@ from tests.samples import Spy, numbered, numbers
 JOB = """
 import numpy as np, cliqueml as cq
 from sklearn.ensemble import RandomForestRegressor
-from cliqueml._engines import compiler
-compiler.FORCED = True  # Use the compiled kernels.
 X, y = cq.datasets.interaction(100)
 def job():
     return cq.explain(RandomForestRegressor(5), X, y, engine="trees", n_jobs=2).values
@@ -124,9 +122,8 @@ def test_run_fork_and_run_again():
 def test_it_works_where_no_cache_can_be_written():
     deny = "import numba.core.caching as c\ndef deny(self): raise PermissionError\n"
     deny += "c._CacheLocator.ensure_cache_path = deny\n"
-    check = "compiler._pays = lambda kernel, _: kernel.__module__.endswith('slots')\n"
-    check += "print(job().shape)\n"
-    check += "print(*{type(k._cache).__name__ for k in compiler._KERNELS if k.overloads})"
+    check = "print(job().shape)\nfrom cliqueml._engines.trees.slots import fill_tests\n"
+    check += "print(type(fill_tests._cache).__name__)"
     assert run(deny + JOB + check, HOME="/nonexistent", NUMBA_DISABLE_JIT="0").stdout.split("\n")[
         :2
     ] == ["(100, 4)", "NullCache"]

@@ -7,23 +7,24 @@ fork or from two threads. There is no ``fastmath``, because thresholds can be in
 import hashlib
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, TypeAlias, TypeVar, cast
 
 import numba
 from numba.extending import register_jitable
 
+from cliqueml._messages import TooSmall
+
 #: In a kernel, Python and NumPy integers are the same machine word.
 Int: TypeAlias = Any
 Function = TypeVar("Function", bound=Callable[..., Any])
 
-#: Seconds. Loading cached kernels takes about the first, and compiling them at least the second.
+#: About how many seconds it takes to load kernels from Numba's cache.
 _TO_LOAD = 0.3
-_TO_COMPILE = 3.0
-#: For tests and benchmarks: True chooses every kernel, and False every stand-in.
-FORCED: bool | None = None
-_KERNELS: list[Any] = []
+#: For tests and benchmarks: use the kernels for a job of any size.
+FORCED = False
+#: The estimated seconds that this process has spent in predict, to avoid waiting for kernels.
+_spent_in_predict = 0.0
 
 
 def compiled(function: Function, **options: Any) -> Function:
@@ -38,12 +39,8 @@ def compiled(function: Function, **options: Any) -> Function:
     function.__qualname__ += f"_{digest}"
     kernel = numba.njit(function, nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)
     if not numba.config.DISABLE_JIT:
-        with suppress(RuntimeError, OSError):  # No folder is writable, or a file is in use.
+        with suppress(RuntimeError):  # No folder is writable.
             kernel.enable_caching()
-            for path in Path(kernel.stats.cache_path).glob(f"{source.stem}.*.nb[ic]"):
-                if digest not in path.name:
-                    path.unlink(missing_ok=True)
-    _KERNELS.append(kernel)
     return cast(Function, kernel)
 
 
@@ -52,42 +49,34 @@ def compiled_in_place(function: Function) -> Function:
     return compiled(function, _nrt=False)
 
 
-@dataclass(frozen=True)
-class Choice:
-    """Which kernels one engine runs. It names the `skipped` ones, so it pickles without code."""
+def worth_waiting(kernels: list[Any], without: float, to_compile: float) -> bool:
+    """Say whether the kernels will be ready sooner than a job takes `without` them, in seconds.
 
-    skipped: frozenset[str]
-
-    def has(self, kernel: Any) -> bool:
-        return _name(kernel) not in self.skipped
-
-    def either(self, kernel: Function, stand_in: Function) -> Function:
-        return kernel if self.has(kernel) else stand_in
-
-
-def choose(seconds: float) -> Choice:
-    """Choose among the imported kernels, for a whole job that takes this long without them.
-
-    Each is judged alone, since an earlier process may have compiled only some.
+    Earlier small jobs count towards loading, so that a loop of them soon uses a warm cache.
     """
-    return Choice(frozenset(_name(kernel) for kernel in _KERNELS if not _pays(kernel, seconds)))
+    missing = [kernel for kernel in kernels if not getattr(kernel, "signatures", None)]
+    if FORCED or not missing or without > to_compile:
+        return True
+    return without + _spent_in_predict > _TO_LOAD and all(map(_is_cached, missing))
 
 
-def _pays(kernel: Any, seconds: float) -> bool:
-    if FORCED is not None:
-        return FORCED
-    is_loaded = bool(getattr(kernel, "overloads", None))
-    return is_loaded or seconds > _TO_COMPILE or (seconds > _TO_LOAD and _is_cached(kernel))
+def require(kernels: list[Any], by_predict: float, to_compile: float, n_models: int) -> None:
+    """Leave a job to the predict engine, unless the kernels are `worth_waiting` for.
 
-
-def _name(kernel: Any) -> str:
-    return f"{kernel.__module__}.{kernel.__name__}"
+    Each of the job's `n_models` asks, with the seconds that the whole job takes `by_predict`.
+    """
+    global _spent_in_predict
+    if not worth_waiting(kernels, by_predict, to_compile):
+        _spent_in_predict += by_predict / n_models
+        raise TooSmall("the job is so small that predict is quicker than waiting for compiled code")
 
 
 def _is_cached(kernel: Any) -> bool:
-    folder = None if numba.config.DISABLE_JIT else kernel.stats.cache_path
-    name = f"{kernel.__module__.rpartition('.')[2]}.{kernel.__qualname__}"
-    return folder is not None and any(Path(folder).glob(f"{name}-*.nbi"))
+    """Ask for the index of the kernel's cache, which Numba offers under no public name."""
+    try:
+        return bool(kernel._cache._cache_file._load_index())
+    except (AttributeError, OSError):  # It has no cache, or one that cannot be read.
+        return False
 
 
 #: For the helpers of kernels. They count no references, so they cannot allocate arrays.

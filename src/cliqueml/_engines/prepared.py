@@ -8,7 +8,7 @@ import numpy as np
 
 from cliqueml._engines.base import Block, Engine
 from cliqueml._engines.registry import ENGINES
-from cliqueml._messages import Mismatch, OtherKind, Unsupported
+from cliqueml._messages import Mismatch, OtherKind, TooSmall, Unsupported
 from cliqueml._method.effects import Followed
 from cliqueml._method.grids import Grid
 from cliqueml._method.losses import Loss
@@ -48,7 +48,7 @@ class Prepared:
     def fallback(self) -> Unsupported | None:
         """Why no faster engine ran, in the words of the one that came nearest."""
         near = [reason for reason in self.failed.values() if not isinstance(reason, OtherKind)]
-        near.sort(key=lambda reason: not isinstance(reason, Mismatch))
+        near.sort(key=lambda reason: not isinstance(reason, Mismatch | TooSmall))
         return next(iter(near or (self.failed.values() if self.calls_model else [])), None)
 
     @property

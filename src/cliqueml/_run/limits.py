@@ -1,5 +1,6 @@
 """Refuse at once a job that cannot finish."""
 
+import math
 from collections.abc import Sequence
 from numbers import Integral
 from typing import Any
@@ -26,6 +27,8 @@ MOST_PREDICTIONS = 2_000_000_000
 _MANY_PAIRS = 500_000
 _MOST_VALUES_OF_MANY_PAIRS = 250_000_000
 #: The engines whose work grows with every grid value.
+#: The most predictions for which pairs count as cheap.
+CHEAP_PREDICTIONS = 5_000_000
 _PAY_PER_VALUE = (*FAMILIES, "predict")
 
 
@@ -123,6 +126,26 @@ def check_pairs(
     _check_pair_count(n_rows, count, n_outputs)
     if first_engine(model, options.engine, {}) != "trees":
         check_pair_predictions(n_rows * repeats, grids, wanted)
+
+
+def pairs_as_rows(options: SweepOptions, grids: Sequence[Grid], n_rows: int) -> float:
+    """Give the number of rows whose sweep takes as many predictions as the wanted pairs do.
+
+    It is infinite where predict would screen or skip pairs that the tree engine keeps, since the
+    answers must not depend on what happens to be compiled.
+    """
+    if options.pairs is None or len(grids) < 2:
+        return 0
+    asked = options.pairs.count if isinstance(options.pairs, IfCheap) else options.pairs
+    wanted = asked if isinstance(asked, int) else resolve_pairs(asked, grids)
+    if isinstance(wanted, int) and wanted < math.comb(len(grids), 2):
+        return math.inf
+    count = wanted if isinstance(wanted, int) else len(wanted)
+    sizes = sorted(len(grid.weights) for grid in grids)
+    per_pair = n_rows * sizes[-1] * sizes[-2]
+    if count * per_pair > CHEAP_PREDICTIONS:
+        return math.inf
+    return _at_most_all(count, len(grids)) * per_pair / sum(sizes)
 
 
 def check_pair_predictions(n_rows: int, grids: Sequence[Grid], pairs: int | Array) -> None:

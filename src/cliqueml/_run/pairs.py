@@ -42,8 +42,6 @@ _SPARE_VALUES = 1_000_000
 _PROMISING = 3.0
 _MOST_CURVES = 10
 _MOST_TASK_ROWS = 1000
-#: The most predictions for which pairs count as cheap.
-_CHEAP_PREDICTIONS = 5_000_000
 
 
 @dataclass(frozen=True)
@@ -91,7 +89,7 @@ def why_skipped(plan: Plan, result: SweepResult) -> str | None:
         return None
     slots = sorted(len(grid.weights) for grid in plan.grids)
     n_predictions = wanted.count * slots[-1] * slots[-2] * n_rows
-    is_cheap = n_predictions * result.held_out.settings["repeats"] <= _CHEAP_PREDICTIONS
+    is_cheap = n_predictions * result.held_out.settings["repeats"] <= limits.CHEAP_PREDICTIONS
     return None if is_cheap else "this model would be slow; pass pairs=10 to find them anyway"
 
 

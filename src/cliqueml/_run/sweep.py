@@ -1,5 +1,6 @@
 """The one pipeline: a `Plan` and rows go in, and a `SweepResult` comes out, wherever tasks run."""
 
+import math
 from contextlib import ExitStack
 from dataclasses import dataclass, replace
 
@@ -52,7 +53,8 @@ def prepare(
     """Give every fold the first engine that can run them all, and has not `failed`."""
     folds = held_out.folds
     n_held_out = sum(len(fold.test_rows) for fold in folds)
-    setups = [(_setup(plan, held_out, fold, plan.n_rows or n_held_out),) for fold in folds]
+    n_rows = _job_rows(plan, held_out, n_held_out)
+    setups = [(_setup(plan, held_out, fold, n_rows),) for fold in folds]
     on_margins = [
         (replace(setup, scale="margin", with_labels=False, exact_zeros=False),)
         for (setup,) in setups
@@ -77,6 +79,16 @@ def prepare(
             for fold, engine in zip(folds, engines, strict=True)
         ]
         return list(map(_with_link, found, on_link)) or found
+
+
+def _job_rows(plan: Plan, held_out: HeldOut, n_held_out: int) -> float:
+    """Give the size of the job in rows, from which an engine decides whether to compile."""
+    if plan.options.engine != "auto":
+        return math.inf
+    n_rows = plan.n_rows or n_held_out
+    if first_engine(held_out.predictor.model, "auto", {}) != "trees" or plan.replacement.per_row:
+        return n_rows
+    return n_rows + limits.pairs_as_rows(plan.options, plan.grids, n_held_out)
 
 
 def _with_link(prepared: Prepared, engine: Engine) -> Prepared:

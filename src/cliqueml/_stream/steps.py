@@ -1,5 +1,6 @@
 """The steps of a streamed run, in the order in which `explain_dataset` takes them."""
 
+import math
 from collections import Counter
 from dataclasses import replace
 from typing import Any
@@ -128,7 +129,8 @@ class Stream:
             raise ValueError(
                 f"The output would have two columns named {listing(repeated)}. Rename one with features={{new: [old]}}."
             )
-        return replace(plan, n_rows=self.n_rows)
+        # Always compile, so that a resumed stream takes the same engine whatever the cache holds.
+        return replace(plan, n_rows=math.inf)
 
     def claim(self, plan: Plan, held_out: HeldOut, prepared: Prepared, data: Dataset) -> None:
         """Record what the results depend on, or refuse a folder that holds other results."""

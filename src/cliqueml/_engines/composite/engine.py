@@ -8,10 +8,10 @@ from typing import Any
 import numpy as np
 
 from cliqueml._engines.base import Block, Engine, EngineKind, Setup, model_may_refuse
-from cliqueml._engines.composite.merge import list_outputs, merge
+from cliqueml._engines.composite.merge import RowSlots, list_outputs, merge
 from cliqueml._engines.predict import PredictEngine
-from cliqueml._engines.runs import Lines, Runs, near_ties, settle, settle_rows
-from cliqueml._messages import Unsupported
+from cliqueml._engines.runs import near_ties, settle
+from cliqueml._messages import TooSmall, Unsupported
 from cliqueml._method.reducers import Outputs
 from cliqueml._models.libraries import scikit_learn_wrappers as wrappers
 from cliqueml._models.nesting import check_unpatched, unwrap
@@ -43,13 +43,16 @@ def _accepts(kind: EngineKind, model: Any) -> bool:
     return not kind.calls_model
 
 
-def _first_engine(setup: Setup, kinds: Mapping[str, EngineKind]) -> Engine:
+def _first_engine(
+    setup: Setup, kinds: Mapping[str, EngineKind], passed: list[Unsupported]
+) -> Engine:
+    """Build a part's engine, and add to `passed` why those before it did not run."""
     for kind in kinds.values():
         try:
             kind.check(setup.predictor.model)
             return kind.build(setup)
-        except Unsupported:
-            continue
+        except Unsupported as reason:
+            passed.append(reason)
     raise Unsupported("no engine can run one of its parts")
 
 
@@ -66,9 +69,11 @@ class CompositeEngine(Engine):
         wanted = [*self.combination.parts, *(self.labels.parts if self.labels else [])]
         self.parts = list({_key(part): part for part in wanted}.values())
         setups = [self._setup_of(part) for part in self.parts]
-        self.engines = [_first_engine(one, kinds) for one in setups]
+        passed: list[Unsupported] = []
+        self.engines = [_first_engine(one, kinds, passed) for one in setups]
         if all(isinstance(engine, PredictEngine) for engine in self.engines):
-            raise Unsupported(_NO_FAST_PART)
+            too_small = (reason for reason in passed if isinstance(reason, TooSmall))
+            raise next(too_small, Unsupported(_NO_FAST_PART))
         large = np.full((1, 1), 2.0**64)  # Beside it, only relative rounding counts.
         relative = [engine.rounding(large) / large.item() for engine in self.engines]
         self.tolerance = max(_LEAST_TOLERANCE, *relative)
@@ -104,7 +109,7 @@ class CompositeEngine(Engine):
         own, rarity, runs, changed = (list(piece) for piece in pieces)
         prediction, decision, unsure = _stacked(own)
         everyone = np.arange(len(block.rows))
-        settle_rows(self.setup, block, everyone, unsure, prediction, decision)
+        settle(self.setup, block, everyone, unsure, prediction, decision)
         if decision is None and self.predictor.decides:
             batch = block.table.batch(everyone, {})
             with model_may_refuse(Exception):
@@ -112,9 +117,10 @@ class CompositeEngine(Engine):
         listed = []
         if changed := [answers for answers in changed if answers]:
             outputs, decided, unsure = _stacked(changed)
-            lines = Lines(self.setup.replacement, block)
-            listed.append(lines.changes(Runs(*np.hstack(runs)), outputs, decided))
-            settle(self.setup, block, listed[0], unsure)
+            places = np.hstack(runs)
+            listed.append(RowSlots(self.setup.replacement, block).changes(places, outputs, decided))
+            replaced = (places[0], listed[0].first_slot)
+            settle(self.setup, block, places[1], unsure, outputs, decided, replaced)
         yield Outputs(slice(None), prediction, iter(listed), None, decision, np.concatenate(rarity))
 
     def _pieces(self, block: Block) -> Iterator[tuple[Any, ...]]:
@@ -127,23 +133,19 @@ class CompositeEngine(Engine):
         n_runs = 1
         while first < len(block.rows):
             rows = np.arange(first, min(first + step, len(block.rows)))
-            lines = Lines(self.setup.replacement, block.take(rows))
+            lines = RowSlots(self.setup.replacement, block.take(rows))
             listings = [
                 list_outputs(engine, lines, as_labels=part.scale == "label")
                 for engine, part in zip(self.engines, self.parts, strict=True)
             ]
-            own = [listing.outputs[: len(rows)] for listing in listings]
-            runs, changed = merge(listings, lines)
-            yield (
-                self._respond(own, self.labels),
-                sum(listing.rarity for listing in listings),
-                np.array([runs.features, runs.rows + first, runs.first, runs.stop]),
-                self._respond(changed, self.labels if self.setup.with_labels else None)
-                if len(runs.rows)
-                else None,
-            )
+            outputs, part_runs, rarities = zip(*listings, strict=True)
+            runs, changed = merge(outputs, part_runs, lines)
+            runs[1] += first
+            labels = self.labels if self.setup.with_labels else None
+            own = self._respond([table[: len(rows)] for table in outputs], self.labels)
+            yield own, sum(rarities), runs, self._respond(changed, labels) if runs.size else None
             first += len(rows)
-            n_runs += len(runs.rows)
+            n_runs += runs.shape[1]
             fitting = self.setup.task_bytes * first // (2 * n_runs * self.run_bytes)
             step = max(self.first_rows, min(fitting, 16 * first))
 

@@ -1,25 +1,68 @@
-"""Line up the changes that several engines list, each in its own runs of slots."""
+"""Line up the changes that several engines list, each in its own runs of slots.
+
+Runs are an array ``(4, runs)``: the feature, the row, the first slot, and the slot at which to stop.
+"""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
-from cliqueml._engines.base import Engine
-from cliqueml._engines.runs import Lines, Runs
+from cliqueml._engines.base import Block, Engine
+from cliqueml._method.reducers import Changes
+from cliqueml._method.replacements import Replacement
 from cliqueml._typing import Array
 
 
-@dataclass(frozen=True)
-class Listing:
-    """One part's `outputs`: those of the block's own rows, and then those of each run of places."""
+class RowSlots:
+    """The slots that each row of a block takes. Where rows differ, a row's are in ascending order.
 
-    outputs: Array
-    runs: Runs
-    rarity: Array
+    A *place* counts along such a line, so that on a shared grid it is the slot itself.
+    """
+
+    def __init__(self, replacement: Replacement, block: Block) -> None:
+        self.replacement = replacement
+        self.block = block
+        self.n_rows = len(block.rows)
+        self.per_row = replacement.per_row
+        self.sizes = np.array([self.per_row or len(grid.weights) for grid in replacement.grids])
+
+    @cached_property
+    def picks(self) -> Array:
+        """Give ``(features, rows, M)`` slots, where each row has its own."""
+        chosen = [self.replacement.choose(f, self.block.draws)[0] for f in range(len(self.sizes))]
+        return np.sort(chosen, axis=2)
+
+    @cached_property
+    def _keys(self) -> Array:
+        """Put all picks in one ascending order, with their line in the upper bits."""
+        lines = self.picks.reshape(-1, self.picks.shape[2])
+        return np.asarray(lines + (np.arange(len(lines)) << 32)[:, None]).ravel()
+
+    def places(self, runs: Array) -> Array:
+        """Give the first and the stop of runs of slots as ``(2, runs)`` places among the picks."""
+        line = runs[0] * self.n_rows + runs[1]
+        found = self._keys.searchsorted((line << 32) + runs[2:])
+        return np.asarray(found - line * self.picks.shape[2])
+
+    def changes(self, places: Array, outputs: Array, decision: Array | None) -> Changes:
+        features, rows, first, stop = places
+        if self.per_row:
+            weights = (stop - first) / self.per_row
+            first = self.picks[features, rows, first]
+            stop = self.picks[features, rows, stop - 1] + 1
+        else:
+            grids = self.replacement.grids
+            below = np.concatenate([np.append(0, grid.weights.cumsum()) for grid in grids])
+            origin = (np.cumsum(self.sizes + 1) - self.sizes - 1)[features]
+            weights = below[origin + stop] - below[origin + first]
+        cells = features * self.n_rows + rows
+        everything = slice(0, len(self.sizes))
+        return Changes(everything, cells, rows, first, stop, weights, outputs, decision)
 
 
-def list_outputs(engine: Engine, lines: Lines, as_labels: bool) -> Listing:
+def list_outputs(engine: Engine, lines: RowSlots, as_labels: bool) -> tuple[Array, Array, Array]:
+    """Give one part's outputs (of the own rows, then of each run), its runs of places, and rarity."""
     everyone = np.arange(lines.n_rows)
     own = None
     latest = np.zeros(lines.n_rows, dtype=np.intp)
@@ -39,7 +82,7 @@ def list_outputs(engine: Engine, lines: Lines, as_labels: bool) -> Listing:
             changed = changes.judged if as_labels else changes.outputs
             block = np.array(fields, dtype=np.intp)
             if lines.per_row and not changes.in_places:
-                block[2:] = lines.places(Runs(*block))
+                block[2:] = lines.places(block)
             found.append((turn, block, changed.copy()))
     assert own is not None
     blocks = [np.empty((4, 0), dtype=np.intp)]
@@ -48,26 +91,24 @@ def list_outputs(engine: Engine, lines: Lines, as_labels: bool) -> Listing:
         holds = latest[block[1]] == turn
         blocks.append(block if holds.all() else block[:, holds])
         tables.append(changed if holds.all() else changed[holds])
-    return Listing(np.vstack(tables), Runs(*np.hstack(blocks)), rarity)
+    return np.vstack(tables), np.hstack(blocks), rarity
 
 
-def merge(listings: Sequence[Listing], lines: Lines) -> tuple[Runs, list[Array]]:
+def merge(
+    outputs: Sequence[Array], runs: Sequence[Array], lines: RowSlots
+) -> tuple[Array, list[Array]]:
     """Cut the runs wherever any part's do. Give them with each part's outputs."""
     n_rows = lines.n_rows
-    if len(listings) == 1 and not lines.per_row:  # Only a row's own picks can repeat.
-        runs = listings[0].runs
-        return runs, [listings[0].outputs[n_rows:]]
+    if len(runs) == 1 and not lines.per_row:  # Only a row's own picks can repeat.
+        return runs[0], [outputs[0][n_rows:]]
     sizes = np.repeat(lines.sizes, n_rows)
     origins = np.cumsum(sizes) - sizes
     is_cut = np.zeros(sizes.sum() + 1, dtype=bool)
     is_cut[origins] = is_cut[-1] = True
     bounds = []
-    for listing in listings:
-        origin = origins[listing.runs.features * n_rows + listing.runs.rows]
-        first = origin + listing.runs.first
-        stop = origin + listing.runs.stop
-        is_cut[first] = is_cut[stop] = True
-        bounds.append((first, stop))
+    for own in runs:
+        bounds.append(origins[own[0] * n_rows + own[1]] + own[2:])
+        is_cut[bounds[-1]] = True
     cuts = np.flatnonzero(is_cut)
     rank = np.empty(len(is_cut), dtype=np.intp)
     rank[cuts] = np.arange(len(cuts))
@@ -75,12 +116,13 @@ def merge(listings: Sequence[Listing], lines: Lines) -> tuple[Runs, list[Array]]
     changed = np.flatnonzero(np.logical_or.reduce(entries))
     line = np.repeat(np.arange(len(sizes)), np.diff(rank[origins], append=len(cuts) - 1))[changed]
     features, rows = np.divmod(line, n_rows)
-    runs = Runs(features, rows, cuts[changed] - origins[line], cuts[changed + 1] - origins[line])
-    outputs = []
-    for listing, entry in zip(listings, entries, strict=True):
+    merged = np.array([features, rows, cuts[changed], cuts[changed + 1]])
+    merged[2:] -= origins[line]
+    found = []
+    for table, entry in zip(outputs, entries, strict=True):
         number = entry[changed]
-        outputs.append(listing.outputs.take(np.where(number, number + (n_rows - 1), rows), axis=0))
-    return runs, outputs
+        found.append(table.take(np.where(number, number + (n_rows - 1), rows), axis=0))
+    return merged, found
 
 
 def _covering(first: Array, stop: Array, n_pieces: int) -> Array:

@@ -11,10 +11,9 @@ import scipy.sparse
 from cliqueml._data.inputs import as_table
 from cliqueml._engines.base import Block, Engine, Setup, model_may_refuse
 from cliqueml._engines.columnwise import grid_batch, layers_of, trace_steps
-from cliqueml._engines.compiler import choose
+from cliqueml._engines.compiler import require
 from cliqueml._engines.counters import update
-from cliqueml._engines.predict import PredictEngine
-from cliqueml._engines.runs import laid_out, link_to, settle, settle_rows
+from cliqueml._engines.runs import laid_out, link_to, settle
 from cliqueml._messages import Unsupported
 from cliqueml._method.reducers import Changes, Outputs
 from cliqueml._models.libraries.catboost import output_link
@@ -30,11 +29,11 @@ _WALK_ROWS = 1000
 #: About what CatBoost's predict takes for one row: for each column, and for each tree.
 _SECONDS_A_COLUMN = 1e-7
 _SECONDS_A_TREE = 1e-8
+#: About how many seconds it takes to compile the kernels.
+_TO_COMPILE = 3.0
 
 
 class CounterEngine(Engine):
-    """For a job too small to wait for the kernel, the model's own predict is the `stand_in`."""
-
     def __init__(self, setup: Setup) -> None:
         self.setup = setup
         self.predictor = setup.predictor
@@ -52,10 +51,9 @@ class CounterEngine(Engine):
         if len(sources) != len(model.is_level):
             raise Unsupported(f"the trees take {len(model.is_level)} columns, not {len(sources)}")
         seconds = len(sources) * _SECONDS_A_COLUMN + len(model.trees) * _SECONDS_A_TREE
-        is_compiled = choose(setup.n_rows * setup.n_slots * seconds).has(update.refresh)
-        self.stand_in = None if is_compiled else PredictEngine(setup)
-        if not is_compiled:
-            return
+        require(
+            [update.refresh], setup.n_rows * setup.n_slots * seconds, _TO_COMPILE, setup.n_models
+        )
         self.packed = update.pack(model)
         grids = setup.replacement.grids
         self.owned = [np.flatnonzero(np.isin(sources, grid.feature.columns)) for grid in grids]
@@ -101,9 +99,6 @@ class CounterEngine(Engine):
         return self._digest
 
     def evaluate(self, block: Block) -> Iterator[Outputs]:
-        if self.stand_in is not None:
-            yield from self.stand_in.evaluate(block)
-            return
         everyone = np.arange(len(block.rows))
         columns = self._encode(block.table.batch(everyone, {}))
         replacement = self.setup.replacement
@@ -115,7 +110,7 @@ class CounterEngine(Engine):
             own = update.own_state(self.packed, columns[:, rows])
             raw = self.base + own.scores.T
             prediction, decision, tied = laid_out(self.setup, self.link(raw), _TOLERANCE)
-            settle_rows(self.setup, block, rows, tied, prediction, decision)
+            settle(self.setup, block, rows, tied, prediction, decision)
             changes = self._changes(block.take(rows), own, raw)
             yield Outputs(rows, prediction, changes, decision=decision)
 
@@ -133,6 +128,5 @@ class CounterEngine(Engine):
                 outputs, decision, tied = laid_out(self.setup, scores, _TOLERANCE)
                 first = np.broadcast_to(slots, (n_rows, len(weights)))[rows, places]
                 runs = (first, first + 1, weights[places])
-                changes = Changes(slice(f, f + 1), rows, rows, *runs, outputs, decision)
-                settle(self.setup, block, changes, tied)
-                yield changes
+                settle(self.setup, block, rows, tied, outputs, decision, (f, first))
+                yield Changes(slice(f, f + 1), rows, rows, *runs, outputs, decision)

@@ -8,11 +8,12 @@ from typing import Any
 import numpy as np
 
 from cliqueml._engines.base import Block, Engine, Setup
-from cliqueml._engines.exact.formula import Formula, Limits, Move, Scores, dense
-from cliqueml._engines.exact.inputs import Inputs
+from cliqueml._engines.columnwise import trace_steps
+from cliqueml._engines.exact.formula import Formula, Move, Scores, dense
+from cliqueml._engines.exact.inputs import encode, encode_grids
 from cliqueml._engines.exact.known import take_apart
 from cliqueml._engines.exact.linear import LOGISTIC, ClosedForm, Linear, LogisticForm
-from cliqueml._engines.runs import settle_rows
+from cliqueml._engines.runs import settle
 from cliqueml._messages import Unsupported
 from cliqueml._method import links
 from cliqueml._method.kept import Recorder, Trace
@@ -41,20 +42,21 @@ class _Encoded:
 class ExactEngine(Engine):
     """Raw scores go through `link`, and then through `spread`, which adds the first of two classes."""
 
-    def __init__(self, setup: Setup, family: str, read: Callable[[Any, Limits], Formula]) -> None:
+    def __init__(self, setup: Setup, family: str, read: Callable[[Any, Setup], Formula]) -> None:
         self.predictor = setup.predictor
         self.replacement = setup.replacement
         self.scale = setup.scale
         self.setup = setup
-        steps, final, scaler = take_apart(family, self.predictor.model)
+        self.steps, final, scaler = take_apart(family, self.predictor.model)
         if self.predictor.own_classes is not None and len(self.predictor.own_classes) < 2:
             raise Unsupported("the model saw only one class")
-        self.inputs = Inputs(steps, setup)
-        limits = Limits(setup.task_bytes, self.inputs.precision, setup.n_rows * setup.n_slots)
-        self.formula = read(final, limits)
-        self.grids = self.inputs.encode_grids(setup, self.formula.used)
-        self.tolerance = max(_TOLERANCE, _PILED * self.inputs.precision)
-        self.noise = 8 * self.inputs.precision * self.formula.bulk
+        sources = trace_steps(self.steps, len(setup.carriers.names))
+        precision = float(np.finfo(encode(self.steps, setup.carriers, len(sources)).dtype).eps)
+        self.formula = read(final, setup)
+        self.formula.precision = precision
+        self.grids = encode_grids(self.steps, sources, setup, self.formula.used)
+        self.tolerance = max(_TOLERANCE, _PILED * precision)
+        self.noise = 8 * precision * self.formula.bulk
         self.link = self._link(scaler)
         self.spread = self._spread()
         self.closed_form = self._closed_form()
@@ -118,7 +120,7 @@ class ExactEngine(Engine):
         return self.tolerance * float(np.abs(outputs).max()) + self.noise
 
     def evaluate(self, block: Block) -> Iterator[Outputs]:
-        encoded = self.inputs.encode(block.table)
+        encoded = encode(self.steps, block.table, len(self.formula.used))
         n_rows = len(block.rows)
         can_sum = self.predictor.is_aligned and not self.setup.with_labels and self.scale != "label"
         for rows in np.array_split(np.arange(n_rows), -(-n_rows // self.part_rows)):
@@ -127,7 +129,7 @@ class ExactEngine(Engine):
             scores, state = self.formula.start(matrix)
             with_labels = self.setup.with_labels or self.predictor.decides
             own, decision, unsure = self._outputs(scores, with_labels)
-            settle_rows(self.setup, block, rows, unsure, own, decision)
+            settle(self.setup, block, rows, unsure, own, decision)
             part = _Encoded(block, rows, matrix, state, own)
             shortcut = partial(self._sum_quadratics, part) if can_sum else None
             yield Outputs(span, own, self._changes(part), shortcut, decision)
@@ -152,10 +154,11 @@ class ExactEngine(Engine):
 
     def _outputs(self, scores: Scores, with_labels: bool) -> tuple[Array, Array | None, Array]:
         """Give the outputs on the run's scale, any decision, and the unsure entries."""
+        raw, _ = scores
         linked, unsure = self._linked(scores)
         decision = None
         if with_labels or self.scale == "label":
-            merits, tied = self._rank(scores.raw)
+            merits, tied = self._rank(raw)
             decision = self.predictor.align(merits, as_labels=True)
             unsure = unsure | tied
             if self.scale == "label":
@@ -184,11 +187,11 @@ class ExactEngine(Engine):
                 picks, rows = np.nonzero(differs)
                 slots = np.broadcast_to(move.slots, differs.shape)[differs]
                 kept = raw.reshape(differs.size, -1).take(np.flatnonzero(differs), axis=0)
-                scores = Scores(kept, None if unsure is None else unsure[differs])
+                scores = (kept, None if unsure is None else unsure[differs])
                 outputs, decision, unsure = self._outputs(scores, self.setup.with_labels)
-                replaced = (self.replacement.grids[f], slots)
-                at = part.rows[rows]
-                settle_rows(self.setup, part.block, at, unsure, outputs, decision, replaced)
+                settle(
+                    self.setup, part.block, part.rows[rows], unsure, outputs, decision, (f, slots)
+                )
                 runs = (slots, slots + 1, weights[picks])
                 yield Changes(slice(f, f + 1), rows, rows, *runs, outputs, decision)
 
@@ -220,14 +223,13 @@ class ExactEngine(Engine):
         """Give shares of the weighted sums ``(rows, outputs)`` of the change and of its square."""
         for move, weights, differs in self._moves(part, f):
             raw, unsure = self.formula.moved(part.state, move)
-            flat = Scores(raw.reshape(differs.size, -1), None if unsure is None else unsure.ravel())
+            flat = (raw.reshape(differs.size, -1), None if unsure is None else unsure.ravel())
             linked, unsure = self._linked(flat)
             unsure = unsure & differs.ravel()
             if unsure.any():
                 rows = np.tile(part.rows, len(weights))
                 slots = np.broadcast_to(move.slots, differs.shape).ravel()
-                replaced = (self.replacement.grids[f], slots)
-                settle_rows(self.setup, part.block, rows, unsure, linked, None, replaced)
+                settle(self.setup, part.block, rows, unsure, linked, None, (f, slots))
             change = np.ascontiguousarray(linked).reshape(*differs.shape, -1) - own
             change.reshape(differs.size, -1)[np.flatnonzero(~differs)] = 0
             if recorder:

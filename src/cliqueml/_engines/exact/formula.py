@@ -29,11 +29,8 @@ class Move(NamedTuple):
         return np.asarray(self.values[self.slots])
 
 
-class Scores(NamedTuple):
-    """`raw` is ``(..., scores)``. `unsure` ``(...)`` marks those that only the model can settle."""
-
-    raw: Array
-    unsure: Array | None = None
+#: Raw scores ``(..., scores)``, and any mask ``(...)`` of those that only the model can settle.
+Scores = tuple[Array, Array | None]
 
 
 def highest(raw: Array, tolerance: float) -> tuple[Array, Array]:
@@ -57,18 +54,6 @@ class Head:
     jumps: bool = False
 
 
-@dataclass(frozen=True)
-class Limits:
-    """The memory that a copy of the model may take, and the relative rounding of its inputs.
-
-    `n_changes` counts the changed rows of the whole job.
-    """
-
-    n_bytes: int
-    precision: float
-    n_changes: float
-
-
 class Formula(ABC):
     """`used` marks the input columns that can change a score."""
 
@@ -82,6 +67,8 @@ class Formula(ABC):
     best_rows = 256
     #: The size of the terms that may cancel in a raw score.
     bulk = 0.0
+    #: The relative rounding of its inputs, which the engine sets.
+    precision = 0.0
 
     @abstractmethod
     def start(self, matrix: Array) -> tuple[Scores, Any]:
@@ -92,9 +79,10 @@ class Formula(ABC):
         """Give the scores ``(M, rows, scores)`` after the move."""
 
 
-def dense(matrix: Any, limits: Limits | None = None) -> Array:
+def dense(matrix: Any, most_bytes: float = np.inf) -> Array:
+    """Give a float64 array, unless a sparse matrix would then take over `most_bytes`."""
     if scipy.sparse.issparse(matrix):
-        if limits is not None and 8 * matrix.shape[0] * matrix.shape[1] > limits.n_bytes:
+        if 8 * matrix.shape[0] * matrix.shape[1] > most_bytes:
             raise Unsupported("a dense copy of its sparse training rows would exceed max_memory")
         matrix = matrix.toarray()
     return np.asarray(matrix, dtype=np.float64)

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 from scipy.spatial.distance import cdist
 
-from cliqueml._engines.exact.formula import Formula, Head, Limits, Move, Scores, dense
+from cliqueml._engines.base import Setup
+from cliqueml._engines.exact.formula import Formula, Head, Move, Scores, dense
 from cliqueml._engines.exact.known import SUPPORT_VECTOR_MACHINES
 from cliqueml._engines.exact.machines import read_machine
 from cliqueml._messages import Unsupported
@@ -40,8 +41,8 @@ class Kernel(Formula):
         self.slot_size = 2 * self.n_scores
         self.bulk = float(np.abs(self.dual).sum(axis=0).max())
         self.best_rows = int(np.clip(2**17 // len(centres), 128, 1024))
-        size = np.abs(self.start(centres[:32])[0].raw).max()
-        if self.bulk > _MOST_CANCELLING * size:
+        (raw, _), _ = self.start(centres[:32])
+        if self.bulk > _MOST_CANCELLING * np.abs(raw).max():
             raise Unsupported("its kernel weights cancel to rounding error; a larger alpha helps")
 
     def _placed(self, values: Array, columns: Any) -> Array:
@@ -51,7 +52,7 @@ class Kernel(Formula):
         placed = self._placed(matrix, slice(None))
         distances = cdist(placed, self.centres, "sqeuclidean")
         raw = _exp(-distances) @ self.dual + self.intercept
-        return Scores(raw), (placed, distances, float(distances.max()), np.empty_like(distances))
+        return (raw, None), (placed, distances, float(distances.max()), np.empty_like(distances))
 
     def moved(self, state: Any, move: Move) -> Scores:
         rest = self._without(state, move.columns)
@@ -66,7 +67,7 @@ class Kernel(Formula):
                 factors = _exp(-_distances(self._placed(new, move.columns), centres))
                 factors *= rest
                 raw[m] = factors @ self.dual
-        return Scores(raw + self.intercept)
+        return raw + self.intercept, None
 
     def _without(self, state: Any, columns: Array) -> Array:
         """Give the kernel ``(rows, centres)`` of the other columns. It is at most 1."""
@@ -82,8 +83,8 @@ class Kernel(Formula):
 def _distances(points: Array, centres: Array, out: Array | None = None) -> Array:
     if points.shape[1] != 1:
         return np.asarray(cdist(points, centres, "sqeuclidean", out=out))
-    gaps = np.subtract(points, centres.ravel(), out=out)
-    return np.asarray(np.square(gaps, out=gaps))
+    offsets = np.subtract(points, centres.ravel(), out=out)
+    return np.asarray(np.square(offsets, out=offsets))
 
 
 def _exp(exponents: Array) -> Array:
@@ -92,12 +93,12 @@ def _exp(exponents: Array) -> Array:
     return np.asarray(np.exp(exponents, out=exponents))
 
 
-def read(model: Any, limits: Limits) -> Kernel:
+def read(model: Any, setup: Setup) -> Kernel:
     if name_of(model) in SUPPORT_VECTOR_MACHINES:
-        centres = dense(model.support_vectors_, limits)
+        centres = dense(model.support_vectors_, setup.task_bytes)
         return Kernel(centres, np.sqrt(model._gamma), *read_machine(model))
     if name_of(model) == "KernelRidge":
-        centres = dense(model.X_fit_, limits)
+        centres = dense(model.X_fit_, setup.task_bytes)
         gamma = 1 / centres.shape[1] if model.gamma is None else model.gamma
         return Kernel(centres, np.sqrt(gamma), dense(model.dual_coef_), 0.0, Head())
     constant, height, stretch = _read_covariance(model.kernel_)

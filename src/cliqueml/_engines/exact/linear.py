@@ -6,16 +6,8 @@ from typing import Any
 import numpy as np
 import scipy.sparse
 
-from cliqueml._engines.exact.formula import (
-    Formula,
-    Head,
-    Limits,
-    Move,
-    Scores,
-    dense,
-    logistic,
-    times,
-)
+from cliqueml._engines.base import Setup
+from cliqueml._engines.exact.formula import Formula, Head, Move, Scores, dense, logistic, times
 from cliqueml._engines.exact.known import SUPPORT_VECTOR_MACHINES, members_of
 from cliqueml._engines.exact.machines import read_machine
 from cliqueml._messages import Unsupported
@@ -48,10 +40,10 @@ class Linear(Formula):
 
     def start(self, matrix: Array) -> tuple[Scores, Array]:
         raw = matrix @ self.weights + self.intercept
-        return Scores(raw.copy()), raw
+        return (raw.copy(), None), raw
 
     def moved(self, state: Array, move: Move) -> Scores:
-        return Scores(state + times(move.new - move.old, self.weights[move.columns]))
+        return state + times(move.new - move.old, self.weights[move.columns]), None
 
 
 class ClosedForm:
@@ -152,7 +144,7 @@ class LogisticForm(ClosedForm):
         return recorder.trace
 
 
-def read(model: Any, limits: Limits) -> Linear:
+def read(model: Any, setup: Setup) -> Linear:
     members = [_read_one(member) for member in members_of(model)]
     if not name_of(model).startswith("MultiOutput"):
         return members[0]

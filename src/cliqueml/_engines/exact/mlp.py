@@ -4,16 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from cliqueml._engines.exact.formula import (
-    Formula,
-    Head,
-    Limits,
-    Move,
-    Scores,
-    dense,
-    logistic,
-    times,
-)
+from cliqueml._engines.base import Setup
+from cliqueml._engines.exact.formula import Formula, Head, Move, Scores, dense, logistic, times
 from cliqueml._method import links
 from cliqueml._models.reading.ensemble import check_known, look_up
 from cliqueml._typing import Array
@@ -38,10 +30,10 @@ _OUTPUTS = {
 
 
 class Network(Formula):
-    """Each of the `layers` is weights ``(inputs, units)`` and biases."""
+    """Each of the `layers` is weights ``(inputs, units)`` and biases. The job has `n_changes` rows."""
 
     def __init__(
-        self, layers: list[tuple[Array, Array]], activation: str, head: Head, limits: Limits
+        self, layers: list[tuple[Array, Array]], activation: str, head: Head, n_changes: float
     ) -> None:
         self.layers = layers
         self.activation = activation
@@ -52,11 +44,12 @@ class Network(Formula):
         self.row_size = 6 * widest
         self.best_rows = int(np.clip(2**16 // widest, 64, 1024))
         #: With more units after the first layer, a matrix product beats the compiled sum.
-        self.is_shallow = activation == "relu" and len(layers) == 2 and self.n_scores == 1
-        if self.is_shallow:
-            from cliqueml._engines.exact.rectified import RectifiedLayer  # Loads Numba.
+        self.sum_maxima = None
+        if activation == "relu" and len(layers) == 2 and self.n_scores == 1:
+            from cliqueml._engines.exact import rectified  # Loads Numba.
 
-            self.last = RectifiedLayer(layers[1][0][:, 0], limits.n_changes)
+            if rectified.is_worth_compiling(n_changes * widest):
+                self.sum_maxima = rectified.sum_maxima
 
     def _finish(self, sums: Array, first: int) -> Array:
         """Go from the sums that enter layer `first`, which are overwritten, to the raw scores."""
@@ -68,19 +61,19 @@ class Network(Formula):
     def start(self, matrix: Array) -> tuple[Scores, Array]:
         weights, biases = self.layers[0]
         sums = matrix @ weights + biases
-        state = np.asfortranarray(sums) if self.is_shallow else sums
-        return Scores(self._finish(sums.copy(), 1)), state
+        state = np.asfortranarray(sums) if self.sum_maxima else sums
+        return (self._finish(sums.copy(), 1), None), state
 
     def moved(self, state: Array, move: Move) -> Scores:
         weights = self.layers[0][0][move.columns]
         if self.activation == "relu" and len(self.layers) > 1 and move.slots.shape[1] == 1:
-            return Scores(self._rectified(state, move.old, move.new[:, 0], weights))
+            return self._rectified(state, move.old, move.new[:, 0], weights), None
         rest = np.subtract(state, times(move.old, weights), order="C")
         space = np.empty_like(rest)
         raw = np.empty((len(move.slots), len(rest), self.n_scores))
         for m, new in enumerate(move.new):
             raw[m] = self._finish(np.add(rest, times(new, weights), out=space), 1)
-        return Scores(raw)
+        return raw, None
 
     def _rectified(self, state: Array, old: Array, new: Array, weights: Array) -> Array:
         """Move all rows to each of the `new` values ``(M, columns)``.
@@ -90,9 +83,9 @@ class Network(Formula):
         terms = times(new, weights)
         following, biases = self.layers[1]
         shifts = terms @ following + biases
-        if self.is_shallow:
+        if self.sum_maxima:
             rest = state.T - times(weights.T, old.T)
-            return np.asarray((self.last.sum_maxima(rest, -terms) + shifts)[..., None])
+            return np.asarray((self.sum_maxima(rest, -terms, following[:, 0]) + shifts)[..., None])
         rest = state - times(old, weights)
         space = np.empty_like(rest)
         raw = np.empty((len(new), len(rest), self.n_scores))
@@ -102,8 +95,8 @@ class Network(Formula):
         return raw
 
 
-def read(model: Any, limits: Limits) -> Network:
+def read(model: Any, setup: Setup) -> Network:
     check_known("activation", [model.activation], _ACTIVATIONS)
     head = Head(look_up("activation", model.out_activation_, _OUTPUTS))
     layers = [(dense(w), dense(b)) for w, b in zip(model.coefs_, model.intercepts_, strict=True)]
-    return Network(layers, model.activation, head, limits)
+    return Network(layers, model.activation, head, setup.n_rows * setup.n_slots)

@@ -16,13 +16,6 @@ _FARTHEST = 1e300
 _LANES = 16
 
 
-class Rule(NamedTuple):
-    k: int
-    squared: bool
-    weighted: bool
-    mask: int  # The bits of a key that hold the point's number.
-
-
 class Query(NamedTuple):
     """`distances` ``(rows, points)`` are those of the rows as they are, and `seeds` some near points.
 
@@ -36,6 +29,10 @@ class Query(NamedTuple):
     old: Array
     new: Array
     targets: Array
+    k: int
+    squared: bool
+    weighted: bool
+    mask: int  # The bits of a key that hold the point's number.
 
 
 @inlined
@@ -44,7 +41,7 @@ def _term(gap: float, squared: bool) -> float:
 
 
 @compiled
-def search(rule: Rule, query: Query, raw: Array, gap: Array, closest: Array) -> None:
+def search(query: Query, raw: Array, gap: Array, closest: Array) -> None:
     """Add the neighbours' mean to `raw` ``(rows, M, scores)``; fill `gap` and `closest` ``(rows, M)``.
 
     `gap` lies between the last neighbour and the next point. The seeds set a bound, and a point
@@ -57,31 +54,31 @@ def search(rule: Rule, query: Query, raw: Array, gap: Array, closest: Array) -> 
     values = np.empty((n_columns, width))
     trial = np.empty(width)
     bits = trial.view(np.int64)
-    best = np.empty((rule.k + 1, width))
+    best = np.empty((query.k + 1, width))
     keys = best.view(np.int64)
     for row in range(len(raw)):
-        _start_row(rule, query, row, rest, values)
+        _start_row(query, row, rest, values)
         best[:] = _FARTHEST
         for point in query.seeds[row]:
-            _measure(rule, query.points, point, rest, values, trial)
-            _insert(point, rule.mask, bits, keys)
+            _measure(query, point, rest, values, trial)
+            _insert(point, query.mask, bits, keys)
             rest[point] = np.inf
-        bound = best[rule.k].max()
+        bound = best[query.k].max()
         n_queued = 0
         for point in range(n_points):
             queue[np.uint64(n_queued)] = point
             n_queued += rest[point] < bound
         for q in range(n_queued):
-            _measure(rule, query.points, queue[q], rest, values, trial)
-            _insert(queue[q], rule.mask, bits, keys)
+            _measure(query, queue[q], rest, values, trial)
+            _insert(queue[q], query.mask, bits, keys)
         for m in range(raw.shape[1]):
-            gap[row, m] = best[rule.k, m] - best[rule.k - 1, m]
+            gap[row, m] = best[query.k, m] - best[query.k - 1, m]
             closest[row, m] = best[0, m]
-            _average(rule, query.targets, best[:, m], keys[:, m], raw[row, m])
+            _average(query, best[:, m], keys[:, m], raw[row, m])
 
 
 @inlined
-def _start_row(rule: Rule, query: Query, row: Int, rest: Array, values: Array) -> None:
+def _start_row(query: Query, row: Int, rest: Array, values: Array) -> None:
     """Fill `rest` with the distances on the other columns, and `values` with the padded slots."""
     new = query.new[min(row, len(query.new) - 1)]
     for point in range(len(rest)):
@@ -89,21 +86,21 @@ def _start_row(rule: Rule, query: Query, row: Int, rest: Array, values: Array) -
     for c in range(len(values)):
         own = query.old[row, c]
         for point in range(len(rest)):
-            rest[point] -= _term(own - query.points[c, point], rule.squared)
+            rest[point] -= _term(own - query.points[c, point], query.squared)
         for m in range(values.shape[1]):
             values[c, m] = new[c, min(m, new.shape[1] - 1)]
 
 
 @inlined
-def _measure(rule: Rule, points: Array, point: Int, rest: Array, values: Array, out: Array) -> None:
+def _measure(query: Query, point: Int, rest: Array, values: Array, out: Array) -> None:
     """Fill `out` with a point's distance at each slot."""
     start = max(rest[point], 0.0)
     for m in range(len(out)):
         out[m] = start
-    for c in range(len(points)):
-        at = points[c, point]
+    for c in range(len(query.points)):
+        at = query.points[c, point]
         for m in range(len(out)):
-            out[m] += _term(values[c, m] - at, rule.squared)
+            out[m] += _term(values[c, m] - at, query.squared)
 
 
 @inlined
@@ -125,44 +122,16 @@ def _insert(point: Int, mask: Int, bits: Array, keys: Array) -> None:
 
 
 @inlined
-def _average(rule: Rule, targets: Array, best: Array, keys: Array, out: Array) -> None:
+def _average(query: Query, best: Array, keys: Array, out: Array) -> None:
     total = 0.0
-    for place in range(rule.k):
+    for place in range(query.k):
         weight = 1.0
-        if rule.weighted:
+        if query.weighted:
             distance = max(best[place], 1 / _FARTHEST)
-            weight /= np.sqrt(distance) if rule.squared else distance
+            weight /= np.sqrt(distance) if query.squared else distance
         total += weight
-        point = np.uint64(min(keys[place] & rule.mask, len(targets) - 1))
+        point = np.uint64(min(keys[place] & query.mask, len(query.targets) - 1))
         for score in range(len(out)):
-            out[score] += weight * targets[point, score]
+            out[score] += weight * query.targets[point, score]
     for score in range(len(out)):
         out[score] /= total
-
-
-def search_uncompiled(rule: Rule, query: Query, raw: Array, gap: Array, closest: Array) -> None:
-    """Stand in for `search`, with the same keys and the same order of terms."""
-    term = np.square if rule.squared else np.abs
-    best = np.full((rule.k + 1, *gap.shape), _FARTHEST)
-
-    def measure(rest: Array, new: Array, chosen: Array) -> Array:
-        """Give the distances ``(M, chosen points)``."""
-        terms = (term(n[:, None] - at[chosen]) for n, at in zip(new, query.points, strict=True))
-        start = np.tile(np.maximum(rest[chosen], 0), (new.shape[1], 1))
-        return np.asarray(np.minimum(sum(terms, start), _FARTHEST))
-
-    for row, rest in enumerate(query.distances):
-        new = query.new[min(row, len(query.new) - 1)]
-        for own, at in zip(query.old[row], query.points, strict=True):
-            rest = rest - term(own - at)
-        bound = np.sort(measure(rest, new, query.seeds[row]))[:, : rule.k + 1].max()
-        near = np.flatnonzero(rest <= bound)
-        keys = np.sort(measure(rest, new, near).view(np.int64) & ~rule.mask | near)
-        best[: len(near), row] = keys[:, : rule.k + 1].view(np.float64).T
-    gap[:] = best[-1] - best[-2]
-    closest[:] = best[0]
-    distances = np.maximum(best[:-1], 1 / _FARTHEST) if rule.weighted else np.ones_like(best[:-1])
-    weights = 1 / (np.sqrt(distances) if rule.squared else distances)
-    for weight, keys in zip(weights, best[:-1].view(np.int64), strict=True):
-        raw += weight[..., None] * query.targets.take(keys & rule.mask, axis=0, mode="clip")
-    raw /= np.cumsum(weights, axis=0)[-1, ..., None]  # Unlike `sum`, this adds in order.

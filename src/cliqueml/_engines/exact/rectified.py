@@ -2,30 +2,28 @@
 
 import numpy as np
 
-from cliqueml._engines.compiler import choose, compiled
+from cliqueml._engines.compiler import compiled, worth_waiting
 from cliqueml._typing import Array
 
-#: About what NumPy takes to add one unit's term to one changed row.
+#: About how many seconds a matrix product takes for one unit's term, and the kernel to compile.
 _SECONDS_A_TERM = 2e-9
+_TO_COMPILE = 1.0
 #: Units added in one pass over the rows, which spares loading and storing the totals.
 _TOGETHER = 4
 
 
-class RectifiedLayer:
-    """The `weights` ``(units,)`` of the output, for a job of `n_changes` changed rows."""
+def is_worth_compiling(n_terms: float) -> bool:
+    """Say whether to wait for the kernel. Otherwise the layer is run as those of deeper networks are."""
+    return worth_waiting([_add_units], n_terms * _SECONDS_A_TERM, _TO_COMPILE)
 
-    def __init__(self, weights: Array, n_changes: float) -> None:
-        self.weights = weights.copy()
-        self.kernels = choose(n_changes * len(weights) * _SECONDS_A_TERM)
 
-    def sum_maxima(self, sums: Array, floors: Array) -> Array:
-        """Give ``Σ_u weights[u] · max(sums[u, row], floors[slot, u])`` as ``(slots, rows)``."""
-        if not len(sums) == floors.shape[1] == len(self.weights):
-            raise ValueError("sums, floors and weights must have the same units")
-        out = np.zeros((len(floors), sums.shape[1]))
-        add = self.kernels.either(_add_units, _add_units_uncompiled)
-        add(np.ascontiguousarray(sums), np.ascontiguousarray(floors), self.weights, out)
-        return out
+def sum_maxima(sums: Array, floors: Array, weights: Array) -> Array:
+    """Give ``Σ_u weights[u] · max(sums[u, row], floors[slot, u])`` as ``(slots, rows)``."""
+    if not len(sums) == floors.shape[1] == len(weights):
+        raise ValueError("sums, floors and weights must have the same units")
+    out = np.zeros((len(floors), sums.shape[1]))
+    _add_units(np.ascontiguousarray(sums), np.ascontiguousarray(floors), weights.copy(), out)
+    return out
 
 
 @compiled
@@ -43,13 +41,3 @@ def _add_units(sums: Array, floors: Array, weights: Array, out: Array) -> None:
         for slot in range(len(out)):
             for row in range(out.shape[1]):
                 out[slot, row] += weights[last] * max(sums[last, row], floors[slot, last])
-
-
-def _add_units_uncompiled(sums: Array, floors: Array, weights: Array, out: Array) -> None:
-    """Add the same terms in the same order, so that both give the same bits."""
-    space = np.empty_like(out)
-    for unit, weight in enumerate(weights):
-        space[:] = floors[:, unit, None]  # A maximum is slower when it broadcasts a column.
-        np.maximum(space, sums[unit], out=space)
-        space *= weight
-        out += space

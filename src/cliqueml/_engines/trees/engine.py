@@ -1,6 +1,7 @@
 """Evaluate a block of rows from the model's trees, by the jump kernel or by the walk."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import cached_property, partial
 
@@ -9,19 +10,19 @@ import numpy as np
 from cliqueml._data.table import Table
 from cliqueml._engines.base import Block, Engine, Setup
 from cliqueml._engines.columnwise import grid_batch, layers_of
-from cliqueml._engines.compiler import choose
+from cliqueml._engines.compiler import require, worth_waiting
 from cliqueml._engines.predict import PredictEngine
 from cliqueml._engines.runs import laid_out
+from cliqueml._engines.trees import jumper, totals, walk
 from cliqueml._engines.trees import pairs as pair_kernel
-from cliqueml._engines.trees import totals, uncompiled, walk
 from cliqueml._engines.trees.joined import TreeModel
-from cliqueml._engines.trees.jumper import Jumper
-from cliqueml._engines.trees.layout import Batch, Entries, Lines, Nodes, Paths, Scored, Tracked
+from cliqueml._engines.trees.jumps import run_blocks
+from cliqueml._engines.trees.layout import Batch, Differences, Lines, Nodes, Scored, Tracked
 from cliqueml._engines.trees.model import read_model
 from cliqueml._engines.trees.nodes import pack_nodes, to_keys
-from cliqueml._engines.trees.slots import plan_slots
+from cliqueml._engines.trees.program import Program, write_trees
+from cliqueml._engines.trees.slots import fill_tests, plan_slots
 from cliqueml._engines.trees.vectors import ROWS
-from cliqueml._engines.trees.walker import Walker
 from cliqueml._messages import Unsupported
 from cliqueml._method.kept import Trace
 from cliqueml._method.reducers import Changes, Outputs, Quadratic
@@ -32,8 +33,13 @@ _WALK_ROWS = 1024
 _WALK_BYTES = 16 * 2**20
 #: Row-tree pairs per task, which keeps a task under about a second.
 _TASK_WORK = 1_000_000
-#: About what NumPy takes to move one row past one node, or to add one term.
-_SECONDS_A_STEP = 1e-7
+#: About how many seconds a model's predict takes: for a call, for a row, and to move a row past a
+#: node or to add one output of a leaf.
+_SECONDS_A_CALL = 4e-3
+_SECONDS_A_ROW = 2e-7
+_SECONDS_A_STEP = 5e-9
+#: About how many seconds it takes to compile the walk or the jump kernel, with their companions.
+_TO_COMPILE = 5.0
 _UNTRACKED = Tracked(np.empty(0), np.empty(0, np.intp), np.empty((0, 0, 0)), np.empty((0, 0)))
 
 
@@ -58,37 +64,43 @@ class TreeEngine(Engine):
         grids = self.replacement.grids
         if len(grids) >= walk.MOST_FEATURES:
             raise Unsupported(f"there are over {walk.MOST_FEATURES - 1:,} features")
-        self.kernels = choose(self._numpy_seconds(setup, n_misses=1))
-        self.pair_kernels = choose(self._numpy_seconds(setup, n_misses=2))
+        seconds = self._seconds_by_predict()
+        require([fill_tests], seconds, _TO_COMPILE, setup.n_models)
         layers = [self._encode_layer(setup.carriers, layer) for layer in layers_of(grids)]
-        self.slots = plan_slots(self.nodes, layers, [grid.weights for grid in grids], self.kernels)
+        self.slots = plan_slots(self.nodes, layers, [grid.weights for grid in grids])
         self.n_layers = len(layers)
         self.lines = self._lay_out_lines()
-        self.scorer = self._choose_scorer()
+        self.program = self._program_to_jump(seconds)
+        if self.program is None:
+            require([walk.walk_trees], seconds, _TO_COMPILE, setup.n_models)
         row_bytes = 8 * len(self.ensemble.base) * (len(self.lines.weights) + 6 * len(grids))
         in_cache = int(np.clip(_WALK_BYTES // row_bytes, 64, _WALK_ROWS))
         self.walk_rows = max(1, min(in_cache, setup.task_bytes // (2 * row_bytes)))
         row_bytes = 3 * setup.carriers.row_bytes() + 16 * self.ensemble.n_columns + 48 * len(grids)
         self.most_task_rows = setup.task_bytes // (2 * row_bytes)
 
-    def _choose_scorer(self) -> Jumper | Walker:
-        """Jumps are added up over the slots, which rounds away a change in a leaf's last bits."""
-        shared = (self.ensemble, self.lines)
-        walker = Walker(self.nodes, self.slots.passes, *shared, self.kernels)
-        if self.setup.meets_steps:
-            return walker
-        task_bytes = self.setup.task_bytes
-        return Jumper.if_faster(self.nodes, self.slots, *shared, task_bytes, self.kernels) or walker
+    def _program_to_jump(self, seconds: float) -> Program | None:
+        """Give the jump kernel's program, or None if the trees are to be walked.
 
-    def _numpy_seconds(self, setup: Setup, n_misses: int) -> float:
-        """Estimate the whole job, where a row may leave its own path on `n_misses` features."""
+        Jumps are added up over the slots, which rounds away a change in a leaf's last bits.
+        """
+        is_ready = worth_waiting([write_trees, run_blocks], seconds, _TO_COMPILE)
+        if self.setup.meets_steps or not is_ready:
+            return None
+        return jumper.program_if_faster(
+            self.nodes, self.slots, self.ensemble, self.setup.task_bytes
+        )
+
+    def _seconds_by_predict(self) -> float:
+        """Estimate how long the predict engine would take for the whole job."""
+        setup = self.setup
         n_nodes, width = self.ensemble.trees.values.shape
-        n_trees = len(self.ensemble.trees.roots)
-        depth = 1.3 * np.log2(n_nodes / n_trees)  # Trees are seldom balanced.
-        n_leaves = min(depth**n_misses, n_nodes / n_trees / 2)
-        row_steps = n_trees * (1 + n_leaves) * (depth / 2 + width) + setup.n_slots * width
-        model_steps = 10 * n_nodes + 100 * setup.n_slots
-        return float(_SECONDS_A_STEP * (setup.n_rows * row_steps + setup.n_models * model_steps))
+        n_trees = len(self.nodes.roots)
+        depth = 1.3 * math.log2(n_nodes / n_trees)  # Trees are seldom balanced.
+        n_steps = n_trees * (depth + width) + self.ensemble.n_columns
+        n_calls = setup.n_models * (1 + len(self.replacement.grids))
+        per_row = _SECONDS_A_ROW + n_steps * _SECONDS_A_STEP
+        return float(n_calls * _SECONDS_A_CALL + setup.n_rows * setup.n_slots * per_row)
 
     def _lay_out_lines(self) -> Lines:
         slots = self.slots
@@ -147,7 +159,11 @@ class TreeEngine(Engine):
         is_plain = self.ensemble.link.curve and not self.setup.exact_zeros and block.offset is None
         to_list = not (can_sum and is_plain) or len(self.replacement.grids) == 1
         batches = (self._batch(block, matrix, part) for part in parts)
-        found = self.scorer.score(batches, block.is_checked, to_list)
+        if self.program is None:
+            found = self._walk(batches)
+        else:
+            model = (self.program, self.ensemble, self.lines)
+            found = jumper.score(*model, batches, block.is_checked, to_list)
         for part, scored in zip(parts, found, strict=True):
             own, decision, tied[part] = self._outputs(scored.own)
             has_shortcut = can_sum and scored.sum_quadratics is not None
@@ -161,10 +177,29 @@ class TreeEngine(Engine):
             for outputs in self.tie_breaker.evaluate(block.take(rows)):
                 yield replace(outputs, rows=rows)
 
+    def _walk(self, batches: Iterable[Batch]) -> Iterator[Scored]:
+        """Score each batch. All sum into the same memory, so use one up before asking for the next."""
+        seen = np.zeros(len(self.nodes.column), dtype=bool)
+        space = np.empty(0)
+        for matrix, votes, picks, divisor, tracked in batches:
+            shape = (len(self.lines.weights), len(self.ensemble.base), len(divisor))
+            space = space if len(space) else np.zeros(math.prod(shape))  # The first is the largest.
+            steps = space[: math.prod(shape)]
+            rarity = np.zeros(len(divisor))
+            given = (to_keys(matrix), votes, picks, self.lines.start)
+            for one in self.slots.passes:
+                sums = np.zeros(shape[1:])
+                walk.walk(self.nodes, one, *given, sums, steps, seen, rarity)
+            own = np.ascontiguousarray(self.ensemble.base + (sums / divisor).T)
+            walked = Differences(steps.reshape(shape), *self.lines, 1 / divisor, own)
+            is_linear = bool(self.ensemble.link.slopes)
+            shortcut = partial(totals.sum_quadratics, walked, tracked) if is_linear else None
+            yield Scored(own, rarity, partial(Differences, *walked), shortcut, tracked)
+
     def _cut(self, n_rows: int) -> list[slice]:
         """Share the rows evenly between the fewest batches."""
         step = -(-n_rows // -(-n_rows // self.walk_rows))
-        if isinstance(self.scorer, Jumper):
+        if self.program is not None:
             step = min(step + -step % ROWS, self.walk_rows)
         elif step % 64 == 0 and n_rows > step:  # Lines a power of two apart collide in the cache.
             step += 1
@@ -194,7 +229,7 @@ class TreeEngine(Engine):
     def _tracked(self, shares: Array | None) -> Tracked:
         if shares is None:
             return _UNTRACKED
-        if isinstance(self.scorer, Jumper):
+        if self.program is not None:
             shares = np.append(shares, np.zeros(-len(shares) % ROWS))
         places = self._place_of_line
         n_scores = len(self.ensemble.base)
@@ -213,9 +248,8 @@ class TreeEngine(Engine):
         return count
 
     @cached_property
-    def _paths(self) -> Paths:
-        values = self.ensemble.trees.values
-        return pair_kernel.read_paths(self.nodes, self.slots, values, self.pair_kernels)
+    def _paths(self) -> pair_kernel.Paths:
+        return pair_kernel.read_paths(self.nodes, self.slots, self.ensemble.trees.values)
 
     def interactions(self, block: Block, pairs: Array) -> Array:
         if self.n_layers > 1:
@@ -225,7 +259,7 @@ class TreeEngine(Engine):
         votes = self._votes(block.rows)
         keys = to_keys(self._encode(block.table))
         sums = pair_kernel.walk_pairs(
-            self.nodes, self._paths, keys, votes, pairs, len(self.ensemble.base), self.pair_kernels
+            self.nodes, self._paths, keys, votes, pairs, len(self.ensemble.base)
         )
         if self.ensemble.average:
             sums /= self._count(votes, len(block.rows))
@@ -269,16 +303,18 @@ class TreeEngine(Engine):
         n_rows, n_scores = walked.own.shape
         room = max(int(np.diff(walked.start).max()) * n_rows, 32_768 // n_scores)
         cells, first_slot, stop_slot = np.empty((3, room), np.int64)
-        out = Entries(cells, first_slot, stop_slot, np.empty(room), np.empty((room, n_scores)))
-        list_changes = self.kernels.either(totals.list_changes, uncompiled.list_changes)
+        weights = np.empty(room)
+        raw = np.empty((room, n_scores))
         first = 0
         while first < len(walked.start) - 1:
-            stop, n = list_changes(walked, first, out)
+            stop, n = totals.list_changes(
+                walked, first, (cells, first_slot, stop_slot, weights, raw)
+            )
             if n:
                 rows = cells[:n] % n_rows
-                outputs, decision, is_tied = self._outputs(out.raw[:n])
+                outputs, decision, is_tied = self._outputs(raw[:n])
                 tied[rows[is_tied]] = True
-                runs = (first_slot[:n], stop_slot[:n], out.weights[:n])
+                runs = (first_slot[:n], stop_slot[:n], weights[:n])
                 answers = (outputs, decision, bool(self.replacement.per_row))
                 yield Changes(slice(first, stop), cells[:n], rows, *runs, *answers)
             first = stop

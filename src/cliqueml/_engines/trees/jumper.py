@@ -2,17 +2,15 @@
 
 from collections.abc import Iterable, Iterator
 from functools import cache, partial
-from typing import Self
 
 import numpy as np
 from numba import config
 from numba.core.codegen import get_host_cpu_features
 
-from cliqueml._engines.compiler import Choice
-from cliqueml._engines.trees import jumps, program
-from cliqueml._engines.trees.layout import Batch, Differences, Lines, Nodes, Scored
-from cliqueml._engines.trees.moments import CURVES, Moments
-from cliqueml._engines.trees.program import BLENDS, JUMPS, MEETS, Program
+from cliqueml._engines.trees import jumps
+from cliqueml._engines.trees.layout import Batch, Differences, JumpBatch, Lines, Nodes, Scored
+from cliqueml._engines.trees.moments import CURVES
+from cliqueml._engines.trees.program import BLENDS, JUMPS, MEETS, Program, write_program
 from cliqueml._engines.trees.slots import SlotPlan
 from cliqueml._engines.trees.vectors import LANES, ROWS, aligned_zeros
 from cliqueml._models.reading.ensemble import Ensemble
@@ -31,105 +29,107 @@ _SLOWDOWNS = {"+avx512f": 1.0, "+avx2": 1.5, "": 3.0}
 _SUM_BYTES = (2**20, 8 * 2**20)
 
 
-class Jumper:
-    def __init__(self, written: Program, ensemble: Ensemble, lines: Lines) -> None:
-        self.program = written
-        self.base = ensemble.base
-        self.link = ensemble.link
-        self.lines = lines
-        self.most = np.diff(written.ends, axis=0).max(axis=0)
+def program_if_faster(
+    nodes: Nodes, slots: SlotPlan, ensemble: Ensemble, task_bytes: int
+) -> Program | None:
+    """Write the trees as a program, unless the walk is faster. The rows play no part in that."""
+    n_sums = (slots.slot_at[-1] + len(slots.slot_at)) * len(ensemble.base) * ROWS
+    if 8 * n_sums > np.clip(task_bytes // 2, *_SUM_BYTES):
+        return None
+    values = ensemble.trees.values
+    n_splits = len(slots.passes) * np.count_nonzero(nodes.column >= 0)
+    depths = np.log2(np.diff(nodes.roots, append=len(values)) + 1)
+    walking = len(slots.passes) * _WALKED_LEVEL * np.square(depths).sum() / _slowdown()
+    # What is left for one output's blends and jumps, of which a split has about 1.5 each or more.
+    left = (walking - _SPLIT * n_splits) / values.shape[1]
+    if left < 1.5 * (_BLEND + _JUMP) * n_splits:
+        return None
+    most = int(min(left / _BLEND, 40 * len(values)))
+    written = write_program(nodes, slots, values, most)
+    if written is None or _BLEND * len(written.blends) + _JUMP * len(written.jumps) > left:
+        return None
+    return written
 
-    @classmethod
-    def if_faster(
-        cls,
-        nodes: Nodes,
-        slots: SlotPlan,
-        ensemble: Ensemble,
-        lines: Lines,
-        task_bytes: int,
-        kernels: Choice,
-    ) -> Self | None:
-        """The choice depends on the model and the grids alone, and so is the same for any rows."""
-        n_sums = (slots.slot_at[-1] + len(slots.slot_at)) * len(ensemble.base) * ROWS
-        is_ready = kernels.has(jumps.run_blocks) and kernels.has(program.write_trees)
-        if not is_ready or 8 * n_sums > np.clip(task_bytes // 2, *_SUM_BYTES):
-            return None
-        values = ensemble.trees.values
-        n_splits = len(slots.passes) * np.count_nonzero(nodes.column >= 0)
-        depths = np.log2(np.diff(nodes.roots, append=len(values)) + 1)
-        walking = len(slots.passes) * _WALKED_LEVEL * np.square(depths).sum() / _slowdown()
-        # What is left for one output's blends and jumps, of which a split has about 1.5 each or more.
-        left = (walking - _SPLIT * n_splits) / values.shape[1]
-        if left < 1.5 * (_BLEND + _JUMP) * n_splits:
-            return None
-        most = int(min(left / _BLEND, 40 * len(values)))
-        written = program.write_program(nodes, slots, values, most)
-        if written is None or _BLEND * len(written.blends) + _JUMP * len(written.jumps) > left:
-            return None
-        return cls(written, ensemble, lines)
 
-    def score(self, batches: Iterable[Batch], with_rarity: bool, to_list: bool) -> Iterator[Scored]:
-        """Unless the changes are kept `to_list`, asking for them takes a second run."""
-        unseen = np.ones(len(self.program.leaves) * with_rarity, dtype=bool)
-        for batch in batches:
-            n_rows = len(batch.divisor)
-            rows, moments = self._run(batch, to_list, len(unseen))
-            own = np.ascontiguousarray(rows.own[:, :n_rows].T)
-            counts, first_rows = rows.visitors.T
-            new = np.flatnonzero((counts > 0) & unseen)
-            unseen[new] = False
-            rarity = np.bincount(first_rows[new], 1 / counts[new], n_rows)
-            found = moments.found.reshape(2, -1, len(self.base), moments.n_rows)[..., :n_rows]
-            shortcut = partial(_sum_quadratics, *found) if self.link.curve else None
-            differences = partial(self._differences, batch, own, rows.steps)
-            yield Scored(own, rarity, differences, shortcut, batch.tracked)
+def score(
+    program: Program,
+    ensemble: Ensemble,
+    lines: Lines,
+    batches: Iterable[Batch],
+    with_rarity: bool,
+    to_list: bool,
+) -> Iterator[Scored]:
+    """Score each batch. Unless the changes are kept `to_list`, asking for them takes a second run."""
+    run = partial(_run, program, ensemble, lines)
 
-    def _differences(self, batch: Batch, own: Array, kept: Array) -> Differences:
-        steps = kept if len(kept) else self._run(batch, True, 0)[0].steps
-        return Differences(steps, *self.lines, 1 / batch.divisor, own)
+    def differences(batch: Batch, own: Array, kept: Array) -> Differences:
+        steps = kept if len(kept) else run(batch, True, 0).steps
+        return Differences(steps, *lines, 1 / batch.divisor, own)
 
-    def _run(self, batch: Batch, with_steps: bool, n_watched: int) -> tuple[jumps.Rows, Moments]:
-        n_scores = len(self.base)
-        n_given = len(batch.divisor)
-        n_rows = -(-n_given // ROWS) * ROWS
-        votes = batch.votes if len(batch.votes) else np.ones((1, n_given), bool)
-        rows = jumps.Rows(
-            bits=np.array(batch.matrix, np.float64, order="C").view(np.int64),
-            voters=np.packbits(_padded(votes, n_rows), axis=1, bitorder="little").view(np.int64),
-            picks=_padded(batch.picks, n_rows),
-            scale=_padded(1 / batch.divisor[None], n_rows)[0],
-            own=np.repeat(self.base[:, None], n_rows, axis=1).astype(np.float64),
-            steps=np.empty((len(self.lines.weights) * with_steps, n_scores, n_given)),
-            visitors=np.zeros((n_watched, 2), np.int32),
-        )
-        moments = Moments(
-            found=np.empty(2 * (len(self.lines.start) - 1) * n_scores * n_rows),
-            n_rows=n_rows,
-            start=self.lines.start,
-            weights=self.lines.weights,
-            curve=CURVES.index(self.link.curve.name) if self.link.curve else 0,
-            gain=self.link.curve.gain if self.link.curve else 1.0,
-            outputs=aligned_zeros(n_scores * ROWS),
-            tracked=batch.tracked,
-        )
-        jumps.run_blocks(self.program, rows, self._space(batch), moments)
-        return rows, moments
+    unseen = np.ones(len(program.leaves) * with_rarity, dtype=bool)
+    for batch in batches:
+        n_rows = len(batch.divisor)
+        rows = run(batch, to_list, len(unseen))
+        own = np.ascontiguousarray(rows.own[:, :n_rows].T)
+        counts, first_rows = rows.visitors.T
+        new = np.flatnonzero((counts > 0) & unseen)
+        unseen[new] = False
+        rarity = np.bincount(first_rows[new], 1 / counts[new], n_rows)
+        found = rows.moments.reshape(2, -1, *rows.own.shape)[..., :n_rows]
+        shortcut = partial(_sum_quadratics, *found) if ensemble.link.curve else None
+        listed = partial(differences, batch, own, rows.steps)
+        yield Scored(own, rarity, listed, shortcut, batch.tracked)
 
-    def _space(self, batch: Batch) -> jumps.Space:
-        n_columns = batch.matrix.shape[1]
-        n_places = self.program.n_places
-        width = len(self.base) * ROWS
-        masks = np.empty(2 * n_places + self.most[MEETS], np.int64)
-        return jumps.Space(
-            keys=aligned_zeros(n_columns * ROWS, np.int64),
-            levels=np.empty((n_columns, ROWS + 1, 2), np.int64),
-            masks=masks,
-            mask_bytes=masks.view(np.uint8),
-            values=aligned_zeros(LANES * (n_places + 1) + ROWS * self.most[BLENDS]),
-            live=np.empty(self.most[JUMPS] + 1, np.uint32),
-            sums=aligned_zeros((self.program.start[-1] + 1) * width),
-            picked=aligned_zeros(len(self.lines.weights) * width if len(batch.picks) else 0),
-        )
+
+def _run(
+    program: Program,
+    ensemble: Ensemble,
+    lines: Lines,
+    batch: Batch,
+    with_steps: bool,
+    n_watched: int,
+) -> JumpBatch:
+    """Run the kernel on a batch, and count the rows that reach the first `n_watched` leaves."""
+    n_scores = len(ensemble.base)
+    n_given = len(batch.divisor)
+    n_rows = -(-n_given // ROWS) * ROWS
+    votes = batch.votes if len(batch.votes) else np.ones((1, n_given), bool)
+    rows = JumpBatch(
+        bits=np.array(batch.matrix, np.float64, order="C").view(np.int64),
+        voters=np.packbits(_padded(votes, n_rows), axis=1, bitorder="little").view(np.int64),
+        picks=_padded(batch.picks, n_rows),
+        scale=_padded(1 / batch.divisor[None], n_rows)[0],
+        own=np.repeat(ensemble.base[:, None], n_rows, axis=1).astype(np.float64),
+        steps=np.empty((len(lines.weights) * with_steps, n_scores, n_given)),
+        visitors=np.zeros((n_watched, 2), np.int32),
+        moments=np.empty(2 * (len(lines.start) - 1) * n_scores * n_rows),
+        start=lines.start,
+        weights=lines.weights,
+        curve=CURVES.index(ensemble.link.curve.name) if ensemble.link.curve else 0,
+        gain=ensemble.link.curve.gain if ensemble.link.curve else 1.0,
+        outputs=aligned_zeros(n_scores * ROWS),
+        tracked=batch.tracked,
+    )
+    jumps.run_blocks(program, rows, _space(program, lines, batch, n_scores))
+    return rows
+
+
+def _space(program: Program, lines: Lines, batch: Batch, n_scores: int) -> jumps.Space:
+    most = np.diff(program.ends, axis=0).max(axis=0)
+    n_columns = batch.matrix.shape[1]
+    n_places = program.n_places
+    width = n_scores * ROWS
+    masks = np.empty(2 * n_places + most[MEETS], np.int64)
+    return jumps.Space(
+        keys=aligned_zeros(n_columns * ROWS, np.int64),
+        levels=np.empty((n_columns, ROWS + 1, 2), np.int64),
+        masks=masks,
+        mask_bytes=masks.view(np.uint8),
+        values=aligned_zeros(LANES * (n_places + 1) + ROWS * most[BLENDS]),
+        live=np.empty(most[JUMPS] + 1, np.uint32),
+        sums=aligned_zeros((program.start[-1] + 1) * width),
+        picked=aligned_zeros(len(lines.weights) * width if len(batch.picks) else 0),
+    )
 
 
 @cache

@@ -12,8 +12,8 @@ from numpy import int64 as i64
 from numpy import uint64 as u
 
 from cliqueml._engines.compiler import Int, compiled_in_place, inlined, subroutine
-from cliqueml._engines.trees.layout import NAN_KEY
-from cliqueml._engines.trees.moments import Moments, take_moments
+from cliqueml._engines.trees.layout import NAN_KEY, JumpBatch
+from cliqueml._engines.trees.moments import take_moments
 from cliqueml._engines.trees.nodes import level_side
 from cliqueml._engines.trees.program import BLENDS, JUMPS, LEAVES, MEETS, SPLITS, Program
 from cliqueml._engines.trees.vectors import (
@@ -37,18 +37,6 @@ _INFINITY = np.float64(np.inf).view(np.int64)
 _ROUNDING = 1e-13
 
 
-class Rows(NamedTuple):
-    """The rows to run, in whole blocks, and what is found of them."""
-
-    bits: Array  # (rows, columns): their floats, as words. The last block may lack some rows.
-    voters: Array  # (trees or 1, blocks): the mask of the rows that each tree scores
-    picks: Array  # (features, rows, M) sorted slots where each row has its own, or empty
-    scale: Array  # (rows,): what the sum of a row's leaves is multiplied by
-    own: Array  # (scores, rows): the base of the raw scores, to which that is added
-    steps: Array  # (lines, scores, rows) to fill as `Differences` has them, or empty
-    visitors: Array  # (leaves, 2): how many rows reach each, and the first of them; or empty
-
-
 class Space(NamedTuple):
     """Working space for one block. Its sums are zero before and after."""
 
@@ -63,8 +51,8 @@ class Space(NamedTuple):
 
 
 @compiled_in_place
-def run_blocks(program: Program, rows: Rows, space: Space, moments: Moments) -> None:
-    """Add to ``rows.own``, and fill the `moments`, and ``rows.steps`` unless that is empty."""
+def run_blocks(program: Program, rows: JumpBatch, space: Space) -> None:
+    """Add to ``rows.own``, and fill ``rows.moments``, and ``rows.steps`` unless that is empty."""
     n_scores = len(rows.own)
     own = space.sums[len(space.sums) - n_scores * ROWS :]
     sums = space.picked if len(rows.picks) else space.sums
@@ -84,7 +72,7 @@ def run_blocks(program: Program, rows: Rows, space: Space, moments: Moments) -> 
             _pick(program.start, rows.picks, first, space.sums, space.picked, len(own))
         if len(rows.steps):
             _hand_over(sums, rows.steps, first)
-        take_moments(sums, own, rows.scale[first:], first, moments)
+        take_moments(sums, own, rows.scale[first:], first, rows)
         for at in range(0, len(own), LANES):
             store(own, at, 0.0)
 

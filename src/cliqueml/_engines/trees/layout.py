@@ -1,4 +1,4 @@
-"""The arrays that the kernels and their NumPy stand-ins both work on."""
+"""The arrays that the kernels share."""
 
 from collections.abc import Callable
 from typing import NamedTuple
@@ -90,6 +90,28 @@ class Batch(NamedTuple):
     tracked: Tracked
 
 
+class JumpBatch(NamedTuple):
+    """A `Batch` in whole blocks for the jump kernel, and what it finds.
+
+    The `moments` are those of ``curve(gain × raw scores)`` over the `Lines` of each feature.
+    """
+
+    bits: Array  # (rows, columns): their floats, as words. The last block may lack some rows.
+    voters: Array  # (trees or 1, blocks): the mask of the rows that each tree scores
+    picks: Array  # (features, rows, M) sorted slots where each row has its own, or empty
+    scale: Array  # (rows,): what the sum of a row's leaves is multiplied by
+    own: Array  # (scores, rows): the base of the raw scores, to which that is added
+    steps: Array  # (lines, scores, rows) to fill as `Differences` has them, or empty
+    visitors: Array  # (leaves, 2): how many rows reach each, and the first of them; or empty
+    moments: Array  # (2, features, scores, rows), flattened
+    start: Array
+    weights: Array
+    curve: int
+    gain: float
+    outputs: Array  # Room for one block's own (scores, ROWS), flattened. It stays zero for a line.
+    tracked: Tracked
+
+
 class Differences(NamedTuple):
     """The result of one walk.
 
@@ -120,29 +142,6 @@ class Scored(NamedTuple):
     differences: Callable[[], Differences]
     sum_quadratics: Callable[[Array, Array], Array] | None
     tracked: Tracked
-
-
-class Entries(NamedTuple):
-    """Room for the fields of `Changes`, with `raw` scores in place of outputs."""
-
-    cells: Array
-    first_slot: Array
-    stop_slot: Array
-    weights: Array
-    raw: Array
-
-
-class Paths(NamedTuple):
-    """For each node: its `parent`, the `feature` that it tests (or -1), and its leaf `values`.
-
-    `weight` is the share of the parent's feature's grid that reaches the node.
-    """
-
-    parent: Array
-    feature: Array
-    weight: Array
-    values: Array
-    splits: Array  # Parents come before their children.
 
 
 def tested_columns(column: Array, n_columns: int) -> tuple[Array, Array]:

@@ -3,13 +3,11 @@
 Those two give the effects, and the values under a squared loss, without listing any change.
 """
 
-from typing import NamedTuple
-
 from numpy import int64 as i64
 from numpy import uint64 as u
 
 from cliqueml._engines.compiler import Int, inlined, subroutine
-from cliqueml._engines.trees.layout import Tracked
+from cliqueml._engines.trees.layout import JumpBatch, Tracked
 from cliqueml._engines.trees.vectors import LANES, ROWS, added, exp, larger, load, repeated, store
 from cliqueml._typing import Array
 
@@ -18,24 +16,8 @@ CURVES = ("line", "sigmoid", "exp", "softmax")
 _LINE, _SIGMOID, _EXP, _SOFTMAX = range(4)
 
 
-class Moments(NamedTuple):
-    """Where the moments go, and what they are taken of: ``curve(gain × raw scores)``.
-
-    Feature ``f`` has the lines from ``start[f]`` on, each with a weight, and then a spare one.
-    """
-
-    found: Array  # (2, features, scores, rows), flattened, with the rows in whole blocks
-    n_rows: int
-    start: Array
-    weights: Array
-    curve: int
-    gain: float
-    outputs: Array  # Room for the block's own (scores, ROWS), flattened. It stays zero for a line.
-    tracked: Tracked  # Its rows are in whole blocks too.
-
-
 @subroutine
-def take_moments(sums: Array, own: Array, scale: Array, first: Int, into: Moments) -> None:
+def take_moments(sums: Array, own: Array, scale: Array, first: Int, into: JumpBatch) -> None:
     """Take the moments of the block of rows from `first` on, and leave `sums` all zero.
 
     Added up over a feature's lines and times `scale` ``(ROWS,)``, `sums` ``(lines, scores, ROWS)``
@@ -74,9 +56,9 @@ def take_moments(sums: Array, own: Array, scale: Array, first: Int, into: Moment
                 weighted = change * into.weights[u(line)]
                 mean = mean + weighted
                 mean_square = mean_square + weighted * change
-            out = (f * width + at) // ROWS * into.n_rows + first + at % ROWS
-            store(into.found, out, mean)
-            store(into.found, out + len(into.found) // 2, mean_square)
+            out = (f * width + at) // ROWS * len(into.scale) + first + at % ROWS
+            store(into.moments, out, mean)
+            store(into.moments, out + len(into.moments) // 2, mean_square)
 
 
 @inlined

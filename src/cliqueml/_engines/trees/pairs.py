@@ -15,9 +15,8 @@ from typing import NamedTuple
 import numpy as np
 from numpy import uint64 as u
 
-from cliqueml._engines.compiler import Choice, Int, compiled, inlined, subroutine
-from cliqueml._engines.trees import uncompiled
-from cliqueml._engines.trees.layout import Nodes, Pass, Paths
+from cliqueml._engines.compiler import Int, compiled, inlined, subroutine
+from cliqueml._engines.trees.layout import Nodes, Pass
 from cliqueml._engines.trees.nodes import check_array
 from cliqueml._engines.trees.slots import SlotPlan, first_run, split_slots
 from cliqueml._engines.trees.walk import ROW_BITS, goes_right, node_test
@@ -25,6 +24,18 @@ from cliqueml._typing import Array
 
 #: An entry holds its row, then the first and the second missed feature. They count from 1.
 MOST = (1 << ROW_BITS) - 1
+
+
+class Paths(NamedTuple):
+    """For each node: its `parent`, the `feature` that it tests (or -1), and its leaf `values`.
+
+    `weight` is the share of the parent's feature's grid that reaches the node.
+    """
+
+    parent: Array
+    feature: Array
+    weight: Array
+    values: Array
 
 
 class _Work(NamedTuple):
@@ -38,24 +49,30 @@ class _Work(NamedTuple):
     stack: Array
 
 
-def read_paths(nodes: Nodes, slots: SlotPlan, values: Array, kernels: Choice) -> Paths:
-    """The features must share no column."""
-    parent, levels = uncompiled.levels_of(nodes)
+def read_paths(nodes: Nodes, slots: SlotPlan, values: Array) -> Paths:
+    """Trace each node's path from its root. The features must share no column."""
     feature = np.append(slots.passes[0].owner, -1)[nodes.column].astype(np.int64)
-    splits = np.concatenate([nodes.roots[:0], *levels])
-    paths = Paths(parent, feature, np.zeros(len(feature)), values, splits)
+    paths = Paths(np.full(len(feature), -1), feature, np.zeros(len(feature)), values)
     below = np.append(0, np.cumsum(slots.weights))
-    add_weights = kernels.either(_add_weights, uncompiled.add_weights)
+    level = nodes.roots
+    splits = level[:0]  # Parents come before their children.
+    while len(level := level[nodes.column[level] >= 0]):
+        splits = np.append(splits, level)
+        children = np.append(nodes.left[level], nodes.right[level])
+        paths.parent[children] = np.tile(level, 2)
+        level = children
     for one in slots.passes:
-        add_weights(nodes, one, below, slots.slot_at, paths)
+        _add_weights(nodes, one, splits, below, slots.slot_at, paths)
     return paths
 
 
 @compiled
-def _add_weights(nodes: Nodes, plan: Pass, below: Array, slot_at: Array, paths: Paths) -> None:
+def _add_weights(
+    nodes: Nodes, plan: Pass, splits: Array, below: Array, slot_at: Array, paths: Paths
+) -> None:
     """Add the weight of this pass's slots. `below` is the summed weight of all earlier slots."""
     reach = np.zeros(len(paths.parent), np.int64)
-    for node in paths.splits:
+    for node in splits:
         f = paths.feature[node]
         if f < 0:
             continue
@@ -72,13 +89,7 @@ def _add_weights(nodes: Nodes, plan: Pass, below: Array, slot_at: Array, paths: 
 
 
 def walk_pairs(
-    nodes: Nodes,
-    paths: Paths,
-    keys: Array,
-    votes: Array,
-    pairs: Array,
-    n_scores: int,
-    kernels: Choice,
+    nodes: Nodes, paths: Paths, keys: Array, votes: Array, pairs: Array, n_scores: int
 ) -> Array:
     """Give the sum over trees of D, as ``(pairs, scores, rows)``, for distinct ``(pairs, 2)`` features."""
     n_rows = keys.shape[1]
@@ -104,8 +115,7 @@ def walk_pairs(
         weight=np.full(len(wanted) + 1, -1.0),
         stack=np.empty((nodes.depth + 2, 3), np.int64),
     )
-    walk_trees = kernels.either(_walk_trees, uncompiled.walk_pairs)
-    walk_trees(nodes, paths._replace(feature=number[paths.feature]), work, votes)
+    _walk_trees(nodes, paths._replace(feature=number[paths.feature]), work, votes)
     return work.out[:-1]
 
 

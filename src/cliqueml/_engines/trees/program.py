@@ -7,7 +7,7 @@ two slots that follow one another part ways at one node at most. So the step bet
 
 where `reach` says that the row passes every node above that tests another feature. The first slot
 has a jump from the row's own output, at each node that is the first on its path to test the feature.
-Gaps, levels and groups need no cases of their own, since all are slots that go left or right.
+Missing values, levels and groups need no cases of their own: all are slots that go left or right.
 Every jump is a difference of two leaves, so a cell that nothing changes gets only exact zeros.
 
 A subtree's output is a *blend* of its children's by the rows' own values, and equal blends are
@@ -66,7 +66,7 @@ class Program(NamedTuple):
     """
 
     ends: Array  # (passes × trees + 1, 5)
-    splits: Records  # `levels_at` is below 0 at a numeric node: -1, or -2 if gaps go left.
+    splits: Records  # `levels_at` is below 0 at a numeric node: -1, or -2 if NaN goes left.
     leaves: Array  # Their places,
     values: Array  # and their values (outputs, leaves).
     meets: Records

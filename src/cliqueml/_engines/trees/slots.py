@@ -12,8 +12,7 @@ from typing import NamedTuple
 import numpy as np
 from numpy import uint64 as u
 
-from cliqueml._engines.compiler import Choice, Int, compiled_in_place, inlined
-from cliqueml._engines.trees import uncompiled
+from cliqueml._engines.compiler import Int, compiled_in_place, inlined
 from cliqueml._engines.trees.layout import NAN_KEY, Nodes, Pass
 from cliqueml._engines.trees.nodes import MOST_ITEMS, check_array, level_side
 from cliqueml._engines.trees.vectors import lowest_bit
@@ -37,14 +36,13 @@ class SlotPlan(NamedTuple):
 
 
 def plan_slots(
-    nodes: Nodes, layers: Sequence[tuple[Array, Array]], weights: Sequence[Array], kernels: Choice
+    nodes: Nodes, layers: Sequence[tuple[Array, Array]], weights: Sequence[Array]
 ) -> SlotPlan:
     """Plan the passes.
 
     Each layer is (owner of each tested column, keys ``(columns, slots)``) for features that
     share no column.
     """
-    fill_tests = kernels.either(_fill_tests, uncompiled.fill_tests)
     sizes = np.array([len(part) for part in weights])
     if wrong := [len(part) for part in weights if not 1 <= len(part) <= MOST_ITEMS]:
         raise ValueError(f"a grid takes 1 to {MOST_ITEMS:,} slots, not {wrong[0]:,}")
@@ -100,7 +98,7 @@ def _count_ascending(keys: Array) -> Array:
 
 
 @compiled_in_place
-def _fill_tests(nodes: Nodes, plan: Pass, keys: Array, example: Array, slot_at: Array) -> None:
+def fill_tests(nodes: Nodes, plan: Pass, keys: Array, example: Array, slot_at: Array) -> None:
     """Fill ``plan.test``. ``keys[:, example[slot_at[f] + s]]`` stands for slot ``s`` of ``f``."""
     for node in range(len(nodes.column)):
         c = nodes.column[node]

@@ -3,20 +3,19 @@
 import numpy as np
 
 from cliqueml._engines.compiler import Int, compiled, subroutine
-from cliqueml._engines.trees.layout import Differences, Entries, Tracked
+from cliqueml._engines.trees.layout import Differences, Tracked
 from cliqueml._engines.trees.vectors import LANES, added, load, repeated
 from cliqueml._typing import Array
 
 
 @compiled
-def sum_quadratics(
-    walked: Differences, square: Array, linear: Array, out: Array, tracked: Tracked
-) -> None:
-    """Add the weighted sum of ``square · shift² + linear · shift`` over each feature's slots.
+def sum_quadratics(walked: Differences, tracked: Tracked, square: Array, linear: Array) -> Array:
+    """Give the weighted sum of ``square · shift² + linear · shift`` over each feature's slots.
 
-    `square` and `linear` are ``(forms, scores, rows)``, and `out` ``(forms, features, rows)``.
+    `square` and `linear` are ``(forms, scores, rows)``, and the sums ``(forms, features, rows)``.
     """
     _, n_scores, n_rows = walked.steps.shape
+    out = np.zeros((len(square), len(walked.start) - 1, n_rows))
     scale = walked.scale
     running = np.empty(n_rows)
     mean = np.empty(n_rows)
@@ -43,6 +42,7 @@ def sum_quadratics(
                 for row in range(n_rows):
                     second_order = curvature[row] * scale[row] * mean_square[row]
                     total[row] += scale[row] * (second_order + slope[row] * mean[row])
+    return out
 
 
 @subroutine
@@ -62,9 +62,12 @@ def _track(running: Array, scale: Array, line: Int, k: Int, into: Tracked) -> No
 
 
 @compiled
-def list_changes(walked: Differences, first_feature: int, out: Entries) -> tuple[int, int]:
+def list_changes(
+    walked: Differences, first_feature: int, out: tuple[Array, ...]
+) -> tuple[int, int]:
     """List each run of slots with one changed score, for as many features as `out` has room for.
 
+    `out` takes the fields of `Changes`, with raw scores in place of outputs.
     Returns the next feature and the number of entries.
     """
     steps, start, weights, grid_slot, scale, own = walked

@@ -19,8 +19,7 @@ import numpy as np
 from numpy import int64 as i64
 from numpy import uint64 as u
 
-from cliqueml._engines.compiler import Choice, Int, compiled_in_place, inlined, subroutine
-from cliqueml._engines.trees import uncompiled
+from cliqueml._engines.compiler import Int, compiled_in_place, inlined, subroutine
 from cliqueml._engines.trees.layout import Nodes, Pass
 from cliqueml._engines.trees.nodes import check_array, level_side
 from cliqueml._engines.trees.slots import first_run, split_slots
@@ -39,17 +38,6 @@ _PAD = 9
 #: the places in `changes` of slots 0, `start` and `stop`; and how many nodes above test it.
 _REACH_FIELDS = ("slots", "start", "stop", "rest", "origin", "low", "high", "n_tests")
 _REACH = np.dtype((np.record, [(name, np.int64) for name in _REACH_FIELDS]), align=True)
-
-
-class Cover(NamedTuple):
-    """Rows that between them reach every leaf, for the run-time check.
-
-    The first time that a leaf is reached it becomes `seen` ``(nodes,)``, and one of its rows gains
-    ``1 / its rows`` in `rarity` ``(rows,)``.
-    """
-
-    seen: Array
-    rarity: Array
 
 
 class _Block(NamedTuple):
@@ -101,8 +89,8 @@ def walk(
     change_at: Array,
     own: Array,
     changes: Array,
-    cover: Cover,
-    kernels: Choice,
+    seen: Array,
+    rarity: Array,
 ) -> None:
     """Add each row's leaves to `own`, and each slot's differences to `changes`.
 
@@ -114,6 +102,9 @@ def walk(
 
     Summed over a feature's slots up to ``s``, `changes` gains the sum over trees of
     ``leaf(row with the feature at slot s) - leaf(row)``, for each ``s`` in this pass.
+
+    The run-time check wants rows that between them reach every leaf. So the first time that a leaf
+    is reached it becomes `seen` ``(nodes,)``, and one of its rows gains ``1 / its rows`` in `rarity`.
     """
     n_rows = keys.shape[-1]
     n_features = len(plan.first)
@@ -126,8 +117,8 @@ def walk(
     check_array("keys", keys, np.int64, (nodes.n_columns + 1, n_rows))
     check_array("own", own, np.float64, (max(len(own), nodes.n_outputs), n_rows))
     check_array("change_at", change_at, np.integer, (n_features + 1,))
-    check_array("cover.seen", cover.seen, np.bool_, nodes.column.shape)
-    check_array("cover.rarity", cover.rarity, np.float64, (n_rows,))
+    check_array("seen", seen, np.bool_, nodes.column.shape)
+    check_array("rarity", rarity, np.float64, (n_rows,))
     if len(votes):
         check_array("votes", votes, np.bool_, (len(nodes.roots), n_rows))
     if len(picks):
@@ -138,7 +129,7 @@ def walk(
         if change_at[0] < 0 or (change_at[1:] <= change_at[:-1] + n_slots).any():
             raise ValueError("change_at must leave each feature its slots and a spare one")
     block = _Block(
-        *(keys, picks, change_at, own, changes, *cover),
+        *(keys, picks, change_at, own, changes, seen, rarity),
         order=np.empty(n_rows + 1, np.uint32),
         middles=np.empty(len(nodes.column), np.min_scalar_type(MOST_ROWS)),
         own_leaf=np.empty(n_rows, np.uint32),
@@ -148,11 +139,11 @@ def walk(
         stack=np.empty((2 * nodes.depth + 1, len(_Visit._fields)), np.int64),
     )
     block.reach["slots"] = plan.full
-    kernels.either(_walk_trees, uncompiled.walk_trees)(nodes, plan, block, votes)
+    walk_trees(nodes, plan, block, votes)
 
 
 @compiled_in_place
-def _walk_trees(nodes: Nodes, plan: Pass, block: _Block, votes: Array) -> None:
+def walk_trees(nodes: Nodes, plan: Pass, block: _Block, votes: Array) -> None:
     """Walk each tree with the rows that it scores. The shapes and the formula are in `walk`."""
     order = block.order
     for tree in range(len(nodes.roots)):
