@@ -6,6 +6,7 @@ import subprocess
 import sys
 
 import numba
+import numpy as np
 import pytest
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
@@ -124,7 +125,7 @@ def test_a_named_engine_and_an_explainer_compile_for_a_small_job(engine, make):
     assert "so small" in small.settings["fallback"]
     named = cq.explain_fitted(model, X, y, engine=engine)
     assert named.engine == cq.Explainer(model, X).engine == engine
-    assert_close(small.values, named.values)
+    np.testing.assert_allclose(small.values, named.values, rtol=0, atol=1e-9)
     assert small.notes == named.notes
 
 

@@ -38,7 +38,7 @@ def fail_with(error):
     return fail
 
 
-@pytest.mark.parametrize("step", ["pack_nodes", "plan_slots", "Jumper.score"])
+@pytest.mark.parametrize("step", ["pack_nodes", "plan_slots", "jumper.score"])
 def test_a_bug_in_an_engine_surfaces(step, monkeypatch):
     monkeypatch.setattr(f"{tree_engine.__name__}.{step}", fail_with(NameError("a bug")))
     with pytest.raises(NameError, match="a bug"):
