@@ -24,7 +24,7 @@ _TOUCHING = 1e-6
 _SECONDS_A_ROW = 5e-6
 _SECONDS_A_POINT = 1e-8
 #: About how many seconds it takes to compile the search.
-_TO_COMPILE = 2.5
+_TO_COMPILE = 3.0
 
 
 class Neighbors(Formula):

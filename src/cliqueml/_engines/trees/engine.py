@@ -39,7 +39,7 @@ _SECONDS_A_CALL = 4e-3
 _SECONDS_A_ROW = 2e-7
 _SECONDS_A_STEP = 5e-9
 #: About how many seconds it takes to compile the walk or the jump kernel, with their companions.
-_TO_COMPILE = 5.0
+_TO_COMPILE = 7.0
 _UNTRACKED = Tracked(np.empty(0), np.empty(0, np.intp), np.empty((0, 0, 0)), np.empty((0, 0)))
 
 
