@@ -177,7 +177,7 @@ def curves_of(sweeper: Sweeper, held_out: HeldOut, f: int) -> Curves:
     predictor = held_out.predictor
     values = pd.Index(grid.as_series(held_out.table)[0], name=grid.feature.name)
     limits.check_curve_size(held_out.table.n_rows, len(values), predictor.n_outputs)
-    alone = replace(sweeper.with_grids(Replacement([grid])), is_service=False, failed={})
+    alone = replace(sweeper.with_grids(Replacement([grid])), n_rows=None, failed={})
     ice = alone.sweep(held_out, ["curve"]).reduced["curve"].transpose(2, 0, 1)
     classes = None if predictor.classes is None else predictor.classes.tolist()
     times = None if predictor.horizon is None else predictor.horizon.times.tolist()

@@ -1,5 +1,6 @@
 """The public `Explainer`, which keeps a ready `Sweeper` and answers requests with it."""
 
+import math
 from collections.abc import Hashable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
@@ -204,7 +205,7 @@ class Explainer:
     def _sweeper_for(self, held_out: HeldOut, options: Options) -> Sweeper:
         state = self._state
         question = resolve(held_out, options)
-        return Sweeper(options, question, state.replacement, state.reference, is_service=True)
+        return Sweeper(options, question, state.replacement, state.reference, n_rows=math.inf)
 
     @property
     def feature_names(self) -> list[Hashable]:

@@ -1,5 +1,6 @@
 """Plan the sweep of a stream once, and run it on any rows of the source."""
 
+import math
 from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -119,7 +120,8 @@ def plan_job(
     if ignored or not reads_sample:
         held_out = with_other_rows(held_out, data)
 
-    sweeper = replace(sweeper_for(held_out, options, reference), n_rows=n_rows).ready(held_out)
+    # Always compile, so that a resumed stream takes the same engine whatever the cache holds.
+    sweeper = replace(sweeper_for(held_out, options, reference), n_rows=math.inf).ready(held_out)
     limits.check_exact_cost(sweeper.engine, options, n_rows, sweeper.grids)
     job = Job(layout, sweeper, held_out)
     if repeated := [name for name, n in Counter(job.output_columns).items() if n > 1]:

@@ -15,7 +15,7 @@ from cliqueml._engines.prepared import Prepared
 from cliqueml._engines.registry import ENGINES, first_engine
 from cliqueml._grids.grids import Grid
 from cliqueml._grids.replacements import Replacement
-from cliqueml._messages import Mismatch, OtherKind, Unsupported
+from cliqueml._messages import Mismatch, OtherKind, TooSmall, Unsupported
 from cliqueml._models.calling.predictor import Predictor
 from cliqueml._models.held_out import Fold, HeldOut
 from cliqueml._question.losses import LOSSES
@@ -45,10 +45,8 @@ class Sweeper:
     question: Question
     replacement: Replacement
     reference: Reference
-    #: The size of the whole job, if its rows come in several sweeps.
-    n_rows: int | None = None
-    #: Whether it will answer any number of requests, so that compiling always pays.
-    is_service: bool = False
+    #: The size of the whole job, if its rows come in several sweeps. Infinite means "always compile".
+    n_rows: float | None = None
     engine: str = ""
     prepared: Sequence[Prepared] = ()
     failed: dict[str, Unsupported] = field(default_factory=dict)
@@ -66,7 +64,7 @@ class Sweeper:
     def fallback(self) -> Unsupported | None:
         """Why no faster engine ran, in the words of the one that came nearest."""
         near = [reason for reason in self.failed.values() if not isinstance(reason, OtherKind)]
-        near.sort(key=lambda reason: not isinstance(reason, Mismatch))
+        near.sort(key=lambda reason: not isinstance(reason, Mismatch | TooSmall))
         return next(iter(near or (self.failed.values() if self.calls_model else [])), None)
 
     def quiet(self) -> "Sweeper":
@@ -154,7 +152,7 @@ class Sweeper:
         folds = held_out.folds
         n_held_out = sum(len(fold.test_rows) for fold in folds)
         limits.check_exact_cost(name, self.options, n_held_out, self.grids)
-        n_rows = math.inf if self.is_service else self.n_rows or n_held_out
+        n_rows = self._job_rows(name, n_held_out)
         setups = [self._setup(held_out, fold, n_rows) for fold in folds]
         threads = self.threads(held_out.predictor)
         run = (threads if len(folds) > 1 else Threads(1)).map
@@ -174,6 +172,15 @@ class Sweeper:
             list(Threads(1, threads.limit).map(check_independent, tasks))
             held_out.predictor.is_probed = True
         return found
+
+    def _job_rows(self, engine: str, n_held_out: int) -> float:
+        """Give the size of the job in rows, from which an engine decides whether to compile."""
+        if self.options.engine != "auto":
+            return math.inf
+        n_rows = self.n_rows or n_held_out
+        if engine != "trees" or self.replacement.per_row:
+            return n_rows
+        return n_rows + limits.pairs_as_rows(self.options, self.grids, n_held_out)
 
     def _setup(self, held_out: HeldOut, fold: Fold, n_rows: float) -> Setup:
         carriers = fold.test_rows[evenly_spaced(len(fold.test_rows), _CARRIER_ROWS)]
