@@ -100,6 +100,24 @@ print([explainer.engine for explainer in explainers])
     assert found.stdout.strip() == "['trees', 'trees', 'neighbors', 'mlp', 'trees']"
 
 
+@pytest.mark.parametrize("slowdowns", [(0.001, 1000), (1000, 0.001)], ids=["jumps", "walks"])
+def test_a_search_keeps_the_loaded_kernel_even_if_the_other_suits_its_grids(slowdowns):
+    found = run_python(f"""
+import numba.core.dispatcher, cliqueml as cq
+from cliqueml._engines.trees import jumper
+from sklearn.ensemble import RandomForestRegressor
+X, y = cq.datasets.interaction(600)
+jumper._slowdown = lambda: {slowdowns[0]}
+explainer = cq.Explainer(RandomForestRegressor(5, max_depth=6).fit(X, y), X)
+def refuse(*arguments): raise SystemExit("a kernel was compiled or loaded")
+numba.core.dispatcher.Dispatcher.compile = refuse
+jumper._slowdown = lambda: {slowdowns[1]}
+explainer.counterfactuals(X[:5], above=y.max() / 2, vary=["v1", "v2"])
+print(explainer._last_search[1][0].engine)
+""")
+    assert found.stdout.strip() == "trees"
+
+
 class KeepsState:
     """Gives wrong answers if two calls overlap."""
 

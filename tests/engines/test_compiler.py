@@ -1,9 +1,12 @@
 """A job waits for kernels or uses predict, by its size and the state of Numba's cache."""
 
+import errno
+import importlib
 import os
 import shutil
 import subprocess
 import sys
+from pathlib import Path
 
 import numba
 import numpy as np
@@ -164,3 +167,72 @@ def test_an_edit_to_a_callee_or_to_the_compiler_replaces_the_cached_code(tmp_pat
     with (tmp_path / "compiler.py").open("a") as file:
         file.write("# An edit.\n")
     assert result_and_hits(2) == ["2", "0"]
+
+
+KERNEL = "from cliqueml._engines.compiler import compiled\n@compiled\ndef f(x): return 7 * x"
+
+
+def flip_a_byte(data):
+    middle = len(data) // 2
+    return data[:middle] + bytes([data[middle] ^ 255]) + data[middle + 1 :]
+
+
+@pytest.fixture
+def load_kernel(tmp_path, monkeypatch):
+    """Give a function that imports one small kernel afresh, as a new process would."""
+    if numba.config.DISABLE_JIT:
+        pytest.skip("Numba is turned off")
+    monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path / "cache"))
+    (tmp_path / tmp_path.name).mkdir()
+    (tmp_path / tmp_path.name / "kernel.py").write_text(KERNEL)
+    monkeypatch.syspath_prepend(tmp_path)
+    return lambda: importlib.reload(importlib.import_module(f"{tmp_path.name}.kernel")).f
+
+
+@pytest.mark.parametrize("suffix", ["nbi", "nbc"])
+@pytest.mark.parametrize(
+    "damage", [lambda data: b"", lambda data: data[:-40], flip_a_byte], ids=["empty", "cut", "byte"]
+)
+def test_a_damaged_cache_file_is_compiled_again_and_mended(tmp_path, load_kernel, suffix, damage):
+    load_kernel()(1)
+    (path,) = tmp_path.rglob(f"*.{suffix}")
+    path.write_bytes(damage(path.read_bytes()))
+    kernel = load_kernel()
+    compiler._is_cached(kernel)  # Asking must not fail either.
+    assert kernel(2) == 14
+    if suffix == "nbc":
+        assert not kernel.stats.cache_hits
+    mended = load_kernel()
+    assert mended(3) == 21
+    assert mended.stats.cache_hits
+
+
+@pytest.mark.parametrize("code", [errno.ENOSPC, errno.EROFS], ids=["full", "read-only"])
+def test_a_disk_that_takes_no_cache_stops_no_job(load_kernel, monkeypatch, code):
+    def refuse(*_):
+        raise OSError(code, os.strerror(code))
+
+    monkeypatch.setattr(numba.core.caching.IndexDataCacheFile, "_open_for_write", refuse)
+    assert load_kernel()(2) == 14
+
+
+ZIPPED_JOB = """
+import cliqueml as cq, numpy as np
+from sklearn.neural_network import MLPRegressor
+assert ".zip" in cq.__file__
+X, y = cq.datasets.interaction(100)
+model = MLPRegressor(max_iter=5).fit(X, y)
+fast, plain = (cq.explain_fitted(model, X, y, engine=name) for name in ("mlp", "predict"))
+cq.report(fast, "report.html")
+print(np.allclose(fast.values, plain.values))
+"""
+
+
+def test_the_package_runs_from_a_zip(tmp_path):
+    package = Path(cq.__file__).parent
+    ignored = shutil.ignore_patterns("__pycache__")
+    shutil.copytree(package, tmp_path / "copy" / package.name, ignore=ignored)
+    archive = shutil.make_archive(tmp_path / "package", "zip", tmp_path / "copy")
+    env = os.environ | {"PYTHONPATH": archive, "XDG_CACHE_HOME": str(tmp_path / "cache")}
+    command = [sys.executable, "-Wignore", "-c", ZIPPED_JOB]
+    assert subprocess.check_output(command, cwd=tmp_path, env=env, text=True).split() == ["True"]

@@ -399,3 +399,27 @@ def test_a_stream_begun_by_predict_resumes_on_an_exact_engine(tmp_path, monkeypa
     run()
     assert cq.load(out / "_sample.clique").engine == "kernel"
     assert_close(pd.read_parquet(out)[list("abcd")], before[list("abcd")])
+
+
+@pytest.mark.filterwarnings("ignore::RuntimeWarning")
+@pytest.mark.parametrize("in_reference", [False, True])
+@pytest.mark.parametrize(
+    ("engine", "model", "task"),
+    [(engine, model, tasks[0]) for engine, model, tasks in CASES if tasks != ["positive"]],
+    ids=lambda value: value if isinstance(value, str) else type(value).__name__,
+)
+def test_cells_of_any_size_give_what_predict_gives(engine, model, task, in_reference):
+    reference, y = numbers(task, seed=1)
+    model = clone(model).fit(reference, y)
+    rng = np.random.default_rng(5)
+    X, _ = numbers(task, n=60)
+    sizes = [2.0**63 - 1, -3.4e38, 1e38, *(rng.choice([-1, 1], 37) * np.logspace(1, 37, 37))]
+    X[np.arange(len(sizes)), rng.integers(X.shape[1], size=len(sizes))] = sizes
+    if in_reference:
+        reference = np.vstack([reference, X[:2]])
+    fast, plain = (
+        cq.Explainer(model, reference, engine=name, n_grid=9).effects(X)
+        for name in (engine, "predict")
+    )
+    scale = np.maximum(np.abs(np.asarray(plain)).max(axis=1, keepdims=True), 1)
+    np.testing.assert_allclose(fast / scale, plain / scale, rtol=0, atol=1e-8)

@@ -367,9 +367,9 @@ class Explainer:
             )
         choices = all_choices(sweeper.grids, varied, self._schema, sweeper.reference.extents)
         grids = Replacement([one.grid(self._schema.example) for one in choices])
-        sweeper = replace(sweeper, replacement=grids, failed=self._sweeper.failed).ready(
-            self._held_out
-        )
+        # As a job of one row, it takes the kernels that are loaded, and waits for no others.
+        sweeper = replace(sweeper, replacement=grids, failed=self._sweeper.failed, n_rows=1)
+        sweeper = sweeper.ready(self._held_out)
         self._last_search = (key, (sweeper, choices))
         return sweeper, choices
 

@@ -5,12 +5,19 @@ fork or from two threads. There is no ``fastmath``, because thresholds can be in
 """
 
 import hashlib
-from collections.abc import Callable
-from contextlib import suppress
-from pathlib import Path
+import inspect
+import pickle
+import sys
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from fnmatch import fnmatch
+from functools import cache
+from importlib import resources
 from typing import Any, TypeAlias, TypeVar, cast
 
 import numba
+from numba.core import caching
 from numba.extending import register_jitable
 
 from cliqueml._messages import TooSmall
@@ -27,21 +34,54 @@ FORCED = False
 _spent_in_predict = 0.0
 
 
+class _CheckedFiles(caching.IndexDataCacheFile):  # type: ignore[misc]
+    """Keep machine code with a checksum, which zlib adds and verifies. Damaged code could crash."""
+
+    def save(self, key: Any, data: Any) -> None:
+        super().save(key, zlib.compress(self._dump(data), level=0))
+
+    def load(self, key: Any) -> Any:
+        data = super().load(key)
+        return data and pickle.loads(zlib.decompress(data))
+
+
+class _Cache(caching.FunctionCache):  # type: ignore[misc]
+    """A cache whose failures cost time, and never the job. Numba has no public way to ask for that."""
+
+    def __init__(self, function: Callable[..., Any]) -> None:
+        super().__init__(function)
+        self._cache_file.__class__ = _CheckedFiles
+
+    @contextmanager
+    def _guard_against_spurious_io_errors(self) -> Iterator[None]:
+        """Numba loads and saves inside this guard. If it loads nothing, it compiles."""
+        try:
+            yield
+        except Exception:
+            with suppress(OSError):
+                self.flush()  # So that the next save mends the cache.
+
+
 def compiled(function: Function, **options: Any) -> Function:
     """Compile on first use, and cache the code if any cache folder is writable.
 
     Numba notices edits to the function's own file only, but names its cache files after the
-    function. With a digest of its folder and this file in that name, edits to callees count too.
+    function. With a digest of its package and this file in that name, edits to callees count too.
     """
-    source = Path(function.__code__.co_filename)
-    modules = [*sorted(source.parent.glob("[!.]*.py")), Path(__file__)]
-    digest = hashlib.sha256(b"".join(path.read_bytes() for path in modules)).hexdigest()[:12]
-    function.__qualname__ += f"_{digest}"
+    function.__qualname__ += f"_{_digest(function.__module__.rpartition('.')[0])}"
     kernel = numba.njit(function, nogil=True, error_model="numpy", no_cfunc_wrapper=True, **options)
     if not numba.config.DISABLE_JIT:
-        with suppress(RuntimeError):  # No folder is writable.
-            kernel.enable_caching()
+        with suppress(RuntimeError, OSError):  # No folder is writable.
+            kernel._cache = _Cache(function)
     return cast(Function, kernel)
+
+
+@cache
+def _digest(package: str) -> str:
+    files = sorted(resources.files(package).iterdir(), key=str)
+    sources = [one.read_bytes() for one in files if fnmatch(one.name, "[!.]*.py")]
+    own = inspect.getsource(sys.modules[__name__]).encode()
+    return hashlib.sha256(b"".join([*sources, own])).hexdigest()[:12]
 
 
 def compiled_in_place(function: Function) -> Function:
@@ -75,7 +115,7 @@ def _is_cached(kernel: Any) -> bool:
     """Ask for the index of the kernel's cache, which Numba offers under no public name."""
     try:
         return bool(kernel._cache._cache_file._load_index())
-    except (AttributeError, OSError):  # It has no cache, or one that cannot be read.
+    except Exception:  # It has no cache, or one that cannot be read.
         return False
 
 

@@ -1,7 +1,7 @@
 """Evaluate a block of rows by updating a model's raw scores, one feature at a time."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -10,9 +10,10 @@ import numpy as np
 from cliqueml._engines.base import Block, Engine, Setup
 from cliqueml._engines.columnwise import trace_steps
 from cliqueml._engines.exact.formula import Formula, Move, Scores, dense
-from cliqueml._engines.exact.inputs import encode, encode_grids
+from cliqueml._engines.exact.inputs import encode, encode_grids, far_limits
 from cliqueml._engines.exact.known import take_apart
 from cliqueml._engines.exact.linear import LOGISTIC, ClosedForm, Linear, LogisticForm
+from cliqueml._engines.predict import PredictEngine
 from cliqueml._engines.runs import settle
 from cliqueml._grids.kept import Recorder, Trace
 from cliqueml._messages import Unsupported
@@ -55,6 +56,7 @@ class ExactEngine(Engine):
         self.formula = read(final, setup)
         self.formula.precision = precision
         self.grids = encode_grids(self.steps, sources, setup, self.formula.used)
+        self.limits = far_limits(self.grids, len(sources))
         self.tolerance = max(_TOLERANCE, _PILED * precision)
         self.noise = 8 * precision * self.formula.bulk
         self.link = self._link(scaler)
@@ -124,8 +126,16 @@ class ExactEngine(Engine):
         n_rows = len(block.rows)
         can_sum = self.predictor.is_aligned and not self.setup.with_labels and self.scale != "label"
         for rows in np.array_split(np.arange(n_rows), -(-n_rows // self.part_rows)):
-            span = slice(int(rows[0]), int(rows[-1]) + 1)
+            span: slice | Array = slice(int(rows[0]), int(rows[-1]) + 1)
             matrix = dense(encoded[span])
+            if (is_far := np.abs(matrix) > self.limits).any():
+                is_near = ~is_far.any(axis=1)
+                far, rows, matrix = rows[~is_near], rows[is_near], matrix[is_near]
+                span = rows
+                for outputs in PredictEngine(self.setup).evaluate(block.take(far)):
+                    yield replace(outputs, rows=far[outputs.rows])
+                if not len(rows):
+                    continue
             scores, state = self.formula.start(matrix)
             with_labels = self.setup.with_labels or self.predictor.decides
             own, decision, unsure = self._outputs(scores, with_labels)

@@ -15,6 +15,8 @@ from cliqueml._typing import Array
 
 #: Encoded grids may always take this many numbers for each slot, whatever the memory limit.
 _FREE_WIDTH = 32
+#: A cell is far out if it is this many times its column's usual size.
+_FAR = 1e5
 
 
 def encode(steps: list[Any], table: Table, n_columns: int) -> Any:
@@ -63,3 +65,18 @@ def encode_grids(
                 part = values[f][first : first + step]
                 part[:] = matrix[: len(part), columns[f]]
     return list(zip(columns, values, strict=True))
+
+
+def far_limits(grids: list[tuple[Array, Array]], n_columns: int) -> Array:
+    """Give the size above which a cell of each encoded column is left to the model's predict.
+
+    An update subtracts the cell's term from a sum. If the cell is a no-data code such as -3.4e38,
+    that sum has already lost the other terms to rounding. The grid may hold such codes too, so
+    the usual size is the lower quartile of its values, besides zero.
+    """
+    limits = np.full(n_columns, np.inf)
+    for columns, values in grids:
+        sizes = np.sort(np.where(values == 0, np.inf, np.abs(values)), axis=0)
+        usual = sizes[np.count_nonzero(values, axis=0) // 4, np.arange(len(columns))]
+        limits[columns] = _FAR * np.where(np.isfinite(usual), usual, 1)
+    return limits

@@ -87,8 +87,9 @@ class TreeEngine(Engine):
         is_ready = worth_waiting([write_trees, run_blocks], seconds, _TO_COMPILE)
         if self.setup.meets_steps or not is_ready:
             return None
+        can_walk = worth_waiting([walk.walk_trees], seconds, _TO_COMPILE)
         return jumper.program_if_faster(
-            self.nodes, self.slots, self.ensemble, self.setup.task_bytes
+            self.nodes, self.slots, self.ensemble, self.setup.task_bytes, can_walk
         )
 
     def _seconds_by_predict(self) -> float:

@@ -30,7 +30,7 @@ _SUM_BYTES = (2**20, 8 * 2**20)
 
 
 def program_if_faster(
-    nodes: Nodes, slots: SlotPlan, ensemble: Ensemble, task_bytes: int
+    nodes: Nodes, slots: SlotPlan, ensemble: Ensemble, task_bytes: int, can_walk: bool
 ) -> Program | None:
     """Write the trees as a program, unless the walk is faster. The rows play no part in that."""
     n_sums = (slots.slot_at[-1] + len(slots.slot_at)) * len(ensemble.base) * ROWS
@@ -41,7 +41,7 @@ def program_if_faster(
     depths = np.log2(np.diff(nodes.roots, append=len(values)) + 1)
     walking = len(slots.passes) * _WALKED_LEVEL * np.square(depths).sum() / _slowdown()
     # What is left for one output's blends and jumps, of which a split has about 1.5 each or more.
-    left = (walking - _SPLIT * n_splits) / values.shape[1]
+    left = (walking - _SPLIT * n_splits) / values.shape[1] if can_walk else np.inf
     if left < 1.5 * (_BLEND + _JUMP) * n_splits:
         return None
     most = int(min(left / _BLEND, 40 * len(values)))
