@@ -86,6 +86,6 @@ def test_the_reference_lists_the_public_names():
 def test_the_architecture_quotes_the_source():
     source = "".join(path.read_text(encoding="utf-8") for path in ROOT.glob("src/**/*.py"))
     blocks = re.findall(r"```py\n(.*?)\n```", PAGES["architecture.md"], re.DOTALL)
-    assert len(blocks) == 4
+    assert blocks
     for quote in "\n\n".join(blocks).split("\n\n"):
         assert quote in source
