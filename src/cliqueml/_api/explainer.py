@@ -39,6 +39,7 @@ from cliqueml._models.held_out import (
     check_offset_is_given,
     hold_out_all,
     model_and_table,
+    needs_offset,
     shift_for,
 )
 from cliqueml._models.ignored import blanked, ignored_columns
@@ -185,6 +186,7 @@ class Explainer:
         levels = {j: extent.levels for j, extent in enumerate(state.reference.extents)}
         self._schema = Schema(probes, state.order, state.named, levels)
         self._held_out, options = _without_target(state.model, Rows(probes), self._options)
+        self._needs_offset = needs_offset(state.model)
         self._needs_target = options is not self._options
         if isinstance(self._held_out.predictor, EstimatorPredictor):  # Others learn classes from y.
             check_class_weight(options.class_weight, self._held_out.predictor.classes)
@@ -332,7 +334,8 @@ class Explainer:
         max_changes = check_integer("max_changes", max_changes, 1, MOST_CHANGES)
         varied = read_vary(vary, self._sweeper.grids, self._schema.example.names)
         data, table = self._read(X, None, None, None, offset)
-        check_offset_is_given(self._state.model, data)
+        if self._needs_offset:
+            check_offset_is_given(self._state.model, data)
         with self._turn:
             sweeper, choices = self._for_search(to, varied)
             check_size(table.n_rows, choices, max_changes)
@@ -410,7 +413,8 @@ class Explainer:
 
     def _job(self, data: Rows, table: Table) -> tuple[Sweeper, HeldOut, str | None]:
         """Give a request's sweeper and rows, and the engine that needs no check on them, if any."""
-        check_offset_is_given(self._state.model, data)
+        if self._needs_offset:
+            check_offset_is_given(self._state.model, data)
         held_out = self._hold_out(data, table)
         sweeper = self._sweeper
         if data.y is not None or data.offset is not None:

@@ -185,6 +185,8 @@ class ColumnType:
     def _of_numbers(self, numbers: Array) -> Any:
         if not isinstance(self.dtype, np.dtype):
             return storage_of(cast_like(pd.Series(numbers), self.sample))
+        if numbers.dtype == self.dtype:
+            return numbers
         if self.dtype.kind == "O":
             return numbers.astype(np.float64)
         with np.errstate(all="ignore"):

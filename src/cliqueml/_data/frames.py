@@ -75,7 +75,10 @@ class PandasTable(Table):
         return all(is_like(own.dtype, given.dtype) for own, given in pairs)
 
     def of_columns(self, columns: Sequence[Any]) -> Self:
-        frame = pd.DataFrame(dict(enumerate(map(_keeping_dtype, columns))), copy=False)
+        if all(isinstance(one, np.ndarray) and one.dtype == _FLOAT for one in columns):
+            frame = pd.DataFrame(np.array(columns).T, copy=False)  # One block is far quicker.
+        else:
+            frame = pd.DataFrame(dict(enumerate(map(_keeping_dtype, columns))), copy=False)
         frame.columns = self.native.columns
         table = type(self)(frame, self.names)
         table.arrays = list(columns)

@@ -179,6 +179,8 @@ def check_offset_is_given(model: Any, data: Rows) -> None:
 
 def check_column_order(held_out: HeldOut, given: Table, order: Sequence[Hashable]) -> None:
     """Refuse a frame whose columns are not in the reference's `order`, if the model goes by position."""
+    if given.names == order:
+        return
     theirs = [name for name in order if given.has(name)]
     own = [given.names[j] for j in sorted(given.position(name, "X") for name in theirs)]
     if not given.named or theirs == own:

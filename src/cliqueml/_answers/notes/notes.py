@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from cliqueml._answers.figures import number
 from cliqueml._answers.summary.class_weights import is_explicit
 from cliqueml._data.table import evenly_spaced
 from cliqueml._messages import Mismatch, listing, show
@@ -33,7 +34,7 @@ _CHECK_ORDER = (
 def weighted_classes(answers: Answers, run: Run) -> Note | None:
     if not (weights := run.class_weight):
         return None
-    named = [f"{weight:.3g} for {show(label)}" for label, weight in weights.items()]
+    named = [f"{number(weight)} for {show(label)}" for label, weight in weights.items()]
     text = ", ".join(named if len(named) <= _NAMED_CLASSES else [*named[:_NAMED_CLASSES], "..."])
     finding = f"summaries, tests and score use class weights: {text}. Each row's values do not."
     opening = "The"
@@ -219,8 +220,8 @@ def coarse_outputs(answers: Answers, run: Run) -> Note | None:
     scale = "its outputs' spread" if held_out.target is None else "its typical error"
     return Note(
         "coarse_outputs",
-        f"The model predicts in float32, which near {level[k]:.3g} moves in steps of "
-        f"{step[k]:.2g}. That is not small beside {scale} of {residual:.2g}, so the values hold "
+        f"The model predicts in float32, which near {number(level[k])} moves in steps of "
+        f"{number(step[k], 2)}. That is not small beside {scale} of {number(residual, 2)}, so the values hold "
         "rounding noise, and differ between engines.",
         "Subtract the target's mean before training.",
     )

@@ -100,7 +100,7 @@ def measure_of(run: Run) -> Measure:
         loss = "squared_error"
     if loss == "squared_error" and TASKS[run.task].categorical:
         loss = "brier"
-    measure = _MEASURES.get(loss, _CUSTOM)
+    measure = _MEASURES.get(loss, Measure(f"the {loss_title(run)}") if loss in LOSSES else _CUSTOM)
     if loss in ("squared_error", "absolute_error", "pinball"):
         measure = replace(measure, unit=run.unit)
     if run.labelled:
