@@ -14,11 +14,31 @@ import pandas as pd
 
 from cliqueml._data.column import Column, column_from_numbers
 from cliqueml._data.table import Swaps, Table
+from cliqueml._machine import Turns
 from cliqueml._typing import Array
 
 #: Setting more columns one by one is slower than building the frame anew.
 _MOST_SET_COLUMNS = 4
 _FLOAT = np.dtype(np.float64)
+_HASHING = Turns()
+
+
+def hashed(index: pd.Index) -> pd.Index:
+    """Fill the hash table of an index that threads may share.
+
+    pandas 2 fills it at the first lookup, during which other threads find it half empty.
+    """
+    with _HASHING:
+        if len(index):
+            index.__contains__(index[0])
+    return index
+
+
+def _shared(values: Any) -> Any:
+    """A column shares its categories with every batch that is taken from it."""
+    if isinstance(values, pd.Categorical):
+        hashed(values.categories)
+    return values
 
 
 def storage_of(series: pd.Series) -> Any:
@@ -33,7 +53,7 @@ def _keeping_dtype(values: Any) -> Any:
 
 
 def _picked(values: Any, slots: Array) -> Any:
-    return _keeping_dtype(values.take(slots))
+    return _keeping_dtype(_shared(values).take(slots))
 
 
 def is_like(own: Any, given: Any) -> bool:
@@ -51,10 +71,12 @@ class PandasTable(Table):
     @cached_property
     def arrays(self) -> list[Any]:
         """The NumPy or pandas array behind each column."""
+        if self.native.columns.dtype.kind != "O":  # Batches share these labels too.
+            hashed(self.native.columns)
         dtypes = self.native.dtypes.tolist()
         if all(dtype == _FLOAT for dtype in dtypes):
             return list(self.native.to_numpy().T)
-        return [storage_of(series) for _, series in self.native.items()]
+        return [_shared(storage_of(series)) for _, series in self.native.items()]
 
     def batch(self, rows: Array, swaps: Swaps) -> pd.DataFrame:
         if len(swaps) > _MOST_SET_COLUMNS:

@@ -9,7 +9,7 @@ from cliqueml._data.table import Swaps
 from cliqueml._engines.base import Block
 from cliqueml._grids.grids import Grid
 from cliqueml._messages import first_line, show
-from cliqueml._models.calling.predictor import BadOutputError
+from cliqueml._models.calling.predictor import BadCellError, BadOutputError
 from cliqueml._typing import Array
 
 Predict = Callable[[Array, Swaps], tuple[Array, Array | None]]
@@ -20,6 +20,8 @@ def error_in_rows(
     where: str, grids: list[Grid], block: Block, predict: Predict, error: Exception
 ) -> Exception:
     """Describe a failure on unchanged rows."""
+    if isinstance(error, BadCellError):
+        return ValueError(str(error))
     row = _first_failure(len(block.rows), lambda picks: _fails(predict, picks, {}))
     if row is not None:
         for grid in grids[:_MOST_FEATURES_TRIED]:
@@ -81,6 +83,6 @@ def _describe(where: str, grid: Grid, cells: list[Column], error: Exception) -> 
 
 
 def _cause(error: Exception) -> str:
-    if isinstance(error, BadOutputError):
+    if isinstance(error, BadCellError | BadOutputError):
         return str(error)
     return f"It raised {type(error).__name__}: {first_line(error)}"

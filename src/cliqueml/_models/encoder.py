@@ -8,6 +8,7 @@ import pandas as pd
 from sklearn.base import BaseEstimator, TransformerMixin
 
 from cliqueml._data.column import Column
+from cliqueml._data.frames import hashed
 from cliqueml._data.inputs import as_table
 from cliqueml._typing import Array
 
@@ -50,7 +51,7 @@ class _Levels:
         return self.n_flags + self.ranked
 
     def write(self, column: Column, out: Array) -> None:
-        codes = self.levels.get_indexer(pd.Index(_as_text(column), dtype=object))
+        codes = hashed(self.levels).get_indexer(pd.Index(_as_text(column), dtype=object))
         out[:, : self.n_flags] = codes[:, None] == np.arange(self.n_flags)
         if self.ranked:
             out[:, -1] = np.where(codes < 0, len(self.levels), codes)

@@ -64,7 +64,7 @@ class Question:
         if not self.takes_logs:
             return outputs
         if self.scale == "prediction":
-            return np.asarray(np.log(np.maximum(outputs, np.finfo(float).tiny)))
+            return np.asarray(np.log(np.maximum(np.abs(outputs), np.finfo(float).tiny)))
         chances = np.clip(outputs, LEAST_CHANCE, 1 - LEAST_CHANCE)
         return np.asarray(np.log(chances / (1 - chances) if self.against is None else chances))
 

@@ -7,6 +7,7 @@ import pandas as pd
 from scipy import special
 
 from cliqueml._data.column import Column
+from cliqueml._data.frames import hashed
 from cliqueml._data.table import Table
 from cliqueml._typing import Array
 
@@ -50,7 +51,7 @@ class _Coding:
         """Give ``(scales, rows, inputs)``. A missing value counts as the median, and has a flag."""
         flags = [column.missing] * self.has_gaps
         if len(self.levels):
-            codes = self.levels.get_indexer(pd.Index(column.keys, dtype=object))
+            codes = hashed(self.levels).get_indexer(pd.Index(column.keys, dtype=object))
             flags += [codes == k for k in range(len(self.levels))]
         out = np.empty((2, len(column.missing), bool(len(self.numbers)) + len(flags)))
         out[:, :, out.shape[2] - len(flags) :] = np.reshape(flags, (len(flags), out.shape[1])).T

@@ -1,12 +1,14 @@
 """Choose the `Predictor` for a fitted model."""
 
 import copy
+import operator
 from typing import Any
 
 import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator
 from sklearn.exceptions import NotFittedError
+from sklearn.frozen import FrozenEstimator
 
 from cliqueml._data.table import Table, evenly_spaced
 from cliqueml._data.target import class_positions
@@ -20,7 +22,7 @@ from cliqueml._models.nesting import final_step, inherits
 from cliqueml._models.resolving.loss import several_quantiles
 from cliqueml._models.resolving.task import check_takes_rows, estimator_task
 from cliqueml._question.options import Options
-from cliqueml._question.tasks import ANOMALY, Task
+from cliqueml._question.tasks import ANOMALY, REGRESSION, Task
 
 #: Rows on which a function or module is tried, to see what it returns.
 _SAMPLE_ROWS = 256
@@ -30,9 +32,18 @@ def ready_to_predict(model: Any) -> Any:
     """A threshold on a fitted model predicts without a fit of its own, but hides its classes."""
     model = library_of(model).adopt(model)
     prefix, final = final_step(model)
-    if prefix and (last := ready_to_predict(as_estimator(model[-1]))) is not model[-1]:
+    if prefix and (last := _ready_part(model[-1])) is not model[-1]:
         model = copy.copy(model)
         model.steps = [*model.steps[:-1], (model.steps[-1][0], last)]
+    elif type(model) is FrozenEstimator:
+        inner = _ready_part(model.estimator)
+        model = model if inner is model.estimator else FrozenEstimator(inner)
+    elif inherits(model, "sklearn", "VotingRegressor") and hasattr(model, "estimators_"):
+        voters = list(map(_ready_part, model.estimators_))
+        is_changed = any(map(operator.is_not, voters, model.estimators_))
+        if is_changed and "classifier" not in map(estimator_type, voters):
+            model = copy.copy(model)
+            model.estimators_ = voters
     elif inherits(final, "sklearn", "FixedThresholdClassifier") and not hasattr(
         final, "estimator_"
     ):
@@ -42,6 +53,11 @@ def ready_to_predict(model: Any) -> Any:
         if hasattr(final.estimator, "feature_names_in_"):
             model.feature_names_in_ = final.estimator.feature_names_in_
     return model
+
+
+def _ready_part(part: Any) -> Any:
+    """Only for a wrapper that has learned nothing from the part's raw scores, unlike a stack."""
+    return ready_to_predict(as_estimator(part))
 
 
 def check_fitted(model: Any) -> None:
@@ -122,7 +138,8 @@ def _adapt_function(
 def _adapt_estimator(
     model: Any, table: Table, y: Any, task: Task | None, classes: Any
 ) -> Predictor:
-    shape = (model.predict(table.batch(np.arange(1), {})) if y is None else y).shape
+    plain = EstimatorPredictor(model, REGRESSION, 1, None)
+    shape = (plain.labels(table.batch(np.arange(1), {})) if y is None else y).shape
     width = 1 if len(shape) == 1 else int(shape[1])
     found = estimator_task(model, task, width > 1)
     if not found.has_classes:

@@ -44,9 +44,10 @@ def additive_scale(predictor: Predictor, scale: Scale, table: Table, rows: Array
         return AdditiveScale("risk score", scores, link.followed_by(predictor.curves_of))
     plain = partial(_outputs, predictor, scale)
     averages = isinstance(final, (BaseDecisionTree, *FORESTS))  # Leaves hold means, not raw scores.
-    is_log = library.link(final) is links.EXP and not averages
-    if scale == "prediction" and (is_log or isolates(predictor)):
-        return AdditiveScale("log", partial(_inverted, links.EXP, plain), np.exp)
+    own = None if averages else library.link(final)
+    own = links.EXP if isolates(predictor) else own
+    if scale == "prediction" and own is not None and own.name == "log":
+        return AdditiveScale("log", partial(_inverted, own, plain), own)
     if scale == "probability":
         rows = rows[:_TRIED_ROWS]
         staged = predictor.stage(table.take(rows))

@@ -1,25 +1,29 @@
 """What the boosting libraries share: native boosters, and turning a batch into numbers."""
 
+import re
 from collections.abc import Callable
+from itertools import filterfalse
 from typing import Any, Self
 
 import numpy as np
 import pandas as pd
 import scipy.sparse
 
-from cliqueml._data.frames import PandasTable
+from cliqueml._data.frames import PandasTable, hashed
 from cliqueml._data.inputs import as_table
 from cliqueml._data.table import Table, native_of
 from cliqueml._messages import Unsupported, show
 from cliqueml._models.calling.functions import column_classes, order_caution
-from cliqueml._models.calling.predictor import Predictor, to_matrix
+from cliqueml._models.calling.predictor import BadCellError, Predictor, to_matrix
 from cliqueml._models.libraries import library_of
+from cliqueml._models.nesting import fitted_parts
 from cliqueml._question.tasks import MULTILABEL, Task
 from cliqueml._typing import Array
 
 #: (position, how many categorical columns come before it, the column) -> the model's code for each
 #: of its categories, and then for a gap.
 Recode = Callable[[int, int, pd.Categorical], Array]
+FLOATS = (float, np.floating)
 
 
 class BoosterPredictor(Predictor):
@@ -51,6 +55,41 @@ def real_names(names: list[str] | None, placeholder: str) -> list[str] | None:
     """Give None for the names that a library makes up for the columns of an array."""
     made_up = names is None or all(name == placeholder.format(j) for j, name in enumerate(names))
     return None if made_up else names
+
+
+def code_columns(model: Any) -> list[int]:
+    """Give the columns that go unchanged to a part that takes only text or integers there."""
+    takers = (part for part, sees_all in fitted_parts(model) if sees_all)
+    return sorted({j for part in takers for j in library_of(part).code_columns(part)})
+
+
+def is_code(cell: Any) -> bool:
+    """Rule out gaps, fractions, and text with a lone surrogate, which has no UTF-8."""
+    if isinstance(cell, str):
+        return cell.isascii() or not re.search("[\ud800-\udfff]", cell)
+    return bool(cell.is_integer()) if isinstance(cell, FLOATS) else not pd.isna(cell)
+
+
+def with_codes(batch: Any, columns: list[int]) -> Any:
+    """Turn whole floats in these columns back into integers, and name a cell that is no code."""
+    if not columns or scipy.sparse.issparse(batch):
+        return batch
+    table = as_table(batch)
+    frame = None
+    for j in columns:
+        series = table.series(j)
+        levels = series.unique()
+        for level in filterfalse(is_code, levels):
+            cell = "a missing value" if pd.isna(level) else show(level)
+            raise BadCellError(
+                f"Column {show(table.names[j])} has {cell}, but the model takes only whole numbers "
+                "or valid text there. Replace it, as was done for training."
+            )
+        if any(isinstance(level, FLOATS) for level in levels):
+            frame = table.to_pandas() if frame is None else frame
+            cells = [int(cell) if isinstance(cell, FLOATS) else cell for cell in series.tolist()]
+            frame.isetitem(j, np.array(cells, dtype=object))
+    return batch if frame is None else frame
 
 
 def as_numbers(batch: Any, dtype: Any, recode: Recode | None = None) -> Any:
@@ -89,7 +128,7 @@ class TrainedLevels:
         """Give each category's position among the levels or NaN, and then NaN for a gap."""
         seen, codes = self._last
         if seen is not categories and not seen.equals(categories):
-            positions = np.append(self._levels.get_indexer(categories), -1)
+            positions = np.append(hashed(self._levels).get_indexer(categories), -1)
             codes = np.where(positions < 0, np.nan, positions)
         self._last = (categories, codes)
         return codes

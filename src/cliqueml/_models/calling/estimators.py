@@ -8,6 +8,7 @@ import numpy as np
 import sklearn
 
 from cliqueml._machine import Turns
+from cliqueml._models.calling.boosters import code_columns, with_codes
 from cliqueml._models.calling.predictor import Predictor
 from cliqueml._models.libraries import is_well_known, library_of, own_randomness
 from cliqueml._models.nesting import final_step, parts_of, transformed, unwrap
@@ -26,6 +27,7 @@ class EstimatorPredictor(Predictor):
         final = final_step(model)[1]
         argument = library_of(final).thread_argument
         self._options = {argument: 1} if argument and library_of(final).defines(final) else {}
+        self._code_columns = code_columns(unwrap(model)[1])
         # An unknown model may keep state between calls, so its calls take turns.
         self._is_known = is_well_known(model)
         self._turn: AbstractContextManager[Any] = nullcontext() if self._is_known else Turns()
@@ -61,11 +63,15 @@ class EstimatorPredictor(Predictor):
         return library_of(final).margins(final, transformed(steps, batch))
 
     def _call(self, method: str, batch: Any) -> Any:
+        model = self.model
+        if self._code_columns:
+            steps, model = unwrap(model)
+            batch = with_codes(transformed(steps, batch), self._code_columns)
         if not self._options:
-            return self.by_label.call(getattr(self.model, method), batch)
+            return self.by_label.call(getattr(model, method), batch)
         # With routing on, a pipeline would refuse an argument that its last step did not request.
         with sklearn.config_context(enable_metadata_routing=False):
-            return getattr(self.model, method)(batch, **self._options)
+            return getattr(model, method)(batch, **self._options)
 
 
 def positive_shares(output: Any, model: Any) -> Any:

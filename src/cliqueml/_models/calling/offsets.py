@@ -65,7 +65,7 @@ def link_of(final: Any, task: Task, loss: Loss) -> Link:
 
 
 def check_is_logarithm(link: Link, offset: Array) -> None:
-    if link is links.EXP and offset.max() > _LARGEST_LOG:
+    if link.name == "log" and offset.max() > _LARGEST_LOG:
         raise ValueError(
             f"offset reaches {offset.max():g}, but it is added on the log scale. Pass the "
             "logarithm of the exposure."

@@ -113,17 +113,22 @@ def _breaks_clone(part: Any) -> bool:
     return library_of(part).breaks_clone or bool(_spoiled_parameters(part))
 
 
+def _clone_parameter(value: Any) -> Any:
+    """A wrapper clones and calls its parts itself, so they must be estimators."""
+    if type(value) in (list, tuple):
+        return type(value)(map(_clone_parameter, value))
+    if type(value) is dict:
+        return {key: _clone_parameter(item) for key, item in value.items()}
+    return _clone(as_estimator(value))
+
+
 def _clone(value: Any) -> Any:
     """Clone as scikit-learn does, around the parts that fail its check."""
-    if type(value) in (list, tuple):
-        return type(value)(_clone(item) for item in value)
-    if type(value) is dict:
-        return {key: _clone(item) for key, item in value.items()}
     if _is_setting(value):
         return copy.deepcopy(value)
     if not any(map(_breaks_clone, parts_of(value))):
         return clone(value, safe=False)
-    params = {key: _clone(item) for key, item in value.get_params(deep=False).items()}
+    params = _clone_parameter(dict(value.get_params(deep=False)))
     copied = library_of(value).rebuild(value, params)
     for setting in ("_metadata_request", "_sklearn_output_config"):
         if hasattr(value, setting):

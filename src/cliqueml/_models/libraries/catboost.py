@@ -11,7 +11,7 @@ from sklearn.exceptions import NotFittedError
 
 from cliqueml._data.table import Table
 from cliqueml._messages import Unsupported
-from cliqueml._models.calling.boosters import BoosterPredictor, real_names
+from cliqueml._models.calling.boosters import BoosterPredictor, code_columns, real_names, with_codes
 from cliqueml._models.calling.predictor import Predictor
 from cliqueml._models.libraries import defaults
 from cliqueml._models.libraries.catboost_trees import read_trees
@@ -63,12 +63,22 @@ class _Booster(BoosterPredictor):
         has_log_link = _LINKS.get(_objective(self.model)) is links.EXP  # It would leave it out.
         kind = "Exponent" if has_log_link else "RawFormulaVal"
         kind = "Probability" if self.task.categorical else kind
-        return self.model.predict(batch, prediction_type=kind, thread_count=1)
+        return _predict(self.model, batch, kind)
+
+
+class _Uncopied(dict[Any, Any]):
+    """A parameter that stays the same object in `get_params`, as `sklearn.clone` demands."""
+
+    def __deepcopy__(self, memo: Any) -> "_Uncopied":
+        return self
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return dict, (dict(self),)
 
 
 class Library(defaults.Library):
     offset_argument = "baseline"
-    breaks_clone = True  # Its constructor copies lists.
+    breaks_clone = True  # Its constructor copies lists and dicts.
     thread_safe = True
     thread_argument = "thread_count"
     hides_names = True
@@ -94,9 +104,7 @@ class Library(defaults.Library):
         model.set_scale_and_bias(scale, float(bias) + intercept)
 
     def rebuild(self, model: Any, params: dict[str, Any]) -> Any:
-        params = {
-            key: _frozen(key, item) if type(item) is list else item for key, item in params.items()
-        }
+        params = {key: _frozen(key, item) for key, item in params.items()}
         if not {"verbose", "silent", "logging_level", "verbose_eval"} & set(params):
             params["verbose"] = False
         params.setdefault("allow_writing_files", "train_dir" in params)
@@ -121,17 +129,22 @@ class Library(defaults.Library):
             raise NotFittedError
 
     def as_estimator(self, model: Any) -> Any:
-        """The plain class predicts raw scores."""
+        """The plain class predicts raw scores, and no wrapper can clone it."""
         import catboost
 
         if type(model) is not catboost.CatBoost:
             return model
         if _objective(model) in _TASKS:
             return catboost.to_classifier(model)
-        return catboost.to_regressor(model) if _LINKS.get(_objective(model)) is links.EXP else model
+        return catboost.to_regressor(model) if _objective(model) in _LINKS else model
 
     def trained_names(self, model: Any) -> Any:
         return real_names(model.feature_names_, "{}")
+
+    def code_columns(self, model: Any) -> list[int]:
+        if not (inherits(model, "catboost", "CatBoost") and model.is_fitted()):
+            return []
+        return [*model.get_cat_feature_indices(), *model.get_text_feature_indices()]
 
     def native_predictor(
         self, model: Any, sample: Table, y: Any, task: Task | None, classes: Array | None
@@ -144,7 +157,7 @@ class Library(defaults.Library):
         return booster.complete(sample, y, task, classes)
 
     def margins(self, model: Any, batch: Any) -> Any:
-        return model.predict(batch, prediction_type="RawFormulaVal", thread_count=1)
+        return _predict(model, batch, "RawFormulaVal")
 
     def load(self, path: Path, head: bytes) -> Any:
         is_json = head.lstrip().startswith(b"{")
@@ -193,8 +206,18 @@ class Library(defaults.Library):
         return read_trees(model, output_link(model))
 
 
-def _frozen(key: str, items: list[Any]) -> Any:
-    """Give a list in a form that CatBoost does not copy, so that a search can clone the model."""
+def _predict(model: Any, batch: Any, kind: str) -> Any:
+    batch = with_codes(batch, code_columns(model))
+    return model.predict(batch, prediction_type=kind, thread_count=1)
+
+
+def _frozen(key: str, value: Any) -> Any:
+    """Give a parameter in a form that CatBoost does not copy, so that a search can clone the model."""
+    if isinstance(value, dict):
+        return _Uncopied(value)
+    if not isinstance(value, list | np.ndarray):
+        return value
+    items = value if isinstance(value, list) else value.tolist()
     return f"({','.join(map(str, items))})" if key in _PER_FEATURE else tuple(items)
 
 

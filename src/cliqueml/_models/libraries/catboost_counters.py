@@ -12,6 +12,7 @@ from typing import Any
 import numpy as np
 
 from cliqueml._messages import Unsupported
+from cliqueml._models.calling.boosters import FLOATS, is_code
 from cliqueml._models.libraries.catboost_trees import KEYS, borders_of, export_of
 from cliqueml._models.reading.ensemble import check_known
 from cliqueml._typing import Array
@@ -170,7 +171,7 @@ def _statistic(counter: dict[str, Any], counts: Array, table: dict[str, Any]) ->
 
 def level_text(level: Any) -> str:
     """Give the text that CatBoost hashes."""
-    if not isinstance(level, str | int | np.integer | np.bool_):
+    if not is_code(level) or not isinstance(level, (str, int, np.integer, np.bool_, *FLOATS)):
         raise Unsupported(f"CatBoost takes text or integers as levels, not {level!r}")
     return str(level if isinstance(level, str) else int(level))
 

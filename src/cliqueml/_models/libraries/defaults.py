@@ -142,6 +142,10 @@ class Library:
         """Give the columns that must be pandas categories, or None if the library has no such need."""
         return None
 
+    def code_columns(self, model: Any) -> list[int]:
+        """Give the columns that must hold text or integers, and no floats or gaps."""
+        return []
+
     def trained_levels(self, model: Any) -> dict[str, Any]:
         """Give the levels of the categorical columns, by name, where the model keeps them."""
         return {}

@@ -15,7 +15,7 @@ from cliqueml._models.libraries import defaults, onnx_trees
 from cliqueml._models.libraries.onnx_model import OnnxModel, packages
 from cliqueml._models.nesting import inherits
 from cliqueml._models.reading.ensemble import Ensemble
-from cliqueml._question.links import Link
+from cliqueml._question.links import EXP, Link
 from cliqueml._question.tasks import ANOMALY, CLASSIFICATION, REGRESSION, Task
 from cliqueml._typing import Array
 
@@ -24,7 +24,8 @@ class _Classifier(functions.FunctionPredictor):
     threads_by_default = True
 
     def labels(self, batch: Any) -> Any:
-        return self.model.run(self.model.label, batch)
+        labels = self.model.run(self.model.label, batch)
+        return np.choose(labels, self.model.classes) if self.model.numbers_labels else labels
 
 
 class Library(defaults.Library):
@@ -84,7 +85,11 @@ class Library(defaults.Library):
     def link(self, model: Any) -> Link | None:
         if model.link == "NONE" and not _is_regressor(model):
             return None
-        return None if model.link == "SOFTMAX" else onnx_trees.LINKS.get(model.link)
+        link = None if model.link == "SOFTMAX" else onnx_trees.LINKS.get(model.link)
+        # A positive factor only moves the intercept of a logarithm.
+        if link is None or link.slopes or model.factor == 1 or (link is EXP and model.factor > 0):
+            return link
+        return link.times(model.factor)
 
     def check_trees(self, model: Any) -> None:
         onnx_trees.tree_node(model)

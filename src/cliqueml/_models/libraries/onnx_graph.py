@@ -11,7 +11,7 @@ from cliqueml._typing import Array
 #: The operators that apply a link, under the names that `post_transform` uses.
 _LINKS = {"Exp": "EXP", "Sigmoid": "LOGISTIC", "Softmax": "SOFTMAX"}
 _TRANSFORMS = ("NONE", "SOFTMAX", "LOGISTIC", "SOFTMAX_ZERO", "PROBIT")
-_CELLWISE = ("Identity", "Cast", "Scaler", "Imputer", "Binarizer", "LabelEncoder")
+_CELLWISE = ("Identity", "Cast", "Scaler", "Imputer", "Binarizer", "LabelEncoder", "CategoryMapper")
 _ARITHMETIC = ("Add", "Sub", "Mul", "Div")
 _PICKERS = ("ArrayFeatureExtractor", "Gather")
 
@@ -56,12 +56,15 @@ class Graph:
         """Give the node behind a tensor, and the factor since. Copies and `passed` do not count."""
         factor = 1.0
         while node := self.makers.get(name):
-            is_scaled = node.op_type == "Mul" and node.input[1] in self.stored
-            if is_scaled and len(self.constant(node.input[1])) == 1:
-                factor *= float(self.constant(node.input[1])[0])
+            name, *others = sorted(node.input, key=self.stored.__contains__) or [""]
+            is_scaled = node.op_type == "Mul" and others[0] in self.stored
+            if is_scaled and len(self.constant(others[0])) == 1:
+                factor *= float(self.constant(others[0])[0])
+            elif node.op_type == "Neg":
+                factor = -factor
             elif node.op_type not in ("Identity", "Cast", "ZipMap", *passed):
                 break
-            name = node.input[-1 if node.op_type == "Concat" else 0]
+            name = node.input[-1] if node.op_type == "Concat" else name
         return node, factor
 
     def link(self, name: str, *passed: str) -> tuple[str, Any]:
@@ -85,6 +88,14 @@ class Graph:
             if node.op_type in _PICKERS and node.input[0] in self.stored and node is labeller:
                 return np.array(self.constant(node.input[0]).tolist())
         return None
+
+    def numbers_labels(self, label: str) -> bool:
+        """Say whether onnxruntime gives 0 and 1 for two integer classes that each have weights."""
+        node = self.source(label, "Reshape")[0]
+        if not node or node.op_type != "TreeEnsembleClassifier":
+            return False
+        numbers = {one.name: one.ints for one in node.attribute}
+        return len(numbers.get("classlabels_int64s", ())) == len(set(numbers["class_ids"])) == 2
 
     def columns_behind(self, name: str, inputs: dict[str, Array]) -> Array:
         """Give the column of X behind each column of a tensor, given those of the `inputs`."""

@@ -11,6 +11,12 @@ from cliqueml._models.libraries.onnx_graph import Graph, attributes, messages
 from cliqueml._models.libraries.onnx_inputs import Input, feed
 from cliqueml._typing import Array
 
+_OTHER_GRAPH = (
+    "This InferenceSession does not answer as its graph does when opened anew, as happens after "
+    "add_initializer, with custom operators, or once its file is replaced. "
+)
+_TRIED_ROWS = 512
+
 
 def packages() -> tuple[Any, Any]:
     try:
@@ -46,13 +52,18 @@ def _open_session(proto: Any) -> Any:
 
 
 class OnnxModel:
-    """Gives the graph's numbers for a table: its predictions, or the scores of its classes."""
+    """Gives the graph's numbers for a table: its predictions, or the scores of its classes.
+
+    A caller's `session` is compared with the graph when it first predicts.
+    """
 
     _stands_for = "onnx"
 
     def __init__(self, proto: Any, session: Any = None) -> None:
         self.proto = proto
         self.session = session or _open_session(proto)
+        #: Whether the session runs this very graph, once that is known.
+        self.is_own_graph = True if session is None else None
         self.graph = Graph(proto)
         self._inner: dict[str, Any] = {}
         described = self.session.get_inputs()
@@ -68,16 +79,63 @@ class OnnxModel:
                 "function that calls the session and returns the one to explain."
             )
         self.classes = self.graph.classes(self.output, self.label)
+        self.numbers_labels = self.label is not None and self.graph.numbers_labels(self.label)
         # This also finds the link of two classes whose first chance is 1 less the second.
-        self.link, self.linker = self.graph.link(self.output, "Normalizer", "Concat", "Reshape")
+        passed = ("Normalizer", "Concat", "Reshape")
+        self.link, self.linker = self.graph.link(self.output, *passed)
+        self.factor = self.graph.source(self.output, *passed)[1]
 
     def __reduce__(self) -> tuple[Any, ...]:
+        if self.is_own_graph is False:
+            raise ValueError(
+                f"{_OTHER_GRAPH}So it cannot be pickled or sent to a cluster. Pass a ModelProto "
+                "that holds the session's weights."
+            )
         return type(self), (self.proto,)
 
     def predict(self, batch: Any) -> Array:
-        return self.run(self.output, batch)
+        outputs = self.run(self.output, batch)
+        if self.is_own_graph is None:
+            self._check_graph(self.feed(batch))
+        return outputs
 
     __call__ = predict
+
+    def _check_graph(self, tensors: dict[str, Array]) -> None:
+        """Read nothing from a graph that is not the session's. Classes and texts have no other source."""
+        try:
+            self.is_own_graph = self._answers_as(_open_session(self.proto), tensors)
+        except ValueError:
+            self.is_own_graph = False
+        else:
+            takes_text = any(one.dtype.kind == "O" for one in self.inputs)
+            is_read = self.classes is not None or takes_text
+            if not self.is_own_graph and is_read and self.session._model_path:
+                raise ValueError(f"{_OTHER_GRAPH}Pass a function that calls the session.")
+        if not self.is_own_graph and (self.session._model_path or self.factor != 1):
+            self.link = "unknown"
+
+    def _answers_as(self, other: Any, tensors: dict[str, Array]) -> bool:
+        """Compare on these rows, on mixtures of their cells, and on numbers far from them."""
+        rng = np.random.default_rng(0)
+        given = {
+            name: np.resize(one, (_TRIED_ROWS, *one.shape[1:])) for name, one in tensors.items()
+        }
+        mixed = {name: rng.permuted(one, axis=0) for name, one in given.items()}
+        far = {name: _scattered(one, rng) for name, one in mixed.items()}
+        for rows in (given, mixed, far):
+            try:
+                own = self._run(self.session, self.output, rows)
+            except ValueError:  # It may take only the codes that it knows.
+                continue
+            try:
+                theirs = self._run(other, self.output, rows)
+            except (ValueError, KeyError):
+                return False
+            slack = 1e-5 * np.abs(own[np.isfinite(own)]).mean() if np.isfinite(own).any() else 0
+            if own.shape != theirs.shape or not np.allclose(own, theirs, 1e-4, slack, True):
+                return False
+        return True
 
     def feed(self, batch: Any) -> dict[str, Array]:
         return feed(self.inputs, native_of(batch), self._texts)
@@ -87,7 +145,9 @@ class OnnxModel:
         if is_raw and output not in self._inner:
             self._inner[output] = _open_session(self._cut_at(output))
         session = self._inner[output] if is_raw else self.session
-        tensors = self.feed(batch)
+        return self._run(session, output, self.feed(batch))
+
+    def _run(self, session: Any, output: str, tensors: dict[str, Array]) -> Array:
         n_rows = len(tensors[self.inputs[0].name])
         calls = [tensors]
         if size := self.inputs[0].batch_size:
@@ -107,7 +167,7 @@ class OnnxModel:
 
     def margins(self, batch: Any) -> Array | None:
         """Give the scores before a sigmoid or softmax. Two classes have that of the second."""
-        if self.link not in ("LOGISTIC", "SOFTMAX"):
+        if self.link not in ("LOGISTIC", "SOFTMAX") or self.is_own_graph is False:
             return None
         node = self.linker
         name = node.input[0] if node.op_type in ("Sigmoid", "Softmax") else node.output[-1]
@@ -134,6 +194,19 @@ class OnnxModel:
 
     @cached_property
     def _texts(self) -> set[str]:
-        encoders = [node for node in self.proto.graph.node if node.op_type.endswith("Encoder")]
-        lists = [one for node in encoders for k, one in attributes(node).items() if "strings" in k]
+        nodes = (part for part in messages(self.proto) if hasattr(part, "op_type"))
+        encoders = (node for node in nodes if node.op_type.endswith(("Encoder", "Mapper")))
+        fields = (field for node in encoders for field in attributes(node).items())
+        lists = (one for name, one in fields if name.endswith(("strings", "keys_tensor")))
         return {text for one in lists for text in one}
+
+
+def _scattered(tensor: Array, rng: np.random.Generator) -> Array:
+    """Move a quarter of the floats, and leave a few out."""
+    if tensor.dtype.kind != "f":
+        return tensor
+    shape = tensor.shape
+    moved = tensor * rng.normal(1, 2, shape) + rng.normal(size=shape)
+    moved[rng.random(shape) < 0.2 / tensor[0].size] = np.nan
+    with np.errstate(over="ignore"):
+        return np.where(rng.random(shape) < 0.25, moved, tensor).astype(tensor.dtype)

@@ -15,7 +15,7 @@ from cliqueml._question import links
 from cliqueml._typing import Array
 
 LINKS = {"NONE": links.IDENTITY, "EXP": links.EXP, "LOGISTIC": links.SIGMOID, "SOFTMAX": links.SOFTMAX}  # fmt: skip
-_MODES = pd.Index([f"BRANCH_{one}" for one in ("LEQ", "LT", "GTE", "GT", "EQ", "NEQ", "MEMBER")])
+_MODES = [f"BRANCH_{one}" for one in ("LEQ", "LT", "GTE", "GT", "EQ", "NEQ", "MEMBER")]
 _LEAF, _LEQ, _LT, _GTE, _GT, _EQ, _NEQ, _MEMBER = range(-1, 7)
 #: Branches may share a subtree, which we copy. The copies may hold so many times the nodes.
 _MOST_GROWTH = 16
@@ -38,6 +38,8 @@ def tree_node(model: OnnxModel) -> Any:
     graph = model.graph
     if not any(node.op_type.startswith("TreeEnsemble") for node in graph.makers.values()):
         raise OtherKind("this ONNX graph has no trees")
+    if model.is_own_graph is False:
+        raise Unsupported("its session does not answer as its graph does")
     node, factor = graph.source(model.output)
     if node and node.op_type in ("Exp", "Sigmoid", "Softmax"):
         is_plain = graph.link(node.input[0])[0] == "NONE" and model.classes is None
@@ -105,7 +107,7 @@ def _from_opset_3(fields: dict[str, Any]) -> _Nodes:
     sides = (fields[f"nodes_{side}nodeids"] for side in ("true", "false"))
     return _Nodes(
         roots=np.flatnonzero(np.diff(tree, prepend=tree[0] - 1)),
-        mode=_MODES.get_indexer(fields["nodes_modes"]),
+        mode=pd.Index(_MODES).get_indexer(fields["nodes_modes"]),
         column=fields["nodes_featureids"],
         threshold=fields["nodes_values"].astype(np.float64),
         missing_true=np.resize(fields.get("nodes_missing_value_tracks_true", 0), len(tree)) == 1,
