@@ -14,7 +14,8 @@ from sklearn.impute import SimpleImputer
 from sklearn.linear_model import Ridge
 from sklearn.metrics import make_scorer, r2_score
 from sklearn.model_selection import GridSearchCV, GroupKFold, KFold, TimeSeriesSplit
-from sklearn.pipeline import make_pipeline
+from sklearn.pipeline import Pipeline, make_pipeline
+from sklearn.preprocessing import FunctionTransformer
 from sklearn.tree import DecisionTreeRegressor
 from sklearn.utils import get_tags
 from sklearn.utils.estimator_checks import check_estimator
@@ -188,3 +189,62 @@ def test_a_search_may_swap_a_selector_for_a_step_that_takes_no_groups():
     search = GridSearchCV(make_pipeline(selector(), Ridge()), {"cliqueselector": [SimpleImputer()]})
     folds = cq.cross_fit(search, X, Y, groups=SITES, cv=2)
     assert isinstance(folds.models[0][0], SimpleImputer)
+
+
+class Stopping(Ridge):
+    def fit(self, X, y, eval_set=None):
+        return super().fit(X, y if eval_set is None else y - 3 * np.asarray(X)[:, 0])
+
+
+@pytest.mark.parametrize("how", ["directly", "prefixed", "routed"])
+def test_further_arguments_go_to_its_estimator(how):
+    pairs = [(X[:9], Y[:9])]
+    with sklearn.config_context(enable_metadata_routing=how == "routed"):
+        model = Stopping().set_fit_request(eval_set=True) if how == "routed" else Stopping()
+        steps = make_pipeline(selector(model), Ridge())
+        key = "cliqueselector__eval_set" if how == "prefixed" else "eval_set"
+        (steps[0] if how == "directly" else steps).fit(X, Y, **{key: pairs})
+    expected = cq.explain(Stopping(), X, Y, cv=2, fit_params={"eval_set": pairs})
+    np.testing.assert_array_equal(steps[0].explanation_.values, expected.values)
+    assert not np.allclose(expected.values, cq.explain(Stopping(), X, Y, cv=2).values)
+
+
+def test_it_gets_the_weights_that_its_estimator_requests():
+    with sklearn.config_context(enable_metadata_routing=True):
+        weighted, plain = (Ridge().set_fit_request(sample_weight=one) for one in (True, False))
+        steps = make_pipeline(selector(weighted), plain).fit(X, Y, sample_weight=WEIGHTS)
+    expected = cq.explain(Ridge(), X, Y, cv=2, sample_weight=WEIGHTS)
+    np.testing.assert_array_equal(steps[0].explanation_.values, expected.values)
+
+
+def test_rows_are_matched_by_position_after_a_step_resets_their_labels():
+    labels = np.random.default_rng(1).permutation(150)
+    given = {"groups": SITES, "sample_weight": WEIGHTS}
+    labelled = {f"cliqueselector__{key}": pd.Series(one, labels) for key, one in given.items()}
+    reset = FunctionTransformer(lambda rows: rows.reset_index(drop=True))
+    steps = make_pipeline(reset, selector())
+    steps.fit(X.set_axis(labels), pd.Series(Y, labels), **labelled)
+    expected = cq.explain(Ridge(), X, Y, cv=2, **given)
+    np.testing.assert_array_equal(steps[1].explanation_.values, expected.values)
+
+
+@pytest.mark.parametrize("cv", [2, GroupKFold(2)])
+@pytest.mark.parametrize(
+    "wrap",
+    [
+        lambda steps: GridSearchCV(steps, {"ridge__alpha": [1]}, cv=2, error_score="raise"),
+        lambda steps: GridSearchCV(
+            steps, [{}, {"cliqueselector": ["passthrough"], "ridge__alpha": [1e9]}], cv=2
+        ),
+        lambda steps: make_pipeline(GridSearchCV(steps, {"ridge__alpha": [1]}, cv=GroupKFold(2))),
+        make_pipeline,
+    ],
+    ids=["search", "optional step", "search in a pipeline", "nested pipeline"],
+)
+def test_a_run_s_groups_reach_a_selector_at_any_depth(wrap, cv):
+    model = wrap(make_pipeline(selector(cv=cv), Ridge()))
+    folds = cq.cross_fit(model, X, Y, groups=SITES, cv=2)
+    for part, (train, _) in zip(folds.models, folds.splits, strict=True):
+        while isinstance(part, GridSearchCV | Pipeline):
+            part = part.best_estimator_ if isinstance(part, GridSearchCV) else part[0]
+        assert (pd.Series(part.explanation_.fold).groupby(SITES[train]).nunique() == 1).all()

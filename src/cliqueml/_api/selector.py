@@ -5,6 +5,7 @@ from typing import Any, ClassVar, Self
 
 import narwhals.stable.v2 as nw
 import numpy as np
+import pandas as pd
 from sklearn.base import BaseEstimator, MetaEstimatorMixin
 from sklearn.feature_selection import SelectorMixin
 from sklearn.pipeline import Pipeline
@@ -16,6 +17,7 @@ from cliqueml._api.explanation import result_of
 from cliqueml._api.functions import explain
 from cliqueml._data.inputs import as_array, as_table
 from cliqueml._messages import WARNS_OF_NOTES, CliqueWarning
+from cliqueml._models.fitting.arguments import requested_names
 from cliqueml._models.fitting.presets import Preset
 from cliqueml._models.nesting import parts_of
 from cliqueml._stats.significance import check_fdr
@@ -80,19 +82,31 @@ class CliqueSelector(SelectorMixin, MetaEstimatorMixin, BaseEstimator):  # type:
         self.random_state = random_state
 
     def fit(
-        self, X: Any, y: Any, *, sample_weight: Any = None, groups: Any = None, offset: Any = None
+        self,
+        X: Any,
+        y: Any,
+        *,
+        sample_weight: Any = None,
+        groups: Any = None,
+        offset: Any = None,
+        **fit_params: Any,
     ) -> Self:
-        """Explain the estimator on these rows, and test each feature. The arguments go to `explain`."""
+        """Explain the estimator on these rows, and test each feature. The arguments go to `explain`.
+
+        Further ones, such as ``eval_set``, are its ``fit_params``. As anywhere in scikit-learn,
+        rows are matched by position, whatever their labels.
+        """
         options = self.get_params(deep=False)
         fdr = check_fdr(options.pop("fdr"))
         X = self._checked(X, fewest_rows=2)
         validate_data(self, X, y, skip_check_array=True)
         if (n_axes := np.asarray(sample_weight).ndim) > 1:
             raise ValueError(f"sample_weight must hold one number per row; got {n_axes} axes.")
-        options |= {"sample_weight": sample_weight, "groups": groups, "offset": offset}
+        per_row = {"y": y, "sample_weight": sample_weight, "groups": groups, "offset": offset}
+        options |= _by_position(per_row, X) | {"fit_params": _by_position(fit_params, X)}
         before = WARNS_OF_NOTES.set(False)
         try:
-            self.explanation_ = explain(X=X, y=y, progress=False, **options)
+            self.explanation_ = explain(X=X, progress=False, **options)
         finally:
             WARNS_OF_NOTES.reset(before)
         contents = result_of(self.explanation_)
@@ -127,6 +141,14 @@ class CliqueSelector(SelectorMixin, MetaEstimatorMixin, BaseEstimator):  # type:
         super().set_params(**params)
         return self
 
+    def get_metadata_routing(self) -> Any:
+        """Give the selector's own requests, and ask for whatever its estimator has requested."""
+        routing = super().get_metadata_routing()
+        for name in requested_names(self.estimator):
+            if routing.fit.requests.get(name) is None:
+                routing.fit.add_request(param=name, alias=True)
+        return routing
+
     def __getstate__(self) -> dict[str, Any]:
         return {
             key: value for key, value in super().__getstate__().items() if key != "explanation_"
@@ -156,6 +178,16 @@ class CliqueSelector(SelectorMixin, MetaEstimatorMixin, BaseEstimator):  # type:
         tags.input_tags.allow_nan = _may_take(self.estimator, "allow_nan")
         tags.input_tags.sparse = _may_take(self.estimator, "sparse")
         return tags
+
+
+def _by_position(arguments: dict[str, Any], X: Any) -> dict[str, Any]:
+    """Give per-row arguments the labels of X, which an earlier step may have reset."""
+    relabelled = dict(arguments)
+    for key, value in arguments.items():
+        has_labels = isinstance(X, pd.DataFrame) and isinstance(value, pd.Series | pd.DataFrame)
+        if has_labels and len(value) == len(X):
+            relabelled[key] = value.set_axis(X.index)
+    return relabelled
 
 
 def _may_take(estimator: Any, tag: str) -> bool:

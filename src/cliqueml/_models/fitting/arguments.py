@@ -1,19 +1,20 @@
 """Get weights, groups and the caller's own arguments to the `fit` that takes them."""
 
 import inspect
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import sklearn
+from sklearn.exceptions import UnsetMetadataPassedError
 from sklearn.pipeline import Pipeline
 from sklearn.utils import _safe_indexing
-from sklearn.utils.metadata_routing import get_routing_for_object
+from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, get_routing_for_object
 from sklearn.utils.validation import has_fit_parameter
 
 from cliqueml._messages import show
-from cliqueml._models.nesting import final_step, fit_receiver, is_search, parts_of
+from cliqueml._models.nesting import fit_receiver, inherits, is_search, parts_of
 from cliqueml._typing import Array
 
 
@@ -46,27 +47,70 @@ def is_per_row(key: str, value: Any, n_rows: int) -> bool:
     return tuple(shape[:1]) == (n_rows,)
 
 
-def fit_arguments(
-    estimator: Any,
-    fit_params: Any,
-    weights: Array | None,
-    groups: Array | None,
-    offset: Mapping[str, Array],
-) -> FitArguments:
+def _has_requests(estimator: Any) -> bool:
+    return any(hasattr(part, "_metadata_request") for part in parts_of(estimator))
+
+
+def requested_names(estimator: Any) -> set[str]:
+    """Give the names under which an estimator or its parts have asked for arguments of `fit`."""
+    if not _has_requests(estimator):
+        return set()
+    routing = get_routing_for_object(estimator)
+    names = routing._get_param_names(method="fit", return_alias=True, ignore_self_request=False)
+    return set(routing.consumes("fit", names))
+
+
+def as_requested(
+    estimator: Any, fit_params: Any, weights: Array | None, is_tuned: bool
+) -> tuple[dict[str, Any], Array | None]:
+    """Give the arguments and the weights that `cross_validate` would pass to `fit`.
+
+    A model that `is_tuned` may lack a use for some, which only its search needed.
+    """
     if fit_params is not None and not isinstance(fit_params, Mapping):
         raise TypeError(f"fit_params must be a dict of arguments to fit; got {show(fit_params)}.")
     params = dict(fit_params or {})
-    routed = _relies_on_routing(estimator, params, weights is not None)
-    if offset and not params and weights is None:
-        routed = False  # The offset alone finds its step without a request.
-    params |= {key.rpartition("__")[2] if routed else key: value for key, value in offset.items()}
+    if not (_relies_on_routing(estimator, params, True) and (params or weights is not None)):
+        return params, weights
+    mapping = MethodMapping().add(caller="fit", callee="fit")
+    router = MetadataRouter(owner="explain").add(model=estimator, method_mapping=mapping)
+    if not is_tuned:
+        router.validate_metadata(method="fit", params=params)
+    if weights is not None:
+        params = _with_weights(params, "sample_weight", weights)
+    try:
+        params = dict(router.route_params(caller="fit", params=params)["model"]["fit"])
+    except UnsetMetadataPassedError as error:  # What a lone model has not declined, it gets.
+        params = {**error.routed_params, **error.unrequested_params}
+    is_weighted = weights is not None and params.get("sample_weight") is weights
+    weights = params.pop("sample_weight") if is_weighted else None
+    return params, weights
+
+
+def _with_weights(params: dict[str, Any], key: str, weights: Array) -> dict[str, Any]:
+    if key in params:
+        raise ValueError(f"Weights are given both as sample_weight and in fit_params[{key!r}].")
+    return params | {key: weights}
+
+
+def fit_arguments(
+    estimator: Any,
+    params: dict[str, Any],
+    weights: Array | None,
+    groups: Array | None,
+    offset: Mapping[str, Array],
+    *,
+    is_offset_alone: bool,
+) -> FitArguments:
+    """An offset alone finds its step without a request, even where it has become weights."""
+    routed = not is_offset_alone and _relies_on_routing(estimator, params, weights is not None)
+    params = params | {
+        key.rpartition("__")[2] if routed else key: value for key, value in offset.items()
+    }
     if groups is not None:
         params = _nested_groups(estimator, groups, routed) | params
     if weights is not None:
-        key = _weight_parameter(estimator, routed)
-        if key in params:
-            raise ValueError(f"Weights are given both as sample_weight and in fit_params[{key!r}].")
-        params[key] = weights
+        params = _with_weights(params, _weight_parameter(estimator, routed), weights)
     return FitArguments(params, routed)
 
 
@@ -74,11 +118,12 @@ def _relies_on_routing(estimator: Any, params: Mapping[str, Any], has_weights: b
     """Routing refuses weights that no part requested. Such a model is fitted as without it."""
     if not sklearn.get_config()["enable_metadata_routing"] or any("__" in key for key in params):
         return False
-    has_requests = any(hasattr(part, "_metadata_request") for part in parts_of(estimator))
-    return has_requests or not has_weights
+    return _has_requests(estimator) or not has_weights
 
 
 def _weight_parameter(estimator: Any, routed: bool) -> str:
+    if routed:
+        return "sample_weight"
     prefix, final = fit_receiver(estimator)
     accepted = inspect.signature(final.fit).parameters
     takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in accepted.values())
@@ -87,7 +132,17 @@ def _weight_parameter(estimator: Any, routed: bool) -> str:
             f"sample_weight was given, but {type(final).__name__}.fit takes no weights. "
             "Leave them out, or use a model that accepts them."
         )
-    return "sample_weight" if routed else f"{prefix}sample_weight"
+    return f"{prefix}sample_weight"
+
+
+def check_takes_exposure(estimator: Any) -> None:
+    """An offset that has become weights must not be routed past the model."""
+    prefix, final = fit_receiver(estimator)
+    if prefix and "sample_weight" not in requested_names(final):
+        raise ValueError(
+            f"{type(final).__name__} takes an offset as weights, but has not requested any. "
+            "Call its set_fit_request(sample_weight=True)."
+        )
 
 
 def splits_by_group(estimator: Any) -> bool:
@@ -106,9 +161,27 @@ def _nested_groups(estimator: Any, groups: Array, routed: bool) -> dict[str, Arr
         inner = estimator.estimator if is_search(estimator) else estimator
         is_wanted = any(splits_by_group(part) or _asks_for_groups(part) for part in parts_of(inner))
         return {"groups": groups} if is_wanted else {}
-    steps = estimator.steps if isinstance(estimator, Pipeline) else []  # A search may swap its own.
-    found = {f"{name}__groups": groups for name, step in steps if _asks_for_groups(step)}
-    prefix, final = final_step(estimator)
-    if prefix and is_search(final) and splits_by_group(final):
-        found[f"{prefix}groups"] = groups
-    return found
+    return dict.fromkeys(_group_parameters(estimator, ""), groups)
+
+
+def _group_parameters(part: Any, prefix: str) -> set[str]:
+    """Name the arguments that take groups, through pipelines and searches, without routing."""
+    if isinstance(part, Pipeline):
+        found = (_group_parameters(step, f"{prefix}{name}__") for name, step in part.steps)
+        return set().union(*found)
+    splits = splits_by_group(part) and (is_search(part) or inherits(part, "sklearn", "RFECV"))
+    keys = {f"{prefix}groups"} if splits or _asks_for_groups(part) else set()
+    if is_search(part):
+        keys |= _group_parameters(part.estimator, prefix)
+        for name, step in _swapped_steps(part):  # All candidates get the same arguments.
+            own = f"{prefix}{name}__"
+            keys -= {key for key in keys if key.startswith(own)} - _group_parameters(step, own)
+    return keys
+
+
+def _swapped_steps(search: Any) -> Iterator[tuple[str, Any]]:
+    grids = getattr(search, "param_grid", None) or getattr(search, "param_distributions", [])
+    for grid in [grids] if isinstance(grids, Mapping) else grids:
+        for name, values in grid.items():
+            if isinstance(values, list | tuple):
+                yield from ((name, value) for value in values if hasattr(value, "fit"))

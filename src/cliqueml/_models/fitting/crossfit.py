@@ -1,6 +1,7 @@
 """Check and split a cross-validation, and then fit its models."""
 
 import re
+from dataclasses import replace
 from numbers import Integral
 from typing import Any
 
@@ -12,7 +13,7 @@ from cliqueml._messages import check_choice, check_integer, first_line, listing,
 from cliqueml._models.calling.offsets import NEEDS_LOSS, check_task
 from cliqueml._models.calling.out_of_bag import check_out_of_bag, out_of_bag_votes
 from cliqueml._models.calling.survival import check_trainable, horizon_for, outcomes_of
-from cliqueml._models.fitting.arguments import fit_arguments
+from cliqueml._models.fitting.arguments import as_requested, check_takes_exposure, fit_arguments
 from cliqueml._models.fitting.cloning import check_estimator, check_suits_data, fresh
 from cliqueml._models.fitting.folds import Split, dependent_rows, folds_by_time, make_splits
 from cliqueml._models.fitting.offsets import offset_in_fit, take_offset, take_weights
@@ -46,7 +47,7 @@ class CrossFit:
 
     def __init__(self, estimator: Any, data: Rows, options: Options) -> None:
         self.options = options
-        self.data, fit_params = take_offset(estimator, data, options.fit_params)
+        self.data, self.fit_params = take_offset(estimator, data, options.fit_params)
         if isinstance(estimator, str):
             name = check_choice("estimator", estimator, PRESETS, "a scikit-learn estimator")
             estimator = Preset(name, {})
@@ -66,7 +67,7 @@ class CrossFit:
         self.inner = _inner(self.estimator)
         check_suits_data(self.inner, len(self.data.table.names), target.classes)
         labels = _labels(self.inner, self.data, target, bool(preset and preset.name == "forest"))
-        self.training = self._training(preset, labels, target, fit_params)
+        self.training = self._training(self.estimator, preset, labels, target)
         self.target = target.for_quantiles(several_quantiles(self.inner, options.loss))
         self.fitting = Fitting(
             model=preset.name if preset else type(final_step(self.inner)[1]).__name__,
@@ -91,20 +92,29 @@ class CrossFit:
         return make_preset(preset, target.task, target.n_outputs, self.data.table, loss)
 
     def _training(
-        self, preset: Preset | None, labels: Array, target: Target, fit_params: Any
+        self, estimator: Any, preset: Preset | None, labels: Array, target: Target
     ) -> Training:
         """Give what each fit draws on. An offset may change the labels and the weights."""
-        data = self.data
-        weights = data.weights
-        offset_argument: dict[str, Array] = {}
+        is_tuned = estimator is not self.estimator
+        fit_params, weights = as_requested(estimator, self.fit_params, self.data.weights, is_tuned)
+        self.data, fit_params = take_offset(estimator, self.data, fit_params)  # Under an alias.
+        data = replace(self.data, weights=weights)
+        is_offset_alone = data.offset is not None and not fit_params and weights is None
+        offset: dict[str, Array] = {}
+        is_exposure = False
         if data.offset is not None:
-            weights, fit_params = take_weights(fit_params, self.estimator, data)
-            labels, weights, offset_argument = offset_in_fit(
-                self.estimator, target, self.options.loss, data.offset, labels, weights
+            given, fit_params = take_weights(fit_params, estimator, data)
+            labels, weights, offset = offset_in_fit(
+                estimator, target, self.options.loss, data.offset, labels, given
             )
+            is_exposure = weights is not given
         if preset:
-            scale_penalty(self.estimator, preset, labels, weights)
-        arguments = fit_arguments(self.estimator, fit_params, weights, data.groups, offset_argument)
+            scale_penalty(estimator, preset, labels, weights)
+        arguments = fit_arguments(
+            estimator, fit_params, weights, data.groups, offset, is_offset_alone=is_offset_alone
+        )
+        if arguments.routed and is_exposure:
+            check_takes_exposure(estimator)
         return Training(data.table, labels, target.task, arguments)
 
     def _split(self, labels: Array) -> tuple[list[list[Split]], Array | None]:
@@ -139,6 +149,7 @@ class CrossFit:
             task = (estimator, training, groups, seed, workers.threads_per_fit(1))
             (best_params,) = workers.map(tune, [task])
             estimator = fresh(fresh(self.inner).set_params(**best_params))
+            training = workers.share(self._training(estimator, None, self.training.y, self.target))
         jobs = [(f"fold {k}", train) for one in self.splits for k, (train, _) in enumerate(one)]
         if refit:
             jobs.append(("the final model", np.arange(self.data.table.n_rows)))
