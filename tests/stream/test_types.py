@@ -190,3 +190,32 @@ def test_a_batch_may_have_as_many_rows_as_the_target_has_names(target, has_refer
     options = {"target": target, "reference": X if has_reference else None}
     folder = cq.explain_dataset(model, tmp_path / "in", tmp_path / "out", **options)
     assert_close(pd.read_parquet(folder)[["a", "b"]], cq.explain_fitted(model, X, y).values)
+
+
+def shop_rows(levels):
+    rng = np.random.default_rng(0)
+    shop = pd.Categorical.from_codes(rng.integers(-1, len(levels), 600), levels)
+    X = pd.DataFrame({"x": rng.normal(size=600), "shop": shop})
+    y = X.x + shop.codes % 3
+    X.assign(y=y).to_parquet("in.parquet")
+    return X, y
+
+
+@pytest.mark.parametrize("levels", [[30, 10, 20], range(0, 400, 10), [0.5, 2.0]], ids=str)
+@pytest.mark.parametrize("has_reference", [False, True])
+def test_histogram_boosting_gets_its_categories_of_numbers_back(levels, has_reference):
+    X, y = shop_rows(levels)
+    model = HistGradientBoostingRegressor(max_iter=5, min_samples_leaf=5).fit(X, y)
+    reference = X[:300] if has_reference else None
+    folder = cq.explain_dataset(model, "in.parquet", "out", target="y", reference=reference)
+    expected = cq.explain_fitted(model, X, y, reference=reference)
+    assert_close(pd.read_parquet(folder)[list(X)], expected.values, 1e-6)
+
+
+def test_any_model_gets_the_categories_of_the_reference_in_their_order():
+    def model(rows):
+        return rows.x + rows.shop.cat.codes
+
+    X, y = shop_rows([30, 10, 20])
+    folder = cq.explain_dataset(model, "in.parquet", "out", target="y", reference=X)
+    assert_close(pd.read_parquet(folder)[list(X)], cq.explain_fitted(model, X, y).values, 1e-6)

@@ -125,7 +125,7 @@ def explain_dataset(
     head = first_row(parts)
     job, sample = plan_job(
         model,
-        layout_of(head, model, target, ids, offset),
+        layout_of(head, model, target, ids, offset, reference),
         head,
         partial(read_sample, parts, sampled, options),
         n_rows=n_rows,

@@ -18,12 +18,14 @@ class Layout:
     """What a run reads. `columns` are the model's, the target and the offset, in order.
 
     The model ignores those in `blanks`, so stored rows have that made-up value in their place.
+    Parquet keeps only categories of text, so `categories` has the reference's other ones.
     """
 
     columns: list[Any]
     target: Any
     ids: dict[str, pa.DataType]
     offset: str | None
+    categories: dict[Any, pd.CategoricalDtype]
     blanks: dict[str, pd.Series] = field(default_factory=dict)
 
     def to_store(self, table: pa.Table) -> pa.Table:
@@ -36,6 +38,10 @@ class Layout:
         frame = to_frame(table)
         for name in self.blanks.keys() - set(frame.columns):
             frame[name] = self.blanks[name].array.repeat(len(frame))
+        for name, dtype in self.categories.items():
+            known = dtype.categories
+            unseen = [value for value in frame[name].dropna().unique() if value not in known]
+            frame[name] = pd.Categorical(frame[name], [*known, *unseen], dtype.ordered)
         frame = frame[self.columns]
         names = target_names(self.target)
         features = frame.drop(columns=[name for name in names if name != self.offset])
@@ -44,7 +50,7 @@ class Layout:
 
 
 def layout_of(
-    table: pa.Table, model: Any, target: Any, ids: Sequence[str], offset: str | None
+    table: pa.Table, model: Any, target: Any, ids: Sequence[str], offset: str | None, reference: Any
 ) -> Layout:
     """Find the columns that the arguments name, and those that the model takes, in some rows."""
     known = list(to_frame(table).columns)
@@ -65,4 +71,11 @@ def layout_of(
     for name in ids:
         kind = table.schema.field(name).type
         types[name] = kind.value_type if pa.types.is_dictionary(kind) else kind
-    return Layout(columns, target, types, offset)
+    features = [name for name in columns if name not in (*named["target"], offset)]
+    categories = {
+        name: dtype
+        for name, dtype in (reference.dtypes.items() if isinstance(reference, pd.DataFrame) else ())
+        if name in features and isinstance(dtype, pd.CategoricalDtype)
+        if dtype.categories.dtype.kind != "O"
+    }
+    return Layout(columns, target, types, offset, categories)

@@ -117,6 +117,12 @@ class Library(defaults.Library):
             changes.pop("n_jobs", None)
         return changes
 
+    def categorical_columns(self, model: Any) -> list[int] | None:
+        coded = getattr(model, "is_categorical_", None)
+        if coded is None or str(getattr(model, "categorical_features", None)) != "from_dtype":
+            return None
+        return [j for j, is_coded in enumerate(coded) if is_coded]
+
     def objective(self, model: Any) -> Objective | None:
         if isinstance(model, linear_model.TweedieRegressor):
             return Objective("tweedie", "tweedie", float(model.power))
