@@ -1,6 +1,7 @@
 """No row is dropped and no value changed on a guess."""
 
 import io
+import shlex
 import unicodedata
 from pathlib import Path
 
@@ -9,6 +10,8 @@ import pandas as pd
 import pytest
 from openpyxl import Workbook
 
+import cliqueml as cq
+from cliqueml._cli import main
 from cliqueml._cli.files.sheet import Hints, ReadError
 from cliqueml._cli.files.tables import read_table
 
@@ -215,3 +218,23 @@ def test_levels_that_start_with_a_number_stay_text(levels):
 def test_digits_of_another_script_are_named(usual, odd):
     with pytest.raises(ReadError, match=f"line 2 has '{odd}'"):
         read(column_of([odd, *map(usual.format, range(1, 29))]))
+
+
+@pytest.mark.parametrize("choice", range(3), ids=["missing", "skip-line", "categorical"])
+def test_one_refusal_lists_all_stray_words_and_flags_that_settle_them(choice, capsys):
+    days = pd.date_range("2024", periods=60).strftime("%Y-%m-%d")
+    rows = pd.DataFrame({"a": np.arange(60) + 0.5, "day": days, "y": np.arange(60) % 7}, dtype="O")
+    rows.loc[[5, 9, 11, 20], "a"] = ["unknown", "don't know", "unknown", "<5"]
+    rows.loc[30, "day"] = "soon"
+    rows.to_csv("data.csv", index=False)
+    command = ["explain", "data.csv", "--target", "y", "--preset", "linear", "--id", "none"]
+    assert main(command) == 1
+    message = capsys.readouterr().err.strip()
+    assert "line 7 has 'unknown', line 11 has \"don't know\", line 22 has '<5', and 1 m" in message
+    assert "'day' holds dates, but line 32 has 'soon'" in message
+    flags = message.partition("or pass ")[2].removesuffix(".").split(", or ")[choice]
+    assert main([*command, *shlex.split(flags)]) == 0
+    data = cq.load("cliqueml-results/explanation.clique").data
+    assert (len(data), data.a.count(), data.day.count()) == [(60, 56, 59), (55,) * 3, (60,) * 3][
+        choice
+    ]

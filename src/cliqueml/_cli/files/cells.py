@@ -1,7 +1,6 @@
 """Decide what each column of text holds: numbers, dates, booleans or text."""
 
-from collections.abc import Callable
-from typing import Any
+from typing import Any, NoReturn
 
 import numpy as np
 import pandas as pd
@@ -21,6 +20,8 @@ _TRUTHS = {"true": True, "false": False, "wahr": True, "falsch": False}
 #: As a number, this would lose its leading zeros or its last digits.
 _CODE = r"0[0-9]+|[0-9]{16,}"
 _SAMPLE_CELLS = 200
+#: The most words of a column, or flags of one kind, that a refusal lists.
+_MOST_LISTED = 30
 
 
 def _cast(cells: pa.Array) -> Array | None:
@@ -56,19 +57,28 @@ def _plain_numbers(body: Sheet, columns: dict[str, int], hints: Hints) -> dict[s
     return plain
 
 
-def _holds(test: Callable[[pd.Series], pd.Series], cells: pd.Series, name: str, kind: str) -> bool:
-    """Say whether all cells pass a test. If only a few do not, they are mistakes, and are named."""
-    fits = test(cells)
-    odd = cells[~fits]
-    few = len(odd) <= max(1, 0.05 * len(cells)) and len(odd) < fits.sum() / 2
-    if len(odd) and (few or (fits.mean() >= 0.5 and cells[fits].nunique() > 20)):
-        more = f", and {len(odd) - 1:,} more such cells" if len(odd) > 1 else ""
-        raise ReadError(
-            f"Column {name!r} holds {kind}, but line {odd.index[0]} has {odd.iloc[0]!r}{more}. "
-            f"Correct it, or pass --missing {odd.iloc[0]!r}, --skip-line {odd.index[0]} or "
-            f"--categorical {name!r}."
-        )
-    return not len(odd)
+def _are_mistakes(cells: pd.Series, fits: pd.Series) -> bool:
+    """Say whether the cells that do not fit a kind are too few to make the column text."""
+    n_odd = (~fits).sum()
+    few = n_odd <= max(1, 0.05 * len(cells)) and n_odd < fits.sum() / 2
+    return bool(few or (fits.mean() >= 0.5 and cells[fits].nunique() > 20))
+
+
+def _refuse(strays: dict[str, pd.Series]) -> NoReturn:
+    """List the stray cells of all columns, and each set of flags that would settle them all."""
+    sentences = []
+    for name, cells in strays.items():
+        words = cells.drop_duplicates().head(_MOST_LISTED)
+        places = ", ".join(f"line {line} has {word!r}" for line, word in words.items())
+        n_more = len(cells) - len(words)
+        more = f", and {n_more:,} more such cells" if n_more else ""
+        sentences.append(f"Column {name!r} holds {cells.name}, but {places}{more}.")
+    every = pd.concat(strays.values())
+    flags = {"--missing": every.unique().tolist(), "--skip-line": sorted(set(every.index.tolist()))}
+    flags = {flag: values for flag, values in flags.items() if len(values) <= _MOST_LISTED}
+    flags["--categorical"] = list(strays)
+    fixes = (" ".join(f"{flag} {value!r}" for value in values) for flag, values in flags.items())
+    raise ReadError(f"{' '.join(sentences)} Correct the file, or pass {', or '.join(fixes)}.")
 
 
 def _without(cells: pd.Series, words: pd.Series) -> pd.Series:
@@ -78,6 +88,7 @@ def _without(cells: pd.Series, words: pd.Series) -> pd.Series:
 def _classify(column: pd.Series, name: str, hints: Hints) -> tuple[str, pd.Series]:
     """Give "numbers" or "dates" with the cells still to parse, or "done" with the values.
 
+    A column of either kind that has "strays" gives those cells, named by the kind.
     A sample rules a kind out. Only the whole column rules one in.
     """
     if column.str.startswith(("'", '="')).any():  # A spreadsheet's marks for "keep as text".
@@ -103,13 +114,19 @@ def _classify(column: pd.Series, name: str, hints: Hints) -> tuple[str, pd.Serie
     has_unit = sample.str.fullmatch(r"-?[0-9.,]+( |[.,][0-9]+)[^0-9\s.,:/-]{1,5}")
     if has_unit.mean() > 0.9 and cells.nunique() > 20:
         numbers.check_units(cells, name)
-    if numbers.is_number(sample).any() and _holds(numbers.is_number, cells, name, "numbers"):
-        numbers.check_units(cells, name)
-        return "numbers", numbers.bare(cells)
+    if numbers.is_number(sample).any():
+        if (fits := numbers.is_number(cells)).all():
+            numbers.check_units(cells, name)
+            return "numbers", numbers.bare(cells)
+        if _are_mistakes(cells, fits):
+            return "strays", cells[~fits].rename("numbers")
     if (hours := dates.as_hours(cells)) is not None:
         return "done", hours
-    if dates.is_date(sample).any() and _holds(dates.is_date, cells, name, "dates"):
-        return "dates", cells
+    if dates.is_date(sample).any():
+        if (fits := dates.is_date(cells)).all():
+            return "dates", cells
+        if _are_mistakes(cells, fits):
+            return "strays", cells[~fits].rename("dates")
     return "done", present.astype(str)
 
 
@@ -125,11 +142,13 @@ def _whole_if_possible(values: Array) -> Array:
 def convert(body: Sheet, columns: dict[str, int], hints: Hints) -> tuple[pd.DataFrame, list[str]]:
     """Type the columns, indexed by line. Also give the conventions that were found, in words."""
     plain = _plain_numbers(body, columns, hints)
-    kinds: dict[str, dict[str, pd.Series]] = {"numbers": {}, "dates": {}, "done": {}}
+    kinds: dict[str, dict[str, pd.Series]] = {"numbers": {}, "dates": {}, "done": {}, "strays": {}}
     for name, j in columns.items():
         if name not in plain:
             kind, cells = _classify(body.column(j), name, hints)
             kinds[kind][name] = cells
+    if kinds["strays"]:
+        _refuse(kinds["strays"])
 
     pointed = [name for name in plain if _has_point(body.text(columns[name]))]
     marks = {mark for cells in kinds["numbers"].values() for mark in numbers.proofs(cells)}
