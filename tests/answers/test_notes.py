@@ -148,7 +148,7 @@ def test_a_near_copy_that_reverses_a_direction_is_noted(correlation, noted):
     X = pd.DataFrame({"a": a, "b": correlation * a + np.sqrt(1 - correlation**2) * noise})
     exp = cq.explain_fitted(lambda rows: 2 * rows.a - np.sign(correlation) * rows.b, X)
     assert has_note(exp, "one can reverse another's direction: 'a', 'b'") == noted
-    assert exp.settings.get("collinear_sets") == ([["a", "b"]] if noted else None)
+    assert exp.settings["collinear_sets"] == ([["a", "b"]] if noted else [])
 
 
 def test_every_collinear_set_is_kept():

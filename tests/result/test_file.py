@@ -220,4 +220,5 @@ def test_the_settings_of_an_old_file_are_those_that_it_stores(release):
         with zipfile.ZipFile(path) as archive:
             stored = json.loads(archive.read("manifest.json"))["settings"]
         shown = cq.load(path).settings
+        stored.setdefault("collinear_sets", tagged.encode([]))
         assert {key: tagged.encode(value) for key, value in shown.items()} == stored

@@ -48,7 +48,7 @@ class Run:
     #: The weight of each class in the scores and summaries, unless all are alike.
     class_weight: dict[Any, float] | None = None
     conditional: list[ConditionalFit] | None = None
-    collinear_sets: list[list[Hashable]] | None = None
+    collinear_sets: list[list[Hashable]] = field(default_factory=list)
     #: Equal for two runs whose grids hold the same values.
     grid_digest: str | None = None
     outputs: list[Any] = field(default_factory=list)

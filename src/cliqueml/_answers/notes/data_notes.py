@@ -282,7 +282,7 @@ def collinear_sets(reference: Reference, grids: Sequence[Grid], size: Array) -> 
 
 
 def collinear_features(answers: Answers, run: Run) -> Note | None:
-    sets = run.collinear_sets or []
+    sets = run.collinear_sets
     if not sets or run.conditional:
         return None
     named = "; ".join(listing(names, _NAMED_COLUMNS) for names in sets[:_NAMED_SETS])
