@@ -8,12 +8,17 @@ from typing import Any
 
 import numpy as np
 
+from cliqueml._terminal import printable
+
 #: Whether a run raises its notes as warnings. Unlike a warnings filter, it is safe in threads.
 WARNS_OF_NOTES = ContextVar("warns_of_notes", default=True)
 
 
 class CliqueWarning(UserWarning):
     """A caution about a result. Those of a run are also kept in ``Explanation.notes``."""
+
+    def __str__(self) -> str:
+        return printable(super().__str__())
 
 
 class Unsupported(Exception):

@@ -13,8 +13,13 @@ Printout: TypeAlias = Iterable[str | pd.DataFrame | None]
 
 
 def as_text(printout: Printout) -> str:
-    parts = [part for part in printout if part is not None]
-    return printable("\n".join(one if isinstance(one, str) else one.to_string() for one in parts))
+    lines = []
+    for part in printout:
+        if isinstance(part, pd.DataFrame):  # pandas spells out the line breaks within a table.
+            lines += part.to_string().split("\n")
+        elif part is not None:
+            lines.append(part)
+    return "\n".join(map(printable, lines))
 
 
 def as_html(printout: Printout) -> str:

@@ -49,7 +49,7 @@ class Curves:
 
     def __repr__(self) -> str:
         heading, table = self._printout()
-        return as_text([heading, str(table)])  # pandas shortens a long or wide table.
+        return as_text([heading, *str(table).split("\n")])  # pandas shortens a large table.
 
     def _repr_html_(self) -> str:
         return as_html(self._printout())

@@ -180,8 +180,8 @@ def compare(
     comparison = cq.compare(_result_file(a), _result_file(b), what=what, names=names)
     comparison = cq.Comparison(comparison._gap.in_unit(unit))
     files = [] if out is None else [str(cq.report(comparison, out, include_rows=include_rows))]
-    text = "\n".join([repr(comparison), *(f"\nWrote {path}" for path in files)])
-    print(comparison_json(comparison._gap, files) if json else printable(text))
+    text = "\n\n".join([repr(comparison), *(printable(f"Wrote {path}") for path in files)])
+    print(comparison_json(comparison._gap, files) if json else text)
 
 
 def report(
@@ -213,7 +213,7 @@ def report(
     if path.exists() and not overwrite:
         raise outputs.already_exists(path)
     outputs.check_writable(path.parent)
-    print(f"Wrote {cq.report(exp, path, include_rows=include_rows, unit=unit)}")
+    print(printable(f"Wrote {cq.report(exp, path, include_rows=include_rows, unit=unit)}"))
 
 
 def _result_file(path: Path) -> Path:

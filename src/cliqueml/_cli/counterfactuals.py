@@ -119,12 +119,13 @@ def counterfactuals(
     if len(found) > _SHOWN:
         lines.append(f"... and {len(found) - _SHOWN:,} more rows. --out and --json give them all.")
     n_changed = (found.n_changes > 0).sum()
+    lines.append("")
     lines.append(
-        f"\nOf {len(found):,} rows, {found.found.sum() - n_changed:,} meet the goal, {n_changed:,} "
+        f"Of {len(found):,} rows, {found.found.sum() - n_changed:,} meet the goal, {n_changed:,} "
         f"would with changes, and {(~found.found).sum():,} have no answer. This describes the model, "
         "not the world."
     )
-    print(printable("\n".join(lines if out is None else [*lines, f"Wrote {out}"])))
+    print("\n".join(map(printable, lines if out is None else [*lines, f"Wrote {out}"])))
 
 
 def _limit(text: str, known: Any) -> tuple[str, Any]:

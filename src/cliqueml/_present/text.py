@@ -47,7 +47,7 @@ def in_full(found: Findings, files: list[str]) -> str:
         table["significant"] = [_MARKS.get(found.verdicts.get(name), "no") for name in names]
     paragraphs: list[Printout] = [
         [f"Explained {words.run_sentence(result)}.", *found.quality],
-        ["\n  ".join(found.unusual_rows) or None],
+        [*found.unusual_rows[:1], *(f"  {line}" for line in found.unusual_rows[1:])],
         [*found.leaders, words.importance_key(result), table],
         _significance(found),
         _under("Which way they push:", filter(None, found.directions[:5])),
