@@ -238,3 +238,10 @@ def test_one_refusal_lists_all_stray_words_and_flags_that_settle_them(choice, ca
     assert (len(data), data.a.count(), data.day.count()) == [(60, 56, 59), (55,) * 3, (60,) * 3][
         choice
     ]
+
+
+def test_a_line_of_dashes_for_units_is_no_row_unless_dashes_mark_gaps():
+    reading = read(SIZES.replace("y\n", "y\n,-,-\n"), target=None)
+    assert list(reading.frame.n) == [1, 2, 4, 8]
+    assert "line 2" in reading.remarks[0]
+    assert len(read("a,b\n-,-\n1,-\n2,3\n", target=None).frame) == 3

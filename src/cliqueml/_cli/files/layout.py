@@ -56,6 +56,14 @@ def _units(body: Sheet, hints: Hints) -> list[int]:
     return over if len(over) >= min(2, len(words)) else []
 
 
+def _has_no_units(body: Sheet, hints: Hints) -> bool:
+    """Say whether the first row has only dashes, in a file that does not use them for gaps."""
+    first = body.row(0)
+    if set(first) - {""} != {"-"} or "-" in hints.missing or len(first) < 2:
+        return False
+    return all(body.column(j).iloc[1:].ne("-").all() for j in range(len(first)))
+
+
 def _is_misfit(body: Sheet, k: int, j: int) -> bool:
     """Say whether a cell is a word in a column of numbers or dates."""
     column = body.column(j)
@@ -112,7 +120,7 @@ def _notes(body: Sheet, header: list[str], names: list[str], hints: Hints) -> li
     comments = sparse[has_hash].tolist()
     notes += [k for k in comments if _is_note(body, k, 0, names, hints, "a comment")]
     units = [] if 0 in notes else _units(body, hints)
-    if units and _is_note(body, 0, units[0], names, hints, "units"):
+    if _has_no_units(body, hints) or (units and _is_note(body, 0, units[0], names, hints, "units")):
         notes.append(0)
     for k in range(len(counts))[:0:-1][:8]:
         j = int(filled[k].argmax())
