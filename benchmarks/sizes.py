@@ -7,7 +7,7 @@ import pandas as pd
 
 import cliqueml as cq
 from benchmarks.measure import publish, table
-from cliqueml._answers.summary.sizes import rises
+from cliqueml._answers.summary.loss_words import rises
 
 SEED = 2700
 SAMPLES = 1000

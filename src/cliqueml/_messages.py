@@ -33,6 +33,10 @@ class TooSmall(Unsupported):
     """The engine could run the model, but predict will be done before its kernels are ready."""
 
 
+class BadCellError(ValueError):
+    """One cell is at fault. The message says why, and gives the fix."""
+
+
 class Mismatch(Unsupported):
     """An engine's outputs are not the model's own."""
 

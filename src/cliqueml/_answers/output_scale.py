@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from cliqueml._answers.figures import cell_text, number, percent, with_unit
+from cliqueml._answers.formatting import cell_text, number, percent, with_unit
 from cliqueml._question.tasks import ANOMALY
 from cliqueml._result.result import Result
 

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from cliqueml._answers.directions.stability import steady_effects
-from cliqueml._answers.notes.checks import find_notes
+from cliqueml._answers.notes.registry import find_notes
 from cliqueml._answers.pairs.search import PairResult, explain_pairs, why_skipped
 from cliqueml._answers.significance.draws import Draws, find_draws
 from cliqueml._answers.significance.evidence import usual_tests

@@ -12,9 +12,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cliqueml._data.cells import as_cells
 from cliqueml._data.column import Column
 from cliqueml._data.frames import storage_of
+from cliqueml._data.request_cells import as_cells
 from cliqueml._data.requests import Schema
 from cliqueml._data.table import Table
 from cliqueml._grids.grids import Grid

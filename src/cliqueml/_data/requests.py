@@ -7,8 +7,8 @@ import numpy as np
 import pandas as pd
 
 from cliqueml._data.arrays import DenseTable
-from cliqueml._data.cells import ColumnType, as_cells
 from cliqueml._data.inputs import as_array, as_table
+from cliqueml._data.request_cells import ColumnType, as_cells
 from cliqueml._data.table import Table
 from cliqueml._messages import listing
 

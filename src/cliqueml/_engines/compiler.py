@@ -17,7 +17,7 @@ from importlib import resources
 from typing import Any, TypeAlias, TypeVar, cast
 
 import numba
-from numba.core import caching
+from numba.core import caching, serialize
 from numba.extending import register_jitable
 
 from cliqueml._messages import TooSmall
@@ -34,23 +34,15 @@ FORCED = False
 _spent_in_predict = 0.0
 
 
-class _CheckedFiles(caching.IndexDataCacheFile):  # type: ignore[misc]
-    """Keep machine code with a checksum, which zlib adds and verifies. Damaged code could crash."""
-
-    def save(self, key: Any, data: Any) -> None:
-        super().save(key, zlib.compress(self._dump(data), level=0))
-
-    def load(self, key: Any) -> Any:
-        data = super().load(key)
-        return data and pickle.loads(zlib.decompress(data))
-
-
 class _Cache(caching.FunctionCache):  # type: ignore[misc]
     """A cache whose failures cost time, and never the job. Numba has no public way to ask for that."""
 
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(function)
-        self._cache_file.__class__ = _CheckedFiles
+        # Damaged machine code could crash, so store it through zlib, which verifies a checksum.
+        reduce, rebuild = self._impl.reduce, self._impl.rebuild
+        self._impl.reduce = lambda code: zlib.compress(serialize.dumps(reduce(code)), level=0)
+        self._impl.rebuild = lambda cpu, data: rebuild(cpu, pickle.loads(zlib.decompress(data)))
 
     @contextmanager
     def _guard_against_spurious_io_errors(self) -> Iterator[None]:

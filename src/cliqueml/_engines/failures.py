@@ -8,8 +8,8 @@ from cliqueml._data.column import Column
 from cliqueml._data.table import Swaps
 from cliqueml._engines.base import Block
 from cliqueml._grids.grids import Grid
-from cliqueml._messages import first_line, show
-from cliqueml._models.calling.predictor import BadCellError, BadOutputError
+from cliqueml._messages import BadCellError, first_line, show
+from cliqueml._models.calling.predictor import BadOutputError
 from cliqueml._typing import Array
 
 Predict = Callable[[Array, Swaps], tuple[Array, Array | None]]

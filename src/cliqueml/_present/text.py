@@ -5,12 +5,12 @@ from collections.abc import Iterable, Iterator
 import pandas as pd
 
 from cliqueml._answers.errors import errors
-from cliqueml._answers.figures import cell_text
+from cliqueml._answers.formatting import cell_text
 from cliqueml._answers.output_scale import effect_scale
 from cliqueml._answers.regions.regions import region_ratios, region_sentence
 from cliqueml._answers.significance import evidence
 from cliqueml._answers.summary import words
-from cliqueml._answers.summary.sizes import size_table
+from cliqueml._answers.summary.loss_words import size_table
 from cliqueml._messages import listing
 from cliqueml._present.findings import Findings, Verdict
 from cliqueml._printout import Printout, as_text

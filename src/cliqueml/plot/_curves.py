@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
 
-from cliqueml._answers.figures import number
+from cliqueml._answers.formatting import number
 from cliqueml._api.curves import Curves
 from cliqueml._data.column import column_from_series
 from cliqueml._messages import listing, show

@@ -7,10 +7,10 @@ from matplotlib.cm import ScalarMappable
 
 from cliqueml._answers.comparison import gap_words
 from cliqueml._answers.comparison.gap import Gap
-from cliqueml._answers.figures import numbers
+from cliqueml._answers.formatting import numbers
 from cliqueml._answers.output_scale import effect_scale
+from cliqueml._answers.summary.loss_words import mean_loss, measure_of
 from cliqueml._answers.summary.means import ranking_of
-from cliqueml._answers.summary.sizes import mean_loss, measure_of
 from cliqueml._api.comparison import Comparison
 from cliqueml._api.explanation import Explanation, result_of
 from cliqueml._messages import check_integer

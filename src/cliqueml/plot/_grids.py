@@ -9,11 +9,11 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm
 from matplotlib.ticker import NullFormatter
 
-from cliqueml._answers.figures import format_ratio, numbers
+from cliqueml._answers.formatting import format_ratio, numbers
 from cliqueml._answers.reasons.one_row import row_title
 from cliqueml._answers.regions.search import regions_of
+from cliqueml._answers.summary.loss_words import measure_of
 from cliqueml._answers.summary.means import ranking_of
-from cliqueml._answers.summary.sizes import measure_of
 from cliqueml._api.explanation import Explanation, result_of
 from cliqueml._messages import check_integer, show
 from cliqueml._question.tasks import REGRESSION

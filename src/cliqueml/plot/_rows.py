@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.patches import Patch
 
 from cliqueml._answers.directions.directions import own_curve
-from cliqueml._answers.figures import cell_text, number
+from cliqueml._answers.formatting import cell_text, number
 from cliqueml._answers.output_scale import effect_scale
 from cliqueml._answers.reasons.one_row import outcome_sentence, row_title
 from cliqueml._answers.regions.contrasts import sides_of

@@ -19,7 +19,7 @@ from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.text import Text
 from matplotlib.ticker import MaxNLocator
 
-from cliqueml._answers.figures import axis_text
+from cliqueml._answers.formatting import axis_text
 from cliqueml._answers.output_scale import effect_scale
 from cliqueml._answers.summary.words import loss_label
 from cliqueml._data.column import column_from_series

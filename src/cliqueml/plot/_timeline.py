@@ -7,7 +7,7 @@ import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 
-from cliqueml._answers.figures import capitalised
+from cliqueml._answers.formatting import capitalised
 from cliqueml._answers.output_scale import prediction_scale
 from cliqueml._answers.summary.timeline import means_over_time, times_of
 from cliqueml._api.explanation import Explanation, result_of

@@ -9,10 +9,10 @@ from scipy import special
 from cliqueml._answers.comparison.comparable import SAME_REFERENCE, have_same_data
 from cliqueml._answers.comparison.gap import Gap
 from cliqueml._answers.directions import pushes
-from cliqueml._answers.figures import joined, numbers, percent, with_unit
+from cliqueml._answers.formatting import joined, numbers, percent, with_unit
 from cliqueml._answers.output_scale import effect_scale
 from cliqueml._answers.summary import words
-from cliqueml._answers.summary.sizes import Measure, measure_of
+from cliqueml._answers.summary.loss_words import Measure, measure_of
 from cliqueml._note import Note, fill, option
 from cliqueml._printout import Printout
 from cliqueml._typing import Array

@@ -9,8 +9,8 @@ import pandas as pd
 from cliqueml._answers.counterfactuals.choices import Choices
 from cliqueml._answers.counterfactuals.goal import Goal
 from cliqueml._answers.counterfactuals.search import FURTHEST, THRIFTY, Answer, BeamSearch, merged
-from cliqueml._answers.figures import cell_text, joined, number, told_apart, value_text
-from cliqueml._data.cells import as_cells
+from cliqueml._answers.formatting import cell_text, joined, number, told_apart, value_text
+from cliqueml._data.request_cells import as_cells
 from cliqueml._data.requests import Schema
 from cliqueml._data.table import Table
 from cliqueml._engines.prepared import Prepared

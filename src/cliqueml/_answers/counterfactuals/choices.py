@@ -9,8 +9,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cliqueml._data.cells import as_cells
 from cliqueml._data.column import column_from_series
+from cliqueml._data.request_cells import as_cells
 from cliqueml._data.requests import Schema
 from cliqueml._data.table import Table
 from cliqueml._grids.grids import Grid, grid_of, thinned

@@ -14,7 +14,7 @@ import pandas as pd
 
 from cliqueml._answers.counterfactuals.choices import Choices
 from cliqueml._answers.counterfactuals.goal import Goal
-from cliqueml._data.cells import as_cells
+from cliqueml._data.request_cells import as_cells
 from cliqueml._data.requests import Schema
 from cliqueml._data.table import Table
 from cliqueml._engines.base import Block

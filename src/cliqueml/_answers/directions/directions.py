@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cliqueml._answers.figures import told_apart
+from cliqueml._answers.formatting import told_apart
 from cliqueml._answers.summary.means import rounding_of
 from cliqueml._grids.grids import like_column
 from cliqueml._result.mean_curves import cells_of

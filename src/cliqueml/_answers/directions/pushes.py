@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from cliqueml._answers.directions.directions import by_output
-from cliqueml._answers.figures import cell_text, told_apart
+from cliqueml._answers.formatting import cell_text, told_apart
 from cliqueml._answers.output_scale import effect_scale
 from cliqueml._result.result import Result
 from cliqueml._result.run import Run

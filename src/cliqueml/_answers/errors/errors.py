@@ -9,11 +9,11 @@ import pandas as pd
 
 from cliqueml._answers.directions import pushes
 from cliqueml._answers.errors.learning import lessons_in
-from cliqueml._answers.figures import format_ratio, joined
+from cliqueml._answers.formatting import format_ratio, joined
 from cliqueml._answers.output_scale import prediction_scale
 from cliqueml._answers.regions.regions import why_no_regions
+from cliqueml._answers.summary.loss_words import mean_loss, measure_of
 from cliqueml._answers.summary.means import rounding_of
-from cliqueml._answers.summary.sizes import mean_loss, measure_of
 from cliqueml._result.result import Result, cached
 from cliqueml._stats.means import mean_interval, size_ratio
 from cliqueml._stats.second_model import Lesson

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from cliqueml._answers.figures import number
+from cliqueml._answers.formatting import number
 from cliqueml._answers.summary.class_weights import is_explicit
 from cliqueml._data.table import evenly_spaced
 from cliqueml._messages import Mismatch, listing, show

@@ -4,7 +4,7 @@ from collections.abc import Hashable, Iterable
 from typing import Any
 
 from cliqueml._answers.directions.pushes import push
-from cliqueml._answers.figures import joined
+from cliqueml._answers.formatting import joined
 from cliqueml._answers.output_scale import effect_scale
 from cliqueml._answers.regions.search import regions_of
 from cliqueml._answers.significance.evidence import usual_tests

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cliqueml._answers.figures import capitalised, cell_text, number, value_text
+from cliqueml._answers.formatting import capitalised, cell_text, number, value_text
 from cliqueml._answers.output_scale import prediction_scale
 from cliqueml._answers.reasons.reasons import reasons
 from cliqueml._answers.summary.means import weighted_median

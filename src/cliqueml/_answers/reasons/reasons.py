@@ -7,7 +7,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from cliqueml._answers.figures import VALUE_DIGITS, number, value_text
+from cliqueml._answers.formatting import VALUE_DIGITS, number, value_text
 from cliqueml._answers.output_scale import OutputScale, effect_scale
 from cliqueml._data.column import column_from_series
 from cliqueml._messages import check_choice, check_integer

@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cliqueml._answers.figures import cell_text, format_ratio, number
-from cliqueml._answers.summary.sizes import mean_loss, measure_of, size_table
+from cliqueml._answers.formatting import cell_text, format_ratio, number
+from cliqueml._answers.summary.loss_words import mean_loss, measure_of, size_table
 from cliqueml._data.column import column_from_series
 from cliqueml._messages import listing, show
 from cliqueml._printout import Printout, as_html, as_text

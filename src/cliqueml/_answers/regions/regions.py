@@ -4,9 +4,9 @@ import numpy as np
 import pandas as pd
 
 from cliqueml._answers.directions.pushes import push
-from cliqueml._answers.figures import format_ratio
+from cliqueml._answers.formatting import format_ratio
 from cliqueml._answers.regions.search import Region
-from cliqueml._answers.summary.sizes import measure_of
+from cliqueml._answers.summary.loss_words import measure_of
 from cliqueml._result.result import Result
 from cliqueml._stats.slices import FEWEST_ROWS, halves, too_few
 

@@ -6,10 +6,10 @@ import numpy as np
 import pandas as pd
 
 from cliqueml._answers.directions.pushes import with_class_weights
-from cliqueml._answers.figures import capitalised, joined
+from cliqueml._answers.formatting import capitalised, joined
 from cliqueml._answers.output_scale import prediction_scale
+from cliqueml._answers.summary.loss_words import loss_title, mean_loss, measure_of, rises
 from cliqueml._answers.summary.means import ranking_of
-from cliqueml._answers.summary.sizes import loss_title, mean_loss, measure_of, rises
 from cliqueml._question.tasks import ANOMALY, TASKS
 from cliqueml._result.arguments import why_no_values
 from cliqueml._result.result import Result

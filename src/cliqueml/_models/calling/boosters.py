@@ -12,9 +12,9 @@ import scipy.sparse
 from cliqueml._data.frames import PandasTable, hashed
 from cliqueml._data.inputs import as_table
 from cliqueml._data.table import Table, native_of
-from cliqueml._messages import Unsupported, show
+from cliqueml._messages import BadCellError, Unsupported, show
 from cliqueml._models.calling.functions import column_classes, order_caution
-from cliqueml._models.calling.predictor import BadCellError, Predictor, to_matrix
+from cliqueml._models.calling.predictor import Predictor, to_matrix
 from cliqueml._models.libraries import library_of
 from cliqueml._models.nesting import fitted_parts
 from cliqueml._question.tasks import MULTILABEL, Task

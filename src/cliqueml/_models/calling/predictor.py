@@ -26,10 +26,6 @@ class BadOutputError(ValueError):
     """The model answered, but not with something that a loss can use."""
 
 
-class BadCellError(ValueError):
-    """The model is known to refuse a cell. The message names it, and the fix."""
-
-
 class Predictor(ABC):
     """Turns a batch into a checked ``(rows, outputs)`` float matrix.
 

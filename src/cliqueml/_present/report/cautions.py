@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from cliqueml._answers.figures import listed
+from cliqueml._answers.formatting import listed
 from cliqueml._note import SAVED, Note
 
 #: By the note's kind. ``{}`` stands for its features.

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from cliqueml._answers.directions.directions import by_output, own_curve, row_counts, trend_of
-from cliqueml._answers.figures import axis_text, number, told_apart, value_text
+from cliqueml._answers.formatting import axis_text, number, told_apart, value_text
 from cliqueml._answers.output_scale import effect_scale, prediction_scale, time_unit
 from cliqueml._answers.summary import timeline
 from cliqueml._data.column import column_from_series

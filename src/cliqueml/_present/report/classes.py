@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from cliqueml._answers.directions.directions import by_output
-from cliqueml._answers.figures import cell_text
-from cliqueml._answers.summary.sizes import measure_of, rises
+from cliqueml._answers.formatting import cell_text
+from cliqueml._answers.summary.loss_words import measure_of, rises
 from cliqueml._data.table import evenly_spaced
 from cliqueml._present.report import charts
 from cliqueml._present.report.formats import Format

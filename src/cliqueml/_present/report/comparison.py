@@ -7,7 +7,7 @@ import numpy as np
 
 from cliqueml._answers.comparison import gap_words
 from cliqueml._answers.comparison.gap import Gap
-from cliqueml._answers.figures import cell_text, value_text, with_unit
+from cliqueml._answers.formatting import cell_text, value_text, with_unit
 from cliqueml._answers.output_scale import prediction_scale
 from cliqueml._answers.reasons.one_row import row_outcome
 from cliqueml._present.report import cautions, charts, opening, terms

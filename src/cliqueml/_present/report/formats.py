@@ -6,7 +6,7 @@ from typing import Any, Self
 
 import numpy as np
 
-from cliqueml._answers.figures import affixes, with_unit
+from cliqueml._answers.formatting import affixes, with_unit
 
 _MOST_DECIMALS = 8
 

@@ -6,7 +6,7 @@ import pandas as pd
 
 from cliqueml._answers.directions import pushes
 from cliqueml._answers.errors import errors
-from cliqueml._answers.figures import listed
+from cliqueml._answers.formatting import listed
 from cliqueml._answers.significance import evidence
 from cliqueml._present.findings import Findings
 from cliqueml._question.tasks import ANOMALY, SURVIVAL

@@ -9,7 +9,7 @@ from cliqueml._answers.comparison.gap import Gap
 from cliqueml._answers.output_scale import effect_scale, prediction_scale
 from cliqueml._answers.significance import evidence
 from cliqueml._answers.summary import words
-from cliqueml._answers.summary.sizes import measure_of
+from cliqueml._answers.summary.loss_words import measure_of
 from cliqueml._present.findings import findings
 from cliqueml._present.report import cautions, charts, classes, comparison, opening, sections, terms
 from cliqueml._present.report.rows import row_data

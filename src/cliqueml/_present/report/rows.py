@@ -9,12 +9,12 @@ import pandas as pd
 
 from cliqueml._answers.directions.directions import by_output, own_curve
 from cliqueml._answers.errors.errors import Failure
-from cliqueml._answers.figures import affixes, cell_text
+from cliqueml._answers.formatting import affixes, cell_text
 from cliqueml._answers.output_scale import effect_scale, prediction_scale
 from cliqueml._answers.regions.search import regions_of
 from cliqueml._answers.summary import words
+from cliqueml._answers.summary.loss_words import measure_of, own_losses
 from cliqueml._answers.summary.means import ranking_of, weighted_median
-from cliqueml._answers.summary.sizes import measure_of, own_losses
 from cliqueml._data.column import is_identifier
 from cliqueml._present.report import sections
 from cliqueml._present.report.variables import LONGEST_TEXT, of_cells, of_levels, of_sizes, packed

@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 
 from cliqueml._answers.errors import errors
-from cliqueml._answers.figures import capitalised, cell_text
+from cliqueml._answers.formatting import capitalised, cell_text
 from cliqueml._answers.output_scale import known_time_unit
 from cliqueml._answers.pairs.pairs import clear_pairs
 from cliqueml._answers.regions.regions import region_details, region_headline, region_ratios
 from cliqueml._answers.summary import words
+from cliqueml._answers.summary.loss_words import measure_of, rises
 from cliqueml._answers.summary.means import ranking_of
-from cliqueml._answers.summary.sizes import measure_of, rises
 from cliqueml._note import Note, fill, option
 from cliqueml._present.findings import Findings
 from cliqueml._present.report import charts

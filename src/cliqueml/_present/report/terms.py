@@ -4,7 +4,7 @@ from cliqueml._answers.comparison import gap_words
 from cliqueml._answers.comparison.gap import Gap
 from cliqueml._answers.output_scale import OutputScale, effect_scale, prediction_scale
 from cliqueml._answers.pairs.pairs import clear_pairs
-from cliqueml._answers.summary.sizes import measure_of
+from cliqueml._answers.summary.loss_words import measure_of
 from cliqueml._present.findings import Findings
 
 #: The term that explains each link.

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cliqueml._answers.figures import cell_text
+from cliqueml._answers.formatting import cell_text
 from cliqueml._data.column import column_from_series
 from cliqueml._present.report.formats import Format
 from cliqueml._typing import Array

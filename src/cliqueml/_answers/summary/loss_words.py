@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cliqueml._answers.figures import numbers, with_unit
+from cliqueml._answers.formatting import numbers, with_unit
 from cliqueml._question.losses import LOSSES
 from cliqueml._question.tasks import TASKS
 from cliqueml._result.result import Result

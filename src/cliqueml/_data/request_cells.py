@@ -17,7 +17,7 @@ import pandas as pd
 from cliqueml._data.frames import is_like, storage_of
 from cliqueml._data.inputs import cast_like
 from cliqueml._data.table import Table
-from cliqueml._messages import listing, show
+from cliqueml._messages import BadCellError, listing, show
 from cliqueml._typing import Array
 
 _ISO_DATE = re.compile(r"\d{4}-\d\d")
@@ -29,10 +29,6 @@ _WANTED = {
     "level": ("text", "text"),
     "date": ("dates or times", "dates or times, or ISO text such as '2024-01-31'"),
 }
-
-
-class _UnclearError(ValueError):
-    """A cell has the right type, but more than one meaning. The message says which, and the fix."""
 
 
 def as_cells(values: Any) -> Array:
@@ -103,7 +99,7 @@ class ColumnType:
             return None
         try:
             return getattr(self, f"_{self.kind}")(cell)
-        except _UnclearError as error:
+        except BadCellError as error:
             raise ValueError(f"Column {show(self.name)} of X has {show(cell)}. {error}") from None
         except (TypeError, ValueError, OverflowError, KeyError):
             holds, wanted = _WANTED[self.kind]
@@ -128,14 +124,14 @@ class ColumnType:
             return cell
         if isinstance(cell, str):
             if not cell.isascii() and cell != cell.encode(errors="replace").decode():
-                raise _UnclearError("That is no valid text: it holds half of a character. Mend it.")
+                raise BadCellError("That is no valid text: it holds half of a character. Mend it.")
             if isinstance(self.first, str):
                 return cell
         is_number = isinstance(cell, Number) and not isinstance(cell, bool | np.bool_)
         text = str(int(cell)) if is_number and float(cell).is_integer() else str(cell)  # type: ignore[arg-type,call-overload]
         matches = self._spellings.get(text) or self._spellings.get(_meaning(cell), [])
         if len(matches) > 1:
-            raise _UnclearError(
+            raise BadCellError(
                 f"That could be {listing(sorted(map(str, matches)))}. Pass it as text."
             )
         if matches:
@@ -165,7 +161,7 @@ class ColumnType:
         stamp = cell.start_time if isinstance(cell, pd.Period) else pd.Timestamp(cell)
         zone = getattr(self.first, "tzinfo", None)
         if stamp.tzinfo is not None and zone is None:
-            raise _UnclearError(
+            raise BadCellError(
                 f"That is in the time zone {stamp.tzinfo}, but the reference's dates have no zone. "
                 "Pass the time without one, as the reference would hold it."
             )
