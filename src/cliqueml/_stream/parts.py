@@ -2,6 +2,7 @@
 
 import hashlib
 import io
+import threading
 import zipfile
 from collections.abc import Iterator
 from contextlib import ExitStack
@@ -23,6 +24,8 @@ from cliqueml._workers.progress import progress_bar
 from cliqueml._workers.threads import Threads
 
 _DAMAGE = (FileNotFoundError, EOFError, KeyError, RuntimeError, ValueError, zipfile.BadZipFile)
+#: NumPy reads each array's header with `ast`, which in Python 3.11 can fail on two threads at once.
+_PARSING = threading.Lock()
 
 
 def _parquet_names(part: Part) -> list[str]:
@@ -150,7 +153,8 @@ def _as_bytes(table: pa.Table) -> Array:
 
 def _read_totals(folder: Location, part: Part) -> dict[str, Array]:
     """Read all of a part's totals, which checks the zip format's checksum of each."""
-    with np.load(io.BytesIO((folder / _totals_name(part)).read_bytes())) as arrays:
+    stored = (folder / _totals_name(part)).read_bytes()
+    with _PARSING, np.load(io.BytesIO(stored)) as arrays:
         return dict(arrays)
 
 
