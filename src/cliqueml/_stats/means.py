@@ -138,10 +138,17 @@ def summarise(values: Array, design: Design, names: pd.Index) -> pd.DataFrame:
     for start in range(0, values.shape[1] if design.weights.any() else 0, step):
         part = values[:, start : start + step]
         shares = design.weights / design.weights.sum()
-        zeros = np.average(part == 0, axis=0, weights=design.weights)
+        zeros = np.average(_are_zero(part), axis=0, weights=design.weights)
         interval = mean_interval(part, design)
         table[start : start + step] = np.column_stack([*interval, shares @ np.abs(part), zeros])
     return summary_table(table, names)
+
+
+def _are_zero(values: Array) -> Array:
+    """Mark each column's zeros. One engine may leave 1e-17 where another gives exactly 0."""
+    sample = np.sort(np.abs(values[:: max(1, len(values) // 500)]), axis=0)
+    large = sample[int(0.99 * (len(sample) - 1))]
+    return np.asarray(np.abs(values) <= 1e-12 * large)
 
 
 def summary_table(table: Array, names: pd.Index) -> pd.DataFrame:
@@ -156,7 +163,7 @@ def moments(values: Array) -> Array:
     squares = np.einsum("ij,ij->j", offset, offset)
     cubes = np.einsum("ij,ij,ij->j", offset, offset, offset)
     sizes = np.abs(values).sum(axis=0)
-    zeros = (values == 0).sum(axis=0)
+    zeros = _are_zero(values).sum(axis=0)
     return np.array([np.full(len(mean), len(values)), mean, squares, cubes, sizes, zeros])
 
 
