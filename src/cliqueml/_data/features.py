@@ -15,14 +15,19 @@ class Feature:
     columns: tuple[int, ...]
 
 
-def resolve_features(features: Any, table: Table, order: Iterable[Hashable]) -> list[Feature]:
-    """Resolve the `features` argument. `order` lists the columns as the caller has them."""
+def resolve_features(
+    features: Any, table: Table, order: Iterable[Hashable], argument: str = "features"
+) -> list[Feature]:
+    """Find the columns of `features`. `order` lists the columns as the caller has them.
+
+    Errors name the `argument` that gave the features.
+    """
     names = [name for name in order if table.has(name)]
 
     def find(label: Any) -> int:
         # Positions count in the caller's order, which may differ from the model's.
-        j = table.position(label, "features")
-        return j if table.has(label) else table.position(names[j], "features")
+        j = table.position(label, argument)
+        return j if table.has(label) else table.position(names[j], argument)
 
     if features is None:
         features = names
@@ -35,11 +40,11 @@ def resolve_features(features: Any, table: Table, order: Iterable[Hashable]) -> 
         found = [Feature(table.names[j], (j,)) for j in map(find, _as_list(features, table))]
     if not found or not all(feature.columns for feature in found):
         raise ValueError(
-            f"features, and each group in it, must name at least one column; got {show(features)}."
+            f"{argument}, and each group in it, must name at least one column; got {show(features)}."
         )
     repeated = [name for name, count in Counter(f.name for f in found).items() if count > 1]
     if repeated:
-        raise ValueError(f"features names {listing(repeated)} more than once. List each once.")
+        raise ValueError(f"{argument} names {listing(repeated)} more than once. List each once.")
     return found
 
 
@@ -47,10 +52,7 @@ def with_groups(
     features: list[Feature], groups: Mapping[Any, Any], table: Table, order: Iterable[Hashable]
 ) -> list[Feature]:
     """Put the groups first, and then the features that none of them holds."""
-    try:
-        found = resolve_features(groups, table, order) if groups else []
-    except ValueError as error:
-        raise ValueError(str(error).replace("features", "feature_groups", 1)) from None
+    found = resolve_features(groups, table, order, "feature_groups") if groups else []
     grouped = {j for group in found for j in group.columns}
     rest = [feature for feature in features if not grouped.issuperset(feature.columns)]
     if clash := {group.name for group in found} & {feature.name for feature in rest}:
