@@ -52,8 +52,8 @@ def explained(
     answers = sweeper.sweep(held_out, weights=weights, checked=checked)
     draws = find_draws(answers)
     if options.class_weight == "auto" and (by_class := measured_weights(answers, draws.groups)):
-        answers = reweighted(answers, weights, row_weights(held_out, by_class))
-        weights = row_weights(held_out, by_class)
+        unmeasured, weights = weights, row_weights(held_out, by_class)
+        answers = reweighted(answers, unmeasured, weights)
     result = _result(answers, draws, weights, by_class)
     for note in result.notes if WARNS_OF_NOTES.get() else ():
         if note.is_caution:

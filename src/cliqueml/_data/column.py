@@ -112,3 +112,8 @@ def column_from_series(series: pd.Series, name: Any) -> Column:
             "be a string, a number or a date. Give each part a column of its own, or drop the column."
         )
     return Column("level", keys, missing)
+
+
+def is_valid_text(text: str) -> bool:
+    """Rule out a lone surrogate, which is half of a character and has no UTF-8."""
+    return text.isascii() or text == text.encode(errors="replace").decode()

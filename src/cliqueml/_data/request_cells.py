@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from cliqueml._data.column import is_valid_text
 from cliqueml._data.frames import is_like, storage_of
 from cliqueml._data.inputs import cast_like
 from cliqueml._data.table import Table
@@ -123,7 +124,7 @@ class ColumnType:
         if cell in self.levels:
             return cell
         if isinstance(cell, str):
-            if not cell.isascii() and cell != cell.encode(errors="replace").decode():
+            if not is_valid_text(cell):
                 raise BadCellError("That is no valid text: it holds half of a character. Mend it.")
             if isinstance(self.first, str):
                 return cell
@@ -194,14 +195,11 @@ class ColumnType:
         """A new level goes after the others, so that theirs keep their codes."""
         assert self.codes is not None
         new = [one for one in dict.fromkeys(levels) if one is not None and one not in self.codes]
-        known = (
-            self.codes | {one: len(self.codes) + k for k, one in enumerate(new)}
-            if new
-            else self.codes
-        )
-        codes = [known.get(level, -1) for level in levels]
         if not new:
+            codes = [self.codes.get(level, -1) for level in levels]
             return pd.Categorical.from_codes(codes, dtype=self.dtype, validate=False)
+        known = self.codes | {one: len(self.codes) + k for k, one in enumerate(new)}
+        codes = [known.get(level, -1) for level in levels]
         categories = self.dtype.categories.append(pd.Index(new))
         return pd.Categorical.from_codes(codes, categories, self.dtype.ordered)
 

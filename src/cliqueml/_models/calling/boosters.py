@@ -1,6 +1,5 @@
 """What the boosting libraries share: native boosters, and turning a batch into numbers."""
 
-import re
 from collections.abc import Callable
 from itertools import filterfalse
 from typing import Any, Self
@@ -9,6 +8,7 @@ import numpy as np
 import pandas as pd
 import scipy.sparse
 
+from cliqueml._data.column import is_valid_text
 from cliqueml._data.frames import PandasTable, hashed
 from cliqueml._data.inputs import as_table
 from cliqueml._data.table import Table, native_of
@@ -64,9 +64,9 @@ def code_columns(model: Any) -> list[int]:
 
 
 def is_code(cell: Any) -> bool:
-    """Rule out gaps, fractions, and text with a lone surrogate, which has no UTF-8."""
+    """Rule out gaps, fractions, and text that is not valid."""
     if isinstance(cell, str):
-        return cell.isascii() or not re.search("[\ud800-\udfff]", cell)
+        return is_valid_text(cell)
     return bool(cell.is_integer()) if isinstance(cell, FLOATS) else not pd.isna(cell)
 
 
