@@ -8,7 +8,7 @@ from typing import Any, Self, TypeAlias
 
 #: The kind of a note from a file before version 3, which keeps only its text in Python's words.
 SAVED = "saved"
-#: Whether notes are shown to a user of the command, who knows its flags and not Python's options.
+#: Whether notes and errors are shown to a user of the command, who knows its flags and not Python's options.
 ON_COMMAND_LINE = ContextVar("on_command_line", default=False)
 
 
@@ -18,6 +18,10 @@ class Term:
 
     python: str
     command: str
+
+    def __str__(self) -> str:
+        """Give the words for the current reader, as an error message needs them."""
+        return self.command if ON_COMMAND_LINE.get() else self.python
 
 
 Text: TypeAlias = str | tuple[str | Term, ...]

@@ -10,8 +10,8 @@ import pytest
 
 import cliqueml as cq
 from cliqueml._cli import main
-from cliqueml._cli.wording import in_flags
 from cliqueml._note import NAMED_GROUPS, ON_COMMAND_LINE, Note, fill, option
+from cliqueml._workers.threads import Threads
 from tests.samples import numbers, shown
 
 
@@ -40,25 +40,6 @@ def test_the_command_names_flags_and_the_file_keeps_python(capsys):
     assert "feature_groups={name: columns}" in cq.report(saved, "python.html").read_text()
 
 
-@pytest.mark.parametrize(
-    ("note", "expected"),
-    [
-        (
-            "A fold's 'n_grid=3': use grid='conditional'.",
-            "A fold's 'n_grid=3': use --grid conditional.",
-        ),
-        ("Pass feature_groups=, or n_grid=50.", "Pass --feature-groups, or --n-grid 50."),
-        ("Rows' copies in reference=. Set loss=.", "Rows' copies in --reference. Set --loss."),
-        (
-            "max_depth=3 and subgrid=2 are the model's.",
-            "max_depth=3 and subgrid=2 are the model's.",
-        ),
-    ],
-)
-def test_any_option_in_an_error_becomes_its_flag(note, expected):
-    assert in_flags(note) == expected
-
-
 @pytest.mark.parametrize("scale", [1e-2, 3e4, 3e7])
 def test_a_column_of_numbers_has_one_format(scale):
     X, y = numbers(n=200)
@@ -72,9 +53,27 @@ def test_a_column_of_numbers_has_one_format(scale):
         assert len({"e" in end for pair in ends[:4] for end in pair}) == 1
 
 
-def test_errors_name_flags_too(capsys):
-    assert main(["explain", "--example", "interaction", "--loss", "brier"]) == 1
-    assert "--loss brier is for classifiers" in capsys.readouterr().err
+@pytest.mark.parametrize(
+    ("flags", "expected"),
+    [
+        ("--loss brier", "--loss brier is for classifiers"),
+        ("--loss pinball", "Pass --loss-parameter 0.9."),
+        ("--cv oob --preset linear", "such as --cv 5."),
+        ("--pairs 2 --grid permutation", "which --grid permutation is not"),
+    ],
+)
+def test_errors_name_flags_too(capsys, flags, expected):
+    assert main(["explain", "--example", "interaction", *flags.split()]) == 1
+    assert expected in capsys.readouterr().err
+
+
+def test_an_error_in_a_thread_is_worded_for_the_same_reader():
+    def words():
+        ON_COMMAND_LINE.set(True)
+        return list(Threads(2).map(str, [(option("n_grid", 50),)] * 20))
+
+    assert set(contextvars.copy_context().run(words)) == {"--n-grid 50"}
+    assert str(option("n_grid", 50)) == "n_grid=50"
 
 
 def test_a_note_is_worded_from_its_parts_and_never_by_pattern():

@@ -46,6 +46,7 @@ from cliqueml._models.ignored import blanked, ignored_columns
 from cliqueml._models.libraries import is_well_known
 from cliqueml._models.resolving.question import resolve
 from cliqueml._models.resolving.task import known_task
+from cliqueml._note import option
 from cliqueml._question.losses import AUTO
 from cliqueml._question.options import Options, given_options, parse_options
 from cliqueml._question.tasks import SURVIVAL
@@ -366,7 +367,8 @@ class Explainer:
         sweeper = self._sweeper_for(self._held_out, options)
         if sweeper.question.column is None:
             raise ValueError(
-                "With several classes, a bound needs one to follow. Pass output= to Explainer, or use to=."
+                f"With several classes, a bound needs one to follow. Pass {option('output')} to "
+                f"Explainer, or use {option('to')}."
             )
         choices = all_choices(sweeper.grids, varied, self._schema, sweeper.reference.extents)
         grids = Replacement([one.grid(self._schema.example) for one in choices])

@@ -15,6 +15,7 @@ from cliqueml._messages import show
 from cliqueml._models.fitting.crossfit import CrossFit
 from cliqueml._models.fold_models import FoldModels
 from cliqueml._models.held_out import check_offset_is_given, hold_out_all, hold_out_folds
+from cliqueml._note import option
 from cliqueml._question.options import parse_options
 from cliqueml._typing import (
     ClassWeight,
@@ -338,5 +339,5 @@ def _check_enough_rows(data: Rows, reference: Any, grid: GridLike) -> None:
     if reference is None and data.table.n_rows == 1 and isinstance(grid, str):
         raise ValueError(
             "X has one row, so each grid would hold only that row's own value. "
-            "Pass reference=, such as the training rows."
+            f"Pass {option('reference')}, such as the training rows."
         )

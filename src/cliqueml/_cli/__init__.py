@@ -13,7 +13,6 @@ import cyclopts
 import cliqueml
 from cliqueml._cli import commands
 from cliqueml._cli.counterfactuals import counterfactuals
-from cliqueml._cli.wording import in_flags
 from cliqueml._note import ON_COMMAND_LINE
 from cliqueml._terminal import printable
 
@@ -68,5 +67,5 @@ def main(arguments: Sequence[str] | None = None) -> int:
         if isinstance(error, OSError) and error.strerror:
             return _fail(error.strerror + (f": {error.filename}" if error.filename else ""), 1)
         expected = isinstance(error, ValueError | TypeError | ImportError | OSError)
-        return _fail(in_flags(str(error)) if expected else f"{type(error).__name__}: {error}", 1)
+        return _fail(str(error) if expected else f"{type(error).__name__}: {error}", 1)
     return 0

@@ -13,7 +13,6 @@ import pandas as pd
 import cliqueml as cq
 from cliqueml._cli.files.tables import Reading, check_names, read_table
 from cliqueml._cli.flags import FileFlags, FitFlags, ModelFlags, SweepFlags
-from cliqueml._cli.wording import in_flags
 from cliqueml._grids.pairs import IfCheap
 from cliqueml._models.calling.columns import is_among, trained_names
 from cliqueml._models.fitting.presets import Preset
@@ -122,7 +121,7 @@ def with_unit(explanation: cq.Explanation, unit: str | None) -> cq.Explanation:
     try:
         return cq.Explanation(in_unit(explanation._result, unit))
     except ValueError as error:
-        warnings.warn(f"--unit was not used: {in_flags(str(error))}", stacklevel=1)
+        warnings.warn(f"--unit was not used: {error}", stacklevel=1)
         return explanation
 
 

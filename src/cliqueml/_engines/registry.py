@@ -15,6 +15,7 @@ from cliqueml._engines.trees.model import check as check_trees
 from cliqueml._messages import Unsupported, check_choice
 from cliqueml._models import libraries
 from cliqueml._models.nesting import name_of, package_of
+from cliqueml._note import option
 
 #: An attribute that an object of one of these packages lacks is a fault in our own code.
 _NOT_MODELS = ("builtins", "cliqueml", "numpy", "pandas", "scipy")
@@ -66,6 +67,6 @@ def first_engine(model: Any, requested: str, failed: dict[str, Unsupported]) -> 
             except Unsupported as reason:
                 failed[name] = reason
     raise ValueError(
-        f"engine={requested!r} cannot run this model: {failed[name]}. "
-        "Use engine='auto' or 'predict'."
+        f"{option('engine', requested)} cannot run this model: {failed[name]}. "
+        f"Use {option('engine', 'auto')} or 'predict'."
     )

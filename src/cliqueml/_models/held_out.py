@@ -34,6 +34,7 @@ from cliqueml._models.libraries import as_estimator, library_of
 from cliqueml._models.nesting import final_step, name_of, unwrap
 from cliqueml._models.resolving.loss import several_quantiles
 from cliqueml._models.resolving.task import known_task
+from cliqueml._note import option
 from cliqueml._question.losses import Loss
 from cliqueml._question.offsets import Shift
 from cliqueml._question.options import Options
@@ -173,7 +174,7 @@ def check_offset_is_given(model: Any, data: Rows) -> None:
     if data.offset is None and needs_offset(model):
         raise ValueError(
             "This model was fitted with an offset or exposure, which its predict leaves out for "
-            "new rows. Pass offset=, with the logarithm of any exposure, or zeros for an exposure of 1."
+            f"new rows. Pass {option('offset')}, with the logarithm of any exposure, or zeros for an exposure of 1."
         )
 
 
@@ -232,7 +233,7 @@ def hold_out_folds(fitted: FoldModels, data: Rows, options: Options) -> HeldOut:
     else:
         if options.task and options.task is not record.task:
             raise ValueError(
-                f"task={options.task.name!r}, but these models were fitted for {record.task.name}."
+                f"{option('task', options.task.name)}, but these models were fitted for {record.task.name}."
             )
         table = _same_rows(record, data.table)
         repeats = record.repeats
@@ -323,7 +324,9 @@ def _adapt_all(
     ]
     tasks = {predictor.task.name for predictor in predictors}
     if len(tasks) > 1:
-        raise ValueError(f"The fold models mix tasks: {listing(sorted(tasks))}. Pass task=.")
+        raise ValueError(
+            f"The fold models mix tasks: {listing(sorted(tasks))}. Pass {option('task')}."
+        )
     if predictors[0].task.has_classes:
         known = [p.classes for p in predictors if p.classes is not None]
         if data.y is not None:

@@ -3,6 +3,7 @@
 import numpy as np
 from scipy import special
 
+from cliqueml._note import option
 from cliqueml._typing import Array
 
 #: Log loss clips probabilities to at least this, so that it stays finite.
@@ -75,6 +76,6 @@ def _above_zero(truth: Array, prediction: Array) -> Array:
         raise ValueError(
             f"A deviance needs predictions above zero, but the model gave "
             f"{prediction[outside].min():.3g}. Train it with a Poisson, gamma or Tweedie "
-            "objective, or use loss='squared_error'."
+            f"objective, or use {option('loss', 'squared_error')}."
         )
     return np.asarray(np.maximum(prediction, 1e-300))

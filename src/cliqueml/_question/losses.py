@@ -11,6 +11,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from cliqueml._messages import check_choice, listing, show
+from cliqueml._note import Term, option
 from cliqueml._question import formulas, survival
 from cliqueml._typing import Array, LossLike
 
@@ -66,9 +67,9 @@ class Loss:
     def with_parameter(self, given: Any) -> Loss:
         if given is None:
             example = 0.9 if self.takes == "quantile" else 1.5
+            both = Term(f"loss=({self.name!r}, {example})", f"--loss-parameter {example}")
             raise ValueError(
-                f"loss={self.name!r} needs a {self.takes}, and the model has none. "
-                f"Pass loss=({self.name!r}, {example})."
+                f"{option('loss', self.name)} needs a {self.takes}, and the model has none. Pass {both}."
             )
         parameter = _quantiles(given) if self.takes == "quantile" else _power(given)
         formula = partial(self.formula, parameter=parameter)
@@ -182,7 +183,7 @@ def parse_loss(given: LossLike) -> Loss:
     loss = known[check_choice("loss", name, known, forms)]
     if is_pair and not loss.takes:
         raise ValueError(
-            f"loss={name!r} takes no parameter; got {show(given)}. Pass its name alone."
+            f"{option('loss', name)} takes no parameter; got {show(given)}. Pass its name alone."
         )
     if parameter is None:
         return loss

@@ -13,6 +13,7 @@ from cliqueml._data.target import sorted_classes
 from cliqueml._grids.pairs import IfCheap
 from cliqueml._grids.replacements import GRIDS, Replacement, grid_kind
 from cliqueml._messages import check_choice, check_integer, show
+from cliqueml._note import option
 from cliqueml._question.losses import AUTO, Loss, parse_loss
 from cliqueml._question.tasks import TASKS, Task
 from cliqueml._typing import Array, ClassWeight, CrossValidation, FeatureGroups, Features, GridLike
@@ -82,7 +83,7 @@ def parse_options(arguments: Mapping[str, Any]) -> Options:
     check_integer("n_grid", options.n_grid, kind.fewest_values)
     if kind.replacement is not Replacement and not isinstance(options.pairs, IfCheap | None):
         raise ValueError(
-            f"pairs needs a grid that all rows share, which grid={options.grid!r} is not. "
+            f"pairs needs a grid that all rows share, which {option('grid', options.grid)} is not. "
             "Use another grid."
         )
     return options
@@ -107,7 +108,7 @@ def _parse_n_grid(n_grid: Any) -> Any:
     if isinstance(n_grid, Integral) and int(n_grid) > MAX_N_GRID:
         raise ValueError(
             f"n_grid must be at most {MAX_N_GRID:,}; got {n_grid}. "
-            "To use every observed value, pass grid='all'."
+            f"To use every observed value, pass {option('grid', 'all')}."
         )
     return int(n_grid) if isinstance(n_grid, np.integer) else n_grid
 

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from cliqueml._messages import listing, show
+from cliqueml._note import option
 from cliqueml._question.losses import Loss
 from cliqueml._question.survival import widths
 from cliqueml._question.tasks import Task
@@ -101,7 +102,9 @@ def output_columns(
             raise
     first, second = (output_column(one, labels, has_classes) for one in pair)
     if first == second:
-        raise ValueError(f"output={show(output)} would follow an output less itself. Name two.")
+        raise ValueError(
+            f"{option('output', output)} would follow an output less itself. Name two."
+        )
     return first, second
 
 

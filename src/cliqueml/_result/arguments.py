@@ -11,6 +11,7 @@ import pandas as pd
 from cliqueml._data.inputs import as_pandas
 from cliqueml._data.target import MAX_CLASSES
 from cliqueml._messages import listing, show, suggestion
+from cliqueml._note import option
 from cliqueml._question.tasks import REGRESSION, SURVIVAL
 from cliqueml._result.result import Result
 from cliqueml._typing import Array
@@ -135,10 +136,12 @@ def in_unit(result: Result, unit: Any) -> Result:
     if unit is None:
         return result
     if not isinstance(unit, str) or not unit.strip():
-        raise ValueError(f"unit= must be text such as '$', 'MPa' or 'days'; got {show(unit)}.")
+        raise ValueError(
+            f"{option('unit')} must be text such as '$', 'MPa' or 'days'; got {show(unit)}."
+        )
     if result.task not in (REGRESSION, SURVIVAL):
         raise ValueError(
-            f"unit= is for a numeric target or a survival time, and the task is "
+            f"{option('unit')} is for a numeric target or a survival time, and the task is "
             f"{result.task.title}. Leave it out."
         )
     run = replace(result.run, unit=" ".join(unit.split()))

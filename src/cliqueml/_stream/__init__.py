@@ -14,6 +14,7 @@ from cliqueml._api.assembly import explained
 from cliqueml._api.explanation import Explanation
 from cliqueml._messages import show
 from cliqueml._models.calling.adapt import check_fitted, ready_to_predict
+from cliqueml._note import option
 from cliqueml._present.csv import csv_bytes
 from cliqueml._question.options import parse_options
 from cliqueml._result.result import Result
@@ -102,7 +103,9 @@ def explain_dataset(
     ['row', 'v1', 'v2', 'v3', 'v4']
     """
     if reference is None and isinstance(grid, str) and grid == "conditional":
-        raise ValueError("grid='conditional' needs reference in a stream: the rows to learn from.")
+        raise ValueError(
+            f"{option('grid', 'conditional')} needs reference in a stream: the rows to learn from."
+        )
     if not isinstance(offset, str | None):
         raise TypeError(f"offset must name a column of the source; got {show(offset)}.")
     options = parse_options(locals())

@@ -16,6 +16,7 @@ from cliqueml._grids.pairs import IfCheap, fewest_cells, resolve_pairs
 from cliqueml._grids.replacements import Permutation, grid_kind
 from cliqueml._grids.representatives import distinct_rows
 from cliqueml._machine import machine_memory
+from cliqueml._note import option
 from cliqueml._question.options import Options
 from cliqueml._typing import Array
 
@@ -45,14 +46,16 @@ def check_result_size(options: Options, n_rows: int, n_features: int, repeats: i
     affordable = int((memory / 2 - result) // (4 * n_rows))
     if affordable >= 1:
         raise ValueError(
-            f"n_grid={n_draws} needs {draws / 1e9:,.1f} GB, since this grid draws that many "
+            f"{option('n_grid', n_draws)} needs {draws / 1e9:,.1f} GB, since this grid draws that many "
             f"values for each of {n_rows:,} rows. With the result, that is {too_much}. Lower "
-            f"n_grid to {affordable:,} or less, or use grid='weighted', which all rows share."
+            f"n_grid to {affordable:,} or less, or use {option('grid', 'weighted')}, which all rows share."
         )
-    fewer_repeats = "Use repeats=1, explain" if once + draws <= memory / 2 else "Explain"
+    fewer_repeats = (
+        f"Use {option('repeats', 1)}, explain" if once + draws <= memory / 2 else "Explain"
+    )
     raise ValueError(
         f"{n_rows:,} rows × {n_features:,} features need {(result + draws) / 1e9:,.1f} GB for the "
-        f"result, {too_much}. {fewer_repeats} fewer rows, choose columns with features=, or "
+        f"result, {too_much}. {fewer_repeats} fewer rows, choose columns with {option('features')}, or "
         "stream from Parquet with explain_dataset."
     )
 
@@ -80,9 +83,9 @@ def check_distinct_values(
 def _check_predictions(n_rows: int, n_values: int) -> None:
     if n_rows * n_values > MOST_PREDICTIONS:
         raise ValueError(
-            f"grid='all' would try {n_values:,} or more distinct values in each of {n_rows:,} "
+            f"{option('grid', 'all')} would try {n_values:,} or more distinct values in each of {n_rows:,} "
             f"rows; the limit for this model's predict is {MOST_PREDICTIONS:,} rows in all. "
-            "Use grid='weighted', which comes close, or a tree model."
+            f"Use {option('grid', 'weighted')}, which comes close, or a tree model."
         )
 
 

@@ -4,6 +4,7 @@ import sys
 import warnings
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, nullcontext
+from contextvars import copy_context
 from functools import lru_cache
 from typing import Any
 
@@ -52,8 +53,10 @@ class Threads:
             warnings.filterwarnings("ignore", r"\d+ tasks .* (successfully executed|still being)")
             # scikit-learn warns of misuse if another thread has just emptied the filters.
             warnings.filterwarnings("ignore", "`sklearn.utils.parallel.delayed` should be used")
+            context = copy_context()  # So that an error in a thread is worded for the same reader.
             yield from pool(
-                joblib.delayed(run_task)(config, self.limit, function, *t) for t in tasks
+                joblib.delayed(context.copy().run)(run_task, config, self.limit, function, *task)
+                for task in tasks
             )
 
 

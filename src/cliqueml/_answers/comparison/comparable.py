@@ -9,6 +9,7 @@ import pandas as pd
 from cliqueml._answers.output_scale import effect_scale
 from cliqueml._data.column import column_from_series
 from cliqueml._messages import listing, show
+from cliqueml._note import option
 from cliqueml._question.tasks import SURVIVAL
 from cliqueml._result.result import Result
 from cliqueml._typing import Array
@@ -23,7 +24,7 @@ _OPTIONS = {
     "n_grid": _SAME_GRID,
 }
 _LOSS_OPTIONS = {
-    "labelled": "Give y to both, or compare with what='prediction'.",
+    "labelled": "Give y to both, or compare with {}.",
     "loss": "Give both the same loss.",
     "loss_parameter": "Give both the same loss, as in loss=('pinball', 0.9).",
 }
@@ -34,6 +35,7 @@ def check_comparable(a: Result, b: Result, of_loss: bool) -> None:
     for key, fix in (_OPTIONS | _LOSS_OPTIONS if of_loss else _OPTIONS).items():
         first, second = (getattr(one.run, key) for one in (a, b))
         if first != second:
+            fix = fix.format(option("what", "prediction"))
             raise ValueError(f"The runs differ in {key}: {show(first)} and {show(second)}. {fix}")
     if set(a.run.classes or []) != set(b.run.classes or []):
         classes = " and ".join(listing(one.run.classes or []) for one in (a, b))
@@ -63,7 +65,7 @@ def _check_outputs(a: Result, b: Result) -> None:
         if one.run.output is None:
             raise ValueError(
                 "Each row's effects follow its own class, which would hide a shift from one class "
-                f"to another. Explain both with output= set to one of {listing(one.run.outputs)}."
+                f"to another. Explain both with {option('output')} set to one of {listing(one.run.outputs)}."
             )
         if one.are_pairs and one.run.additive_scale != "output":
             raise ValueError("Pairs are not on the predictions' scale. Compare the whole results.")

@@ -9,6 +9,7 @@ import numpy as np
 
 from cliqueml._messages import listing, show
 from cliqueml._models.calling.predictor import Predictor
+from cliqueml._note import option
 from cliqueml._question.losses import LOSSES
 from cliqueml._question.options import Options
 from cliqueml._question.question import Question, output_column
@@ -20,7 +21,9 @@ def check_goal(to: Any, below: Any, above: Any) -> None:
     named = [name for name, value in given.items() if value is not None]
     if len(named) != 1:
         got = " and ".join(named) or "none"
-        raise ValueError(f"Give one goal: to= a class, or below= or above= a bound; got {got}.")
+        raise ValueError(
+            f"Give one goal: {option('to')} a class, or {_either_bound()} a bound; got {got}."
+        )
     bound = given[named[0]]
     if to is None and (
         isinstance(bound, bool) or not isinstance(bound, Real) or not isfinite(bound)
@@ -35,7 +38,7 @@ def goal_options(options: Options, predictor: Predictor, to: Any) -> Options:
         return options
     if predictor.classes is None:
         raise ValueError(
-            f"to= needs a classifier, but the task is {predictor.task.title}. Use below= or above=."
+            f"{option('to')} needs a classifier, but the task is {predictor.task.title}. Use {_either_bound()}."
         )
     classes = predictor.classes.tolist()
     try:
@@ -75,3 +78,7 @@ class Goal:
         assert self.followed.column is not None
         rivals = np.delete(outputs, self.followed.column, axis=1).max(axis=1)
         return self.value(outputs) - rivals, decision[:, self.followed.column] == 1
+
+
+def _either_bound() -> str:
+    return f"{option('below')} or {option('above')}"

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 
 from cliqueml._data.table import evenly_spaced
+from cliqueml._note import option
 from cliqueml._sweep.sweeper import Answers
 from cliqueml._typing import Array
 
@@ -17,8 +18,8 @@ _TRAINED_PER_LEFT_OUT = 4
 def check_stability(stability: bool, n_splits: int, out_of_bag: bool) -> None:
     if stability and (out_of_bag or n_splits < 2):
         raise ValueError(
-            "stability=True compares models that trained on different rows, which cv='oob' or a "
-            "single split does not give. Use folds, such as cv=5."
+            f"{option('stability', True)} compares models that trained on different rows, which "
+            f"{option('cv', 'oob')} or a single split does not give. Use folds, such as {option('cv', 5)}."
         )
 
 

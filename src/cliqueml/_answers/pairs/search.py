@@ -20,6 +20,7 @@ from cliqueml._engines.predict import batch_rows
 from cliqueml._grids.pairs import IfCheap, all_pairs, coarse, resolve_pairs
 from cliqueml._messages import Unsupported
 from cliqueml._models.calling.additive import additive_scale
+from cliqueml._note import option
 from cliqueml._stats import score_test
 from cliqueml._sweep import limits
 from cliqueml._sweep.averages import RowMeans
@@ -99,8 +100,8 @@ def explain_pairs(answers: Answers, weights: Array) -> PairResult:
         except Unsupported as reason:
             if answers.sweeper.options.engine != "auto":
                 raise ValueError(
-                    f"engine={answers.sweeper.options.engine!r} cannot find pairs for this model: {reason}. "
-                    "Use engine='auto'."
+                    f"{option('engine', answers.sweeper.options.engine)} cannot find pairs for this model: {reason}. "
+                    f"Use {option('engine', 'auto')}."
                 ) from None
             fallback = reason
     found = _PairRun(answers, weights, by_predict=True).explain()

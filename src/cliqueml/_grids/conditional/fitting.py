@@ -13,6 +13,7 @@ from cliqueml._grids.conditional.regression import Problem
 from cliqueml._grids.conditional.terms import Basis, Screen
 from cliqueml._grids.grids import Grid
 from cliqueml._grids.representatives import distinct_rows
+from cliqueml._note import option
 from cliqueml._typing import Array
 
 Mapper: TypeAlias = Callable[[Callable[..., Any], Iterable[tuple[Any, ...]]], Iterable[Any]]
@@ -38,7 +39,7 @@ def check_learnable(reference: Table) -> None:
     n_columns = len(reference.names)
     if reference.n_rows < _FEWEST_ROWS or n_columns > _MOST_COLUMNS:
         raise ValueError(
-            f"grid='conditional' learns from at least {_FEWEST_ROWS} rows and at most "
+            f"{option('grid', 'conditional')} learns from at least {_FEWEST_ROWS} rows and at most "
             f"{_MOST_COLUMNS:,} columns; got {reference.n_rows:,} × {n_columns:,}. Pass more rows "
             "as reference, or use another grid."
         )

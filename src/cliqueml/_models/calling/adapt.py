@@ -21,6 +21,7 @@ from cliqueml._models.libraries import as_estimator, estimator_type, is_known_es
 from cliqueml._models.nesting import final_step, inherits
 from cliqueml._models.resolving.loss import several_quantiles
 from cliqueml._models.resolving.task import check_takes_rows, estimator_task
+from cliqueml._note import option
 from cliqueml._question.options import Options
 from cliqueml._question.tasks import ANOMALY, REGRESSION, Task
 
@@ -110,7 +111,9 @@ def adapt_fitted(
         else:
             predictor = _adapt_function(model, sample, y, stated, classes)
     if stated is ANOMALY and predictor.n_outputs != 1:
-        raise ValueError(f"task='anomaly' needs one score for each row; got {predictor.n_outputs}.")
+        raise ValueError(
+            f"{option('task', 'anomaly')} needs one score for each row; got {predictor.n_outputs}."
+        )
     if quantiles and len(quantiles) != predictor.n_outputs:
         raise ValueError(
             f"loss names {len(quantiles)} quantiles, but the model gives {predictor.n_outputs} "

@@ -9,6 +9,7 @@ from cliqueml._models.calling.estimators import EstimatorPredictor
 from cliqueml._models.calling.predictor import Predictor
 from cliqueml._models.libraries import estimator_type
 from cliqueml._models.nesting import inherits, name_of, unwrap
+from cliqueml._note import option
 from cliqueml._question.tasks import ANOMALY, Task
 from cliqueml._typing import Array
 
@@ -35,7 +36,7 @@ def is_detector(model: Any, stated: Task | None) -> bool:
         is_density = stated is None and kind == "density_estimator"
         if hasattr(model, "score_samples") and (is_density or not has_outputs(model)):
             raise TypeError(
-                f"{name_of(unwrap(model)[1])} models a density. Pass task='anomaly' to explain why "
+                f"{name_of(unwrap(model)[1])} models a density. Pass {option('task', 'anomaly')} to explain why "
                 "a row is unusual. Pass a regressor or a classifier to predict a target."
             )
         return False
@@ -64,7 +65,7 @@ def _check_rises(function: Any) -> None:
     owner = getattr(function, "__self__", None)
     if hasattr(owner, "score_samples") and name_of(function) in _FALLING:
         raise ValueError(
-            "task='anomaly' needs a score that is higher for a more unusual row, which "
+            f"{option('task', 'anomaly')} needs a score that is higher for a more unusual row, which "
             f"{name_of(function)} is not. Pass the {name_of(owner)} itself."
         )
 

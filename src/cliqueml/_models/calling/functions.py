@@ -85,7 +85,7 @@ def column_classes(n_classes: int, y: Any, classes: Array | None) -> Array:
         return numbered
     raise ValueError(
         f"The model gives probabilities for {n_classes} classes, but y holds {listing(seen)}. "
-        "Pass classes= with every label, in the order of the model's columns."
+        f"Pass {option('classes')} with every label, in the order of the model's columns."
     )
 
 
@@ -176,7 +176,7 @@ def _gives_shares(sample: Array, y: Any, classes: Array | None) -> bool:
         if not in_unit_range(sample):
             raise BadOutputError(
                 "y holds classes, but the function returns neither labels nor probabilities "
-                f"(such as {listing(sample[:3, 0])}). Apply a sigmoid, or pass task='regression'."
+                f"(such as {listing(sample[:3, 0])}). Apply a sigmoid, or pass {option('task', 'regression')}."
             )
         return True
     known = classes if classes is not None or y is None else np.unique(labels_of(y))

@@ -11,6 +11,7 @@ from cliqueml._models.calling.estimators import EstimatorPredictor
 from cliqueml._models.calling.predictor import Predictor, to_matrix
 from cliqueml._models.libraries import library_of
 from cliqueml._models.nesting import name_of, transformed, unwrap
+from cliqueml._note import option
 from cliqueml._question import links
 from cliqueml._question.links import Link
 from cliqueml._question.losses import DEVIANCES, LOSSES, Loss
@@ -20,16 +21,20 @@ from cliqueml._typing import Array
 
 #: No exposure has a larger logarithm.
 _LARGEST_LOG = 50
-NEEDS_LOSS = (
-    "Pass loss='poisson', 'gamma' or 'tweedie' to explain for a log exposure, or "
-    "loss='squared_error' for an offset in the units of y."
-)
 #: The usual names of an offset. An exposure, as pyGAM takes, is the exponential of one.
 OFFSET_NAMES = ("offset", "exposure", "base_margin", "init_score", "baseline")
 _LINKS = (links.IDENTITY, links.EXP, links.SIGMOID, links.PROBIT, links.CLOGLOG, links.RECIPROCAL)
 _TRIED_ROWS = 16
 #: Relative to the largest prediction. It allows for single precision.
 _TOLERANCE = 1e-5
+
+
+def name_a_loss() -> str:
+    """Say how to settle the scale of an offset."""
+    return (
+        f"Pass {option('loss', 'poisson')}, 'gamma' or 'tweedie' to explain for a log exposure, or "
+        f"{option('loss', 'squared_error')} for an offset in the units of y."
+    )
 
 
 def check_task(task: Task, n_outputs: int) -> None:
@@ -46,7 +51,7 @@ def link_of(final: Any, task: Task, loss: Loss) -> Link:
     if link is None and not hasattr(final, "fit") and not library_of(final).package:
         if name not in LOSSES and not task.has_classes:
             raise ValueError(
-                f"offset is added on the link scale, but a function has none. {NEEDS_LOSS}"
+                f"offset is added on the link scale, but a function has none. {name_a_loss()}"
             )
         link = links.EXP if name in DEVIANCES else links.IDENTITY
         link = links.SIGMOID if task.has_classes else link
@@ -150,7 +155,7 @@ def _observed_link(predictor: Predictor, table: Table, offset: Array) -> Link:
     if errors.min() < _TOLERANCE * np.abs(wanted).max():
         return _LINKS[int(errors.argmin())]
     raise ValueError(
-        f"offset= is added on a link scale, but this {name_of(final)} uses its "
+        f"{option('offset')} is added on a link scale, but this {name_of(final)} uses its "
         f"{own_offset_argument(final)} otherwise than on any of these: "
         f"{', '.join(link.name for link in _LINKS)}. Make the offset a column of X, and explain a "
         "function that hands it to predict."

@@ -10,6 +10,7 @@ from sklearn.utils import check_array, get_tags
 
 from cliqueml._models.calling.predictor import Predictor
 from cliqueml._models.nesting import final_step, parts_of
+from cliqueml._note import option
 from cliqueml._question.tasks import Task
 from cliqueml._typing import Array
 
@@ -32,25 +33,25 @@ def check_out_of_bag(estimator: Any, has_groups: bool) -> None:
     _, final = final_step(estimator)
     if has_groups:
         raise ValueError(
-            "cv='oob' cannot keep groups together, because each tree draws single rows. "
-            "With groups, use a number of folds such as cv=5."
+            f"{option('cv', 'oob')} cannot keep groups together, because each tree draws single rows. "
+            f"With groups, use a number of folds such as {option('cv', 5)}."
         )
     if type(final) not in FORESTS + BAGGING:
         raise ValueError(
-            "cv='oob' needs a scikit-learn random forest, extra trees or bagging model; got "
-            f"{type(final).__name__}. Use a number of folds such as cv=5."
+            f"{option('cv', 'oob')} needs a scikit-learn random forest, extra trees or bagging model; got "
+            f"{type(final).__name__}. Use a number of folds such as {option('cv', 5)}."
         )
     if not final.bootstrap:
         raise ValueError(
-            f"cv='oob' needs bootstrap=True, but this {type(final).__name__} trains every "
-            "tree on all rows. Set bootstrap=True, or use cv=5."
+            f"{option('cv', 'oob')} needs bootstrap=True, but this {type(final).__name__} trains every "
+            f"tree on all rows. Set bootstrap=True, or use {option('cv', 5)}."
         )
     inside = {id(part) for part in parts_of(final)}
     for part in parts_of(estimator):
         if id(part) not in inside and not isinstance(part, Pipeline) and _learns_from_y(part):
             raise ValueError(
-                f"cv='oob' fits the pipeline once on all rows, so its {type(part).__name__} "
-                "would see each row's own target. Use a number of folds such as cv=5."
+                f"{option('cv', 'oob')} fits the pipeline once on all rows, so its {type(part).__name__} "
+                f"would see each row's own target. Use a number of folds such as {option('cv', 5)}."
             )
 
 

@@ -13,7 +13,7 @@ from cliqueml._data.table import Table
 from cliqueml._data.target import class_positions
 from cliqueml._messages import listing
 from cliqueml._models.calling.row_labels import RowLabels
-from cliqueml._note import Note
+from cliqueml._note import Note, option
 from cliqueml._question.survival import Horizon
 from cliqueml._question.tasks import Task
 from cliqueml._typing import Array, Scale
@@ -205,7 +205,7 @@ class Predictor(ABC):
             raise BadOutputError(
                 f"The model must return one of {listing(self.classes)} for each row; got shape "
                 f"{labels.shape} with {listing(np.unique(labels.astype(str)))}. "
-                "Pass classes= or, for a quantity, task='regression'."
+                f"Pass {option('classes')} or, for a quantity, {option('task', 'regression')}."
             )
         return np.asarray(codes[:, None] == np.arange(len(self.classes)), dtype=np.float64)
 

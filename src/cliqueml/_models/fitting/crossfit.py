@@ -10,7 +10,7 @@ import numpy as np
 from cliqueml._data.rows import Rows
 from cliqueml._data.target import labels_of
 from cliqueml._messages import check_choice, check_integer, first_line, listing, show
-from cliqueml._models.calling.offsets import NEEDS_LOSS, check_task
+from cliqueml._models.calling.offsets import check_task, name_a_loss
 from cliqueml._models.calling.out_of_bag import check_out_of_bag, out_of_bag_votes
 from cliqueml._models.calling.survival import check_trainable, horizon_for, outcomes_of
 from cliqueml._models.fitting.arguments import as_requested, check_takes_exposure, fit_arguments
@@ -30,6 +30,7 @@ from cliqueml._models.libraries import library_of
 from cliqueml._models.nesting import final_step, is_search
 from cliqueml._models.resolving.loss import several_quantiles
 from cliqueml._models.resolving.task import estimator_task, known_task
+from cliqueml._note import option
 from cliqueml._question.losses import LOSSES, Loss
 from cliqueml._question.options import Options
 from cliqueml._question.tasks import ANOMALY, SURVIVAL, Target, Task, infer_task, make_target
@@ -58,7 +59,7 @@ class CrossFit:
         if self.data.y is None and task is not ANOMALY:
             raise ValueError(
                 "y is None, but cross-validation needs a target. To explain unlabelled rows with a "
-                "trained model, use explain_fitted. To find unusual rows, pass task='anomaly'."
+                f"trained model, use explain_fitted. To find unusual rows, pass {option('task', 'anomaly')}."
             )
         if not preset:
             check_estimator(estimator)
@@ -87,7 +88,7 @@ class CrossFit:
         loss = self.options.loss
         if self.data.offset is not None and loss.name not in LOSSES:
             raise ValueError(
-                f"offset is added on the link scale, which a preset takes from the loss. {NEEDS_LOSS}"
+                f"offset is added on the link scale, which a preset takes from the loss. {name_a_loss()}"
             )
         return make_preset(preset, target.task, target.n_outputs, self.data.table, loss)
 
@@ -177,7 +178,7 @@ class CrossFit:
             splits = [(np.arange(n_rows), np.flatnonzero(vote.any(axis=0))) for vote in votes]
             if not all(len(test) for _, test in splits):
                 raise ValueError(
-                    "cv='oob' found no row that a tree left out. Use more trees, or cv=5."
+                    f"{option('cv', 'oob')} found no row that a tree left out. Use more trees, or {option('cv', 5)}."
                 )
         fitting = self.fitting.copy()
         if best_params:

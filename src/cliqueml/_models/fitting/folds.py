@@ -11,6 +11,7 @@ from sklearn import model_selection
 
 from cliqueml._data.table import Table
 from cliqueml._messages import check_integer, listing, show
+from cliqueml._note import option
 from cliqueml._question.tasks import ANOMALY, SURVIVAL, Target
 from cliqueml._stats.copies import find_copies
 from cliqueml._stats.timelines import Timeline, timelines
@@ -87,7 +88,7 @@ def _shuffled_folds(cv: Any, target: Target, groups: Array | None, seed: int) ->
     units, what = (n, "rows") if groups is None else (len(np.unique(groups)), "groups")
     if units < n_folds:
         raise ValueError(
-            f"cv={n_folds} needs at least {n_folds} {what}, but there are {units}. "
+            f"{option('cv', n_folds)} needs at least {n_folds} {what}, but there are {units}. "
             "Use fewer folds or more data."
         )
     classes = target.values[:, 1].astype(np.intp) if target.task is SURVIVAL else target.values

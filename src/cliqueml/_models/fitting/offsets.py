@@ -25,6 +25,7 @@ from cliqueml._models.fitting.arguments import is_per_row
 from cliqueml._models.libraries import library_of
 from cliqueml._models.nesting import final_step, is_search, name_of, parts_of
 from cliqueml._models.resolving.loss import several_quantiles
+from cliqueml._note import option
 from cliqueml._question import links
 from cliqueml._question.links import Link
 from cliqueml._question.losses import AUTO, DEVIANCES, Loss
@@ -76,7 +77,7 @@ def _check_not_needed_to_predict(estimator: Any, key: str, given: Any, n_rows: i
     if name in OFFSET_NAMES or any(name in arguments for arguments in taken):
         raise ValueError(
             f"fit_params[{key!r}] changes each row's prediction, but would go to fit alone. Only "
-            "an offset is carried over: pass it as offset=, with the logarithm of any exposure. "
+            f"an offset is carried over: pass it as {option('offset')}, with the logarithm of any exposure. "
             "Otherwise make it a column of X, which the model reads itself."
         )
 
@@ -109,7 +110,7 @@ def offset_in_fit(
     check_task(target.task, target.n_outputs)
     if any(is_search(part) for part in parts_of(estimator)):
         raise ValueError(
-            "offset= does not work with a search, which would score its candidates without the "
+            f"{option('offset')} does not work with a search, which would score its candidates without the "
             "offset. Pass the estimator with its parameters chosen."
         )
     prefix, final = final_step(estimator)

@@ -10,6 +10,7 @@ from cliqueml._models.calling.predictor import Predictor
 from cliqueml._models.libraries import objective_of
 from cliqueml._models.nesting import final_step, name_of
 from cliqueml._models.objective import Objective
+from cliqueml._note import option
 from cliqueml._question import survival
 from cliqueml._question.losses import LOSSES, Loss
 from cliqueml._question.tasks import Target, Task
@@ -39,7 +40,7 @@ def _survival_loss(asked: Loss, times: Array, labelled: bool) -> Loss:
     loss = LOSSES["integrated_brier"]
     if not asked.is_open and asked.name != loss.name:
         raise ValueError(
-            f"loss={asked.name!r} cannot judge censored times. Use 'integrated_brier', the default."
+            f"{option('loss', asked.name)} cannot judge censored times. Use 'integrated_brier', the default."
         )
     formula = partial(loss.formula, times=times, labelled=labelled)
     terms = partial(survival.brier_terms, times=times, labelled=labelled)
@@ -56,7 +57,7 @@ def _from_objective(asked: Loss, model: Any, task: Task, labelled: bool) -> Loss
     if asked.name == "objective" and (objective is None or objective.loss is None):
         own = "is not known" if objective is None else f"{objective.name!r} is not a built-in loss"
         raise ValueError(
-            f"loss='objective' cannot be used: the objective of this {name_of(final_step(model)[1])} "
+            f"{option('loss', 'objective')} cannot be used: the objective of this {name_of(final_step(model)[1])} "
             f"{own}. Name a loss, or pass a function."
         )
     if objective is None:
@@ -82,21 +83,21 @@ def _check_predicts_target(objective: Objective) -> None:
 def _check_suits(loss: Loss, task: Task, labels_only: bool) -> None:
     name = loss.name
     if name == "integrated_brier":
-        raise ValueError(f"loss={name!r} is for survival, but the task is {task.title}.")
+        raise ValueError(f"{option('loss', name)} is for survival, but the task is {task.title}.")
     if loss.regressors_only and task.categorical:
         raise ValueError(
-            f"loss={name!r} is for regression, but the task is {task.title}. "
+            f"{option('loss', name)} is for regression, but the task is {task.title}. "
             "Use a regressor, or 'brier' or 'log_loss'."
         )
     if loss.classifiers_only and not task.categorical:
         raise ValueError(
-            f"loss={name!r} is for classifiers, but the task is regression. "
+            f"{option('loss', name)} is for classifiers, but the task is regression. "
             "Use 'squared_error' or 'absolute_error'."
         )
     if labels_only and not (loss.uses_labels or loss.uses_margins):
         raise ValueError(
-            f"loss={name!r} needs probabilities, but the model has no predict_proba. "
-            "Use loss='zero_one', or wrap the model in CalibratedClassifierCV."
+            f"{option('loss', name)} needs probabilities, but the model has no predict_proba. "
+            f"Use {option('loss', 'zero_one')}, or wrap the model in CalibratedClassifierCV."
         )
 
 
@@ -108,7 +109,7 @@ def several_quantiles(model: Any, asked: Loss) -> tuple[float, ...] | None:
         if isinstance(levels, tuple) and np.size(asked.parameter) != len(levels):
             raise ValueError(
                 f"loss names {np.size(asked.parameter)} quantiles, but the model predicts "
-                f"{len(levels)}. Pass loss='pinball' to use the model's own."
+                f"{len(levels)}. Pass {option('loss', 'pinball')} to use the model's own."
             )
         levels = asked.parameter
     return levels if isinstance(levels, tuple) else None

@@ -11,6 +11,7 @@ from cliqueml._models.calling.additive import additive_scale
 from cliqueml._models.calling.predictor import Predictor
 from cliqueml._models.held_out import Fold, HeldOut
 from cliqueml._models.resolving.loss import choose_loss
+from cliqueml._note import option
 from cliqueml._question import links
 from cliqueml._question.losses import Loss
 from cliqueml._question.options import Options
@@ -19,10 +20,6 @@ from cliqueml._question.tasks import Target
 from cliqueml._typing import Scale
 
 _TRIED_ROWS = 64
-NO_MARGINS = (
-    "loss='hinge' needs a decision function with one column for each class, which this model "
-    "lacks. Use loss='brier', 'log_loss' or 'zero_one'."
-)
 
 
 def resolve(held_out: HeldOut, options: Options, use_probabilities: bool = True) -> Question:
@@ -42,7 +39,7 @@ def followed_output(
     """Give the names of all outputs, the column that the effects follow, and any that is taken from it."""
     if outputs.horizon is not None:
         if options.scale == "link":
-            raise ValueError("scale='link' does not apply to survival. Remove it.")
+            raise ValueError(f"{option('scale', 'link')} does not apply to survival. Remove it.")
         if options.output is not None:
             raise ValueError(
                 "output does not apply to survival, whose effects follow the mean survival time. Remove it."
@@ -58,9 +55,14 @@ def _choose_scale(held_out: HeldOut, loss: Loss) -> Scale:
         return "prediction" if held_out.predictor.horizon is None else "survival"
     if loss.uses_margins:
         if held_out.offset is not None:
-            raise ValueError("offset does not work with loss='hinge'. Use loss='log_loss'.")
+            raise ValueError(
+                f"offset does not work with {option('loss', 'hinge')}. Use {option('loss', 'log_loss')}."
+            )
         if not all(_gives(held_out, fold, "margin") for fold in held_out.folds):
-            raise ValueError(NO_MARGINS)
+            raise ValueError(
+                f"{option('loss', 'hinge')} needs a decision function with one column for each class, "
+                f"which this model lacks. Use {option('loss', 'brier')}, 'log_loss' or 'zero_one'."
+            )
         return "margin"
     if not loss.uses_labels:
         return "probability"
@@ -73,7 +75,7 @@ def _on_link_scale(held_out: HeldOut, question: Question) -> Question:
     """Follow the raw scores where all folds have them. Margins and plain numbers need no link."""
     if question.scale == "label":
         raise ValueError(
-            "scale='link' does not apply to a model that gives only labels. Remove it."
+            f"{option('scale', 'link')} does not apply to a model that gives only labels. Remove it."
         )
     found = [
         additive_scale(fold.predictor, question.scale, held_out.table, fold.test_rows)

@@ -7,6 +7,7 @@ from cliqueml._data.rows import Rows
 from cliqueml._models.calling.detectors import is_detector
 from cliqueml._models.libraries import estimator_type, objective_of
 from cliqueml._models.nesting import final_step, name_of, unwrap
+from cliqueml._note import option
 from cliqueml._question.options import Options
 from cliqueml._question.tasks import ANOMALY, CLASSIFICATION, MULTILABEL, REGRESSION, SURVIVAL, Task
 
@@ -54,7 +55,9 @@ def estimator_task(estimator: Any, task: Task | None, several_outputs: bool) -> 
             raise TypeError(f"{name} is a {kind}. Pass a regressor or a classifier.")
         kind = "classifier" if hasattr(estimator, "predict_proba") else "regressor"
     if task is not None and task.categorical != (kind == "classifier"):
-        raise ValueError(f"task={task.name!r}, but {name} is a {kind}. Leave task as 'auto'.")
+        raise ValueError(
+            f"{option('task', task.name)}, but {name} is a {kind}. Leave task as 'auto'."
+        )
     if kind == "regressor":
         return REGRESSION
     return MULTILABEL if several_outputs else task or CLASSIFICATION
