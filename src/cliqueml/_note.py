@@ -37,7 +37,6 @@ def option(name: str, value: Any = None) -> Term:
 
 
 NAMED_GROUPS = Term("feature_groups={name: columns}", "--feature-group NAME=COLUMN,COLUMN")
-COLLINEAR_SETS = Term("settings['collinear_sets']", "collinear_sets, in the settings of --json")
 CROSS_VALIDATION = Term("explain", "a run without --model-file")
 
 

@@ -37,10 +37,12 @@ def explained(
     held_out: HeldOut,
     checked: str | None = None,
     class_counts: Array | None = None,
+    for_sets: tuple[Sweeper, str | None] | None = None,
 ) -> Result:
     """Sweep the rows, and give the whole result. Each caution is a warning to the entry point's caller.
 
     `checked` is as in `Sweeper.sweep`. `class_counts` are those of a whole stream, for its sample.
+    `for_sets` is a ready sweeper of the tied columns, with its own `checked`.
     """
     options = sweeper.options
     by_class = given_weights(
@@ -60,7 +62,36 @@ def explained(
             warnings.warn(str(note), CliqueWarning, stacklevel=3)
     if options.pairs is not None and not result.run.pairs_skipped:
         result = replace(result, pairs=_of_pairs(result, explain_pairs(answers, weights)))
-    return replace(result, firm=_firm(result, answers)) if options.stability else result
+    if options.stability:
+        result = replace(result, firm=_firm(result, answers))
+    if tied := answers.sweeper.for_sets():
+        tied, checked = for_sets or (tied, None)
+        sets = tied.sweep(held_out, weights=weights, checked=checked)
+        result = replace(result, of_sets=_of_sets(result, sets, weights))
+    return result
+
+
+def _of_sets(result: Result, answers: Answers, weights: Array) -> dict[str, Any]:
+    tested = None if result.adjusted is None else find_draws(answers).tested
+    sets = replace(result, **_of_features(answers, weights), adjusted=tested, firm=None)
+    if result.firm is not None:
+        sets = replace(sets, firm=_firm(sets, answers))
+    return sets.own_fields()
+
+
+def _of_features(answers: Answers, weights: Array) -> dict[str, Any]:
+    """Give the fields of a result that come straight from the sweep of its features."""
+    names = answers.held_out.table.names
+    features = [grid.feature for grid in answers.sweeper.grids]
+    return {
+        "columns": {one.name: [names[j] for j in one.columns] for one in features},
+        "values": answers.values,
+        "effects": answers.effects,
+        "stderr": answers.stderr,
+        "changes": answers.changes,
+        "curves": _mean_curves(answers, weights),
+        "centres": _centres(answers),
+    }
 
 
 def _firm(result: Result, answers: Answers) -> Array:
@@ -81,9 +112,6 @@ def _result(
     held_out = answers.held_out
     data = held_out.data
     names = held_out.table.names
-    columns = {
-        grid.feature.name: [names[j] for j in grid.feature.columns] for grid in sweeper.grids
-    }
     table = data.table if data.table.named else held_out.table  # An array takes the model's names.
     if table.library == "sparse":  # Keep only what was explained, since it becomes dense.
         table = table.select(sorted({j for grid in sweeper.grids for j in grid.feature.columns}))
@@ -102,22 +130,16 @@ def _result(
     )
     is_flat = question.scale == "prediction" and answers.prediction.shape[1] == 1
     return Result(
-        values=answers.values,
-        effects=answers.effects,
+        **_of_features(answers, weights),
         predictions=answers.prediction[:, 0] if is_flat else answers.prediction,
         link_predictions=answers.link_prediction,
-        changes=answers.changes,
-        curves=_mean_curves(answers, weights),
-        centres=_centres(answers),
         baseline_loss=answers.baseline_loss,
         fold=answers.fold,
-        stderr=answers.stderr,
         weights=None if data.weights is None else data.weights.copy(),
         groups=None if draws.groups is None else pd.factorize(draws.groups)[0],
         adjusted=draws.tested,
         data=frame,
         target=None if data.y is None else data.y.set_axis(frame.index),
-        columns=columns,
         library=data.table.library,
         engine=sweeper.engine,
         run=run,

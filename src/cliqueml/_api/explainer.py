@@ -12,6 +12,7 @@ import pandas as pd
 
 from cliqueml._answers.counterfactuals.answers import MOST_CHANGES, Request, check_size
 from cliqueml._answers.counterfactuals.choices import Choices, all_choices, read_vary
+from cliqueml._answers.counterfactuals.followers import all_followers
 from cliqueml._answers.counterfactuals.goal import Goal, check_goal, goal_options
 from cliqueml._answers.pairs.search import explain_pairs
 from cliqueml._answers.summary.class_weights import check_class_weight
@@ -19,9 +20,10 @@ from cliqueml._api.assembly import curves_of, explained
 from cliqueml._api.curves import Curves
 from cliqueml._api.explanation import Explanation
 from cliqueml._api.planning import build_grids, needed_columns
-from cliqueml._api.probes import Trial, probe_rows
+from cliqueml._api.probes import Doubts, Trial, probe_rows
 from cliqueml._api.self_check import check_answers, record_answers
 from cliqueml._api.state import ExplainerState, from_plain, to_plain
+from cliqueml._api.ties import tied_grids
 from cliqueml._data.features import Feature
 from cliqueml._data.frames import PandasTable
 from cliqueml._data.inputs import as_table
@@ -49,6 +51,7 @@ from cliqueml._models.resolving.task import known_task
 from cliqueml._note import option
 from cliqueml._question.losses import AUTO
 from cliqueml._question.options import Options, given_options, parse_options
+from cliqueml._question.question import Question
 from cliqueml._question.tasks import SURVIVAL
 from cliqueml._sweep import limits
 from cliqueml._sweep.reference import Reference
@@ -140,6 +143,7 @@ class Explainer:
         table = blanked(table, ignored)
         # The limits on rows apply to requests, and not to the reference.
         replacement = build_grids(model, given, table, options, n_rows=1)
+        sets = tied_grids(table, replacement, options, may_keep_rows=False)
         covered = {j for one in replacement.grids for j in one.feature.columns}
         spare = [
             weighted_grid(table, Feature(name, (j,)), 25)
@@ -159,7 +163,7 @@ class Explainer:
         order = (given if given.named else table).names
         named = given.named or table.named
         self._build(
-            ExplainerState(model, arguments, row, order, named, replacement, spare, summary)
+            ExplainerState(model, arguments, row, order, named, replacement, sets, spare, summary)
         )
 
     def __getstate__(self) -> dict[str, Any]:
@@ -191,24 +195,26 @@ class Explainer:
         self._needs_target = options is not self._options
         if isinstance(self._held_out.predictor, EstimatorPredictor):  # Others learn classes from y.
             check_class_weight(options.class_weight, self._held_out.predictor.classes)
-        quiet, self._doubts = (
-            self._sweeper_for(self._held_out, options)
-            .quiet()
-            .attempt(
-                self._held_out, lambda one: (one, Trial(one, self._held_out, self._schema).run())
-            )
-        )
+        quiet, self._doubts = self._tried(self._sweeper_for(self._held_out, options))
         self._sweeper = replace(quiet, options=options)
+        sets = quiet.for_sets()
+        self._of_sets = sets and self._tried(sets)[0]
         if options.pairs is not None:  # Pairs have kernels of their own.
             few = self._held_out.of_table(probes.take(np.arange(2)))
             if isinstance(options.pairs, Integral):
                 quiet = replace(quiet, options=replace(quiet.options, pairs=1))
             explain_pairs(quiet.sweep(few, checked=quiet.engine), np.ones(2))
 
+    def _tried(self, sweeper: Sweeper) -> tuple[Sweeper, Doubts]:
+        """Prepare the first engine that agrees with the model on the probes."""
+        return sweeper.quiet().attempt(
+            self._held_out, lambda one: (one, Trial(one, self._held_out, self._schema).run())
+        )
+
     def _sweeper_for(self, held_out: HeldOut, options: Options) -> Sweeper:
         state = self._state
         question = resolve(held_out, options)
-        return Sweeper(options, question, state.replacement, state.reference, n_rows=math.inf)
+        return Sweeper(options, question, state.replacement, state.reference, state.sets, math.inf)
 
     @property
     def feature_names(self) -> list[Hashable]:
@@ -266,7 +272,11 @@ class Explainer:
             sweeper, held_out, checked = self._job(data, table)
             weights = self._options.class_weight
             check_class_weight(weights, held_out.predictor.classes, data.y is not None)
-            return Explanation(explained(sweeper, held_out, checked))
+            for_sets = None
+            if self._of_sets and sweeper.prepared:
+                sets = _asking(self._of_sets, sweeper.question, held_out)
+                for_sets = (sets, checked and sets.engine)
+            return Explanation(explained(sweeper, held_out, checked, for_sets=for_sets))
 
     def curves(self, X: Any, feature: Hashable) -> Curves:
         """Give each row's predictions over the grid of one feature. `X` is as in `effects`.
@@ -311,7 +321,8 @@ class Explainer:
             A bound for the followed output, on the response scale.
         vary : list or mapping, optional
             The features that may change; by default, all. A mapping gives each a limit: None,
-            ``"up"``, ``"down"``, ``(low, high)``, or a list of values.
+            ``"up"``, ``"down"``, ``(low, high)``, or a list of values. The columns that are tied
+            to a changed one follow it, as a total follows its parts, within any limits of their own.
         max_changes : int, default=3
             The most features to change, up to 10.
 
@@ -338,7 +349,7 @@ class Explainer:
         if self._needs_offset:
             check_offset_is_given(self._state.model, data)
         with self._turn:
-            sweeper, choices = self._for_search(to, varied)
+            sweeper, choices, followers = self._for_search(to, varied)
             check_size(table.n_rows, choices, max_changes)
             goal = Goal(
                 sweeper.question, above if below is None else below, 1 if below is None else -1
@@ -348,14 +359,16 @@ class Explainer:
             def search(ready: Sweeper) -> pd.DataFrame:
                 model = replace(ready.prepared[0], shift=shift)
                 typical = ready.reference.typical
-                request = Request(model, choices, self._schema, goal, max_changes, typical)
+                request = Request(
+                    model, choices, followers, self._schema, goal, max_changes, typical
+                )
                 return request.answer(table, data.offset, ready.options.task_bytes)
 
             found = sweeper.attempt(self._held_out, search)
         labelled = X if isinstance(X, pd.DataFrame) else self._shown(X, table).native
         return found.set_axis(labelled.index) if isinstance(labelled, pd.DataFrame) else found
 
-    def _for_search(self, to: Any, varied: dict[int, Any]) -> tuple[Sweeper, list[Choices]]:
+    def _for_search(self, to: Any, varied: dict[int, Any]) -> tuple[Sweeper, list[Choices], Any]:
         """Prepare the model on the values within the limits. A service asks the same again."""
         key = repr((to, varied))
         last_key, found = self._last_search
@@ -371,12 +384,15 @@ class Explainer:
                 f"Explainer, or use {option('to')}."
             )
         choices = all_choices(sweeper.grids, varied, self._schema, sweeper.reference.extents)
+        followers = all_followers(
+            choices, sweeper.sets, sweeper.grids, self._schema, sweeper.reference.extents
+        )
         grids = Replacement([one.grid(self._schema.example) for one in choices])
         # As a job of one row, it takes the kernels that are loaded, and waits for no others.
         sweeper = replace(sweeper, replacement=grids, failed=self._sweeper.failed, n_rows=1)
         sweeper = sweeper.ready(self._held_out)
-        self._last_search = (key, (sweeper, choices))
-        return sweeper, choices
+        self._last_search = (key, (sweeper, choices, followers))
+        return sweeper, choices, followers
 
     def _read(self, X: Any, *per_row: Any) -> tuple[Rows, Table]:
         """Give the request as it came, and its rows as the model takes them."""
@@ -421,14 +437,16 @@ class Explainer:
         sweeper = self._sweeper
         if data.y is not None or data.offset is not None:
             question = resolve(held_out, self._options)
-            (own,) = sweeper.prepared
-            if not own.serves(held_out.predictor, question):
+            if not sweeper.prepared[0].serves(held_out.predictor, question):
                 return self._sweeper_for(held_out, self._options), held_out, None
-            prepared = replace(own, question=question, shift=held_out.folds[0].shift)
-            sweeper = replace(
-                sweeper, options=self._options, question=question, prepared=[prepared]
-            )
+            sweeper = _asking(replace(sweeper, options=self._options), question, held_out)
         return sweeper, held_out, None if self._doubts.arise_in(table) else sweeper.engine
+
+
+def _asking(sweeper: Sweeper, question: Question, held_out: HeldOut) -> Sweeper:
+    """Put a request's question and offset to an engine that is ready."""
+    prepared = replace(sweeper.prepared[0], question=question, shift=held_out.folds[0].shift)
+    return replace(sweeper, question=question, prepared=[prepared])
 
 
 def _without_target(model: Any, data: Rows, options: Options) -> tuple[HeldOut, Options]:

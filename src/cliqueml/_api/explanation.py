@@ -105,6 +105,15 @@ class Explanation:
         return None if self._result.pairs is None else Explanation(self._result.pairs)
 
     @property
+    def together(self) -> Explanation | None:
+        """An explanation whose features are the sets of tied columns, or None if there are none.
+
+        Columns are tied if one nearly follows from up to three others, as a copy or a total does.
+        Each set is replaced as one, and its `feature_columns` list it with the leading column first.
+        """
+        return None if self._result.together is None else Explanation(self._result.together)
+
+    @property
     def feature_names(self) -> list[Hashable]:
         """The name of each column of `values`: ``x0``, ``x1``, ... for arrays."""
         return list(self._result.columns)
@@ -210,8 +219,9 @@ class Explanation:
               commonest); ``"none"`` unless the feature clearly helps. Where effects follow
               each row's own class, use ``by="target"``: pooled, they are mixed.
             - ``change``: how far the followed output moves, on average, when the feature is set to
-              ``to_value`` instead of ``from_value`` in each of these rows. All three are NaN for
-              groups and pairs, on grids that differ from row to row, and in files before 1.2.
+              ``to_value`` instead of ``from_value`` in each of these rows. For a group, both are tuples
+              of its columns' values, and the direction is that of the first column. All three are NaN
+              for pairs, on grids that differ from row to row, and in files before 1.2.
         """
         return summary_by(self._result, by)
 
@@ -275,6 +285,8 @@ class Explanation:
 
     def reasons(self, k: int = 4, direction: str = "up") -> pd.DataFrame:
         """Give the features that pushed each row's prediction one way, against the reference.
+
+        A set of tied columns is one reason, in place of its members.
 
         Parameters
         ----------

@@ -6,6 +6,7 @@ from typing import Any
 
 from cliqueml._answers.directions.stability import check_stability
 from cliqueml._answers.summary.class_weights import check_class_weight
+from cliqueml._api.ties import tied_grids, with_tied_groups
 from cliqueml._data.features import Feature, resolve_features, with_groups
 from cliqueml._data.inputs import as_table, match_reference
 from cliqueml._data.rows import Rows
@@ -20,7 +21,6 @@ from cliqueml._models.held_out import HeldOut, check_column_order, hold_out_fold
 from cliqueml._models.resolving.loss import choose_loss, several_quantiles
 from cliqueml._models.resolving.question import followed_output, resolve
 from cliqueml._question.options import Options
-from cliqueml._stats.association import correlated_groups
 from cliqueml._sweep import limits
 from cliqueml._sweep.reference import Reference
 from cliqueml._sweep.sweeper import Sweeper
@@ -41,7 +41,8 @@ def sweeper_for(held_out: HeldOut, options: Options, reference: Any = None) -> S
         _check_kinds(table, replacement.grids)
         if (given := as_table(reference, "reference")).named:
             check_column_order(held_out, data.table, given.names)
-    return Sweeper(options, question, replacement, Reference(source))
+    sets = tied_grids(source, replacement, options)
+    return Sweeper(options, question, replacement, Reference(source), sets)
 
 
 def fit_with_sweeper(estimator: Any, data: Rows, options: Options) -> tuple[HeldOut, Sweeper]:
@@ -65,7 +66,8 @@ def fit_with_sweeper(estimator: Any, data: Rows, options: Options) -> tuple[Held
     followed_output(target, several_quantiles(fit.inner, options.loss), data, options)
     held_out = hold_out_folds(fit.run(), data, replace(options, task=None))
     question = resolve(held_out, options, has_probabilities)  # A search may have changed the model.
-    return held_out, Sweeper(options, question, replacement, Reference(data.table))
+    sets = tied_grids(data.table, replacement, options)
+    return held_out, Sweeper(options, question, replacement, Reference(data.table), sets)
 
 
 def build_grids(
@@ -83,7 +85,7 @@ def build_grids(
     """
     features = _named_features(given, reference, options)
     if isinstance(options.feature_groups, str):
-        features = correlated_groups(reference, features)
+        features = with_tied_groups(reference, features)
     limits.check_result_size(options, n_rows, len(features), repeats)
     limits.check_distinct_values(model, options, n_rows, reference, features)
     (seed,) = options.seeds("donors", 1)

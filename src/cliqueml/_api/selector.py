@@ -1,6 +1,8 @@
-"""A scikit-learn selector that keeps the features which `significance` selects."""
+"""A scikit-learn selector that keeps the features that the model needs."""
 
 import warnings
+from collections.abc import Hashable, Iterator
+from functools import partial
 from typing import Any, ClassVar, Self
 
 import narwhals.stable.v2 as nw
@@ -8,11 +10,13 @@ import numpy as np
 import pandas as pd
 from sklearn.base import BaseEstimator, MetaEstimatorMixin
 from sklearn.feature_selection import SelectorMixin
+from sklearn.model_selection import PredefinedSplit
 from sklearn.pipeline import Pipeline
 from sklearn.utils import Tags, check_array, get_tags
 from sklearn.utils.validation import check_is_fitted, validate_data
 
 from cliqueml._answers.significance.evidence import significance
+from cliqueml._answers.significance.selection import enough_features
 from cliqueml._api.explanation import result_of
 from cliqueml._api.functions import explain
 from cliqueml._data.inputs import as_array, as_table
@@ -20,14 +24,18 @@ from cliqueml._messages import WARNS_OF_NOTES, CliqueWarning
 from cliqueml._models.fitting.arguments import requested_names
 from cliqueml._models.fitting.presets import Preset
 from cliqueml._models.nesting import parts_of
+from cliqueml._result.result import Result
 from cliqueml._stats.significance import check_fdr
 from cliqueml._typing import Array, CrossValidation, FeatureGroups, GridLike, LossLike, Seed
 
 
 class CliqueSelector(SelectorMixin, MetaEstimatorMixin, BaseEstimator):  # type: ignore[misc]
-    """Keep the features that a cross-validated model clearly relies on.
+    """Keep the features that a cross-validated model clearly relies on, and any more that it needs.
 
-    The options from `cv` on are those of `explain`. A selected group keeps all its columns.
+    A group, or a set of tied columns, is kept or dropped as one. The model is then fitted again on
+    the kept features. While that loses accuracy, the next most important ones are added.
+
+    The options from `cv` on are those of `explain`.
 
     Parameters
     ----------
@@ -42,7 +50,8 @@ class CliqueSelector(SelectorMixin, MetaEstimatorMixin, BaseEstimator):  # type:
         It holds the training rows, so a pickle or a copy of the selector leaves it out. Its ``notes``
         are not raised as warnings.
     significance_ : DataFrame
-        The test of each feature, as `Explanation.significance` gives it.
+        The test of each feature, as `Explanation.significance` gives it. A set of tied columns
+        stands in place of its members.
     support_ : bool array of shape (n_columns,)
         Which columns are kept.
 
@@ -104,14 +113,19 @@ class CliqueSelector(SelectorMixin, MetaEstimatorMixin, BaseEstimator):  # type:
             raise ValueError(f"sample_weight must hold one number per row; got {n_axes} axes.")
         per_row = {"y": y, "sample_weight": sample_weight, "groups": groups, "offset": offset}
         options |= _by_position(per_row, X) | {"fit_params": _by_position(fit_params, X)}
+        if isinstance(self.cv, Iterator):
+            options["cv"] = list(self.cv)
         before = WARNS_OF_NOTES.set(False)
         try:
             self.explanation_ = explain(X=X, progress=False, **options)
+            result = result_of(self.explanation_).in_sets
+            self.significance_ = significance(result, fdr)
+            features = enough_features(
+                result, self.significance_, partial(_losses, X, options, result)
+            )
         finally:
             WARNS_OF_NOTES.reset(before)
-        contents = result_of(self.explanation_)
-        tests = self.significance_ = significance(contents, fdr)
-        kept = {name for one in tests.index[tests.selected] for name in contents.columns[one]}
+        kept = {name for one in features for name in result.columns[one]}
         self.support_ = np.array([name in kept for name in as_table(X).names])
         if not kept:
             warnings.warn(
@@ -178,6 +192,31 @@ class CliqueSelector(SelectorMixin, MetaEstimatorMixin, BaseEstimator):  # type:
         tags.input_tags.allow_nan = _may_take(self.estimator, "allow_nan")
         tags.input_tags.sparse = _may_take(self.estimator, "sparse")
         return tags
+
+
+def _losses(X: Any, options: dict[str, Any], whole: Result, features: list[Hashable]) -> Array:
+    """Cross-validate on these features alone, in the folds of the `whole` run. Give each row's loss.
+
+    The other columns are made constant rather than dropped, since a pipeline may ask for them by name.
+    """
+    table = as_table(X)
+    kept = {name for one in features for name in whole.columns[one]}
+    rows = np.arange(table.n_rows)
+    swaps = {
+        j: (table.gather(j, table.column(j).missing.argmin(0, keepdims=True)), np.zeros_like(rows))
+        for j, name in enumerate(table.names)
+        if name not in kept and whole.table.has(name)
+    }
+    first = whole.columns[features[0]][0]
+    same: dict[str, Any] = {
+        "features": [first],
+        "feature_groups": None,
+        "grid": "midpoint",
+        "n_grid": 1,
+    }
+    if isinstance(whole.run.cv, int):
+        same["cv"] = list(PredefinedSplit(whole.fold).split())
+    return explain(X=table.batch(rows, swaps), progress=False, **options | same).baseline_loss
 
 
 def _by_position(arguments: dict[str, Any], X: Any) -> dict[str, Any]:

@@ -63,7 +63,8 @@ def _answers(
 
 def _digests(sweeper: Sweeper) -> dict[str, Any]:
     """A few rows miss most of a forest's leaves and some grid values, which these cover."""
+    grids = [one.grid_digest for one in (sweeper.replacement, sweeper.sets) if one]
     return {
         "reader": (cliqueml.__version__, sweeper.engine),
-        "digests": (sweeper.prepared[0].engine.digest(), sweeper.replacement.grid_digest),
+        "digests": (sweeper.prepared[0].engine.digest(), *grids),
     }

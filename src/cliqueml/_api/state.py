@@ -25,7 +25,7 @@ class ExplainerState:
     """All that an explainer is built from. `options` are the arguments of its constructor.
 
     `row` is one made-up row as the model takes it, and `spare_grids` cover the columns that no
-    feature has. `order` and `named` are those of `Schema`.
+    feature has. `sets` are the grids of tied columns. `order` and `named` are those of `Schema`.
     """
 
     model: Any
@@ -34,6 +34,7 @@ class ExplainerState:
     order: list[Hashable]
     named: bool
     replacement: Replacement
+    sets: Replacement | None
     spare_grids: list[Grid]
     reference: Reference
 
@@ -54,6 +55,7 @@ def to_plain(state: ExplainerState) -> dict[str, Any]:
         "order": state.order,
         "named": state.named,
         "grids": [_plain_grid(grid, state.row) for grid in state.replacement.grids],
+        "sets": state.sets and [_plain_grid(grid, state.row) for grid in state.sets.grids],
         "spare_grids": [_plain_grid(grid, state.row) for grid in state.spare_grids],
         "draws": draws,
         "reference": state.reference.state(),
@@ -76,6 +78,7 @@ def from_plain(plain: dict[str, Any]) -> ExplainerState:
         order=plain["order"],
         named=plain["named"],
         replacement=replacement,
+        sets=Replacement([_grid(*one) for one in sets]) if (sets := plain.get("sets")) else None,
         spare_grids=[_grid(*one) for one in plain["spare_grids"]],
         reference=Reference.from_state(plain["reference"]),
     )
@@ -85,15 +88,21 @@ def _plain_grid(grid: Grid, row: Table) -> tuple[Any, ...]:
     slots = np.arange(len(grid.weights))
     swaps = dict(enumerate(grid.swaps(slots).values()))
     values = row.select(grid.feature.columns).batch(np.zeros_like(slots), swaps)
-    return grid.feature.name, grid.feature.columns, values, grid.weights, grid.is_given
+    return (
+        grid.feature.name,
+        grid.feature.columns,
+        values,
+        grid.weights,
+        grid.is_given,
+        grid.quartiles,
+    )
 
 
-def _grid(
-    name: Hashable, columns: tuple[int, ...], values: Any, weights: Any, is_given: bool = False
-) -> Grid:
+def _grid(name: Hashable, columns: tuple[int, ...], values: Any, weights: Any, *more: Any) -> Grid:
+    """`more` are the grid's further fields, which version 1 may lack."""
     table = as_table(values)
     slots = np.arange(len(weights))
     own = range(len(columns))
     picked = tuple(table.gather(j, slots) for j in own)
     keys = tuple(map(table.column, own))
-    return Grid(Feature(name, columns), picked, keys, weights, is_given=is_given)
+    return Grid(Feature(name, columns), picked, keys, weights, None, *more)

@@ -13,6 +13,8 @@ from cliqueml._messages import listing, show
 class Feature:
     name: Hashable
     columns: tuple[int, ...]
+    #: Whether we found these columns to be tied, so that they need no real rows as their grid.
+    is_tied: bool = False
 
 
 def resolve_features(

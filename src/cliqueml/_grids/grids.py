@@ -11,13 +11,15 @@ import pandas as pd
 from cliqueml._data.column import Column, column_from_numbers, column_from_series
 from cliqueml._data.features import Feature
 from cliqueml._data.inputs import cast_like
-from cliqueml._data.table import Swaps, Table
+from cliqueml._data.table import Swaps, Table, evenly_spaced
 from cliqueml._grids import points
 from cliqueml._grids.representatives import distinct_rows, spread_rows, weighted_rows
+from cliqueml._grids.tied import tied_points
 from cliqueml._messages import show
 from cliqueml._typing import Array
 
 _SORTED_CELLS = 2**19
+_MOST_TIED_ROWS = 3000
 
 
 @dataclass(frozen=True)
@@ -36,6 +38,8 @@ class Grid:
     kept: Array | None = None
     #: Whether the caller listed the values.
     is_given: bool = False
+    #: Of tied columns: the slots at the quartiles of the leading one, if it has some made for that.
+    quartiles: Sequence[int] = ()
 
     def swaps(self, slots: Array) -> Swaps:
         slots = slots if self.kept is None else self.kept[slots]
@@ -49,6 +53,8 @@ class Grid:
 
 
 def weighted_grid(table: Table, feature: Feature, n_grid: int) -> Grid:
+    if feature.is_tied:
+        return _tied_grid(table, feature, n_grid)
     return _ranked_grid(table, feature, n_grid, points.weighted, weighted_rows)
 
 
@@ -81,6 +87,24 @@ def thinned(values: Column, weights: Array, most: int) -> Array:
     bands = np.cumsum(weights) * most // 1
     is_last = np.append(values.missing[1:], True)
     return np.asarray((np.diff(bands, prepend=-1) > 0) | is_last)
+
+
+def _tied_grid(table: Table, feature: Feature, n_grid: int) -> Grid:
+    rows = evenly_spaced(table.n_rows, _MOST_TIED_ROWS)
+    columns = [table.column(j).take(rows) for j in feature.columns]
+    triples, weights, n_ends = tied_points(columns, n_grid)
+    values = []
+    for j, column in zip(feature.columns, columns, strict=True):
+        own = table.series(j).iloc[rows[triples[0]]].reset_index(drop=True)
+        if column.kind != "level":
+            a, b, c = column.keys[triples]
+            is_finite = np.isfinite(column.floats()[triples[0]])
+            with np.errstate(invalid="ignore"):
+                own = own.mask(is_finite, like_column(a + (b - c), own)) if is_finite.any() else own
+        values.append(own)
+    first, codes, _ = distinct_rows([column_from_series(one, feature.name) for one in values])
+    grid = grid_of(table, feature, [one.iloc[first] for one in values], np.bincount(codes, weights))
+    return replace(grid, quartiles=codes[:n_ends].tolist())
 
 
 def _has_order(columns: list[Column]) -> bool:

@@ -12,10 +12,16 @@ from cliqueml._typing import Array
 _MOST_LEVELS = 12
 _QUARTILES = np.array([[0.25], [0.75]])
 _ROUNDING = 1e-9
+#: Values whose ranks differ by about this share of the rows are near each other.
+_NEAR = 0.07
+#: How much more it counts to be near the quartile than to be typical in the other columns.
+_LEADERS_PULL = 5
 
 
 class Kept:
-    """A number keeps its quartiles and its gap, a category its commonest levels, a group nothing.
+    """A number keeps its quartiles and its missing value, and a category its commonest levels.
+
+    A group does the same in its first column, at slots where its other columns are typical.
 
     Slots count along all grids, and feature ``f`` has those from ``origins[f]`` on. `slots` lists the
     kept ones in order, and ``n_before[s]`` of them precede slot ``s``. A *step* goes from a feature's
@@ -32,7 +38,8 @@ class Kept:
             if len(grid.keys) > 1 or grid.keys[0].kind == "level":
                 own = is_kept[self.origins[f] : self.origins[f + 1]]
                 own[:] = False
-                own[np.argsort(-grid.weights, kind="stable")[:_MOST_LEVELS]] = len(grid.keys) == 1
+                commonest = np.argsort(-grid.weights, kind="stable")[:_MOST_LEVELS]
+                own[commonest if len(grid.keys) == 1 else _typical_slots(grid)] = True
         self.slots = np.flatnonzero(is_kept)
         self.n_before = np.append(0, np.cumsum(is_kept))
         firsts = np.repeat(self.n_before[self.origins[:-1]], sizes)[self.slots]
@@ -54,6 +61,37 @@ class Kept:
         steps = array[lines[self.ends]]
         steps -= array[lines[self.starts]]
         return np.asarray(steps)
+
+
+def _typical_slots(grid: Grid) -> list[int]:
+    """Give a group's slot for each quartile or common level of its first column."""
+    if grid.quartiles:
+        return list(grid.quartiles)
+    leader = grid.keys[0]
+    codes = leader.codes()
+    shares = np.bincount(codes, grid.weights * ~leader.missing)
+    if not shares.any():
+        return []
+    ranks = np.column_stack([_ranks(one.codes(), grid.weights) for one in grid.keys])
+    if leader.kind == "level":
+        wanted = np.argsort(-shares, kind="stable")[: min(_MOST_LEVELS, np.count_nonzero(shares))]
+        distances = np.where(codes == wanted[:, None], 0, np.inf)
+    else:
+        quartiles = _quartiles(shares, np.array([0, len(shares)]))
+        distances = np.square((ranks[:, 0] - _ranks(codes, grid.weights, quartiles)) / _NEAR)
+        distances[:, leader.missing] = np.inf
+    slots = []
+    for distance in distances:
+        usual = np.average(ranks[:, 1:], 0, grid.weights * np.exp(-distance / 2))
+        oddness = np.square((ranks[:, 1:] - usual) / _NEAR).mean(axis=1)
+        slots.append(int(np.argmin(_LEADERS_PULL * distance + oddness)))
+    return slots
+
+
+def _ranks(codes: Array, weights: Array, wanted: Array | None = None) -> Array:
+    """Give the middle rank, from 0 to 1, of each slot's value or of the `wanted` ones."""
+    shares = np.bincount(codes, weights)
+    return np.asarray((np.cumsum(shares) - shares / 2)[codes if wanted is None else wanted])
 
 
 def _quartiles(weights: Array, origins: Array) -> Array:

@@ -119,7 +119,7 @@ def _matching_rows(
         chosen = np.append(chosen, gains.argmax())
         weights = nnls(traits[chosen].T, target)[0]
         chosen, weights = chosen[weights > 0], weights[weights > 0]
-    ascending = np.argsort(chosen)
+    ascending = np.argsort(candidates[chosen])
     return candidates[chosen[ascending]], weights[ascending] / weights.sum()
 
 

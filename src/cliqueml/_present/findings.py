@@ -6,7 +6,7 @@ from typing import Literal, TypeAlias
 
 import pandas as pd
 
-from cliqueml._answers.directions.pushes import push_sentence
+from cliqueml._answers.directions.pushes import push_sentence, shapes
 from cliqueml._answers.errors import errors
 from cliqueml._answers.errors.errors import Failure
 from cliqueml._answers.pairs.pairs import pair_findings, skipped_pairs
@@ -20,17 +20,24 @@ from cliqueml._note import Note
 from cliqueml._result.result import Result
 
 _MOST_DIRECTIONS = 6
+_MOST_SHAPES = 50
 Verdict: TypeAlias = Literal["yes", "in doubt", "near-copy"]
 
 
 @dataclass(frozen=True)
 class Findings:
+    #: The result as it was swept, and the view that the rest is about: with sets for tied columns.
+    whole: Result
     result: Result
     summary: pd.DataFrame
     #: Sentences on how good the model is, on its leading features, and on a detector's top rows.
     quality: list[str]
     leaders: list[str]
     unusual_rows: list[str]
+    #: Sentences that name the members of each set, with the leading sets first.
+    ties: list[str]
+    #: What tables say in place of "mixed", for a feature whose curve is a U or a peak.
+    shapes: dict[Hashable, str]
     #: For each leading feature in turn, which way it pushes, or None if it does not.
     directions: list[str | None]
     firmness: str | None
@@ -49,13 +56,17 @@ class Findings:
     skipped_pairs: Note | None = None
 
 
-def findings(result: Result, *, search: bool = True) -> Findings:
+def findings(whole: Result, *, search: bool = True) -> Findings:
     """Assemble the findings. Without `search`, leave out the slow ones, which have defaults."""
+    result = whole.in_sets
     summary = summary_by(result)
     tests = evidence.usual_tests(result)
     found = Findings(
+        whole,
         result,
         summary,
+        ties=words.ties(result),
+        shapes=shapes(result, summary.index[summary.direction == "mixed"][:_MOST_SHAPES]),
         quality=words.quality(result),
         leaders=words.leaders(result, tests),
         unusual_rows=unusual_rows(result),

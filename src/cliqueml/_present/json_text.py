@@ -13,6 +13,7 @@ from cliqueml._answers.regions.regions import region_table
 from cliqueml._answers.regions.search import regions_of
 from cliqueml._answers.significance import evidence
 from cliqueml._answers.summary.means import ranking_of
+from cliqueml._answers.summary.overview import summary_by
 from cliqueml._present.findings import Findings
 from cliqueml._result.result import Result
 from cliqueml._result.run import settings_of
@@ -20,7 +21,7 @@ from cliqueml._result.run import settings_of
 
 def findings_json(found: Findings, files: list[str], read: dict[str, Any] | None = None) -> str:
     """Write the findings, with what was `read` and the `files` that were written."""
-    result = found.result
+    result = found.whole
     settings = settings_of(result.run)
     fields = {
         "input": read,
@@ -29,13 +30,11 @@ def findings_json(found: Findings, files: list[str], read: dict[str, Any] | None
         "engine": result.engine,
         "score": settings.pop("score"),
         "loss_score": settings.pop("loss_score", None),
-        "features": records(found.summary.reset_index()),
-        "significance": None if found.tests is None else {
-            "question": evidence.question(result),
-            "caution": found.caution and str(found.caution),
-            "features": records(found.tests.reset_index()),
+        **_by_feature(result),
+        "together": result.together and {
+            "sets": [{"feature": name, "columns": own} for name, own in result.together.columns.items()],
+            **_by_feature(result.together),
         },
-        "directions": None if result.effects is None else _directions(result),
         "pairs": found.pairs and _pairs(found.pairs),
         "errors": records(errors.error_table(result)) if result.run.labelled else None,
         "regions": records(region_table(result, regions_of(result))),
@@ -45,6 +44,20 @@ def findings_json(found: Findings, files: list[str], read: dict[str, Any] | None
         "files": files,
     }  # fmt: skip
     return json.dumps(fields, indent=2, default=str, allow_nan=False)
+
+
+def _by_feature(result: Result) -> dict[str, Any]:
+    tests = evidence.usual_tests(result)
+    caution = evidence.caution(result, tests)
+    return {
+        "features": records(summary_by(result).reset_index()),
+        "significance": None if tests is None else {
+            "question": evidence.question(result),
+            "caution": caution and str(caution),
+            "features": records(tests.reset_index()),
+        },
+        "directions": None if result.effects is None else _directions(result),
+    }  # fmt: skip
 
 
 def _pairs(pairs: Findings) -> Any:
@@ -57,11 +70,11 @@ def _pairs(pairs: Findings) -> Any:
 def _directions(result: Result) -> Any:
     """List each feature's direction and its size, for every output that the effects follow."""
     lines = [
-        (name, result.run.outputs[k], one.label, one.change, one.start, one.end)
+        (name, result.run.outputs[k], one.label, one.shape, one.change, one.start, one.end)
         for name in ranking_of(result).index
         for k, one in by_output(result, result.position(name), result.scored).items()
     ]
-    columns = ["feature", "output", "direction", "change", "from", "to"]
+    columns = ["feature", "output", "direction", "shape", "change", "from", "to"]
     return records(pd.DataFrame(lines, columns=columns, dtype=object))
 
 

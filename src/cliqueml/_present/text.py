@@ -24,7 +24,7 @@ def brief(found: Findings) -> Printout:
     result = found.result
     n_more = len(result.names) - _SHOWN
     return [
-        f"Explanation: {words.run_sentence(result)}",
+        f"Explanation: {words.run_sentence(found.whole)}",
         *found.quality,
         *found.unusual_rows[:4],
         *found.leaders,
@@ -32,6 +32,7 @@ def brief(found: Findings) -> Printout:
         _direction_key(result),
         _leading_table(found) if len(result.scored) else None,
         f"... and {n_more:,} more features" if n_more > 0 else None,
+        *found.ties[:4],
         *found.directions[:3],
         found.firmness,
         *(f"Note: {note}" for note in result.notes),
@@ -46,9 +47,10 @@ def in_full(found: Findings, files: list[str]) -> str:
         names = found.summary.index[: len(table)]
         table["significant"] = [_MARKS.get(found.verdicts.get(name), "no") for name in names]
     paragraphs: list[Printout] = [
-        [f"Explained {words.run_sentence(result)}.", *found.quality],
+        [f"Explained {words.run_sentence(found.whole)}.", *found.quality],
         [*found.unusual_rows[:1], *(f"  {line}" for line in found.unusual_rows[1:])],
         [*found.leaders, words.importance_key(result), table],
+        [*found.ties[:1], *(f"  {line}" for line in found.ties[1:])],
         _significance(found),
         _under("Which way they push:", filter(None, found.directions[:5])),
         [found.firmness],
@@ -84,7 +86,9 @@ def _leading_table(found: Findings) -> pd.DataFrame:
     )
     table["rows at zero"] = top.share_zero.map("{:.0%}".format).to_numpy()
     if top.direction.notna().any():
-        table["direction"] = top.direction.map(cell_text).to_numpy()
+        table["direction"] = [
+            found.shapes.get(name, cell_text(one)) for name, one in top.direction.items()
+        ]
     return table
 
 

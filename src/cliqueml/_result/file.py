@@ -19,17 +19,16 @@ from cliqueml._messages import first_line
 from cliqueml._note import SAVED, Note
 from cliqueml._result import frames, tagged
 from cliqueml._result.mean_curves import MeanCurves
-from cliqueml._result.result import Result
+from cliqueml._result.result import BY_FEATURE, Result
 from cliqueml._result.run import run_from, settings_of
 from cliqueml._typing import Array
 
 FORMAT = "clique"
-VERSION = 3
+VERSION = 4
 _MANIFEST = "manifest.json"
 _MOST_MANIFEST_BYTES = 2**27
 #: The most bytes that one byte of a zip member can unpack to.
 _MOST_EXPANSION = {zipfile.ZIP_STORED: 1, zipfile.ZIP_DEFLATED: 1032}
-_MATRICES = ("values", "stderr", "effects", "predictions", "centres", "adjusted", "firm")
 #: What pairs have of their own, besides their names and settings.
 _OF_PAIRS = ("values", "stderr", "effects", "adjusted")
 _PER_ROW = {
@@ -49,10 +48,10 @@ class _RefusedError(ValueError):
 def write(result: Result, path: Path) -> None:
     rows = {name: getattr(result, name) for name in _PER_ROW}
     tables: frames.Tables = {"rows": {name: one for name, one in rows.items() if one is not None}}
-    matrices = {name: getattr(result, name) for name in _MATRICES}
-    if result.curves and result.curves.steps[-1].stop:
-        matrices["changes"] = result.changes
+    matrices = {"predictions": result.predictions, **_matrices(result)}
     matrices |= {f"pair_{name}": getattr(result.pairs, name, None) for name in _OF_PAIRS}
+    if sets := result.together:
+        matrices |= {f"set_{name}": matrix for name, matrix in _matrices(sets).items()}
     for name, matrix in matrices.items():
         if matrix is not None:
             tables[name] = {str(f): column for f, column in enumerate(np.atleast_2d(matrix.T))}
@@ -61,7 +60,6 @@ def write(result: Result, path: Path) -> None:
         "format": FORMAT,
         "version": VERSION,
         "n_rows": len(result.fold),
-        "features": tagged.encode(result.columns),
         "engine": result.engine,
         "library": result.library,
         "settings": {key: tagged.encode(value) for key, value in settings_of(result.run).items()},
@@ -74,8 +72,11 @@ def write(result: Result, path: Path) -> None:
         else frames.put_frame(tables, "target", pd.DataFrame(target)),
         "target_name": [tagged.encode(target.name)] if isinstance(target, pd.Series) else None,
     }
-    if result.curves:
-        manifest["curves"], tables["curves"] = result.curves.to_file()
+    for prefix, part in (("", result), ("set_", sets)):
+        if part is not None:
+            manifest[f"{prefix}features"] = tagged.encode(part.columns)
+        if part is not None and part.curves:
+            manifest[f"{prefix}curves"], tables[f"{prefix}curves"] = part.curves.to_file()
     if result.are_pairs:
         manifest["members"] = tagged.encode(result.members)
     if pairs := result.pairs:
@@ -88,6 +89,12 @@ def write(result: Result, path: Path) -> None:
         for name, columns in tables.items():
             with archive.open(f"{name}.parquet", "w", force_zip64=True) as member:
                 pq.write_table(pa.table(columns), member, use_dictionary=name not in matrices)
+
+
+def _matrices(result: Result) -> dict[str, Array | None]:
+    has_changes = result.curves and result.curves.steps[-1].stop
+    changes = {"changes": result.changes} if has_changes else {}
+    return {name: getattr(result, name) for name in BY_FEATURE} | changes
 
 
 def read(path: Path) -> Result:
@@ -172,22 +179,38 @@ def _matrix(table: dict[str, Any], n_rows: int, width: int) -> Array:
     return matrix if matrix.dtype == bool else matrix.astype(np.float64, copy=False)
 
 
+def _own_fields(manifest: dict[str, Any], tables: frames.Tables, prefix: str) -> dict[str, Any]:
+    """Read the features' fields or, with their `prefix`, those of the sets of tied columns."""
+    n = manifest["n_rows"]
+    own: dict[str, Any] = {"changes": None, "curves": None}
+    own["columns"] = tagged.decode(manifest[f"{prefix}features"])
+    for name in BY_FEATURE:
+        table = tables.get(prefix + name)
+        own[name] = None if table is None else _matrix(table, n, len(own["columns"]))
+    if entry := manifest.get(f"{prefix}curves"):
+        own["curves"] = MeanCurves.from_file(entry, tables[f"{prefix}curves"])
+        n_steps = own["curves"].steps[-1].stop
+        changes = tables.get(f"{prefix}changes", {})
+        own["changes"] = _matrix(changes, n, n_steps) if n_steps else np.empty((n, 0))
+    if own["values"] is None:
+        raise ValueError("it has no values")
+    return own
+
+
 def _decode(manifest: dict[str, Any], tables: frames.Tables) -> Result:
     n = manifest["n_rows"]
-    columns = tagged.decode(manifest["features"])
-    arrays: dict[str, Any] = dict.fromkeys(["stderr", "weights", "groups"])
+    arrays: dict[str, Any] = _own_fields(manifest, tables, "") | dict.fromkeys(
+        ["weights", "groups"]
+    )
+    if "set_features" in manifest:
+        arrays["of_sets"] = _own_fields(manifest, tables, "set_")
     for name, values in tables["rows"].items():
         arrays[name] = values.to_numpy().astype(_PER_ROW[name]).reshape(n)
     run = run_from({key: tagged.decode(value) for key, value in manifest["settings"].items()})
-    for name in set(_MATRICES) & set(tables):
-        width = len(run.outputs if name == "predictions" else columns)
-        arrays[name] = _matrix(tables[name], n, width)
-        if name == "predictions" and width == 1 and run.scale == "prediction":
-            arrays[name] = arrays[name][:, 0]
-    if "curves" in manifest:
-        curves = arrays["curves"] = MeanCurves.from_file(manifest["curves"], tables["curves"])
-        n_steps = curves.steps[-1].stop
-        arrays["changes"] = _matrix(tables["changes"], n, n_steps) if n_steps else np.empty((n, 0))
+    if "predictions" in tables:
+        predictions = _matrix(tables["predictions"], n, len(run.outputs))
+        is_flat = len(run.outputs) == 1 and run.scale == "prediction"
+        arrays["predictions"] = predictions[:, 0] if is_flat else predictions
     index = frames.get_index(tables, manifest["index"])
     data = frames.get_frame(tables, manifest["data"], index)
     target: Any = None
@@ -195,7 +218,7 @@ def _decode(manifest: dict[str, Any], tables: frames.Tables) -> Result:
         target = frames.get_frame(tables, manifest["target"], index)
         if manifest["target_name"] is not None:
             target = target.iloc[:, 0].rename(tagged.decode(manifest["target_name"][0]))
-    used = {column for group in columns.values() for column in group}
+    used = {column for group in arrays["columns"].values() for column in group}
     if len(index) != n or not used <= set(data.columns):
         raise ValueError("its parts do not fit together")
     notes = tuple(map(Note.from_file, manifest.get("note_parts", [])))
@@ -203,7 +226,6 @@ def _decode(manifest: dict[str, Any], tables: frames.Tables) -> Result:
         **arrays,
         data=data,
         target=target,
-        columns=columns,
         library=manifest["library"],
         engine=manifest["engine"],
         run=run,
@@ -218,5 +240,6 @@ def _decode(manifest: dict[str, Any], tables: frames.Tables) -> Result:
         table = tables.get(f"pair_{name}")
         own[name] = None if table is None else _matrix(table, n, len(own["columns"]))
     return replace(
-        result, pairs=replace(result, notes=(), changes=None, curves=None, firm=None, **own)
+        result,
+        pairs=replace(result, notes=(), changes=None, curves=None, firm=None, of_sets=None, **own),
     )

@@ -22,6 +22,8 @@ _MOST_SLOTS = 100
 class MeanCurves:
     """Feature ``f`` has the grid ``values[f]``. The arrays run along all grids, one after another.
 
+    That of a group is in its first column, and ``others[f]`` has its further columns.
+
     `heights` ``(slots, lines)`` is the mean output, up to a constant for each feature. It has one
     line for each class if rows follow their own, and otherwise just one. The rows' own changes lead
     from a feature's first slot that `is_kept` to each further one. Unless the means are `exact`,
@@ -29,6 +31,7 @@ class MeanCurves:
     """
 
     values: list[Column]
+    others: list[list[Column]]
     weights: Array
     is_kept: Array
     heights: Array
@@ -37,17 +40,30 @@ class MeanCurves:
     @classmethod
     def of_grids(cls, grids: Sequence[Grid], kept: Kept, heights: Array) -> Self:
         values = [grid.keys[0] for grid in grids]
+        others = [list(grid.keys[1:]) for grid in grids]
         weights = np.concatenate([grid.weights for grid in grids])
         is_kept = np.diff(kept.n_before) > 0
         is_stored = np.ones(len(weights), dtype=bool)
-        for f in np.flatnonzero(np.diff(kept.origins) > _MOST_SLOTS):
+        for f in np.flatnonzero(np.diff(kept.origins) > _MOST_SLOTS).tolist():
             own = slice(*kept.origins[f : f + 2])
             is_stored[own] = is_kept[own] | thinned(values[f], weights[own], _MOST_SLOTS)
-            values[f] = values[f].take(is_stored[own])
+            values[f], *others[f] = (one.take(is_stored[own]) for one in grids[f].keys)
             if values[f].kind != "level":  # Each value stands for those up to the next.
                 slots = np.flatnonzero(is_stored[own])
                 weights[own][slots] = np.add.reduceat(weights[own], slots)
-        return cls(values, weights[is_stored], is_kept[is_stored], heights[is_stored])
+        return cls(values, others, weights[is_stored], is_kept[is_stored], heights[is_stored])
+
+    @classmethod
+    def of_parts(cls, parts: Sequence[tuple[Self, int]]) -> Self:
+        """Put together features of other curves, each given with its position there."""
+        arrays = (
+            np.concatenate([getattr(curves, name)[curves.slots[f]] for curves, f in parts])
+            for name in ("weights", "is_kept", "heights")
+        )
+        weights, is_kept, heights = arrays
+        values = [curves.values[f] for curves, f in parts]
+        others = [curves.others[f] for curves, f in parts]
+        return cls(values, others, weights, is_kept, heights, parts[0][0].exact)
 
     @cached_property
     def slots(self) -> list[slice]:
@@ -61,18 +77,24 @@ class MeanCurves:
 
     def to_file(self) -> tuple[dict[str, Any], dict[str, Array]]:
         """Give the entry of the manifest, and the columns of the table."""
-        values = [[one.kind, tagged.encode(cells_of(one))] for one in self.values]
+        values, *others = (
+            [[one.kind, tagged.encode(cells_of(one))] for one in columns]
+            for columns in (self.values, *self.others)
+        )
         lines = {str(k): line for k, line in enumerate(self.heights.T)}
         columns = {"weight": self.weights, "kept": self.is_kept, **lines}
-        return {"values": values, "exact": self.exact}, columns
+        return {"values": values, "others": others, "exact": self.exact}, columns
 
     @classmethod
     def from_file(cls, entry: dict[str, Any], table: dict[str, Any]) -> Self:
-        values = [_column(kind, tagged.decode(cells)) for kind, cells in entry["values"]]
+        values, *others = (
+            [_column(kind, tagged.decode(cells)) for kind, cells in columns]
+            for columns in (entry["values"], *entry.get("others", [[]] * len(entry["values"])))
+        )
         weights, is_kept, *lines = (column.to_numpy() for column in table.values())
         if sum(len(column.keys) for column in values) != len(weights):
             raise ValueError("its curves do not fit their grids")
-        return cls(values, weights, is_kept, np.column_stack(lines), entry["exact"])
+        return cls(values, others, weights, is_kept, np.column_stack(lines), entry["exact"])
 
 
 def _parts(sizes: list[int]) -> list[slice]:

@@ -26,6 +26,8 @@ from cliqueml._stats.means import Design, weigh_rows
 from cliqueml._typing import Array
 
 _DIGESTED_ROWS = 200
+#: The fields that have a column for each feature.
+BY_FEATURE = ("values", "stderr", "effects", "centres", "adjusted", "firm")
 Found = TypeVar("Found")
 
 
@@ -68,6 +70,8 @@ class Result:
     members: dict[Hashable, list[Hashable]] = field(default_factory=dict)
     #: What the tests use in place of the values: for pairs, and for rows in time.
     adjusted: Array | None = None
+    #: If some columns are tied, the fields in which the result of their sets differs from this one.
+    of_sets: dict[str, Any] | None = None
     #: The answers of `cached` functions. A changed copy starts without any.
     cache: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
 
@@ -84,7 +88,50 @@ class Result:
         arrays = {name: array[rows] for name, array in self._row_arrays().items()}
         target = None if self.target is None else self.target.iloc[rows]
         pairs = None if self.pairs is None else self.pairs.take(rows)
-        return replace(self, data=self.data.iloc[rows], target=target, pairs=pairs, **arrays)
+        of_sets = self.together.take(rows).own_fields() if self.together else None
+        data = self.data.iloc[rows]
+        return replace(self, data=data, target=target, pairs=pairs, of_sets=of_sets, **arrays)
+
+    def own_fields(self) -> dict[str, Any]:
+        """Give the fields that depend on which features were swept."""
+        return {name: getattr(self, name) for name in (*BY_FEATURE, "columns", "changes", "curves")}
+
+    @cached_property
+    def together(self) -> Result | None:
+        """The result whose features are the sets of tied columns."""
+        if self.of_sets is None:
+            return None
+        return replace(self, **self.of_sets, of_sets=None, pairs=None)
+
+    @cached_property
+    def in_sets(self) -> Result:
+        """The result that findings speak of: each set of tied columns in place of its members."""
+        sets = self.together
+        if sets is None:
+            return self
+        set_of = {one: k for k, columns in enumerate(sets.columns.values()) for one in columns}
+        places: list[tuple[Any, int, Hashable]] = []
+        for f, (name, (first, *others)) in enumerate(self.columns.items()):
+            is_tied = first in set_of and not others
+            places.append(
+                (sets, set_of[first], sets.names[set_of[first]]) if is_tied else (self, f, name)
+            )
+        parts = {name: (owner, f) for owner, f, name in places}
+        own: dict[str, Any] = {"changes": None, "curves": None}
+        for name in BY_FEATURE:
+            if getattr(self, name) is not None:
+                own[name] = np.column_stack([getattr(one, name)[:, f] for one, f in parts.values()])
+        if self.curves is not None:
+            own["curves"] = MeanCurves.of_parts([(one.curves, f) for one, f in parts.values()])
+            own["changes"] = np.hstack(
+                [one.changes[:, one.curves.steps[f]] for one, f in parts.values()]
+            )
+        columns = {name: owner.columns[name] for name, (owner, _) in parts.items()}
+        return replace(self, **own, columns=columns, of_sets=None)
+
+    def is_set(self, f: int) -> bool:
+        """Say whether a feature is a set of tied columns, rather than a group of the caller's."""
+        return not self.are_pairs and self.columns[self.names[f]] in self.run.collinear_sets
 
     def select(self, rows: Array) -> Result:
         """Take rows, and record that the model's score is still that of the whole run."""
@@ -96,7 +143,8 @@ class Result:
             run = replace(run, selected_from=len(self.fold), run_digest=self._digest())
         curves = self.curves and replace(self.curves, exact=False)
         pairs = self.pairs and self.pairs.select(rows)
-        return replace(taken, run=run, curves=curves, pairs=pairs)
+        of_sets = self.together.select(rows).own_fields() if self.together else None
+        return replace(taken, run=run, curves=curves, pairs=pairs, of_sets=of_sets)
 
     def _digest(self) -> str | None:
         """Identify a run with groups."""

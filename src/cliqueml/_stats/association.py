@@ -1,4 +1,4 @@
-"""How strongly two columns of any kind go together, from 0 to 1, and groups of columns that do."""
+"""How strongly two columns of any kind go together, from 0 to 1."""
 
 from collections.abc import Sequence
 
@@ -6,78 +6,101 @@ import numpy as np
 import pandas as pd
 
 from cliqueml._data.column import Column
-from cliqueml._data.features import Feature
-from cliqueml._data.table import Table, evenly_spaced
 from cliqueml._typing import Array
 
-CORRELATED = 0.9
-MOST_ROWS = 5000
-_NAMED = 3
+_FEWEST_ROWS = 10
+#: A category with more levels is not compared, and nor are any beyond this many levels in all.
+_MOST_LEVELS = 200
+_MOST_FLAGS = 5000
 
 
 def associations(columns: Sequence[Column]) -> Array:
     """Give ``(columns, columns)``, on the rows where both numbers are present.
 
-    Two numbers have Spearman's correlation, a number and a level the correlation ratio of the
-    ranks, and two levels Cramér's V. The last two are corrected for their number of levels.
+    Two numbers have Spearman's correlation, a number and a category the correlation ratio of the
+    ranks, and two categories Cramér's V. The last two are corrected for their number of levels.
     """
     found = np.zeros((len(columns), len(columns)))
     numbers = [j for j, column in enumerate(columns) if column.kind != "level"]
-    levels = {j: column.codes() for j, column in enumerate(columns) if column.kind == "level"}
-    ranks = pd.DataFrame({j: columns[j].floats() for j in numbers}).rank()
+    categories, flags, starts = _level_flags(columns)
     if numbers:
-        with np.errstate(all="ignore"):
-            has_gaps = ranks.isna().any(axis=None)
-            spearman = ranks.corr(min_periods=10) if has_gaps else np.corrcoef(ranks.T)
-        found[np.ix_(numbers, numbers)] = np.abs(np.nan_to_num(spearman))
-    for j, codes in levels.items():
-        if numbers:
-            found[j, numbers] = found[numbers, j] = _correlation_ratio(ranks, codes)
-        for k in [k for k in levels if k < j]:
-            found[j, k] = found[k, j] = _cramer(codes, levels[k])
+        ranks = ranked(np.column_stack([columns[j].floats() for j in numbers]))
+        found[np.ix_(numbers, numbers)] = np.abs(correlations(ranks))
+    if categories:
+        found[np.ix_(categories, categories)] = _cramer(flags, starts)
+    if categories and numbers:
+        ratios = _correlation_ratio(flags, starts, ranks)
+        found[np.ix_(categories, numbers)] = ratios
+        found[np.ix_(numbers, categories)] = ratios.T
     np.fill_diagonal(found, 1)
     return np.minimum(found, 1)
 
 
-def _correlation_ratio(ranks: pd.DataFrame, codes: Array) -> Array:
-    by_level = ranks.groupby(codes)
-    freedom = ranks.count() - (by_level.count() > 0).sum()
-    within = ((ranks - by_level.transform("mean")) ** 2).sum() / freedom.where(freedom >= 10)
-    return np.asarray(np.sqrt((1 - within / ranks.var()).fillna(0).clip(lower=0)))
+def ranked(x: Array) -> Array:
+    """Rank each column of ``(rows, columns)``. Equal values share a rank, and NaN stays."""
+    return pd.DataFrame(x).rank().to_numpy()
 
 
-def _cramer(a: Array, b: Array) -> float:
-    """Use Bergsma's (2013) correction. Columns with a level for nearly every row say nothing."""
-    n = len(a)
-    cells, counts = np.unique(a * (b.max() + 1) + b, return_counts=True)
-    expected = np.bincount(a)[cells // (b.max() + 1)] * np.bincount(b)[cells % (b.max() + 1)]
-    excess = (counts**2 / expected).sum() - 1 - a.max() * b.max() / max(n - 1, 1)
-    room = min(k - k * k / max(n - 1, 1) for k in (a.max(), b.max()))
-    is_informative = room > 0 and max(a.max(), b.max()) < n / 2
-    return float(np.sqrt(max(excess, 0) / room)) if is_informative else 0.0
+def standardised(x: Array) -> Array:
+    """Give each column a mean of 0 and a variance of 1 over its finite values. The others get 0."""
+    known = np.isfinite(x)
+    counts = np.maximum(known.sum(axis=0), 1)
+    x = np.where(known, x, 0)
+    x = x / np.maximum(np.abs(x).max(axis=0), 1e-300)  # So that no square overflows.
+    x = (x - x.sum(axis=0) / counts) * known
+    spread = np.sqrt(np.square(x).sum(axis=0) / counts)
+    return np.asarray(x / np.where(spread > 1e-13, spread, np.inf))
 
 
-def correlated_groups(table: Table, features: list[Feature]) -> list[Feature]:
-    """Join single columns into groups in which every two go together. A group stands at its first."""
-    from scipy.cluster import hierarchy  # Slow to import, and seldom needed.
-    from scipy.spatial.distance import squareform
-
-    singles = [feature for feature in features if len(feature.columns) == 1]
-    if len(singles) < 2:
-        return features
-    sample = table.take(evenly_spaced(table.n_rows, MOST_ROWS))
-    distances = 1 - associations([sample.column(feature.columns[0]) for feature in singles])
-    tree = hierarchy.linkage(squareform(distances, checks=False), "complete")
-    clusters = hierarchy.fcluster(tree, 1 - CORRELATED + 1e-12, "distance")
-    cluster_of = dict(zip(singles, clusters, strict=True))
-    members: dict[object, list[Feature]] = {}
-    for feature in features:
-        members.setdefault(cluster_of.get(feature, feature), []).append(feature)
-    return [group[0] if len(group) == 1 else _joined(group) for group in members.values()]
+def correlations(x: Array) -> Array:
+    """Give Pearson's correlation of every two columns, on the rows where both are finite."""
+    known = np.isfinite(x).astype(np.float64)
+    x = standardised(x)
+    if known.all():
+        return np.asarray(x.T @ x / len(x))
+    counts = known.T @ known
+    sums = x.T @ known / np.sqrt(np.maximum(counts, 1))
+    squares = np.square(x).T @ known - np.square(sums)
+    spread = np.sqrt(np.maximum(squares * squares.T, 0))
+    is_known = (counts >= _FEWEST_ROWS) & (np.minimum(squares, squares.T) > 1e-9)
+    return np.asarray((x.T @ x - sums * sums.T) / np.where(is_known, spread, np.inf))
 
 
-def _joined(group: list[Feature]) -> Feature:
-    names = [str(feature.name) for feature in group]
-    if len(names) > _NAMED:
-        names = [*names[: _NAMED - 1], f"{len(names) - _NAMED + 1} more"]
-    return Feature(" + ".join(names), tuple(feature.columns[0] for feature in group))
+def _level_flags(columns: Sequence[Column]) -> tuple[list[int], Array, Array]:
+    """Give the categories to compare, their levels' flags ``(rows, levels)``, and where each starts."""
+    chosen = []
+    flags = []
+    starts = [0]
+    for j, column in enumerate(columns):
+        if column.kind == "level":
+            codes, levels = pd.factorize(column.keys, use_na_sentinel=False)
+            most = min(len(codes) / 2, _MOST_LEVELS, _MOST_FLAGS - starts[-1])
+            if 1 < len(levels) <= most:
+                chosen.append(j)
+                flags.append(codes[:, None] == np.arange(len(levels)))
+                starts.append(starts[-1] + len(levels))
+    return chosen, np.hstack(flags or [[]], dtype=np.float32), np.array(starts[:-1])
+
+
+def _correlation_ratio(flags: Array, starts: Array, ranks: Array) -> Array:
+    """Give ``(categories, numbers)``: the root of the adjusted R² of the ranks on the levels."""
+    known = np.isfinite(ranks)
+    scores = standardised(ranks)
+    counts = flags.T @ known.astype(np.float32)
+    between = np.add.reduceat(np.square(flags.T @ scores) / np.maximum(counts, 1), starts)
+    n_rows = known.sum(axis=0)
+    freedom = n_rows - np.add.reduceat(counts > 0, starts, dtype=np.intp)
+    left = (1 - between / np.maximum(n_rows, 1)) * (n_rows - 1) / np.maximum(freedom, 1)
+    return np.asarray(np.sqrt(np.maximum(1 - left, 0)) * (freedom >= _FEWEST_ROWS))
+
+
+def _cramer(flags: Array, starts: Array) -> Array:
+    """Give Cramér's V of every two categories, with Bergsma's (2013) correction."""
+    n_rows = len(flags)
+    scaled = flags / np.sqrt(flags.sum(axis=0))
+    shares = np.square(scaled.T @ scaled)
+    phi = np.add.reduceat(np.add.reduceat(shares, starts, dtype=np.float64), starts, axis=1) - 1
+    freedom = np.diff(starts, append=flags.shape[1]) - 1
+    excess = phi - np.outer(freedom, freedom) / (n_rows - 1)
+    room = freedom - np.square(freedom) / (n_rows - 1)
+    return np.asarray(np.sqrt(np.maximum(excess, 0) / np.minimum.outer(room, room)))

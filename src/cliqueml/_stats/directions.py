@@ -1,7 +1,7 @@
 """Which way a feature pushes the prediction.
 
-A direction needs two things. The mean curve must move one way, which a U shape does not. And the
-rows must agree, which they do not where another feature turns the direction round.
+A direction needs two things. The mean curve must mainly move one way, which a U or a peak does not.
+And the rows must agree, which they do not where another feature turns the direction round.
 """
 
 from dataclasses import dataclass
@@ -19,6 +19,10 @@ _LEAST_AGREEMENT = 0.8
 _MOST_SETBACK = 0.2
 #: The quartiles stand for the feature if rows move between them by this share of the mean effect.
 _TELLING = 0.5
+#: They show the curve's main move if they cover this share of it.
+_MAIN_SHARE = 0.3
+#: A sentence names values outside this share of the rows, at each end, only if it must.
+_TAIL = 0.02
 Kind = Literal["up", "down", "mixed", "none", "level"]
 
 
@@ -27,6 +31,8 @@ class Direction:
     """Setting the feature to `end` instead of `start` moves the output by `change`, on average.
 
     None is a missing value. For the kind "level", `best` is the one that raises the output most.
+    A "mixed" one may have a `shape`, and then a `turn`: the values at which the curve starts, turns and
+    ends, each with the output there less that at the turn.
     """
 
     kind: Kind
@@ -34,6 +40,10 @@ class Direction:
     start: Any = np.nan
     end: Any = np.nan
     best: Any = None
+    shape: Literal["valley", "peak"] | None = None
+    turn: tuple[tuple[Any, float], ...] = ()
+    #: If it matters, what a missing value does, against the feature's other values.
+    if_missing: float | None = None
 
     @property
     def label(self) -> Any:
@@ -83,9 +93,37 @@ class Trend:
         falls = np.maximum.accumulate(heights) - heights
         return float(rises.max(initial=0)), float(falls.max(initial=0))
 
+    def _usual(self) -> Array:
+        """Give the places in order, less the far tails unless the curve moves mainly there."""
+        order = self.order
+        reached = np.cumsum(self.weights[order]) / self.weights[order].sum()
+        inner = order[(reached > _TAIL) & (np.append(0, reached[:-1]) < 1 - _TAIL)]
+        return inner if np.ptp(self.heights[inner]) >= _TELLING * max(self.swings()) else order
+
+    def shape(self, size: float) -> Literal["valley", "peak"] | None:
+        """Say whether the curve turns just once, with both arms large beside the mean effect `size`."""
+        bands = self.bands()[1]
+        for shape in ("valley", "peak"):
+            heights = bands if shape == "valley" else -bands
+            k = int(heights.argmin())
+            arms = [heights[k::-1], heights[k:]]
+            shorter, longer = sorted(arm.max() - arm[0] for arm in arms)
+            setback = max((np.maximum.accumulate(arm) - arm).max() for arm in arms)
+            if shorter > max(_MOST_SETBACK * longer, _TELLING * size, 2 * setback):
+                return shape
+        return None
+
+    def turn(self, shape: str) -> list[int]:
+        """Give the places at which a valley or a peak starts, turns and ends."""
+        order = self._usual()
+        heights = self.heights[order] * (1 if shape == "valley" else -1)
+        k = int(heights.argmin())
+        ends = (k - heights[k::-1].argmax(), k, k + heights[k:].argmax())
+        return [int(order[end]) for end in ends]
+
     def widest(self, kind: Kind) -> tuple[int, int]:
         """Give the places between which the curve rises or falls most, as near as can be."""
-        order = self.order
+        order = self._usual()
         heights = self.heights[order] * (1 if kind == "up" else -1)
         gains = heights - np.minimum.accumulate(heights)
         rounding = 1e-9 * gains.max()
@@ -114,7 +152,14 @@ def along_values(trend: Trend, moves: Array, size: float, weights: Array) -> Kin
     way = _sign(float(weights @ moves))
     if min(rise, fall) > _MOST_SETBACK * max(rise, fall, typical):
         return "mixed"
+    main = _sign(rise - fall)
+    swing = max(rise, fall)
+    along = weights @ moves * (1 if main == "up" else -1)
+    # The main move may lie beyond a quartile, and then outweighs what rows do between the two.
+    is_minor = along < _MAIN_SHARE * swing and (typical - along) / 2 < _MOST_SETBACK * swing
     if is_telling(typical, size):
+        if is_minor and is_telling(swing, size):
+            return main
         return way if agree(moves, weights) else "mixed"
     if moves.any() and (moves.min() >= 0 or moves.max() <= 0) and min(rise, fall) < 1e-9 * size:
         return way

@@ -73,8 +73,8 @@ def explain_dataset(
     folder : str or path-like
         The folder or URL to write. ``pandas.read_parquet(folder)`` gives ``row`` (the position in
         the source), the `ids`, and one column per feature. Its sub-folder ``_effects`` holds the
-        effects in the same form. Once all parts are there, so are ``_summary.csv``, over all rows,
-        and ``_sample.clique``, for `load`.
+        effects in the same form, and ``_together`` both of them for any sets of tied columns.
+        Once all parts are there, so are ``_summary.csv``, over all rows, and ``_sample.clique``, for `load`.
     output : optional
         The class or output that the effects follow, as in `explain`.
     target : column name(s), optional
@@ -159,9 +159,13 @@ def _write_summary(
     """Summarise all rows, from the moments of each class."""
     classes = np.array(list(moments))
     weights = weigh_rows(class_weights, classes, None) if class_weights else np.ones(len(classes))
-    names = pd.Index(job.features, name="feature")
-    summary = summarise_blocks(np.array(list(moments.values())), weights, names)
-    (folder / SUMMARY).write_bytes(csv_bytes(summary))
+    blocks = np.array(list(moments.values()))
+    stop = blocks.shape[-1]
+    for subfolder in reversed(job.sweepers):  # The last summary marks the run as finished.
+        names = pd.Index(job.features(subfolder), name="feature")
+        summary = summarise_blocks(blocks[..., stop - len(names) : stop], weights, names)
+        (folder / f"{subfolder}{SUMMARY}").write_bytes(csv_bytes(summary))
+        stop -= len(names)
 
 
 def _write_sample(folder: Location, job: Job, result: Result, positions: Array) -> None:

@@ -19,12 +19,13 @@ from cliqueml._models.ignored import blanked, ignored_columns
 from cliqueml._models.resolving.task import known_task
 from cliqueml._question.options import Options
 from cliqueml._question.tasks import SURVIVAL
+from cliqueml._stream.folder import TOGETHER
 from cliqueml._stream.layout import Layout
 from cliqueml._stream.reader import to_frame
 from cliqueml._stream.sample import needs_labels, target_names
 from cliqueml._sweep import limits
 from cliqueml._sweep.reference import Reference
-from cliqueml._sweep.sweeper import Sweeper
+from cliqueml._sweep.sweeper import Answers, Sweeper
 from cliqueml._typing import Array
 from cliqueml._workers.threads import Threads
 
@@ -36,32 +37,38 @@ class Job:
     layout: Layout
     sweeper: Sweeper
     held_out: HeldOut
+    of_sets: Sweeper | None
 
     @property
-    def features(self) -> list[str]:
-        return [str(grid.feature.name) for grid in self.sweeper.grids]
+    def sweepers(self) -> dict[str, Sweeper]:
+        """The sweeper of the features, and any of tied columns, by the folder that each fills."""
+        return {"": self.sweeper} | ({TOGETHER: self.of_sets} if self.of_sets else {})
 
-    @property
-    def output_columns(self) -> list[str]:
-        return ["row", *self.layout.ids, *self.features]
+    def features(self, folder: str = "") -> list[str]:
+        return [str(grid.feature.name) for grid in self.sweepers[folder].grids]
+
+    def output_columns(self, folder: str = "") -> list[str]:
+        return ["row", *self.layout.ids, *self.features(folder)]
 
     def for_workers(self, head: pa.Table) -> Self:
         """Keep one row in place of the sample and the reference, since workers read their own."""
         held_out = with_other_rows(self.held_out, self.layout.dataset(head))
         sweeper = replace(self.sweeper.quiet(), reference=Reference(held_out.table))
-        return replace(self, sweeper=sweeper, held_out=held_out)
+        of_sets = self.of_sets and replace(self.of_sets.quiet(), reference=sweeper.reference)
+        return replace(self, sweeper=sweeper, held_out=held_out, of_sets=of_sets)
 
-    def explain(self, table: pa.Table, positions: Array) -> tuple[Array, Array, Array]:
-        """Give the values, the effects and the classes of the rows at these positions in the source.
+    def explain(self, table: pa.Table, positions: Array) -> tuple[list[Answers], Array]:
+        """Give each sweeper's answers, and the classes, for the rows at these positions in the source.
 
         The classes are numbered. Without any, all rows are of class 0.
         """
         held_out = with_other_rows(self.held_out, self.layout.dataset(table), positions)
-        answers = self.sweeper.sweep(held_out, workers=Threads(1, limit=False))
+        alone = Threads(1, limit=False)
+        answers = [one.sweep(held_out, workers=alone) for one in self.sweepers.values()]
         target = held_out.target
         if target is None or target.classes is None:
-            return answers.values, answers.effects, np.zeros(len(table), np.intp)
-        return answers.values, answers.effects, target.values
+            return answers, np.zeros(len(table), np.intp)
+        return answers, target.values
 
     def on_sample(self, sample: Rows, positions: Array) -> tuple[Sweeper, HeldOut]:
         """Give the sweeper and the rows that explain the sample as the parts did."""
@@ -123,8 +130,9 @@ def plan_job(
     # Always compile, so that a resumed stream takes the same engine whatever the cache holds.
     sweeper = replace(sweeper_for(held_out, options, reference), n_rows=math.inf).ready(held_out)
     limits.check_exact_cost(sweeper.engine, options, n_rows, sweeper.grids)
-    job = Job(layout, sweeper, held_out)
-    if repeated := [name for name, n in Counter(job.output_columns).items() if n > 1]:
+    sets = sweeper.for_sets()
+    job = Job(layout, sweeper, held_out, sets and sets.ready(held_out))
+    if repeated := [name for name, n in Counter(job.output_columns()).items() if n > 1]:
         raise ValueError(
             f"The output would have two columns named {listing(repeated)}. Rename one with features={{new: [old]}}."
         )

@@ -28,9 +28,10 @@ _DAMAGE = (FileNotFoundError, EOFError, KeyError, RuntimeError, ValueError, zipf
 _PARSING = threading.Lock()
 
 
-def _parquet_names(part: Part) -> list[str]:
-    """Name the files of the values and of the effects."""
-    return [f"part-{part.number:08}.parquet", f"_effects/part-{part.number:08}.parquet"]
+def _parquet_names(folders: list[str], part: Part) -> list[str]:
+    """Name the files of the values and of the effects, in the folder of each sweeper."""
+    name = f"part-{part.number:08}.parquet"
+    return [f"{folder}{kind}{name}" for folder in folders for kind in ("", "_effects/")]
 
 
 def _totals_name(part: Part) -> str:
@@ -44,7 +45,9 @@ def write_missing(
     options = job.sweeper.options
     present = set(folder.names(recursive=True))
     written = runs_of([part for part in parts if _totals_name(part) in present])
-    checked = readers(options).map(_finished_in, ((folder, run) for run in written))
+    checked = readers(options).map(
+        _finished_in, ((folder, list(job.sweepers), run) for run in written)
+    )
     finished = {number for numbers in checked for number in numbers}
     missing = [part for part in parts if part.number not in finished]
     if not missing:
@@ -60,14 +63,15 @@ def write_missing(
             advance(n_rows)
 
 
-def _finished_in(folder: Location, run: list[Part]) -> list[int]:
+def _finished_in(folder: Location, subfolders: list[str], run: list[Part]) -> list[int]:
     """Give the numbers of the parts that are whole. Refuse if their source has changed since."""
     finished = []
     ranges = []
     for part in run:
         try:
             totals = _read_totals(folder, part)
-            found = [hashlib.sha256((folder / name).read_bytes()) for name in _parquet_names(part)]
+            names = _parquet_names(subfolders, part)
+            found = [hashlib.sha256((folder / name).read_bytes()) for name in names]
             if totals["checksums"].tolist() == [one.hexdigest() for one in found]:
                 ranges.append(totals["source_ranges"])
                 finished.append(part.number)
@@ -96,24 +100,30 @@ def _write_parquet(
     kept = []
     checksums = []
     with ExitStack() as stack:
-        drafts = [stack.enter_context((folder / name).writing()) for name in _parquet_names(part)]
+        names = _parquet_names(list(job.sweepers), part)
+        drafts = [stack.enter_context((folder / name).writing()) for name in names]
         writers: list[pq.ParquetWriter] = []
         for first, table in reader.batches(part):
             positions = np.arange(first, first + len(table))
             try:
-                values, effects, classes = job.explain(table, positions)
+                answers, classes = job.explain(table, positions)
             except (TypeError, ValueError) as error:
                 raise ValueError(
                     f"In the batch from row {first:,} of the source ({part.file.location.name}): "
                     f"{error} Finished parts are kept; run again to go on."
                 ) from error
             ids = [table[name].cast(kind) for name, kind in job.layout.ids.items()]
-            for k, answer in enumerate((values, effects)):
-                output = pa.table([positions, *ids, *answer.T], job.output_columns)
+            outputs = (
+                pa.table([positions, *ids, *matrix.T], job.output_columns(subfolder))
+                for subfolder, one in zip(job.sweepers, answers, strict=True)
+                for matrix in (one.values, one.effects)
+            )
+            for k, output in enumerate(outputs):
                 if k == len(writers):
                     writer = pq.ParquetWriter(drafts[k], output.schema, use_dictionary=False)
                     writers.append(stack.enter_context(writer))
                 writers[k].write_table(output)
+            values = np.hstack([one.values for one in answers])
             for label, block in _class_moments(values, classes):
                 _add_moments(by_class, label, block)
             rows = within(kept_rows, first, len(table)) - first

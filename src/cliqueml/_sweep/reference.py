@@ -15,11 +15,9 @@ from cliqueml._grids.grids import Grid
 from cliqueml._stats.typical import Typical
 from cliqueml._typing import Array
 
-NEAR_COPY = 0.9
 SAMPLED_ROWS = 300
 FIRST_COLUMNS = 4
 _MOST_EXTENTS = 2000
-_MOST_COMPARED = 5000
 _COUNTED_ROWS = 2000
 _MOST_HASHED = 100
 _MOST_SAVED_LEVELS = 1000
@@ -55,7 +53,6 @@ class Reference:
     def __init__(self, table: Table) -> None:
         self._table: Table | None = table
         self.n_rows = table.n_rows
-        self._near_copies: dict[int, list[int]] = {}
         self.typical: Typical | None = None
 
     @property
@@ -84,19 +81,11 @@ class Reference:
         sample = hashes[evenly_spaced(self.n_rows, SAMPLED_ROWS)]
         return RowHashes(ordered, sample, float(np.mean(count_in(ordered, sample) > 1)))
 
-    def near_copies(self, columns: Sequence[int], grids: Sequence[Grid]) -> dict[int, list[int]]:
-        """Give the near-copies of those `columns` that have any, and perhaps of other columns."""
-        if self._table is None:
-            return self._near_copies
-        return _near_copies(self._table, columns, grids)
-
     def forget_rows(self, grids: Sequence[Grid], ignored: Collection[int]) -> None:
         """Compute every summary but those of the `ignored` columns, and let go of the table."""
         _ = self.first_hashes, self.row_hashes
         unknown = Extent(None, has_gaps=True)
         self.extents = [unknown if j in ignored else one for j, one in enumerate(self.extents)]
-        columns = [grid.feature.columns[0] for grid in grids[:_MOST_COMPARED]]
-        self._near_copies = self.near_copies(columns, grids)
         covered = [j for grid in grids for j in grid.feature.columns]
         every = dict.fromkeys([*covered, *range(len(self.table.names))])
         self.typical = Typical.of_table(self.table, [j for j in every if j not in ignored])
@@ -114,7 +103,6 @@ class Reference:
         return {
             "n_rows": self.n_rows,
             "extents": [one._asdict() for one in extents],
-            "near_copies": self._near_copies,
             "typical": self.typical and vars(self.typical),
         }
 
@@ -124,7 +112,6 @@ class Reference:
         self._table = self.first_hashes = self.row_hashes = None
         self.n_rows = state["n_rows"]
         self.extents = [Extent(**one) for one in state["extents"]]
-        self._near_copies = state["near_copies"]
         self.typical = Typical(**state["typical"]) if state.get("typical") else None
         return self
 
@@ -172,30 +159,3 @@ def _as_numbers(column: Column) -> Array | list[int]:
 
 def count_in(ordered: Array, probes: Array) -> Array:
     return np.searchsorted(ordered, probes, "right") - np.searchsorted(ordered, probes)
-
-
-def _near_copies(
-    table: Table, wanted: Sequence[int], grids: Sequence[Grid]
-) -> dict[int, list[int]]:
-    """Correlate columns on a sample of rows. Those that the caller has grouped are dealt with."""
-    grouped = {j for grid in grids if len(grid.feature.columns) > 1 for j in grid.feature.columns}
-    sample = table.take(evenly_spaced(table.n_rows, SAMPLED_ROWS))
-    others = range(min(len(table.names), _MOST_COMPARED))
-    columns = {j: sample.column(j) for j in dict.fromkeys([*wanted, *others]) if j not in grouped}
-    numeric = [j for j, column in columns.items() if column.kind != "level"]
-    n_wanted = len(set(numeric) & set(wanted))
-    if not n_wanted:
-        return {}
-    x = np.array([columns[j].floats() for j in numeric])
-    known = np.isfinite(x)
-    x[~known] = 0
-    x = (x - (x.sum(axis=1) / np.maximum(known.sum(axis=1), 1))[:, None]) * known
-    x /= np.maximum(np.abs(x).max(axis=1), 1e-300)[:, None]
-    spread = np.square(x).sum(axis=1)
-    x /= np.where(spread > 3, np.sqrt(spread), np.inf)[:, None]  # Else a few rows would decide.
-    correlations = x[:n_wanted] @ x.T
-    np.fill_diagonal(correlations, 0)
-    copies: dict[int, list[int]] = {}
-    for a, b in np.argwhere((correlations >= NEAR_COPY) | (correlations <= -NEAR_COPY)):
-        copies.setdefault(numeric[a], []).append(numeric[b])
-    return copies

@@ -45,6 +45,8 @@ class Sweeper:
     question: Question
     replacement: Replacement
     reference: Reference
+    #: The grids of the sets of tied columns, if there are any.
+    sets: Replacement | None = None
     #: The size of the whole job, if its rows come in several sweeps. Infinite means "always compile".
     n_rows: float | None = None
     engine: str = ""
@@ -72,7 +74,13 @@ class Sweeper:
         return replace(self, options=replace(self.options, client=None, progress=False))
 
     def with_grids(self, replacement: Replacement) -> "Sweeper":
-        return replace(self, replacement=replacement, prepared=())
+        return replace(self, replacement=replacement, sets=None, prepared=())
+
+    def for_sets(self) -> "Sweeper | None":
+        """Give the sweeper whose features are the sets of tied columns."""
+        if self.sets is None:
+            return None
+        return replace(self.with_grids(self.sets), options=replace(self.options, pairs=None))
 
     def threads(self, predictor: Predictor) -> Threads:
         if self.options.n_jobs is None and not predictor.threads_by_default:

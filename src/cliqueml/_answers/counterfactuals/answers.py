@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 
 from cliqueml._answers.counterfactuals.choices import Choices
+from cliqueml._answers.counterfactuals.followers import Follower
 from cliqueml._answers.counterfactuals.goal import Goal
 from cliqueml._answers.counterfactuals.search import FURTHEST, THRIFTY, Answer, BeamSearch, merged
 from cliqueml._answers.formatting import cell_text, joined, number, told_apart, value_text
@@ -41,6 +42,7 @@ class Request:
 
     prepared: Prepared
     choices: list[Choices]
+    followers: dict[int, list[Follower]]
     schema: Schema
     goal: Goal
     max_changes: int
@@ -57,13 +59,21 @@ class Request:
             own = None if offset is None else offset[rows]
             with self.prepared.predictor.running():
                 lines += self._lines(
-                    BeamSearch(self.prepared, self.choices, self.schema, self.goal, part, own)
+                    BeamSearch(
+                        self.prepared,
+                        self.choices,
+                        self.followers,
+                        self.schema,
+                        self.goal,
+                        part,
+                        own,
+                    )
                 )
         return pd.DataFrame(lines, columns=_COLUMNS)
 
     def _lines(self, search: BeamSearch) -> list[tuple[Any, ...]]:
         everyone = np.arange(search.table.n_rows)
-        values, is_met = search.predict(everyone, [{}] * len(everyone))
+        values, _, is_met = search.predict(everyone, [{}] * len(everyone))
         answers = search.run(everyone[~is_met], self.max_changes)
         lines: list[tuple[Any, ...]] = [
             (met, {}, 0, value, 0.0 if met else np.nan, self._unchanged(value, met))
@@ -74,8 +84,9 @@ class Request:
         changes = [
             merged(answers[row].changes if row in answers else []) for row in everyone.tolist()
         ]
-        tables = (search.table, search.changed(everyone, changes))
-        touched = {j for change in changes for j in change}
+        tables = (search.table, search.changed(everyone, changes)[0])
+        moved = [list(dict.fromkeys([*change, *search.following(change)])) for change in changes]
+        touched = {j for columns in moved for j in columns}
         old, new = ({j: as_cells(one.series(j)) for j in touched} for one in tables)
         odd_before, odd = (
             {} if self.typical is None else self.typical.unusual(one) for one in tables
@@ -83,7 +94,7 @@ class Request:
         names = search.table.names
         levels = {j for j in touched if search.table.column(j).kind == "level"}
         for row, answer in answers.items():
-            columns = [j for j in changes[row] if old[j][row] != new[j][row]]
+            columns = [j for j in moved[row] if _differs(old[j][row], new[j][row])]
             ifs = [_were(names[j], old[j][row], new[j][row], j in levels) for j in columns]
             unusual = [names[j] for j in columns if j in odd and odd[j][row] > odd_before[j][row]]
             sentence = self._sentence(ifs, values[row], answer, unusual)
@@ -149,6 +160,10 @@ class Request:
                 "beside its other values, so the model may be guessing."
             )
         return f"If {joined(ifs)}, {outcome}.{doubt}"
+
+
+def _differs(old: Any, new: Any) -> bool:
+    return not pd.isna(new) and (pd.isna(old) or old != new)
 
 
 def _were(name: Any, old: Any, new: Any, are_levels: bool) -> str:

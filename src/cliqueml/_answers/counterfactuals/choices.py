@@ -128,6 +128,24 @@ class Choices:
             is_change |= differs & (self.way * (self.places[k] - own) > 0 if self.way else True)
         return np.where(is_change, total, np.inf)
 
+    def rounded(self, x: Array) -> Array:
+        """Write computed numbers as the column does: with its decimals, or as one of its few values."""
+        if self.decimals is not None:
+            return x if self.decimals == _ANY_DECIMALS else x.round(self.decimals)
+        known = self._rulers[0][0]
+        nearest = known[np.abs(np.nan_to_num(x)[:, None] - known).argmin(axis=1)]
+        step = np.diff(known).max(initial=0)
+        return np.where(np.abs(nearest - x) <= step / 2, nearest, np.nan)
+
+    def allows(self, own: Array, new: Array) -> Array:
+        """Say whether the column may go from its `own` cells to the `new` ones."""
+        is_allowed = pd.Series(new, dtype=object).isin(as_cells(self.values[0])).to_numpy()
+        dtype = self.known[0].dtype if self.source.keys[0].kind != "number" else np.float64
+        start, end = (_places(pd.Series(one, dtype=object).astype(dtype)) for one in (own, new))
+        if self.decimals is not None:
+            is_allowed = (end >= self.places[0].min()) & (end <= self.places[0].max())
+        return np.asarray(is_allowed & ~(self.way * (end - start) < 0))
+
     def on_the_way(self, own: float, slot: int) -> tuple[list[dict[int, Any]], Array]:
         """Give the changes that go less far than that to `slot`, nearest first, with their places."""
         places = self.places[0]

@@ -4,7 +4,7 @@ A *slot* is one allowed value of one feature, counted along all of them. A *path
 slots, and a *change* maps the positions of columns to their new cells.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, TypeAlias
@@ -13,6 +13,7 @@ import numpy as np
 import pandas as pd
 
 from cliqueml._answers.counterfactuals.choices import Choices
+from cliqueml._answers.counterfactuals.followers import Follower
 from cliqueml._answers.counterfactuals.goal import Goal
 from cliqueml._data.request_cells import as_cells
 from cliqueml._data.requests import Schema
@@ -50,6 +51,8 @@ class BeamSearch:
 
     prepared: Prepared
     choices: list[Choices]
+    #: For each tied column among them, the columns that follow it.
+    followers: Mapping[int, list[Follower]]
     schema: Schema
     goal: Goal
     table: Table
@@ -65,32 +68,48 @@ class BeamSearch:
         self.own_places = np.column_stack([one.own_places(self.table) for one in choices])
         self.costs = np.hstack([one.costs(self.table) for one in choices])
 
-    def changed(self, rows: Array, changes: Sequence[Change]) -> Table:
-        """Build these rows, each with its change."""
+    def following(self, columns: Iterable[int]) -> list[int]:
+        """Give the columns that follow any of these."""
+        return [one.choices.columns[0] for j in columns for one in self.followers.get(j, [])]
+
+    def changed(self, rows: Array, changes: Sequence[Change]) -> tuple[Table, Array]:
+        """Build these rows, each with its change. Mark those in which the tied columns could follow."""
         touched: dict[int, list[int]] = {}
         for k, change in enumerate(changes):
             for j in change:
                 touched.setdefault(j, []).append(k)
-        swaps = {}
+        own = {
+            j: as_cells(self.table.series(j))[rows] for j in (*touched, *self.following(touched))
+        }
+        cells = {j: column.copy() for j, column in own.items()}
+        is_possible = np.ones(len(rows), dtype=bool)
         for j, lines in touched.items():
-            cells = [*as_cells(self.table.series(j)), *(changes[k][j] for k in lines)]
-            values = self.schema.types[j].cast(np.fromiter(cells, dtype=object))
-            picks = rows.copy()
-            picks[lines] = self.table.n_rows + np.arange(len(lines))
-            swaps[j] = (self.table.convert(j, pd.Series(values, dtype=values.dtype)), picks)
-        return self.table.take(rows, swaps)
+            cells[j][lines] = new = np.fromiter((changes[k][j] for k in lines), dtype=object)
+            for follower in self.followers.get(j, []):
+                column = cells[follower.choices.columns[0]]
+                column[lines], is_allowed = follower.after(own[j][lines], new, column[lines])
+                is_possible[lines] &= is_allowed
+        swaps = {}
+        for j, column in cells.items():
+            values = self.schema.types[j].cast(column)
+            series = pd.Series(values, dtype=values.dtype)
+            swaps[j] = (self.table.convert(j, series), np.arange(len(rows)))
+        return self.table.take(rows, swaps), is_possible
 
-    def predict(self, rows: Array, changes: Sequence[Change]) -> tuple[Array, Array]:
-        """Ask the model itself. Give the followed output, and whether the goal is met."""
+    def predict(self, rows: Array, changes: Sequence[Change]) -> tuple[Array, Array, Array]:
+        """Ask the model itself. Give the followed output, the progress, and whether the goal is met."""
         predictor = self.prepared.predictor
+        table, is_possible = self.changed(rows, changes)
         everyone = np.arange(len(rows))
-        build = partial(predictor.stage(self.changed(rows, changes)).batch, everyone, {})
+        build = partial(predictor.stage(table).batch, everyone, {})
         wants_labels = self.prepared.question.loss.uses_labels
         prediction, decision = predictor.respond(
             build, everyone, self.goal.followed.scale, wants_labels
         )
         own = self._shifted(Outputs(everyone, prediction, iter(()), decision=decision), rows)
-        return self.goal.value(own.prediction), self.goal.judge(own.prediction, own.decision)[1]
+        progress, meets = self.goal.judge(own.prediction, own.decision)
+        progress = np.where(is_possible, progress, -np.inf)
+        return self.goal.value(own.prediction), progress, meets & is_possible
 
     def _shifted(self, outputs: Outputs, rows: Array) -> Outputs:
         if self.prepared.shift is None or self.offset is None:
@@ -102,7 +121,8 @@ class BeamSearch:
 
     def _sweep(self, rows: Array, paths: list[Path]) -> tuple[Array, Array]:
         """Give the progress ``(paths, slots)`` after each further change, and whether it meets the goal."""
-        table = self.changed(rows, [self._change_of(path) for path in paths])
+        so_far = [self._change_of(path) for path in paths]
+        table, is_possible = self.changed(rows, so_far)
         everyone = np.arange(len(rows))
         progress = np.empty((len(rows), len(self.changes)))
         meets = np.empty(progress.shape, dtype=bool)
@@ -120,7 +140,14 @@ class BeamSearch:
                     hits &= gains > self.prepared.engine.rounding(outputs.prediction)
                 progress[own[changes.rows[entries]], slots] = gains[entries]
                 meets[own[changes.rows[entries]], slots] = hits[entries]
-        return progress, meets
+        # An engine moves one feature at a time, so the model itself must try those with followers.
+        tied = [slot for slot, change in enumerate(self.changes) if self.following(change)]
+        if tied:
+            tried = [change | self.changes[slot] for change in so_far for slot in tied]
+            _, gains, hits = self.predict(np.repeat(rows, len(tied)), tried)
+            progress[:, tied] = gains.reshape(len(rows), -1)
+            meets[:, tied] = hits.reshape(len(rows), -1)
+        return progress, meets & is_possible[:, None]
 
     def run(self, rows: Array, max_changes: int) -> dict[int, Answer]:
         """Give an answer for those of the `rows` that have one."""
@@ -135,7 +162,7 @@ class BeamSearch:
             progress, meets = (np.split(one, np.cumsum(sizes)[:-1]) for one in swept)
             for (row, beam), gains, hits in zip(list(beams.items()), progress, meets, strict=True):
                 del beams[row]
-                costs = self._costs(row, beam)
+                costs = np.where(np.isneginf(gains), np.inf, self._costs(row, beam))
                 prices = np.where(hits, costs, np.inf)
                 line, slot = divmod(int(prices.argmin()), len(self.changes))
                 if np.isfinite(prices[line, slot]):
@@ -148,9 +175,12 @@ class BeamSearch:
         """Give the whole cost ``(paths, slots)`` with each further change. A column changes once."""
         costs = self.costs[row] + self.costs[row][np.array(beam, np.intp)].sum(axis=1)[:, None]
         for line, path in zip(costs, beam, strict=True):
-            used = self._change_of(path).keys()
+            changed = self._change_of(path).keys()
+            used = {*changed, *self.following(changed)}
             for f, choices in enumerate(self.choices if path else []):
-                if not used.isdisjoint(choices.columns):
+                if used.intersection(choices.columns) or changed & set(
+                    self.following(choices.columns)
+                ):
                     line[self.origins[f] : self.origins[f + 1]] = np.inf
         return np.asarray(costs)
 
@@ -192,7 +222,7 @@ class BeamSearch:
             ]
             rest = {row: merged(own[:turn] + own[turn + 1 :]) for row, own in changes.items()}
             rows = np.array([row for row, _, _ in trials])
-            values, holds = self.predict(rows, [rest[row] | change for row, change, _ in trials])
+            values, _, holds = self.predict(rows, [rest[row] | change for row, change, _ in trials])
             passed = np.flatnonzero(holds)
             for k in passed[np.unique(rows[passed], return_index=True)[1]]:
                 row, change, cost = trials[k]

@@ -33,8 +33,10 @@ _ALPHA = 0.05
 #: In a selection of fewer rows, it does so by this share of the largest effect.
 _FEWEST_TESTED = 30
 _LEAST_SIZE = 0.1
-#: A rarer level is not named, unless all are.
+#: A level of fewer rows is not named, unless all are so rare.
 _FEWEST_IN_LEVEL = 3
+#: One with a smaller share of the rows is named only if the common ones hardly differ.
+_COMMON = 0.02
 _CUTS = np.linspace(0.2, 0.8, 7)
 #: The share of the effects' variance that the four corners must explain, for a direction.
 _LEAST_SHARE = 0.3
@@ -43,11 +45,12 @@ _MIXED = Direction("mixed")
 
 
 def by_output(result: Result, f: int, rows: Array) -> dict[int, Direction]:
-    """Give a feature's direction for each output that these rows follow, strongest first."""
+    """Give a feature's direction for each output that these rows follow, with common and strong ones first."""
     rows = rows[result.design.weights[rows] > 0]
     followed = result.followed[rows]
     found = {int(k): _direction(result, f, rows[followed == k]) for k in np.unique(followed)}
-    return dict(sorted(found.items(), key=lambda item: -abs(np.nan_to_num(item[1].change))))
+    sizes = np.bincount(followed, np.abs(result.matrix("effects")[rows, f]))
+    return {k: found[k] for k in sorted(found, key=lambda k: -sizes[k])}
 
 
 def direction_table(result: Result, rows: Array) -> pd.DataFrame:
@@ -85,6 +88,11 @@ def trend_of(result: Result, f: int, rows: Array) -> Trend:
 
 def row_counts(result: Result, f: int, trend: Trend, n_rows: int) -> Array:
     """Give the rows behind each value. A grid that leaves levels out overstates its rare ones."""
+    if (
+        len(result.columns[result.names[f]]) > 1
+    ):  # Several slots may share the first column's value.
+        codes = trend.values.codes()
+        return np.asarray(np.round(np.bincount(codes, trend.weights)[codes] * n_rows))
     if trend.values.kind == "level" and result.curves:
         own = Counter(cells_of(result.first_column(f, result.scored)))
         levels = cells_of(trend.values)
@@ -105,13 +113,21 @@ def own_curve(result: Result, f: int) -> Trend | None:
 
 def _direction(result: Result, f: int, rows: Array) -> Direction:
     """The `rows` all have weight. Classes are never pooled: together they are mixed."""
-    if not result.are_pairs and len(result.columns[result.names[f]]) == 1:
+    if result.are_pairs:
+        found = _pair_direction(result, f, sampled(result, rows))
+    elif len(result.columns[result.names[f]]) == 1 or _has_what_if(result, f):
         found = _FeatureInRows(result, f, rows).direction()
-    else:  # A group's values have no order.
-        found = _pair_direction(result, f, sampled(result, rows)) if result.are_pairs else _MIXED
+    else:
+        found = _MIXED
     if not _has_earned_one(result, f, rows):
-        return replace(found, kind="none")
-    return replace(found, kind="mixed") if np.ptp(result.followed[rows]) else found
+        return Direction("none", found.change, found.start, found.end)
+    if np.ptp(result.followed[rows]):
+        return Direction("mixed", found.change, found.start, found.end)
+    return found
+
+
+def _has_what_if(result: Result, f: int) -> bool:
+    return result.curves is not None and result.curves.is_kept[result.curves.slots[f]].sum() > 1
 
 
 def _has_earned_one(result: Result, f: int, rows: Array) -> bool:
@@ -132,11 +148,23 @@ def _has_earned_one(result: Result, f: int, rows: Array) -> bool:
 
 @dataclass(frozen=True)
 class _FeatureInRows:
-    """One column, in some rows. A *place* is a position among the values of its `trend`."""
+    """One feature, in some rows. A *place* is a position among the values of its `trend`.
+
+    A group's trend runs along its first column.
+    """
 
     result: Result
     f: int
     rows: Array
+
+    @property
+    def columns(self) -> list[Hashable]:
+        return self.result.columns[self.result.names[self.f]]
+
+    @cached_property
+    def size(self) -> float:
+        """The mean absolute effect."""
+        return float(self.weights @ np.abs(self.effects))
 
     @cached_property
     def trend(self) -> Trend:
@@ -172,34 +200,57 @@ class _FeatureInRows:
 
     @cached_property
     def heights(self) -> dict[int, Any]:
-        """The mean output at each place where it is known for these rows."""
-        if self.has_own_trend:
+        """The mean output at each place where it is known, and a group's other columns are typical."""
+        if self.has_own_trend and len(self.columns) == 1:
             return dict(enumerate(self.trend.heights))
         return {place: self.weights @ outputs for place, outputs in self.outputs.items()}
 
     def direction(self) -> Direction:
         if self.trend.values.kind == "level" or not len(self.trend.order):
             return self._between_levels()
-        size = float(self.weights @ np.abs(self.effects))
         missing = self.trend.values.missing
         kept = [place for place in self.outputs if not missing[place]]
         start, end = (kept[0], kept[-1]) if kept else self.trend.order[[0, -1]]
-        if missing[-1]:
-            absent = len(missing) - 1
-            lead = self.heights[absent] - (self.heights[start] + self.heights[end]) / 2
-            share = self.trend.weights[absent]
-            if is_telling(2 * share * (1 - share) * lead, size):
-                best = None if lead > 0 else "present"
-                return replace(self._what_if("level", start, absent), best=best)
+        absent = len(missing) - 1
+        if not missing[absent] or absent not in self.heights:
+            return self._along_numbers(start, end)
+        lead = self.heights[absent] - (self.heights[start] + self.heights[end]) / 2
+        share = self.trend.weights[absent]
+        if is_telling(2 * share * (1 - share) * lead, self.size):
+            best = None if lead > 0 else "present"
+            return replace(self._what_if("level", start, absent), best=best)
+        return replace(self._along_numbers(start, end), if_missing=self._if_missing(absent))
+
+    def _along_numbers(self, start: int, end: int) -> Direction:
         kind = None
-        if kept:
+        if self.outputs:
             moves = self.outputs[end] - self.outputs[start]
-            kind = along_values(self.trend, moves, size, self.weights)
-        found = self._what_if(kind or self._beyond_quartiles(size), start, end)
-        if found.kind in ("mixed", "none") or is_telling(found.change, size):
+            kind = along_values(self.trend, moves, self.size, self.weights)
+        found = self._what_if(kind or self._beyond_quartiles(self.size), start, end)
+        if found.kind == "mixed":
+            return self._with_shape(found)
+        is_its_way = (found.change > 0) == (found.kind == "up")
+        if found.kind == "none" or (is_its_way and is_telling(found.change, self.size)):
             return found
         ends = self.trend.widest(found.kind)
         return self._what_if(found.kind, *ends) if set(ends) <= set(self.heights) else found
+
+    def _with_shape(self, mixed: Direction) -> Direction:
+        shape = self.trend.shape(self.size) if self.has_own_trend else None
+        places = self.trend.turn(shape) if shape and self.outputs else []
+        if len(set(places) & set(self.heights)) < 3:
+            return replace(mixed, shape=shape)
+        rises = [float(self.heights[place] - self.heights[places[1]]) for place in places]
+        return replace(mixed, shape=shape, turn=tuple(zip(self._cells(places), rises, strict=True)))
+
+    def _if_missing(self, absent: int) -> float | None:
+        """Give what a missing value does, if that is more than the feature's usual effect."""
+        shares = self.trend.weights
+        n_rows = shares[absent] * self.result.run.reference_rows
+        if not (self.outputs and self.has_own_trend) or n_rows < _FEWEST_IN_LEVEL:
+            return None
+        change = float(self.trend.heights[absent] / (1 - shares[absent] / shares.sum()))
+        return change if abs(change) > self.size else None
 
     def _beyond_quartiles(self, size: float) -> Kind:
         """Where the rows' changes tell nothing, their effects must bear the trend out."""
@@ -216,8 +267,12 @@ class _FeatureInRows:
     def _between_levels(self) -> Direction:
         n_rows = self.result.run.reference_rows if self.outputs else len(self.rows)
         counts = row_counts(self.result, self.f, self.trend, n_rows)
-        common = [place for place in self.heights if counts[place] >= _FEWEST_IN_LEVEL]
-        places = sorted(common if len(common) > 1 else self.heights, key=self.heights.__getitem__)
+        places = ascending = sorted(self.heights, key=self.heights.__getitem__)
+        for fewest in (_FEWEST_IN_LEVEL, max(_FEWEST_IN_LEVEL, _COMMON * n_rows)):
+            common = [place for place in ascending if counts[place] >= fewest]
+            spread = self.heights[common[-1]] - self.heights[common[0]] if common else 0
+            if len(common) > 1 and (fewest == _FEWEST_IN_LEVEL or is_telling(spread, self.size)):
+                places = common
         start, end = places[0], places[-1]
         agrees = self.heights[end] > self.heights[start]
         if start in self.outputs and end in self.outputs:
@@ -229,7 +284,7 @@ class _FeatureInRows:
         found = self._what_if(
             "level" if agrees else "none" if start == end else "mixed", start, end
         )
-        return replace(found, best=self._cells([end])[0])
+        return replace(found, best=cells_of(self.trend.values)[end])
 
     def _what_if(self, kind: Kind, start: int, end: int) -> Direction:
         """Means of different rows say nothing of what a change would do, and one value is no change."""
@@ -239,13 +294,19 @@ class _FeatureInRows:
         return Direction(kind, change, *self._cells([start, end]))
 
     def _cells(self, places: list[int]) -> list[Any]:
-        """Give values as the user's column holds them."""
-        values = self.trend.values.take(np.array(places))
-        if values.keys.dtype.kind != "M" or values.missing.any():
-            return cells_of(values)
-        (name,) = self.result.columns[self.result.names[self.f]]
-        own = self.result.series(name)
-        return cells_of(values) if own.isna().all() else like_column(values.keys, own).tolist()
+        """Give values as the user's column holds them, or a tuple of them for a group."""
+        others = self.result.curves.others[self.f] if self.result.curves else []
+        cells = []
+        for name, column in zip(self.columns, [self.trend.values, *others], strict=False):
+            values = column.take(np.array(places))
+            own = self.result.series(name) if values.keys.dtype.kind == "M" else None
+            is_plain = own is None or values.missing.any() or own.isna().all()
+            cells.append(
+                cells_of(values)
+                if own is None or is_plain
+                else like_column(values.keys, own).tolist()
+            )
+        return list(zip(*cells, strict=True)) if others else cells[0]
 
 
 def _splits(

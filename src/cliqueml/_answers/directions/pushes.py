@@ -1,6 +1,6 @@
 """Which way a result's features and pairs push, in words."""
 
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 
 import numpy as np
 import pandas as pd
@@ -14,6 +14,7 @@ from cliqueml._stats.directions import Direction
 from cliqueml._typing import Array
 
 _CLASSES_IN_SENTENCE = 2
+_EXTREMES = {"valley": "lowest", "peak": "highest"}
 #: A rule's figures come from the rows that did not choose it.
 CHECKING_ROWS = "the half of the rows kept to check this"
 
@@ -32,24 +33,50 @@ def weighting(by_row: bool, by_class: bool) -> str:
     return rows + classes
 
 
-def _clause(result: Result, direction: Direction, k: int) -> str:
+def _clause(result: Result, f: int, direction: Direction, k: int) -> str:
     """Only a number that the model gave for these very rows is worded as a what-if."""
     output = effect_scale(result).name(k)
-    if direction.kind == "mixed":
-        return f"its direction is mixed: it can raise or lower {output}"
+    leader, *others = result.columns[result.names[f]]
+    if direction.shape:
+        return _shape_clause(result, direction, output)
     sign = -1 if direction.kind == "down" else 1
     if direction.kind == "level" and direction.change:
         sign = np.sign(direction.change)
-    if not sign * direction.change > 0:
+    is_what_if = direction.kind != "mixed" and sign * direction.change > 0
+    if others and not is_what_if:
+        return f"its columns together can raise or lower {output}"
+    if direction.kind == "mixed":
+        return f"its direction is mixed: it can raise or lower {output}"
+    if not is_what_if:
         return _tendency(result, direction, output)
-    are_levels = direction.kind == "level" and not pd.isna(direction.end)
-    start, end = told_apart(direction.start, direction.end, are_levels)
-    outcome = f"{'raises' if sign > 0 else 'lowers'} {output} by {effect_scale(result).amount(direction.change)}"
-    if result.run.output is not None:
-        outcome += with_class_weights(result.run)
-    if direction.kind == "level" or (start, end) == ("0", "1"):
-        return f"being {end} rather than {start} {outcome}"
-    return f"going from {start} to {end} {outcome}"
+    ends = [one[0] if others else one for one in (direction.start, direction.end)]
+    start, end = told_apart(ends[0], ends[1], direction.kind == "level" and not pd.isna(ends[1]))
+    is_choice = direction.kind == "level" or (start, end) == ("0", "1")
+    move = f"being {end} rather than {start}" if is_choice else f"going from {start} to {end}"
+    if others:
+        subject = move if result.is_set(f) else f"{leader} {move}"
+        move = f"{subject}, with the other {'column' if len(others) == 1 else 'columns'} following,"
+    return f"{move} {_outcome(result, direction.change, output)}"
+
+
+def _outcome(result: Result, change: float, output: str) -> str:
+    verb = "raises" if change > 0 else "lowers"
+    weighted = "" if result.run.output is None else with_class_weights(result.run)
+    return f"{verb} {output} by {effect_scale(result).amount(change)}{weighted}"
+
+
+def _shape_clause(result: Result, direction: Direction, output: str) -> str:
+    most = _EXTREMES[str(direction.shape)]
+    more = "higher" if direction.shape == "valley" else "lower"
+    if not direction.turn:
+        return f"{output} is {most} in the middle"
+    (start, before), (turn, _), (end, after) = direction.turn
+    amount = effect_scale(result).amount
+    return (
+        f"{output} is {most} in the middle, at {told_apart(turn, end)[0]}. It is {amount(before)} "
+        f"{more} at {told_apart(start, turn)[0]}, and {amount(after)} {more} at "
+        f"{told_apart(turn, end)[1]}{with_class_weights(result.run)}"
+    )
 
 
 def _tendency(result: Result, direction: Direction, output: str) -> str:
@@ -87,20 +114,30 @@ def push(result: Result, f: int, rows: Array) -> str | None:
         if result.run.output is not None:
             return clause
         return f"{rows_of} {cell_text(result.run.outputs[k])}, {clause}"
-    if len(result.columns[result.names[f]]) > 1:
-        weights = result.design.weights[rows]
-        size = effect_scale(result).amount(
-            np.average(np.abs(result.effects[rows, f]), weights=weights)
-        )
-        return f"its columns together move {effect_scale(result).name()} by {size} on average"
     if result.run.output is not None:
-        return next(_clause(result, one, k) for k, one in found.items())
+        ((k, one),) = found.items()
+        if one.if_missing is None:
+            return _clause(result, f, one, k)
+        outcome = _outcome(result, one.if_missing, "it")
+        return f"{_clause(result, f, one, k)}. Against its known values, a missing one {outcome}"
     clear = [(k, one) for k, one in found.items() if one.kind != "mixed"]
     clauses = [
-        f"{rows_of} {cell_text(result.run.outputs[k])}, {_clause(result, one, k)}"
+        f"{rows_of} {cell_text(result.run.outputs[k])}, {_clause(result, f, one, k)}"
         for k, one in clear[:_CLASSES_IN_SENTENCE]
     ]
     return "; ".join(clauses) or "its direction is mixed within every class"
+
+
+def shapes(result: Result, names: Iterable[Hashable]) -> dict[Hashable, str]:
+    """Describe those of the features whose curve turns just once."""
+    if result.run.output is None or result.are_pairs:
+        return {}
+    found = {
+        name: one.shape
+        for name in names
+        for one in by_output(result, result.position(name), result.scored).values()
+    }
+    return {name: f"{_EXTREMES[shape]} in the middle" for name, shape in found.items() if shape}
 
 
 def push_sentence(result: Result, name: Hashable) -> str | None:

@@ -1,7 +1,5 @@
 """Cautions that come from looking at the data: copies, time order, new values and a leaked target."""
 
-from collections.abc import Sequence
-
 import numpy as np
 import pandas as pd
 
@@ -13,17 +11,15 @@ from cliqueml._messages import listing, show
 from cliqueml._models.calling.detectors import isolates
 from cliqueml._models.fitting.folds import dependent_rows
 from cliqueml._models.held_out import HeldOut
-from cliqueml._note import COLLINEAR_SETS, CROSS_VALIDATION, NAMED_GROUPS, Note, fill, option
+from cliqueml._note import CROSS_VALIDATION, Note, fill, option
 from cliqueml._result.run import Run
 from cliqueml._stats.copies import LEAST_SHARE
 from cliqueml._stats.score_test import ranks
 from cliqueml._stats.timelines import Timeline
 from cliqueml._sweep.reference import (
     FIRST_COLUMNS,
-    NEAR_COPY,
     SAMPLED_ROWS,
     Extent,
-    Reference,
     column_blocks,
     count_in,
     hash_rows,
@@ -32,8 +28,6 @@ from cliqueml._sweep.sweeper import Answers
 from cliqueml._typing import Array
 
 _MOST_LEADING = 300
-_NAMED_SETS = 20
-_NAMED_COLUMNS = 10
 #: The rank correlation from which a feature is the target in another form.
 _SAME_ORDER = 0.9995
 #: With fewer, thresholds on an honest feature may separate the classes.
@@ -263,41 +257,3 @@ def _determines(column: Column, y: Array, are_classes: bool) -> bool:
         return False
     a, b = (ranks(np.unique(x[known], return_inverse=True)[1]) - 0.5 for x in (keys, y))
     return bool(np.count_nonzero(new_y) >= 10 and (a @ b) ** 2 > _SAME_ORDER**2 * (a @ a) * (b @ b))
-
-
-def collinear_sets(reference: Reference, grids: Sequence[Grid], size: Array) -> list[list[int]]:
-    """Give the sets of columns that are linked as near-copies of the leading features."""
-    if reference.n_rows < FEWEST_ROWS:
-        return []
-    order = np.argsort(-size)[:_MOST_LEADING]
-    leading = [grids[f].feature.columns[0] for f in order[size[order] > 0.02 * size.max()]]
-    copies = reference.near_copies(leading, grids)
-    linked = [j for j in leading if j in copies]
-    set_of: dict[int, frozenset[int]] = {}
-    for j in linked:
-        touched = {set_of.get(k, frozenset([k])) for k in [j, *copies[j]]}
-        joined = frozenset().union(*touched)
-        set_of.update(dict.fromkeys(joined, joined))
-    return [sorted(one) for one in dict.fromkeys(set_of[j] for j in linked)]
-
-
-def collinear_features(answers: Answers, run: Run) -> Note | None:
-    sets = run.collinear_sets
-    if not sets or run.conditional:
-        return None
-    named = "; ".join(listing(names, _NAMED_COLUMNS) for names in sets[:_NAMED_SETS])
-    advice = fill(
-        "To explain each set as one, pass {} or {}. To see what each feature adds, pass {}.",
-        option("feature_groups", "correlated"),
-        NAMED_GROUPS,
-        option("grid", "conditional"),
-    )
-    if len(sets) > _NAMED_SETS or max(map(len, sets)) > _NAMED_COLUMNS:
-        advice = (f"For the whole list ({len(sets):,} in all), see ", COLLINEAR_SETS, ". ", *advice)
-    return Note(
-        "collinear_features",
-        f"Nearly collinear features (correlation over {NEAR_COPY}) split their importance, and one "
-        f"can reverse another's direction: {named}.",
-        advice,
-        [name for names in sets for name in names],
-    )

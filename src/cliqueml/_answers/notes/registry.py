@@ -25,7 +25,6 @@ CHECKS = (
     data_notes.leaked_target,
     notes.determined_features,
     notes.poor_conditional_models,
-    data_notes.collinear_features,
     data_notes.parted_rows,
 )
 

@@ -34,9 +34,16 @@ def skipped_pairs(run: Run) -> Note | None:
 def clear_pairs(pairs: Result) -> dict[Any, tuple[Hashable, ...]]:
     """Give the significant pairs with their alternatives or, without a test, those of some size."""
     if (tests := usual_tests(pairs)) is not None:
-        return dict(tests.alternatives[tests.selected].items())
-    means = ranking_of(pairs)["mean"]
-    return dict.fromkeys(means.index[means > max(0, 0.1 * means.max())], ())
+        found = dict(tests.alternatives[tests.selected].items())
+    else:
+        means = ranking_of(pairs)["mean"]
+        found = dict.fromkeys(means.index[means > max(0, 0.1 * means.max())], ())
+    return {pair: copies for pair, copies in found.items() if not _is_tied(pairs, pair)}
+
+
+def _is_tied(pairs: Result, pair: Any) -> bool:
+    """Two tied columns never move apart, so what they would do apart is no finding."""
+    return any(set(pairs.columns[pair]) <= set(one) for one in pairs.run.collinear_sets)
 
 
 def pair_findings(result: Result) -> list[str]:
@@ -52,7 +59,8 @@ def pair_findings(result: Result) -> list[str]:
     sentences = sentences or [_no_pair(result, pairs)]
     told = [*clear, *(copy for copies in clear.values() for copy in copies)]
     leaders = ranking_of(pairs).head(3)
-    if unsure := [name for name in leaders.index[leaders.ci_low > 0] if name not in told]:
+    unsure = [name for name in leaders.index[leaders.ci_low > 0] if name not in told]
+    if unsure := [name for name in unsure if not _is_tied(pairs, name)]:
         sentences.append(
             f"The model {'also leans' if clear else 'leans'} on {_titles(pairs, unsure)}, but the test "
             "cannot tell that from the features' own effects."

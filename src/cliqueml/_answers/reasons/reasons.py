@@ -27,6 +27,7 @@ _AGAINST = {
 def reasons(result: Result, k: int, direction: str) -> pd.DataFrame:
     k = check_integer("k", k, 1)
     sign = 1 if check_choice("direction", direction, ["up", "down"]) == "up" else -1
+    result = result.in_sets
     effects = result.matrix("effects")
     rows, ranks, features = _leading(sign * effects, k)
     values = np.empty(len(rows), dtype=object)
@@ -76,10 +77,13 @@ def _subjects(result: Result, f: int, rows: Array) -> tuple[Any, pa.Array]:
     texts = [_texts(column) for column in columns[:_NAMED_COLUMNS]]
     if len(names) == 1:
         return cells[0], _joined(f"{result.title(f)} is ", texts[0])
-    parts = [_joined(f"{name} ", text) for name, text in zip(names, texts, strict=False)]
-    listed = pc.binary_join_element_wise(*parts, ", ")
-    end = ", …)" if len(names) > _NAMED_COLUMNS else ")"
     values = np.fromiter(zip(*cells, strict=True), dtype=object, count=len(rows))
+    parts = [_joined(f"{name} ", text) for name, text in zip(names, texts, strict=False)]
+    end = ", …)" if len(names) > _NAMED_COLUMNS else ")"
+    if result.is_set(f):
+        others = pc.binary_join_element_wise(*parts[1:], ", ")
+        return values, _joined(f"{names[0]} is ", texts[0], " (with ", others, end)
+    listed = pc.binary_join_element_wise(*parts, ", ")
     return values, _joined(f"{result.title(f)} is (", listed, end)
 
 

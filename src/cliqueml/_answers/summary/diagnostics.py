@@ -4,7 +4,6 @@ from typing import Any
 
 import numpy as np
 
-from cliqueml._answers.notes.data_notes import collinear_sets
 from cliqueml._answers.notes.notes import FEWEST_ROWS
 from cliqueml._answers.summary.skill import score_in_loss, score_with_offset
 from cliqueml._data.table import evenly_spaced
@@ -63,9 +62,11 @@ def assess(answers: Answers, weights: Array, by_class: dict[Any, float] | None) 
             )
             for f, one in enumerate(sweeper.replacement.fitted.distributions)
         ]
-    if sets := collinear_sets(sweeper.reference, sweeper.grids, answers.sizes):
+    if sweeper.sets:
         names = answers.held_out.table.names
-        found["collinear_sets"] = [[names[j] for j in columns] for columns in sets]
+        found["collinear_sets"] = [
+            [names[j] for j in one.feature.columns] for one in sweeper.sets.grids
+        ]
     return found
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from cliqueml._answers.directions.pushes import with_class_weights
-from cliqueml._answers.formatting import capitalised, joined
+from cliqueml._answers.formatting import capitalised, joined, listed
 from cliqueml._answers.output_scale import prediction_scale
 from cliqueml._answers.summary.loss_words import loss_title, mean_loss, measure_of, rises
 from cliqueml._answers.summary.means import ranking_of
@@ -18,6 +18,7 @@ from cliqueml._typing import Array
 
 INTERVALS = "Intervals hold for the models as fitted, not for new training rows."
 _MOST_LEADERS = 8
+_MOST_SETS = 5
 #: Where one class has this share of the rows, accuracy says little, and AUC stands in for it.
 _LOPSIDED = 0.9
 
@@ -171,6 +172,21 @@ def leaders(result: Result, tests: pd.DataFrame | None) -> list[str]:
         rise = f"from {measure.text(loss)} to {measure.text(loss + means[clear.index[0]])}"
         text.append(f"If {names[0]} {taken_away(result)}, the {measure.name} would go {rise}.")
     return text
+
+
+def ties(result: Result) -> list[str]:
+    """Name the members of the sets in a result's `in_sets`, with the most important set first."""
+    sets = [name for name in ranking_of(result).index if result.is_set(result.position(name))]
+    if not sets:
+        return []
+    lines = [
+        "Some columns are tied: one nearly follows from the others. Each set counts as one feature."
+    ]
+    for name in sets[:_MOST_SETS]:
+        leader, *others = result.columns[name]
+        lines.append(f"{leader} is tied to {listed(others, 6)}.")
+    n_more = len(sets) - _MOST_SETS
+    return [*lines, f"Sets that matter less: {n_more:,} more."] if n_more > 0 else lines
 
 
 def taken_away(result: Result) -> str:

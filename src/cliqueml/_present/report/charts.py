@@ -55,9 +55,9 @@ def bars(
 def effect_chart(result: Result, f: int) -> dict[str, Any] | None:
     """Draw a feature's trend, as bars or a line, with the two values that its sentence names."""
     first, *others = result.columns[result.names[f]]
-    if others:
-        return None
     trend = trend_of(result, f, result.weighted_rows)
+    if others and (not result.curves or trend.values.kind == "level" or len(trend.weights) <= 2):
+        return None
     (direction,) = by_output(result, f, result.scored).values()
     named = named_places(trend, direction)
     n_rows = result.run.reference_rows if result.curves else len(result.weighted_rows)
@@ -83,7 +83,7 @@ def effect_chart(result: Result, f: int) -> dict[str, Any] | None:
         places = [k for k in trend.order if k in named or k not in extremes]
         x = trend.values.floats()[places]
         heights = trend.heights[places]
-        marks = [places.index(k) for k in named if k in places and len(named) == 2]
+        marks = [places.index(k) for k in named if k in places and len(named) > 1]
     if len(x) < 2:
         return None
     across = str(first) if result.centres is None else f"{first}, against similar rows"
@@ -93,13 +93,15 @@ def effect_chart(result: Result, f: int) -> dict[str, Any] | None:
     if trend.values.kind == "number":
         ends = list(map(Format.of_cells(trend.values.floats(), noise=1e-7), x[[0, -1]]))
     chart = _line_chart(x, {"": factor * heights}, write, ends, across, marks=marks)
-    return chart | {"marked": told_apart(direction.start, direction.end) if marks else None}
+    is_what_if = marks and not direction.turn
+    return chart | {"marked": told_apart(direction.start, direction.end) if is_what_if else None}
 
 
 def named_places(trend: Trend, direction: Direction) -> list[int]:
     """Give the places, among a trend's values, of those that a direction's sentence names."""
     is_what_if = direction.kind != "mixed" and np.isfinite(direction.change)
     names = [direction.start, direction.end] if is_what_if else []
+    names = names or [value for value, _ in direction.turn]
     if direction.kind == "level" and not names:
         names = [direction.best]
     cells = cells_of(trend.values)

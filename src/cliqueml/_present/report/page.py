@@ -1,5 +1,6 @@
 """Fill in the report's templates. Summaries are plain HTML; only single rows need a script."""
 
+from dataclasses import replace
 from importlib import resources
 from typing import Any
 
@@ -33,9 +34,11 @@ def _fill(template: str, **fields: Any) -> str:
     return environment.get_template(template).render(**fields)
 
 
-def render(result: Result, include_rows: bool) -> str:
-    found = findings(result)
-    side = classes.picture_side(result)
+def render(whole: Result, include_rows: bool) -> str:
+    side = classes.picture_side(whole)
+    # Neighbouring pixels are often tied, but a picture needs each of them.
+    found = findings(replace(whole, of_sets=None) if side else whole)
+    result = found.result
     has_effects = result.effects is not None
     cards = {
         "pushes": sections.push_cards(found),

@@ -140,7 +140,7 @@ def _feature(owner: Result, name: Any, rows: Array, columns: list[Any]) -> dict[
         "name": owner.title(f),
         "place": f,
         "variables": [columns.index(own[0]) for own in members],
-        "isGroup": any(len(own) > 1 for own in members),
+        "isGroup": any(len(own) > 1 for own in members) and not owner.is_set(f),
         "values": packed(measure.rise(losses, values), "<f4"),
     }
     if owner.stderr is not None:

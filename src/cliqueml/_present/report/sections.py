@@ -67,7 +67,8 @@ def ranking(found: Findings, names: Sequence[Hashable]) -> dict[str, Any]:
             "sizes": (size, low, high),
             "figure": write(size, signed=labelled),
             "interval": "" if np.isnan(low) else f"{bare(low)} to {bare(high)}",
-            "direction": wording.get(directions[name], f"↑ if {cell_text(directions[name])}"),
+            "direction": found.shapes.get(name)
+            or wording.get(directions[name], f"↑ if {cell_text(directions[name])}"),
             "verdict": found.verdicts.get(name),
         }
         lines.append(line)
@@ -157,7 +158,7 @@ def for_analyst(found: Findings) -> dict[str, Any]:
     shown = {
         key: value for key, value in recorded if value not in (None, []) and key not in _HIDDEN
     }
-    return {"notes": texts, "run": words.run_sentence(result), "details": shown}
+    return {"notes": texts, "run": words.run_sentence(found.whole), "details": shown}
 
 
 def _sides(sizes: Any, texts: list[str]) -> list[dict[str, Any]]:
