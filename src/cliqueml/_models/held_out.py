@@ -10,7 +10,12 @@ from cliqueml._data.rows import Rows
 from cliqueml._data.table import Table, evenly_spaced
 from cliqueml._data.target import labels_of, sorted_classes
 from cliqueml._messages import listing
-from cliqueml._models.calling.adapt import adapt_fitted, check_fitted, ready_to_predict
+from cliqueml._models.calling.adapt import (
+    adapt_fitted,
+    check_fitted,
+    ready_to_predict,
+    refuse_classes,
+)
 from cliqueml._models.calling.columns import match_columns, names_for
 from cliqueml._models.calling.detectors import DetectorPredictor
 from cliqueml._models.calling.estimators import EstimatorPredictor
@@ -22,12 +27,7 @@ from cliqueml._models.calling.offsets import (
 )
 from cliqueml._models.calling.out_of_bag import OutOfBagPredictor
 from cliqueml._models.calling.predictor import Predictor
-from cliqueml._models.calling.survival import (
-    BaselineRows,
-    SurvivalPredictor,
-    horizon_for,
-    outcomes_of,
-)
+from cliqueml._models.calling.survival import SurvivalPredictor, horizon_for, outcomes_of
 from cliqueml._models.fitting.folds import check_splits
 from cliqueml._models.fold_models import FitRecord, FoldModels, column_fingerprints, fingerprint
 from cliqueml._models.libraries import as_estimator, library_of
@@ -140,21 +140,19 @@ def hold_out_all(model: Any, data: Rows, options: Options) -> HeldOut:
     """Give a fitted model one fold, of all rows."""
     model, table = model_and_table(model, data.table)
     task = known_task(model, data, options)
+    rows = np.arange(table.n_rows)
     predictor: Predictor
     if task is SURVIVAL:
-        if options.classes is not None:
-            raise ValueError("classes is for classification, but the task is survival. Remove it.")
+        refuse_classes(options.classes, task)
         outcomes = outcomes_of(model, data)
         horizon = horizon_for([model], outcomes, options.loss)
-        rows = BaselineRows(table, outcomes, data.weights)
-        predictor = SurvivalPredictor(model, horizon, rows, options.loss.parameter is not None)
+        known = replace(data, table=table)
+        predictor = SurvivalPredictor(model, horizon, options.loss, known, outcomes, rows)
     else:
         predictor = adapt_fitted(model, table, data.y, task, options)
-    shift = shift_for(predictor, table, data, options.loss)
-    fold = Fold(predictor, np.arange(table.n_rows), shift=shift)
-    return HeldOut(
-        [fold], data, table, _target_for(data, predictor), _fitting(model, predictor, None)
-    )
+    fold = Fold(predictor, rows, shift=shift_for(predictor, table, data, options.loss))
+    target = _target_for(data, predictor)
+    return HeldOut([fold], data, table, target, _fitting(model, predictor, None))
 
 
 def shift_for(predictor: Predictor, table: Table, data: Rows, loss: Loss) -> Shift | None:
@@ -224,8 +222,8 @@ def hold_out_folds(fitted: FoldModels, data: Rows, options: Options) -> HeldOut:
         table = match_columns(fitted.models[0], data.table)
         task = known_task(fitted.models[0], data, options)
         if task is SURVIVAL:
-            rows = BaselineRows(table, outcomes_of(fitted.models[0], data), data.weights)
-            predictors = _survival_predictors(fitted, rows, loss)
+            outcomes = outcomes_of(fitted.models[0], data)
+            predictors = _survival_predictors(fitted, replace(data, table=table), outcomes, loss)
         else:
             predictors = _adapt_all(fitted, table, data, task, options)
         repeats = [0] * len(predictors)
@@ -270,9 +268,8 @@ def _recorded_predictors(
     if record.task is ANOMALY:
         return [DetectorPredictor(model, ANOMALY, 1, None) for model in fitted.models]
     if record.outcomes is not None:
-        return _survival_predictors(
-            fitted, BaselineRows(table, record.outcomes, record.weights), loss
-        )
+        data = Rows(table, weights=record.weights)
+        return _survival_predictors(fitted, data, record.outcomes, loss)
     if record.offset is not None and own_offset_argument(fitted.models[0]) and not record.votes:
         return [ZeroOffsetPredictor(model, record.task) for model in fitted.models]
     outputs = (record.task, record.n_outputs, record.classes)
@@ -287,11 +284,12 @@ def _recorded_predictors(
     return predictors
 
 
-def _survival_predictors(fitted: FoldModels, rows: BaselineRows, loss: Loss) -> list[Predictor]:
-    """A risk score gets its baseline from the rows that its model trained on."""
-    horizon = horizon_for(list(fitted.models) if rows.outcomes is None else [], rows.outcomes, loss)
+def _survival_predictors(
+    fitted: FoldModels, data: Rows, outcomes: Any, loss: Loss
+) -> list[Predictor]:
+    horizon = horizon_for(list(fitted.models) if outcomes is None else [], outcomes, loss)
     return [
-        SurvivalPredictor(model, horizon, rows.take(train), loss.parameter is not None)
+        SurvivalPredictor(model, horizon, loss, data, outcomes, train)
         for model, (train, _) in zip(fitted.models, fitted.splits, strict=True)
     ]
 

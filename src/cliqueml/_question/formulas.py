@@ -75,7 +75,7 @@ def _above_zero(truth: Array, prediction: Array) -> Array:
     if outside.any():
         raise ValueError(
             f"A deviance needs predictions above zero, but the model gave "
-            f"{prediction[outside].min():.3g}. Train it with a Poisson, gamma or Tweedie "
+            f"{prediction[outside].min():g}. Train it with a Poisson, gamma or Tweedie "
             f"objective, or use {option('loss', 'squared_error')}."
         )
     return np.asarray(np.maximum(prediction, 1e-300))

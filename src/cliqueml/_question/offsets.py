@@ -40,7 +40,7 @@ class Shift:
         if (np.abs(lower - shifted[rows]) > _MOST_ERROR).any():
             raise ValueError(
                 "Without its offset, the model's probability is too near 1 to add an offset as low "
-                f"as {offset[rows].min():.3g} exactly. Centre the offset on zero, and fit again."
+                f"as {offset[rows].min():g} exactly. Centre the offset on zero, and fit again."
             )
         return shifted
 

@@ -11,12 +11,11 @@ from sklearn.exceptions import NotFittedError
 from sklearn.frozen import FrozenEstimator
 
 from cliqueml._data.table import Table, evenly_spaced
-from cliqueml._data.target import class_positions
 from cliqueml._messages import listing
 from cliqueml._models.calling import detectors, functions
 from cliqueml._models.calling.estimators import EstimatorPredictor
 from cliqueml._models.calling.offsets import ZeroOffsetPredictor, requires_offset
-from cliqueml._models.calling.predictor import Predictor, to_matrix
+from cliqueml._models.calling.predictor import Hints, Predictor, to_matrix
 from cliqueml._models.libraries import as_estimator, estimator_type, is_known_estimator, library_of
 from cliqueml._models.nesting import final_step, inherits
 from cliqueml._models.resolving.loss import several_quantiles
@@ -96,20 +95,18 @@ def adapt_fitted(
     if requires_offset(model) and hasattr(model, "predict"):
         return ZeroOffsetPredictor(model, estimator_task(model, stated, False))
     quantiles = several_quantiles(model, options.loss)
-    classes = options.classes
-    is_detector = stated is ANOMALY and detectors.is_detector(model, stated)
-    if classes is not None and stated is ANOMALY:
-        raise ValueError("classes is for classification, but the task is anomaly. Remove it.")
-    if is_detector:
-        return detectors.DetectorPredictor(model, ANOMALY, 1, None)
-    sample = table.take(evenly_spaced(table.n_rows, _SAMPLE_ROWS))
-    predictor = library_of(model).native_predictor(model, sample, y, stated, classes)
+    if stated is ANOMALY:
+        refuse_classes(options.classes, stated)
+        if detectors.is_detector(model, stated):
+            return detectors.DetectorPredictor(model, ANOMALY, 1, None)
+    hints = Hints(table.take(evenly_spaced(table.n_rows, _SAMPLE_ROWS)), y, stated, options.classes)
+    predictor = library_of(model).native_predictor(model, hints)
     if predictor is None:
         kind = estimator_type(model)
         if kind is not None and (kind != "classifier" or hasattr(model, "classes_")):
-            predictor = _adapt_estimator(model, sample, None if quantiles else y, stated, classes)
+            predictor = _adapt_estimator(model, hints._replace(y=None) if quantiles else hints)
         else:
-            predictor = _adapt_function(model, sample, y, stated, classes)
+            predictor = _adapt_function(model, hints)
     if stated is ANOMALY and predictor.n_outputs != 1:
         raise ValueError(
             f"{option('task', 'anomaly')} needs one score for each row; got {predictor.n_outputs}."
@@ -123,9 +120,13 @@ def adapt_fitted(
     return predictor
 
 
-def _adapt_function(
-    model: Any, sample: Table, y: Any, task: Task | None, classes: Any
-) -> Predictor:
+def refuse_classes(classes: Any, task: Task) -> None:
+    if classes is not None:
+        raise ValueError(f"classes is for classification, but the task is {task.name}. Remove it.")
+
+
+def _adapt_function(model: Any, hints: Hints) -> Predictor:
+    sample, y, task, classes = hints
     function = getattr(model, "predict_proba", None) or getattr(model, "predict", model)
     output = function(sample.native)
     matrix = to_matrix(output, sample.n_rows)
@@ -135,21 +136,17 @@ def _adapt_function(
     if classes is None and (task is None or task.categorical) and not isinstance(y, pd.DataFrame):
         owned = getattr(getattr(function, "__self__", None), "classes_", None)  # A bound method's.
         classes = owned if isinstance(owned, np.ndarray) and len(owned) else named
-    return functions.adapt_function(function, matrix, y, task, classes)
+    return functions.adapt_function(function, matrix, Hints(sample, y, task, classes))
 
 
-def _adapt_estimator(
-    model: Any, table: Table, y: Any, task: Task | None, classes: Any
-) -> Predictor:
+def _adapt_estimator(model: Any, hints: Hints) -> Predictor:
+    sample, y, task, classes = hints
     plain = EstimatorPredictor(model, REGRESSION, 1, None)
-    shape = (plain.labels(table.batch(np.arange(1), {})) if y is None else y).shape
+    shape = (plain.labels(sample.batch(np.arange(1), {})) if y is None else y).shape
     width = 1 if len(shape) == 1 else int(shape[1])
     found = estimator_task(model, task, width > 1)
     if not found.has_classes:
-        if classes is not None:
-            raise ValueError(
-                f"classes is for classification, but the task is {found.name}. Remove it."
-            )
+        refuse_classes(classes, found)
         own = getattr(model, "classes_", None) if found.categorical else None
         if isinstance(own, list) and not all(np.isin(labels, (0, 1)).all() for labels in own):
             raise ValueError(
@@ -160,10 +157,5 @@ def _adapt_estimator(
     own = getattr(model, "classes_", classes)
     if own is None or (isinstance(own, list) and np.ndim(own[0])):
         raise ValueError("y has one column, which does not fit this model. Pass one per output.")
-    own = np.asarray(own)
-    if classes is not None and (class_positions(own, classes) < 0).any():
-        raise ValueError(
-            f"classes is {listing(classes)}, but the model has its own: {listing(own)}. Remove it."
-        )
-    classes = own if classes is None else classes
+    classes = functions.with_own_classes(np.asarray(own), classes)
     return EstimatorPredictor(model, found, len(classes), classes)

@@ -50,8 +50,7 @@ def additive_scale(predictor: Predictor, scale: Scale, table: Table, rows: Array
         return AdditiveScale("log", partial(_inverted, own, plain), own)
     if scale == "probability":
         rows = rows[:_TRIED_ROWS]
-        staged = predictor.stage(table.take(rows))
-        if found := _log_odds(predictor, partial(staged.batch, np.arange(len(rows)), {}), rows):
+        if found := _log_odds(predictor, predictor.builder(table.take(rows)), rows):
             return found
     is_binary = predictor.task.has_classes and predictor.n_outputs == 2
     if scale == "margin":

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from itertools import filterfalse
-from typing import Any, Self
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -11,10 +11,10 @@ import scipy.sparse
 from cliqueml._data.column import is_valid_text
 from cliqueml._data.frames import PandasTable, hashed
 from cliqueml._data.inputs import as_table
-from cliqueml._data.table import Table, native_of
+from cliqueml._data.table import native_of
 from cliqueml._messages import BadCellError, Unsupported, show
-from cliqueml._models.calling.functions import column_classes, order_caution
-from cliqueml._models.calling.predictor import Predictor, to_matrix
+from cliqueml._models.calling.functions import FunctionPredictor, name_classes
+from cliqueml._models.calling.predictor import Hints, to_matrix
 from cliqueml._models.libraries import library_of
 from cliqueml._models.nesting import fitted_parts
 from cliqueml._question.tasks import MULTILABEL, Task
@@ -26,29 +26,17 @@ Recode = Callable[[int, int, pd.Categorical], Array]
 FLOATS = (float, np.floating)
 
 
-class BoosterPredictor(Predictor):
-    """A native booster, with the task and the number of classes that its objective implies."""
-
-    def __init__(self, model: Any, task: Task, n_classes: int) -> None:
-        super().__init__(model, task, 1, None)
-        self.n_classes = n_classes
-
-    def complete(self, sample: Table, y: Any, task: Task | None, classes: Array | None) -> Self:
-        """Settle the task, outputs and classes, with what the caller said of them."""
-        first = np.arange(1)
-        self.task = task or self.task
-        self.n_outputs = to_matrix(self.scores(sample.batch(first, {}), first), 1).shape[1]
-        if self.task.has_classes and self.n_classes < 2 <= self.n_outputs:
-            self.task = MULTILABEL
-        if self.task.has_classes:
-            self.classes = self.own_classes = column_classes(max(2, self.n_classes), y, classes)
-            self.n_outputs = len(self.classes)
-        if classes is None:
-            self.caution = order_caution(self.classes, y)
-        return self
-
-    def margins(self, batch: Any) -> Any:
-        return library_of(self.model).margins(self.model, batch)
+def adapt_booster(
+    model: Any, function: Callable[[Any], Any], implied: Task, n_classes: int, hints: Hints
+) -> FunctionPredictor:
+    """Wrap a native booster, whose objective implies a task and a number of classes."""
+    width = to_matrix(function(hints.sample.batch(np.arange(1), {})), 1).shape[1]
+    task = hints.task or implied
+    task = MULTILABEL if task.has_classes and n_classes < 2 <= width else task
+    predictor = FunctionPredictor(model, task, width, function)
+    predictor.threads_by_default = True
+    name_classes(predictor, n_classes, hints)
+    return predictor
 
 
 def real_names(names: list[str] | None, placeholder: str) -> list[str] | None:

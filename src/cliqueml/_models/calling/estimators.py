@@ -1,6 +1,5 @@
 """Fitted estimators that follow scikit-learn's protocol."""
 
-from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any
 
@@ -13,15 +12,16 @@ from cliqueml._models.calling.predictor import Predictor
 from cliqueml._models.libraries import is_well_known, library_of, own_randomness
 from cliqueml._models.nesting import final_step, parts_of, transformed, unwrap
 from cliqueml._question.tasks import Task
-from cliqueml._typing import Array, Scale
+from cliqueml._typing import Array
 
 
 class EstimatorPredictor(Predictor):
     chooses_labels = True
 
     def __init__(self, model: Any, task: Task, n_outputs: int, classes: Array | None) -> None:
-        own = getattr(model, "classes_", None) if task.has_classes else None
-        super().__init__(model, task, n_outputs, classes, own)
+        super().__init__(model, task, n_outputs, classes)
+        if task.has_classes and (own := getattr(model, "classes_", None)) is not None:
+            self.own_classes = np.asarray(own)
         self.has_probabilities = hasattr(model, "predict_proba")
         self.decides = task.has_classes and hasattr(model, "predict")
         final = final_step(model)[1]
@@ -30,17 +30,7 @@ class EstimatorPredictor(Predictor):
         self._code_columns = code_columns(unwrap(model)[1])
         # An unknown model may keep state between calls, so its calls take turns.
         self._is_known = is_well_known(model)
-        self._turn: AbstractContextManager[Any] = nullcontext() if self._is_known else Turns()
-
-    def predict(self, batch: Any, rows: Array, *, as_labels: bool = False) -> Array:
-        with self._turn:
-            return super().predict(batch, rows, as_labels=as_labels)
-
-    def respond(
-        self, build: Callable[[], Any], rows: Array, scale: Scale, with_labels: bool
-    ) -> tuple[Array, Array | None]:
-        with self._turn:
-            return super().respond(build, rows, scale, with_labels)
+        self.turn = nullcontext() if self._is_known else Turns()
 
     def running(self) -> AbstractContextManager[Any]:
         return super().running() if self._is_known else own_randomness(self.model, None)

@@ -1,6 +1,7 @@
 """Plain functions, whose task must be worked out from what they return."""
 
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,6 +12,7 @@ from cliqueml._messages import listing
 from cliqueml._models.calling.predictor import (
     PROBABILITY_SLACK,
     BadOutputError,
+    Hints,
     Predictor,
     in_unit_range,
 )
@@ -21,23 +23,26 @@ from cliqueml._typing import Array
 
 
 class FunctionPredictor(Predictor):
-    """A function from a batch to outputs or probabilities."""
+    """A `function` from a batch to outputs, probabilities or labels, by default the model itself."""
 
     threads_by_default = False
 
+    def __init__(
+        self, model: Any, task: Task, n_outputs: int, function: Callable[[Any], Any] | None = None
+    ) -> None:
+        super().__init__(model, task, n_outputs, None)
+        self.function = function or partial(self.by_label.call, model)
+        #: Gives the labels, if it `chooses_labels`.
+        self.choose = self.function
+
     def scores(self, batch: Any, rows: Array) -> Any:
-        return self.by_label.call(self.model, batch)
+        return self.function(batch)
+
+    def labels(self, batch: Any) -> Any:
+        return self.choose(batch)
 
     def margins(self, batch: Any) -> Any:
         return library_of(self.model).margins(self.model, batch)
-
-
-class _LabelFunctionPredictor(FunctionPredictor):
-    has_probabilities = False
-    chooses_labels = True
-
-    def labels(self, batch: Any) -> Any:
-        return self.by_label.call(self.model, batch)
 
 
 def sums_to_one(sample: Array) -> bool:
@@ -66,8 +71,26 @@ def guess_task(sample: Array, y: pd.Series | pd.DataFrame | None, classes: Array
     return CLASSIFICATION if gives_shares or gives_labels else REGRESSION
 
 
-def column_classes(n_classes: int, y: Any, classes: Array | None) -> Array:
-    """Say which class each column of probabilities stands for."""
+def name_classes(predictor: Predictor, n_columns: int, hints: Hints) -> None:
+    """Settle which class each of a classifier's columns stands for. A lone one is the second of two."""
+    if predictor.task.has_classes:
+        classes = _column_classes(max(2, n_columns), hints.y, hints.classes)
+        predictor.classes = predictor.own_classes = classes
+        predictor.n_outputs = len(classes)
+        if hints.classes is None and isinstance(hints.y, pd.Series):
+            predictor.caution = predictor.caution or _order_caution(classes, hints.y)
+
+
+def with_own_classes(own: Array, classes: Array | None) -> Array:
+    """Give the classes of a model that knows its `own`. The caller's may add to them."""
+    if classes is not None and (class_positions(own, classes) < 0).any():
+        raise ValueError(
+            f"classes is {listing(classes)}, but the model has its own: {listing(own)}. Remove it."
+        )
+    return own if classes is None else classes
+
+
+def _column_classes(n_classes: int, y: Any, classes: Array | None) -> Array:
     if classes is not None:
         if len(classes) != n_classes:
             raise ValueError(
@@ -89,18 +112,13 @@ def column_classes(n_classes: int, y: Any, classes: Array | None) -> Array:
     )
 
 
-def order_caution(classes: Array | None, y: Any) -> Note | None:
-    """Speak up where `y` leaves doubt about the order that `column_classes` chose."""
-    if classes is None or not isinstance(y, pd.Series):
-        return None
+def _order_caution(classes: Array, y: pd.Series) -> Note | None:
+    """Speak up where `y` leaves doubt about the order that `_column_classes` chose."""
     seen = pd.unique(labels_of(y))
     order = classes.tolist()
     may_count_from_one = len(seen) < len(order) and order[0] == 0 and 0 not in seen
-    levels = (
-        [c for c in y.cat.categories if c in order]
-        if isinstance(y.dtype, pd.CategoricalDtype)
-        else []
-    )
+    categories: Any = y.cat.categories if isinstance(y.dtype, pd.CategoricalDtype) else []
+    levels = [c for c in categories if c in order]
     if not may_count_from_one and levels == [c for c in order if c in levels]:
         return None
     return Note(
@@ -128,44 +146,39 @@ def named_classes(output: Any, y: Any) -> Array | None:
     )
 
 
-def adapt_function(
-    function: Callable[[Any], Any],
-    sample: Array,
-    y: Any,
-    stated: Task | None,
-    classes: Array | None,
-) -> Predictor:
-    """Wrap a function, given its output `sample` for some rows."""
-    predictor = _wrap(function, sample, y, stated or guess_task(sample, y, classes), classes)
+def adapt_function(function: Callable[[Any], Any], output: Array, hints: Hints) -> Predictor:
+    """Wrap a function, given its `output` for the sample."""
+    _, y, stated, classes = hints
+    task = stated or guess_task(output, y, classes)
+    width = output.shape[1]
+    predictor = FunctionPredictor(function, task, width)
     predictor.inferred = stated is None
-    if classes is None and predictor.has_probabilities:
-        predictor.caution = order_caution(predictor.classes, y)
-    return predictor
-
-
-def _wrap(function: Any, sample: Array, y: Any, task: Task, classes: Array | None) -> Predictor:
-    width = sample.shape[1]
     if not task.has_classes:
-        gives_labels = task.categorical and sample.dtype.kind != "f"
-        kind = _LabelFunctionPredictor if gives_labels else FunctionPredictor
-        return kind(function, task, width, None)
-    if width == 1 and not _gives_shares(sample, y, classes):
-        if classes is None:
-            known = [sample[:, 0]] if y is None else [labels_of(y), sample[:, 0]]
-            if len({part.dtype.kind in "biuf" for part in known}) > 1:
-                raise BadOutputError(
-                    f"The function returns {listing(np.unique(sample))}, but y holds "
-                    f"{listing(pd.unique(known[0]))}. Return the same labels, or probabilities as floats."
-                )
-            classes = sorted_classes(np.concatenate(known))
-        return _LabelFunctionPredictor(function, task, len(classes), classes)
-    if width > 1 and not sums_to_one(sample):
+        predictor.chooses_labels = task.categorical and output.dtype.kind != "f"
+    elif width == 1 and not _gives_shares(output, y, classes):
+        predictor.chooses_labels = True
+        classes = _seen_labels(output, y) if classes is None else classes
+        predictor.classes = predictor.own_classes = classes
+        predictor.n_outputs = len(classes)
+    elif width > 1 and not sums_to_one(output):
         raise BadOutputError(
             f"The function returns {width} columns that are not probabilities (each row must "
             "sum to 1). Apply a softmax or, for several outputs, give y one column for each."
         )
-    classes = column_classes(max(2, width), y, classes)
-    return FunctionPredictor(function, task, len(classes), classes)
+    else:
+        name_classes(predictor, width, hints)
+    predictor.has_probabilities = not predictor.chooses_labels
+    return predictor
+
+
+def _seen_labels(output: Array, y: Any) -> Array:
+    known = [output[:, 0]] if y is None else [labels_of(y), output[:, 0]]
+    if len({part.dtype.kind in "biuf" for part in known}) > 1:
+        raise BadOutputError(
+            f"The function returns {listing(np.unique(output))}, but y holds "
+            f"{listing(pd.unique(known[0]))}. Return the same labels, or probabilities as floats."
+        )
+    return sorted_classes(np.concatenate(known))
 
 
 def _gives_shares(sample: Array, y: Any, classes: Array | None) -> bool:

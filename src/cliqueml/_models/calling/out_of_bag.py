@@ -8,6 +8,7 @@ from sklearn.pipeline import Pipeline
 from sklearn.preprocessing import TargetEncoder
 from sklearn.utils import check_array, get_tags
 
+from cliqueml._models.calling.estimators import positive_shares
 from cliqueml._models.calling.predictor import Predictor
 from cliqueml._models.nesting import final_step, parts_of
 from cliqueml._note import option
@@ -103,8 +104,7 @@ class OutOfBagPredictor(Predictor):
         if not self.task.categorical:
             return np.asarray(member.predict(matrix, **options)).reshape(matrix.shape[0], -1)
         if not self.task.has_classes:
-            pairs = zip(member.predict_proba(matrix, **options), bag.classes_, strict=True)
-            return np.column_stack([shares @ (classes == 1) for shares, classes in pairs])
+            return np.asarray(positive_shares(member.predict_proba(matrix, **options), bag))
         if not hasattr(member, "predict_proba"):
             return np.asarray(np.eye(self.n_outputs)[member.predict(matrix).astype(int)])
         scores = np.zeros((matrix.shape[0], self.n_outputs))

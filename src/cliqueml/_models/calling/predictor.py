@@ -3,7 +3,8 @@
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any
+from functools import partial
+from typing import Any, NamedTuple
 
 import numpy as np
 import scipy.sparse
@@ -24,6 +25,15 @@ PROBABILITY_SLACK = 1e-2
 
 class BadOutputError(ValueError):
     """The model answered, but not with something that a loss can use."""
+
+
+class Hints(NamedTuple):
+    """Some rows on which to try a fitted model, and what the caller said of its outputs."""
+
+    sample: Table
+    y: Any
+    task: Task | None
+    classes: Array | None
 
 
 class Predictor(ABC):
@@ -52,15 +62,14 @@ class Predictor(ABC):
     horizon: Horizon | None = None
     #: The levels of a model that gives several quantiles of one target.
     quantiles: tuple[float, ...] | None = None
+    #: Held from a call of the model until its answer is copied.
+    turn: AbstractContextManager[Any] = nullcontext()
 
-    def __init__(
-        self, model: Any, task: Task, n_outputs: int, classes: Array | None, own_classes: Any = None
-    ) -> None:
+    def __init__(self, model: Any, task: Task, n_outputs: int, classes: Array | None) -> None:
         self.model = model
         self.task = task
         self.n_outputs = n_outputs
-        self.classes = classes
-        self.own_classes = classes if own_classes is None else np.asarray(own_classes)
+        self.classes = self.own_classes = classes
         #: The trees as packed on each scale and as read, for a further sweep with other grids.
         self.read_trees: dict[Scale, Any] = {}
         self.ensemble: Any = None
@@ -86,20 +95,18 @@ class Predictor(ABC):
         """Put the model in the state for prediction, and restore it afterwards."""
         return nullcontext()
 
+    def builder(self, table: Table) -> Callable[[], Any]:
+        """Give a function that makes a new batch of all these rows."""
+        return partial(self.stage(table).batch, np.arange(table.n_rows), {})
+
     def predict(self, batch: Any, rows: Array, *, as_labels: bool = False) -> Array:
-        if as_labels and self.chooses_labels:
-            return self._one_hot(self.labels(batch), len(rows))
-        scores = self._checked(self.scores(batch, rows), len(rows))
-        return self.align(scores, as_labels=as_labels)
+        return self.respond(lambda: batch, rows, "label" if as_labels else "prediction", False)[0]
 
     def outputs(self, table: Table) -> Array:
         """Predict a few rows that are already as the model takes them."""
-        rows = np.arange(table.n_rows)
+        as_labels = self.task.categorical and not self.has_probabilities
         with self.running():
-            batch = self.stage(table).batch(rows, {})
-            return self.predict(
-                batch, rows, as_labels=self.task.categorical and not self.has_probabilities
-            )
+            return self.predict(self.builder(table)(), np.arange(table.n_rows), as_labels=as_labels)
 
     def respond(
         self, build: Callable[[], Any], rows: Array, scale: Scale, with_labels: bool
@@ -109,16 +116,17 @@ class Predictor(ABC):
         Each call of the model gets a batch of its own from `build`, since a model may change it.
         """
         decision = None
-        if scale == "label" or (with_labels and self.chooses_labels):
-            decision = self.predict(build(), rows, as_labels=True)
-            if scale == "label":
-                return decision, decision if with_labels else None
-        if scale == "margin":
-            return self.align_margins(self.margins(build()), len(rows)), decision
-        scores = self._checked(self.scores(build(), rows), len(rows))
+        with self.turn:
+            if self.chooses_labels and (with_labels or scale == "label"):
+                decision = self._one_hot(self.labels(build()), len(rows))
+                if scale == "label":
+                    return decision, decision if with_labels else None
+            if scale == "margin":
+                return self.align_margins(self.margins(build()), len(rows)), decision
+            scores = self._checked(self.scores(build(), rows), len(rows))
         if with_labels and decision is None:
             decision = self.align(scores, as_labels=True)
-        return self.align(scores, as_labels=False), decision
+        return self.align(scores, as_labels=scale == "label"), decision
 
     def align_margins(self, output: Any, n: int) -> Array:
         """A class that the model never saw lies on the far side of the margin, at -1."""
@@ -191,7 +199,7 @@ class Predictor(ABC):
             )
         if (self.task.categorical or self.horizon) and not in_unit_range(np.array([low, high])):
             raise BadOutputError(
-                f"The model returned values from {low:.3g} to {high:.3g}, which are not "
+                f"The model returned values from {low:g} to {high:g}, which are not "
                 "probabilities. Apply a sigmoid or softmax in a function, and explain that."
             )
         return scores

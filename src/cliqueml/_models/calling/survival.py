@@ -1,6 +1,5 @@
 """Survival models, each as a predictor of curves at the run's times."""
 
-from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
 from functools import partial
@@ -10,7 +9,8 @@ import numpy as np
 
 from cliqueml._data.rows import Rows
 from cliqueml._data.table import Table
-from cliqueml._models.calling.predictor import BadOutputError, Predictor, to_matrix
+from cliqueml._models.calling.functions import FunctionPredictor
+from cliqueml._models.calling.predictor import BadOutputError, Hints, Predictor, to_matrix
 from cliqueml._models.libraries import is_well_known, library_of, objective_of
 from cliqueml._models.nesting import inherits, is_search, name_of, transformed, unwrap
 from cliqueml._question import survival
@@ -107,76 +107,58 @@ def _on_log_scale(scores: Array, takes_log: bool) -> Array:
     return np.log(np.maximum(scores, 1e-300)) if takes_log else scores
 
 
-@dataclass(frozen=True)
-class BaselineRows:
-    """The rows from which a risk score gets its baseline hazard."""
-
-    table: Table
-    outcomes: Array | None
-    weights: Array | None
-
-    def take(self, rows: Array) -> "BaselineRows":
-        return BaselineRows(
-            self.table.take(rows),
-            None if self.outcomes is None else self.outcomes[rows],
-            None if self.weights is None else self.weights[rows],
-        )
-
-
 class SurvivalPredictor(Predictor):
     """A model gives curves itself, or else scores that `curves_of` turns into curves."""
 
     horizon: Horizon
 
     def __init__(
-        self, model: Any, horizon: Horizon, baseline_rows: BaselineRows, names_times: bool
+        self, model: Any, horizon: Horizon, loss: Loss, data: Rows, outcomes: Any, trained: Array
     ) -> None:
-        """With `names_times`, the caller chose the times, so that a function may give curves."""
+        """A risk score gets its baseline hazard from the `trained` rows of `data`."""
         super().__init__(model, SURVIVAL, len(horizon.times), None)
         self.horizon = horizon
         self.threads_by_default = is_well_known(model) and hasattr(model, "predict")
         self._steps, self._final = unwrap(model)
         self._library = library_of(self._final)
-        rows = np.arange(1)
-        row = baseline_rows.table.take(rows)
-        self._module = None
+        row = data.table.take(trained[:1])
+        scorer = None
         if inherits(model, "torch", "Module"):
-            self._module = self._library.native_predictor(model, row, None, REGRESSION, None)
-        first = self.stage(row).batch(rows, {})
-        self.curves_of = self._library.curves_of_scores(
-            self._final, transformed(self._steps, first), horizon.times
-        )
+            scorer = self._library.native_predictor(model, Hints(row, None, REGRESSION, None))
+        risk = partial(self._library.risk, self._final)
+        self._scorer = scorer or FunctionPredictor(risk, REGRESSION, 1)
+        first = transformed(self._steps, self.builder(row)())
+        self.curves_of = self._library.curves_of_scores(self._final, first, horizon.times)
         if self.curves_of is None and not self._library.gives_curves(self._final):
-            with self.running():
-                few = np.arange(min(baseline_rows.table.n_rows, 8))
-                batch = self.stage(baseline_rows.table.take(few)).batch(few, {})
-                width = self.risk(batch, few).shape[1]
-                self.curves_of = np.asarray if width > 1 else self._baseline(baseline_rows)
-            if width > 1 and not (names_times and width == self.n_outputs):
+            width = self._risk_of(data.table, trained[:8]).shape[1]
+            if width > 1 and (loss.parameter is None or width != self.n_outputs):
                 raise ValueError(
                     f"The model gives {width} outputs for each row. If they are survival curves, "
                     f"name their {width} times: loss=('integrated_brier', times)."
                 )
+            self.curves_of = np.asarray if width > 1 else self._baseline(data, outcomes, trained)
 
     def stage(self, table: Table) -> Table:
-        return table if self._module is None else self._module.stage(table)
+        return self._scorer.stage(table)
 
     def running(self) -> AbstractContextManager[Any]:
-        return super().running() if self._module is None else self._module.running()
+        return self._scorer.running()
 
-    def _baseline(self, given: BaselineRows) -> Callable[[Array], Array]:
-        n_rows = given.table.n_rows
-        weights = np.ones(n_rows) if given.weights is None else given.weights
-        if given.outcomes is None or not weights @ given.outcomes[:, 1]:
+    def _risk_of(self, table: Table, rows: Array) -> Array:
+        with self.running():
+            return self.risk(self.builder(table.take(rows))(), rows)
+
+    def _baseline(self, data: Rows, outcomes: Array | None, trained: Array) -> ProportionalHazards:
+        weights = np.ones(data.table.n_rows) if data.weights is None else data.weights
+        rows = trained[weights[trained] > 0]
+        if outcomes is None or not outcomes[rows, 1].any():
             raise ValueError(
                 f"This {name_of(self._final)} gives only a risk score, and its curves need rows "
                 "with events. Pass y, or leave out task to explain the score itself."
             )
-        rows = np.flatnonzero(weights)
-        risk_sets = survival.RiskSets(given.outcomes[rows], weights[rows])
+        risk_sets = survival.RiskSets(outcomes[rows], weights[rows])
         takes_log, is_log_risk = self._library.risk_scale(self._final)
-        scores = self.risk(self.stage(given.table).batch(rows, {}), rows)
-        scores = _on_log_scale(scores[:, 0], takes_log)
+        scores = _on_log_scale(self._risk_of(data.table, rows)[:, 0], takes_log)
         centre = float(scores.mean())
         slope = 1.0 if is_log_risk else risk_sets.cox_slope(scores - centre)
         log_hazard = risk_sets.log_hazard(slope * (scores - centre))
@@ -187,12 +169,7 @@ class SurvivalPredictor(Predictor):
         return self.curves_of not in (None, np.asarray)
 
     def risk(self, batch: Any, rows: Array) -> Array:
-        if self._module is None:
-            method = partial(self._library.risk, self._final)
-            output = self.by_label.call(method, transformed(self._steps, batch))
-        else:
-            output = self._module.scores(batch, np.empty(0))
-        risk = to_matrix(output, len(rows))
+        risk = to_matrix(self._scorer.scores(transformed(self._steps, batch), rows), len(rows))
         if risk.dtype.kind not in "biuf":
             raise BadOutputError(
                 "For survival, a function must return numbers: a risk score for each row, or "

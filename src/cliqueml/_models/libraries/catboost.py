@@ -9,17 +9,16 @@ from typing import Any
 import numpy as np
 from sklearn.exceptions import NotFittedError
 
-from cliqueml._data.table import Table
 from cliqueml._messages import Unsupported
-from cliqueml._models.calling.boosters import BoosterPredictor, code_columns, real_names, with_codes
-from cliqueml._models.calling.predictor import Predictor
+from cliqueml._models.calling.boosters import adapt_booster, code_columns, real_names, with_codes
+from cliqueml._models.calling.predictor import Hints, Predictor
 from cliqueml._models.libraries import defaults
 from cliqueml._models.libraries.catboost_trees import read_trees
 from cliqueml._models.nesting import final_step, inherits, package_of
 from cliqueml._models.objective import CUSTOM, Meaning, Objective, read_objective
 from cliqueml._models.reading.ensemble import Ensemble, look_up
 from cliqueml._question import links
-from cliqueml._question.tasks import CLASSIFICATION, MULTILABEL, REGRESSION, Task
+from cliqueml._question.tasks import CLASSIFICATION, MULTILABEL, REGRESSION
 from cliqueml._typing import Array
 
 _RANKERS = (
@@ -56,14 +55,6 @@ _PER_FEATURE = (
     "first_feature_use_penalties",
     "per_object_feature_penalties",
 )
-
-
-class _Booster(BoosterPredictor):
-    def scores(self, batch: Any, rows: Array) -> Any:
-        has_log_link = _LINKS.get(_objective(self.model)) is links.EXP  # It would leave it out.
-        kind = "Exponent" if has_log_link else "RawFormulaVal"
-        kind = "Probability" if self.task.categorical else kind
-        return _predict(self.model, batch, kind)
 
 
 class _Uncopied(dict[Any, Any]):
@@ -146,18 +137,22 @@ class Library(defaults.Library):
             return []
         return [*model.get_cat_feature_indices(), *model.get_text_feature_indices()]
 
-    def native_predictor(
-        self, model: Any, sample: Table, y: Any, task: Task | None, classes: Array | None
-    ) -> Predictor | None:
+    def native_predictor(self, model: Any, hints: Hints) -> Predictor | None:
         if package_of(model) != "catboost" or type(model).__name__ != "CatBoost":
             return None
-        if classes is None and len(model.classes_):
-            classes = np.asarray(model.classes_)
-        booster = _Booster(model, _TASKS.get(_objective(model), REGRESSION), len(model.classes_))
-        return booster.complete(sample, y, task, classes)
+        if hints.classes is None and len(model.classes_):
+            hints = hints._replace(classes=np.asarray(model.classes_))
+        implied = _TASKS.get(_objective(model), REGRESSION)
+        has_log_link = self.link(model) is links.EXP  # It would leave it out.
+        kind = "Exponent" if has_log_link else "RawFormulaVal"
+        kind = "Probability" if (hints.task or implied).categorical else kind
+        function = partial(_predict, model, kind=kind)
+        return adapt_booster(model, function, implied, len(model.classes_), hints)
 
     def margins(self, model: Any, batch: Any) -> Any:
         return _predict(model, batch, "RawFormulaVal")
+
+    risk = margins
 
     def load(self, path: Path, head: bytes) -> Any:
         is_json = head.lstrip().startswith(b"{")
@@ -186,9 +181,6 @@ class Library(defaults.Library):
         if objective is not None and objective.predicts == "time":  # -1 is an open upper bound.
             labels = np.column_stack([y["time"], np.where(y["event"], y["time"], -1)])
         model.fit(X, labels, **params)
-
-    def risk(self, model: Any, batch: Any) -> Any:
-        return self.margins(model, batch)
 
     def risk_scale(self, model: Any) -> tuple[bool, bool]:
         return False, _objective(model) == "Cox"

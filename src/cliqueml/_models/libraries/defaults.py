@@ -11,14 +11,12 @@ import pandas as pd
 from sklearn.utils import get_tags
 from sklearn.utils.validation import check_is_fitted
 
-from cliqueml._data.table import Table
 from cliqueml._messages import Unsupported
-from cliqueml._models.calling.predictor import Predictor
+from cliqueml._models.calling.predictor import Hints, Predictor
 from cliqueml._models.nesting import package_of
 from cliqueml._models.objective import Objective
 from cliqueml._models.reading.ensemble import Ensemble
 from cliqueml._question.links import Link
-from cliqueml._question.tasks import Task
 from cliqueml._typing import Array
 
 ToCurves = Callable[[Array], Array]
@@ -39,6 +37,8 @@ class Library:
     breaks_clone = False
     #: The argument of `fit` that takes an offset.
     offset_argument: str | None = None
+    #: The argument of `fit` that takes one for each validation set.
+    validation_offset_argument = ""
     #: Whether a model can predict on several threads at once.
     thread_safe = False
     #: The argument that keeps `predict` to one thread.
@@ -71,7 +71,16 @@ class Library:
 
         A set without an offset gets the `typical` one.
         """
-        return {}
+        given = params.get(self.validation_offset_argument) or []
+        own = given if isinstance(given, dict) else dict(enumerate(given))
+        moved = [
+            intercept + (np.full(len(y), typical) if own.get(k) is None else np.asarray(own[k]))
+            for k, y in enumerate(self.validation_labels(params))
+        ]
+        return {self.validation_offset_argument: moved} if moved else {}
+
+    def validation_labels(self, params: Mapping[str, Any]) -> list[Any]:
+        return [y for _, y in params.get("eval_set") or []]
 
     def add_intercept(self, model: Any, intercept: float) -> None:
         """Raise the raw scores of a model that was fitted with `offset_argument`, in place."""
@@ -150,9 +159,7 @@ class Library:
         """Give the levels of the categorical columns, by name, where the model keeps them."""
         return {}
 
-    def native_predictor(
-        self, model: Any, sample: Table, y: Any, task: Task | None, classes: Array | None
-    ) -> Predictor | None:
+    def native_predictor(self, model: Any, hints: Hints) -> Predictor | None:
         """Wrap a model that is no estimator, such as a native booster."""
         return None
 
@@ -224,16 +231,6 @@ class Library:
     def read_curves(self, model: Any, times: Array) -> Ensemble:
         """Read trees whose leaves hold survival curves."""
         raise Unsupported("its leaves hold no survival curves")
-
-
-def moved_offsets(
-    labels: list[Any], offsets: Mapping[int, Any], intercept: float, typical: float
-) -> list[Array]:
-    """Do `Library.validation_offsets` for the sets with these labels, and offsets by position."""
-    return [
-        intercept + (np.full(len(y), typical) if offsets.get(k) is None else np.asarray(offsets[k]))
-        for k, y in enumerate(labels)
-    ]
 
 
 def steps_at(step_times: Array, times: Array) -> Array:

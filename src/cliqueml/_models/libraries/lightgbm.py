@@ -12,16 +12,16 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from cliqueml._data.table import Table, native_of
+from cliqueml._data.table import native_of
 from cliqueml._messages import Unsupported
 from cliqueml._models.calling.boosters import (
-    BoosterPredictor,
     TrainedLevels,
+    adapt_booster,
     as_numbers,
     own_codes,
     real_names,
 )
-from cliqueml._models.calling.predictor import Predictor
+from cliqueml._models.calling.predictor import Hints, Predictor
 from cliqueml._models.libraries import defaults
 from cliqueml._models.nesting import inherits
 from cliqueml._models.objective import Meaning, Objective, read_objective
@@ -33,7 +33,7 @@ from cliqueml._models.reading.ensemble import (
     unpack_bits,
 )
 from cliqueml._question import links
-from cliqueml._question.tasks import CLASSIFICATION, REGRESSION, Task
+from cliqueml._question.tasks import CLASSIFICATION, REGRESSION
 from cliqueml._typing import Array
 
 #: LightGBM reads magnitudes up to this as zero.
@@ -85,13 +85,9 @@ _ALIASES = {
 }  # fmt: skip
 
 
-class _Booster(BoosterPredictor):
-    def scores(self, batch: Any, rows: Array) -> Any:
-        return self.model.predict(batch, num_threads=1)
-
-
 class Library(defaults.Library):
     offset_argument = "init_score"
+    validation_offset_argument = "eval_init_score"
     thread_safe = True
     thread_argument = "num_threads"
     hides_names = True
@@ -105,17 +101,11 @@ class Library(defaults.Library):
                 "LightGBM takes no offset as a random forest, or with reg_sqrt. Use its defaults."
             )
 
-    def validation_offsets(
-        self, params: Mapping[str, Any], intercept: float, typical: float
-    ) -> dict[str, Any]:
-        sets = params.get("eval_set") or []
-        labels = [y for _, y in ([sets] if isinstance(sets, tuple) else sets)]
+    def validation_labels(self, params: Mapping[str, Any]) -> list[Any]:
         if (apart := params.get("eval_y")) is not None:
-            labels = list(apart) if isinstance(apart, tuple) else [apart]
-        given = params.get("eval_init_score") or []
-        offsets = given if isinstance(given, dict) else dict(enumerate(given))
-        moved = defaults.moved_offsets(labels, offsets, intercept, typical)
-        return {"eval_init_score": moved} if moved else {}
+            return list(apart) if isinstance(apart, tuple) else [apart]
+        sets = params.get("eval_set") or []
+        return [y for _, y in ([sets] if isinstance(sets, tuple) else sets)]
 
     def add_intercept(self, model: Any, intercept: float) -> None:
         """It goes where LightGBM puts its own: into the leaves of the first tree."""
@@ -146,15 +136,14 @@ class Library(defaults.Library):
         levels = booster.pandas_categorical or []
         return dict(zip(names, levels, strict=True)) if len(names) == len(levels) else {}
 
-    def native_predictor(
-        self, model: Any, sample: Table, y: Any, task: Task | None, classes: Array | None
-    ) -> Predictor | None:
+    def native_predictor(self, model: Any, hints: Hints) -> Predictor | None:
         if not inherits(model, "lightgbm", "Booster"):
             return None
         header = model.dump_model(num_iteration=1)
         classifies = header.get("objective", "").startswith(("binary", "multiclass"))
-        booster = _Booster(model, CLASSIFICATION if classifies else REGRESSION, header["num_class"])
-        return booster.complete(sample, y, task, classes)
+        implied = CLASSIFICATION if classifies else REGRESSION
+        function = partial(model.predict, num_threads=1)
+        return adapt_booster(model, function, implied, header["num_class"], hints)
 
     def margins(self, model: Any, batch: Any) -> Any:
         return model.predict(batch, raw_score=True, num_threads=1)

@@ -6,11 +6,9 @@ from typing import Any
 
 import numpy as np
 
-from cliqueml._data.table import Table
-from cliqueml._data.target import class_positions
-from cliqueml._messages import first_line, listing
+from cliqueml._messages import first_line
 from cliqueml._models.calling import functions
-from cliqueml._models.calling.predictor import Predictor, to_matrix
+from cliqueml._models.calling.predictor import Hints, Predictor, to_matrix
 from cliqueml._models.libraries import defaults, onnx_trees
 from cliqueml._models.libraries.onnx_model import OnnxModel, packages
 from cliqueml._models.nesting import inherits
@@ -18,14 +16,6 @@ from cliqueml._models.reading.ensemble import Ensemble
 from cliqueml._question.links import EXP, Link
 from cliqueml._question.tasks import ANOMALY, CLASSIFICATION, REGRESSION, Task
 from cliqueml._typing import Array
-
-
-class _Classifier(functions.FunctionPredictor):
-    threads_by_default = True
-
-    def labels(self, batch: Any) -> Any:
-        labels = self.model.run(self.model.label, batch)
-        return np.choose(labels, self.model.classes) if self.model.numbers_labels else labels
 
 
 class Library(defaults.Library):
@@ -51,9 +41,8 @@ class Library(defaults.Library):
     def stored_name(self, name: str) -> str:
         return re.sub(r"^(?=[0-9])|[^\w+]", "_", name)
 
-    def native_predictor(
-        self, model: Any, sample: Table, y: Any, task: Task | None, classes: Array | None
-    ) -> Predictor | None:
+    def native_predictor(self, model: Any, hints: Hints) -> Predictor | None:
+        sample, y, task, classes = hints
         output = to_matrix(model.predict(sample), sample.n_rows)
         is_unknown = all(one is None for one in (task, y, classes, model.classes))
         if model.label is not None and (task is ANOMALY or (is_unknown and output.shape[1] == 1)):
@@ -65,7 +54,7 @@ class Library(defaults.Library):
         if model.classes is not None:
             return _classifier(model, output, task, classes)
         task = task or (REGRESSION if _is_regressor(model) and classes is None else None)
-        predictor = functions.adapt_function(model, output, y, task, classes)
+        predictor = functions.adapt_function(model, output, hints._replace(task=task))
         predictor.threads_by_default = predictor.has_probabilities
         return predictor
 
@@ -108,10 +97,12 @@ def _classifier(model: OnnxModel, output: Array, task: Task | None, classes: Any
     own: Any = model.classes
     if task not in (None, CLASSIFICATION):
         raise ValueError("This ONNX model is a classifier of one target. Leave task as 'auto'.")
-    if classes is not None and (class_positions(own, classes) < 0).any():
-        raise ValueError(f"The ONNX model has its own classes: {listing(own)}. Remove classes.")
-    classes = own if classes is None else classes
-    predictor = _Classifier(model, CLASSIFICATION, len(classes), classes, own)
+    classes = functions.with_own_classes(own, classes)
+    predictor = functions.FunctionPredictor(model, CLASSIFICATION, len(classes))
+    predictor.classes = classes
+    predictor.own_classes = own
+    predictor.threads_by_default = True
+    predictor.choose = model.labels
     predictor.chooses_labels = predictor.decides = model.label is not None
     predictor.has_probabilities = output.shape[1] == len(own) and functions.sums_to_one(output)
     return predictor

@@ -101,6 +101,10 @@ class OnnxModel:
 
     __call__ = predict
 
+    def labels(self, batch: Any) -> Array:
+        labels = self.run(str(self.label), batch)
+        return np.choose(labels, np.asarray(self.classes)) if self.numbers_labels else labels
+
     def _check_graph(self, tensors: dict[str, Array]) -> None:
         """Read nothing from a graph that is not the session's. Classes and texts have no other source."""
         try:

@@ -7,13 +7,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cliqueml._data.table import Table
 from cliqueml._models.calling.functions import FunctionPredictor
-from cliqueml._models.calling.predictor import Predictor
+from cliqueml._models.calling.predictor import Hints, Predictor
 from cliqueml._models.libraries import defaults
 from cliqueml._models.nesting import package_of
 from cliqueml._question import links
-from cliqueml._question.tasks import REGRESSION, Task
+from cliqueml._question.tasks import REGRESSION
 from cliqueml._typing import Array
 
 #: Unless told otherwise, these add the offsets of their training rows to any others.
@@ -36,18 +35,13 @@ _FAMILY_LINKS = {
 }
 
 
-class _WithoutOffset(FunctionPredictor):
-    def scores(self, batch: Any, rows: Array) -> Any:
-        return self.model.predict(batch, offset=0, exposure=1)
-
-
 class Library(defaults.Library):
-    def native_predictor(
-        self, model: Any, sample: Table, y: Any, task: Task | None, classes: Array | None
-    ) -> Predictor | None:
+    def native_predictor(self, model: Any, hints: Hints) -> Predictor | None:
         keeps = type(getattr(model, "model", None)).__name__ in _KEEP_OFFSETS
         if keeps and self.needs_offset(model):
-            return _WithoutOffset(model, REGRESSION, 1, None)
+            return FunctionPredictor(
+                model, REGRESSION, 1, partial(model.predict, offset=0, exposure=1)
+            )
         return None
 
     def trained_names(self, model: Any) -> Any:

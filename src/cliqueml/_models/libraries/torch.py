@@ -13,13 +13,14 @@ from cliqueml._data.arrays import DenseTable
 from cliqueml._data.table import Swaps, Table
 from cliqueml._machine import Turns
 from cliqueml._messages import listing
-from cliqueml._models.calling.functions import (
-    column_classes,
-    guess_task,
-    order_caution,
-    sums_to_one,
+from cliqueml._models.calling.functions import guess_task, name_classes, sums_to_one
+from cliqueml._models.calling.predictor import (
+    BadOutputError,
+    Hints,
+    Predictor,
+    in_unit_range,
+    to_matrix,
 )
-from cliqueml._models.calling.predictor import BadOutputError, Predictor, in_unit_range, to_matrix
 from cliqueml._models.libraries import defaults
 from cliqueml._note import Note, fill, option
 from cliqueml._question.tasks import REGRESSION, Task, infer_task
@@ -78,14 +79,8 @@ class TorchPredictor(Predictor):
 
     threads_by_default = False
 
-    def __init__(
-        self,
-        module: torch.nn.Module,
-        sample: Table,
-        y: Any,
-        task: Task | None,
-        classes: Array | None,
-    ) -> None:
+    def __init__(self, module: torch.nn.Module, hints: Hints) -> None:
+        sample, y, task, classes = hints
         super().__init__(module, REGRESSION, 1, None)
         tensors = list(itertools.chain(module.parameters(), module.buffers()))
         floats = [tensor.dtype for tensor in tensors if tensor.is_floating_point()]
@@ -112,11 +107,7 @@ class TorchPredictor(Predictor):
                 # Logits of a useful classifier stray far from 0 and 1, and regression outputs do not.
                 if task is None and (np.abs(output - 0.5).max() < 1.5 or len(np.unique(y)) < 2):
                     self.caution = _READ_AS_LOGITS
-        if self.task.has_classes:
-            self.classes = self.own_classes = column_classes(max(2, self.n_outputs), y, classes)
-            self.n_outputs = len(self.classes)
-        if classes is None:
-            self.caution = self.caution or order_caution(self.classes, y)
+        name_classes(self, self.n_outputs, hints)
 
     def _is_unbounded(self, batch: torch.Tensor, output: Array) -> bool:
         """Say whether the module can leave [0, 1], even if these rows happen to stay within."""
@@ -188,8 +179,5 @@ class TorchPredictor(Predictor):
 
 
 class Library(defaults.Library):
-    def native_predictor(
-        self, model: Any, sample: Table, y: Any, task: Task | None, classes: Array | None
-    ) -> Predictor | None:
-        is_module = isinstance(model, torch.nn.Module)
-        return TorchPredictor(model, sample, y, task, classes) if is_module else None
+    def native_predictor(self, model: Any, hints: Hints) -> Predictor | None:
+        return TorchPredictor(model, hints) if isinstance(model, torch.nn.Module) else None

@@ -2,7 +2,6 @@
 
 import itertools
 import json
-from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -11,16 +10,15 @@ import numpy as np
 import pandas as pd
 import scipy.sparse
 
-from cliqueml._data.table import Table
 from cliqueml._messages import Unsupported
-from cliqueml._models.calling.boosters import BoosterPredictor, TrainedLevels, as_numbers, own_codes
-from cliqueml._models.calling.predictor import Predictor
+from cliqueml._models.calling.boosters import TrainedLevels, adapt_booster, as_numbers, own_codes
+from cliqueml._models.calling.predictor import Hints, Predictor
 from cliqueml._models.libraries import defaults, ubjson, xgboost_aft
 from cliqueml._models.nesting import final_step, inherits
 from cliqueml._models.objective import CUSTOM, Meaning, Objective, as_parameter, read_objective
 from cliqueml._models.reading.ensemble import Ensemble, Trees, check_known, join_trees, look_up
 from cliqueml._question import links
-from cliqueml._question.tasks import CLASSIFICATION, REGRESSION, Task
+from cliqueml._question.tasks import CLASSIFICATION, REGRESSION
 from cliqueml._typing import Array
 
 _OBJECTIVES = {
@@ -68,31 +66,16 @@ _KEYS = {
 _TOLERANCE = 2e-5
 
 
-class _Booster(BoosterPredictor):
-    def scores(self, batch: Any, rows: Array) -> Any:
-        return _predict(self.model, batch)
-
-    def labels(self, batch: Any) -> Any:
-        return np.asarray(self.classes)[self.scores(batch, np.empty(0)).astype(int)]
-
-
 class Library(defaults.Library):
     numbers_classes = True
     offset_argument = "base_margin"
+    validation_offset_argument = "base_margin_eval_set"
     thread_safe = True
     precision = float(np.finfo(np.float32).eps)
     signs_times = True
     tree_models = (
         "Booster", "XGBRegressor", "XGBClassifier", "XGBRFRegressor", "XGBRFClassifier", "XGBRanker"
     )  # fmt: skip
-
-    def validation_offsets(
-        self, params: Mapping[str, Any], intercept: float, typical: float
-    ) -> dict[str, Any]:
-        labels = [y for _, y in params.get("eval_set") or []]
-        offsets = dict(enumerate(params.get("base_margin_eval_set") or []))
-        moved = defaults.moved_offsets(labels, offsets, intercept, typical)
-        return {"base_margin_eval_set": moved} if moved else {}
 
     def add_intercept(self, model: Any, intercept: float) -> None:
         """A base margin would replace the base score, so it goes into the first tree's leaves."""
@@ -123,18 +106,18 @@ class Library(defaults.Library):
         columns = _booster(model).get_categories(export_to_arrow=True).to_arrow()
         return {name: levels.to_pylist() for name, levels in columns if levels is not None}
 
-    def native_predictor(
-        self, model: Any, sample: Table, y: Any, task: Task | None, classes: Array | None
-    ) -> Predictor | None:
+    def native_predictor(self, model: Any, hints: Hints) -> Predictor | None:
         if not inherits(model, "xgboost", "Booster"):
             return None
         learner = json.loads(model.save_config())["learner"]
         objective = learner["objective"]["name"]
         implied = CLASSIFICATION if objective.startswith(("binary:", "multi:")) else REGRESSION
-        booster = _Booster(model, implied, int(learner["learner_model_param"]["num_class"]))
+        n_classes = int(learner["learner_model_param"]["num_class"])
+        booster = adapt_booster(model, partial(_predict, model), implied, n_classes, hints)
         booster.has_probabilities = objective not in ("binary:hinge", "multi:softmax")
-        booster.complete(sample, y, task, classes)
-        booster.chooses_labels = not booster.has_probabilities and booster.classes is not None
+        if not booster.has_probabilities and (classes := booster.classes) is not None:
+            booster.chooses_labels = True
+            booster.choose = lambda batch: classes[_predict(model, batch).astype(int)]
         return booster
 
     def margins(self, model: Any, batch: Any) -> Any:

@@ -1,7 +1,6 @@
 """Settle the `Question`: the only reader of the options `output` and `scale`."""
 
 from dataclasses import replace
-from functools import partial
 from typing import Any
 
 import numpy as np
@@ -103,10 +102,10 @@ def _gives(held_out: HeldOut, fold: Fold, scale: Scale) -> bool:
     if scale == "probability" and not (predictor.has_probabilities and predictor.chooses_labels):
         return predictor.has_probabilities
     rows = fold.test_rows[:_TRIED_ROWS]
-    staged = predictor.stage(held_out.table.take(rows))
+    build = predictor.builder(held_out.table.take(rows))
     try:
         with predictor.running():
-            predictor.respond(partial(staged.batch, np.arange(len(rows)), {}), rows, scale, False)
+            predictor.respond(build, rows, scale, False)
     except Exception:  # The loss needs labels only, so the run goes on without this method.
         return False
     return True
