@@ -55,27 +55,18 @@ class Link:
 
     def times(self, factor: float) -> Link:
         """Multiply the outputs of a link that has an inverse."""
-        inverse = partial(_inverse_of_multiple, self, factor)
-        return Link(partial(_multiple, self, factor), None, inverse, self.name)
+        return Link(
+            lambda raw: factor * self(raw),
+            inverse=lambda outputs: self.inverted(outputs / factor),
+            name=self.name,
+        )
 
     def with_first_class(self) -> Link:
         """Extend a link that gives only the probability of the second of two classes."""
         slopes = None if self.slopes is None else (-self.slopes[0], self.slopes[0])
         bends = self.bends and self.bends._replace(slopes=(-1.0, 1.0))
-        return Link(partial(_both_classes, self), slopes, bends=bends)
-
-
-def _multiple(link: Link, factor: float, raw: Array) -> Array:
-    return factor * link(raw)
-
-
-def _inverse_of_multiple(link: Link, factor: float, outputs: Array) -> Array:
-    return link.inverted(outputs / factor)
-
-
-def _both_classes(link: Link, raw: Array) -> Array:
-    second = link(raw)
-    return np.hstack([1 - second, second])
+        both = self.followed_by(lambda second: np.hstack([1 - second, second]))
+        return Link(both.function, slopes, bends=bends)
 
 
 def _shares(raw: Array) -> Array:

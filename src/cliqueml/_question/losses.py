@@ -148,33 +148,26 @@ AUTO = replace(LOSSES["squared_error"], name="auto")
 OBJECTIVE = replace(AUTO, name="objective")
 
 
-@dataclass(frozen=True)
-class _CheckedLoss:
-    """The caller's loss. It gets copies, flat for a single output, and its answer is checked."""
-
-    function: Callable[[Array, Array], Any]
-
-    def __call__(self, truth: Array, prediction: Array) -> Array:
-        shape = len(truth) if truth.shape[1] == 1 else truth.shape
-        result = self.function(truth.reshape(shape).copy(), prediction.reshape(shape).copy())
-        values = np.array(result, dtype=np.float64)
-        if values.shape not in ((len(truth),), (len(truth), 1)):
-            raise ValueError(
-                f"loss must return one value per row: {len(truth)} rows gave shape "
-                f"{values.shape}. Leave out the mean over rows that a scikit-learn metric takes."
-            )
-        if not np.isfinite(values).all():
-            raise _NotFiniteError(
-                "loss returned NaN or infinity. Clip its inputs to keep it finite."
-            )
-        return values.ravel()
+def _checked_loss(function: Callable[..., Any], truth: Array, prediction: Array) -> Array:
+    """Call the caller's loss on copies, flat for a single output, and check its answer."""
+    shape = len(truth) if truth.shape[1] == 1 else truth.shape
+    result = function(truth.reshape(shape).copy(), prediction.reshape(shape).copy())
+    values = np.array(result, dtype=np.float64)
+    if values.shape not in ((len(truth),), (len(truth), 1)):
+        raise ValueError(
+            f"loss must return one value per row: {len(truth)} rows gave shape "
+            f"{values.shape}. Leave out the mean over rows that a scikit-learn metric takes."
+        )
+    if not np.isfinite(values).all():
+        raise _NotFiniteError("loss returned NaN or infinity. Clip its inputs to keep it finite.")
+    return values.ravel()
 
 
 def parse_loss(given: LossLike) -> Loss:
     """Check the `loss` argument. `AUTO`, `OBJECTIVE` and a missing parameter wait for the model."""
     if callable(given):
         label = f"custom ({getattr(given, '__name__', type(given).__name__)})"
-        return Loss(label, "custom loss", _CheckedLoss(given))
+        return Loss(label, "custom loss", partial(_checked_loss, given))
     is_pair = isinstance(given, tuple) and len(given) == 2
     name: Any = given[0] if is_pair else given
     parameter = given[1] if is_pair else None
@@ -185,10 +178,6 @@ def parse_loss(given: LossLike) -> Loss:
         raise ValueError(
             f"{option('loss', name)} takes no parameter; got {show(given)}. Pass its name alone."
         )
-    if parameter is None:
-        return loss
-    return (
-        replace(loss, parameter=parameter)
-        if loss.takes == "times"
-        else loss.with_parameter(parameter)
-    )
+    if parameter is None or loss.takes == "times":  # Times are checked against the follow-up.
+        return replace(loss, parameter=parameter)
+    return loss.with_parameter(parameter)

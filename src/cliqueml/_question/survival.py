@@ -4,7 +4,9 @@ A model's output is its chance of surviving past each time. Outcomes are ``(rows
 and 1 for an event or 0 for censoring.
 """
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -24,23 +26,11 @@ _ANSWERS = {"yes": 1, "no": 0, "true": 1, "false": 0}
 
 
 @dataclass(frozen=True)
-class Steps:
-    """A function that takes each of `values` from its time on, and is `start` before the first."""
-
-    times: Array
-    values: Array
-    start: float
-
-    def __call__(self, times: Array) -> Array:
-        return np.append(self.start, self.values)[np.searchsorted(self.times, times, "right")]
-
-
-@dataclass(frozen=True)
 class Horizon:
     """The `times` of a run, and the chance of being `uncensored` at any time."""
 
     times: Array
-    uncensored: Steps
+    uncensored: Callable[[Array], Array] = np.ones_like
 
     def truth(self, outcomes: Array) -> Array:
         """Give each row's weight at each time ``(rows, times)``, signed: positive while it survives.
@@ -51,6 +41,11 @@ class Horizon:
         alive = _inverse(self.uncensored(self.times))
         dead = event * _inverse(self.uncensored(time))
         return np.asarray(np.where(time[:, None] > self.times, alive, -dead[:, None]))
+
+
+def _step_function(start: float, knots: Array, values: Array, times: Array) -> Array:
+    """It takes each of `values` from its knot on, and is `start` before the first."""
+    return np.append(start, values)[np.searchsorted(knots, times, "right")]
 
 
 def _inverse(chance: Array) -> Array:
@@ -143,7 +138,7 @@ def make_horizon(outcomes: Array, times: Any = None, latest: float = np.inf) -> 
     events = np.bincount(which, event)
     # An event counts as coming just before a censoring at the same time.
     hazard = (leaving - events) / np.maximum(at_risk - events, 1)
-    return Horizon(times, Steps(distinct, np.cumprod(1 - hazard), 1.0))
+    return Horizon(times, partial(_step_function, 1.0, distinct, np.cumprod(1 - hazard)))
 
 
 def check_times(times: Any) -> Array:
@@ -179,11 +174,11 @@ class RiskSets:
         terms = (log_risk + self._log_weights)[self._latest_first]
         return np.asarray(np.logaddexp.accumulate(terms)[self._sizes - 1])
 
-    def log_hazard(self, log_risk: Array) -> Steps:
+    def log_hazard(self, log_risk: Array, times: Array) -> Array:
         """Give the logarithm of Breslow's cumulative hazard, for a row whose log risk is zero."""
         with np.errstate(divide="ignore"):
             rises = np.log(self._events) - self._log_totals(log_risk)
-        return Steps(self._times, np.logaddexp.accumulate(rises), -np.inf)
+        return _step_function(-np.inf, self._times, np.logaddexp.accumulate(rises), times)
 
     def cox_slope(self, score: Array) -> float:
         """Give the multiple of a centred score that best serves as a log risk."""

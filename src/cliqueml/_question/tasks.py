@@ -46,6 +46,12 @@ class Target:
             return self
         return replace(self, values=np.repeat(self.values, len(levels), axis=1))
 
+    def strata(self) -> Array | None:
+        """Number the classes or events as they appear, so that renaming them leaves folds the same."""
+        if self.task is SURVIVAL:
+            return pd.factorize(self.values[:, 1])[0]
+        return None if self.classes is None else pd.factorize(self.values)[0]
+
     def truth(self) -> Array:
         """Give ``(rows, outputs)``: the values, or the class one-hot encoded."""
         if self.horizon is not None:
@@ -83,9 +89,8 @@ class Task:
     has_classes: bool = False
 
     def __reduce__(self) -> str:
-        return (
-            self.name.upper()
-        )  # It pickles as its constant, so there is one of each on a worker too.
+        """Pickle as the module's constant, so that there is one of each on a worker too."""
+        return self.name.upper()
 
 
 def _encode_numbers(labels: Array, classes: Array | None) -> Target:

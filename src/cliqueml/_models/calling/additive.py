@@ -37,29 +37,36 @@ def additive_scale(predictor: Predictor, scale: Scale, table: Table, rows: Array
     """A classifier's link is the one that turns its margins into its probabilities on some rows."""
     final = unwrap(predictor.model)[1]
     library = library_of(final)
+    is_binary = predictor.task.has_classes and predictor.n_outputs == 2
     if isinstance(predictor, SurvivalPredictor) and predictor.has_risk_score:
         link = links.EXP if library.risk_scale(final)[0] else links.IDENTITY
         assert predictor.curves_of is not None
-        scores = partial(_inverted, link, predictor.risk)
-        return AdditiveScale("risk score", scores, link.followed_by(predictor.curves_of))
-    plain = partial(_outputs, predictor, scale)
+        return AdditiveScale(
+            "risk score",
+            lambda batch, rows: link.inverted(predictor.risk(batch, rows).astype(np.float64)),
+            link.followed_by(predictor.curves_of),
+        )
+
+    def plain(batch: Any, rows: Array) -> Array:
+        outputs = predictor.respond(lambda: batch, rows, scale, with_labels=False)[0]
+        return outputs[:, 1:] if is_binary else outputs
+
     averages = isinstance(final, (BaseDecisionTree, *FORESTS))  # Leaves hold means, not raw scores.
     own = None if averages else library.link(final)
     own = links.EXP if isolates(predictor) else own
     if scale == "prediction" and own is not None and own.name == "log":
-        return AdditiveScale("log", partial(_inverted, own, plain), own)
+        return AdditiveScale("log", lambda batch, rows: own.inverted(plain(batch, rows)), own)
     if scale == "probability":
         rows = rows[:_TRIED_ROWS]
         if found := _log_odds(predictor, predictor.builder(table.take(rows)), rows):
             return found
-    is_binary = predictor.task.has_classes and predictor.n_outputs == 2
     if scale == "margin":
         back = links.TWO_MARGINS if is_binary else links.IDENTITY
     elif scale == "prediction":
         back = links.IDENTITY
     else:
         back = links.SHARES.with_first_class() if is_binary else links.SHARES
-    return AdditiveScale("output", partial(_second, plain) if is_binary else plain, back)
+    return AdditiveScale("output", plain, back)
 
 
 def _log_odds(predictor: Predictor, build: Callable[[], Any], rows: Array) -> AdditiveScale | None:
@@ -87,17 +94,3 @@ def _margins(predictor: Predictor, batch: Any, rows: Array) -> Array:
     if margins is None:
         raise BadOutputError("The model has no decision function.")
     return to_matrix(margins, len(rows)).astype(np.float64)
-
-
-def _outputs(predictor: Predictor, scale: Scale, batch: Any, rows: Array) -> Array:
-    return predictor.respond(lambda: batch, rows, scale, with_labels=False)[0]
-
-
-def _second(scores: Callable[[Any, Array], Array], batch: Any, rows: Array) -> Array:
-    return scores(batch, rows)[:, 1:]
-
-
-def _inverted(
-    link: links.Link, outputs: Callable[[Any, Array], Array], batch: Any, rows: Array
-) -> Array:
-    return link.inverted(outputs(batch, rows).astype(np.float64))

@@ -15,7 +15,7 @@ from cliqueml._models.libraries import is_well_known, library_of, objective_of
 from cliqueml._models.nesting import inherits, is_search, name_of, transformed, unwrap
 from cliqueml._question import survival
 from cliqueml._question.losses import Loss
-from cliqueml._question.survival import Horizon, Steps
+from cliqueml._question.survival import Horizon
 from cliqueml._question.tasks import REGRESSION, SURVIVAL, make_target
 from cliqueml._typing import Array
 
@@ -85,7 +85,7 @@ def horizon_for(models: list[Any], outcomes: Array | None, loss: Loss) -> Horizo
             "Without y, the times of the curves are not known. Pass y, or "
             "loss=('integrated_brier', times)."
         )
-    return Horizon(survival.check_times(times), Steps(np.empty(0), np.empty(0), 1.0))
+    return Horizon(survival.check_times(times))
 
 
 @dataclass(frozen=True)
@@ -161,8 +161,8 @@ class SurvivalPredictor(Predictor):
         scores = _on_log_scale(self._risk_of(data.table, rows)[:, 0], takes_log)
         centre = float(scores.mean())
         slope = 1.0 if is_log_risk else risk_sets.cox_slope(scores - centre)
-        log_hazard = risk_sets.log_hazard(slope * (scores - centre))
-        return ProportionalHazards(log_hazard(self.horizon.times), centre, slope, takes_log)
+        log_hazard = risk_sets.log_hazard(slope * (scores - centre), self.horizon.times)
+        return ProportionalHazards(log_hazard, centre, slope, takes_log)
 
     @property
     def has_risk_score(self) -> bool:

@@ -2,42 +2,16 @@
 
 import inspect
 from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
 import sklearn
 from sklearn.exceptions import UnsetMetadataPassedError
 from sklearn.pipeline import Pipeline
-from sklearn.utils import _safe_indexing
 from sklearn.utils.metadata_routing import MetadataRouter, MethodMapping, get_routing_for_object
 from sklearn.utils.validation import has_fit_parameter
 
-from cliqueml._messages import show
 from cliqueml._models.nesting import fit_receiver, inherits, is_search, parts_of
 from cliqueml._typing import Array
-
-
-@dataclass(frozen=True)
-class FitArguments:
-    """With `routed`, scikit-learn's metadata routing delivers `params`; otherwise, step prefixes."""
-
-    params: Mapping[str, Any]
-    routed: bool
-
-    def of_rows(self, rows: Array, n_rows: int) -> dict[str, Any]:
-        """Slice the parameters that hold one entry per row."""
-        return {
-            key: _safe_indexing(value, rows) if is_per_row(key, value, n_rows) else value
-            for key, value in self.params.items()
-        }
-
-    def with_weight(self, rows: Array) -> Array:
-        """Leave out the rows whose weight is zero."""
-        for key, weights in self.params.items():
-            if key.endswith("sample_weight") and weights is not None:
-                rows = rows[np.asarray(weights)[rows] > 0]
-        return rows
 
 
 def is_per_row(key: str, value: Any, n_rows: int) -> bool:
@@ -61,15 +35,12 @@ def requested_names(estimator: Any) -> set[str]:
 
 
 def as_requested(
-    estimator: Any, fit_params: Any, weights: Array | None, is_tuned: bool
+    estimator: Any, params: dict[str, Any], weights: Array | None, is_tuned: bool
 ) -> tuple[dict[str, Any], Array | None]:
     """Give the arguments and the weights that `cross_validate` would pass to `fit`.
 
     A model that `is_tuned` may lack a use for some, which only its search needed.
     """
-    if fit_params is not None and not isinstance(fit_params, Mapping):
-        raise TypeError(f"fit_params must be a dict of arguments to fit; got {show(fit_params)}.")
-    params = dict(fit_params or {})
     if not (_relies_on_routing(estimator, params, True) and (params or weights is not None)):
         return params, weights
     mapping = MethodMapping().add(caller="fit", callee="fit")
@@ -101,8 +72,11 @@ def fit_arguments(
     offset: Mapping[str, Array],
     *,
     is_offset_alone: bool,
-) -> FitArguments:
-    """An offset alone finds its step without a request, even where it has become weights."""
+) -> tuple[dict[str, Any], bool]:
+    """Give the arguments of `fit`, and whether metadata routing delivers them.
+
+    An offset alone finds its step without a request, even where it has become weights.
+    """
     routed = not is_offset_alone and _relies_on_routing(estimator, params, weights is not None)
     params = params | {
         key.rpartition("__")[2] if routed else key: value for key, value in offset.items()
@@ -111,7 +85,7 @@ def fit_arguments(
         params = _nested_groups(estimator, groups, routed) | params
     if weights is not None:
         params = _with_weights(params, _weight_parameter(estimator, routed), weights)
-    return FitArguments(params, routed)
+    return params, routed
 
 
 def _relies_on_routing(estimator: Any, params: Mapping[str, Any], has_weights: bool) -> bool:
@@ -121,13 +95,16 @@ def _relies_on_routing(estimator: Any, params: Mapping[str, Any], has_weights: b
     return _has_requests(estimator) or not has_weights
 
 
+def fit_takes(model: Any, name: str) -> bool:
+    accepted = inspect.signature(model.fit).parameters
+    return name in accepted or any(one.kind is one.VAR_KEYWORD for one in accepted.values())
+
+
 def _weight_parameter(estimator: Any, routed: bool) -> str:
     if routed:
         return "sample_weight"
     prefix, final = fit_receiver(estimator)
-    accepted = inspect.signature(final.fit).parameters
-    takes_any = any(parameter.kind is parameter.VAR_KEYWORD for parameter in accepted.values())
-    if "sample_weight" not in accepted and not takes_any:
+    if not fit_takes(final, "sample_weight"):
         raise TypeError(
             f"sample_weight was given, but {type(final).__name__}.fit takes no weights. "
             "Leave them out, or use a model that accepts them."

@@ -53,9 +53,8 @@ class CrossFit:
             name = check_choice("estimator", estimator, PRESETS, "a scikit-learn estimator")
             estimator = Preset(name, {})
         preset = estimator if isinstance(estimator, Preset) else None
-        task = known_task(
-            None if preset or isinstance(estimator, type) else estimator, self.data, options
-        )
+        instance = None if preset or isinstance(estimator, type) else estimator
+        task = known_task(instance, self.data, options)
         if self.data.y is None and task is not ANOMALY:
             raise ValueError(
                 "y is None, but cross-validation needs a target. To explain unlabelled rows with a "
@@ -111,12 +110,12 @@ class CrossFit:
             is_exposure = weights is not given
         if preset:
             scale_penalty(estimator, preset, labels, weights)
-        arguments = fit_arguments(
+        params, routed = fit_arguments(
             estimator, fit_params, weights, data.groups, offset, is_offset_alone=is_offset_alone
         )
-        if arguments.routed and is_exposure:
+        if routed and is_exposure:
             check_takes_exposure(estimator)
-        return Training(data.table, labels, target.task, arguments)
+        return Training(data.table, labels, target.task, params, routed)
 
     def _split(self, labels: Array) -> tuple[list[list[Split]], Array | None]:
         """Give the splits, and the groups of rows that a search's own folds must keep together."""

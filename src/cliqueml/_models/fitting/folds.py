@@ -91,18 +91,12 @@ def _shuffled_folds(cv: Any, target: Target, groups: Array | None, seed: int) ->
             f"{option('cv', n_folds)} needs at least {n_folds} {what}, but there are {units}. "
             "Use fewer folds or more data."
         )
-    classes = target.values[:, 1].astype(np.intp) if target.task is SURVIVAL else target.values
-    has_strata = target.classes is not None or target.task is SURVIVAL
-    stratify = has_strata and np.bincount(classes).max() >= n_folds
+    strata = target.strata()
+    stratify = strata is not None and np.bincount(strata).max() >= n_folds
     if groups is None:
         kind = model_selection.StratifiedKFold if stratify else model_selection.KFold
     else:
         kind = model_selection.StratifiedGroupKFold if stratify else model_selection.GroupKFold
-    # Numbering classes as they appear keeps the folds the same when classes are renamed.
-    strata = None
-    if stratify:
-        _, first_rows, codes = np.unique(classes, return_index=True, return_inverse=True)
-        strata = np.argsort(np.argsort(first_rows))[codes]
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "The least populated class")  # A note covers this.
         splits = kind(n_folds, shuffle=True, random_state=seed).split(np.empty(n), strata, groups)

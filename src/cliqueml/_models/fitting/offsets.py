@@ -12,6 +12,7 @@ from cliqueml._data.inputs import as_pandas
 from cliqueml._data.rows import Rows
 from cliqueml._data.table import Table
 from cliqueml._data.target import check_offset, check_weights
+from cliqueml._messages import show
 from cliqueml._models.calling.offsets import (
     OFFSET_NAMES,
     arguments_of,
@@ -21,7 +22,7 @@ from cliqueml._models.calling.offsets import (
     link_of,
     own_offset_argument,
 )
-from cliqueml._models.fitting.arguments import is_per_row
+from cliqueml._models.fitting.arguments import fit_takes, is_per_row
 from cliqueml._models.libraries import library_of
 from cliqueml._models.nesting import final_step, is_search, name_of, parts_of
 from cliqueml._models.resolving.loss import several_quantiles
@@ -37,10 +38,12 @@ _ARGUMENTS = ("init_score", "base_margin")
 _PREDICTING = ("predict", "predict_proba", "decision_function", "transform")
 
 
-def take_offset(estimator: Any, data: Rows, fit_params: Any) -> tuple[Rows, Any]:
+def take_offset(estimator: Any, data: Rows, fit_params: Any) -> tuple[Rows, dict[str, Any]]:
     """Move the model's own argument for an offset out of `fit_params`."""
+    if fit_params is None:
+        return data, {}
     if not isinstance(fit_params, Mapping):
-        return data, fit_params
+        raise TypeError(f"fit_params must be a dict of arguments to fit; got {show(fit_params)}.")
     # The other names are common words, which a model may use otherwise.
     own = [library_of(part).offset_argument for part in parts_of(estimator)]
     names = {*_ARGUMENTS, *own, own_offset_argument(estimator)}
@@ -85,18 +88,11 @@ def _check_not_needed_to_predict(estimator: Any, key: str, given: Any, n_rows: i
 def take_weights(fit_params: Any, estimator: Any, data: Rows) -> tuple[Array | None, Any]:
     """Move weights out of `fit_params`, so that those of an exposure can multiply them."""
     keys = {"sample_weight", f"{final_step(estimator)[0]}sample_weight"}
-    if data.weights is not None or not isinstance(fit_params, Mapping):
-        return data.weights, fit_params
     given = next((fit_params[key] for key in keys if fit_params.get(key) is not None), None)
-    if given is None:
-        return None, fit_params
+    if given is None or data.weights is not None:
+        return data.weights, fit_params
     weights = check_weights(as_pandas(given, data.table, "sample_weight"))
     return weights, {key: value for key, value in fit_params.items() if key not in keys}
-
-
-def _fit_takes(model: Any, name: str) -> bool:
-    accepted = arguments_of(model, "fit")
-    return name in accepted or any(one.kind is one.VAR_KEYWORD for one in accepted.values())
 
 
 def offset_in_fit(
@@ -114,7 +110,7 @@ def offset_in_fit(
             "offset. Pass the estimator with its parameters chosen."
         )
     prefix, final = final_step(estimator)
-    if (name := own_offset_argument(final)) and _fit_takes(final, name):
+    if (name := own_offset_argument(final)) and fit_takes(final, name):
         if name == "exposure":
             check_is_logarithm(links.EXP, offset)
         return y, weights, {prefix + name: as_argument(name, offset)}

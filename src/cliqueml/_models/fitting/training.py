@@ -1,7 +1,5 @@
 """Train one fresh, seeded model on some rows."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,10 +7,11 @@ import joblib
 import numpy as np
 import sklearn
 from sklearn import model_selection
+from sklearn.utils import _safe_indexing
 
 from cliqueml._data.table import Table
 from cliqueml._models.calling.out_of_bag import FORESTS
-from cliqueml._models.fitting.arguments import FitArguments, splits_by_group
+from cliqueml._models.fitting.arguments import is_per_row, splits_by_group
 from cliqueml._models.fitting.cloning import fresh
 from cliqueml._models.fitting.offsets import with_intercept
 from cliqueml._models.labels import NumberedClasses
@@ -29,21 +28,28 @@ _NUMBERING_WRAPPERS = (
 
 @dataclass(frozen=True)
 class Training:
-    """What every fit draws its rows from. A detector's `y` is a stand-in, which it never gets."""
+    """What every fit draws its rows from. A detector's `y` is a stand-in, which it never gets.
+
+    With `routed`, scikit-learn's metadata routing delivers `params`; otherwise, step prefixes.
+    """
 
     table: Table
     y: Array
     task: Task
-    arguments: FitArguments
+    params: dict[str, Any]
+    routed: bool
 
-    @contextmanager
-    def fitting(self, model: Any, seed: int) -> Iterator[None]:
+    def fit(self, model: Any, rows: Array, y: Array, params: dict[str, Any], seed: int) -> None:
         with (
             own_randomness(model, seed),
             joblib.parallel_config(backend="threading"),
-            sklearn.config_context(enable_metadata_routing=self.arguments.routed),
+            sklearn.config_context(enable_metadata_routing=self.routed),
         ):
-            yield
+            batch = self.table.batch(rows, {})
+            if self.task is SURVIVAL:
+                library_of(unwrap(model)[1]).fit_survival(model, batch, y, params)
+            else:
+                model.fit(batch, None if self.task is ANOMALY else y, **params)
 
 
 def _configure(estimator: Any, seed: int, n_threads: int) -> Any:
@@ -75,20 +81,20 @@ def fit_model(estimator: Any, training: Training, rows: Array, seed: int, n_thre
     forests = [part for part in parts_of(model) if isinstance(part, FORESTS)]
     final = final_step(model)[1]
     if training.task is ANOMALY:  # An isolation forest fails to draw rows of no weight.
-        rows = training.arguments.with_weight(rows)
+        for key, weights in training.params.items():
+            if key.endswith("sample_weight") and weights is not None:
+                rows = rows[np.asarray(weights)[rows] > 0]
     y = training.y[rows]
     if training.task.has_classes and _needs_numbered_classes(model):
         labels = np.unique(y)
         if labels.tolist() != list(range(len(labels))):
             model = NumberedClasses(model)
-    with training.fitting(model, seed):
-        params = training.arguments.of_rows(rows, training.table.n_rows)
-        intercept, params = with_intercept(final, y, training.task.has_classes, params)
-        batch = training.table.batch(rows, {})
-        if training.task is SURVIVAL:
-            library_of(unwrap(model)[1]).fit_survival(model, batch, y, params)
-        else:
-            model.fit(batch, None if training.task is ANOMALY else y, **params)
+    params = {
+        key: _safe_indexing(value, rows) if is_per_row(key, value, len(training.y)) else value
+        for key, value in training.params.items()
+    }
+    intercept, params = with_intercept(final, y, training.task.has_classes, params)
+    training.fit(model, rows, y, params, seed)
     if intercept:
         library_of(final).add_intercept(final, intercept)
     for forest in forests:
@@ -113,14 +119,10 @@ def tune(search: Any, training: Training, groups: Array | None, seed: int, n_thr
     y = training.y
     if training.task.has_classes and _needs_numbered_classes(search):
         y = np.unique(y, return_inverse=True)[1]
-    if training.task is SURVIVAL:
-        y = library_of(unwrap(search)[1]).survival_labels(y)
-    params = dict(training.arguments.params)
-    if groups is not None and (splits_by_group(search) or not training.arguments.routed):
+    params = dict(training.params)
+    if groups is not None and (splits_by_group(search) or not training.routed):
         params["groups"] = groups
-    with training.fitting(search, seed):
-        batch = training.table.batch(np.arange(len(y)), {})
-        search.fit(batch, None if training.task is ANOMALY else y, **params)
+    training.fit(search, np.arange(len(y)), y, params, seed)
     if not hasattr(search, "best_params_"):
         raise ValueError("The search has several metrics. Set its refit to the one that decides.")
     return dict(search.best_params_)

@@ -256,10 +256,5 @@ def output_link(model: Any) -> links.Link:
     n_classes = len(model.classes_)
     if seen == list(range(n_classes)):
         return link
-    return links.Link(partial(_with_unseen_classes, link, np.array(seen, dtype=int), n_classes))
-
-
-def _with_unseen_classes(link: links.Link, seen: Array, n_classes: int, raw: Array) -> Array:
-    shares = np.zeros((len(raw), n_classes))
-    shares[:, seen] = link(raw)
-    return shares
+    spread = np.eye(n_classes)[np.array(seen, dtype=int)]  # An unseen class gets no share.
+    return link.followed_by(lambda shares: shares @ spread)

@@ -91,10 +91,8 @@ _FIXED: dict[Any, str] = {
     linear_model.HuberRegressor: "huber",
 }
 _BY_LOSS = (
-    ensemble.GradientBoostingRegressor,
-    ensemble.GradientBoostingClassifier,
-    ensemble.HistGradientBoostingRegressor,
-    ensemble.HistGradientBoostingClassifier,
+    *_BOOSTED,
+    *_HISTOGRAM,
     linear_model.SGDRegressor,
     linear_model.SGDClassifier,
     neural_network.MLPRegressor,
@@ -159,15 +157,19 @@ class Library(defaults.Library):
             raise Unsupported("each bagged tree numbers its categories in its own way")
         for part in [model] if member is None else [model, member]:
             check_known("parameter", part.get_params(deep=False), PARAMETERS)
-        if type(model) in _BOOSTED and type(model.init) not in (
-            NoneType,
-            str,
-            dummy.DummyRegressor,
-        ):
+        constant_starts = (NoneType, str, dummy.DummyRegressor)
+        if type(model) in _BOOSTED and type(model.init) not in constant_starts:
             raise Unsupported("its init estimator gives each row its own starting value")
 
     def read_trees(self, model: Any) -> Ensemble:
-        return _read_histogram(model) if type(model) in _HISTOGRAM else _read_exact(model)
+        if type(model) in _HISTOGRAM:
+            return _read_histogram(model)
+        if type(model) in _BOOSTED:
+            return read_boosted(model, model.learning_rate, _link(model))
+        members = [model] if type(model) in _SINGLE else model.estimators_
+        is_isolating = type(model) in _ISOLATING
+        values, link = _path_lengths(model) if is_isolating else _averaged_values(model, members)
+        return read_averaged(model, members, values, link)
 
 
 def bags_single_trees(model: Any) -> bool:
@@ -180,15 +182,6 @@ def single_tree_votes(model: Any) -> Array:
         raise Unsupported(f"it counts the votes of {type(model).__name__}, not of single trees")
     votes = np.eye(len(model.classes_))[model.tree_.value[:, 0].argmax(axis=1)]
     return np.ascontiguousarray(votes[:, 1:] if len(model.classes_) == 2 else votes)
-
-
-def _read_exact(model: Any) -> Ensemble:
-    if type(model) in _BOOSTED:
-        return read_boosted(model, model.learning_rate, _link(model))
-    members = [model] if type(model) in _SINGLE else model.estimators_
-    is_isolating = type(model) in _ISOLATING
-    values, link = _path_lengths(model) if is_isolating else _averaged_values(model, members)
-    return read_averaged(model, members, values, link)
 
 
 def read_boosted(model: Any, rate: float | Array, link: links.Link) -> Ensemble:

@@ -9,7 +9,6 @@ import numpy as np
 from cliqueml._models.calling.predictor import Predictor
 from cliqueml._models.libraries import objective_of
 from cliqueml._models.nesting import final_step, name_of
-from cliqueml._models.objective import Objective
 from cliqueml._note import option
 from cliqueml._question import survival
 from cliqueml._question.losses import LOSSES, Loss
@@ -62,22 +61,17 @@ def _from_objective(asked: Loss, model: Any, task: Task, labelled: bool) -> Loss
         )
     if objective is None:
         return asked
-    if asked.is_open:
-        _check_predicts_target(objective)
-    wanted = {"objective": objective.loss, "auto": "pinball"}.get(asked.name, asked.name)
-    if objective.loss is None or objective.loss != wanted:
-        return asked
-    loss = LOSSES[objective.loss]
-    return loss.with_parameter(objective.parameter) if loss.takes else loss
-
-
-def _check_predicts_target(objective: Objective) -> None:
-    if objective.predicts != "target":
+    if asked.is_open and objective.predicts != "target":
         raise ValueError(
             f"With the objective {objective.name!r}, the model does not predict y itself, so no "
             "built-in loss fits. Pass a function as loss, or use explain_fitted without y to see "
             "what moves its output."
         )
+    wanted = {"objective": objective.loss, "auto": "pinball"}.get(asked.name, asked.name)
+    if objective.loss is None or objective.loss != wanted:
+        return asked
+    loss = LOSSES[objective.loss]
+    return loss.with_parameter(objective.parameter) if loss.takes else loss
 
 
 def _check_suits(loss: Loss, task: Task, labels_only: bool) -> None:
