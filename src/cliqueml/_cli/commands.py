@@ -65,9 +65,8 @@ def explain(
     """
     import pandas as pd
 
-    from cliqueml._cli import outputs, printing, runs
+    from cliqueml._cli import outputs, runs
     from cliqueml._cli.files.models import load_model
-    from cliqueml._cli.files.tables import read_table
     from cliqueml._stream.storage import locate
 
     fit = fit or FitFlags()
@@ -107,11 +106,10 @@ def explain(
         exp = replace(run, target=y.name).in_memory(pd.concat([X, y], axis=1))
     else:
         path = Path(source.path if "://" in source.url else source.url)
-        hints = reading.hints(target, [*run.named_columns(), event or ""])
-        found = read_table(path, hints, run.expected() if path.is_dir() else None)
+        found = run.read(path)
         if not json:
-            print(printing.describe_reading(path, found), flush=True)
-        exp = runs.with_source(run.in_memory(found.frame), path, found)
+            print(found.describe(), flush=True)
+        exp = runs.with_source(run.in_memory(found.frame), found)
     exp = runs.with_unit(exp, unit)
     if streamed is None:
         writers[outputs.IMPORTANCE] = lambda path: outputs.write_csv(exp.to_frame(), path)
@@ -122,7 +120,7 @@ def explain(
     writers[outputs.RESULT] = exp.save
     writers[outputs.REPORT] = lambda path: cq.report(exp, path, include_rows=include_rows)
     files = outputs.publish(folder, writers, streamed)
-    printing.print_findings(exp, [str(one) for one in files], json, found)
+    outputs.print_findings(exp, [str(one) for one in files], json, found and found.as_json())
 
 
 def show(result: Path, /, *, json: bool = False) -> None:
@@ -135,9 +133,9 @@ def show(result: Path, /, *, json: bool = False) -> None:
     json
         Print the findings as JSON.
     """
-    from cliqueml._cli.printing import print_findings
+    from cliqueml._cli import outputs
 
-    print_findings(cq.load(_result_file(result)), [], json)
+    outputs.print_findings(cq.load(_result_file(result)), [], json)
 
 
 def compare(
@@ -175,8 +173,7 @@ def compare(
     from cliqueml._cli import outputs
     from cliqueml._present.json_text import comparison_json
 
-    if out is not None and out.exists() and not overwrite:
-        raise outputs.already_exists(out)
+    outputs.check_new(out, overwrite)
     comparison = cq.compare(_result_file(a), _result_file(b), what=what, names=names)
     comparison = cq.Comparison(comparison._gap.in_unit(unit))
     files = [] if out is None else [str(cq.report(comparison, out, include_rows=include_rows))]
@@ -210,8 +207,7 @@ def report(
     path = source.parent if out is None else out
     path = path / outputs.REPORT if path.is_dir() or not path.suffix else path
     exp = cq.load(source)
-    if path.exists() and not overwrite:
-        raise outputs.already_exists(path)
+    outputs.check_new(path, overwrite)
     outputs.check_writable(path.parent)
     print(printable(f"Wrote {cq.report(exp, path, include_rows=include_rows, unit=unit)}"))
 

@@ -82,18 +82,18 @@ def counterfactuals(
     from cliqueml._answers.counterfactuals.goal import check_goal
     from cliqueml._cli import outputs
     from cliqueml._cli.files.models import load_model
+    from cliqueml._cli.files.sheet import Hints
     from cliqueml._cli.files.tables import check_names, read_table
     from cliqueml._machine import atomic
     from cliqueml._models.calling.columns import trained_names
     from cliqueml._present.json_text import records
 
     check_goal(to, below, above)
-    if out is not None and out.exists() and not overwrite:
-        raise outputs.already_exists(out)
+    outputs.check_new(out, overwrite)
     model = load_model(model_file, trust_model)
-    hints = (reading or FileFlags()).hints(None, trained_names(model) or [])
+    hints = Hints(wanted=trained_names(model) or [], **vars(reading or FileFlags()))
     rows = read_table(file, hints).frame
-    known = read_table(reference, replace(hints, skip_lines=())).frame
+    known = read_table(reference, replace(hints, skip_line=[])).frame
     check_names("--target", [target], known.columns)
     known = known.drop(columns=[target, offset], errors="ignore")
     groups = SweepFlags(feature_group=feature_group).groups() or None
@@ -129,16 +129,11 @@ def counterfactuals(
 
 
 def _limit(text: str, known: Any) -> tuple[str, Any]:
-    """Numbers stay text, since the explainer gives each value its column's type."""
-    from pandas.api.types import infer_dtype
-
+    """Values stay text, since the explainer gives each one its column's type."""
     name, _, limit = (text, "", "") if text in known else text.partition("=")
     if limit in ("", "up", "down"):
         return name, limit or None
     has_order = name in known and known[name].dtype.kind in "iufmM"
     if has_order and limit.count(":") == 1:
         return name, tuple(end or None for end in limit.split(":"))
-    values = [one.strip() for one in limit.split(",")]
-    if name in known and infer_dtype(known[name]) == "boolean":
-        return name, [{"true": True, "false": False}.get(one.lower(), one) for one in values]
-    return name, values
+    return name, [one.strip() for one in limit.split(",")]

@@ -3,12 +3,9 @@
 import ast
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import Annotated, Any, Literal
 
 from cyclopts import Group, Parameter
-
-if TYPE_CHECKING:
-    from cliqueml._cli.files.sheet import Hints
 
 # The names in the registries, which are too slow to import for --help. A test keeps them equal.
 LossName = Literal[
@@ -86,11 +83,8 @@ class FileFlags:
     skip_line: Annotated[list[int], Parameter(show_default=False)] = field(default_factory=list)
     sheet: str | None = None
 
-    def hints(self, target: str | None, wanted: list[str]) -> "Hints":
-        from cliqueml._cli.files.sheet import Hints
-
-        same = {k: v for k, v in vars(self).items() if k not in ("id", "skip_line")}
-        return Hints(target=target, wanted=wanted, label=self.id, skip_lines=self.skip_line, **same)
+    def ids(self) -> list[str]:
+        return [] if self.id in (None, "none") else [str(self.id)]
 
 
 @Parameter(name="*", group=Group("Training a model", sort_key=1))
@@ -236,11 +230,8 @@ class SweepFlags:
         return {name: [column.strip() for column in columns.split(",")] for name, columns in found}
 
     def named_columns(self) -> list[str]:
-        return [
-            *(self.features or []),
-            *filter(None, [self.offset]),
-            *(column for group in self.groups().values() for column in group),
-        ]
+        grouped = [column for group in self.groups().values() for column in group]
+        return [*(self.features or []), *grouped]
 
     def options(self, columns: list[str]) -> dict[str, Any]:
         """`columns` are the feature columns. Those in no group are explained on their own."""

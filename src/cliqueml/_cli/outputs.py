@@ -1,4 +1,4 @@
-"""The folder of results. It holds the files of one run, never a mix of two."""
+"""What a command prints, and its folder of results, which holds the files of one run, never a mix of two."""
 
 import os
 import shutil
@@ -6,7 +6,7 @@ import tempfile
 from collections.abc import Callable, Hashable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import TypeAlias
+from typing import Any, TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -14,6 +14,9 @@ import pandas as pd
 from cliqueml._api.explanation import Explanation
 from cliqueml._machine import write_error
 from cliqueml._present.csv import csv_bytes
+from cliqueml._present.findings import findings
+from cliqueml._present.json_text import findings_json
+from cliqueml._present.text import in_full
 from cliqueml._stream.folder import OtherResultsError
 from cliqueml._stream.storage import Location
 from cliqueml._typing import Array
@@ -34,8 +37,7 @@ Writer: TypeAlias = Callable[[Path], object]
 def check_free(folder: Location, overwrite: bool, stream: bool) -> None:
     """Find out before the run whether its results can be written. A stream may be resumed."""
     for name in _NAMES:
-        if not overwrite and not (stream and name == STREAMED) and (folder / name).exists():
-            raise already_exists(folder / name)
+        check_new(folder / name, overwrite or (stream and name == STREAMED))
     if folder.is_local:
         check_writable(Path(folder.path))
     elif (folder / IMPORTANCE).exists():
@@ -45,8 +47,9 @@ def check_free(folder: Location, overwrite: bool, stream: bool) -> None:
         )
 
 
-def already_exists(path: Location | Path) -> ValueError:
-    return ValueError(f"{path} already exists. Choose another --out, or add --overwrite.")
+def check_new(path: Location | Path | None, overwrite: bool) -> None:
+    if path is not None and not overwrite and path.exists():
+        raise ValueError(f"{path} already exists. Choose another --out, or add --overwrite.")
 
 
 def check_writable(folder: Path) -> None:
@@ -125,8 +128,7 @@ def _upload(folder: Location, new: dict[str, Path]) -> None:
     for name in new:
         (folder / name).delete()
     for name, path in new.items():
-        with (folder / name).writing() as draft:
-            shutil.copyfile(path, draft)
+        (folder / name).write_bytes(path.read_bytes())
 
 
 def _swap(home: Path, new: dict[str, Path], draft: Path) -> None:
@@ -143,6 +145,12 @@ def _swap(home: Path, new: dict[str, Path], draft: Path) -> None:
         for source, destination in reversed(done):
             destination.rename(source)
         raise
+
+
+def print_findings(exp: Explanation, files: list[str], as_json: bool, read: Any = None) -> None:
+    """`read` says how the input file was read, for the JSON."""
+    found = findings(exp._result)
+    print(findings_json(found, files, read) if as_json else in_full(found, files), flush=True)
 
 
 def effects_table(explanation: Explanation) -> pd.DataFrame:

@@ -11,6 +11,7 @@ from typing import Any, TypeAlias
 import pandas as pd
 
 import cliqueml as cq
+from cliqueml._cli.files.sheet import Hints
 from cliqueml._cli.files.tables import Reading, check_names, read_table
 from cliqueml._cli.flags import FileFlags, FitFlags, ModelFlags, SweepFlags
 from cliqueml._grids.pairs import IfCheap
@@ -39,37 +40,29 @@ class Command:
     reading: FileFlags
     sweep: SweepFlags
 
-    def named_columns(self) -> list[str]:
-        """Give the columns that the run asks for by name."""
+    def read(self, path: Path) -> Reading:
+        """Read the file, and keep every column that the run asks for by name."""
         needed = [] if self.model is None else trained_names(self.model) or []
-        names = (self.fit.groups, self.fit.sample_weight, *needed, *self.sweep.named_columns())
-        return [name for name in names if name]
-
-    def expected(self) -> Expected:
-        """Say what a trained model expects of a folder's partition columns."""
-        if self.model is None:
-            return Expected()
-        return expected_by(self.model, self.target, self._reference, [str(self.reading.id)])
+        names = filter(None, [*self._roles().values(), *needed, *self.sweep.named_columns()])
+        hints = Hints(self._roles().get("--target"), list(names), **vars(self.reading))
+        has_partitions = path.is_dir() and self.model is not None
+        return read_table(path, hints, self._expected() if has_partitions else None)
 
     def in_memory(self, frame: pd.DataFrame) -> cq.Explanation:
         fit = self.fit
-        by_row: dict[str, Any] = {"groups": fit.groups, "sample_weight": fit.sample_weight}
-        if self.model is not None:
-            options = self._model_options(frame) | by_row
-            with _client(self.sweep) as client:
-                return cq.explain_fitted(self.model, frame, self.target, client=client, **options)
-        columns = self._feature_columns(frame)
-        preset = Preset(fit.preset or "forest", fit.params())
-        options = fit.options() | self.sweep.options(columns) | by_row
+        options = self._options(frame)
+        options.update(groups=fit.groups, sample_weight=fit.sample_weight)
         with _client(self.sweep) as client:
-            return cq.explain(preset, frame, self.target, client=client, **options)
+            if self.model is not None:
+                return cq.explain_fitted(self.model, frame, self.target, client=client, **options)
+            preset = Preset(fit.preset or "forest", fit.params())
+            return cq.explain(preset, frame, self.target, client=client, **fit.options(), **options)
 
     def streamed(self, source: str, output: str) -> cq.Explanation:
         """Give the sample of the streamed result."""
-        ids = [] if self.reading.id in (None, "none") else [str(self.reading.id)]
-        expected = expected_by(self.model, self.target, self._reference, ids)
-        head = to_frame(first_row(cut_parts(locate(source), expected)))
-        options = self._model_options(head.drop(columns=ids, errors="ignore"))
+        ids = self.reading.ids()
+        head = to_frame(first_row(cut_parts(locate(source), self._expected())))
+        options = self._options(head.drop(columns=ids, errors="ignore"))
         if not isinstance(options.pop("pairs"), IfCheap | None):
             raise ValueError(
                 "--pairs does not apply to --stream. Find them on a sample of the rows."
@@ -86,33 +79,38 @@ class Command:
     def _reference(self) -> pd.DataFrame | None:
         if self.trained.reference is None:
             return None
-        hints = replace(self.reading.hints(None, []), drop=(), skip_lines=(), label="none")
+        hints = replace(Hints(**vars(self.reading)), drop=[], skip_line=[], id="none")
         return read_table(self.trained.reference, hints).frame
 
-    def _feature_columns(self, frame: pd.DataFrame) -> list[str]:
+    def _expected(self) -> Expected:
+        """Say what the trained model expects of a folder's partition columns."""
+        return expected_by(self.model, self.target, self._reference, self.reading.ids())
+
+    def _roles(self) -> dict[str, str | None]:
+        """Give the columns that are no features, by the flag that names each."""
         named = dict(zip(["--target", "--event"], target_names(self.target), strict=False))
         weighting = {"--groups": self.fit.groups, "--sample-weight": self.fit.sample_weight}
-        others = named | weighting | {"--offset": self.sweep.offset}
-        for flag, name in others.items():
-            check_names(flag, [name], frame.columns)
-        return [name for name in frame.columns if name not in others.values()]
+        return named | weighting | {"--offset": self.sweep.offset}
 
-    def _model_options(self, frame: pd.DataFrame) -> dict[str, Any]:
-        reference = self._reference
-        needed = trained_names(self.model)
-        columns = self._feature_columns(frame)
-        if needed is not None:
+    def _options(self, frame: pd.DataFrame) -> dict[str, Any]:
+        roles = self._roles()
+        for flag, name in roles.items():
+            check_names(flag, [name], frame.columns)
+        columns = [name for name in frame.columns if name not in roles.values()]
+        if self.model is None:
+            return self.sweep.options(columns)
+        if (needed := trained_names(self.model)) is not None:
             columns = [name for name in columns if is_among(self.model, name, needed)]
         classes = self.trained.classes
         if classes and isinstance(self.target, str) and frame[self.target].dtype.kind in "iuf":
             classes = pd.to_numeric(pd.Series(classes)).tolist()
-        return self.sweep.options(columns) | {"reference": reference, "classes": classes}
+        return self.sweep.options(columns) | {"reference": self._reference, "classes": classes}
 
 
-def with_source(explanation: cq.Explanation, path: Path, reading: Reading) -> cq.Explanation:
+def with_source(explanation: cq.Explanation, reading: Reading) -> cq.Explanation:
     """Record the file, so that the report can name each row's line."""
     result = explanation._result
-    run = replace(result.run, source=path.name, rows_left_out=reading.left_out)
+    run = replace(result.run, source=reading.name, rows_left_out=reading.left_out)
     return cq.Explanation(replace(result, run=run, lines=reading.lines))
 
 

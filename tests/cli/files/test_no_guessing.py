@@ -61,7 +61,7 @@ def test_a_last_row_that_could_be_data_or_a_total_is_asked_about(word):
     with pytest.raises(ReadError, match="--skip-line 6.*--categorical 'size'"):
         read(content)
     assert list(read(content, categorical=["size"]).frame.y) == [5, 6, 7, 9, 8]
-    assert list(read(content, skip_lines=[6]).frame.y) == [5, 6, 7, 9]
+    assert list(read(content, skip_line=[6]).frame.y) == [5, 6, 7, 9]
 
 
 @pytest.mark.parametrize("footer", ["Total,15,27", "Total,3,", "Source: a survey", "# the end"])

@@ -134,8 +134,8 @@ def test_currencies_percentages_and_booleans_are_read():
             {"categorical": ["a"]},
             ["1", "2", "3+", "2"],
         ),
-        ("a,y\nkg,0\n1,1\n2,1\n3,1\n", "--skip-line 2", {"skip_lines": [2]}, [1, 2, 3]),
-        ("a,y\n1,1\n2,1,5\n3,1\n", "Line 3 has 3 cells", {"skip_lines": [3]}, [1, 3]),
+        ("a,y\nkg,0\n1,1\n2,1\n3,1\n", "--skip-line 2", {"skip_line": [2]}, [1, 2, 3]),
+        ("a,y\n1,1\n2,1,5\n3,1\n", "Line 3 has 3 cells", {"skip_line": [3]}, [1, 3]),
         ("a,y\n21-03-05,1\n", "ymd", {"date_order": "ymd"}, [pd.Timestamp("2021-03-05")]),
         ("1,2\n3,4\n", "--header-line 0", {"header_line": 0, "target": "x1"}, [1, 3]),
         ("a,b,b,y\n1,2,3,4\n", "'b' more than once", {"drop": ["b"]}, [1]),
@@ -193,7 +193,7 @@ def test_an_identifier_becomes_the_row_label(content, label, first):
         first,
         list(CLEAN),
     )
-    assert label in read(content, label="none").frame
+    assert label in read(content, id="none").frame
 
 
 def test_times_old_years_and_an_index_of_prices_stay_features():

@@ -144,7 +144,7 @@ def cut_table(
     header = sheet.row(k) if header_line else [f"x{j}" for j in range(sheet.widths[0])]
     names = [clean_name(cell) for cell in header[: sheet.widths[k]]]
     names[0] = names[0].removeprefix("# ")  # As NumPy's savetxt writes it.
-    body = sheet.keep((sheet.lines > header_line) & ~np.isin(sheet.lines, hints.skip_lines))
+    body = sheet.keep((sheet.lines > header_line) & ~np.isin(sheet.lines, hints.skip_line))
     if not len(body.lines):
         raise ReadError("The file has no rows of data.")
     one_more = body.widths == len(names) + 1

@@ -33,15 +33,13 @@ def load_model(path: Path, trusted: bool) -> Any:
         head = file.read(4096)
     try:
         return _load(path, head, trusted)
-    except ReadError:
-        raise
     except ModuleNotFoundError as error:
         package = str(error.name).partition(".")[0].replace("sksurv", "scikit-survival")
         raise ReadError(
             f"This model file needs {package}. Install it with: pip install {package}"
         ) from None
-    except ImportError as error:
-        raise ReadError(str(error)) from None
+    except (ImportError, ReadError):  # These already say what to do.
+        raise
     except Exception as error:
         raise ReadError(f"The model in {path} cannot be loaded ({first_line(error)}).") from error
 

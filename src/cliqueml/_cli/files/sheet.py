@@ -9,6 +9,7 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from cliqueml._cli.flags import FileFlags
 from cliqueml._typing import Array
 
 
@@ -17,21 +18,10 @@ class ReadError(ValueError):
 
 
 @dataclass(frozen=True)
-class Hints:
-    """Each field that is None is inferred. `wanted` columns are never dropped as identifiers."""
+class Hints(FileFlags):
+    """The flags, and what the run needs. `wanted` columns are never dropped as identifiers."""
 
     target: str | None = None
-    sep: str | None = None
-    decimal: str | None = None
-    encoding: str | None = None
-    header_line: int | None = None
-    skip_lines: Sequence[int] = ()
-    sheet: str | None = None
-    missing: Sequence[str] = ()
-    date_order: str | None = None
-    categorical: Sequence[str] = ()
-    drop: Sequence[str] = ()
-    label: str | None = None
     wanted: Sequence[str] = ()
 
 

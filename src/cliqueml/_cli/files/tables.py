@@ -18,6 +18,7 @@ from cliqueml._cli.files.sheet import Hints, ReadError
 from cliqueml._cli.files.workbook import read_workbook
 from cliqueml._data.column import column_from_series
 from cliqueml._messages import first_line, listing, suggestion
+from cliqueml._printout import as_text
 from cliqueml._stream.partitions import Expected
 from cliqueml._stream.reader import read_frame
 from cliqueml._stream.storage import locate
@@ -32,8 +33,9 @@ _FEWEST_ROWS = 8
 
 @dataclass(frozen=True)
 class Reading:
-    """The table, indexed by row label, and what was inferred."""
+    """A file's name, its table, indexed by row label, and what was inferred."""
 
+    name: str
     frame: pd.DataFrame
     format: str
     label: str | None
@@ -49,6 +51,30 @@ class Reading:
             kinds.setdefault("category" if kind == "level" else kind, []).append(str(name))
         return kinds
 
+    def as_json(self) -> dict[str, object]:
+        return {
+            "format": self.format,
+            "columns": self.kinds(),
+            "row_label": self.label,
+            "rows_left_out": self.left_out,
+            "remarks": self.remarks,
+        }
+
+    def describe(self) -> str:
+        kinds = [
+            f"{len(names)} {kind}" + (f" ({listing(names, 4)})" if kind != "number" else "")
+            for kind, names in self.kinds().items()
+        ]
+        label = "the position, from 0" if self.label is None else f"{self.label!r}, an identifier"
+        lines = [
+            f"Read {self.name}: {self.format}.",
+            f"  {len(self.frame):,} rows. Columns: {', '.join(kinds)}.",
+            f"  Row label: {label}.",
+            f"  Left out: {self.left_out:,} rows with no target." if self.left_out else None,
+            *(f"  {remark}" for remark in self.remarks),
+        ]
+        return as_text(lines) + "\n"
+
 
 def check_names(flag: str, names: Iterable[str | None], known: Iterable[object]) -> None:
     columns = list(known)
@@ -62,7 +88,7 @@ def read_table(path: Path, hints: Hints, expected: Expected | None = None) -> Re
     try:
         data = b"" if path.is_dir() else _unzipped(path.read_bytes())
         if path.is_dir() or data.startswith(b"PAR1"):
-            frame = _read_parquet(path if path.is_dir() else io.BytesIO(data), hints, expected)
+            frame = _read_parquet(path, data, hints, expected or Expected())
             n_read = len(frame)
             lines = None
             facts = ["Parquet"]
@@ -87,7 +113,7 @@ def read_table(path: Path, hints: Hints, expected: Expected | None = None) -> Re
         raise ReadError(
             "No row has a value of the target." if n_read else "The file has no rows of data."
         )
-    return Reading(frame, ", ".join(facts), label, n_read - len(frame), remarks, lines)
+    return Reading(path.name, frame, ", ".join(facts), label, n_read - len(frame), remarks, lines)
 
 
 def _read_cells(
@@ -158,18 +184,15 @@ def _unzipped(data: bytes) -> bytes:
         raise ReadError(f"The gzip file is damaged ({error}). Copy it again.") from None
 
 
-def _read_parquet(
-    source: Path | io.BytesIO, hints: Hints, expected: Expected | None
-) -> pd.DataFrame:
+def _read_parquet(path: Path, data: bytes, hints: Hints, expected: Expected) -> pd.DataFrame:
+    """Read a file's `data` or, where there is none, the folder."""
     try:
-        if isinstance(source, Path):
-            frame = read_frame(locate(source), expected or Expected()).rename(columns=str)
-        else:
-            frame = pd.read_parquet(source).rename(columns=str)
+        frame = pd.read_parquet(io.BytesIO(data)) if data else read_frame(locate(path), expected)
     except MemoryError:
         raise
     except Exception as error:
         raise ReadError(f"The Parquet data cannot be read ({first_line(error)}).") from None
+    frame = frame.rename(columns=str)
     _check_columns(list(frame.columns), hints)
     frame = frame.astype(dict.fromkeys(set(hints.categorical) - set(hints.drop), "category"))
     return frame.drop(columns=list(hints.drop))
@@ -179,8 +202,8 @@ def _check_columns(names: list[str], hints: Hints) -> None:
     check_names("--target", [hints.target], names)
     check_names("--drop", hints.drop, names)
     check_names("--categorical", hints.categorical, names)
-    check_names("--id", [None if hints.label == "none" else hints.label], names)
-    if hints.target is not None and hints.target in [*hints.drop, hints.label]:
+    check_names("--id", [None if hints.id == "none" else hints.id], names)
+    if hints.target is not None and hints.target in [*hints.drop, hints.id]:
         raise ReadError(
             f"{hints.target!r} is the target, so it cannot be dropped or be the row label."
         )
@@ -211,9 +234,9 @@ def _take_label(
     frame: pd.DataFrame, hints: Hints, remarks: list[str]
 ) -> tuple[pd.DataFrame, str | None]:
     """Move an identifier into the index. Further ones say nothing about other rows, and go."""
-    if hints.label == "none" and "none" not in frame.columns:
+    if hints.id == "none" and "none" not in frame.columns:
         return frame, None
-    wanted = {hints.target, hints.label, *hints.wanted, *hints.categorical}
+    wanted = {hints.target, hints.id, *hints.wanted, *hints.categorical}
     found = [
         str(name)
         for j, (name, dtype) in enumerate(frame.dtypes.items())
@@ -221,7 +244,7 @@ def _take_label(
         and (j == 0 or dtype.kind not in "iuf" or _ID_NAME.search(str(name)))
         and _is_identifier(str(name), frame[name], j == 0)
     ]
-    label = hints.label or min(found, key=lambda name: name == "Unnamed: 0", default=None)
+    label = hints.id or min(found, key=lambda name: name == "Unnamed: 0", default=None)
     if others := [name for name in found if name != label]:
         remarks.append(f"Left out as identifiers: {listing(others)}. To keep them, pass --id none.")
     if label is not None:
