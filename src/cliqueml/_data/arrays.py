@@ -1,6 +1,5 @@
 """NumPy arrays and SciPy sparse matrices as tables."""
 
-from abc import abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import Any, NamedTuple, Self
@@ -8,7 +7,7 @@ from typing import Any, NamedTuple, Self
 import numpy as np
 import pandas as pd
 
-from cliqueml._data.column import Column, column_from_numbers
+from cliqueml._data.column import Column
 from cliqueml._data.table import Swaps, Table
 from cliqueml._typing import Array
 
@@ -23,9 +22,6 @@ class _Matrix(Table):
     """A table with one dtype and no column names."""
 
     named = False
-
-    @abstractmethod
-    def _values(self, j: int) -> Array: ...
 
     def _batch_dtype(self, swaps: Swaps) -> Any:
         return np.result_type(self.native.dtype, *{values.dtype for values, _ in swaps.values()})
@@ -45,16 +41,8 @@ class _Matrix(Table):
         values = self._values(j)
         return pd.Series(values, dtype=object if values.dtype.kind in "OUS" else None)
 
-    def column(self, j: int) -> Column:
-        if self.holds_plain_numbers(j):
-            return column_from_numbers(self._values(j))
-        return super().column(j)
-
     def holds_plain_numbers(self, j: int) -> bool:
         return self.native.dtype.kind in "iuf"
-
-    def gather(self, j: int, rows: Array) -> Any:
-        return self._values(j)[rows]
 
     def convert(self, j: int, values: pd.Series) -> Array:
         if self.native.dtype.kind in "US":

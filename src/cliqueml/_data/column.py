@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from dataclasses import dataclass
 from typing import Any, Literal
 
@@ -12,6 +13,8 @@ from cliqueml._typing import Array
 
 Kind = Literal["number", "date", "level"]
 
+#: The start of a date or a month in text, such as "2024-01-31" or "2024-01".
+ISO_DATE = re.compile(r"\d{4}-\d\d(-\d|$)")
 _MOST_CATEGORIES = 100
 _NUMBER_OBJECTS = {"integer", "floating", "mixed-integer-float", "decimal"}
 _DATE_OBJECTS = {"date", "datetime", "datetime64"}

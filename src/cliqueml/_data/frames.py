@@ -12,7 +12,7 @@ import narwhals.stable.v2 as nw
 import numpy as np
 import pandas as pd
 
-from cliqueml._data.column import Column, column_from_numbers
+from cliqueml._data.column import Column
 from cliqueml._data.table import Swaps, Table
 from cliqueml._machine import Turns
 from cliqueml._typing import Array
@@ -138,8 +138,6 @@ class PandasTable(Table):
         return pd.Series(values, dtype=values.dtype, copy=False)
 
     def column(self, j: int) -> Column:
-        if self.holds_plain_numbers(j):
-            return column_from_numbers(self.arrays[j])
         values = self.arrays[j]
         if isinstance(values, pd.Categorical):  # Going through a Series costs ten times as much.
             levels = values.categories
@@ -154,8 +152,8 @@ class PandasTable(Table):
         values = self.arrays[j]
         return isinstance(values, np.ndarray) and values.dtype.kind in "iuf"
 
-    def gather(self, j: int, rows: Array) -> Any:
-        return self.arrays[j].take(rows)
+    def _values(self, j: int) -> Any:
+        return self.arrays[j]
 
     def convert(self, j: int, values: pd.Series) -> Any:
         return storage_of(values)
@@ -180,7 +178,7 @@ class ArrowTable(Table):
         frame: nw.DataFrame[Any] = nw.from_native(self.native, eager_only=True)
         return frame
 
-    def _series(self, j: int) -> nw.Series[Any]:
+    def _values(self, j: int) -> nw.Series[Any]:
         return self._frame.get_column(str(self.names[j]))
 
     def batch(self, rows: Array, swaps: Swaps) -> Any:
@@ -201,15 +199,15 @@ class ArrowTable(Table):
         )
 
     def series(self, j: int) -> pd.Series:
-        return series_from_arrow(self._series(j))
+        return series_from_arrow(self._values(j))
 
     def gather(self, j: int, rows: Array) -> Any:
-        return self._series(j)[rows].to_native()
+        return self._values(j)[rows].to_native()
 
     def convert(self, j: int, values: pd.Series) -> Any:
         import pyarrow as pa
 
-        own = self._series(j)
+        own = self._values(j)
         new = nw.from_arrow(pa.table({"v": pa.array(values)}), backend=own.implementation)["v"]
         if own.dtype.is_integer() and new.dtype.is_float():
             return new.to_native()

@@ -5,7 +5,6 @@ Each cell is converted by its own value and that type: never by its neighbours, 
 
 import datetime
 import math
-import re
 from collections.abc import Collection
 from functools import cached_property
 from numbers import Number
@@ -14,14 +13,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cliqueml._data.column import is_valid_text
+from cliqueml._data.column import ISO_DATE, is_valid_text
 from cliqueml._data.frames import is_like, storage_of
 from cliqueml._data.inputs import cast_like
 from cliqueml._data.table import Table
 from cliqueml._messages import BadCellError, listing, show
 from cliqueml._typing import Array
 
-_ISO_DATE = re.compile(r"\d{4}-\d\d")
 _FLAGS = {True: True, False: False, "true": True, "false": False, "1": True, "0": False}
 #: What each kind of column holds, and what a request may pass for it.
 _WANTED = {
@@ -157,7 +155,7 @@ class ColumnType:
             raise TypeError("A number's unit of time is not known.")
         if self.dtype.kind == "m":
             return pd.Timedelta(cell).floor(self._unit)
-        if isinstance(cell, str) and not _ISO_DATE.match(cell):
+        if isinstance(cell, str) and not ISO_DATE.match(cell):
             raise ValueError("The order of the day and the month is not known.")
         stamp = cell.start_time if isinstance(cell, pd.Period) else pd.Timestamp(cell)
         zone = getattr(self.first, "tzinfo", None)

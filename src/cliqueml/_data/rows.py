@@ -47,10 +47,10 @@ def gather(
     return Rows(
         table=table,
         y=found["y"],
-        weights=check_weights(found["sample_weight"]),
-        groups=check_groups(found["groups"]),
+        weights=None if sample_weight is None else check_weights(found["sample_weight"]),
+        groups=None if groups is None else check_groups(found["groups"]),
         y_is_column=tuple(getattr(y, "shape", ()))[1:] == (1,),
-        offset=check_offset(found["offset"]),
+        offset=None if offset is None else check_offset(found["offset"]),
         y_is_survival=isinstance(y, np.ndarray) and bool(y.dtype.names),
     )
 

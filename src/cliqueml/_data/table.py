@@ -9,7 +9,7 @@ from typing import Any, Self, TypeAlias
 import numpy as np
 import pandas as pd
 
-from cliqueml._data.column import Column, column_from_series
+from cliqueml._data.column import Column, column_from_numbers, column_from_series
 from cliqueml._messages import first_line, show, suggestion
 from cliqueml._typing import Array
 
@@ -51,8 +51,8 @@ class Table(ABC):
         """Give column `j` as pandas would hold it."""
 
     @abstractmethod
-    def gather(self, j: int, rows: Array) -> Any:
-        """Pick values of column `j`, in the form that `batch` swaps in."""
+    def _values(self, j: int) -> Any:
+        """Give column `j` as an array, in the library's own type."""
 
     @abstractmethod
     def convert(self, j: int, values: pd.Series) -> Any:
@@ -61,6 +61,10 @@ class Table(ABC):
     @abstractmethod
     def row_bytes(self) -> int:
         """Estimate the memory of one batch row."""
+
+    def gather(self, j: int, rows: Array) -> Any:
+        """Pick values of column `j`, in the form that `batch` swaps in."""
+        return self._values(j).take(rows)
 
     def take(self, rows: Array, swaps: Swaps | None = None) -> Self:
         return type(self)(self.batch(rows, swaps or {}), self.names)
@@ -87,6 +91,8 @@ class Table(ABC):
         return None
 
     def column(self, j: int) -> Column:
+        if self.holds_plain_numbers(j):
+            return column_from_numbers(self._values(j))
         return column_from_series(self.series(j), self.names[j])
 
     def holds_plain_numbers(self, j: int) -> bool:

@@ -59,13 +59,18 @@ def class_positions(labels: Any, classes: Array) -> Array:
     return np.array([*(lookup.get(label, -1) for label in distinct.tolist()), -1])[codes]
 
 
-def check_weights(weights: pd.Series | pd.DataFrame | None) -> Array | None:
-    if weights is None:
-        return None
-    check_complete(weights, "sample_weight")
-    values = labels_of(weights)
-    if values.ndim != 1 or values.dtype.kind not in "iufb":
-        raise TypeError("sample_weight must hold one number per row.")
+def _as_numbers(
+    values: pd.Series | pd.DataFrame, argument: str, kinds: str, hint: str = ""
+) -> Array:
+    check_complete(values, argument)
+    numbers = labels_of(values)
+    if numbers.ndim != 1 or numbers.dtype.kind not in kinds:
+        raise TypeError(f"{argument} must hold one number per row{hint}.")
+    return numbers
+
+
+def check_weights(weights: pd.Series | pd.DataFrame) -> Array:
+    values = _as_numbers(weights, "sample_weight", "iufb")
     if (values < 0).any() or not values.any():
         raise ValueError(
             "sample_weight must be zero or more, and not all zero; got values from "
@@ -74,21 +79,12 @@ def check_weights(weights: pd.Series | pd.DataFrame | None) -> Array | None:
     return values.astype(np.float64)
 
 
-def check_offset(offset: pd.Series | pd.DataFrame | None, argument: str = "offset") -> Array | None:
-    if offset is None:
-        return None
-    check_complete(offset, argument)
-    values = labels_of(offset)
-    if values.ndim != 1 or values.dtype.kind not in "iuf":
-        raise TypeError(
-            f"{argument} must hold one number per row, such as the log of its exposure."
-        )
-    return values.astype(np.float64)
+def check_offset(offset: pd.Series | pd.DataFrame, argument: str = "offset") -> Array:
+    hint = ", such as the log of its exposure"
+    return _as_numbers(offset, argument, "iuf", hint).astype(np.float64)
 
 
-def check_groups(groups: pd.Series | pd.DataFrame | None) -> Array | None:
-    if groups is None:
-        return None
+def check_groups(groups: pd.Series | pd.DataFrame) -> Array:
     check_complete(groups, "groups")
     if isinstance(groups, pd.DataFrame):
         return groups.groupby(list(groups.columns), observed=True).ngroup().to_numpy()

@@ -1,6 +1,5 @@
 """The dates that put a table's rows in order, and whether something persists along them."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 
@@ -8,7 +7,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from cliqueml._data.column import column_from_series
+from cliqueml._data.column import ISO_DATE, column_from_series
 from cliqueml._data.table import Table
 from cliqueml._messages import show
 from cliqueml._typing import Array
@@ -22,7 +21,6 @@ _N_STRETCHES = (20, 100)
 _FEWEST_IN_STRETCH = 4
 #: Two shuffled folds put a quarter of the test rows between two training rows, and more put more.
 _MIXED_SHARE = 0.15
-_ISO_DATE = re.compile(r"\d{4}-\d\d(-\d\d|$)")
 
 
 @dataclass(frozen=True)
@@ -111,7 +109,7 @@ def _candidates(table: Table) -> Iterator[tuple[str, pd.Series]]:
 
 def _seconds(series: pd.Series) -> Array | None:
     first = next(iter(series.iloc[:1000].dropna()), None)
-    if isinstance(first, str) and _ISO_DATE.match(first):
+    if isinstance(first, str) and ISO_DATE.match(first):
         series = pd.to_datetime(series.astype(object), format="ISO8601", errors="coerce", utc=True)
     elif not hasattr(first, "year"):
         return None
