@@ -119,24 +119,20 @@ class Location:
             if self.filesystem.type_name != "s3":  # S3 needs no folders.
                 self.filesystem.create_dir(folder)
             try:
-                with self._removed_on_failure(hidden):
-                    self._send(draft, hidden)
-                    self.filesystem.move(hidden, self.path)
+                self._send(draft, hidden)
             except NotImplementedError:  # Azure moves nothing without a hierarchical namespace.
-                with self._removed_on_failure(self.path):
-                    self._send(draft, self.path)
+                self._send(draft, self.path)
 
     def _send(self, draft: Path, path: str) -> None:
-        with (
-            draft.open("rb") as file,
-            self.filesystem.open_output_stream(path, compression=None) as stream,
-        ):
-            shutil.copyfileobj(file, stream, 2**23)
-
-    @contextmanager
-    def _removed_on_failure(self, path: str) -> Iterator[None]:
+        """Copy the draft to `path`, and move it here from there. A failure leaves nothing behind."""
         try:
-            yield
+            with (
+                draft.open("rb") as file,
+                self.filesystem.open_output_stream(path, compression=None) as stream,
+            ):
+                shutil.copyfileobj(file, stream, 2**23)
+            if path != self.path:
+                self.filesystem.move(path, self.path)
         except BaseException:
             with suppress(OSError):
                 self.filesystem.delete_file(path)

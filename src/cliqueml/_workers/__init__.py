@@ -1,23 +1,14 @@
 """Where tasks run: on this machine's threads, or on a Dask cluster."""
 
-from collections.abc import Callable, Iterable, Iterator
-from typing import Any, Protocol
+from typing import TYPE_CHECKING, Any, TypeAlias, Union
 
 from cliqueml._workers.threads import Threads
 
+if TYPE_CHECKING:
+    from cliqueml._workers.cluster import Cluster
 
-class Workers(Protocol):
-    """`n` tasks run at once, and a task that runs alone may use `threads_per_fit(1)` threads."""
-
-    n: int
-
-    def threads_per_fit(self, n_fits: int) -> int: ...
-
-    def share(self, value: Any) -> Any:
-        """Give a stand-in for a large argument, so that it reaches each worker only once."""
-
-    def map(self, function: Callable[..., Any], tasks: Iterable[tuple[Any, ...]]) -> Iterator[Any]:
-        """Yield the result of each task, in order."""
+#: Both have the same methods, which `Threads` describes.
+Workers: TypeAlias = Union[Threads, "Cluster"]
 
 
 def choose_workers(client: Any, local: Threads) -> Workers:

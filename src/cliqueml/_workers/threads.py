@@ -14,6 +14,10 @@ from threadpoolctl import ThreadpoolController
 
 from cliqueml._machine import Turns
 
+#: BLAS has one setting per process, so the last task to end restores it. Each has an entry here.
+_BLAS_BEFORE: list[list[tuple[Any, int]]] = []
+_LIMITING = Turns()
+
 
 def run_task(
     config: dict[str, Any], limit: bool, function: Callable[..., Any], *arguments: Any
@@ -28,7 +32,7 @@ def run_task(
 
 
 class Threads:
-    """Without `limit`, the model may start threads of its own."""
+    """`n` tasks run at once. Without `limit`, the model may start threads of its own."""
 
     def __init__(self, n: int, limit: bool = True) -> None:
         self.n = n
@@ -38,9 +42,11 @@ class Threads:
         return max(1, self.n // n_fits)
 
     def share(self, value: Any) -> Any:
+        """Give a stand-in for a large argument, so that it reaches each worker only once."""
         return value
 
     def map(self, function: Callable[..., Any], tasks: Iterable[tuple[Any, ...]]) -> Iterator[Any]:
+        """Yield the result of each task, in order."""
         config = sklearn.get_config()
         if self.n == 1:
             for task in tasks:
@@ -78,27 +84,17 @@ def _set_threads(counts: list[tuple[Any, int]]) -> None:
         library.set_num_threads(count)
 
 
-class _Blas:
-    """BLAS has one setting per process, so the last run to end restores it."""
-
-    lock = Turns()
-    users = 0
-    before: Any = None
-
-
 @contextmanager
 def _one_native_thread() -> Iterator[None]:
     """Limit BLAS for the process and OpenMP for this thread, so that our threads are the budget."""
-    with _Blas.lock:
-        if not _Blas.users:
-            _Blas.before = _limit("blas")
-        _Blas.users += 1
+    with _LIMITING:
+        _BLAS_BEFORE.append(_BLAS_BEFORE[0] if _BLAS_BEFORE else _limit("blas"))
         openmp = _limit("openmp")
     try:
         yield
     finally:
-        with _Blas.lock:
+        with _LIMITING:
             _set_threads(openmp)
-            _Blas.users -= 1
-            if not _Blas.users:
-                _set_threads(_Blas.before)
+            blas = _BLAS_BEFORE.pop()
+            if not _BLAS_BEFORE:
+                _set_threads(blas)

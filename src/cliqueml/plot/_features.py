@@ -31,7 +31,7 @@ def ranking(
     result = result_of(explanation)
     matrix = result.matrix(what)
     table = ranking_of(result)
-    label = style.importance_label(result, "Mean importance")
+    label = style.quantity_label(result, "values", mean=True)
     if what == "effects":
         table = summarise(np.abs(matrix[result.scored]), result.scored_design, result.names)
         label = style.text(f"Mean size of the effect on {effect_scale(result).name()}", 60)

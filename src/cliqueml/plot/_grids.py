@@ -211,7 +211,7 @@ def _pair_matrix(result: Result, k: int, ax: Axes | None) -> Axes:
             style.tile_label(ax, j, i, label, is_dark=abs(mean) > 0.6 * reach, size=7)
     colours = style.DIVERGING.with_extremes(bad="#F0F0F0")
     image = ax.imshow(tiles, cmap=colours, vmin=-reach, vmax=reach, aspect="auto")
-    label = style.text(style.importance_label(result, "Mean importance"), 28)
+    label = style.text(style.quantity_label(result, "values", mean=True), 28)
     bar = style.colour_bar(ax, image, label)
     bar.ax.set_ylim(min(0, means.min()), max(means.max(), 1e-3 * reach))
     style.column_labels(ax, names)

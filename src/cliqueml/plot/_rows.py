@@ -157,7 +157,7 @@ def box(
         ax.plot(mean, line, "D", color="white", markeredgecolor="black", markersize=5, zorder=4)
     ax.use_sticky_edges = False
     style.zero_line(ax, vertical=True)
-    ax.set_xlabel(style.importance_label(result))
+    ax.set_xlabel(style.quantity_label(result, "values"))
     by_what = "" if variable.name is None else f" by {variable.name}"
     ax.set_title(style.text(f"{result.names[f]}{by_what}"), loc="left")
     return ax
@@ -204,7 +204,7 @@ def embedding(
     ax = style.axes(ax, 6.4, 4.8)
     values = result.values[rows, f]
     order = np.argsort(np.abs(values))
-    label = style.importance_label(result)
+    label = style.quantity_label(result, "values")
     style.signed_points(ax, xy[order, 0], xy[order, 1], values[order], label, size=16)
     ax.set(xlabel=labels[0], ylabel=labels[1])
     ax.set_title(style.text(result.title(f)), loc="left")
@@ -272,7 +272,7 @@ def row(
     errors = top.get("stderr")
     bars = ax.barh(range(len(top)), top.importance, height=0.7, color=colours, xerr=errors)
     style.zero_line(ax, vertical=True)
-    ax.set_xlabel(style.text(style.importance_label(result), 36))
+    ax.set_xlabel(style.text(style.quantity_label(result, "values"), 36))
     ax.locator_params(axis="x", nbins=4)
     heading = [row_title(result, i)]
     if has_effects:

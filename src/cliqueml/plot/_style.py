@@ -100,14 +100,10 @@ def tile_label(ax: Axes, x: int, y: int, label: str, is_dark: bool, size: int) -
     ax.text(x, y, label, ha="center", va="center", fontsize=size, color=colour)
 
 
-def importance_label(result: Result, lead: str = "Importance") -> str:
-    return f"{lead} ({loss_label(result.run)})"
-
-
 def quantity_label(result: Result, what: str, mean: bool = False) -> str:
     """Name the "values" or the "effects"."""
     if what == "values":
-        return importance_label(result, "Mean importance" if mean else "Importance")
+        return f"{'Mean importance' if mean else 'Importance'} ({loss_label(result.run)})"
     return f"{'Mean effect' if mean else 'Effect'} on {effect_scale(result).name()}"
 
 

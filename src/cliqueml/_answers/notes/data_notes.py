@@ -10,12 +10,10 @@ from cliqueml._grids.grids import Grid
 from cliqueml._messages import listing, show
 from cliqueml._models.calling.detectors import isolates
 from cliqueml._models.fitting.folds import dependent_rows
-from cliqueml._models.held_out import HeldOut
 from cliqueml._note import CROSS_VALIDATION, Note, fill, option
 from cliqueml._result.run import Run
 from cliqueml._stats.copies import LEAST_SHARE
 from cliqueml._stats.score_test import ranks
-from cliqueml._stats.timelines import Timeline
 from cliqueml._sweep.reference import (
     FIRST_COLUMNS,
     SAMPLED_ROWS,
@@ -43,18 +41,15 @@ _MOST_FOLDS = 20
 _OUR_FOLDS = fill("Without {} and {}, such rows stay in one fold.", option("cv"), option("groups"))
 
 
-def _parted(held_out: HeldOut) -> tuple[Array | None, Timeline | None]:
-    """Give the copies and the dates that the caller's own splits or groups may have parted."""
-    has_own_folds = held_out.data.groups is not None or isinstance(held_out.fitting["cv"], str)
-    if not has_own_folds or held_out.folds[0].train_rows is None or held_out.target is None:
-        return None, None
-    return dependent_rows(held_out.data.table, held_out.target)
-
-
 def parted_rows(answers: Answers, run: Run) -> Note | None:
     """Look for copies, or else neighbours in time, among the training rows of a row's model."""
-    copies, timeline = _parted(answers.held_out)
-    folds = [fold for fold in answers.held_out.folds if fold.repeat == 0]
+    held_out = answers.held_out
+    folds = [fold for fold in held_out.folds if fold.repeat == 0]
+    # Only the caller's own splits or groups can have parted them.
+    has_own_folds = held_out.data.groups is not None or isinstance(held_out.fitting["cv"], str)
+    if not has_own_folds or folds[0].train_rows is None or held_out.target is None:
+        return None
+    copies, timeline = dependent_rows(held_out.data.table, held_out.target)
     if copies is not None:
         leaked = np.zeros(len(copies), dtype=bool)
         for fold in folds:
@@ -67,9 +62,7 @@ def parted_rows(answers: Answers, run: Run) -> Note | None:
                 "among their model's training rows, which makes even noise look important."
             )
             return Note("duplicate_rows", finding, _OUR_FOLDS)
-    if timeline is None or not timeline.is_mixed(
-        np.asarray(folds[0].train_rows), folds[0].test_rows
-    ):
+    if timeline is None or not timeline.is_mixed(folds[0].train_rows, folds[0].test_rows):
         return None
     finding = (
         f"The target persists along {timeline.name}, but these splits train each model on rows "

@@ -174,19 +174,16 @@ def no_skill(answers: Answers, run: Run) -> Note | None:
         guess = f"the best constant for the {answers.sweeper.question.loss.title}"
     if score is None or len(answers.scored) < FEWEST_ROWS or score["skill"] > 0.02:
         return None
+    table = held_out.table
+    came_fitted = held_out.folds[0].train_rows is None
+    is_unnamed = came_fitted and not names_for(held_out.predictor.model, table)
     return Note(
         "no_skill",
         f"The model is no better than a baseline that always predicts {guess} (skill "
         f"{score['skill']:.2f}, where 0 is the baseline and 1 is perfect). Its values, zeros "
         "included, say little about the data.",
-        _CHECK_ORDER if _order_is_unconfirmed(held_out) else "",
+        _CHECK_ORDER if is_unnamed and len(table.names) > 1 else "",
     )
-
-
-def _order_is_unconfirmed(held_out: HeldOut) -> bool:
-    table = held_out.table
-    came_fitted = held_out.folds[0].train_rows is None
-    return came_fitted and len(table.names) > 1 and not names_for(held_out.predictor.model, table)
 
 
 def coarse_outputs(answers: Answers, run: Run) -> Note | None:

@@ -1,10 +1,11 @@
 """The conditional distribution of a number, of a level, or of a group of columns.
 
-Each turns a row's other columns into a few `parameters`, and those into slots of the feature's
-observed values: the slots at given shares of the row's distribution.
+Each turns new rows' other columns into ``(rows, parameters)`` with `parameters`. `slots` turns those
+into ``(rows, M)`` slots of the feature's observed values, at given shares of each row's distribution.
+`own` holds the parameters of the rows that it was fitted on, none from the row itself, and
+`predictability` is the share of the feature's variation that the other columns explain.
 """
 
-from abc import ABC, abstractmethod
 from dataclasses import replace
 from typing import Any
 
@@ -34,22 +35,12 @@ _MOST_POOLS = 10
 _WEAK_PENALTY = {"alpha": 0.01} if hasattr(LogisticRegression(), "alpha") else {"C": 100}
 
 
-class Distribution(ABC):
-    #: The parameters ``(rows, ...)`` of the rows that it was fitted on, none from the row itself.
-    own: Array
-    #: The share of the feature's variation that the other columns explain.
-    predictability: float
-
-    @abstractmethod
-    def parameters(self, inputs: Array) -> Array:
-        """Give ``(rows, parameters)`` for new rows."""
-
-    @abstractmethod
-    def slots(self, parameters: Array, shares: Array) -> Array:
-        """Give ``(rows, M)`` slots for ``(rows, M)`` shares."""
+def _best_line(problem: Problem, scale: int, targets: Array) -> Ridge:
+    lines = linear_candidates(problem, scale, targets)
+    return min(lines, key=lambda one: np.square(targets - one.held_out).mean())
 
 
-class Levels(Distribution):
+class Levels:
     """Logistic regression on the ridge's score for each level. The parameters are probabilities."""
 
     def __init__(self, problem: Problem, slots: Array) -> None:
@@ -57,7 +48,7 @@ class Levels(Distribution):
         self.shares = counts / len(codes)
         truth = np.eye(len(counts))[codes]
         self.ridge: Ridge | None = None
-        self.own = np.broadcast_to(self.shares, truth.shape)
+        self.own: Array = np.broadcast_to(self.shares, truth.shape)
         if np.sort(counts)[:-1].sum() >= 2 * N_FOLDS:
             self._choose(problem, codes, truth[:, 1:] if len(counts) == 2 else truth)
         residuals = truth - self.own
@@ -67,8 +58,7 @@ class Levels(Distribution):
     def _choose(self, problem: Problem, codes: Array, targets: Array) -> None:
         lowest = -np.log(self.shares[codes]).mean()
         for scale in (RAW, SCORES):
-            lines = linear_candidates(problem, scale, targets)
-            line = min(lines, key=lambda one: np.square(targets - one.held_out).mean())
+            line = _best_line(problem, scale, targets)
             curved = extended(problem, line, targets)
             for ridge in [line] if curved is line else [line, curved]:
                 if not ridge.terms.linear:
@@ -110,7 +100,7 @@ class Levels(Distribution):
         return np.asarray(self.levels[codes])
 
 
-class Numbers(Distribution):
+class Numbers:
     """A location, plus the residuals of rows with a like location or spread.
 
     The parameters are the location, the number of that pool of residuals, and the chance of a
@@ -206,16 +196,12 @@ class Numbers(Distribution):
         return np.where(shares > 1 - missing, self.scales.shape[1], slots) if self.gaps else slots
 
 
-class Neighbours(Distribution):
+class Neighbours:
     """The values of the rows that the other columns make most alike. The parameters are their slots."""
 
     def __init__(self, problem: Problem, slots: Array, targets: Array, n_grid: int) -> None:
         """`targets` are the feature's own inputs."""
-        ridge = min(
-            linear_candidates(problem, SCORES, targets),
-            key=lambda one: np.square(targets - one.held_out).mean(),
-        )
-        self.ridge = extended(problem, ridge, targets)
+        self.ridge = extended(problem, _best_line(problem, SCORES, targets), targets)
         self.slot_of_row = slots
         errors = np.square(targets - self.ridge.held_out).mean()
         self.predictability = float(1 - errors / targets.var(axis=0).mean())

@@ -7,15 +7,16 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from cliqueml._data.table import Table
-from cliqueml._grids.conditional.distributions import Distribution, Levels, Neighbours, Numbers
+from cliqueml._grids.conditional.distributions import Levels, Neighbours, Numbers
 from cliqueml._grids.conditional.inputs import RAW, SCORES, Encoder, finite_floats
 from cliqueml._grids.conditional.regression import Problem
-from cliqueml._grids.conditional.terms import Basis, Screen
+from cliqueml._grids.conditional.terms import Screen
 from cliqueml._grids.grids import Grid
 from cliqueml._grids.representatives import distinct_rows
 from cliqueml._note import option
 from cliqueml._typing import Array
 
+Distribution: TypeAlias = Levels | Numbers | Neighbours
 Mapper: TypeAlias = Callable[[Callable[..., Any], Iterable[tuple[Any, ...]]], Iterable[Any]]
 _FEWEST_ROWS = 20
 _MOST_COLUMNS = 2000
@@ -63,8 +64,7 @@ def fit_distributions(
 def _prepare(sample: Table) -> tuple[Encoder, Array, list[Screen]]:
     encoder = Encoder(sample)
     inputs = encoder(sample)
-    bases = [Basis.of(inputs, scale, encoder.zero(scale)) for scale in (RAW, SCORES)]
-    return encoder, inputs, [Screen(inputs, basis) for basis in bases]
+    return encoder, inputs, [Screen(inputs, scale, encoder.zero(scale)) for scale in (RAW, SCORES)]
 
 
 def _fit(problem: Problem, grid: Grid, slots: Array, n_grid: int) -> Distribution:

@@ -1,7 +1,5 @@
 """The columns that predict a feature, as numbers on two scales: raw, and normal scores."""
 
-from dataclasses import dataclass
-
 import numpy as np
 import pandas as pd
 from scipy import special
@@ -27,25 +25,21 @@ def normal_scores(counts: Array) -> Array:
     return np.asarray(special.ndtri((np.cumsum(counts) - counts / 2) / counts.sum()))
 
 
-@dataclass(frozen=True)
 class _Coding:
     """One column: its distinct `numbers` with their `scores`, or its commonest `levels`."""
 
-    numbers: Array
-    scores: Array
-    levels: pd.Index
-    has_gaps: bool
-
-    @classmethod
-    def of(cls, column: Column) -> "_Coding":
-        none = np.empty(0)
-        has_gaps = bool(column.missing.any())
+    def __init__(self, column: Column) -> None:
+        self.has_gaps = bool(column.missing.any())
+        self.numbers: Array = np.empty(0)
+        self.scores: Array = np.empty(0)
+        self.levels: pd.Index = pd.Index([])
         if column.kind == "level":
             counts = pd.Series(column.keys[~column.missing], dtype=object).value_counts()
-            return cls(none, none, counts.index[:_MOST_LEVELS], has_gaps)
-        values = finite_floats(column)
-        numbers, times = np.unique(values[~np.isnan(values)], return_counts=True)
-        return cls(numbers, normal_scores(times), pd.Index([]), has_gaps)
+            self.levels = counts.index[:_MOST_LEVELS]
+        else:
+            values = finite_floats(column)
+            self.numbers, times = np.unique(values[~np.isnan(values)], return_counts=True)
+            self.scores = normal_scores(times)
 
     def apply(self, column: Column) -> Array:
         """Give ``(scales, rows, inputs)``. A missing value counts as the median, and has a flag."""
@@ -67,7 +61,7 @@ class Encoder:
     """Learns its codings from some rows. `owner` is the table's column behind each input."""
 
     def __init__(self, table: Table) -> None:
-        self.codings = [_Coding.of(table.column(j)) for j in range(len(table.names))]
+        self.codings = [_Coding(table.column(j)) for j in range(len(table.names))]
         blocks = self._blocks(table)
         inputs = np.concatenate(blocks, axis=2)
         self.varies = np.ptp(inputs[RAW], axis=0) > 0

@@ -38,10 +38,6 @@ class Basis:
     zero: Array
     knots: Array
 
-    @classmethod
-    def of(cls, inputs: Array, scale: int, zero: Array) -> "Basis":
-        return cls(scale, zero, np.quantile(inputs[scale], _KNOTS, axis=0).T)
-
     def curve(self, x: Array, k: int) -> Array:
         hinges = np.maximum(x[:, [k]] - self.knots[k], 0)
         return np.column_stack([np.square(x[:, k]), np.abs(x[:, k] - self.zero[k]), hinges])
@@ -64,10 +60,10 @@ class Basis:
 class Screen:
     """Scores every term against residuals, for the first rows of the inputs."""
 
-    def __init__(self, inputs: Array, basis: Basis) -> None:
-        self.basis = basis
+    def __init__(self, inputs: Array, scale: int, zero: Array) -> None:
+        self.basis = basis = Basis(scale, zero, np.quantile(inputs[scale], _KNOTS, axis=0).T)
         n_rows = int(np.clip(2**20 // max(1, inputs.shape[2]), 500, 5000))
-        x = inputs[basis.scale, :n_rows]
+        x = inputs[scale, :n_rows]
         self.x = x.astype(np.float32)
         self.numbers = np.flatnonzero([len(np.unique(column)) > 2 for column in x.T])
         self.splines = np.zeros((len(x), len(self.numbers), 2 + len(_KNOTS)), np.float32)
@@ -75,7 +71,7 @@ class Screen:
             self.splines[:, place] = _beyond_line(basis.curve(x, k), x[:, k])
         self.inverses = basis.inverse(x, np.arange(x.shape[1])).astype(np.float32)
         self.inverses -= self.inverses.mean(axis=0)
-        self.divides = (np.abs(x - basis.zero) > 1e-9).all(axis=0) & (basis.scale == 0)
+        self.divides = (np.abs(x - zero) > 1e-9).all(axis=0) & (scale == 0)
 
     def related(self, targets: Array, rows: Array, allowed: Array) -> Array:
         """Give the inputs that correlate with a column of `targets` beyond chance, strongest first."""
