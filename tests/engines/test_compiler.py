@@ -11,12 +11,14 @@ from pathlib import Path
 import numba
 import numpy as np
 import pytest
+from sklearn import ensemble
 from sklearn.calibration import CalibratedClassifierCV
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 from sklearn.neighbors import KNeighborsRegressor
 
 import cliqueml as cq
 from cliqueml._engines import compiler
+from cliqueml._engines.trees import engine as tree_engine
 from cliqueml._messages import TooSmall
 from tests.samples import assert_close, needs, numbers
 
@@ -141,9 +143,60 @@ def test_the_pairs_found_do_not_depend_on_what_is_compiled(pairs, engine):
     model = RandomForestRegressor(3).fit(X, y)
     small = cq.explain_fitted(model, X, y, pairs=pairs)
     named = cq.explain_fitted(model, X, y, pairs=pairs, engine="trees")
-    assert small.engine == engine
+    assert (small.engine, small.pairs.engine) == ("predict", engine)
     assert small.pairs.feature_names == named.pairs.feature_names
     assert_close(small.pairs.values, named.pairs.values)
+
+
+@pytest.mark.usefixtures("_only_endless_jobs_compile")
+@pytest.mark.parametrize("task", ["regression", "binary", "multi-class"])
+@pytest.mark.parametrize(("kind", "cv"), [("RandomForest", "oob"), ("HistGradientBoosting", 2)])
+def test_a_small_job_walks_only_its_leading_pairs(kind, cv, task):
+    X, y = numbers(task, 150)
+    make = getattr(ensemble, kind + ("Regressor" if task == "regression" else "Classifier"))
+    model = make(random_state=0, **{"n_estimators" if cv == "oob" else "max_iter": 20})
+    small, named = (
+        cq.explain(model, X, y, cv=cv, pairs=2, engine=engine) for engine in ("auto", "trees")
+    )
+    assert (small.engine, small.pairs.engine) == ("predict", "trees")
+    assert small.pairs.feature_names == named.pairs.feature_names
+    assert_close(small.pairs.values, named.pairs.values)
+
+
+@pytest.mark.usefixtures("_only_endless_jobs_compile")
+def test_pairs_too_large_to_check_alone_bring_the_sweep_and_its_check():
+    X, y = numbers("regression", 150)
+    model = RandomForestRegressor(3).fit(X, y)
+    assert cq.explain_fitted(model, X, y, pairs=2, grid="all").engine == "trees"
+
+
+@pytest.mark.usefixtures("_only_endless_jobs_compile")
+@pytest.mark.parametrize("damage", ["leaf", "slots"])
+def test_pairs_that_are_walked_without_a_sweep_are_checked(damage, monkeypatch):
+    plan_slots = tree_engine.plan_slots
+
+    def misplan(nodes, *arguments):
+        plan = plan_slots(nodes, *arguments)
+        if damage == "leaf":  # These are a view of the values that were read.
+            nodes.leaf_key[np.flatnonzero(nodes.column < 0)[0]] += 0.1
+        else:
+            plan.passes[0].test[:] += 1
+        return plan
+
+    X, y = numbers()
+    model = RandomForestRegressor(3, random_state=0).fit(X, y)
+    right = cq.explain_fitted(model, X, y, pairs=2, engine="predict")
+    monkeypatch.setattr(tree_engine, "plan_slots", misplan)
+    exp = cq.explain_fitted(model, X, y, pairs=2)
+    assert exp.pairs.engine == "predict"
+    assert_close(exp.pairs.values, right.pairs.values)
+
+
+@pytest.mark.usefixtures("_only_endless_jobs_compile")
+def test_a_small_job_on_counters_predicts_its_pairs():
+    X, y = numbers("binary")
+    X = (4 * X).astype(int)
+    assert cq.explain_fitted(counters().fit(X, y), X, y, pairs=2).pairs.engine == "predict"
 
 
 def test_an_edit_to_a_callee_or_to_the_compiler_replaces_the_cached_code(tmp_path):

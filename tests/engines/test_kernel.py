@@ -4,7 +4,6 @@ import numpy as np
 import pytest
 
 from cliqueml._engines.trees import walk as kernel
-from cliqueml._engines.trees.nodes import to_keys
 from tests.engines.test_slots import NAN, build, goes_left, plan_for, stumps
 
 NO_VOTES = np.zeros((0, 0), bool)
@@ -67,11 +66,8 @@ def check_walk(trees, layers, rows, votes=NO_VOTES, n_picks=0):
         sizes = np.full(len(features), n_picks)
     change_at = np.append(0, np.cumsum(sizes + 1))
     changes = np.zeros((change_at[-1], nodes.n_outputs, len(rows)))
-    keys = to_keys(rows[:, used])
-    cover = (np.zeros(len(trees.column), bool), np.zeros(len(rows)))
-    for one in plan.passes:
-        own = np.zeros(changes.shape[1:])
-        kernel.walk(nodes, one, keys, votes, picks, change_at, own, changes.ravel(), *cover)
+    seen = np.zeros(len(trees.column), bool)
+    own, _ = kernel.walk(nodes, plan, rows[:, used], votes, picks, changes, seen)
     shifts = changes.cumsum(axis=0)
     assert not shifts[change_at[1:] - 1].any()
     for r, row in enumerate(rows):
@@ -126,15 +122,12 @@ def arguments(n_rows=4):
     nodes, _, plan = plan_for(stumps(0.5), 1, [[{0: [0, 1]}]])
     return {
         "nodes": nodes,
-        "plan": plan.passes[0],
-        "keys": to_keys(np.zeros((n_rows, 1))),
+        "slots": plan,
+        "matrix": np.zeros((n_rows, 1)),
         "votes": NO_VOTES,
         "picks": NO_PICKS,
-        "change_at": np.array([0, 3]),
-        "own": np.zeros((1, n_rows)),
-        "changes": np.zeros(3 * n_rows),
+        "steps": np.zeros((3, 1, n_rows)),
         "seen": np.zeros(3, bool),
-        "rarity": np.zeros(n_rows),
     }
 
 
@@ -143,39 +136,27 @@ def test_too_many_rows_are_refused():
         kernel.walk(**arguments(kernel.MOST_ROWS + 1))
 
 
-@pytest.mark.parametrize(
-    ("change", "message"),
-    [
-        ({"first": np.broadcast_to(0, kernel.MOST_FEATURES + 1)}, "at most 1,048,576 features"),
-        ({"owner": np.int32([0, 0])}, "plan.owner must be"),
-        ({"test": np.int64([0])}, "plan.test must be"),
-    ],
-)
-def test_a_plan_that_does_not_fit_is_refused(change, message):
+def test_too_many_features_are_refused():
     given = arguments()
-    with pytest.raises(ValueError, match=message):
-        kernel.walk(**given | {"plan": given["plan"]._replace(**change)})
+    slots = given["slots"]._replace(slot_at=np.broadcast_to(0, kernel.MOST_FEATURES + 2))
+    with pytest.raises(ValueError, match="at most 1,048,576 features"):
+        kernel.walk(**given | {"slots": slots})
 
 
 @pytest.mark.parametrize(
     ("change", "message"),
     [
-        ({"keys": np.zeros((1, 4), np.int64)}, r"keys must be int64 \(2, 4\), not int64 \(1, 4\)"),
-        ({"keys": np.zeros((2, 4))}, "keys must be int64"),
-        ({"keys": np.zeros((2, 4), np.int64, order="F")}, "keys must be C-contiguous"),
+        ({"matrix": np.zeros((4, 0))}, r"keys must be int64 \(2, 4\), not int64 \(1, 4\)"),
         ({"votes": np.ones((1, 3), bool)}, "votes must be"),
         ({"votes": np.full((1, 4), 2)}, "votes must be"),
         ({"picks": np.zeros((1, 3, 2), np.int32)}, "picks must be"),
-        ({"picks": np.zeros((1, 4, 3), np.int32)}, "a spare one"),
-        ({"own": np.zeros((0, 4))}, "own must be"),
-        ({"own": np.zeros((1, 3))}, "own must be"),
-        ({"changes": np.zeros(11)}, "changes must be"),
+        ({"picks": np.zeros((1, 4, 3), np.int32)}, "steps must be"),
+        ({"steps": np.zeros((2, 1, 4))}, "steps must be"),
+        ({"steps": np.zeros((3, 0, 4))}, "steps must be"),
+        ({"steps": np.zeros((3, 1, 3))}, "steps must be"),
+        ({"steps": np.zeros((3, 1, 4), np.float32)}, "steps must be float64"),
+        ({"steps": np.zeros((3, 1, 4), order="F")}, "steps must be C-contiguous"),
         ({"seen": np.zeros(2, bool)}, "seen must be"),
-        ({"rarity": np.zeros(3)}, "rarity must be"),
-        ({"changes": np.zeros(0)}, "changes must be"),
-        ({"change_at": np.array([3])}, "change_at must be"),
-        ({"change_at": np.array([1, 3])}, "a spare one"),
-        ({"change_at": np.array([-1, 3])}, "a spare one"),
     ],
 )
 def test_arrays_that_would_be_overrun_are_refused(change, message):
@@ -183,10 +164,9 @@ def test_arrays_that_would_be_overrun_are_refused(change, message):
         kernel.walk(**arguments() | change)
 
 
-def test_a_pass_without_owners_needs_no_changes():
-    given = arguments() | {
-        "keys": to_keys(np.array([[0.0], [1], [1], [0]])),
-        "changes": np.zeros(0),
-    }
-    kernel.walk(**given | {"plan": given["plan"]._replace(owner=np.int32([-1]))})
-    assert given["own"].tolist() == [[0, 1, 1, 0]]
+def test_a_pass_without_owners_changes_nothing():
+    given = arguments() | {"matrix": np.array([[0.0], [1], [1], [0]])}
+    given["slots"].passes[0].owner[:] = -1
+    own, _ = kernel.walk(**given)
+    assert own.tolist() == [[0, 1, 1, 0]]
+    assert not given["steps"].any()

@@ -4,7 +4,8 @@ When that is possible, a changed feature changes only its own encoded columns, s
 transformed once and the pipeline stays on a fast engine. Only exact, known classes qualify.
 """
 
-from collections.abc import Callable
+import sys
+from collections.abc import Callable, Iterator
 from typing import Any
 
 import numpy as np
@@ -138,13 +139,21 @@ def trace_steps(steps: list[Any], n_columns: int) -> Array:
     return sources
 
 
-def grid_batch(carriers: Table, grids: list[Grid], slots: Array) -> Any:
-    """Build rows in which all features of a layer take these slots at once."""
-    swaps = {j: s for grid in grids for j, s in grid.swaps(slots % len(grid.weights)).items()}
-    return carriers.batch(slots % carriers.n_rows, swaps)
+def grid_batches(
+    carriers: Table, grids: list[Grid], most_rows: int = sys.maxsize
+) -> Iterator[tuple[list[int], int, Any]]:
+    """Give a layer, a first slot, and rows in which all its features take the slots from there on."""
+    for layer in _layers_of(grids):
+        n_slots = max(len(grids[f].weights) for f in layer)
+        for first in range(0, n_slots, most_rows):
+            slots = np.arange(first, min(first + most_rows, n_slots))
+            swaps: dict[int, Any] = {}
+            for f in layer:
+                swaps |= grids[f].swaps(slots % len(grids[f].weights))
+            yield layer, first, carriers.batch(slots % carriers.n_rows, swaps)
 
 
-def layers_of(grids: list[Grid]) -> list[list[int]]:
+def _layers_of(grids: list[Grid]) -> list[list[int]]:
     """Sort features into layers within which no two share a column."""
     layers: list[tuple[list[int], set[int]]] = []
     for f, grid in enumerate(grids):

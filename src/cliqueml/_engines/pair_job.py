@@ -5,7 +5,7 @@ The interaction of two features is ``D = f - E_j f - E_k f + E_jk f``, on the ad
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from typing import Protocol, runtime_checkable
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -13,44 +13,98 @@ from cliqueml._data.table import Swaps
 from cliqueml._data.target import class_positions
 from cliqueml._engines.base import Block, model_may_refuse
 from cliqueml._engines.prepared import Prepared
+from cliqueml._engines.runs import Request, respond_to_all
 from cliqueml._grids.grids import Grid
 from cliqueml._messages import Mismatch
 from cliqueml._models.calling.additive import AdditiveScale
-from cliqueml._models.calling.predictor import Predictor
 from cliqueml._question.losses import DEVIANCES
 from cliqueml._question.question import Question
 from cliqueml._question.reducers import Changes, Outputs
 from cliqueml._typing import Array
 
+if TYPE_CHECKING:
+    from cliqueml._engines.trees.engine import PlannedTrees
+
 #: An interaction this small beside the scores is what rounding leaves of a true zero.
 _ROUNDING = 1e-11
-_CHECKED_PREDICTIONS = 5000
-
-
-@runtime_checkable
-class Interactions(Protocol):
-    def interactions(self, block: Block, pairs: Array) -> Array:
-        """Give ``(pairs, scores, rows)``, for ``(pairs, 2)`` positions among the features."""
 
 
 @dataclass(frozen=True)
-class PredictedInteractions:
-    """For any model: call it on the product of the two grids."""
+class PairJob:
+    """The interactions come from a walk of the `trees`, or else from predictions on the `grids`."""
 
-    predictor: Predictor
+    prepared: Prepared
     scale: AdditiveScale
     grids: Sequence[Grid]
     batch_rows: int
+    trees: "PlannedTrees | None"
 
-    def interactions(self, block: Block, pairs: Array) -> Array:
-        own = self._mean(block, [])
+    def totals(self, everything: Block, rows: Array, pairs: Array, weights: Array) -> Array:
+        """Give each pair's weighted sum of values over these rows."""
+        block = everything.take(rows)
+        return np.asarray(weights @ self.values(block, *self._interactions(block, pairs)))
+
+    def answers(self, everything: Block, rows: Array, pairs: Array) -> dict[str, Array]:
+        """Give each answer as ``(rows, ...)``."""
+        block = everything.take(rows)
+        own, found = self._interactions(block, pairs)
+        return {
+            "values": self.values(block, own, found),
+            "effects": self.effects(block, own, found),
+            "scores": own,
+            "interactions": found.transpose(2, 0, 1),
+        }
+
+    def check_cell(self, everything: Block, row: int, pair: Array) -> None:
+        """Raise `Mismatch` unless the model's own predictions give this row's interaction."""
+        assert self.trees is not None
+        block = everything.take(np.array([row]))
+        with self.prepared.predictor.running(), model_may_refuse(Exception):
+            own = self._mean(block, [])
+            expected = self._predicted(block, own, pair[None])
+        found, _ = self.trees.walk_pairs(block, pair[None])
+        size = np.array([[1.0, np.abs(own).max(), np.abs(expected).max()]])
+        if np.abs(found - expected).max() > 4 * self.trees.rounding(size):
+            raise Mismatch("the faster one disagreed with the model's predict on a pair")
+
+    def check_rows(self, everything: Block, rows: Array, pair: Array) -> None:
+        """Raise `Mismatch` unless the walk of a pair gives the model's own outputs for these rows."""
+        assert self.trees is not None
+        block = everything.take(rows)
+        predictor = self.prepared.predictor
+        scale = self.prepared.question.scale
+        with predictor.running():
+            unchanged: Request = (np.arange(len(rows)), {})
+            expected, _ = respond_to_all(predictor, block, [unchanged], scale, with_labels=False)
+        _, raw = self.trees.walk_pairs(block, pair[None])
+        found = predictor.on_scale(self.trees.ensemble.link(raw), scale)
+        if not np.abs(found - expected).max() <= self.trees.rounding(expected):
+            raise Mismatch("the model, as read, does not give its own predictions")
+
+    def _interactions(self, block: Block, pairs: Array) -> tuple[Array, Array]:
+        """Give the own scores ``(rows, scores)``, and the interactions ``(pairs, scores, rows)``."""
+        with self.prepared.predictor.running():
+            own = self._mean(block, [])
+            if self.trees is None:
+                found = self._predicted(block, own, pairs)
+            else:
+                found, _ = self.trees.walk_pairs(block, pairs)
+        if found.shape[1] != own.shape[1]:
+            raise Mismatch("its trees do not add up on the scale of its scores")
+        if self.scale.name == "softmax score":  # Only the differences between those count.
+            found = found - found.mean(axis=1, keepdims=True)
+        found[np.abs(found) <= _ROUNDING * np.abs(own).max()] = 0
+        return own, found
+
+    def _predicted(self, block: Block, own: Array, pairs: Array) -> Array:
+        """For any model: call it on the product of the two grids."""
         alone = {f: self._mean(block, [f]) for f in np.unique(pairs)}
         found = [own - alone[j] - alone[k] + self._mean(block, [j, k]) for j, k in pairs]
         return np.transpose(found, (0, 2, 1))
 
     def _mean(self, block: Block, features: list[int]) -> Array:
         """Give the weighted mean scores ``(rows, scores)`` over all combinations of these grids."""
-        staged = self.predictor.stage(block.table)
+        staged = self.prepared.predictor.stage(block.table)
         n_rows = len(block.rows)
         grids = [self.grids[f] for f in features]
         shape = [len(grid.weights) for grid in grids] or [1]
@@ -68,30 +122,6 @@ class PredictedInteractions:
             scores = self.scale.scores(staged.batch(rows, swaps), block.rows[rows])
             total = total + np.tensordot(weights, scores.reshape(len(weights), n_rows, -1), 1)
         return total
-
-
-@dataclass(frozen=True)
-class PairJob:
-    """`source` gives the interactions. `by_predict` is the plain way, which checks any other."""
-
-    prepared: Prepared
-    scale: AdditiveScale
-    source: Interactions
-    by_predict: PredictedInteractions
-
-    def own_scores(self, block: Block) -> Array:
-        staged = self.prepared.predictor.stage(block.table)
-        return self.scale.scores(staged.batch(np.arange(len(block.rows)), {}), block.rows)
-
-    def interactions(self, block: Block, own: Array, pairs: Array) -> Array:
-        """Give ``(pairs, scores, rows)``. Only the differences between softmax scores count."""
-        found = self.source.interactions(block, pairs)
-        if found.shape[1] != own.shape[1]:
-            raise Mismatch("its trees do not add up on the scale of its scores")
-        if self.scale.name == "softmax score":
-            found = found - found.mean(axis=1, keepdims=True)
-        found[np.abs(found) <= _ROUNDING * np.abs(own).max()] = 0
-        return found
 
     def values(self, block: Block, own: Array, interactions: Array) -> Array:
         """Give the rise in loss ``(rows, pairs)`` when each interaction is taken out of the scores."""
@@ -122,12 +152,11 @@ class PairJob:
         return self.prepared.reduce(outputs, block, ["values"], n_pairs)["values"]
 
     def _decision(self, outputs: Array) -> Array | None:
-        if not self.prepared.question.loss.uses_labels:
+        question = self.prepared.question
+        if not question.loss.uses_labels:
             return None
-        if not self.prepared.question.task.has_classes:
-            return (outputs > (0 if self.prepared.question.scale == "margin" else 0.5)).astype(
-                np.float64
-            )
+        if not question.task.has_classes:
+            return (outputs > (0 if question.scale == "margin" else 0.5)).astype(np.float64)
         return np.asarray(np.eye(outputs.shape[1])[outputs.argmax(axis=1)])
 
     def effects(self, block: Block, own: Array, interactions: Array) -> Array:
@@ -149,9 +178,8 @@ class PairJob:
         columns = question.columns(
             self.scale.outputs(own) if block.target is None else block.target.truth()
         )
-        if (
-            question.task.has_classes and self.scale.name != "output"
-        ):  # Scores are of the model's own classes.
+        # Scores are of the model's own classes.
+        if question.task.has_classes and self.scale.name != "output":
             columns = class_positions(
                 np.asarray(predictor.classes)[columns], np.asarray(predictor.own_classes)
             )
@@ -161,41 +189,3 @@ class PairJob:
         else:
             picked = interactions[:, columns, np.arange(len(own))]
         return np.asarray((picked * (columns >= 0)).T + 0.0)
-
-
-def pair_totals(
-    job: PairJob, everything: Block, rows: Array, pairs: Array, weights: Array
-) -> Array:
-    """Give each pair's weighted sum of values over these rows."""
-    block = everything.take(rows)
-    with job.prepared.predictor.running():
-        own = job.own_scores(block)
-        return np.asarray(weights @ job.values(block, own, job.interactions(block, own, pairs)))
-
-
-def pair_answers(job: PairJob, everything: Block, rows: Array, pairs: Array) -> dict[str, Array]:
-    """Give each answer as ``(rows, ...)``."""
-    block = everything.take(rows)
-    with job.prepared.predictor.running():
-        own = job.own_scores(block)
-        found = job.interactions(block, own, pairs)
-    return {
-        "values": job.values(block, own, found),
-        "effects": job.effects(block, own, found),
-        "scores": own,
-        "interactions": found.transpose(2, 0, 1),
-    }
-
-
-def check_pair(job: PairJob, everything: Block, row: int, pair: Array) -> None:
-    """Raise `Mismatch` unless the model's own predictions give this row's interaction."""
-    if np.prod([len(job.prepared.grids[f].weights) for f in pair]) > _CHECKED_PREDICTIONS:
-        return
-    block = everything.take(np.array([row]))
-    with job.prepared.predictor.running(), model_may_refuse(Exception):
-        expected = job.by_predict.interactions(block, pair[None])
-        own = job.own_scores(block)
-    found = job.source.interactions(block, pair[None])
-    size = np.array([[1.0, np.abs(own).max(), np.abs(expected).max()]])
-    if np.abs(found - expected).max() > 4 * job.prepared.engine.rounding(size):
-        raise Mismatch("the faster one disagreed with the model's predict on a pair")

@@ -1,6 +1,7 @@
 """The engine for any model: build the changed rows in batches, and call the model."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
@@ -83,3 +84,12 @@ class PredictEngine(Engine):
                 except Exception as error:
                     raise error_in_grid(self.where, grid, rows, slots, predict, error) from error
                 yield Changes(slice(f, f + 1), rows, rows, slots, slots + 1, weights, *outputs)
+
+
+def predict_rows(setup: Setup, block: Block, rows: Array) -> Iterator[Outputs]:
+    """Evaluate the rows of a block that a faster engine leaves to the model."""
+    if len(rows):
+        engine = PredictEngine(setup)
+        step = engine.rows_per_task(len(rows), 1)
+        for part in np.split(rows, range(step, len(rows), step)):
+            yield from (replace(found, rows=part) for found in engine.evaluate(block.take(part)))

@@ -11,6 +11,7 @@ from cliqueml._messages import Unsupported
 from cliqueml._models.calling.predictor import Predictor
 from cliqueml._models.calling.survival import SurvivalPredictor
 from cliqueml._question import links
+from cliqueml._question.reducers import Quadratic
 from cliqueml._typing import Array, Scale
 
 #: Some rows of a block, and the values to swap into them.
@@ -49,6 +50,13 @@ def laid_out(setup: Setup, scores: Array, tolerance: float) -> tuple[Array, Arra
     if not setup.with_labels:
         return outputs, None, np.zeros(len(scores), dtype=bool)
     return outputs, predictor.align(scores, as_labels=True), near_ties(predictor, scores, tolerance)
+
+
+def factors_of_scores(forms: list[Quadratic], slopes: Array) -> tuple[Array, Array]:
+    """Give `square` and `linear` as ``(forms, rows, scores)``. A score moves its outputs by `slopes`."""
+    shape = (len(forms), len(forms[0].square), -1, len(slopes))
+    square = np.reshape([form.square for form in forms], shape) @ np.square(slopes)
+    return square, np.reshape([form.linear for form in forms], shape) @ slopes
 
 
 def respond_to_all(

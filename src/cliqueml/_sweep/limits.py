@@ -27,6 +27,8 @@ _MANY_PAIRS = 500_000
 _MOST_VALUES_OF_MANY_PAIRS = 250_000_000
 #: The most predictions for which pairs count as cheap.
 CHEAP_PREDICTIONS = 5_000_000
+#: The most combinations of values for which a walked interaction is checked against predict.
+MOST_CHECKED_CELLS = 5000
 #: The engines whose work grows with every grid value.
 _PAY_PER_VALUE = (*FAMILIES, "predict")
 
@@ -109,24 +111,40 @@ def check_cost(
         check_pair_predictions(n_rows * repeats, grids, wanted)
 
 
-def pairs_as_rows(options: Options, grids: Sequence[Grid], n_rows: int) -> float:
-    """Give the number of rows whose sweep takes as many predictions as the wanted pairs do.
+def largest_pair(grids: Sequence[Grid]) -> int:
+    """Give the most combinations of values that a pair of these grids has."""
+    return math.prod(sorted(len(grid.weights) for grid in grids)[-2:])
 
-    It is infinite where predict would screen or skip pairs that the tree engine keeps, since the
-    answers must not depend on what happens to be compiled.
+
+def pairs_need_walk(options: Options, grids: Sequence[Grid], n_rows: int) -> bool:
+    """Say whether predict would screen or skip pairs that a walk of the trees keeps.
+
+    Those are walked in a job of any size, so that the answers do not depend on what is compiled.
+    """
+    count, is_search = _wanted_pairs(options, grids)
+    is_screened = is_search and count < math.comb(len(grids), 2)
+    return is_screened or count * largest_pair(grids) * n_rows > CHEAP_PREDICTIONS
+
+
+def pairs_as_rows(options: Options, grids: Sequence[Grid], n_rows: int) -> float:
+    """Give what pairs add to a tree model's job, as the rows whose sweep takes as many predictions.
+
+    Pairs that are walked anyway add nothing. If they are too large to be checked by themselves, the
+    sweep must use the trees too, for the sake of its check.
     """
     if options.pairs is None or len(grids) < 2:
         return 0
+    if pairs_need_walk(options, grids, n_rows):
+        return 0 if largest_pair(grids) <= MOST_CHECKED_CELLS else math.inf
+    count = _at_most_all(_wanted_pairs(options, grids)[0], len(grids))
+    return count * largest_pair(grids) * n_rows / sum(len(grid.weights) for grid in grids)
+
+
+def _wanted_pairs(options: Options, grids: Sequence[Grid]) -> tuple[int, bool]:
+    """Give the number of pairs, and whether they are to be searched for, as opposed to named."""
     asked = options.pairs.count if isinstance(options.pairs, IfCheap) else options.pairs
     wanted = asked if isinstance(asked, int) else resolve_pairs(asked, grids)
-    if isinstance(wanted, int) and wanted < math.comb(len(grids), 2):
-        return math.inf
-    count = wanted if isinstance(wanted, int) else len(wanted)
-    sizes = sorted(len(grid.weights) for grid in grids)
-    per_pair = n_rows * sizes[-1] * sizes[-2]
-    if count * per_pair > CHEAP_PREDICTIONS:
-        return math.inf
-    return _at_most_all(count, len(grids)) * per_pair / sum(sizes)
+    return (wanted, True) if isinstance(wanted, int) else (len(wanted), False)
 
 
 def check_pair_predictions(n_rows: int, grids: Sequence[Grid], pairs: int | Array) -> None:

@@ -8,18 +8,13 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from cliqueml._data.column import Column, column_from_numbers
-from cliqueml._engines.pair_job import (
-    Interactions,
-    PairJob,
-    PredictedInteractions,
-    check_pair,
-    pair_answers,
-    pair_totals,
-)
+from cliqueml._engines.pair_job import PairJob
 from cliqueml._engines.predict import batch_rows
+from cliqueml._engines.prepared import Prepared
 from cliqueml._grids.pairs import IfCheap, all_pairs, coarse, resolve_pairs
-from cliqueml._messages import Unsupported
+from cliqueml._messages import TooSmall, Unsupported
 from cliqueml._models.calling.additive import additive_scale
+from cliqueml._models.held_out import Fold
 from cliqueml._note import option
 from cliqueml._stats import score_test
 from cliqueml._sweep import limits
@@ -64,32 +59,36 @@ class PairResult:
 
 
 def _walks_pairs(answers: Answers) -> bool:
-    """Trees behind a calibrator or a target transform do not add up on the scale of the pairs."""
-    return all(
-        isinstance(one.engine, Interactions) and getattr(one.engine, "adds_up", True)
-        for one in answers.sweeper.prepared
-    )
+    """Pairs are walked where the trees were swept, and where a small job's pairs need the walk."""
+    sweeper = answers.sweeper
+    held_out = answers.held_out
+    if sweeper.engine != "trees":
+        n_rows = sum(len(fold.test_rows) for fold in held_out.folds)
+        was_small = isinstance(sweeper.failed.get("trees"), TooSmall)
+        if not (was_small and limits.pairs_need_walk(sweeper.options, sweeper.grids, n_rows)):
+            return False
+    from cliqueml._engines.trees.engine import adds_up  # Loads Numba.
+
+    scale = sweeper.question.scale
+    return all(adds_up(fold.predictor, scale, held_out.table) for fold in held_out.folds)
 
 
 def why_skipped(answers: Answers) -> str | None:
     """Give the reason, if pairs were wanted only where they are cheap and these are not."""
     wanted = answers.sweeper.options.pairs
+    grids = answers.sweeper.grids
     if not isinstance(wanted, IfCheap):
         return None
     if answers.sweeper.replacement.per_row:
         return "per_row_grid"
-    if not len(all_pairs(range(min(len(answers.sweeper.grids), 50)), answers.sweeper.grids)):
+    if not len(all_pairs(range(min(len(grids), 50)), grids)):
         return "one_feature"
     n_rows = answers.held_out.table.n_rows
-    count = min(wanted.count, math.comb(len(answers.sweeper.grids), 2))
+    count = min(wanted.count, math.comb(len(grids), 2))
     if count > limits.pairs_in_memory(n_rows, answers.held_out.predictor.n_outputs):
         return "memory"
-    if _walks_pairs(answers):
-        return None
-    slots = sorted(len(grid.weights) for grid in answers.sweeper.grids)
-    n_predictions = wanted.count * slots[-1] * slots[-2] * n_rows
-    is_cheap = n_predictions * answers.held_out.n_repeats <= limits.CHEAP_PREDICTIONS
-    return None if is_cheap else "slow"
+    n_predictions = wanted.count * limits.largest_pair(grids) * n_rows * answers.held_out.n_repeats
+    return None if n_predictions <= limits.CHEAP_PREDICTIONS or _walks_pairs(answers) else "slow"
 
 
 def explain_pairs(answers: Answers, weights: Array) -> PairResult:
@@ -98,9 +97,9 @@ def explain_pairs(answers: Answers, weights: Array) -> PairResult:
         try:
             return _PairRun(answers, weights, by_predict=False).explain()
         except Unsupported as reason:
-            if answers.sweeper.options.engine != "auto":
+            if (engine := answers.sweeper.options.engine) != "auto":
                 raise ValueError(
-                    f"{option('engine', answers.sweeper.options.engine)} cannot find pairs for this model: {reason}. "
+                    f"{option('engine', engine)} cannot find pairs for this model: {reason}. "
                     f"Use {option('engine', 'auto')}."
                 ) from None
             fallback = reason
@@ -141,24 +140,29 @@ class _PairRun:
         self.sweeper = answers.sweeper
         self.weights = weights
         self.by_predict = by_predict
-        self.engine = "predict" if by_predict else answers.sweeper.engine
         self.workers = answers.sweeper.workers(held_out.predictor)
         self.scored = answers.scored
         self.leading = self._by_importance(answers.values)
         self.effects = answers.effects
         self.everything = self.sweeper.block(held_out)
         self.shared = self.workers.share(self.everything)
-        self.jobs = []
-        for fold, prepared in zip(held_out.folds, self.sweeper.prepared, strict=True):
-            predictor = fold.predictor
-            scale = additive_scale(
-                predictor, answers.sweeper.question.scale, held_out.table, fold.test_rows
-            )
-            n_rows = batch_rows(held_out.table, predictor, answers.sweeper.options.task_bytes)
-            plain = PredictedInteractions(predictor, scale, answers.sweeper.grids, n_rows)
-            engine = prepared.engine
-            source = engine if isinstance(engine, Interactions) and not by_predict else plain
-            self.jobs.append(PairJob(prepared, scale, source, plain))
+        self.jobs = list(map(self._job, held_out.folds, self.sweeper.prepared))
+
+    def _job(self, fold: Fold, prepared: Prepared) -> PairJob:
+        table = self.held_out.table
+        grids = self.sweeper.grids
+        scale = self.sweeper.question.scale
+        additive = additive_scale(fold.predictor, scale, table, fold.test_rows)
+        n_rows = batch_rows(table, fold.predictor, self.sweeper.options.task_bytes)
+        if self.by_predict:
+            return PairJob(prepared, additive, grids, n_rows, None)
+        from cliqueml._engines.trees.engine import PlannedTrees  # Loads Numba.
+
+        trees = prepared.engine
+        if isinstance(trees, PlannedTrees):
+            return PairJob(prepared, additive, grids, n_rows, trees)
+        planned = PlannedTrees(fold.predictor, scale, table.take(fold.test_rows), grids)
+        return PairJob(prepared, additive, grids, n_rows, planned)
 
     def _by_importance(self, values: Array) -> Array:
         totals = self.weights[self.scored] @ values[self.scored]
@@ -210,7 +214,7 @@ class _PairRun:
             priors[kept],
             self.jobs[0].scale.name,
             "loss" if truth is None else "score",
-            self.engine,
+            "predict" if self.by_predict else "trees",
         )
 
     def _check_cost(self, pairs: int | Array) -> None:
@@ -242,7 +246,7 @@ class _PairRun:
         jobs = self.jobs
         if self.by_predict:
             grids = [coarse(grid, _SCREENING_SLOTS) for grid in self.sweeper.grids]
-            jobs = [replace(job, source=replace(job.by_predict, grids=grids)) for job in jobs]
+            jobs = [replace(job, grids=grids) for job in jobs]
         weighted = self.scored[self.weights[self.scored] > 0]
         sample = np.random.default_rng(0).permutation(weighted)[:n_rows]
         folds = [fold for fold in self.held_out.folds if fold.repeat == 0]
@@ -250,7 +254,7 @@ class _PairRun:
             jobs, [np.intersect1d(fold.test_rows, sample) for fold in folds], len(pairs)
         )
         calls = ((job, self.shared, rows, pairs, self.weights[rows]) for _, job, rows in tasks)
-        totals = np.zeros(len(pairs)) + sum(self.workers.map(pair_totals, calls))
+        totals = np.zeros(len(pairs)) + sum(self.workers.map(PairJob.totals, calls))
         return pairs[np.argsort(-totals, kind="stable")[:count]]
 
     def _all_rows(self, pairs: Array) -> tuple[dict[str, Array], Array | None, list[_Piece]]:
@@ -265,9 +269,8 @@ class _PairRun:
         pieces = []
         total = sum(len(rows) for _, _, rows in tasks)
         with progress_bar(self.sweeper.options.progress, "Pairs", total, "row") as advance:
-            for (k, _, rows), found in zip(
-                tasks, self.workers.map(pair_answers, calls), strict=True
-            ):
+            results = self.workers.map(PairJob.answers, calls)
+            for (k, _, rows), found in zip(tasks, results, strict=True):
                 values.add(rows, found["values"], folds[k].repeat)
                 effects.add(rows, found["effects"], folds[k].repeat)
                 if (new := is_new[rows]).any():
@@ -278,24 +281,33 @@ class _PairRun:
         return {"values": values.mean(), "effects": effects.mean()}, values.stderr(), pieces
 
     def _check(self, pieces: list[_Piece], pairs: Array) -> None:
-        """Compare the largest interaction with the model's own predictions."""
-        piece = max(pieces, key=lambda one: one.interactions.max())
-        row, pair, _ = np.unravel_index(piece.interactions.argmax(), piece.interactions.shape)
-        task = (piece.job, self.shared, int(piece.rows[row]), pairs[pair])
-        list(self.workers.map(check_pair, [task]))
+        """Compare the largest interaction with the model's own predictions.
+
+        If the sweep did not use the trees, nothing has checked how they were read. Then compare
+        each piece's largest interaction, and the outputs of all its rows too.
+        """
+        if self.sweeper.engine == "trees":
+            pieces = [max(pieces, key=lambda one: one.interactions.max())]
+        else:
+            calls = ((piece.job, self.shared, piece.rows, pairs[0]) for piece in pieces)
+            list(self.workers.map(PairJob.check_rows, calls))
+        cells = []
+        for piece in pieces:
+            row, k, _ = np.unravel_index(piece.interactions.argmax(), piece.interactions.shape)
+            grids = [self.sweeper.grids[f] for f in pairs[k]]
+            if limits.largest_pair(grids) <= limits.MOST_CHECKED_CELLS:
+                cells.append((piece.job, self.shared, int(piece.rows[row]), pairs[k]))
+        list(self.workers.map(PairJob.check_cell, cells))
 
     def _truth(self, pieces: list[_Piece]) -> Array | None:
         """Give the target ``(rows, scores)``, if the scores model its mean, as a score test needs."""
         target = self.held_out.target
         job = self.jobs[0]
-        if (
-            target is None
-            or target.horizon is not None
-            or job.prepared.question.loss.name == "pinball"
-        ):
+        question = self.sweeper.question
+        if target is None or target.horizon is not None or question.loss.name == "pinball":
             return None
         shift = job.prepared.shift
-        is_bent = self.sweeper.question.scale == "margin" or (shift and not shift.link.slopes)
+        is_bent = question.scale == "margin" or (shift and not shift.link.slopes)
         if job.scale.name == "output" and is_bent:
             return None
         truth = target.truth()

@@ -10,7 +10,7 @@ import scipy.sparse
 
 from cliqueml._data.inputs import as_table
 from cliqueml._engines.base import Block, Engine, Setup, model_may_refuse
-from cliqueml._engines.columnwise import grid_batch, layers_of, trace_steps
+from cliqueml._engines.columnwise import grid_batches, trace_steps
 from cliqueml._engines.compiler import require
 from cliqueml._engines.counters import update
 from cliqueml._engines.runs import laid_out, link_to, settle
@@ -58,9 +58,8 @@ class CounterEngine(Engine):
         grids = setup.replacement.grids
         self.owned = [np.flatnonzero(np.isin(sources, grid.feature.columns)) for grid in grids]
         self.values: dict[int, Array] = {}  # Each feature's grid, as (owned columns, slots).
-        for layer in layers_of(grids):
-            slots = np.arange(max(len(grids[f].weights) for f in layer))
-            encoded = self._encode(grid_batch(setup.carriers, [grids[f] for f in layer], slots))
+        for layer, _, batch in grid_batches(setup.carriers, grids):
+            encoded = self._encode(batch)
             self.values.update({f: encoded[self.owned[f]] for f in layer})
 
     def _encode(self, batch: Any) -> Array:

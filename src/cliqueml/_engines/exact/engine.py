@@ -1,7 +1,7 @@
 """Evaluate a block of rows by updating a model's raw scores, one feature at a time."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -13,8 +13,8 @@ from cliqueml._engines.exact.formula import Formula, Move, Scores, dense
 from cliqueml._engines.exact.inputs import encode, encode_grids, far_limits
 from cliqueml._engines.exact.known import take_apart
 from cliqueml._engines.exact.linear import LOGISTIC, ClosedForm, Linear, LogisticForm
-from cliqueml._engines.predict import PredictEngine
-from cliqueml._engines.runs import settle
+from cliqueml._engines.predict import predict_rows
+from cliqueml._engines.runs import factors_of_scores, settle
 from cliqueml._grids.kept import Recorder, Trace
 from cliqueml._messages import Unsupported
 from cliqueml._models.calling.survival import SurvivalPredictor
@@ -130,10 +130,9 @@ class ExactEngine(Engine):
             matrix = dense(encoded[span])
             if (is_far := np.abs(matrix) > self.limits).any():
                 is_near = ~is_far.any(axis=1)
-                far, rows, matrix = rows[~is_near], rows[is_near], matrix[is_near]
-                span = rows
-                for outputs in PredictEngine(self.setup).evaluate(block.take(far)):
-                    yield replace(outputs, rows=far[outputs.rows])
+                yield from predict_rows(self.setup, block, rows[~is_near])
+                span = rows = rows[is_near]
+                matrix = matrix[is_near]
                 if not len(rows):
                     continue
             scores, state = self.formula.start(matrix)
@@ -207,10 +206,7 @@ class ExactEngine(Engine):
 
     def _sum_quadratics(self, part: _Encoded, forms: list[Quadratic]) -> tuple[Array, Trace | None]:
         slopes = np.array(self.spread.slopes)
-        n_rows = len(part.rows)
-        shape = (len(forms), n_rows, -1, len(slopes))
-        square = np.reshape([form.square for form in forms], shape) @ np.square(slopes)
-        linear = np.reshape([form.linear for form in forms], shape) @ slopes
+        square, linear = factors_of_scores(forms, slopes)
         recorder = None
         if part.block.shares is not None:
             shares = part.block.shares[part.rows]
@@ -220,7 +216,7 @@ class ExactEngine(Engine):
                 part.matrix, part.state, square, linear, recorder
             )
             return sums, self.closed_form.trace(recorder) if recorder else None
-        sums = np.zeros((len(forms), len(self.grids), n_rows))
+        sums = np.zeros((len(forms), len(self.grids), len(part.rows)))
         own = np.ascontiguousarray(part.own[:, -square.shape[2] :])
         for f in range(len(self.grids)):
             for mean, mean_square in self._moments(part, f, own, recorder):

@@ -7,7 +7,7 @@ from sklearn.utils import check_array
 
 from cliqueml._data.table import Table
 from cliqueml._engines.base import Setup, model_may_refuse
-from cliqueml._engines.columnwise import grid_batch, layers_of
+from cliqueml._engines.columnwise import grid_batches
 from cliqueml._engines.exact.formula import dense
 from cliqueml._messages import Unsupported
 from cliqueml._models.nesting import transformed
@@ -53,17 +53,12 @@ def encode_grids(
     if n_cells > max(setup.task_bytes // 8, _FREE_WIDTH * sizes.sum()):
         raise Unsupported("its encoded grids would exceed max_memory")
     values = [np.empty((size, len(own))) for size, own in zip(sizes, columns, strict=True)]
-    carriers = setup.carriers
-    step = max(1, setup.task_bytes // (3 * carriers.row_bytes() + 24 * len(used)))
-    for layer in layers_of(grids):
-        n_slots = sizes[layer].max()
-        for first in range(0, n_slots, step):
-            slots = np.arange(first, min(first + step, n_slots))
-            batch = grid_batch(carriers, [grids[f] for f in layer], slots)
-            matrix = dense(_checked(steps, batch, len(sources)))
-            for f in layer:
-                part = values[f][first : first + step]
-                part[:] = matrix[: len(part), columns[f]]
+    step = max(1, setup.task_bytes // (3 * setup.carriers.row_bytes() + 24 * len(used)))
+    for layer, first, batch in grid_batches(setup.carriers, grids, step):
+        matrix = dense(_checked(steps, batch, len(sources)))
+        for f in layer:
+            part = values[f][first : first + step]
+            part[:] = matrix[: len(part), columns[f]]
     return list(zip(columns, values, strict=True))
 
 

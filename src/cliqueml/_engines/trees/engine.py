@@ -2,29 +2,30 @@
 
 import math
 from collections.abc import Iterable, Iterator
-from dataclasses import replace
 from functools import cached_property, partial
 
 import numpy as np
 
 from cliqueml._data.table import Table
 from cliqueml._engines.base import Block, Engine, Setup
-from cliqueml._engines.columnwise import grid_batch, layers_of
+from cliqueml._engines.columnwise import grid_batches
 from cliqueml._engines.compiler import require, worth_waiting
-from cliqueml._engines.predict import PredictEngine
-from cliqueml._engines.runs import laid_out
+from cliqueml._engines.predict import predict_rows
+from cliqueml._engines.runs import factors_of_scores, laid_out
 from cliqueml._engines.trees import jumper, totals, walk
 from cliqueml._engines.trees import pairs as pair_kernel
 from cliqueml._engines.trees.joined import TreeModel
 from cliqueml._engines.trees.jumps import run_blocks
 from cliqueml._engines.trees.layout import Batch, Differences, Lines, Nodes, Scored, Tracked
-from cliqueml._engines.trees.model import read_model
+from cliqueml._engines.trees.model import has_counters, read_model
 from cliqueml._engines.trees.nodes import pack_nodes, to_keys
 from cliqueml._engines.trees.program import Program, write_trees
 from cliqueml._engines.trees.slots import fill_tests, plan_slots
 from cliqueml._engines.trees.vectors import ROWS
+from cliqueml._grids.grids import Grid
 from cliqueml._grids.kept import Trace
 from cliqueml._messages import Unsupported
+from cliqueml._models.calling.predictor import Predictor
 from cliqueml._question.reducers import Changes, Outputs, Quadratic
 from cliqueml._typing import Array, Scale
 
@@ -43,32 +44,100 @@ _TO_COMPILE = 7.0
 _UNTRACKED = Tracked(np.empty(0), np.empty(0, np.intp), np.empty((0, 0, 0)), np.empty((0, 0)))
 
 
-def _read(setup: Setup) -> tuple[TreeModel, Nodes, Array]:
+def _read(predictor: Predictor, scale: Scale, table: Table) -> tuple[TreeModel, Nodes, Array]:
     """Give the model, its packed nodes and the columns that they test. A predictor is read once."""
-    known: dict[Scale, tuple[TreeModel, Nodes, Array]] = setup.predictor.read_trees
-    if setup.scale not in known:
-        model = read_model(setup.predictor, len(setup.carriers.names), setup.scale)
-        known[setup.scale] = (model, *pack_nodes(model.ensemble.trees, model.ensemble.n_columns))
-    return known[setup.scale]
+    known: dict[Scale, tuple[TreeModel, Nodes, Array]] = predictor.read_trees
+    if scale not in known:
+        model = read_model(predictor, len(table.names), scale)
+        known[scale] = (model, *pack_nodes(model.ensemble.trees, model.ensemble.n_columns))
+    return known[scale]
 
 
-class TreeEngine(Engine):
-    def __init__(self, setup: Setup) -> None:
-        self.predictor = setup.predictor
-        self.replacement = setup.replacement
-        self.setup = setup
-        self.tie_breaker = PredictEngine(setup)
-        self.model, self.nodes, self.used = _read(setup)
-        self.ensemble = self.model.ensemble
-        self.adds_up = self.model.adds_up
-        grids = self.replacement.grids
+def adds_up(predictor: Predictor, scale: Scale, table: Table) -> bool:
+    """Trees behind a calibrator or a target transform do not add up on the scale of the pairs."""
+    try:
+        return not has_counters(predictor.model) and _read(predictor, scale, table)[0].adds_up
+    except Unsupported:
+        return False
+
+
+def _seconds_by_predict(setup: Setup) -> float:
+    """Estimate how long the predict engine would take for the whole job."""
+    ensemble = _read(setup.predictor, setup.scale, setup.carriers)[0].ensemble
+    n_nodes, width = ensemble.trees.values.shape
+    n_trees = len(ensemble.trees.roots)
+    depth = 1.3 * math.log2(n_nodes / n_trees)  # Trees are seldom balanced.
+    n_steps = n_trees * (depth + width) + ensemble.n_columns
+    n_calls = setup.n_models * (1 + len(setup.replacement.grids))
+    per_row = _SECONDS_A_ROW + n_steps * _SECONDS_A_STEP
+    return float(n_calls * _SECONDS_A_CALL + setup.n_rows * setup.n_slots * per_row)
+
+
+class PlannedTrees:
+    """A model's trees, with the grid slots that go left at each node. That is all that pairs need."""
+
+    def __init__(
+        self, predictor: Predictor, scale: Scale, carriers: Table, grids: list[Grid]
+    ) -> None:
         if len(grids) >= walk.MOST_FEATURES:
             raise Unsupported(f"there are over {walk.MOST_FEATURES - 1:,} features")
-        seconds = self._seconds_by_predict()
-        require([fill_tests], seconds, _TO_COMPILE, setup.n_models)
-        layers = [self._encode_layer(setup.carriers, layer) for layer in layers_of(grids)]
+        self.predictor = predictor
+        self.model, self.nodes, self.used = _read(predictor, scale, carriers)
+        self.ensemble = self.model.ensemble
+        layers = []
+        for layer, _, batch in grid_batches(carriers, grids):
+            owner = np.full(len(carriers.names), -1, dtype=np.int32)
+            for f in layer:
+                owner[list(grids[f].feature.columns)] = f
+            keys = to_keys(self.model.encode(batch, self.used))
+            layers.append((owner[self.model.sources[self.used]], keys))
         self.slots = plan_slots(self.nodes, layers, [grid.weights for grid in grids])
         self.n_layers = len(layers)
+
+    def rounding(self, outputs: Array) -> float:
+        start = self.ensemble.link(self.ensemble.base[None])
+        return self.ensemble.tolerance * float(max(np.abs(outputs).max(), np.abs(start).max()))
+
+    def walk_pairs(self, block: Block, pairs: Array) -> tuple[Array, Array]:
+        """Give the interactions ``(pairs, scores, rows)``, and the rows' own raw scores."""
+        if self.n_layers > 1:
+            raise Unsupported("some features share a column")
+        votes, divisor = self._votes(block.rows)
+        keys = to_keys(self._encode(block.table))
+        sums = pair_kernel.walk_pairs(
+            self.nodes, self._paths, keys, votes, pairs, len(self.ensemble.base)
+        )
+        if self.ensemble.average:
+            sums /= divisor
+        return sums[:-1], self.ensemble.base + sums[-1].T
+
+    @cached_property
+    def _paths(self) -> pair_kernel.Paths:
+        return pair_kernel.read_paths(self.nodes, self.slots, self.ensemble.trees.values)
+
+    def _encode(self, table: Table) -> Array:
+        """A step may work in place, so it gets a copy. Readers take a table, whose columns are at hand."""
+        batch = table.batch(np.arange(table.n_rows), {}) if self.model.steps else table
+        return self.model.encode(batch, self.used)
+
+    def _votes(self, rows: Array) -> tuple[Array, Array]:
+        """Give the `votes` and the `divisor` of a `Batch`."""
+        votes = self.predictor.votes
+        votes = np.zeros((0, 0), bool) if votes is None else np.ascontiguousarray(votes[:, rows])
+        divisor = np.ones(len(rows))
+        if self.ensemble.average:
+            divisor *= votes.sum(axis=0) if len(votes) else len(self.nodes.roots)
+        return votes, divisor
+
+
+class TreeEngine(PlannedTrees, Engine):
+    def __init__(self, setup: Setup) -> None:
+        seconds = _seconds_by_predict(setup)
+        require([fill_tests], seconds, _TO_COMPILE, setup.n_models)
+        grids = setup.replacement.grids
+        super().__init__(setup.predictor, setup.scale, setup.carriers, grids)
+        self.replacement = setup.replacement
+        self.setup = setup
         self.lines = self._lay_out_lines()
         self.program = self._program_to_jump(seconds)
         if self.program is None:
@@ -92,17 +161,6 @@ class TreeEngine(Engine):
             self.nodes, self.slots, self.ensemble, self.setup.task_bytes, can_walk
         )
 
-    def _seconds_by_predict(self) -> float:
-        """Estimate how long the predict engine would take for the whole job."""
-        setup = self.setup
-        n_nodes, width = self.ensemble.trees.values.shape
-        n_trees = len(self.nodes.roots)
-        depth = 1.3 * math.log2(n_nodes / n_trees)  # Trees are seldom balanced.
-        n_steps = n_trees * (depth + width) + self.ensemble.n_columns
-        n_calls = setup.n_models * (1 + len(self.replacement.grids))
-        per_row = _SECONDS_A_ROW + n_steps * _SECONDS_A_STEP
-        return float(n_calls * _SECONDS_A_CALL + setup.n_rows * setup.n_slots * per_row)
-
     def _lay_out_lines(self) -> Lines:
         slots = self.slots
         sizes = np.diff(slots.grid_at)
@@ -120,26 +178,6 @@ class TreeEngine(Engine):
             weights=np.insert(weights, slot_at[1:], 0),
             grid_slot=np.insert(grid_slot, slot_at[1:], sizes),
         )
-
-    def _encode_layer(self, table: Table, layer: list[int]) -> tuple[Array, Array]:
-        """Send the grids through the pipeline once, and say which feature owns each column."""
-        grids = self.replacement.grids
-        owner = np.full(len(table.names), -1, dtype=np.int32)
-        for f in layer:
-            for j in grids[f].feature.columns:
-                owner[j] = f
-        slots = np.arange(max(len(grids[f].weights) for f in layer))
-        encoded = self.model.encode(grid_batch(table, [grids[f] for f in layer], slots), self.used)
-        return owner[self.model.sources[self.used]], to_keys(encoded)
-
-    def _encode(self, table: Table) -> Array:
-        """A step may work in place, so it gets a copy. Readers take a table, whose columns are at hand."""
-        batch = table.batch(np.arange(table.n_rows), {}) if self.model.steps else table
-        return self.model.encode(batch, self.used)
-
-    def rounding(self, outputs: Array) -> float:
-        start = self.ensemble.link(self.ensemble.base[None])
-        return self.ensemble.tolerance * float(max(np.abs(outputs).max(), np.abs(start).max()))
 
     def digest(self) -> str:
         return self.ensemble.trees.digest()
@@ -171,12 +209,7 @@ class TreeEngine(Engine):
             shortcut = partial(self._sum_quadratics, scored) if has_shortcut else None
             changes = self._changes(scored, tied[part])
             yield Outputs(part, own, changes, shortcut, decision, scored.rarity)
-        unsure = np.flatnonzero(tied)
-        step = self.tie_breaker.rows_per_task(len(unsure), 1)
-        for first in range(0, len(unsure), step):
-            rows = unsure[first : first + step]
-            for outputs in self.tie_breaker.evaluate(block.take(rows)):
-                yield replace(outputs, rows=rows)
+        yield from predict_rows(self.setup, block, np.flatnonzero(tied))
 
     def _walk(self, batches: Iterable[Batch]) -> Iterator[Scored]:
         """Score each batch. All sum into the same memory, so use one up before asking for the next."""
@@ -185,14 +218,10 @@ class TreeEngine(Engine):
         for matrix, votes, picks, divisor, tracked in batches:
             shape = (len(self.lines.weights), len(self.ensemble.base), len(divisor))
             space = space if len(space) else np.zeros(math.prod(shape))  # The first is the largest.
-            steps = space[: math.prod(shape)]
-            rarity = np.zeros(len(divisor))
-            given = (to_keys(matrix), votes, picks, self.lines.start)
-            for one in self.slots.passes:
-                sums = np.zeros(shape[1:])
-                walk.walk(self.nodes, one, *given, sums, steps, seen, rarity)
+            steps = space[: math.prod(shape)].reshape(shape)
+            sums, rarity = walk.walk(self.nodes, self.slots, matrix, votes, picks, steps, seen)
             own = np.ascontiguousarray(self.ensemble.base + (sums / divisor).T)
-            walked = Differences(steps.reshape(shape), *self.lines, 1 / divisor, own)
+            walked = Differences(steps, *self.lines, 1 / divisor, own)
             is_linear = bool(self.ensemble.link.slopes)
             shortcut = partial(totals.sum_quadratics, walked, tracked) if is_linear else None
             yield Scored(own, rarity, partial(Differences, *walked), shortcut, tracked)
@@ -207,13 +236,12 @@ class TreeEngine(Engine):
         return [slice(first, first + step) for first in range(0, n_rows, step)]
 
     def _batch(self, block: Block, matrix: Array, part: slice) -> Batch:
-        rows = block.rows[part]
-        votes = self._votes(rows)
+        votes, divisor = self._votes(block.rows[part])
         picks = (
             np.zeros((0, 0, 0), np.int32) if block.draws is None else self._picks(block.draws[part])
         )
         tracked = self._tracked(None if block.shares is None else block.shares[part])
-        return Batch(matrix[part], votes, picks, self._count(votes, len(rows)), tracked)
+        return Batch(matrix[part], votes, picks, divisor, tracked)
 
     @cached_property
     def _line_of_slot(self) -> Array:
@@ -237,35 +265,6 @@ class TreeEngine(Engine):
         at_kept = np.empty((places.max() + 1, n_scores, len(shares)))
         return Tracked(shares, places, at_kept, np.zeros((len(places), n_scores)))
 
-    def _votes(self, rows: Array) -> Array:
-        votes = self.predictor.votes
-        return np.zeros((0, 0), bool) if votes is None else np.ascontiguousarray(votes[:, rows])
-
-    def _count(self, votes: Array, n_rows: int) -> Array:
-        """Give what each row's sum of leaves is divided by."""
-        count = np.ones(n_rows)
-        if self.ensemble.average:
-            count *= votes.sum(axis=0) if len(votes) else len(self.nodes.roots)
-        return count
-
-    @cached_property
-    def _paths(self) -> pair_kernel.Paths:
-        return pair_kernel.read_paths(self.nodes, self.slots, self.ensemble.trees.values)
-
-    def interactions(self, block: Block, pairs: Array) -> Array:
-        if self.n_layers > 1:
-            raise Unsupported("some features share a column")
-        if len(np.unique(pairs)) > pair_kernel.MOST:
-            raise Unsupported(f"the pairs hold over {pair_kernel.MOST:,} features")
-        votes = self._votes(block.rows)
-        keys = to_keys(self._encode(block.table))
-        sums = pair_kernel.walk_pairs(
-            self.nodes, self._paths, keys, votes, pairs, len(self.ensemble.base)
-        )
-        if self.ensemble.average:
-            sums /= self._count(votes, len(block.rows))
-        return sums
-
     def _picks(self, draws: Array) -> Array:
         """Give each row's merged slots in ascending order, as ``(features, rows, M)``."""
         shape = (len(self.replacement.grids), len(draws), self.replacement.per_row or 0)
@@ -284,10 +283,8 @@ class TreeEngine(Engine):
         assert curve is not None
         assert scored.sum_quadratics is not None
         slopes = np.array(curve.slopes)
-        shape = (len(forms), *scored.own.shape, -1)
-        square = np.reshape([form.square for form in forms], shape) @ np.square(slopes)
-        linear = np.reshape([form.linear for form in forms], shape) @ slopes
-        square, linear = (np.ascontiguousarray(one.transpose(0, 2, 1)) for one in (square, linear))
+        factors = factors_of_scores(forms, slopes)
+        square, linear = (np.ascontiguousarray(one.transpose(0, 2, 1)) for one in factors)
         sums = scored.sum_quadratics(square, linear).transpose(0, 2, 1)
         tracked = scored.tracked
         if tracked is _UNTRACKED:

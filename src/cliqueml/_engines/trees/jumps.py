@@ -129,7 +129,7 @@ def _by_level(sides: Array, at: Int, keys: Array, levels: Array) -> Int:
     k = 0
     right = i64(0)
     while levels[k, 1]:
-        right |= levels[k, 1] * level_side(sides, at + 1, levels[k, 0], i64(sides[at]))
+        right |= levels[k, 1] * level_side(sides, at, levels[k, 0])
         k += 1
     return right
 

@@ -14,7 +14,8 @@ class Nodes(NamedTuple):
     """`column` counts among the columns that some node tests.
 
     The level set of a categorical node starts at ``levels[levels_at[node]]``: its length, the
-    side for other codes, then one side per code (1 is right). The non-zero values of a leaf
+    sides for NaN and for other codes, then one side per code (1 is right). At a numeric node,
+    `levels_at` is -1, or -2 if NaN goes left. The non-zero values of a leaf
     are entries ``entry_at[node]`` to ``entry_at[node + 1]``. Leaves with equal `leaf_key` are
     equal: it is the value of a `scalar` leaf, the class of a pure one, and otherwise NaN.
     """
@@ -23,7 +24,6 @@ class Nodes(NamedTuple):
     first_output: Array
     column: Array
     bound: Array
-    missing_left: Array
     left: Array
     right: Array
     levels_at: Array
@@ -80,7 +80,9 @@ class Tracked(NamedTuple):
 class Batch(NamedTuple):
     """Rows to score. `divisor` ``(rows,)`` is what the sum of a row's leaves is divided by.
 
-    `matrix` is ``(rows, columns)``, and the other arrays are those of `walk.walk`.
+    `matrix` is ``(rows, columns)``. `votes` is ``(trees, rows)``, or empty if every tree scores every
+    row. `picks` is ``(features, rows, M)`` sorted slots for the permutation grid, which then number a
+    row's slots 0 to M - 1, or empty.
     """
 
     matrix: Array

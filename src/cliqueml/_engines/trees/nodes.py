@@ -25,9 +25,15 @@ def check_array(name: str, array: Array, dtype: type, shape: tuple[int, ...]) ->
         raise ValueError(f"{name} must be C-contiguous")
 
 
+def check_rows(nodes: Nodes, keys: Array, votes: Array) -> None:
+    check_array("keys", keys, np.int64, (nodes.n_columns + 1, keys.shape[1]))
+    if len(votes):
+        check_array("votes", votes, np.bool_, (len(nodes.roots), keys.shape[1]))
+
+
 def pack_nodes(trees: Trees, n_columns: int) -> tuple[Nodes, Array]:
     """Give the kernel's nodes, and the columns that they test."""
-    n_levels = sum(2 + len(goes_left) for goes_left, _ in trees.level_sets.values())
+    n_levels = sum(3 + len(goes_left) for goes_left, _ in trees.level_sets.values())
     if max(trees.values.size, n_levels) > MOST_ITEMS:
         raise Unsupported(f"the trees hold over {MOST_ITEMS:,} node values or category levels")
     if trees.column.min() < -1 or trees.column.max() >= n_columns:
@@ -36,13 +42,16 @@ def pack_nodes(trees: Trees, n_columns: int) -> tuple[Nodes, Array]:
     if not (is_finite.all() or is_finite[trees.column < 0].all()):
         raise Unsupported("some of its leaves hold NaN or infinity")
     used, column = tested_columns(trees.column, n_columns)
-    levels_at = np.full(len(trees.column), -1, dtype=np.int32)
+    levels_at = -1 - trees.missing_left.astype(np.int32)
     pool = [np.zeros(0, np.int32)]
     size = 0
     for node, (goes_left, others_left) in trees.level_sets.items():
         levels_at[node] = size
-        pool += [np.array([len(goes_left), not others_left]), ~goes_left]
-        size += 2 + len(goes_left)
+        pool += [
+            np.array([len(goes_left), not trees.missing_left[node], not others_left]),
+            ~goes_left,
+        ]
+        size += 3 + len(goes_left)
     scalar = trees.values.shape[1] == 1
     vector_nodes = trees.column[: 0 if scalar else None]
     entry_at, entry_output, entry_value, sole = _leaf_entries(trees.values, vector_nodes)
@@ -51,7 +60,6 @@ def pack_nodes(trees: Trees, n_columns: int) -> tuple[Nodes, Array]:
         first_output=trees.first_output,
         column=column,
         bound=to_keys(trees.threshold[:, None])[0] + trees.missing_left,
-        missing_left=trees.missing_left.astype(np.uint8),
         left=trees.left,
         right=trees.right,
         levels_at=levels_at,
@@ -82,15 +90,15 @@ def to_keys(matrix: Array) -> Array:
 
 
 @inlined
-def level_side(levels: Array, at: Int, key: Int, missing_left: Int) -> Int:
+def level_side(levels: Array, at: Int, key: Int) -> Int:
     """Give the side, 1 for right, to which a categorical node sends a key."""
     if key == NAN_KEY:
-        return 1 - missing_left
+        return levels[np.uint64(at + 1)]
     exponent = (abs(key) >> 52) - 1023
     # Truncate the float towards zero, straight from its bits.
     code = ((key & (2**52 - 1)) | 2**52) >> min(max(52 - exponent, 0), 63)
     is_listed = (code < levels[np.uint64(at)]) & ((key >= 0) | (exponent < 0))
-    return levels[np.uint64(at + 1 + is_listed * (code + 1))]
+    return levels[np.uint64(at + 2 + is_listed * (code + 1))]
 
 
 def _leaf_entries(values: Array, column: Array) -> tuple[Array, Array, Array, Array]:

@@ -15,11 +15,12 @@ from typing import NamedTuple
 import numpy as np
 from numpy import uint64 as u
 
-from cliqueml._engines.compiler import Int, compiled, inlined, subroutine
+from cliqueml._engines.compiler import Int, compiled_in_place, inlined, subroutine
 from cliqueml._engines.trees.layout import Nodes, Pass
-from cliqueml._engines.trees.nodes import check_array
+from cliqueml._engines.trees.nodes import check_rows
 from cliqueml._engines.trees.slots import SlotPlan, first_run, split_slots
 from cliqueml._engines.trees.walk import ROW_BITS, goes_right, node_test
+from cliqueml._messages import Unsupported
 from cliqueml._typing import Array
 
 #: An entry holds its row, then the first and the second missed feature. They count from 1.
@@ -41,7 +42,7 @@ class Paths(NamedTuple):
 class _Work(NamedTuple):
     keys: Array
     line_of: Array
-    out: Array
+    out: Array  # A line for each pair, one for the own leaves, and a spare one.
     lists: Array  # Two for each depth. A row reaches a node in at most one entry.
     own_leaf: Array
     path: Array  # The wanted features that are tested above a leaf.
@@ -61,17 +62,23 @@ def read_paths(nodes: Nodes, slots: SlotPlan, values: Array) -> Paths:
         children = np.append(nodes.left[level], nodes.right[level])
         paths.parent[children] = np.tile(level, 2)
         level = children
+    reach = np.empty(len(feature), np.int64)
     for one in slots.passes:
-        _add_weights(nodes, one, splits, below, slots.slot_at, paths)
+        _add_weights(nodes, one, splits, below, slots.slot_at, paths, reach)
     return paths
 
 
-@compiled
+@compiled_in_place
 def _add_weights(
-    nodes: Nodes, plan: Pass, splits: Array, below: Array, slot_at: Array, paths: Paths
+    nodes: Nodes,
+    plan: Pass,
+    splits: Array,
+    below: Array,
+    slot_at: Array,
+    paths: Paths,
+    reach: Array,
 ) -> None:
     """Add the weight of this pass's slots. `below` is the summed weight of all earlier slots."""
-    reach = np.zeros(len(paths.parent), np.int64)
     for node in splits:
         f = paths.feature[node]
         if f < 0:
@@ -91,24 +98,25 @@ def _add_weights(
 def walk_pairs(
     nodes: Nodes, paths: Paths, keys: Array, votes: Array, pairs: Array, n_scores: int
 ) -> Array:
-    """Give the sum over trees of D, as ``(pairs, scores, rows)``, for distinct ``(pairs, 2)`` features."""
+    """Give ``(pairs + 1, scores, rows)``: the sum over trees of D, and last that of the own leaves.
+
+    `pairs` is ``(pairs, 2)`` features, and holds no pair twice.
+    """
     n_rows = keys.shape[1]
     wanted, places = np.unique(pairs, return_inverse=True)
     if max(n_rows, len(wanted)) > MOST:
-        raise ValueError(f"a walk takes at most {MOST:,} rows and features")
-    check_array("keys", keys, np.int64, (nodes.n_columns + 1, n_rows))
-    if len(votes):
-        check_array("votes", votes, np.bool_, (len(nodes.roots), n_rows))
+        raise Unsupported(f"a walk of pairs takes at most {MOST:,} features and rows")
+    check_rows(nodes, keys, votes)
     number = np.zeros(max(paths.feature.max(), wanted.max()) + 2, np.int64)
     number[wanted] = np.arange(1, len(wanted) + 1)
     first, second = places.reshape(-1, 2).T + 1
-    spare_line = len(pairs)
+    spare_line = len(pairs) + 1
     line_of = np.full((len(wanted) + 1, len(wanted) + 1), spare_line, np.int32)
     line_of[first, second] = line_of[second, first] = np.arange(len(pairs))
     work = _Work(
         keys,
         line_of,
-        out=np.zeros((len(pairs) + 1, max(n_scores, nodes.n_outputs), n_rows)),
+        out=np.zeros((len(pairs) + 2, max(n_scores, nodes.n_outputs), n_rows)),
         lists=np.empty((2 * nodes.depth + 2, n_rows + 1), np.int64),
         own_leaf=np.empty(n_rows, np.int64),
         path=np.empty(nodes.depth + 1, np.int64),
@@ -119,7 +127,7 @@ def walk_pairs(
     return work.out[:-1]
 
 
-@compiled
+@compiled_in_place
 def _walk_trees(nodes: Nodes, paths: Paths, work: _Work, votes: Array) -> None:
     """Here `paths.feature` numbers the wanted features from 1, and is 0 for all others."""
     for tree in range(len(nodes.roots)):
@@ -135,7 +143,7 @@ def _walk_trees(nodes: Nodes, paths: Paths, work: _Work, votes: Array) -> None:
 def _walk_tree(
     nodes: Nodes, paths: Paths, work: _Work, tree: Int, n_entries: Int, may_miss: bool
 ) -> None:
-    """Without `may_miss`, only find each row's own leaf. A visit is a node, its list and their length."""
+    """Without `may_miss`, only add each row's own leaf. A visit is a node, its list and their length."""
     top = _push(work.stack, 0, nodes.roots[tree], 0, n_entries)
     while top:
         top -= 1
@@ -152,7 +160,10 @@ def _walk_tree(
             _add_leaf(paths, work, node, entries, nodes.first_output[tree])
         else:
             for i in range(len(entries)):
-                work.own_leaf[u(entries[u(i)])] = node
+                row = u(entries[u(i)])
+                work.own_leaf[row] = node
+                for k in range(paths.values.shape[1]):
+                    work.out[-2, u(nodes.first_output[tree] + k), row] += paths.values[u(node), k]
 
 
 @inlined

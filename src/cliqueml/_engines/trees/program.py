@@ -66,14 +66,14 @@ class Program(NamedTuple):
     """
 
     ends: Array  # (passes × trees + 1, 5)
-    splits: Records  # `levels_at` is below 0 at a numeric node: -1, or -2 if NaN goes left.
+    splits: Records  # Their fields are as in `Nodes`.
     leaves: Array  # Their places,
     values: Array  # and their values (outputs, leaves).
     meets: Records
     blends: Records
     jumps: Records
     first_output: Array  # (passes × trees,)
-    levels: Array  # As in `Nodes`, but each set has its `missing_left` before it.
+    levels: Array
     start: Array
     n_places: int
 
@@ -127,7 +127,9 @@ def write_program(nodes: Nodes, slots: SlotPlan, values: Array, most: int) -> Pr
     largest = 2 * len(draft.places) + most_in_tree[MEETS] + PARTS * most_in_tree[BLENDS]
     if count[MEETS:].max() >= most or max(largest, start[-1], nodes.n_columns) >= MOST_NUMBERS:
         return None
-    splits, levels = _splits(nodes, *draft.order[SPLITS, : count[SPLITS]].T)
+    listed, places = draft.order[SPLITS, : count[SPLITS]].T
+    fields = [nodes.bound[listed], nodes.levels_at[listed], nodes.column[listed], places]
+    splits = np.asarray(np.rec.fromarrays(fields, dtype=_SPLIT))
     leaves, places = draft.order[LEAVES, : count[LEAVES]].T
     return Program(
         ends,
@@ -138,7 +140,7 @@ def write_program(nodes: Nodes, slots: SlotPlan, values: Array, most: int) -> Pr
         blends=_with_steps(draft.blends[: count[BLENDS]], len(draft.places)),
         jumps=_with_steps(draft.jumps[: count[JUMPS]], len(draft.places)),
         first_output=np.tile(nodes.first_output, n_passes),
-        levels=levels,
+        levels=nodes.levels,
         start=start,
         n_places=len(draft.places),
     )
@@ -150,21 +152,6 @@ def _with_steps(entries: Array, zero: int) -> Array:
     for name in ("old", "new"):
         entries[f"{name}_step"] = LANES * (entries[name] > zero)
     return entries
-
-
-def _splits(nodes: Nodes, listed: Array, places: Array) -> tuple[Array, Array]:
-    """Give a program's `splits` and `levels`."""
-    has_levels = nodes.levels_at >= 0
-    sets = np.flatnonzero(has_levels)[np.argsort(nodes.levels_at[has_levels])]
-    levels = np.insert(nodes.levels, nodes.levels_at[sets], nodes.missing_left[sets])
-    levels_at = -1 - nodes.missing_left.astype(np.int32)
-    levels_at[sets] = nodes.levels_at[sets] + np.arange(len(sets))
-    splits = np.empty(len(listed), _SPLIT)
-    splits["bound"] = nodes.bound[listed]
-    splits["levels_at"] = levels_at[listed]
-    splits["column"] = nodes.column[listed]
-    splits["place"] = places
-    return splits, levels
 
 
 @compiled_in_place

@@ -115,16 +115,16 @@ def fill_tests(nodes: Nodes, plan: Pass, keys: Array, example: Array, slot_at: A
 
 @inlined
 def _goes_left(nodes: Nodes, node: int, key: Int) -> Int:
-    wrap = np.int64(nodes.missing_left[node])
     if nodes.levels_at[node] >= 0:
-        return level_side(nodes.levels, nodes.levels_at[node], key, wrap) == 0
+        return level_side(nodes.levels, nodes.levels_at[node], key) == 0
+    wrap = np.int64(-1 - nodes.levels_at[node])
     return wrap == 1 if key == NAN_KEY else key + wrap <= nodes.bound[node]
 
 
 @inlined
 def _count_left(nodes: Nodes, node: int, keys: Array, slots: Array) -> Int:
     """Count the slots that go left at a numeric node, by bisection: their keys must ascend."""
-    wrap = np.int64(nodes.missing_left[node])
+    wrap = np.int64(-1 - nodes.levels_at[node])
     count = 0
     n = len(slots)
     while n:

@@ -21,8 +21,8 @@ from numpy import uint64 as u
 
 from cliqueml._engines.compiler import Int, compiled_in_place, inlined, subroutine
 from cliqueml._engines.trees.layout import Nodes, Pass
-from cliqueml._engines.trees.nodes import check_array, level_side
-from cliqueml._engines.trees.slots import first_run, split_slots
+from cliqueml._engines.trees.nodes import check_array, check_rows, level_side, to_keys
+from cliqueml._engines.trees.slots import SlotPlan, first_run, split_slots
 from cliqueml._typing import Array
 
 #: A pair is ``feature << ROW_BITS | row``, in 32 bits.
@@ -45,10 +45,10 @@ class _Block(NamedTuple):
 
     keys: Array
     picks: Array
-    change_at: Array
-    own: Array
-    changes: Array
+    change_at: Array  # Each feature's first line.
+    changes: Array  # The `steps`, flattened.
     seen: Array
+    own: Array
     rarity: Array
     order: Array  # The rows, sorted so that those of each node are a range.
     middles: Array  # Where each node's range splits between its children.
@@ -82,54 +82,41 @@ class _Test(NamedTuple):
 
 def walk(
     nodes: Nodes,
-    plan: Pass,
-    keys: Array,
+    slots: SlotPlan,
+    matrix: Array,
     votes: Array,
     picks: Array,
-    change_at: Array,
-    own: Array,
-    changes: Array,
+    steps: Array,
     seen: Array,
-    rarity: Array,
-) -> None:
-    """Add each row's leaves to `own`, and each slot's differences to `changes`.
+) -> tuple[Array, Array]:
+    """Give the sum of each row's leaves ``(outputs, rows)``, and the rows' rarity. Add to `steps`.
 
-    `keys` is ``(columns + 1, rows)``; its last line is scratch space. `votes` is ``(trees,
-    rows)``, or empty if every tree scores every row. `picks` is ``(features, rows, M)`` sorted
-    slots for the permutation grid, which then number a row's slots 0 to M - 1, or empty. `own` is
-    ``(outputs, rows)``. `changes` is ``(slots, outputs, rows)`` flattened, where feature ``f``
-    starts at ``change_at[f]`` and ends with a spare slot; it is unused if no column has an owner.
-
-    Summed over a feature's slots up to ``s``, `changes` gains the sum over trees of
-    ``leaf(row with the feature at slot s) - leaf(row)``, for each ``s`` in this pass.
+    `matrix`, `votes` and `picks` are those of a `Batch`, and `steps` is as in `Differences`. Summed
+    over a feature's slots up to ``s``, it gains the sum over trees of
+    ``leaf(row with the feature at slot s) - leaf(row)``.
 
     The run-time check wants rows that between them reach every leaf. So the first time that a leaf
-    is reached it becomes `seen` ``(nodes,)``, and one of its rows gains ``1 / its rows`` in `rarity`.
+    is reached it becomes `seen` ``(nodes,)``, and one of its rows gains ``1 / its rows`` in rarity.
     """
-    n_rows = keys.shape[-1]
-    n_features = len(plan.first)
+    n_rows = len(matrix)
+    n_features = len(slots.slot_at) - 1
     if n_rows > MOST_ROWS:
         raise ValueError(f"a walk takes at most {MOST_ROWS:,} rows, not {n_rows:,}")
     if n_features > MOST_FEATURES:
         raise ValueError(f"a walk takes at most {MOST_FEATURES:,} features, not {n_features:,}")
-    check_array("plan.owner", plan.owner, np.integer, (nodes.n_columns,))
-    check_array("plan.test", plan.test, np.int64, nodes.column.shape)
-    check_array("keys", keys, np.int64, (nodes.n_columns + 1, n_rows))
-    check_array("own", own, np.float64, (max(len(own), nodes.n_outputs), n_rows))
-    check_array("change_at", change_at, np.integer, (n_features + 1,))
+    n_slots = np.full(n_features, picks.shape[-1]) if len(picks) else np.diff(slots.slot_at)
+    change_at = np.append(0, np.cumsum(n_slots + 1))
+    n_outputs = max(steps.shape[1], nodes.n_outputs)
+    keys = to_keys(matrix)
+    check_rows(nodes, keys, votes)
+    check_array("steps", steps, np.float64, (int(change_at[-1]), n_outputs, n_rows))
     check_array("seen", seen, np.bool_, nodes.column.shape)
-    check_array("rarity", rarity, np.float64, (n_rows,))
-    if len(votes):
-        check_array("votes", votes, np.bool_, (len(nodes.roots), n_rows))
     if len(picks):
         check_array("picks", picks, np.integer, (n_features, n_rows, picks.shape[-1]))
-    if (plan.owner >= 0).any():
-        check_array("changes", changes, np.float64, (int(change_at[-1]) * own.size,))
-        n_slots = picks.shape[-1] if len(picks) else plan.stop
-        if change_at[0] < 0 or (change_at[1:] <= change_at[:-1] + n_slots).any():
-            raise ValueError("change_at must leave each feature its slots and a spare one")
     block = _Block(
-        *(keys, picks, change_at, own, changes, seen, rarity),
+        *(keys, picks, change_at, steps.ravel(), seen),
+        own=np.empty((n_outputs, n_rows)),
+        rarity=np.zeros(n_rows),
         order=np.empty(n_rows + 1, np.uint32),
         middles=np.empty(len(nodes.column), np.min_scalar_type(MOST_ROWS)),
         own_leaf=np.empty(n_rows, np.uint32),
@@ -138,8 +125,11 @@ def walk(
         reach=np.zeros(n_features, _REACH),
         stack=np.empty((2 * nodes.depth + 1, len(_Visit._fields)), np.int64),
     )
-    block.reach["slots"] = plan.full
-    walk_trees(nodes, plan, block, votes)
+    for plan in slots.passes:
+        block.own[:] = 0
+        block.reach["slots"] = plan.full
+        walk_trees(nodes, plan, block, votes)
+    return block.own, block.rarity
 
 
 @compiled_in_place
@@ -364,12 +354,11 @@ def _count_below(picks: Array, start: Int, stop: Int) -> tuple[Int, Int]:
 def node_test(nodes: Nodes, keys: Array, node: Int, pairs: Array) -> _Test:
     """Give a node's test for these pairs or rows. Categories are settled into the scratch line."""
     line = keys[u(nodes.column[node])]
-    missing_left = i64(nodes.missing_left[node])
     if nodes.levels_at[node] < 0:
-        return _Test(line, missing_left, nodes.bound[node])
+        return _Test(line, i64(-1 - nodes.levels_at[node]), nodes.bound[node])
     for i in range(len(pairs)):
         row = u(pairs[u(i)] & _ROW)
-        keys[-1, row] = level_side(nodes.levels, nodes.levels_at[node], line[row], missing_left)
+        keys[-1, row] = level_side(nodes.levels, nodes.levels_at[node], line[row])
     return _Test(keys[-1], 0, 0)
 
 
