@@ -4,7 +4,6 @@ It compares the predictions of the rows that reach the most rarely used parts of
 whole cells for a few features: the leading ones, one of each kind, and a spread of the rest.
 """
 
-import copy
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -13,7 +12,7 @@ import numpy as np
 from cliqueml._data.table import evenly_spaced
 from cliqueml._engines.base import Block
 from cliqueml._engines.prepared import Prepared
-from cliqueml._engines.runs import Request, respond_to_all
+from cliqueml._engines.runs import Request, respond_to_all, with_outputs
 from cliqueml._grids.grids import Grid
 from cliqueml._messages import Mismatch, show
 from cliqueml._question.reducers import REDUCERS, Changes, Outputs
@@ -38,16 +37,6 @@ class Sample:
         self.rows: Array = np.empty(0, np.intp)
         self.rarity: Array = np.empty(0)
         self.answers: dict[str, Array] = {}
-
-    @property
-    def wanted(self) -> list[str]:
-        """The names of the answers that come from reducers."""
-        return [name for name in self.answers if name in REDUCERS]
-
-    def with_answers(self, answers: dict[str, Array]) -> "Sample":
-        other = copy.copy(self)
-        other.answers = answers
-        return other
 
     def offer(self, rows: Array, rarity: Array, answers: dict[str, Array]) -> None:
         """Let rarer rows take the places of others, so that only their answers are copied."""
@@ -79,44 +68,47 @@ def check_answers(prepared: Prepared, everything: Block, sample: Sample) -> None
     answers = sample.answers
     if prepared.on_link is not None and "effects" in answers:
         of_scores = {"prediction": answers["scores"], "effects": answers["effects"]}
-        _check(prepared.on_link, everything, sample.with_answers(of_scores))
-        sample = sample.with_answers({k: v for k, v in answers.items() if k != "effects"})
-    if sample.wanted:
-        _check(prepared, everything, sample)
+        _check(prepared.on_link, everything, sample, of_scores)
+        answers = {name: answer for name, answer in answers.items() if name != "effects"}
+    _check(prepared, everything, sample, answers)
 
 
-def _check(prepared: Prepared, everything: Block, sample: Sample) -> None:
+def _check(
+    prepared: Prepared, everything: Block, sample: Sample, answers: dict[str, Array]
+) -> None:
+    question = prepared.question
+    wanted = [name for name in answers if name in REDUCERS]
+    if not wanted:
+        return
     block = everything.take(sample.rows)
-    cells = _choose_cells(prepared, sample)
+    cells = _choose_cells(prepared, sample, answers[wanted[0]])
     with prepared.predictor.running():
         own, changes = _predict_cells(prepared, block, cells)
     rounding = prepared.engine.rounding(own.prediction)
-    expected = prepared.reduce(replace(own, changes=iter(changes)), block, sample.wanted)
+    expected = prepared.reduce(replace(own, changes=iter(changes)), block, wanted)
     shifted_rounding = max(rounding, prepared.engine.rounding(expected["prediction"]))
-    gaps = np.abs(expected["prediction"] - sample.answers["prediction"])
+    gaps = np.abs(expected["prediction"] - answers["prediction"])
     agrees = (gaps <= shifted_rounding).all()
-    if prepared.question.loss.uses_labels:
-        agrees &= np.array_equal(expected["squared_error"], sample.answers["squared_error"])
+    if question.loss.uses_labels:
+        agrees &= np.array_equal(expected["squared_error"], answers["squared_error"])
     if not agrees:
         raise Mismatch("the model, as read, does not give its own predictions")
-    for name in sample.wanted:
-        errors = np.abs(sample.answers[name] - expected[name])
-        slack = np.full_like(errors, 1e-9 * np.abs(sample.answers[name]).max())
+    for name in wanted:
+        errors = np.abs(answers[name] - expected[name])
+        slack = np.full_like(errors, 1e-9 * np.abs(answers[name]).max())
         places = {f: REDUCERS[name].cells(rows, f) for f, rows in cells.items()}
-        if REDUCERS[name].in_output_units and prepared.question.takes_logs:
+        if REDUCERS[name].in_output_units and question.takes_logs:
             slack += 4 * shifted_rounding * _steepest(prepared, expected["prediction"], changes)
-        elif (
-            prepared.question.loss.uses_margins
-        ):  # No margin's rounding counts more than once in a hinge.
+        elif question.loss.uses_margins:  # No margin's rounding counts more than once in a hinge.
             slack += 4 * rounding
         elif REDUCERS[name].in_output_units:
-            blend = prepared.question.blend
+            blend = question.blend
             slack += 2 * shifted_rounding * (1 if blend is None else np.abs(blend).sum())
         elif any((errors[at] > slack[at]).any() for at in places.values()):
             for answer in _rounded_answers(prepared, block, own, changes, rounding, name):
                 slack += np.abs(answer - expected[name])
             is_certain = any(one.outputs.max() > 1 - rounding for one in changes)
-            if is_certain and prepared.question.scale == "probability":
+            if is_certain and question.scale == "probability":
                 slack += rounding  # A chance of 1 cannot be moved further, but is rounded too.
         for f, at in places.items():
             if (errors[at] > slack[at]).any():
@@ -132,14 +124,10 @@ def _steepest(prepared: Prepared, own: Array, changes: list[Changes]) -> float:
     return float(np.abs(scaled(outputs + step) - scaled(outputs - step)).max() / step + 1)
 
 
-def _choose_cells(prepared: Prepared, sample: Sample) -> dict[int, Array]:
+def _choose_cells(prepared: Prepared, sample: Sample, answer: Array) -> dict[int, Array]:
     """Give some features, each with positions in the sample: its largest cell, then rare rows."""
     n_rows = len(sample.rows)
-    size = (
-        np.abs(sample.answers[sample.wanted[0]])
-        .reshape(n_rows, len(prepared.grids), -1)
-        .max(axis=2)
-    )
+    size = np.abs(answer).reshape(n_rows, len(prepared.grids), -1).max(axis=2)
     order = np.argsort(-size.sum(axis=0), kind="stable").tolist()
     leader_of_kind = {_kind(prepared.grids[f]): f for f in reversed(order)}
     others = [order[k] for k in evenly_spaced(len(order), _OTHER_FEATURES + 1)]
@@ -178,23 +166,16 @@ def _predict_cells(
         rows = np.repeat(chosen, slots.shape[1])
         slots = slots.ravel()
         requests.append((rows, prepared.grids[f].swaps(slots)))
-        unknown = np.empty(0)
-        changes.append(
-            Changes(slice(f, f + 1), rows, rows, slots, slots + 1, weights.ravel(), unknown)
-        )
+        runs = (slots, slots + 1, weights.ravel())
+        changes.append(Changes(slice(f, f + 1), rows, rows, *runs, outputs=np.empty(0)))
+    question = prepared.question
     outputs, decisions = respond_to_all(
-        prepared.predictor,
-        block,
-        requests,
-        prepared.question.scale,
-        prepared.question.loss.uses_labels,
+        prepared.predictor, block, requests, question.scale, question.loss.uses_labels
     )
-    ends = np.cumsum([len(rows) for rows, _ in requests[:-1]], dtype=np.intp)
-    prediction, *changed = np.split(outputs, ends)
-    decision, *decided = [None] * len(requests) if decisions is None else np.split(decisions, ends)
-    own = Outputs(slice(None), prediction, iter(()), decision=decision)
-    answers = zip(changes, changed, decided, strict=True)
-    return own, [replace(one, outputs=new, decision=chosen) for one, new, chosen in answers]
+    n_own = len(block.rows)
+    decision = None if decisions is None else decisions[:n_own]
+    own = Outputs(slice(None), outputs[:n_own], iter(()), decision=decision)
+    return own, with_outputs(changes, outputs, decisions, n_own)
 
 
 def _rounded_answers(

@@ -1,30 +1,21 @@
 """The engine for any model: build the changed rows in batches, and call the model."""
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
-from cliqueml._data.table import Swaps, Table
+from cliqueml._data.table import Swaps
 from cliqueml._engines.base import Block, Engine, Setup
 from cliqueml._engines.failures import Predict, error_in_grid, error_in_rows
-from cliqueml._models.calling.predictor import Predictor
+from cliqueml._engines.runs import batch_rows, respond_to_all, with_outputs
+from cliqueml._messages import Unsupported
+from cliqueml._models.calling.out_of_bag import FORESTS
+from cliqueml._models.nesting import unwrap
 from cliqueml._question.reducers import Changes, Outputs
 from cliqueml._typing import Array
-
-#: Larger batches fall out of the processor's cache, and gain nothing.
-_MOST_BATCH_ROWS = 32_768
-_MOST_BATCH_BYTES = 24 * 2**20
-#: Allowed per batch row for what the model allocates itself.
-_MODEL_ROW_BYTES = 1024
-
-
-def batch_rows(table: Table, predictor: Predictor, task_bytes: int) -> int:
-    row_bytes = table.row_bytes()
-    # The batch, up to two copies in the model, and the loss's temporaries.
-    needed = 3 * row_bytes + 48 * predictor.n_outputs + _MODEL_ROW_BYTES
-    return max(1, min(task_bytes // needed, _MOST_BATCH_BYTES // row_bytes, _MOST_BATCH_ROWS))
 
 
 class PredictEngine(Engine):
@@ -35,6 +26,9 @@ class PredictEngine(Engine):
         self.scale = setup.scale
         self.with_labels = setup.with_labels
         self.batch_rows = batch_rows(setup.carriers, self.predictor, setup.task_bytes)
+        # A forest spends about 20 ms on each call, so several features share its batches.
+        is_forest = isinstance(unwrap(self.predictor.model)[1], FORESTS)
+        self.shared_rows = self.batch_rows if is_forest else 0
 
     def rows_per_task(self, n_rows: int, n_workers: int) -> int:
         # Ignoring n_workers keeps the batches, and so the model's rounding, the same for all.
@@ -64,6 +58,38 @@ class PredictEngine(Engine):
         yield Outputs(everyone, own, self._changes(block, predict), decision=decision)
 
     def _changes(self, block: Block, predict: Predict) -> Iterator[Changes]:
+        batch: list[Changes] = []
+        for changes in self._unanswered(block):
+            if sum(len(one.rows) for one in [*batch, changes]) > self.shared_rows:
+                yield from self._answered(block, batch, predict)
+                batch = []
+            batch.append(changes)
+        yield from self._answered(block, batch, predict)
+
+    def _answered(self, block: Block, batch: list[Changes], predict: Predict) -> list[Changes]:
+        """Fill in the outputs. If a shared batch fails, find the feature that it failed on."""
+        grids = [self.replacement.grids[one.features.start] for one in batch]
+        requests = [
+            (one.rows, grid.swaps(one.first_slot)) for one, grid in zip(batch, grids, strict=True)
+        ]
+        if len(batch) > 1:
+            with suppress(Unsupported):
+                found = respond_to_all(
+                    self.predictor, block, requests, self.scale, self.with_labels
+                )
+                return with_outputs(batch, *found)
+        answered = []
+        for one, grid, request in zip(batch, grids, requests, strict=True):
+            try:
+                answered += with_outputs([one], *predict(*request))
+            except Exception as error:
+                raise error_in_grid(
+                    self.where, grid, one.rows, one.first_slot, predict, error
+                ) from error
+        return answered
+
+    def _unanswered(self, block: Block) -> Iterator[Changes]:
+        """List each feature's changes, a batch at most at a time, with their outputs still empty."""
         everyone = np.arange(len(block.rows))
         step = max(1, self.batch_rows // len(everyone))
         for f, grid in enumerate(self.replacement.grids):
@@ -77,13 +103,9 @@ class PredictEngine(Engine):
                 rows = np.broadcast_to(everyone[:, None], differs.shape)[differs]
                 slots = np.broadcast_to(chosen, differs.shape)[differs]
                 weights = np.broadcast_to(all_weights[start : start + step], differs.shape)[differs]
-                if not len(rows):
-                    continue
-                try:
-                    outputs = predict(rows, grid.swaps(slots))
-                except Exception as error:
-                    raise error_in_grid(self.where, grid, rows, slots, predict, error) from error
-                yield Changes(slice(f, f + 1), rows, rows, slots, slots + 1, weights, *outputs)
+                if len(rows):
+                    runs = (slots, slots + 1, weights)
+                    yield Changes(slice(f, f + 1), rows, rows, *runs, outputs=np.empty(0))
 
 
 def predict_rows(setup: Setup, block: Block, rows: Array) -> Iterator[Outputs]:

@@ -1,21 +1,33 @@
 """Turn an engine's scores into outputs, and let the model itself settle the near-ties."""
 
+from dataclasses import replace
 from functools import partial
 
 import numpy as np
 
-from cliqueml._data.table import Swaps
+from cliqueml._data.table import Swaps, Table
 from cliqueml._engines.base import Block, Setup, model_may_refuse
-from cliqueml._engines.predict import batch_rows
 from cliqueml._messages import Unsupported
 from cliqueml._models.calling.predictor import Predictor
 from cliqueml._models.calling.survival import SurvivalPredictor
 from cliqueml._question import links
-from cliqueml._question.reducers import Quadratic
+from cliqueml._question.reducers import Changes, Quadratic
 from cliqueml._typing import Array, Scale
 
 #: Some rows of a block, and the values to swap into them.
 Request = tuple[Array, Swaps]
+#: Larger batches fall out of the processor's cache, and gain nothing.
+_MOST_BATCH_ROWS = 32_768
+_MOST_BATCH_BYTES = 24 * 2**20
+#: Allowed per batch row for what the model allocates itself.
+_MODEL_ROW_BYTES = 1024
+
+
+def batch_rows(table: Table, predictor: Predictor, task_bytes: int) -> int:
+    row_bytes = table.row_bytes()
+    # The batch, up to two copies in the model, and the loss's temporaries.
+    needed = 3 * row_bytes + 48 * predictor.n_outputs + _MODEL_ROW_BYTES
+    return max(1, min(task_bytes // needed, _MOST_BATCH_BYTES // row_bytes, _MOST_BATCH_ROWS))
 
 
 def near_ties(predictor: Predictor, scores: Array, tolerance: float) -> Array:
@@ -77,6 +89,17 @@ def respond_to_all(
         found = [predictor.respond(build, rows, scale, with_labels) for build, rows in calls]
     outputs, decisions = zip(*found, strict=True)
     return np.vstack(outputs), np.vstack(decisions) if with_labels else None
+
+
+def with_outputs(
+    changes: list[Changes], outputs: Array, decision: Array | None, first: int = 0
+) -> list[Changes]:
+    """Share out the outputs and any decisions, which lie end to end from `first` on."""
+    ends = np.cumsum([first, *(len(one.rows) for one in changes)])
+    return [
+        replace(one, outputs=outputs[at], decision=None if decision is None else decision[at])
+        for one, at in zip(changes, map(slice, ends, ends[1:]), strict=True)
+    ]
 
 
 def settle(

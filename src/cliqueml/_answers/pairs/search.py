@@ -9,8 +9,8 @@ import numpy as np
 
 from cliqueml._data.column import Column, column_from_numbers
 from cliqueml._engines.pair_job import PairJob
-from cliqueml._engines.predict import batch_rows
 from cliqueml._engines.prepared import Prepared
+from cliqueml._engines.runs import batch_rows
 from cliqueml._grids.pairs import IfCheap, all_pairs, coarse, resolve_pairs
 from cliqueml._messages import TooSmall, Unsupported
 from cliqueml._models.calling.additive import additive_scale

@@ -63,14 +63,15 @@ def read_paths(nodes: Nodes, slots: SlotPlan, values: Array) -> Paths:
         paths.parent[children] = np.tile(level, 2)
         level = children
     reach = np.empty(len(feature), np.int64)
+    children = np.column_stack([nodes.left, nodes.right])
     for one in slots.passes:
-        _add_weights(nodes, one, splits, below, slots.slot_at, paths, reach)
+        _add_weights(children, one, splits, below, slots.slot_at, paths, reach)
     return paths
 
 
 @compiled_in_place
 def _add_weights(
-    nodes: Nodes,
+    children: Array,
     plan: Pass,
     splits: Array,
     below: Array,
@@ -87,9 +88,10 @@ def _add_weights(
         while paths.parent[above] >= 0 and paths.feature[paths.parent[above]] != f:
             above = paths.parent[above]
         arriving = reach[above] if paths.parent[above] >= 0 else plan.full[f]
-        to_left, to_right = split_slots(arriving, plan.test[node], plan.is_interval[f])
-        for child, rest in ((nodes.left[node], to_left), (nodes.right[node], to_right)):
-            reach[child] = rest
+        sides = split_slots(arriving, plan.test[node], plan.is_interval[f])
+        for side in range(2):
+            child = children[node, side]
+            reach[child] = rest = sides[side]
             while rest:
                 start, stop, rest = first_run(plan, f, rest)
                 paths.weight[child] += below[slot_at[f] + stop] - below[slot_at[f] + start]
