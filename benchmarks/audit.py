@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import warnings
+from dataclasses import replace
 from itertools import product
 from typing import Any
 
@@ -12,18 +13,20 @@ import shap
 from joblib import Parallel, delayed
 from lightgbm import LGBMClassifier, LGBMRegressor
 from scipy import special
+from scipy.signal import lfilter
 from sklearn.linear_model import Ridge
 from sliceline import Slicefinder
 
 import cliqueml as cq
 from benchmarks.measure import machine, publish, table
 from benchmarks.tables import real_tables
-from cliqueml._answers.errors import errors
+from cliqueml._answers.errors import errors, periods
 
 FIRST_SEED, SEEDS = 2000, 100
 #: A rate near 5% needs more seeds to be told from one of 8%.
 NULL_SEEDS = 1000
 LEARNING_SEEDS = 20
+PERIOD_SEEDS = 300
 SLOPES = np.array([1.0, -0.8, 0.6, 0.5, -0.4, 0, 0, 0, 0, 0])
 
 
@@ -177,6 +180,45 @@ def growth_trial(seed: int) -> list[bool]:
     return [bool(errors.growth(exp._result)) for exp in runs]
 
 
+def period_trial(seed: int, memory: float, kind: str) -> list[bool]:
+    """Give 365 days of errors with this `memory`. Say what is found, as it is and with a bad period.
+
+    In that period of 90 days, the model is too low by 1.5 standard deviations, or errs twice as much.
+    """
+    rng = np.random.default_rng([seed, 4, int(100 * memory)])
+    shocks = rng.standard_t(3, 665) / 3**0.5 if kind == "t₃" else rng.normal(size=665)
+    error = lfilter([np.sqrt(1 - memory**2)], [1, -memory], shocks)[300:]
+    planted = np.abs(np.arange(365) - rng.integers(45, 320) - 0.5) < 45
+    X = pd.DataFrame({"x": rng.normal(size=365)}, pd.date_range("2020", periods=365))
+    exp = cq.explain_fitted(lambda rows: rows.x, X, X.x + error, groups=range(365), n_grid=2)
+
+    def with_error(error: np.ndarray) -> Any:  # Only the target and the loss differ.
+        return replace(exp._result, target=X.x + error, baseline_loss=error**2)
+
+    def is_found(error: np.ndarray, kind: str) -> bool:
+        lines = periods.find_periods(with_error(error))
+        spans = [one for one in lines if one["kind"] == kind]
+        masks = [X.index.to_series().between(one["threshold"], one["threshold2"]) for one in spans]
+        return any(overlap(mask.to_numpy(), planted) > 0.5 for mask in masks)
+
+    return [
+        bool(periods.find_periods(exp._result)),
+        bool(periods.over_time(exp._result)),
+        is_found(error + 1.5 * planted, "biased"),
+        is_found(error * (1 + planted), "noisy"),
+    ]
+
+
+def over_time() -> None:
+    seeds = range(FIRST_SEED, FIRST_SEED + PERIOD_SEEDS)
+    lines = []
+    for memory, kind in [(0, "t₃"), *product([0, 0.5, 0.8, 0.9, 0.97], ["normal"])]:
+        found = np.mean([period_trial(seed, memory, kind) for seed in seeds], axis=0)
+        lines.append([f"{kind}, {memory}", *(f"{share:.1%}" for share in found)])
+    header = ["A false period", "A period, or runs", "A bias is found", "Larger errors are found"]
+    publish("evidence/error-rates.md", "periods", table(["Errors, memory", *header], lines))
+
+
 def learning() -> None:
     def share(flags: pd.Series) -> str:
         return f"{flags.mean():.0%} ({flags.sum()} of {len(flags)})" if len(flags) else "no slice"
@@ -212,6 +254,7 @@ def growth() -> None:
 def main() -> None:
     learning()
     growth()
+    over_time()
     seeds = range(FIRST_SEED, FIRST_SEED + SEEDS)
     slices = np.mean(Parallel(-1)(delayed(slice_trial)(seed) for seed in seeds), axis=0)
     drifts = np.array(Parallel(-1)(delayed(drift_trial)(seed) for seed in seeds), dtype=float)

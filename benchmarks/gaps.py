@@ -56,6 +56,30 @@ def rates(rng: np.random.Generator, case: str) -> list[str]:
     return [f"{rate:.1%}" for rate in (gap, np.mean(parts), remainder, np.mean(named))]
 
 
+def few_rows() -> None:
+    """Compare the true model with one that lacks a term, and with one that errs wildly in three rows."""
+    rng = np.random.default_rng([SEED, 1])
+    X = pd.DataFrame(rng.normal(size=(ROWS, 3)), columns=list("abc"))
+    X["c"] = X.c.mask(X.index < 3, 100)
+    y = X.a + 0.5 * X.b + rng.normal(size=ROWS)
+    true, lacking, wild = (
+        cq.explain_fitted(lambda rows, b=slopes: rows @ b, X, y, reference=X[3:500], n_grid=3)
+        for slopes in ([1, 0.5, 0], [1, 0, 0], [1, 0, 0.2])
+    )
+    lines = []
+    for n in (100, 400, 2000):
+        samples = [3 + rng.choice(ROWS - 3, n, replace=False) for _ in range(SAMPLES)]
+        cells = []
+        for other, added in ((lacking, 0), (wild, 3)):
+            chosen = (np.append(rows, np.arange(added)) for rows in samples)
+            gaps = (cq.compare(true[rows], other[rows])._gap for rows in chosen)
+            said = [gap.rests_on_few_rows for gap in gaps if gap.is_clear]
+            cells.append(f"{sum(said)} of {len(said)}")
+        lines.append([f"{n:,}", *cells])
+    header = ["Rows", "The gap is spread over all rows", "Three wild rows add to it"]
+    publish("evidence/error-rates.md", "few-rows", table(header, lines))
+
+
 def main() -> None:
     rng = np.random.default_rng(SEED)
     cases = {
@@ -68,3 +92,4 @@ def main() -> None:
     heading = [f"{SAMPLES} samples of 400 rows", "Gap", "Parts", "Remainder", "A feature is named"]
     lines = [[title, *rates(rng, case)] for case, title in cases.items()]
     publish("evidence/error-rates.md", "gaps", table(heading, lines))
+    few_rows()

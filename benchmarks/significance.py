@@ -17,6 +17,7 @@ import cliqueml as cq
 from benchmarks.cases import use_kernels
 from benchmarks.measure import best_times, machine, once, publish, seconds, speed_up, table
 from benchmarks.tables import real_tables
+from cliqueml._answers.summary.loss_words import rises
 from cliqueml._models.fitting.presets import Preset
 
 FIRST_SEED, SEEDS, ROWS = 1000, 100, 400
@@ -249,6 +250,39 @@ def warned() -> None:
     )
 
 
+def spoilt(seed: int, slope: float, n_empty: int = 0, typo: float = 1) -> cq.Explanation:
+    """Explain 200 rows, of which `n_empty` have no features and one has its target times `typo`."""
+    rng = np.random.default_rng([seed, n_empty])
+    X = pd.DataFrame(rng.normal(size=(200, 4))).add_prefix("x")
+    X["level"] = pd.Categorical(rng.choice(list("abc"), 200))
+    y = 10 + slope * X.x0 + rng.normal(size=200)
+    y[rng.integers(200)] *= typo
+    X.iloc[rng.choice(200, n_empty, replace=False)] = np.nan
+    return cq.explain("linear", X, y, n_grid=5, n_jobs=1)
+
+
+def bad_rows() -> None:
+    cases = {
+        "None": (1, 0, 1),
+        "A target times 3": (1, 0, 3),
+        "A target times 10": (1, 0, 10),
+        "A target times 10; slope 10": (10, 0, 10),
+        **{f"Empty rows: {k}; slope 30": (30, k, 1) for k in (1, 2, 3, 4, 5, 10)},
+    }
+    lines = []
+    for name, case in cases.items():
+        found = []
+        for seed in range(FIRST_SEED, FIRST_SEED + SEEDS):
+            exp = spoilt(seed, *case)
+            flagged = exp.significance().p_value < 0.05
+            printed = rises(exp._result, flagged.index, exp._result.scored)[:, 1]
+            holds_zero = (exp.summary().ci_low[flagged.index] <= 0) | (printed <= 0)
+            found.append([flagged.drop("x0").mean(), flagged.x0, (flagged & holds_zero).any()])
+        lines.append([name, *shares(np.mean(found, axis=0))])
+    header = ["Bad rows", "Useless flagged", "True flagged", "Flagged, and an interval holds zero"]
+    publish("evidence/error-rates.md", "bad-rows", table(header, lines))
+
+
 def speed() -> None:
     use_kernels()
     rng = np.random.default_rng(0)
@@ -274,4 +308,5 @@ def main() -> None:
     power()
     twins()
     warned()
+    bad_rows()
     speed()

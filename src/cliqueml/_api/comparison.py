@@ -50,7 +50,8 @@ class Comparison:
         """Each feature's mean value in ``a`` and ``b``, their ``difference``, ``ci_low`` and ``ci_high``.
 
         ``share_of_gap`` is the share of `difference` that replacing the feature removes. Shares
-        need not add up to one, and are NaN if `interval` spans zero. The largest comes first.
+        need not add up to one, and are NaN if `interval` spans zero, or if a few rows make most of
+        the gap. The largest comes first.
 
         For predictions it holds mean effects, whose differences add up to the gap less `remainder`.
         Without ``what``, unlabelled runs on the same rows give mean absolute effects.

@@ -388,7 +388,8 @@ class Explanation:
         Returns
         -------
         DataFrame
-            Up to three rules, with the rule's columns as in `regions`, and:
+            Up to three rules, and then any periods of time, which run from ``threshold`` to
+            ``threshold2``. It has the rule's columns as in `regions`, and:
 
             - ``ratio``, ``ci_low``, ``ci_high``: ``loss_inside`` over ``loss_outside``.
               NaN for a custom loss that goes below zero.

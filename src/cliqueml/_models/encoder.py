@@ -12,6 +12,9 @@ from cliqueml._data.frames import hashed
 from cliqueml._data.inputs import as_table
 from cliqueml._typing import Array
 
+#: A flag for being missing has its full size from this many training rows on.
+_FULL_FLAG = 5
+
 
 @dataclass(frozen=True)
 class _Numbers:
@@ -23,6 +26,7 @@ class _Numbers:
     scale: float
     fill: float | None
     flag_missing: bool
+    flag_size: float = 1.0
 
     @property
     def width(self) -> int:
@@ -35,7 +39,7 @@ class _Numbers:
             values[column.missing] = self.fill
         out[:, 0] = (values - self.centre) / self.scale
         if self.flag_missing:
-            out[:, 1] = column.missing
+            out[:, 1] = column.missing * self.flag_size
 
 
 @dataclass(frozen=True)
@@ -45,6 +49,7 @@ class _Levels:
     levels: pd.Index
     n_flags: int
     ranked: bool
+    flag_size: float = 1.0
 
     @property
     def width(self) -> int:
@@ -53,8 +58,19 @@ class _Levels:
     def write(self, column: Column, out: Array) -> None:
         codes = hashed(self.levels).get_indexer(pd.Index(_as_text(column), dtype=object))
         out[:, : self.n_flags] = codes[:, None] == np.arange(self.n_flags)
+        # A row of zeros would be a flag too, so the commonest level takes the rest.
+        out[column.missing] *= self.flag_size
+        out[column.missing, 0] += 1 - self.flag_size
         if self.ranked:
             out[:, -1] = np.where(codes < 0, len(self.levels), codes)
+
+
+def _flag_size(column: Column) -> float:
+    """Shrink the flag of a few missing values, so that a penalty keeps its weight near zero.
+
+    Otherwise every column's flag fits the error of one empty row, and so seems to matter.
+    """
+    return float(np.clip((column.missing.sum() - 1) / (_FULL_FLAG - 1), 0, 1) ** 2)
 
 
 def _as_text(column: Column) -> Array:
@@ -82,7 +98,9 @@ class TableEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         first = np.unique(codes, return_index=True)[1][np.argsort(-counts, kind="stable")]
         levels = pd.Index(_as_text(column)[first], dtype=object)
         n_flags = min(len(levels), 24 if self.for_trees else 100)
-        return _Levels(levels, n_flags, ranked=self.for_trees and len(levels) > n_flags)
+        if self.for_trees or not column.missing.any():
+            return _Levels(levels, n_flags, ranked=self.for_trees and len(levels) > n_flags)
+        return _Levels(levels, n_flags, ranked=False, flag_size=_flag_size(column))
 
     def _numbers(self, column: Column) -> _Numbers:
         values = column.floats()
@@ -94,7 +112,8 @@ class TableEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         if not self.for_trees:
             scale = float(finite.std()) or 1.0
             fill = float(np.median(finite))
-            return _Numbers(low, high, finite.mean(), scale, fill, bool(column.missing.any()))
+            is_flagged = bool(column.missing.any())
+            return _Numbers(low, high, finite.mean(), scale, fill, is_flagged, _flag_size(column))
         # Forests compare in float32 and ignore steps under 1e-7, so rescale what would blur.
         size = max(abs(low), abs(high))
         span = high - low

@@ -9,6 +9,7 @@ import pandas as pd
 from cliqueml._answers.directions.pushes import push_sentence, shapes
 from cliqueml._answers.errors import errors
 from cliqueml._answers.errors.errors import Failure
+from cliqueml._answers.errors.periods import over_time
 from cliqueml._answers.pairs.pairs import pair_findings, skipped_pairs
 from cliqueml._answers.reasons.one_row import unusual_rows
 from cliqueml._answers.regions.regions import why_no_regions
@@ -50,7 +51,8 @@ class Findings:
     regions: Sequence[Region] = ()
     why_no_regions: str | None = None
     failures: Sequence[Failure] = ()
-    error_growth: Sequence[str] = ()
+    #: Sentences on how the errors change over time, and with the prediction.
+    error_patterns: Sequence[str] = ()
     pairs: "Findings | None" = None
     pair_sentences: Sequence[str] = ()
     skipped_pairs: Note | None = None
@@ -84,7 +86,7 @@ def findings(whole: Result, *, search: bool = True) -> Findings:
         regions=sorted(regions, key=lambda region: region.mean_outside - region.mean_inside),
         why_no_regions=None if regions else why_no_regions(result),
         failures=errors.find_failures(result) if result.run.labelled else [],
-        error_growth=errors.growth(result),
+        error_patterns=[*over_time(result), *errors.growth(result)],
         pairs=findings(result.pairs, search=False) if result.pairs else None,
         pair_sentences=pair_findings(result) if result.pairs else [],
         skipped_pairs=skipped_pairs(result.run),

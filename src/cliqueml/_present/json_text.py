@@ -37,6 +37,7 @@ def findings_json(found: Findings, files: list[str], read: dict[str, Any] | None
         },
         "pairs": found.pairs and _pairs(found.pairs),
         "errors": records(errors.error_table(result)) if result.run.labelled else None,
+        "error_patterns": list(found.error_patterns),
         "regions": records(region_table(result, regions_of(result))),
         "why_no_regions": found.why_no_regions,
         "notes": [note.shown() for note in result.notes],
@@ -91,7 +92,8 @@ def comparison_json(gap: Gap, files: list[str]) -> str:
         "loss" if gap.of_loss else "prediction": overall,
         "features": records(gap.table.reset_index()),
         "regions": records(gap_words.winners_table(gap)) if gap.paired else None,
-        "findings": [line for line in (gap_words.verdict(gap), gap_words.carriers(gap)) if line],
+        "rests_on_few_rows": gap.rests_on_few_rows,
+        "findings": gap_words.findings(gap),
         "notes": [note.shown() for note in gap_words.notes(gap)],
         "files": files,
     }

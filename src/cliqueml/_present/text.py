@@ -119,7 +119,7 @@ def _regions(found: Findings) -> Printout:
 
 
 def _failures(found: Findings) -> Iterator[str]:
-    yield from found.error_growth
+    yield from found.error_patterns
     for one in found.failures:
         yield f"{errors.headline(found.result, one)} ({one.slice.inside.sum():,} rows)."
         if advice := errors.advice(found.result, one):

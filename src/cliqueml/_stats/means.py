@@ -55,10 +55,31 @@ def t_quantile(degrees: float | Array) -> Array:
 
 def mean_interval(values: Array, design: Design) -> tuple[Array, Array, Array]:
     """Give each column's mean and 95% interval."""
+    return _skewed_interval(*_error_moments(values, design), design.n_units())
+
+
+def interval_p_value(values: Array, design: Design) -> Array:
+    """Invert `mean_interval`: this is under 5% just when the interval lies above zero."""
+    mean, squares, cubes = _error_moments(values, design)
+    n = design.n_units()
+    error, a = _error_and_skew(squares, cubes, n)
+    t = np.clip(mean, -1e9 * error, 1e9 * error) / np.maximum(error, 1e-300)
+    return np.asarray(2 * special.stdtr(n - 1, -(t + a * t**2 + a**2 * t**3 / 3 + a / 2)))
+
+
+def _error_moments(values: Array, design: Design) -> tuple[Array, Array, Array]:
+    """Give each column's mean, and the summed squares and cubes of the units' parts in its error."""
     mean, terms = design.mean_and_terms(values)
-    squares = np.einsum("ij,ij->j", terms, terms)
-    cubes = np.einsum("ij,ij,ij->j", terms, terms, terms)
-    return skewed_interval(mean, squares, cubes, design.n_units())
+    return mean, *_squares_and_cubes(terms)
+
+
+def _squares_and_cubes(terms: Array) -> tuple[Array, Array]:
+    return np.einsum("ij,ij->j", terms, terms), np.einsum("ij,ij,ij->j", terms, terms, terms)
+
+
+def _error_and_skew(squares: Array, cubes: Array, n: float) -> tuple[Array, Array]:
+    """Give a mean's standard error, and a third of its skewness."""
+    return np.sqrt(squares * n / (n - 1)), cubes / np.maximum(squares**1.5, 1e-300) / 3
 
 
 def mean_gap(
@@ -110,17 +131,13 @@ def two_sample_interval(
     return gap, gap - reach, gap + reach
 
 
-def skewed_interval(
+def _skewed_interval(
     mean: Array, squares: Array, cubes: Array, n: float
 ) -> tuple[Array, Array, Array]:
-    """Give a t interval with Hall's (1992) correction, because importance is skewed.
-
-    `squares` and `cubes` sum the powers of each unit's part in the mean's error.
-    """
+    """Give a t interval with Hall's (1992) correction, because importance is skewed."""
     if n < 2 - 1e-9:
         return mean, mean * np.nan, mean * np.nan
-    a = cubes / np.maximum(squares**1.5, 1e-300) / 3
-    error = np.sqrt(squares * n / (n - 1))
+    error, a = _error_and_skew(squares, cubes, n)
     t = t_quantile(n - 1)
 
     def untransformed(quantile: Array) -> Array:
@@ -159,9 +176,7 @@ def summary_table(table: Array, names: pd.Index) -> pd.DataFrame:
 def moments(values: Array) -> Array:
     """Reduce a block of rows to what `summarise_blocks` needs, one column per feature."""
     mean = values.mean(axis=0)
-    offset = values - mean
-    squares = np.einsum("ij,ij->j", offset, offset)
-    cubes = np.einsum("ij,ij,ij->j", offset, offset, offset)
+    squares, cubes = _squares_and_cubes(values - mean)
     sizes = np.abs(values).sum(axis=0)
     zeros = _are_zero(values).sum(axis=0)
     return np.array([np.full(len(mean), len(values)), mean, squares, cubes, sizes, zeros])
@@ -187,7 +202,7 @@ def summarise_blocks(blocks: Array, weights: Array, names: pd.Index) -> pd.DataF
     shift = means - mean
     cubes = shares**3 @ (cubes + 3 * shift * squares + counts * shift**3)
     squares = shares**2 @ (squares + counts * shift**2)
-    interval = skewed_interval(mean, squares, cubes, 1 / (shares**2 @ counts[:, 0]))
+    interval = _skewed_interval(mean, squares, cubes, 1 / (shares**2 @ counts[:, 0]))
     table = np.column_stack([*interval, shares @ sizes, shares @ zeros])
     return summary_table(table, names)
 

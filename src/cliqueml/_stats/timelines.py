@@ -1,7 +1,7 @@
 """The dates that put a table's rows in order, and whether something persists along them."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
@@ -21,17 +21,30 @@ _N_STRETCHES = (20, 100)
 _FEWEST_IN_STRETCH = 4
 #: Two shuffled folds put a quarter of the test rows between two training rows, and more put more.
 _MIXED_SHARE = 0.15
+#: The search for an unusual period compares the means of up to this many stretches.
+_N_SEARCHED = 60
+#: Its level for one period. It tries up to 1,800, and their memory is only estimated.
+_PERIOD_LEVEL = 3e-6
 
 
 @dataclass(frozen=True)
 class Timeline:
-    """`steps` numbers each row's time from 0, in order. `name` says where the times are, in words."""
+    """`steps` numbers each row's time from 0, in order. `name` says where the times are, in words.
+
+    `dates` are the times as the table holds them.
+    """
 
     name: str
     steps: Array
+    dates: pd.Series | None = None
 
     def take(self, rows: Array) -> "Timeline":
-        return replace(self, steps=np.unique(self.steps[rows], return_inverse=True)[1])
+        steps = np.unique(self.steps[rows], return_inverse=True)[1]
+        return Timeline(self.name, steps, None if self.dates is None else self.dates.iloc[rows])
+
+    @property
+    def is_short(self) -> bool:
+        return bool(len(self.steps) < _FEWEST_ROWS or self.steps.max() + 1 < _FEWEST_TIMES)
 
     def stretches(self, count: int | None = None, shift: float = 0.0) -> Array:
         """Number the rows by stretches of time with about equally many rows. A time is never split.
@@ -53,7 +66,7 @@ class Timeline:
         show a drift that is far too small to matter.
         """
         n = len(self.steps)
-        if n < _FEWEST_ROWS or self.steps.max() + 1 < _FEWEST_TIMES:
+        if self.is_short:
             return False
         series = series[:, np.ptp(series, axis=0) > 0][:, :_MOST_SERIES]
         p_values = [
@@ -66,10 +79,48 @@ class Timeline:
         ]
         return any(p_value * len(p_values) < level for p_value in p_values)
 
+    def high_period(self, series: Array, weights: Array) -> Array | None:
+        """Mark the rows of a period in which `series` is higher than its memory can account for."""
+        if self.is_short:
+            return None
+        stretches = self.stretches(min(_N_SEARCHED, len(series) // _FEWEST_IN_STRETCH))
+        means = np.bincount(stretches, weights * series) / np.bincount(stretches, weights)
+        chosen = _high_stretches(means)
+        if chosen is None:
+            return None
+        # The ends move to the times that best part the two levels.
+        middle = (means[chosen].mean() + means[~chosen].mean()) / 2
+        excess = np.append(0, np.bincount(self.steps, weights * (series - middle)).cumsum())
+        stop = (excess - np.minimum.accumulate(excess)).argmax()
+        inside = (self.steps >= excess[: stop + 1].argmin()) & (self.steps < stop)
+        return inside if _FEWEST_IN_STRETCH <= inside.sum() < len(inside) else None
+
     def is_mixed(self, train: Array, test: Array) -> bool:
         """Say whether the test rows lie among the training rows, rather than in stretches of their own."""
         same, before, after = (np.isin(self.steps[test] + k, self.steps[train]) for k in (0, -1, 1))
         return bool(np.mean(same | (before & after)) > _MIXED_SHARE)
+
+
+def _high_stretches(means: Array) -> Array | None:
+    """Mark the run of stretches that stands highest above the rest, if it passes a t test.
+
+    The variance allows for the correlation between neighbours, as in a first-order autoregression.
+    """
+    n = len(means)
+    if n < 5 or not np.ptp(means):
+        return None
+    starts, stops = np.triu_indices(n + 1, 2)
+    runs = (starts[:, None] <= np.arange(n)) & (np.arange(n) < stops[:, None])
+    runs = runs[stops - starts <= n - 2]
+    contrasts = runs - runs.mean(axis=1, keepdims=True)
+    contrasts /= np.linalg.norm(contrasts, axis=1, keepdims=True)
+    heights = contrasts @ means
+    best = heights.argmax()
+    rest = means - means.mean() - heights[best] * contrasts[best]
+    squares = max(rest @ rest, 1e-300)
+    memory = max(0, rest[1:] @ rest[:-1] / squares)
+    error = np.sqrt(squares / (n - 2) * (1 + memory) / (1 - memory))
+    return runs[best] if special.stdtr(n - 2, -heights[best] / error) < _PERIOD_LEVEL else None
 
 
 def _p_value(values: Array, stretches: Array) -> float:
@@ -93,7 +144,7 @@ def timelines(table: Table) -> Iterator[Timeline]:
         # A row without a date joins a random time, so that it is in some fold.
         unknown = np.isnan(seconds)
         seconds[unknown] = np.random.default_rng(0).choice(seconds[~unknown], unknown.sum())
-        yield Timeline(name, np.unique(seconds, return_inverse=True)[1])
+        yield Timeline(name, np.unique(seconds, return_inverse=True)[1], series)
 
 
 def _candidates(table: Table) -> Iterator[tuple[str, pd.Series]]:
@@ -101,10 +152,10 @@ def _candidates(table: Table) -> Iterator[tuple[str, pd.Series]]:
         index = table.native.index
         for level in map(index.get_level_values, range(index.nlevels)):
             if level.dtype.kind not in "iuf":
-                yield "the index" if level.name is None else show(level.name), level.to_series()
+                yield "the index" if level.name is None else show(level.name), pd.Series(level)
     for j, name in enumerate(table.names[:_MOST_COLUMNS]):
         if table.library != "sparse" and not table.holds_plain_numbers(j):
-            yield show(name), table.series(j)
+            yield show(name), pd.Series(table.series(j), name=name)
 
 
 def _seconds(series: pd.Series) -> Array | None:

@@ -6,6 +6,7 @@ from functools import cached_property, partial
 import numpy as np
 import pandas as pd
 
+from cliqueml._answers.summary.loss_words import measure_of
 from cliqueml._answers.summary.means import rounding_of
 from cliqueml._messages import listing
 from cliqueml._result.arguments import in_unit
@@ -18,7 +19,11 @@ _MOST_REGIONS = 2
 #: In a region, the winner's loss is at most this share of the loser's.
 _CLEAR_WIN = 0.85
 _LARGEST_SHARE = 1.5
-_DECIDING = 5
+#: "A few rows" are five, or a tenth of the root of the number of rows, and at most 2% of them.
+_FEW_ROWS = 5
+_FEW_SHARE = 0.02
+#: From this share of the gap on, those rows make it, and no feature gets a share.
+_DECISIVE = 0.5
 #: Two models' measured class weights are never equal. Within this factor, their mean serves both.
 _ALIKE_WEIGHTS = 2
 REGION_COLUMNS = [
@@ -121,10 +126,7 @@ class Gap:
 
     @cached_property
     def deciding(self) -> list[tuple[int, int]]:
-        """Give the rows that widen the gap most, as (0 for a or 1 for b, place among its `rows`).
-
-        Paired runs share their rows. Otherwise each run keeps at least half of its own.
-        """
+        """Give the rows that widen the gap most, as (0 for a or 1 for b, place among its `rows`)."""
         a, b = self.totals
         weights = [design.weights / design.weights.sum() for design in self.designs]
         parts = (
@@ -133,13 +135,14 @@ class Gap:
             else [weights[0] * (self.overall.a - a), weights[1] * (b - self.overall.b)]
         )
         sign = -1 if self.overall.difference < 0 else 1
-        found = []
-        for side, part in enumerate(parts):
-            largest = np.argsort(-sign * part)[
-                : min(_DECIDING, np.count_nonzero(weights[side]) // 2)
-            ]
-            found += [(sign * part[place], side, int(place)) for place in largest]
-        leading = sorted(found, reverse=True)[:_DECIDING]
+        n_rows = [np.count_nonzero(weights[side]) for side in range(len(parts))]
+        few = max(_FEW_ROWS, int(np.sqrt(sum(n_rows)) / 10))
+        found = [
+            (sign * part[place], side, int(place))
+            for side, part in enumerate(parts)
+            for place in np.argsort(-sign * part)[: min(few, n_rows[side] // 2)]
+        ]
+        leading = sorted(found, reverse=True)[: min(few, max(1, int(_FEW_SHARE * sum(n_rows))))]
         return [(side, place) for part, side, place in leading if part > self.rounding]
 
     @cached_property
@@ -151,6 +154,19 @@ class Gap:
             weights[[place for side, place in self.deciding if self.paired or side == k]] = 0
             means.append(np.average(total, weights=weights))
         return np.array(means)
+
+    @cached_property
+    def deciding_share(self) -> float:
+        """The share of a clear gap, as it is shown, that goes with the `deciding` rows."""
+        if not (self.is_clear and self.deciding):
+            return 0.0
+        means = np.array([self.overall.to_numpy()[:2], self.without_deciding])
+        whole, rest = np.diff(measure_of(self.a.run).size(means) if self.of_loss else means)[:, 0]
+        return float(1 - rest / whole)
+
+    @property
+    def rests_on_few_rows(self) -> bool:
+        return self.deciding_share >= _DECISIVE
 
     def in_unit(self, unit: str | None) -> "Gap":
         """Give the same comparison, worded in one unit: this one, or any that both runs have."""
@@ -195,8 +211,10 @@ class Gap:
         if not self.is_clear or by_size:
             return table.sort_values("difference", key=np.abs, ascending=False, kind="stable")
         sign = -1 if self.of_loss else 1
-        table["share_of_gap"] = sign * table.difference / self.overall.difference + 0.0
-        return table.sort_values("share_of_gap", ascending=False, kind="stable")
+        shares = sign * table.difference / self.overall.difference + 0.0
+        if not self.rests_on_few_rows:
+            table["share_of_gap"] = shares
+        return table.iloc[np.argsort(-shares.to_numpy(), kind="stable")]
 
     @cached_property
     def leading(self) -> pd.DataFrame:

@@ -9,7 +9,7 @@ from scipy import special
 from cliqueml._answers.comparison.comparable import SAME_REFERENCE, have_same_data
 from cliqueml._answers.comparison.gap import Gap
 from cliqueml._answers.directions import pushes
-from cliqueml._answers.formatting import joined, numbers, percent, with_unit
+from cliqueml._answers.formatting import cell_text, joined, listed, numbers, percent, with_unit
 from cliqueml._answers.output_scale import effect_scale
 from cliqueml._answers.summary import words
 from cliqueml._answers.summary.loss_words import Measure, measure_of
@@ -19,8 +19,6 @@ from cliqueml._typing import Array
 
 _SHOWN = 8
 _LEAST_SHARE = 0.1
-#: Printed text names the deciding rows if they make this share of the gap.
-DECISIVE = 0.5
 _UNKNOWN_GRID = Note(
     "unknown_grid",
     "A file from cliqueml 1.0.0 does not record its grid, and the shares hold only if both are "
@@ -105,18 +103,9 @@ def both(gap: Gap, totals: Any) -> str:
     return f"{'the ' if gap.of_loss else ''}{scale_of(gap).name} is {a} and {b}"
 
 
-def deciding_share(gap: Gap) -> float:
-    """Give the share of the gap, as it is shown, that goes with the deciding rows."""
-    whole, rest = (
-        np.diff(scale_of(gap).size(one))[0]
-        for one in (gap.overall.to_numpy()[:2], gap.without_deciding)
-    )
-    return float(1 - rest / whole) if gap.deciding and whole else 0.0
-
-
 def deciding(gap: Gap) -> str:
     """Say how far the gap rests on a few rows."""
-    share = deciding_share(gap)
+    share = gap.deciding_share
     n = len(gap.deciding)
     rows = "The row that counts most makes" if n == 1 else f"The {n} rows that count most make"
     part = f"{share:.0%} of the gap" if share < 1 else "all of the gap"
@@ -157,6 +146,8 @@ def carried_shares(gap: Gap) -> pd.Series:
 
 def carriers(gap: Gap) -> str | None:
     """Name the features with a sure part of the gap."""
+    if gap.rests_on_few_rows:
+        return "A few rows make most of the gap, so it is not put down to any feature."
     if gap.has_parts:
         rest = _part_text(gap, remainder(gap))
         return f"{_parts(gap)} The remainder, which no single feature carries: {rest}."
@@ -268,15 +259,25 @@ def feature_table(gap: Gap, most: int = _SHOWN) -> pd.DataFrame:
     return table
 
 
+def findings(gap: Gap) -> list[str]:
+    lines = [verdict(gap), carriers(gap)]
+    if gap.rests_on_few_rows:
+        labels = [
+            cell_text((gap.a, gap.b)[side].data.index[gap.rows[side][place]])
+            + ("" if gap.paired else f" of {gap.names['ab'[side]]}")
+            for side, place in gap.deciding
+        ]
+        lines += [deciding(gap), f"Look at {'rows' if labels[1:] else 'row'} {listed(labels)}."]
+    return [line for line in lines if line]
+
+
 def printout(gap: Gap) -> Printout:
     has_other_scale = scale_of(gap).is_root and gap.leading.share_of_gap.notna().any()
     shares = "; shares are of the gap in mean loss, before its root" if has_other_scale else ""
     regions = gap.regions.itertuples() if gap.paired else []
     return [
         heading(gap),
-        verdict(gap),
-        carriers(gap),
-        deciding(gap) if gap.is_clear and deciding_share(gap) >= DECISIVE else None,
+        *findings(gap),
         "",
         f"{feature_title(gap)}{shares}:",
         feature_table(gap),

@@ -9,6 +9,7 @@ import pandas as pd
 
 from cliqueml._answers.directions import pushes
 from cliqueml._answers.errors.learning import lessons_in
+from cliqueml._answers.errors.periods import BIAS_SHARE, LEAST_RATIO, find_periods, signed_errors
 from cliqueml._answers.formatting import format_ratio, joined
 from cliqueml._answers.output_scale import prediction_scale
 from cliqueml._answers.regions.regions import why_no_regions
@@ -22,9 +23,6 @@ from cliqueml._stats.slices import Slice, find_slices, is_higher, tamed
 from cliqueml._typing import Array
 
 _MOST = 3
-_LEAST_RATIO = 1.6
-#: A model is biased in a slice if the mean residual makes this share of its squared error there.
-_BIAS_SHARE = 0.15
 #: A classifier knew its risk if its Brier loss is under this multiple of what it expected.
 _EXPECTED = 1.3
 _COLUMNS = [
@@ -66,7 +64,7 @@ def find_failures(result: Result) -> list[Failure]:
     def matters(inside: Array, outside: Array) -> bool:
         high = np.average(loss[inside], weights=design.weights[inside])
         low = np.average(loss[outside], weights=design.weights[outside])
-        return bool(high >= _LEAST_RATIO * low)
+        return bool(high >= LEAST_RATIO * low)
 
     def search(score: Array, most: int) -> list[Slice]:
         column_of = partial(result.column, rows=rows)
@@ -80,11 +78,8 @@ def find_failures(result: Result) -> list[Failure]:
             slices.append(one)
     lessons = lessons_in(result, slices[:_MOST])
     failures = list(map(partial(_describe, result, loss), slices, lessons))
-    return sorted(failures, key=lambda one: (one.kind == "boundary", -_severity(one)))
-
-
-def _severity(failure: Failure) -> float:
-    return failure.loss_inside if np.isnan(failure.ratio) else failure.ratio
+    failures.sort(key=lambda one: -(one.loss_inside if np.isnan(one.ratio) else one.ratio))
+    return sorted(failures, key=lambda one: one.kind == "boundary")
 
 
 def why_no_failures(result: Result) -> str | None:
@@ -121,12 +116,12 @@ def _describe(result: Result, loss: Array, found: Slice, lesson: Lesson | None) 
 def _kind(result: Result, rows: Array, others: Array) -> tuple[str | None, float]:
     """Give the kind of failure in these rows, and the mean prediction less the truth."""
     design = result.design.take(rows)
-    residuals = result.residuals
+    errors = signed_errors(result)
     bias = np.nan
-    if residuals is not None and result.run.loss != "pinball":
-        bias, low, high = (float(one[0]) for one in mean_interval(-residuals[rows, None], design))
-        squares = np.average(np.square(residuals[rows]), weights=design.weights)
-        if low * high > 0 and bias**2 >= _BIAS_SHARE * squares:
+    if errors is not None:
+        bias, low, high = (float(one[0]) for one in mean_interval(errors[rows, None], design))
+        squares = np.average(np.square(errors[rows]), weights=design.weights)
+        if low * high > 0 and bias**2 >= BIAS_SHARE * squares:
             return "biased", bias
     if (brier := _brier(result, rows)) is not None:
         actual, expected = np.average(brier, axis=1, weights=design.weights)
@@ -187,10 +182,6 @@ def advice(result: Result, failure: Failure) -> str:
     return "A second model does not clearly help there, so the error is unexplained"
 
 
-def sentence(result: Result, failure: Failure) -> str:
-    return ". ".join(filter(None, [headline(result, failure), advice(result, failure)]))
-
-
 def growth(result: Result) -> list[str]:
     """Say so if the loss of a regression rises from each third of its predictions to the next."""
     rows = result.weighted_rows
@@ -199,7 +190,7 @@ def growth(result: Result) -> list[str]:
     predictions = result.followed_prediction
     thirds = np.array_split(rows[np.argsort(predictions[rows], kind="stable")], 3)
     low, middle, high = (mean_loss(result, third) for third in thirds)
-    is_rising = rounding_of(result) < low < middle < high and high >= _LEAST_RATIO * low
+    is_rising = rounding_of(result) < low < middle < high and high >= LEAST_RATIO * low
     is_spread = all(np.diff([np.median(predictions[third]) for third in thirds]) > 0)
     is_sure = is_higher(result.baseline_loss, thirds[2], thirds[0], result.design, 0.01)
     if not (is_rising and is_spread and is_sure):
@@ -215,7 +206,10 @@ def error_table(result: Result) -> pd.DataFrame:
     lines = []
     for failure in find_failures(result):
         low, high = failure.interval
-        more = {"ci_low": low, "ci_high": high, "sentence": sentence(result, failure)}
+        sentence = ". ".join(filter(None, [headline(result, failure), advice(result, failure)]))
+        more = {"ci_low": low, "ci_high": high, "sentence": sentence}
         more["learnable"] = failure.lesson and bool(failure.lesson.columns)
         lines.append(vars(failure) | failure.slice.table_columns() | more)
-    return pd.DataFrame(lines, columns=_COLUMNS).astype({"learnable": "boolean"})
+    return pd.DataFrame(lines + find_periods(result), columns=_COLUMNS).astype(
+        {"learnable": "boolean"}
+    )

@@ -13,12 +13,15 @@ from cliqueml._note import Note, fill, option
 from cliqueml._result.result import Result
 from cliqueml._stats import score_test
 from cliqueml._stats.association import associations
+from cliqueml._stats.means import interval_p_value
 from cliqueml._stats.significance import check_fdr, discoveries, mean_test
 
 #: From this association on, a useless feature borrows enough to test as significant.
 _CORRELATED = 0.3
 _MOST_COMPARED = 200
 _NEAR_COPY = 0.7
+#: The level of the usual tests, and of the 95% intervals.
+_LEVEL = 0.05
 
 
 def is_conditional(result: Result) -> bool:
@@ -52,6 +55,11 @@ def significance(result: Result, fdr: float) -> pd.DataFrame:
         p_values = np.maximum(p_values, adjusted) if is_conditional(result) else adjusted
     if run.pair_test == "score":
         p_values = np.minimum(score_test.CHANCES * p_values, 1)
+    else:
+        # The interval allows for a wild row, so it has the last word where it reaches zero.
+        of_interval = interval_p_value(result.scored_values, design)
+        is_overruled = (p_values <= _LEVEL) & (of_interval > _LEVEL)
+        p_values = np.where(is_overruled, np.minimum(of_interval, 1), p_values)
     p_values = np.where(np.abs(mean) > rounding_of(result), p_values, np.maximum(p_values, 0.5))
     priors = np.asarray(run.pair_priors or 1.0)
     tests = discoveries(mean, p_values, result.names, fdr, run.pairs_tried or 0, priors)
@@ -82,7 +90,7 @@ def _without_copies(pairs: Result, tests: pd.DataFrame) -> pd.DataFrame:
 def usual_tests(result: Result) -> pd.DataFrame | None:
     """Give the tests at 5%, where there can be any."""
     n_units = result.scored_design.n_units()
-    return significance(result, 0.05) if result.run.labelled and n_units >= 2 else None
+    return significance(result, _LEVEL) if result.run.labelled and n_units >= 2 else None
 
 
 def question(result: Result) -> str:

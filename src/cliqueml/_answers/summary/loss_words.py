@@ -126,8 +126,12 @@ def rises(result: Result, names: Any, rows: Array) -> Array:
         return np.full((len(names), 3), np.nan)
     values = result.values[:, [result.position(name) for name in names]][rows]
     measure = measure_of(result.run)
-    terms = measure.rise_terms(own_losses(result, rows), values, design.weights)
-    return np.column_stack(mean_interval(terms, design))
+    loss = own_losses(result, rows)
+    sizes = np.column_stack(mean_interval(measure.rise_terms(loss, values, design.weights), design))
+    # A wild loss can carry an end across zero. It then comes from the end of the values' interval.
+    ends = np.column_stack(mean_interval(values, design))
+    highest_loss = mean_interval(loss[:, None], design)[2]
+    return np.where(sizes * ends < 0, measure.rise(highest_loss, ends), sizes)
 
 
 def size_table(result: Result, names: Any, rows: Array) -> pd.DataFrame:

@@ -21,8 +21,7 @@ def fields(gap: Gap, include_rows: bool) -> dict[str, Any]:
     scale = gap_words.scale_of(gap)
     notes = gap_words.notes(gap)
     regions = gap.regions.itertuples() if gap.paired else []
-    share = gap_words.deciding_share(gap)
-    has_deciding = gap.is_clear and share > 0
+    has_deciding = gap.deciding_share > 0
     return {
         "target": opening.target_name(gap.a),
         "gap": gap,
@@ -34,7 +33,6 @@ def fields(gap: Gap, include_rows: bool) -> dict[str, Any]:
         "feature_title": gap_words.feature_title(gap),
         **_features(gap),
         "deciding": gap_words.deciding(gap) if has_deciding else None,
-        "is_decisive": share >= gap_words.DECISIVE,
         "rows": _deciding_rows(gap) if include_rows else None,
         "regions": [
             (gap_words.region_sentence(gap, one), one, _two_bars(gap, one)) for one in regions

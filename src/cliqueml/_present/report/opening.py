@@ -70,7 +70,7 @@ def _regions(found: Findings, cards: dict[str, Any]) -> list[str]:
 
 
 def _failures(found: Findings, cards: dict[str, Any]) -> list[str]:
-    sentences = [*found.error_growth, *(card["sentence"] for card in cards["failures"][:2])]
+    sentences = [*found.error_patterns, *(card["sentence"] for card in cards["failures"][:2])]
     if cards["confusions"]:
         sentences.append(cards["confusions"]["sentence"])
     return sentences or [
