@@ -144,7 +144,7 @@ def timelines(table: Table) -> Iterator[Timeline]:
         # A row without a date joins a random time, so that it is in some fold.
         unknown = np.isnan(seconds)
         seconds[unknown] = np.random.default_rng(0).choice(seconds[~unknown], unknown.sum())
-        yield Timeline(name, np.unique(seconds, return_inverse=True)[1], series)
+        yield Timeline(name, np.unique(seconds, return_inverse=True)[1], series.mask(unknown))
 
 
 def _candidates(table: Table) -> Iterator[tuple[str, pd.Series]]:

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cliqueml._answers.formatting import capitalised, cell_text, value_text
+from cliqueml._answers.formatting import capitalised, value_text
 from cliqueml._answers.output_scale import prediction_scale
 from cliqueml._answers.summary.loss_words import mean_loss, measure_of
 from cliqueml._answers.summary.means import rounding_of
@@ -37,7 +37,8 @@ def _timelines(result: Result) -> list[tuple[Timeline, Array]]:
     if not result.run.labelled or not len(rows) or mean_loss(result, rows) <= rounding_of(result):
         return []
     found = list(islice(timelines(result.table), _MOST_TIMELINES))
-    if not found and any(note.kind == "earlier_rows" for note in result.notes):
+    is_in_order = any(note.kind in ("earlier_rows", "stretches") for note in result.notes)
+    if not found and (is_in_order or result.run.cv == "TimeSeriesSplit"):
         found = [Timeline("the order of the rows", np.arange(len(result.fold)))]
     dated = [rows if one.dates is None else rows[one.dates.notna().iloc[rows]] for one in found]
     return [(one.take(known), known) for one, known in zip(found, dated, strict=True)]
@@ -83,8 +84,8 @@ def _line(
     there, elsewhere = mean_loss(result, rows[inside]), mean_loss(result, rows[~inside])
     by = None if timeline.dates is None else timeline.dates.name
     if timeline.dates is None:
-        start, end = result.data.index[rows[places[[0, -1]]]]
-        rule = f"from row {cell_text(start)} to row {cell_text(end)}"
+        start, end = rows[places[[0, -1]]]
+        rule = f"from row {start} to row {end}"
     else:
         start, end = timeline.dates.iloc[places[[0, -1]]]
         rule = f"from {value_text(start)} to {value_text(end)}"
