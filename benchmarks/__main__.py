@@ -26,6 +26,7 @@ NAMES = (
     "dependence",
     "calibration",
     "significance",
+    "ties",
     "selection",
     "pairs",
     "audit",

@@ -15,9 +15,9 @@ from sklearn.model_selection import train_test_split
 
 import cliqueml as cq
 from benchmarks.measure import machine, publish, seconds, table
-from benchmarks.tables import real_tables
+from benchmarks.tables import seven_tables
 
-SEEDS = range(900, 905)
+SEEDS = range(7900, 7905)
 N_NOISE = 10
 SMALL = {"n_estimators": 50, "learning_rate": 0.15, "num_leaves": 15, "n_jobs": 1, "verbose": -1}
 
@@ -36,7 +36,6 @@ def selectors(model: object, scoring: str) -> dict[str, object]:
     return {
         "No selection": None,
         "`CliqueSelector`": cq.CliqueSelector(model, n_jobs=1),
-        'The same, `grid="conditional"`': cq.CliqueSelector(model, grid="conditional", n_jobs=1),
         "`RFECV`": RFECV(model, step=0.05, scoring=scoring),
         "`SelectFromModel`": SelectFromModel(model),
     }
@@ -45,7 +44,7 @@ def selectors(model: object, scoring: str) -> dict[str, object]:
 def trial(X: pd.DataFrame, y: pd.Series, has_classes: bool, seed: int) -> list[dict[str, object]]:
     kind = lightgbm.LGBMClassifier if has_classes else lightgbm.LGBMRegressor
     model = kind(importance_type="gain", **SMALL)
-    scoring = "neg_log_loss" if has_classes else "neg_root_mean_squared_error"
+    scoring = "neg_log_loss" if has_classes else "neg_mean_squared_error"
     X = with_noise(X, np.random.default_rng(seed))
     train, test, y_train, y_test = train_test_split(X, y, test_size=0.3, random_state=seed)
     found = []
@@ -66,16 +65,17 @@ def trial(X: pd.DataFrame, y: pd.Series, has_classes: bool, seed: int) -> list[d
 
 def main() -> None:
     lines = []
-    for title, (X, y) in real_tables().items():
-        y = np.log(y) if title == "Ames" else y
+    for title, (X, y) in seven_tables().items():
+        X = X.sample(min(len(X), 5000), random_state=0)
+        y = np.log(y[X.index]) if y.name in ("Sale_Price", "price") else y[X.index]
         has_classes = y.nunique() == 2
         cq.explain(lightgbm.LGBMRegressor(**SMALL), X, y, n_jobs=1)  # Loads the kernels.
         runs = pd.DataFrame([line for seed in SEEDS for line in trial(X, y, has_classes, seed)])
-        for name, own in runs.groupby("name", sort=False):
-            spent = "" if name == "No selection" else seconds(own.time.median())
+        for name, own in runs[runs.name != "No selection"].groupby("name", sort=False):
+            spent = seconds(own.time.median())
             real = f"{own.real.mean():.1f} ({own.real.min()}–{own.real.max()}) of {X.shape[1]}"
-            error = f"{own.error.mean():.3f} ± {own.error.sem():.3f}"
+            error = f"{own.error.mean() / runs.error[runs.name == 'No selection'].mean():.2f}×"
             lines.append([title, name, spent, real, f"{own.noise.mean():.1f}", error])
     header = ["Table", "Selector", "Processor time", "Real columns kept", "Noise kept, of 10"]
-    text = table([*header, "Held-out error"], lines)
+    text = table([*header, "Held-out loss, over that of all columns"], lines)
     publish("evidence/answers.md", "selectors", f"{text}\n\n{machine('scikit-learn', 'lightgbm')}")

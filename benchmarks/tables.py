@@ -28,3 +28,17 @@ def real_tables() -> dict[str, tuple[pd.DataFrame, pd.Series]]:
         X = pd.read_csv(path)
         tables[name] = (X.drop(columns=target), X[target])
     return tables | {"Ames": model_data("ames", "Sale_Price")}
+
+
+def seven_tables() -> dict[str, tuple[pd.DataFrame, pd.Series]]:
+    """Add four more. Two classes become 0 and 1."""
+    more = {
+        "credit": model_data("credit_data", "Status"),
+        "churn": model_data("mlc_churn", "churn"),
+        "diamonds": model_data("diamonds", "price", "ggplot2"),
+        "Sacramento": model_data("Sacramento", "price"),
+    }
+    return real_tables() | {
+        name: (X, y if y.dtype.kind in "if" else (y == y.iloc[0]) * 1.0)
+        for name, (X, y) in more.items()
+    }

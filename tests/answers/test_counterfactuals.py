@@ -152,7 +152,7 @@ def test_a_group_moves_to_values_seen_together_and_a_lone_change_may_be_unlike_t
     assert line.n_changes == 1
     assert (X[["size", "rooms"]] == pd.Series(line.changes)).all(axis=1).any()
     assert "unlike" not in line.sentence
-    alone = cq.Explainer(model, X)
+    alone = cq.Explainer(model, X, feature_groups={"size": ["size"]})  # So that it is not tied.
     assert (
         "unlike the reference: its size" in alone.counterfactuals(row, above=160).sentence.iloc[0]
     )

@@ -72,14 +72,6 @@ def test_the_score_is_the_cross_validated_one():
     )
 
 
-def test_near_copies_are_named_until_they_are_grouped():
-    X, y = numbers(n=200)
-    X = pd.DataFrame(X, columns=list("abcd")).assign(twin=lambda f: 0.1 * f.d - 5 * f.a)
-    note = only_note(Ridge(), X, y)
-    assert all(word in note for word in ("'a'", "'twin'", "group"))
-    assert cq.explain(Ridge(), X, y, features={"pair": ["a", "twin"], "b": "b"}).notes == ()
-
-
 def test_a_preset_says_when_it_takes_ratings_as_classes():
     X, y = numbers("multi-class", 200)
     assert "regression" in only_note("linear", X, y + 3)
@@ -140,24 +132,6 @@ def test_counts_from_zero_are_pointed_to_regression(flat):
 
 def test_digits_are_not_taken_for_counts():
     assert not has_note(cq.explain("linear", *cq.datasets.digits(), cv=2, n_grid=3), "regression")
-
-
-@pytest.mark.parametrize(("correlation", "noted"), [(0.956, True), (-0.93, True), (0.85, False)])
-def test_a_near_copy_that_reverses_a_direction_is_noted(correlation, noted):
-    a, noise = np.random.default_rng(0).normal(size=(2, 300))
-    X = pd.DataFrame({"a": a, "b": correlation * a + np.sqrt(1 - correlation**2) * noise})
-    exp = cq.explain_fitted(lambda rows: 2 * rows.a - np.sign(correlation) * rows.b, X)
-    assert has_note(exp, "one can reverse another's direction: 'a', 'b'") == noted
-    assert exp.settings["collinear_sets"] == ([["a", "b"]] if noted else [])
-
-
-def test_every_collinear_set_is_kept():
-    base = np.random.default_rng(0).normal(size=(300, 40))
-    exp = cq.explain(Ridge(), np.hstack([base, base]), base.sum(axis=1), cv=2)
-    exp.save("result.clique")
-    sets = cq.load("result.clique").settings["collinear_sets"]
-    assert sorted(sets) == sorted([f"x{j}", f"x{j + 40}"] for j in range(40))
-    assert has_note(exp, "(40 in all), see settings['collinear_sets']")
 
 
 @pytest.mark.parametrize("engine", ["trees", "predict"])

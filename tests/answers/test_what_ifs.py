@@ -200,7 +200,9 @@ def test_rows_with_grids_of_their_own_claim_no_what_if(grid):
 def test_words_fit_the_column_and_survive_saving():
     n = 97
     days = pd.date_range("2020-01-01", periods=n, tz="Asia/Tokyo")
-    X = pd.DataFrame({"year": 1900 + np.arange(n), "smokes": np.arange(n) % 9 // 8, "day": days})
+    X = pd.DataFrame(
+        {"year": 1900 + np.arange(n) * 37 % n, "smokes": np.arange(n) % 9 // 8, "day": days}
+    )
     exp = cq.explain_fitted(lambda X: X.year + 30 * X.smokes - X.day.dt.day_of_year, X)
     for one in (exp, cq.load(exp.save("a.clique"))):
         assert "year: going from 1924 to 1972 raises the prediction by 48." in repr(one)
@@ -294,10 +296,10 @@ def test_a_lone_row_s_level_is_not_named_when_the_grid_leaves_levels_out():
     assert exp.summary().to_value["town"] in list("EFGH")
 
 
-def test_the_headline_names_the_leading_real_features_despite_a_wild_miss():
+def test_the_headline_says_so_when_a_wild_miss_makes_the_leader_unclear():
     X, _ = table(0)
     X = X[["a", "gate"]].assign(a=X.a.mask(X.index == 0, 12.0))
     y = 3 * X.a.mask(X.index == 0, 0.0) + X.gate
     exp = cq.explain_fitted(lambda X: 3 * X.a + X.gate, X, y, grid="midpoint")
-    assert exp.significance().selected.all()
-    assert "The model relies most on a and gate." in repr(exp)
+    assert exp.significance().selected.to_dict() == (exp.summary().ci_low > 0).to_dict()
+    assert "Of those that clearly matter, the model relies mainly on gate." in repr(exp)

@@ -58,7 +58,9 @@ def test_it_keeps_what_significance_selects(options):
 
 def test_fdr_is_the_bound_on_the_q_values():
     q_values = selector().fit(X, Y).explanation_.significance().q_value
-    assert kept(selector(fdr=q_values["d"] * 0.99).fit(X, Y)) == ["b"]
+    strict = selector(fdr=q_values["d"] * 0.99).fit(X, Y)
+    assert list(strict.significance_.query("selected").index) == ["b"]
+    assert kept(strict) == ["b", "d"]  # The model still needs it.
     with pytest.raises(ValueError, match="fdr must lie between 0 and 1"):
         selector(fdr=5).fit(X, Y)
 

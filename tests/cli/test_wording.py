@@ -23,21 +23,18 @@ def for_command(note):
 
 def test_the_command_names_flags_and_the_file_keeps_python(capsys):
     base = np.random.default_rng(0).normal(size=(100, 4))
-    names = ["grid='all'", "it's task=", *"cdefgh"]
-    frame = pd.DataFrame(np.hstack([base, 2 * base]), columns=names)
-    frame.assign(y=base.sum(axis=1)).to_parquet("data.parquet")
-    assert main(["explain", "data.parquet", "--target=y", "--preset=linear", "--out=out"]) == 0
+    frame = pd.DataFrame(base, columns=["grid='all'", "it's task=", "c", "d"])
+    frame.assign(y=base[:, 0] > 0).to_parquet("data.parquet")
+    assert main(["explain", "data.parquet", "--target=y", "--scale=link", "--out=out"]) == 0
     text = capsys.readouterr().out
     assert main(["show", "out", "--json"]) == 0
     found = json.loads(capsys.readouterr().out)
-    for printed in (text, found["notes"][0], Path("out/report.html").read_text()):
-        assert "--feature-groups correlated or --feature-group NAME=COLUMN,COLUMN." in printed
-    for j in range(4):
-        assert f"{names[j]!r}, {names[j + 4]!r}" in text
-    assert len(found["settings"]["collinear_sets"]) == 4
+    for printed in (text, " ".join(found["notes"]), Path("out/report.html").read_text()):
+        assert "Use --scale response, or calibrate the model." in printed
+    assert all(name in text for name in frame)
     saved = cq.load("out/explanation.clique")
-    assert "feature_groups={name: columns}" in saved.notes[0]
-    assert "feature_groups={name: columns}" in cq.report(saved, "python.html").read_text()
+    assert "Use scale='response', or" in " ".join(saved.notes)
+    assert "Use scale=&#39;response&#39;, or" in cq.report(saved, "python.html").read_text()
 
 
 @pytest.mark.parametrize("scale", [1e-2, 3e4, 3e7])
@@ -97,17 +94,13 @@ def test_notes_read_the_same_from_a_run_and_from_its_file():
     exp.save("result.clique")
     saved = cq.load("result.clique")
     own = exp._result.notes
-    assert [note.kind for note in own] == [
-        "training_rows",
-        "outside_reference",
-        "collinear_features",
-    ]
+    assert [note.kind for note in own] == ["training_rows", "outside_reference"]
     assert own[1].features == ["grid={}0"]
     assert saved.notes == exp.notes
     worded = [for_command(note) for note in own]
     assert worded == [for_command(note) for note in saved._result.notes]
     assert "outside --reference, in 'grid={}0' (20)" in worded[1]
-    assert repr(cq.compare(exp, saved)).count("Note: In both: ") == 3
+    assert repr(cq.compare(exp, saved)).count("Note: In both: ") == 2
 
 
 def test_skipped_pairs_name_the_flag_that_finds_them():

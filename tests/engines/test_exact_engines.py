@@ -108,7 +108,9 @@ def assert_engines_agree(engine, run, tolerance=1e-9):
     assert (fast.engine, fast.settings["fallback"]) == (engine, None)
     assert_close(fast.values, plain.values, tolerance)
     assert_close(fast.effects, plain.effects, tolerance)
-    assert fast.settings["score"] == pytest.approx(plain.settings["score"], abs=tolerance)
+    score = plain.settings["score"]
+    slack = tolerance * max(1, abs(score["value"]) if score else 1)
+    assert fast.settings["score"] == pytest.approx(score, abs=slack)
 
 
 def assert_fitted_agree(engine, model, X, y, tolerance=1e-9, **options):

@@ -394,7 +394,10 @@ def test_without_a_clear_pair_the_findings_name_the_region_and_the_leading_pair(
     exp = cq.explain_fitted(model, X, model(X) + noise, pairs=[("a", "b")], n_grid=8)
     assert pair_findings(exp._result)[0].startswith("The regions point to a × c, but no pair")
     X["twin"] = X.b
-    exp = cq.explain_fitted(lambda r: r.b * r.twin, X, X.b**2 + noise, pairs=[("b", "twin")])
+    apart = {"b": ["b"]}  # So that the two are not tied.
+    exp = cq.explain_fitted(
+        lambda r: r.b * r.twin, X, X.b**2 + noise, pairs=[("b", "twin")], feature_groups=apart
+    )
     assert pair_findings(exp._result)[1].startswith("The model leans on b × twin, but")
 
 

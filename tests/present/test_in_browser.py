@@ -207,7 +207,7 @@ def test_search_is_forgiving_and_keeps_nothing_stale(open_report):
 
 def test_every_kind_of_column_can_be_explored(open_report):
     rows, y = mixed(150)
-    rows = rows.assign(span=rows.when - rows.when.min(), empty=np.nan, same=1)
+    rows = rows.assign(span=(rows.when - rows.when.min()).to_numpy()[::-1], empty=np.nan, same=1)
     page = open_report(
         cq.explain(
             "linear", rows, pd.Series(np.where(y > 2.5, "high", "low"), name="level"), repeats=2

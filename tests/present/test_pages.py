@@ -59,8 +59,8 @@ def test_the_command_keeps_the_unit_and_no_flag_reaches_the_reader(capsys):
     assert main(["report", "a", "--out=again.html"]) == 0
     page = sections(Path("again.html"))
     assert page == sections(Path("a/report.html"))
-    assert "--feature-groups" in page.pop("analyst")
-    assert "Some features are near-copies of others" in page["findings"]
+    assert "collinear_sets" in page.pop("analyst")
+    assert "twin is tied to v1 and v4." in page["ranking"]
     assert not re.search(r"--[a-z]|\w=['\w{]|collinear", " ".join(page.values()))
 
     assert main([*run, "--target=price", "--unit=€", "--out=b"]) == 0

@@ -159,7 +159,7 @@ def rewritten(**changes):
 @pytest.mark.parametrize(
     ("changes", "message"),
     [
-        ({"version": 4}, "newer.*Upgrade"),
+        ({"version": 5}, "newer.*Upgrade"),
         ({"format": "other"}, "damaged"),
         ({"n_rows": 7}, "damaged"),
         ({"settings": {}}, "damaged"),

@@ -6,7 +6,7 @@ import pytest
 
 import cliqueml as cq
 
-TOPICS = ["also in reference", "well outside", "collinear"]
+TOPICS = ["also in reference", "well outside"]
 
 
 def table(n, seed=0):
@@ -26,7 +26,7 @@ def model(rows):
     return 3 * rows.a + rows.skewed
 
 
-@pytest.mark.parametrize(("n_rows", "topics"), [(1, TOPICS[1:3]), (60, TOPICS)])
+@pytest.mark.parametrize(("n_rows", "topics"), [(1, TOPICS[1:]), (60, TOPICS)])
 def test_the_notes_outlive_the_rows_and_all_but_one_are_saved(n_rows, topics):
     reference = table(400)
     X = reference[:n_rows].copy()
@@ -46,13 +46,3 @@ def test_the_notes_outlive_the_rows_and_all_but_one_are_saved(n_rows, topics):
 def test_the_saved_state_does_not_grow_with_the_rows():
     small, large = (len(pickle.dumps(cq.Explainer(model, table(n)))) for n in (2000, 20_000))
     assert large < 1.1 * small < 20_000
-
-
-def test_near_copies_are_joined_only_through_leading_features():
-    rng = np.random.default_rng(0)
-    X = np.cumsum(rng.normal(size=(300, 5)) * [1, 0.41, 0.43, 0.46, 9], axis=1)
-    assert np.corrcoef(X[:, 0], X[:, 3])[0, 1] < 0.89
-    ends = cq.explain_fitted(lambda rows: rows @ [1, 0, 0, 2, 0], X)
-    assert ends.settings["collinear_sets"] == [["x2", "x3"], ["x0", "x1"]]
-    joined = cq.explain_fitted(lambda rows: rows @ [1, 1, 0, 2, 0], X)
-    assert joined.settings["collinear_sets"] == [["x0", "x1", "x2", "x3"]]

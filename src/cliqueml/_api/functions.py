@@ -113,7 +113,7 @@ def explain(
         The columns to explain, or ``{name: columns}`` for groups that are replaced as a whole.
     feature_groups : mapping or "correlated", optional
         ``{name: columns}`` to replace together; the other columns stay features of their own.
-        ``"correlated"`` groups columns of which every two have a rank association of 0.9 or more.
+        ``"correlated"`` puts each set of tied columns (see `Explanation.together`) in its members' place.
     pairs : int or list of (feature, feature), optional
         Also explain the interaction of this many leading pairs, or of these, in ``Explanation.pairs``.
     output : class label, name of a column of `y` or position, optional

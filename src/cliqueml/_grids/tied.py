@@ -32,7 +32,7 @@ def tied_points(columns: Sequence[Column], n_grid: int) -> tuple[Array, Array, i
     kinds = _kinds(columns)
     rows = np.flatnonzero(kinds >= 0)
     numbers = [column.floats()[rows] for column in columns if column.kind != "level"]
-    x = np.nan_to_num(np.column_stack([np.zeros(len(rows)), *numbers]), posinf=0, neginf=0)
+    x = np.nan_to_num(np.column_stack(numbers or [np.zeros(len(rows))]), posinf=0, neginf=0)
     places = _places(x)
     cells = kinds[rows]
     bands = _at_quartiles(columns[0].take(rows), cells)
@@ -113,13 +113,18 @@ def _triples(x: Array, places: Array, cells: Array) -> Array:
     distances = np.square(places - _means(places, cells)[cells]).sum(axis=1)
     steps = np.arange(_NEIGHBOURS) % sizes[:, None]
     near = np.lexsort((distances.round(9), cells))[(np.cumsum(sizes) - sizes)[:, None] + steps]
-    around = x[near]
-    points = around[:, _A] + (around[:, _B] - around[:, _C])
-    misses = np.square((points - _means(x, cells)[:, None]) / scale).sum(axis=2)
-    low, high = around.min(axis=1, keepdims=True), around.max(axis=1, keepdims=True)
-    is_outside = ((points < low) | (points > high)).any(axis=2)
-    n_alike = np.isclose(points[:, :, None], around[:, None], 1e-12, 0).all(axis=3).sum(axis=2)
+    # With the columns first, each test runs along all cells' candidates at once.
+    around = x.T[:, near]
+    points = around[..., _A] + (around[..., _B] - around[..., _C])
+    misses = np.square((points - _means(x, cells).T[..., None]) / scale[:, None, None]).sum(axis=0)
+    low, high = around.min(axis=2, keepdims=True), around.max(axis=2, keepdims=True)
+    is_outside = ((points < low) | (points > high)).any(axis=0)
+    rows = np.moveaxis(around, 2, 0)[..., None]
+    n_alike = sum((np.abs(points - row) <= 1e-12 * np.abs(row)).all(axis=0) for row in rows)
     is_own = (n_alike > 0) & (n_alike < _FEWEST_ROWS)
-    is_impossible = ((points < x.min(axis=0)) | (points > x.max(axis=0))).any(axis=2)
-    best = np.lexsort((misses.round(9), is_outside, is_own, is_impossible))[:, 0]
+    least, most = x.min(axis=0)[:, None, None], x.max(axis=0)[:, None, None]
+    is_impossible = ((points < least) | (points > most)).any(axis=0)
+    faults = 4 * is_impossible + 2 * is_own + is_outside
+    is_best = faults == faults.min(axis=1, keepdims=True)
+    best = np.where(is_best, misses.round(9), np.inf).argmin(axis=1)
     return np.take_along_axis(near, np.column_stack([_A[best], _B[best], _C[best]]), axis=1).T

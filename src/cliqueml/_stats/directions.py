@@ -142,7 +142,9 @@ def is_telling(move: float, size: float) -> bool:
     return abs(move) >= _TELLING * size
 
 
-def along_values(trend: Trend, moves: Array, size: float, weights: Array) -> Kind | None:
+def along_values(
+    trend: Trend, quartiles: tuple[int, int], moves: Array, size: float, weights: Array
+) -> Kind | None:
     """Judge by the mean curve, and by each row's move between the quartiles. None if they cannot tell.
 
     `size` is the mean absolute effect, and the rows' `weights` sum to 1.
@@ -154,9 +156,11 @@ def along_values(trend: Trend, moves: Array, size: float, weights: Array) -> Kin
         return "mixed"
     main = _sign(rise - fall)
     swing = max(rise, fall)
-    along = weights @ moves * (1 if main == "up" else -1)
+    sign = 1 if main == "up" else -1
+    along = sign * (trend.heights[quartiles[1]] - trend.heights[quartiles[0]])
+    against = (typical - sign * weights @ moves) / 2
     # The main move may lie beyond a quartile, and then outweighs what rows do between the two.
-    is_minor = along < _MAIN_SHARE * swing and (typical - along) / 2 < _MOST_SETBACK * swing
+    is_minor = along < _MAIN_SHARE * swing and against < _MOST_SETBACK * swing
     if is_telling(typical, size):
         if is_minor and is_telling(swing, size):
             return main

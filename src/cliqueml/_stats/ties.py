@@ -5,7 +5,6 @@ product does. Replacing one such column alone would make a row that cannot exist
 """
 
 from collections.abc import Iterator, Mapping
-from itertools import combinations
 
 import numpy as np
 
@@ -133,19 +132,17 @@ def _pruned(scores: Array) -> tuple[float, list[int]] | None:
     """Drop the columns that the first does not need. Give its formula, if it has one, total first."""
     gram = scores.T @ scores / len(scores) + _EXACT * np.eye(scores.shape[1])
 
-    def residual(parts: tuple[int, ...]) -> float:
-        return float(1 / np.linalg.inv(gram[np.ix_([0, *parts], [0, *parts])])[0, 0])
-
-    parts = tuple(range(1, len(gram)))
-    while len(parts) > 1:
-        fewer = min(combinations(parts, len(parts) - 1), key=residual)
-        if len(parts) <= _MOST_PARTS and residual(fewer) > _NEEDED * residual(parts):
+    members = np.arange(len(gram))
+    while True:
+        precision = np.linalg.inv(gram[members][:, members])
+        weights = precision[0]
+        # Leaving a part out multiplies the residual variance by 1 / (1 - its partial correlation²).
+        partial = np.square(weights[1:]) / (weights[0] * precision.diagonal()[1:])
+        if len(members) < 3 or 1 / weights[0] > (1 - _FORMULA) * gram[0, 0]:
+            return None
+        if len(members) <= 1 + _MOST_PARTS and partial.min() > 1 - 1 / _NEEDED:
             break
-        parts = fewer
-    if len(parts) < 2 or residual(parts) > (1 - _FORMULA) * gram[0, 0]:
-        return None
-    members = np.array([0, *parts])
-    weights = np.linalg.inv(gram[np.ix_(members, members)])[0]
+        members = np.delete(members, 1 + partial.argmin())
     # In "total - a - b = 0", the total has a sign of its own. Otherwise the largest term leads.
     is_alone = (np.sign(weights)[:, None] == np.sign(weights)).sum(axis=1) == 1
     order = np.lexsort((-np.abs(weights), ~is_alone))
@@ -153,7 +150,7 @@ def _pruned(scores: Array) -> tuple[float, list[int]] | None:
     sides = ranked(np.column_stack([terms[:, 0], terms[:, 1:].sum(axis=1)]).round(6))
     if abs(correlations(sides)[0, 1]) < NEAR_COPY:
         return None
-    return round(residual(parts), 6), members[order].tolist()
+    return round(1 / float(weights[0]), 6), members[order].tolist()
 
 
 def _joined(copies: list[list[int]], formulas: list[list[int]]) -> list[list[int]]:

@@ -88,10 +88,8 @@ def trend_of(result: Result, f: int, rows: Array) -> Trend:
 
 def row_counts(result: Result, f: int, trend: Trend, n_rows: int) -> Array:
     """Give the rows behind each value. A grid that leaves levels out overstates its rare ones."""
-    if (
-        len(result.columns[result.names[f]]) > 1
-    ):  # Several slots may share the first column's value.
-        codes = trend.values.codes()
+    if len(result.columns[result.names[f]]) > 1:
+        codes = trend.values.codes()  # Several slots may share the first column's value.
         return np.asarray(np.round(np.bincount(codes, trend.weights)[codes] * n_rows))
     if trend.values.kind == "level" and result.curves:
         own = Counter(cells_of(result.first_column(f, result.scored)))
@@ -225,7 +223,7 @@ class _FeatureInRows:
         kind = None
         if self.outputs:
             moves = self.outputs[end] - self.outputs[start]
-            kind = along_values(self.trend, moves, self.size, self.weights)
+            kind = along_values(self.trend, (start, end), moves, self.size, self.weights)
         found = self._what_if(kind or self._beyond_quartiles(self.size), start, end)
         if found.kind == "mixed":
             return self._with_shape(found)

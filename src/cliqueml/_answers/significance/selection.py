@@ -46,6 +46,8 @@ def enough_features(
 
 def _goes_with_target(result: Result, feature: Hashable) -> bool:
     """A model may need a feature that it does not clearly rely on, if others can stand in for it."""
+    if result.adjusted is not None:  # Over time, any slow column goes with a target that drifts.
+        return False
     rows = result.weighted_rows[evenly_spaced(len(result.weighted_rows), _MOST_ROWS)]
     targets = pd.DataFrame(result.target).iloc[rows]
     targets = targets.astype("category") if result.task.has_classes else targets
