@@ -36,13 +36,20 @@ def sets_of(X: pd.DataFrame) -> list[list[str]]:
 
 
 def samples(whole: pd.DataFrame) -> Iterator[tuple[np.random.Generator, pd.DataFrame, list[str]]]:
-    """Give some rows, and two of their positive columns of many values that are tied to nothing."""
+    """Give some rows, and two of their positive columns of many values that are tied to nothing.
+
+    If the table has too few such columns, its sets are cut down to their leaders.
+    """
     for seed in SEEDS:
         rng = np.random.default_rng(seed)
         X = whole.sample(min(N_ROWS, len(whole)), random_state=rng)
-        tied = {name for one in sets_of(X) for name in one}
-        numbers = X.drop(columns=list(tied)).select_dtypes("number")
-        free = numbers.columns[(numbers.nunique() > 10) & (numbers.min() > 0)]
+        sets = sets_of(X)
+        numbers = X.select_dtypes("number")
+        varied = numbers.columns[(numbers.nunique() > 10) & (numbers.min() > 0)]
+        free = varied.difference([name for one in sets for name in one])
+        if len(free) < 2:
+            X = X.drop(columns=[name for one in sets for name in one[1:]])
+            free = varied.intersection(X.columns)
         yield rng, X, list(rng.choice(free, 2, replace=False))
 
 

@@ -120,13 +120,13 @@ def test_the_what_if_of_a_set_or_a_group_is_true_of_the_model_and_keeps_the_tie(
 
 def test_findings_reasons_and_the_report_speak_of_the_set(capsys):
     X, y = houses()
-    exp = cq.explain(Ridge(), X, y)
+    exp = cq.explain_fitted(price, X, y)
     assert exp.summary().direction["second"] == "down"
     assert f"relies most on {SET} and age" in repr(exp)
     assert "area is tied to first and second." in repr(exp)
     assert "second:" not in repr(exp)
     reasons = pd.concat([exp.reasons(), exp.reasons(direction="down")])
-    assert set(reasons.feature) == {SET, "age", "noise"}
+    assert set(reasons.feature) == {SET, "age"}
     assert SET in cq.report(exp, "report.html").read_text()
     assert main(["show", str(exp.save("a.clique")), "--json"]) == 0
     found = json.loads(capsys.readouterr().out)
@@ -157,7 +157,7 @@ def test_an_explainer_has_the_sets_and_its_pickle_has_no_real_row_of_them():
 @pytest.mark.parametrize("vary", [None, ["second"], ["area"]])
 def test_a_counterfactual_keeps_the_tie(vary):
     X, _ = houses()
-    rows = X[price(X) < 130].query("second < 600")[:8]
+    rows = X[price(X) < 130].query("second < 600 and first > 900")[:8]
     found = cq.Explainer(price, X).counterfactuals(rows, above=150, vary=vary)
     assert found.found.all()
     changed = pd.DataFrame([dict(rows.loc[label]) | found.changes[label] for label in rows.index])

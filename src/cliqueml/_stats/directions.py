@@ -59,6 +59,7 @@ class Trend:
     values: Column
     heights: Array
     weights: Array
+    n_bands: int = _BANDS
 
     @classmethod
     def of_effects(cls, effects: Array, column: Column, weights: Array) -> "Trend":
@@ -74,8 +75,9 @@ class Trend:
         x = self.values.floats()
         return np.asarray(np.argsort(x, kind="stable")[np.isfinite(np.sort(x))])
 
-    def bands(self, most: int = _BANDS) -> tuple[Array, Array]:
+    def bands(self, most: int | None = None) -> tuple[Array, Array]:
         """Give the mean value and height in bands of about equal weight."""
+        most = most or self.n_bands
         order = self.order
         weights = self.weights[order]
         bands = np.arange(len(order))

@@ -47,7 +47,7 @@ def find_ties(columns: Mapping[int, Column]) -> list[list[int]]:
     in_ranks = closeness >= _IN_RANKS
     formulas: list[tuple[float, list[int]]] = []
     for values in scales:
-        closeness = np.maximum(closeness, np.abs(correlations(values)) * in_ranks)
+        closeness = np.maximum(closeness, np.abs(correlations(_winsorised(values))) * in_ranks)
         formulas += _formulas(values)
     tightest_first = [members for _, members in sorted(formulas)]
     sets = _joined(_near_copies(closeness), tightest_first)
@@ -61,6 +61,13 @@ def _varies(column: Column) -> bool:
     # If nearly all rows have one value, then one of the first few does.
     first = present[:_FEWEST_DIFFERING, None]
     return bool((first != present).sum(axis=1).min() >= _FEWEST_DIFFERING)
+
+
+def _winsorised(x: Array) -> Array:
+    """Pull each column's two lowest and two highest values in to the next ones."""
+    ordered = np.sort(x, axis=0)
+    n_known = np.count_nonzero(~np.isnan(x), axis=0)
+    return np.asarray(np.clip(x, ordered[2], ordered[n_known - 3, np.arange(x.shape[1])]))
 
 
 def _near_copies(closeness: Array) -> list[list[int]]:

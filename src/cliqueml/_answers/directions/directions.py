@@ -37,6 +37,8 @@ _LEAST_SIZE = 0.1
 _FEWEST_IN_LEVEL = 3
 #: One with a smaller share of the rows is named only if the common ones hardly differ.
 _COMMON = 0.02
+#: A group's other columns scatter its curve, so that is averaged in fewer bands.
+_BANDS_OF_GROUP = 4
 _CUTS = np.linspace(0.2, 0.8, 7)
 #: The share of the effects' variance that the four corners must explain, for a direction.
 _LEAST_SHARE = 0.3
@@ -166,7 +168,8 @@ class _FeatureInRows:
 
     @cached_property
     def trend(self) -> Trend:
-        return trend_of(self.result, self.f, self.rows)
+        trend = trend_of(self.result, self.f, self.rows)
+        return trend if len(self.columns) == 1 else replace(trend, n_bands=_BANDS_OF_GROUP)
 
     @cached_property
     def weights(self) -> Array:
