@@ -17,7 +17,7 @@ import cliqueml as cq
 from benchmarks.measure import machine, publish, seconds, table
 from benchmarks.tables import seven_tables
 
-SEEDS = range(7900, 7905)
+SEEDS = range(8900, 8910)
 N_NOISE = 10
 SMALL = {"n_estimators": 50, "learning_rate": 0.15, "num_leaves": 15, "n_jobs": 1, "verbose": -1}
 

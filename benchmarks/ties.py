@@ -45,7 +45,7 @@ def samples(whole: pd.DataFrame) -> Iterator[tuple[np.random.Generator, pd.DataF
         X = whole.sample(min(N_ROWS, len(whole)), random_state=rng)
         sets = sets_of(X)
         numbers = X.select_dtypes("number")
-        varied = numbers.columns[(numbers.nunique() > 10) & (numbers.min() > 0)]
+        varied = numbers.columns[(numbers.nunique() > 4) & ((numbers > 0).mean() > 0.99)]
         free = varied.difference([name for one in sets for name in one])
         if len(free) < 2:
             X = X.drop(columns=[name for one in sets for name in one[1:]])

@@ -11,7 +11,7 @@ from cliqueml._result.result import Result
 from cliqueml._stats.association import associations
 from cliqueml._typing import Array
 
-#: Fewer features are as good if their rise in loss, plus a standard error, is under this share of it.
+#: Fewer features are as good if their rise in loss, plus two standard errors, is under this share of it.
 _MOST_RISE = 0.01
 #: A feature that is not significant may still be added: with a p-value under this,
 _PROMISING = 0.05
@@ -63,4 +63,4 @@ def _is_as_good(result: Result, losses: Array) -> bool:
     rises = losses[result.scored] - before
     deviations = shares * (rises - shares @ rises)
     by_draw = deviations if design.groups is None else np.bincount(design.groups + 1, deviations)
-    return bool(shares @ rises + np.linalg.norm(by_draw) <= _MOST_RISE * abs(shares @ before))
+    return bool(shares @ rises + 2 * np.linalg.norm(by_draw) <= _MOST_RISE * abs(shares @ before))
