@@ -8,6 +8,7 @@ from numba import config
 from numba.core.codegen import get_host_cpu_features
 
 from cliqueml._engines.trees import jumps
+from cliqueml._engines.trees.blocks import as_masks, as_words, room_for_cells
 from cliqueml._engines.trees.layout import Batch, Differences, JumpBatch, Lines, Nodes, Scored
 from cliqueml._engines.trees.moments import CURVES
 from cliqueml._engines.trees.program import BLENDS, JUMPS, MEETS, Program, write_program
@@ -95,8 +96,8 @@ def _run(
     n_rows = -(-n_given // ROWS) * ROWS
     votes = batch.votes if len(batch.votes) else np.ones((1, n_given), bool)
     rows = JumpBatch(
-        bits=np.array(batch.matrix, np.float64, order="C").view(np.int64),
-        voters=np.packbits(_padded(votes, n_rows), axis=1, bitorder="little").view(np.int64),
+        bits=as_words(batch.matrix),
+        voters=as_masks(votes),
         picks=_padded(batch.picks, n_rows),
         scale=_padded(1 / batch.divisor[None], n_rows)[0],
         own=np.repeat(ensemble.base[:, None], n_rows, axis=1).astype(np.float64),
@@ -116,13 +117,11 @@ def _run(
 
 def _space(program: Program, lines: Lines, batch: Batch, n_scores: int) -> jumps.Space:
     most = np.diff(program.ends, axis=0).max(axis=0)
-    n_columns = batch.matrix.shape[1]
     n_places = program.n_places
     width = n_scores * ROWS
     masks = np.empty(2 * n_places + most[MEETS], np.int64)
     return jumps.Space(
-        keys=aligned_zeros(n_columns * ROWS, np.int64),
-        levels=np.empty((n_columns, ROWS + 1, 2), np.int64),
+        cells=room_for_cells(batch.matrix.shape[1], program.levels),
         masks=masks,
         mask_bytes=masks.view(np.uint8),
         values=aligned_zeros(LANES * (n_places + 1) + ROWS * most[BLENDS]),

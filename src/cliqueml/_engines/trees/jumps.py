@@ -7,20 +7,18 @@ every array from the program.
 
 from typing import Any, NamedTuple
 
-import numpy as np
 from numpy import int64 as i64
 from numpy import uint64 as u
 
 from cliqueml._engines.compiler import Int, compiled_in_place, inlined, subroutine
-from cliqueml._engines.trees.layout import NAN_KEY, JumpBatch
+from cliqueml._engines.trees.blocks import Cells, going_right, read_block
+from cliqueml._engines.trees.layout import JumpBatch
 from cliqueml._engines.trees.moments import take_moments
-from cliqueml._engines.trees.nodes import level_side
 from cliqueml._engines.trees.program import BLENDS, JUMPS, LEAVES, MEETS, SPLITS, Program
 from cliqueml._engines.trees.vectors import (
     LANES,
     PARTS,
     ROWS,
-    above,
     count_bits,
     larger,
     load,
@@ -31,8 +29,6 @@ from cliqueml._engines.trees.vectors import (
 )
 from cliqueml._typing import Array
 
-_LOWEST = np.int64(np.iinfo(np.int64).min)
-_INFINITY = np.float64(np.inf).view(np.int64)
 #: At a slot that changes nothing, a feature's jumps cancel to this share of their largest sum.
 _ROUNDING = 1e-13
 
@@ -40,8 +36,7 @@ _ROUNDING = 1e-13
 class Space(NamedTuple):
     """Working space for one block. Its sums are zero before and after."""
 
-    keys: Array  # (columns, ROWS)
-    levels: Array  # (columns, ROWS + 1, 2): each distinct key with its mask, and then a mask of 0
+    cells: Cells
     masks: Array
     mask_bytes: Array  # The same memory.
     values: Array
@@ -57,7 +52,7 @@ def run_blocks(program: Program, rows: JumpBatch, space: Space) -> None:
     own = space.sums[len(space.sums) - n_scores * ROWS :]
     sums = space.picked if len(rows.picks) else space.sums
     for first in range(0, len(rows.scale), ROWS):
-        _read_block(rows.bits, first, space.keys, space.levels)
+        read_block(rows.bits, first, space.cells)
         for tree in range(len(program.first_output)):
             space.masks[program.n_places] = rows.voters[tree % len(rows.voters), first // ROWS]
             _route(program, tree, space)
@@ -77,18 +72,6 @@ def run_blocks(program: Program, rows: JumpBatch, space: Space) -> None:
             store(own, at, 0.0)
 
 
-@subroutine
-def _read_block(bits: Array, first: Int, keys: Array, levels: Array) -> None:
-    """Do as `to_keys` for one block. A column's levels are listed when a node asks for them."""
-    for row in range(min(ROWS, len(bits) - first)):
-        for c in range(len(levels)):
-            word = bits[u(first + row), u(c)]
-            size = word & NAN_KEY
-            keys[u(c * ROWS + row)] = NAN_KEY if size > _INFINITY else -size if word < 0 else size
-    for c in range(len(levels)):
-        levels[c, 0, 1] = 0
-
-
 @inlined
 def _route(program: Program, tree: Int, space: Space) -> None:
     """Fill the tree's masks, from that of the rows which reach its root."""
@@ -97,11 +80,7 @@ def _route(program: Program, tree: Int, space: Space) -> None:
     left = u(1)
     for i in range(program.ends[tree, SPLITS], program.ends[tree + 1, SPLITS]):
         split = program.splits[u(i)]
-        if split.levels_at < 0:
-            right = above(space.keys, split.column * ROWS, -1 - split.levels_at, split.bound)
-        else:
-            keys = space.keys[split.column * ROWS :]
-            right = _by_level(program.levels, split.levels_at, keys, space.levels[split.column])
+        right = going_right(space.cells, split.column, split.levels_at, split.bound)
         reach = masks[n + split.place]
         masks[left] = ~right
         masks[left + u(1)] = right
@@ -112,26 +91,6 @@ def _route(program: Program, tree: Int, space: Space) -> None:
     for i in range(program.ends[tree, MEETS], program.ends[tree + 1, MEETS]):
         masks[out] = masks[program.meets[u(i)].first] & masks[program.meets[u(i)].second]
         out += u(1)
-
-
-@subroutine
-def _by_level(sides: Array, at: Int, keys: Array, levels: Array) -> Int:
-    """Give the mask of the rows that go right at a categorical node."""
-    k = 0
-    unlisted = i64(0 if levels[0, 1] else -1)
-    while unlisted:
-        levels[k, 0] = keys[lowest_bit(unlisted)]
-        shift = -levels[k, 0] ^ _LOWEST  # Only this key then wraps round to the lowest.
-        levels[k, 1] = ~above(keys, 0, shift, _LOWEST)
-        unlisted &= ~levels[k, 1]
-        k += 1
-        levels[k, 1] = 0
-    k = 0
-    right = i64(0)
-    while levels[k, 1]:
-        right |= levels[k, 1] * level_side(sides, at, levels[k, 0])
-        k += 1
-    return right
 
 
 @inlined

@@ -38,24 +38,24 @@ MOST_NUMBERS = 2**16
 SPLITS, LEAVES, MEETS, BLENDS, JUMPS = range(5)
 
 
-def _records(**names: str) -> np.dtype:
+def records(**names: str) -> np.dtype:
     """Make a dtype from the names of the fields of each kind."""
     fields = [(name, kind) for kind, listed in names.items() for name in listed.split()]
     return np.dtype((np.record, fields), align=True)
 
 
-_SPLIT = _records(i8="bound", i4="levels_at", u2="column place")
+_SPLIT = records(i8="bound", i4="levels_at", u2="column place")
 #: Its rows are those that both masks hold.
-_MEET = _records(u2="first second")
+_MEET = records(u2="first second")
 #: A blend takes `new` in the rows of its mask, and else `old`. A jump adds `new − old` to its line.
 #: The parts of a vector are a step apart, which is 0 for a leaf, since all rows share its value.
-_BLEND = _records(u2="old new mask", u1="old_step new_step")
-_JUMP = _records(u2="old new mask line", u1="old_step new_step")
+_BLEND = records(u2="old new mask", u1="old_step new_step")
+_JUMP = records(u2="old new mask line", u1="old_step new_step")
 #: What a pass says of a node: its children, its feature or -1, and the rest of `Pass` for that.
-_NODE = _records(i8="left right feature test full is_interval line stop")
+_NODE = records(i8="left right feature test full is_interval line stop")
 #: `left` is 0 at a leaf, and the right child is next to it. Bit ``f % 64`` of `below` is set if the
 #: subtree tests feature ``f``. `own` is its output for rows as they are, and `newest` its last blend.
-_PLACE = _records(i8="node parent left feature below own newest found")
+_PLACE = records(i8="node parent left feature below own newest found")
 
 
 class Program(NamedTuple):

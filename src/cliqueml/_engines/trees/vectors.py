@@ -167,7 +167,7 @@ def _emit_multiply_add(builder: Any, *terms: Any) -> Any:
 
 
 @_compiled_as(_emit_multiply_add)
-def _multiply_add(a: Lanes, b: Lanes, c: Lanes) -> Lanes:
+def multiply_add(a: Lanes, b: Lanes, c: Lanes) -> Lanes:
     return a * b + c
 
 
@@ -198,5 +198,5 @@ def exp(x: Lanes) -> Lanes:
     rest = x - n * _LOG_2[0] - n * _LOG_2[1]
     total = repeated(0.0)
     for coefficient in _SERIES:
-        total = _multiply_add(total, rest, coefficient)
+        total = multiply_add(total, rest, coefficient)
     return total * _power_of_two(rounded)
