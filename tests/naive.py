@@ -3,6 +3,9 @@
 Only the choice of the weighted grid's points comes from there. Their weights are worked out here.
 """
 
+from itertools import combinations
+from math import comb
+
 import numpy as np
 import pandas as pd
 
@@ -206,3 +209,50 @@ def interaction(scores, X, pair, reference=None, n_grid=25):
         return np.tensordot([w for _, w in copies], np.reshape(outs, (len(copies), len(X), -1)), 1)
 
     return mean([]) - mean(pair[:1]) - mean(pair[1:]) + mean(pair)
+
+
+def shapley(worth, n_players):
+    """Average each player's gain over all coalitions. `worth` takes a set, and gives ``(rows,)``."""
+    everyone = range(n_players)
+    coalitions = [set(one) for n in range(n_players + 1) for one in combinations(everyone, n)]
+    known = {frozenset(one): worth(one) for one in coalitions}
+    gains = [
+        sum(
+            (known[one | {j}] - value) / (n_players * comb(n_players - 1, len(one)))
+            for one, value in known.items()
+            if j not in one
+        )
+        for j in everyone
+    ]
+    return np.column_stack(gains)
+
+
+def goes_left(trees, node, x):
+    if np.isnan(x):
+        return trees.missing_left[node]
+    if node not in trees.level_sets:
+        return x <= trees.threshold[node]
+    listed, others = trees.level_sets[node]
+    return listed[int(x)] if 0 <= x < len(listed) else others
+
+
+def tree_worth(trees, rows, reference, players, score):
+    """Give the sum of the trees for one raw score, when absent players follow the reference's shares."""
+
+    def output(node, reached, present):
+        column = trees.column[node]
+        if column < 0:
+            return np.tile(trees.values[node], (len(rows), 1))
+        is_left = np.array([goes_left(trees, node, x) for x in reached[:, column]], bool)
+        left = output(trees.left[node], reached[is_left], present)
+        right = output(trees.right[node], reached[~is_left], present)
+        share = is_left.mean() if len(reached) else 0.5
+        if players[column] in present:
+            share = np.array([[goes_left(trees, node, x)] for x in rows[:, column]], float)
+        return share * left + (1 - share) * right
+
+    return lambda present: sum(
+        output(root, reference, present)[:, score - first]
+        for root, first in zip(trees.roots, trees.first_output, strict=True)
+        if 0 <= score - first < trees.values.shape[1]
+    )

@@ -26,7 +26,7 @@ def main():
     forest = RandomForestRegressor(3).fit(X, y)
     for cost_of_walking in (0, 1e6):
         jumper._WALKED_LEVEL = cost_of_walking
-        cq.explain_fitted(forest, X, y, pairs=2)
+        cq.explain_fitted(forest, X, y, pairs=2, shapley=True)
         cq.explain_fitted(forest, X, y, loss="absolute_error")
     for model in (KNeighborsRegressor(), MLPRegressor(max_iter=2)):
         cq.explain_fitted(model.fit(X, y), X, y)

@@ -39,6 +39,14 @@ def numbers(values: Iterable[float]) -> list[str]:
     return [number(value) if abs(value) >= _SMALLEST else _tiny(value) for value in column]
 
 
+def numbers_alike(values: Iterable[float], size: float) -> list[str]:
+    """Write numbers that are to be added up. All get the decimals that give `size` three digits."""
+    decimals = 2 - math.floor(math.log10(size)) if size else 0
+    if decimals > 8 or size >= _LARGEST:
+        return [number(value) for value in values]
+    return [f"{round(value, max(0, decimals)) + 0.0:,.{max(0, decimals)}f}" for value in values]
+
+
 def _tiny(value: float) -> str:
     """Write a number that would get an exponent, in a column that has none."""
     return np.format_float_positional(round(value, 8) + 0.0, 3, fractional=False, trim="-")

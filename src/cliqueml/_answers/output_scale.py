@@ -65,6 +65,8 @@ class OutputScale:
         run = self.result.run
         if self.link == "risk score":
             return f"{article}model's risk score"
+        if self.link == "raw score" and not self.result.task.categorical:
+            return f"{article}model's raw score"
         if run.scale == "survival":
             span = f"{number(run.outputs[0])} and {number(label)} {time_unit(self.result)}"
             return f"{article}mean survival time (counted between {span})"

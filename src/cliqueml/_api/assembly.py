@@ -1,6 +1,7 @@
 """From a sweep to the result of an `Explanation`, or to `Curves`."""
 
 import warnings
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -27,7 +28,8 @@ from cliqueml._question.tasks import ANOMALY
 from cliqueml._result.mean_curves import MeanCurves
 from cliqueml._result.result import Result
 from cliqueml._result.run import Run
-from cliqueml._sweep import limits
+from cliqueml._sweep import limits, shapley
+from cliqueml._sweep.shapley import Split
 from cliqueml._sweep.sweeper import Answers, Sweeper
 from cliqueml._typing import Array
 
@@ -38,11 +40,12 @@ def explained(
     checked: str | None = None,
     class_counts: Array | None = None,
     for_sets: tuple[Sweeper, str | None] | None = None,
+    split: Callable[[Answers], Split | None] = shapley.split,
 ) -> Result:
     """Sweep the rows, and give the whole result. Each caution is a warning to the entry point's caller.
 
     `checked` is as in `Sweeper.sweep`. `class_counts` are those of a whole stream, for its sample.
-    `for_sets` is a ready sweeper of the tied columns, with its own `checked`.
+    `for_sets` is a ready sweeper of the tied columns, with its own `checked`. `split` gives any Shapley values.
     """
     options = sweeper.options
     by_class = given_weights(
@@ -64,6 +67,8 @@ def explained(
         result = replace(result, pairs=_of_pairs(result, explain_pairs(answers, weights)))
     if options.stability:
         result = replace(result, firm=_firm(result, answers))
+    if found := split(answers):
+        result = replace(result, **found.fields, run=replace(result.run, **found.splitter.record))
     if tied := answers.sweeper.for_sets():
         tied, checked = for_sets or (tied, None)
         sets = tied.sweep(held_out, weights=weights, checked=checked)

@@ -4,6 +4,7 @@ import math
 from collections.abc import Hashable
 from contextlib import AbstractContextManager, nullcontext
 from dataclasses import replace
+from functools import partial
 from numbers import Integral
 from typing import Any
 
@@ -22,6 +23,7 @@ from cliqueml._api.explanation import Explanation
 from cliqueml._api.planning import build_grids, needed_columns
 from cliqueml._api.probes import Doubts, Trial, probe_rows
 from cliqueml._api.self_check import check_answers, record_answers
+from cliqueml._api.splitting import Splitting
 from cliqueml._api.state import ExplainerState, from_plain, to_plain
 from cliqueml._api.ties import tied_grids
 from cliqueml._data.features import Feature
@@ -30,6 +32,7 @@ from cliqueml._data.inputs import as_table
 from cliqueml._data.requests import Records, Schema, as_request, is_one_row
 from cliqueml._data.rows import Rows, gather
 from cliqueml._data.table import Table
+from cliqueml._engines.shapley.method import Basis
 from cliqueml._grids.grids import weighted_grid
 from cliqueml._grids.replacements import Replacement
 from cliqueml._machine import Turns
@@ -162,19 +165,22 @@ class Explainer:
         row = probe_rows(table, [*spare, *replacement.grids], 1)
         order = (given if given.named else table).names
         named = given.named or table.named
+        basis = Basis(table, np.arange(table.n_rows))
         self._build(
-            ExplainerState(model, arguments, row, order, named, replacement, sets, spare, summary)
+            ExplainerState(
+                model, arguments, row, order, named, replacement, sets, spare, summary, basis
+            )
         )
 
     def __getstate__(self) -> dict[str, Any]:
         with self._turn:
-            answers = record_answers(self._sweeper, self._held_out, self._state.all_grids)
+            answers = record_answers(self._sweeper, self._held_out, self._state)
         return to_plain(self._state) | {"self_check": answers}
 
     def __setstate__(self, plain: dict[str, Any]) -> None:
         self._build(from_plain(plain))
         if plain["version"] > 1:
-            check_answers(plain["self_check"], self._sweeper, self._held_out, self._state.all_grids)
+            check_answers(plain["self_check"], self._sweeper, self._held_out, self._state)
 
     def __repr__(self) -> str:
         model = self._held_out.fitting["model"]
@@ -199,6 +205,8 @@ class Explainer:
         self._sweeper = replace(quiet, options=options)
         sets = quiet.for_sets()
         self._of_sets = sets and self._tried(sets)[0]
+        self._splitting = Splitting.of(self._sweeper, self._held_out, state.basis)
+        self._state = replace(state, basis=self._splitting.basis)
         if options.pairs is not None:  # Pairs have kernels of their own.
             few = self._held_out.of_table(probes.take(np.arange(2)))
             if isinstance(options.pairs, Integral):
@@ -253,6 +261,7 @@ class Explainer:
         sample_weight: Any = None,
         groups: Any = None,
         offset: Any = None,
+        shapley: bool | str = False,
     ) -> Explanation:
         """Give the explanation that `explain_fitted` gives with this reference and these options.
 
@@ -263,6 +272,7 @@ class Explainer:
         -------
         Explanation
         """
+        wanted = parse_options({"shapley": shapley}).shapley
         data, table = self._read(X, y, sample_weight, groups, offset)
         if table.n_rows > 1:
             self._check_size(table, self._options)
@@ -276,7 +286,32 @@ class Explainer:
             if self._of_sets and sweeper.prepared:
                 sets = _asking(self._of_sets, sweeper.question, held_out)
                 for_sets = (sets, checked and sets.engine)
-            return Explanation(explained(sweeper, held_out, checked, for_sets=for_sets))
+            split = partial(self._splitting.split, wanted, checked)
+            return Explanation(explained(sweeper, held_out, checked, None, for_sets, split))
+
+    def shapley(self, X: Any, *, offset: Any = None) -> Array:
+        """Give only the Shapley values, as in `Explanation.shapley`. The arguments are those of `effects`.
+
+        They are exact for trees and linear models. Those of other models are sampled from rows of the
+        reference, so they are refused once the explainer has been pickled.
+
+        Returns
+        -------
+        ndarray of shape (n_rows, n_features)
+            With `base_value` and any offset, a row adds up to the model's followed score.
+        """
+        data, table = self._read(X, None, None, None, offset)
+        limits.check_result_size(
+            replace(self._options, pairs=None), table.n_rows, len(self._sweeper.grids), 1
+        )
+        with self._turn:
+            return self._splitting.values(*self._job(data, table))
+
+    @property
+    def base_value(self) -> float | Array:
+        """The reference's mean output on the scale of `shapley`: one for each class, if rows follow their own."""
+        with self._turn:
+            return self._splitting.base_value(self._sweeper, self._held_out)
 
     def curves(self, X: Any, feature: Hashable) -> Curves:
         """Give each row's predictions over the grid of one feature. `X` is as in `effects`.

@@ -74,6 +74,24 @@ class Explanation:
         return self._result.effects
 
     @property
+    def shapley(self) -> Array | None:
+        """With ``shapley=True``, each prediction split among the features; otherwise None.
+
+        Float64, of the shape of `values`. With `base_value`, a row's add up to its followed output, on
+        the scale that ``settings["shapley_scale"]`` names, such as a booster's log-odds.
+        ``settings["shapley"]`` says whether they are ``"exact"`` or ``"sampled"``.
+        """
+        return self._result.shapley
+
+    @property
+    def base_value(self) -> Array | None:
+        """What each row's `shapley` values start from, of shape (n_rows,): the reference's mean output.
+
+        It includes any offset, and the parts of any columns that are not explained.
+        """
+        return self._result.base_value
+
+    @property
     def firm(self) -> Array | None:
         """With ``stability=True``, whether each effect's sign should survive a new training sample.
 
@@ -183,9 +201,9 @@ class Explanation:
         return _ByLabel(self._result)
 
     def to_frame(self, what: str = "values") -> Any:
-        """Give the ``"values"`` or ``"effects"`` in the caller's frame type, with its index.
+        """Give the ``"values"``, ``"effects"`` or ``"shapley"`` values in the caller's frame type.
 
-        Arrays give a pandas frame.
+        It has the caller's index. Arrays give a pandas frame.
         """
         result = self._result
         matrix = result.matrix(what)
@@ -286,7 +304,8 @@ class Explanation:
     def reasons(self, k: int = 4, direction: str = "up") -> pd.DataFrame:
         """Give the features that pushed each row's prediction one way, against the reference.
 
-        A set of tied columns is one reason, in place of its members.
+        A set of tied columns is one reason, in place of its members. If there are Shapley values,
+        they rank the reasons, and give the sentences their sizes.
 
         Parameters
         ----------
@@ -299,7 +318,8 @@ class Explanation:
         -------
         DataFrame
             A line for each reason, strongest first: the ``row``'s label, the ``rank`` from 1, the
-            ``feature``, its ``value``, its ``effect``, a ``sentence`` and, with `stability`, ``firm``.
+            ``feature``, its ``value``, its ``effect``, any ``shapley`` value, a ``sentence``
+            and, with `stability`, ``firm``.
 
         Examples
         --------

@@ -48,6 +48,7 @@ def explain(
     features: Features = None,
     feature_groups: FeatureGroups = None,
     pairs: Pairs = None,
+    shapley: bool | str = False,
     output: Hashable | None = None,
     scale: str = "response",
     class_weight: ClassWeight = "auto",
@@ -116,6 +117,10 @@ def explain(
         ``"correlated"`` puts each set of tied columns (see `Explanation.together`) in its members' place.
     pairs : int or list of (feature, feature), optional
         Also explain the interaction of this many leading pairs, or of these, in ``Explanation.pairs``.
+    shapley : bool or "auto", default=False
+        Also split each prediction into parts that add up, in ``Explanation.shapley``. They are exact for
+        trees and linear models. For any other, they are sampled, at 64 predictions for each row and
+        feature. ``"auto"`` gives them only where they are exact and quick.
     output : class label, name of a column of `y` or position, optional
         What ``effects`` follows. By default, the first output of a regressor, the second of two
         classes, and with more classes each row's own. A pair ``(a, b)`` follows ``a`` less ``b``.
@@ -183,6 +188,7 @@ def explain_fitted(
     features: Features = None,
     feature_groups: FeatureGroups = None,
     pairs: Pairs = None,
+    shapley: bool | str = False,
     output: Hashable | None = None,
     scale: str = "response",
     class_weight: ClassWeight = "auto",

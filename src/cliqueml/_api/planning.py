@@ -21,7 +21,7 @@ from cliqueml._models.held_out import HeldOut, check_column_order, hold_out_fold
 from cliqueml._models.resolving.loss import choose_loss, several_quantiles
 from cliqueml._models.resolving.question import followed_output, resolve
 from cliqueml._question.options import Options
-from cliqueml._sweep import limits
+from cliqueml._sweep import limits, shapley
 from cliqueml._sweep.reference import Reference
 from cliqueml._sweep.sweeper import Sweeper
 from cliqueml._workers.threads import Threads
@@ -92,6 +92,8 @@ def build_grids(
     run = Threads(options.n_threads).map
     replacement = build_replacement(reference, features, options.grid, options.n_grid, seed, run)
     limits.check_cost(model, options, replacement.grids, n_rows, n_outputs, repeats)
+    if options.shapley is True:
+        shapley.check_job(model, options, replacement.grids, reference, n_rows * repeats)
     return replacement
 
 

@@ -3,6 +3,7 @@
 So a damaged byte, or a model that now loads as another one, is refused instead of served.
 """
 
+import hashlib
 from collections.abc import Sequence
 from typing import Any
 
@@ -10,6 +11,7 @@ import numpy as np
 
 import cliqueml
 from cliqueml._api.probes import probe_slots, rows_at
+from cliqueml._api.state import ExplainerState
 from cliqueml._grids.grids import Grid
 from cliqueml._models.held_out import HeldOut
 from cliqueml._sweep.sweeper import Sweeper
@@ -22,20 +24,22 @@ _SWEPT_ROWS = 4
 _TOLERANCES = (1e-9, 1e-4)
 
 
-def record_answers(sweeper: Sweeper, held_out: HeldOut, grids: Sequence[Grid]) -> dict[str, Any]:
-    """Give the answers to keep, for made-up rows from the `grids`. A random model has none."""
+def record_answers(sweeper: Sweeper, held_out: HeldOut, state: ExplainerState) -> dict[str, Any]:
+    """Give the answers to keep, for made-up rows from the grids. A random model has none."""
+    grids = state.all_grids
     slots = probe_slots(held_out.table, grids, _PREDICTED_ROWS)
     slots = slots.astype(np.min_scalar_type(slots.max()))
     first, again = (_answers(sweeper, held_out, grids, slots) for _ in range(2))
     is_steady = all(map(np.array_equal, first, again))
-    return {"slots": slots, "answers": first if is_steady else None, **_digests(sweeper)}
+    return {"slots": slots, "answers": first if is_steady else None, **_digests(sweeper, state)}
 
 
 def check_answers(
-    kept: dict[str, Any], sweeper: Sweeper, held_out: HeldOut, grids: Sequence[Grid]
+    kept: dict[str, Any], sweeper: Sweeper, held_out: HeldOut, state: ExplainerState
 ) -> None:
     """Refuse an explainer that does not give the answers that it `kept`."""
-    digests = _digests(sweeper)
+    grids = state.all_grids
+    digests = _digests(sweeper, state)
     # Only the same release and engine read a model into the same digest.
     is_same = kept["reader"] != digests["reader"] or kept["digests"] == digests["digests"]
     if is_same and kept["answers"] is not None:
@@ -61,10 +65,12 @@ def _answers(
     return held_out.predictor.outputs(rows), effects
 
 
-def _digests(sweeper: Sweeper) -> dict[str, Any]:
+def _digests(sweeper: Sweeper, state: ExplainerState) -> dict[str, Any]:
     """A few rows miss most of a forest's leaves and some grid values, which these cover."""
     grids = [one.grid_digest for one in (sweeper.replacement, sweeper.sets) if one]
+    summary = [np.asarray(one).tobytes() for one in (state.basis.summary or {}).values()]
+    of_shapley = hashlib.sha256(b"".join(summary)).hexdigest()
     return {
         "reader": (cliqueml.__version__, sweeper.engine),
-        "digests": (sweeper.prepared[0].engine.digest(), *grids),
+        "digests": (sweeper.prepared[0].engine.digest(), *grids, of_shapley),
     }

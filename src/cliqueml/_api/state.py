@@ -13,6 +13,7 @@ import numpy as np
 from cliqueml._data.features import Feature
 from cliqueml._data.inputs import as_table
 from cliqueml._data.table import Table
+from cliqueml._engines.shapley.method import Basis
 from cliqueml._grids.grids import Grid
 from cliqueml._grids.replacements import Replacement, grid_kind
 from cliqueml._sweep.reference import Reference
@@ -37,6 +38,8 @@ class ExplainerState:
     sets: Replacement | None
     spare_grids: list[Grid]
     reference: Reference
+    #: What Shapley values compare with. Only its summary is saved.
+    basis: Basis
 
     @property
     def all_grids(self) -> list[Grid]:
@@ -59,6 +62,7 @@ def to_plain(state: ExplainerState) -> dict[str, Any]:
         "spare_grids": [_plain_grid(grid, state.row) for grid in state.spare_grids],
         "draws": draws,
         "reference": state.reference.state(),
+        "shapley": state.basis.summary,
     }
 
 
@@ -81,6 +85,7 @@ def from_plain(plain: dict[str, Any]) -> ExplainerState:
         sets=Replacement([_grid(*one) for one in sets]) if (sets := plain.get("sets")) else None,
         spare_grids=[_grid(*one) for one in plain["spare_grids"]],
         reference=Reference.from_state(plain["reference"]),
+        basis=Basis(None, np.empty(0, np.intp), plain.get("shapley")),
     )
 
 

@@ -114,6 +114,8 @@ def explain(
     if streamed is None:
         writers[outputs.IMPORTANCE] = lambda path: outputs.write_csv(exp.to_frame(), path)
         writers[outputs.EFFECTS] = lambda path: outputs.write_csv(outputs.effects_table(exp), path)
+    if streamed is None and exp.shapley is not None:
+        writers[outputs.SHAPLEY] = lambda path: outputs.write_csv(outputs.shapley_table(exp), path)
     if reasons is not None:
         lines = exp.reasons(reasons, direction or "up").set_index("row")
         writers[outputs.REASONS] = partial(outputs.write_csv, lines)

@@ -185,6 +185,8 @@ class SweepFlags:
         How many leading pairs of features to find; by default 10 where that is cheap. 0 for none.
     pair
         COLUMN,COLUMN for a pair of your own choice. Repeat for more.
+    shapley
+        Split each prediction into parts that add up. By default, only where that is exact and quick.
     output
         The class that the effects follow; by default the second of two, or else each row's own.
         A,B follows A less B.
@@ -216,6 +218,7 @@ class SweepFlags:
     feature_groups: Literal["correlated"] | None = None
     pairs: int | None = None
     pair: list[str] | None = None
+    shapley: Annotated[bool | None, Parameter(negative="--no-shapley")] = None
     output: str | None = None
     scale: Literal["response", "link"] = "response"
     class_weight: list[str] | None = None
@@ -251,6 +254,7 @@ class SweepFlags:
             raise ValueError("Give --pairs or --pair, not both.")
         named = [[name.strip() for name in pair.split(",")] for pair in self.pair or []]
         options["pairs"] = named or (IfCheap(10) if self.pairs is None else self.pairs or None)
+        options["shapley"] = "auto" if self.shapley is None else self.shapley
         options["class_weight"] = _class_weight(self.class_weight or ["auto"])
         if given := self.loss_parameter:
             options["loss"] = (self.loss, given[0] if len(given) == 1 else given)

@@ -23,11 +23,12 @@ from cliqueml._typing import Array
 
 IMPORTANCE = "importance.csv"
 EFFECTS = "effects.csv"
+SHAPLEY = "shapley.csv"
 REASONS = "reasons.csv"
 STREAMED = "importance.parquet"
 RESULT = "explanation.clique"
 REPORT = "report.html"
-_NAMES = (IMPORTANCE, EFFECTS, REASONS, STREAMED, RESULT, REPORT)
+_NAMES = (IMPORTANCE, EFFECTS, SHAPLEY, REASONS, STREAMED, RESULT, REPORT)
 #: A stream that is to replace another run goes here first. The name is fixed, so it can resume.
 _WAITING = f".next-{STREAMED}"
 _DRAFT = ".cliqueml-draft-"
@@ -166,6 +167,12 @@ def effects_table(explanation: Explanation) -> pd.DataFrame:
     leading += [("prediction", result.followed_prediction), ("loss", result.baseline_loss)]
     for position, (name, column) in enumerate(leading):
         table.insert(position, _unused(str(name), table.columns), column)
+    return table
+
+
+def shapley_table(explanation: Explanation) -> pd.DataFrame:
+    table: pd.DataFrame = explanation.to_frame("shapley")
+    table.insert(0, _unused("base_value", table.columns), np.asarray(explanation.base_value))
     return table
 
 

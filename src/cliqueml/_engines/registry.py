@@ -22,7 +22,7 @@ _NOT_MODELS = ("builtins", "cliqueml", "numpy", "pandas", "scipy")
 
 
 @contextmanager
-def _library_may_differ() -> Iterator[None]:
+def library_may_differ() -> Iterator[None]:
     """Readers use private attributes and dump formats, which a library's next release may change."""
     try:
         yield
@@ -38,7 +38,7 @@ def _library_may_differ() -> Iterator[None]:
 
 
 def _reader(build: Callable[[Setup], Engine], check: Callable[[Any], object]) -> EngineKind:
-    guarded = _library_may_differ()
+    guarded = library_may_differ()
     return EngineKind(guarded(build), guarded(check))
 
 

@@ -35,6 +35,7 @@ def brief(found: Findings) -> Printout:
         *found.ties[:4],
         *found.directions[:3],
         found.firmness,
+        _sampling(result),
         *(f"Note: {note}" for note in result.notes),
     ]
 
@@ -53,7 +54,7 @@ def in_full(found: Findings, files: list[str]) -> str:
         [*found.ties[:1], *(f"  {line}" for line in found.ties[1:])],
         _significance(found),
         _under("Which way they push:", filter(None, found.directions[:5])),
-        [found.firmness],
+        [found.firmness, _sampling(result)],
         _regions(found),
         [found.skipped_pairs.shown()] if found.skipped_pairs else [],
         _under("What works together:", found.pair_sentences),
@@ -63,6 +64,15 @@ def in_full(found: Findings, files: list[str]) -> str:
     ]
     with pd.option_context("display.max_colwidth", None):
         return "\n\n".join(filter(None, map(as_text, paragraphs)))
+
+
+def _sampling(result: Result) -> str | None:
+    is_sampled = result.run.shapley == "sampled"
+    return (
+        "The Shapley values are sampled: they add up, but each is an estimate."
+        if is_sampled
+        else None
+    )
 
 
 def _under(heading: str, lines: Iterable[str]) -> list[str]:

@@ -38,6 +38,7 @@ class Options:
     features: Features = None
     feature_groups: FeatureGroups = None
     pairs: Any = None
+    shapley: bool | str = False
 
     cv: CrossValidation = 5
     repeats: int = 1
@@ -125,6 +126,12 @@ def _parse_stability(stability: Any) -> bool:
     return bool(stability)
 
 
+def _parse_shapley(shapley: Any) -> bool | str:
+    if isinstance(shapley, bool | np.bool_):
+        return bool(shapley)
+    return check_choice("shapley", shapley, ["auto"], "True or False")
+
+
 def _parse_n_jobs(n_jobs: Any) -> int | None:
     if n_jobs is None:
         return None
@@ -194,6 +201,7 @@ _PARSERS: dict[str, Callable[[Any], Any]] = {
     "pairs": lambda pairs: list(pairs) if isinstance(pairs, Iterator) else pairs,
     "repeats": lambda repeats: check_integer("repeats", repeats, 1),
     "stability": _parse_stability,
+    "shapley": _parse_shapley,
     "n_jobs": _parse_n_jobs,
     "max_memory": _parse_bytes,
     "client": _parse_client,

@@ -10,7 +10,7 @@ import pandas as pd
 from cliqueml._messages import listing, show
 from cliqueml._note import option
 from cliqueml._question.losses import Loss
-from cliqueml._question.survival import widths
+from cliqueml._question.survival import mean_survival, widths
 from cliqueml._question.tasks import Task
 from cliqueml._typing import Array, Scale
 
@@ -68,6 +68,12 @@ class Question:
             return np.asarray(np.log(np.maximum(np.abs(outputs), np.finfo(float).tiny)))
         chances = np.clip(outputs, LEAST_CHANCE, 1 - LEAST_CHANCE)
         return np.asarray(np.log(chances / (1 - chances) if self.against is None else chances))
+
+    def followed(self, outputs: Array, column: int) -> Array:
+        """Give what is followed ``(rows,)``, on the outputs' own scale, for rows that follow one column."""
+        if self.scale == "survival":
+            return mean_survival(outputs, np.array(self.labels))
+        return outputs[:, column] - (0 if self.against is None else outputs[:, self.against])
 
     def columns(self, truth: Array) -> Array:
         """Give the column of each row. Without labels, the prediction stands in for `truth`."""

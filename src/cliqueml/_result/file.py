@@ -19,7 +19,7 @@ from cliqueml._messages import first_line
 from cliqueml._note import SAVED, Note
 from cliqueml._result import frames, tagged
 from cliqueml._result.mean_curves import MeanCurves
-from cliqueml._result.result import BY_FEATURE, Result
+from cliqueml._result.result import BY_FEATURE, OF_SHAPLEY, Result
 from cliqueml._result.run import run_from, settings_of
 from cliqueml._typing import Array
 
@@ -37,7 +37,7 @@ _PER_ROW = {
     "weights": "f8",
     "groups": "i8",
     "lines": "i8",
-    "link_predictions": "f8",
+    **dict.fromkeys(["link_predictions", *OF_SHAPLEY], "f8"),
 }
 
 
@@ -48,7 +48,7 @@ class _RefusedError(ValueError):
 def write(result: Result, path: Path) -> None:
     rows = {name: getattr(result, name) for name in _PER_ROW}
     tables: frames.Tables = {"rows": {name: one for name, one in rows.items() if one is not None}}
-    matrices = {"predictions": result.predictions, **_matrices(result)}
+    matrices = {"predictions": result.predictions, "shapley": result.shapley, **_matrices(result)}
     matrices |= {f"pair_{name}": getattr(result.pairs, name, None) for name in _OF_PAIRS}
     if sets := result.together:
         matrices |= {f"set_{name}": matrix for name, matrix in _matrices(sets).items()}
@@ -141,7 +141,7 @@ def _manifest(archive: zipfile.ZipFile) -> dict[str, Any]:
 def _check_size(sizes: dict[str, int]) -> None:
     """Count what later versions added on its own, so that it does not lower the limit."""
     beside = sizes.get("effects", 0) + sizes.get("predictions", 0)
-    changes = sizes.get("changes", 0)
+    changes = sizes.get("changes", 0) + sizes.get("shapley", 0)
     n_bytes = max(sum(sizes.values()) - beside - changes, beside, changes)
     memory = _machine.machine_memory()
     if memory is not None and n_bytes > memory / 2:
@@ -207,6 +207,8 @@ def _decode(manifest: dict[str, Any], tables: frames.Tables) -> Result:
     for name, values in tables["rows"].items():
         arrays[name] = values.to_numpy().astype(_PER_ROW[name]).reshape(n)
     run = run_from({key: tagged.decode(value) for key, value in manifest["settings"].items()})
+    if "shapley" in tables:
+        arrays["shapley"] = _matrix(tables["shapley"], n, len(arrays["columns"]))
     if "predictions" in tables:
         predictions = _matrix(tables["predictions"], n, len(run.outputs))
         is_flat = len(run.outputs) == 1 and run.scale == "prediction"
@@ -239,7 +241,5 @@ def _decode(manifest: dict[str, Any], tables: frames.Tables) -> Result:
     for name in _OF_PAIRS:
         table = tables.get(f"pair_{name}")
         own[name] = None if table is None else _matrix(table, n, len(own["columns"]))
-    return replace(
-        result,
-        pairs=replace(result, notes=(), changes=None, curves=None, firm=None, of_sets=None, **own),
-    )
+    own |= dict.fromkeys(["changes", "curves", "firm", "of_sets", "shapley", *OF_SHAPLEY])
+    return replace(result, pairs=replace(result, notes=(), **own))

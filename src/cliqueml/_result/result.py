@@ -16,7 +16,7 @@ from cliqueml._data.frames import PandasTable
 from cliqueml._data.table import evenly_spaced
 from cliqueml._data.target import class_positions, labels_of
 from cliqueml._messages import check_choice
-from cliqueml._note import Note
+from cliqueml._note import Note, option
 from cliqueml._question.question import leading_class
 from cliqueml._question.survival import check_outcomes, mean_survival
 from cliqueml._question.tasks import SURVIVAL, TASKS, Task
@@ -28,6 +28,8 @@ from cliqueml._typing import Array
 _DIGESTED_ROWS = 200
 #: The fields that have a column for each feature.
 BY_FEATURE = ("values", "stderr", "effects", "centres", "adjusted", "firm")
+#: The fields of Shapley values, besides their matrix.
+OF_SHAPLEY = ("base_value", "typical_prediction", "shapley_factor")
 Found = TypeVar("Found")
 
 
@@ -63,6 +65,13 @@ class Result:
     firm: Array | None = None
     #: On a conditional grid, the typical value ``(rows, features)`` in rows like each.
     centres: Array | None = None
+    #: With the `base_value` ``(rows,)``, a row's Shapley values add up to its followed score.
+    shapley: Array | None = None
+    base_value: Array | None = None
+    #: The followed prediction ``(rows,)`` at the reference's mean score, and what a row's Shapley
+    #: values are multiplied by to be in its units.
+    typical_prediction: Array | None = None
+    shapley_factor: Array | None = None
     #: The line of the file on which each row stands, if the command read one.
     lines: Array | None = None
     pairs: Result | None = None
@@ -101,7 +110,18 @@ class Result:
         """The result whose features are the sets of tied columns."""
         if self.of_sets is None:
             return None
-        return replace(self, **self.of_sets, of_sets=None, pairs=None)
+        own = self.of_sets | self._shapley_of(self.of_sets["columns"])
+        return replace(self, **own, of_sets=None, pairs=None)
+
+    def _shapley_of(self, features: dict[Hashable, list[Hashable]]) -> dict[str, Any]:
+        """Add up the values of each one's members. Those of any other features join the base."""
+        if self.shapley is None:
+            return {}
+        place = {columns[0]: f for f, columns in enumerate(self.columns.values())}
+        members = [[place[name] for name in own if name in place] for own in features.values()]
+        sums = np.column_stack([self.shapley[:, own].sum(axis=1) for own in members])
+        others = np.delete(self.shapley, np.concatenate(members), axis=1).sum(axis=1)
+        return {"shapley": sums, "base_value": self.base_value + others}
 
     @cached_property
     def in_sets(self) -> Result:
@@ -127,7 +147,7 @@ class Result:
                 [one.changes[:, one.curves.steps[f]] for one, f in parts.values()]
             )
         columns = {name: owner.columns[name] for name, (owner, _) in parts.items()}
-        return replace(self, **own, columns=columns, of_sets=None)
+        return replace(self, **own, **self._shapley_of(columns), columns=columns, of_sets=None)
 
     def is_set(self, f: int) -> bool:
         """Say whether a feature is a set of tied columns, rather than a group of the caller's."""
@@ -243,9 +263,15 @@ class Result:
         return column_from_numbers(own - self.centres[rows, f])
 
     def matrix(self, what: str) -> Array:
-        """Give the "values" or the "effects", as ``(rows, features)``."""
-        if check_choice("what", what, ["values", "effects"]) == "values":
+        """Give the "values", the "effects" or the "shapley" values, as ``(rows, features)``."""
+        if check_choice("what", what, ["values", "effects", "shapley"]) == "values":
             return self.values
+        if what == "shapley":
+            if self.shapley is None:
+                advice = f"Explain again with {option('shapley', True)}."
+                why = "Pairs have none." if self.are_pairs else advice
+                raise ValueError(f"This explanation has no Shapley values. {why}")
+            return self.shapley
         if self.effects is None:
             raise ValueError(
                 "This result was made by cliqueml 1.0.0, which kept no effects or predictions. "

@@ -65,6 +65,9 @@ class Run:
     #: Of a score test: each pair's factor on the variance, and its weight in the correction.
     pair_inflation: list[float] | None = None
     pair_priors: list[float] | None = None
+    #: How any Shapley values were found, "exact" or "sampled", and the scale on which they add up.
+    shapley: str | None = None
+    shapley_scale: str | None = None
     #: A key of `WHY_NO_PAIRS`.
     pairs_skipped: str | None = None
     #: The rows of the stream that this is a sample of.

@@ -48,6 +48,7 @@ def explain_dataset(
     n_grid: int = 25,
     features: Features = None,
     feature_groups: FeatureGroups = None,
+    shapley: bool | str = False,
     scale: str = "response",
     class_weight: ClassWeight = "auto",
     engine: str = "auto",
@@ -74,6 +75,7 @@ def explain_dataset(
         The folder or URL to write. ``pandas.read_parquet(folder)`` gives ``row`` (the position in
         the source), the `ids`, and one column per feature. Its sub-folder ``_effects`` holds the
         effects in the same form, and ``_together`` both of them for any sets of tied columns.
+        With `shapley`, ``_shapley`` holds those values, and then a column ``base_value``.
         Once all parts are there, so are ``_summary.csv``, over all rows, and ``_sample.clique``, for `load`.
     output : optional
         The class or output that the effects follow, as in `explain`.
@@ -146,7 +148,7 @@ def explain_dataset(
     sweeper, held_out = job.on_sample(sample, sampled)
     sizes = [block[0, 0] for block in moments.values()]
     counts = np.bincount(list(moments), sizes, held_out.predictor.n_outputs)
-    result = explained(sweeper, held_out, class_counts=counts)
+    result = explained(sweeper, held_out, class_counts=counts, split=job.split_sample)
     result = replace(result, run=replace(result.run, sampled_from=n_rows))
     _write_summary(results, job, moments, result.run.class_weight)
     _write_sample(results, job, result, sampled)

@@ -12,6 +12,8 @@ from cliqueml._stream.storage import Location
 
 SUMMARY = "_summary.csv"
 SAMPLE = "_sample.clique"
+EFFECTS = "_effects/"
+SHAPLEY = "_shapley/"
 TOGETHER = "_together/"
 TREES = "set of trees"
 #: Every release has used this name and key, so each can tell another's folder.

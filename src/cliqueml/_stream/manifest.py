@@ -37,6 +37,7 @@ def manifest_of(job: Job, parts: list[Part], is_one_pass: bool) -> dict[str, Any
         "setting": diagnostics.describe(replace(sweeper, failed={}), job.held_out),
         "grid or reference": _grid_digest(sweeper.replacement),
         "set of ties": sweeper.sets and _grid_digest(sweeper.sets),
+        "choice of shapley": job.splitter and job.splitter.record,
         "reference": is_one_pass,  # Only then do the parts keep their sampled rows.
         **_probe_outputs(job, is_one_pass),
         TREES: job.sweeper.prepared[0].engine.digest(),

@@ -29,9 +29,7 @@ _PARSING = threading.Lock()
 
 
 def _parquet_names(folders: list[str], part: Part) -> list[str]:
-    """Name the files of the values and of the effects, in the folder of each sweeper."""
-    name = f"part-{part.number:08}.parquet"
-    return [f"{folder}{kind}{name}" for folder in folders for kind in ("", "_effects/")]
+    return [f"{folder}part-{part.number:08}.parquet" for folder in folders]
 
 
 def _totals_name(part: Part) -> str:
@@ -46,7 +44,7 @@ def write_missing(
     present = set(folder.names(recursive=True))
     written = runs_of([part for part in parts if _totals_name(part) in present])
     checked = readers(options).map(
-        _finished_in, ((folder, list(job.sweepers), run) for run in written)
+        _finished_in, ((folder, list(job.outputs), run) for run in written)
     )
     finished = {number for numbers in checked for number in numbers}
     missing = [part for part in parts if part.number not in finished]
@@ -100,13 +98,13 @@ def _write_parquet(
     kept = []
     checksums = []
     with ExitStack() as stack:
-        names = _parquet_names(list(job.sweepers), part)
+        names = _parquet_names(list(job.outputs), part)
         drafts = [stack.enter_context((folder / name).writing()) for name in names]
         writers: list[pq.ParquetWriter] = []
         for first, table in reader.batches(part):
             positions = np.arange(first, first + len(table))
             try:
-                answers, classes = job.explain(table, positions)
+                matrices, classes = job.explain(table, positions)
             except (TypeError, ValueError) as error:
                 raise ValueError(
                     f"In the batch from row {first:,} of the source ({part.file.location.name}): "
@@ -114,16 +112,15 @@ def _write_parquet(
                 ) from error
             ids = [table[name].cast(kind) for name, kind in job.layout.ids.items()]
             outputs = (
-                pa.table([positions, *ids, *matrix.T], job.output_columns(subfolder))
-                for subfolder, one in zip(job.sweepers, answers, strict=True)
-                for matrix in (one.values, one.effects)
+                pa.table([positions, *ids, *matrices[subfolder].T], columns)
+                for subfolder, columns in job.outputs.items()
             )
             for k, output in enumerate(outputs):
                 if k == len(writers):
                     writer = pq.ParquetWriter(drafts[k], output.schema, use_dictionary=False)
                     writers.append(stack.enter_context(writer))
                 writers[k].write_table(output)
-            values = np.hstack([one.values for one in answers])
+            values = np.hstack([matrices[subfolder] for subfolder in job.sweepers])
             for label, block in _class_moments(values, classes):
                 _add_moments(by_class, label, block)
             rows = within(kept_rows, first, len(table)) - first

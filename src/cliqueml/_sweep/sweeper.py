@@ -161,7 +161,7 @@ class Sweeper:
         n_held_out = sum(len(fold.test_rows) for fold in folds)
         limits.check_exact_cost(name, self.options, n_held_out, self.grids)
         n_rows = self._job_rows(name, n_held_out)
-        setups = [self._setup(held_out, fold, n_rows) for fold in folds]
+        setups = [self.setup(held_out, fold, n_rows) for fold in folds]
         threads = self.threads(held_out.predictor)
         run = (threads if len(folds) > 1 else Threads(1)).map
         engines = list(run(ENGINES[name].build, zip(setups)))
@@ -190,7 +190,7 @@ class Sweeper:
             return n_rows
         return n_rows + limits.pairs_as_rows(self.options, self.grids, n_held_out)
 
-    def _setup(self, held_out: HeldOut, fold: Fold, n_rows: float) -> Setup:
+    def setup(self, held_out: HeldOut, fold: Fold, n_rows: float) -> Setup:
         carriers = fold.test_rows[evenly_spaced(len(fold.test_rows), _CARRIER_ROWS)]
         return Setup(
             predictor=fold.predictor,

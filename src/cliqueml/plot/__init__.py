@@ -9,6 +9,7 @@ from cliqueml.plot._features import beeswarm, comparison, ranking
 from cliqueml.plot._grids import heatmap, pairs, pixels, region_map
 from cliqueml.plot._rows import box, effects, embedding, row, scatter
 from cliqueml.plot._timeline import timeline
+from cliqueml.plot._waterfall import waterfall
 
 __all__ = [
     "beeswarm",
@@ -25,4 +26,5 @@ __all__ = [
     "row",
     "scatter",
     "timeline",
+    "waterfall",
 ]

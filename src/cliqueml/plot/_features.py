@@ -8,7 +8,6 @@ from matplotlib.cm import ScalarMappable
 from cliqueml._answers.comparison import gap_words
 from cliqueml._answers.comparison.gap import Gap
 from cliqueml._answers.formatting import numbers
-from cliqueml._answers.output_scale import effect_scale
 from cliqueml._answers.summary.loss_words import mean_loss, measure_of
 from cliqueml._answers.summary.means import ranking_of
 from cliqueml._api.comparison import Comparison
@@ -26,15 +25,15 @@ def ranking(
     """Draw the `k` leading features' mean importance, with 95% intervals for the fitted models.
 
     The bars are in units of loss. If those are squared, the upper axis gives the typical error.
-    With ``what="effects"``, they are the mean absolute effects, in the units of the prediction.
+    With ``what="effects"`` or ``"shapley"``, they are the mean sizes of those.
     """
     result = result_of(explanation)
     matrix = result.matrix(what)
     table = ranking_of(result)
     label = style.quantity_label(result, "values", mean=True)
-    if what == "effects":
+    if what != "values":
         table = summarise(np.abs(matrix[result.scored]), result.scored_design, result.names)
-        label = style.text(f"Mean size of the effect on {effect_scale(result).name()}", 60)
+        label = style.text(f"Mean size of the {style.signed_name(result, what)}", 60)
     top = table.head(check_integer("k", k, 1))
     ax = style.list_axes(ax, top.index)
     ax.barh(range(len(top)), top["mean"], height=0.7, color=style.BLUE)
@@ -55,15 +54,15 @@ def ranking(
 def beeswarm(
     explanation: Explanation, *, k: int = 12, what: str = "values", ax: Axes | None = None
 ) -> Axes:
-    """Draw the rows' ``"values"`` or ``"effects"`` for the `k` leading features.
+    """Draw the rows' ``"values"``, ``"effects"`` or ``"shapley"`` values for the `k` leading features.
 
     The colour is the feature's own value.
     """
     result = result_of(explanation)
     matrix = result.matrix(what)
     names = ranking_of(result).index
-    if what == "effects":
-        names = result.names[style.by_effect(result)]
+    if what != "values":
+        names = result.names[style.by_effect(result, what)]
     names = names[: check_integer("k", k, 1)]
     rows = style.sample(result.scored, 1500)
     ax = style.list_axes(ax, names, step=0.38)

@@ -53,7 +53,7 @@ def heatmap(
     what: str = "values",
     ax: Axes | None = None,
 ) -> Axes:
-    """Draw the mean ``"values"`` or ``"effects"`` by class or cohort, for the `k` largest features.
+    """Draw the mean ``"values"``, ``"effects"`` or ``"shapley"`` values by cohort, for the `k` largest features.
 
     A numeric target is cut into quarters.
     """
@@ -133,7 +133,7 @@ def pixels(
         Draw one tile per class or cohort.
     shape : (height, width), optional
         By default, a square.
-    what : {"values", "effects"}, default="values"
+    what : {"values", "effects", "shapley"}, default="values"
         Effects that follow each row's own class get a tile per class.
     ax : Axes, optional
     """
@@ -151,7 +151,7 @@ def pixels(
         means = matrix[[find_row(result, row)]]
         names = [row_title(result, find_row(result, row))]
     else:
-        if by is None and what == "effects" and result.run.output is None:
+        if by is None and what != "values" and result.run.output is None:
             by = np.array(result.run.outputs)[result.followed]
         by = np.full(len(result.fold), "All rows") if by is None else by
         means, names, _ = _cohort_means(result, what, by)

@@ -19,8 +19,9 @@ from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.text import Text
 from matplotlib.ticker import MaxNLocator
 
-from cliqueml._answers.formatting import axis_text
+from cliqueml._answers.formatting import axis_text, capitalised
 from cliqueml._answers.output_scale import effect_scale
+from cliqueml._answers.shapley.parts import shapley_scale
 from cliqueml._answers.summary.words import loss_label
 from cliqueml._data.column import column_from_series
 from cliqueml._result.result import Result
@@ -101,16 +102,22 @@ def tile_label(ax: Axes, x: int, y: int, label: str, is_dark: bool, size: int) -
 
 
 def quantity_label(result: Result, what: str, mean: bool = False) -> str:
-    """Name the "values" or the "effects"."""
+    """Name the "values", the "effects" or the "shapley" values."""
     if what == "values":
         return f"{'Mean importance' if mean else 'Importance'} ({loss_label(result.run)})"
-    return f"{'Mean effect' if mean else 'Effect'} on {effect_scale(result).name()}"
+    return capitalised(f"{'mean ' if mean else ''}{signed_name(result, what)}")
 
 
-def by_effect(result: Result) -> Array:
+def signed_name(result: Result, what: str) -> str:
+    if what == "effects":
+        return f"effect on {effect_scale(result).name()}"
+    return f"Shapley value in {shapley_scale(result).name()}"
+
+
+def by_effect(result: Result, what: str = "effects") -> Array:
     """Give the features' positions, from the largest mean absolute effect down."""
     rows = result.scored
-    sizes = result.design.weights[rows] @ np.abs(result.matrix("effects")[rows])
+    sizes = result.design.weights[rows] @ np.abs(result.matrix(what)[rows])
     return np.argsort(-sizes, kind="stable")
 
 

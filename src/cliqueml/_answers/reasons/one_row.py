@@ -37,6 +37,8 @@ def top_features(result: Result, row: int, k: int, by: str) -> pd.DataFrame:
     if result.effects is not None:
         table["effect"] = result.effects[i, order]
         table.attrs = row_outcome(result, i)
+    if result.shapley is not None:
+        table["shapley"] = result.shapley[i, order]
     if result.firm is not None:
         table["firm"] = result.firm[i, order]
     if pd.api.types.is_integer(label := result.data.index[i]) and label != i:
@@ -64,6 +66,16 @@ def row_title(result: Result, i: int) -> str:
     label = result.data.index[i]
     is_position = isinstance(label, int | np.integer) and label == i
     return f"Row {i}" if is_position else f"Row at position {i}, labelled {cell_text(label)}"
+
+
+def with_value(result: Result, f: int, i: int) -> str:
+    """Name a feature with its value in one row. A set shows that of its leading column."""
+    leader, *others = result.columns[result.names[f]]
+    if others and not result.is_set(f):
+        return result.title(f)
+    is_level = result.column(leader, np.array([i])).kind == "level"
+    value = value_text(result.series(leader).iloc[i], is_level)
+    return f"{leader} = {value} (+{len(others)} tied)" if others else f"{result.title(f)} = {value}"
 
 
 def outcome_sentence(result: Result, i: int) -> str:

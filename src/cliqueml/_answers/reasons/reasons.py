@@ -8,7 +8,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from cliqueml._answers.formatting import VALUE_DIGITS, number, value_text
-from cliqueml._answers.output_scale import OutputScale, effect_scale
+from cliqueml._answers.output_scale import OutputScale, effect_scale, prediction_scale
+from cliqueml._answers.shapley.parts import parts_of
 from cliqueml._data.column import column_from_series
 from cliqueml._messages import check_choice, check_integer
 from cliqueml._result.result import Result
@@ -29,7 +30,8 @@ def reasons(result: Result, k: int, direction: str) -> pd.DataFrame:
     sign = 1 if check_choice("direction", direction, ["up", "down"]) == "up" else -1
     result = result.in_sets
     effects = result.matrix("effects")
-    rows, ranks, features = _leading(sign * effects, k)
+    sizes = effects if result.shapley is None else parts_of(result)
+    rows, ranks, features = _leading(sign * sizes, k)
     values = np.empty(len(rows), dtype=object)
     order = np.argsort(features.astype(np.int32), kind="stable")
     subjects = [pa.array([], pa.string())]
@@ -38,8 +40,7 @@ def reasons(result: Result, k: int, direction: str) -> pd.DataFrame:
         subjects.append(subject)
     places = np.empty_like(order)
     places[order] = np.arange(len(order))
-    found = effects[rows, features]
-    outcomes = _outcomes(result, found, result.followed[rows])
+    outcomes = _outcomes(result, sizes[rows, features], result.followed[rows])
     sentences = _joined(pa.concat_arrays(subjects).take(places), ", which ", outcomes)
     table = pd.DataFrame(
         {
@@ -47,7 +48,8 @@ def reasons(result: Result, k: int, direction: str) -> pd.DataFrame:
             "rank": ranks + 1,
             "feature": result.names.take(features),
             "value": pd.Series(values, dtype=object),
-            "effect": found,
+            "effect": effects[rows, features],
+            **({} if result.shapley is None else {"shapley": result.shapley[rows, features]}),
             "sentence": sentences.to_pandas(),
         }
     )
@@ -111,19 +113,19 @@ def _rounded(x: Array, digits: int) -> Array:
 
 def _outcomes(result: Result, effects: Array, outputs: Array) -> pa.Array:
     """Say what each effect does. One in logarithms reads better as a percentage."""
-    scale = effect_scale(result)
+    scale = effect_scale(result) if result.shapley is None else prediction_scale(result)
+    digits = 2 if scale.in_points else 3
     is_ratio = scale.link == "log-odds" or (scale.link == "log" and result.against is None)
     sizes = np.abs(100 * np.expm1(np.minimum(effects, 500)) if is_ratio else effects)
     if is_ratio:
         sizes = np.where(effects < 0, np.minimum(sizes, 99.9), sizes)  # No fall takes it all.
         scale = OutputScale(result, "odds" if scale.link == "log-odds" else None)
-    digits = 2 if effect_scale(result).in_points else 3
     codes, distinct = pd.factorize(_rounded(sizes, digits))
     amounts = [f"{number(one)}%" if is_ratio else scale.amount(one) for one in distinct]
     verb = "lowers" if (effects < 0).any() else "raises"
     classes, followed = pd.factorize(outputs)
     leads = pa.array([f"{verb} {scale.name(k)} by " for k in followed], pa.string()).take(classes)
-    against = _AGAINST.get(result.run.grid, "typical values")
+    against = _AGAINST.get(result.run.grid if result.shapley is None else "", "typical values")
     against = "what the two would do apart" if result.are_pairs else against
     return _joined(leads, pa.array(amounts, pa.string()).take(codes), f", compared with {against}.")
 

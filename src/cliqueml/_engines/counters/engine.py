@@ -9,15 +9,19 @@ import pandas as pd
 import scipy.sparse
 
 from cliqueml._data.inputs import as_table
+from cliqueml._data.table import Table
 from cliqueml._engines.base import Block, Engine, Setup, model_may_refuse
 from cliqueml._engines.columnwise import grid_batches, trace_steps
 from cliqueml._engines.compiler import require
 from cliqueml._engines.counters import update
 from cliqueml._engines.runs import laid_out, link_to, settle
+from cliqueml._engines.trees.joined import TreeModel
 from cliqueml._messages import Unsupported
 from cliqueml._models.libraries.catboost import output_link
 from cliqueml._models.libraries.catboost_counters import level_hashes, level_text, read_counters
+from cliqueml._models.libraries.catboost_trees import trees_of_bits
 from cliqueml._models.nesting import transformed, unwrap
+from cliqueml._models.reading.ensemble import Ensemble
 from cliqueml._question.reducers import Changes, Outputs
 from cliqueml._typing import Array
 
@@ -39,7 +43,7 @@ class CounterEngine(Engine):
         self.predictor = setup.predictor
         self.steps, final = unwrap(self.predictor.model)
         link = output_link(final)
-        model = read_counters(final)
+        self.model = model = read_counters(final)
         self.link = link_to(setup.scale, self.predictor, link, len(model.base), average=False)
         self.base = model.base
         self.nan_is_high = model.nan_is_high
@@ -47,7 +51,7 @@ class CounterEngine(Engine):
         self._digest = hashlib.sha256(model.leaves.T.tobytes() + cuts.tobytes()).hexdigest()
         self.noise = _NOISE * np.abs(model.leaves).max()
         self.hashes: dict[str, int] = {}
-        sources = trace_steps(self.steps, len(setup.carriers.names))
+        self.sources = sources = trace_steps(self.steps, len(setup.carriers.names))
         if len(sources) != len(model.is_level):
             raise Unsupported(f"the trees take {len(model.is_level)} columns, not {len(sources)}")
         seconds = len(sources) * _SECONDS_A_COLUMN + len(model.trees) * _SECONDS_A_TREE
@@ -84,6 +88,23 @@ class CounterEngine(Engine):
         for j, (codes, own) in texts.items():
             columns[j] = np.array([self.hashes[text] for text in own])[codes]
         return columns
+
+    def as_trees(self) -> tuple[TreeModel, list[Array]]:
+        """Give ordinary trees that test the bits, and the columns of X that each bit depends on."""
+        model = self.model
+        columns = [[column] for column, _ in model.tests]
+        columns += [[]] * (len(self.packed.side_at) - len(columns))
+        for one in model.combinations:
+            for bit in one.bits:
+                columns[bit] = [*one.columns, *(model.tests[test][0] for test in one.tests)]
+
+        def read_bits(table: Table) -> Array:
+            batch = table.batch(np.arange(table.n_rows), {})
+            return update.own_state(self.packed, self._encode(batch)).bits.T
+
+        trees = trees_of_bits(model.trees, model.leaves)
+        ensemble = Ensemble(trees, self.base, self.link, read_bits, len(columns))
+        return TreeModel([], ensemble, self.sources), [self.sources[own] for own in columns]
 
     def rows_per_task(self, n_rows: int, n_workers: int) -> int:
         row_bytes = 3 * self.setup.carriers.row_bytes() + 16 * len(self.nan_is_high)

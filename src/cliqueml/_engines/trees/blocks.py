@@ -36,7 +36,8 @@ def as_words(matrix: Array) -> Array:
 
 def as_masks(flags: Array) -> Array:
     """Pack ``(lines, rows)`` flags into ``(lines, blocks)`` masks."""
-    whole = np.pad(flags, ((0, 0), (0, -flags.shape[1] % ROWS))) if flags.shape[1] % ROWS else flags
+    whole = np.zeros((len(flags), -(-flags.shape[1] // ROWS) * ROWS), bool)
+    whole[:, : flags.shape[1]] = flags
     return np.packbits(whole, axis=1, bitorder="little").view(np.int64)
 
 

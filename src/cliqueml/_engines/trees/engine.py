@@ -44,7 +44,7 @@ _TO_COMPILE = 7.0
 _UNTRACKED = Tracked(np.empty(0), np.empty(0, np.intp), np.empty((0, 0, 0)), np.empty((0, 0)))
 
 
-def _read(predictor: Predictor, scale: Scale, table: Table) -> tuple[TreeModel, Nodes, Array]:
+def read_packed(predictor: Predictor, scale: Scale, table: Table) -> tuple[TreeModel, Nodes, Array]:
     """Give the model, its packed nodes and the columns that they test. A predictor is read once."""
     known: dict[Scale, tuple[TreeModel, Nodes, Array]] = predictor.read_trees
     if scale not in known:
@@ -56,14 +56,14 @@ def _read(predictor: Predictor, scale: Scale, table: Table) -> tuple[TreeModel, 
 def adds_up(predictor: Predictor, scale: Scale, table: Table) -> bool:
     """Trees behind a calibrator or a target transform do not add up on the scale of the pairs."""
     try:
-        return not has_counters(predictor.model) and _read(predictor, scale, table)[0].adds_up
+        return not has_counters(predictor.model) and read_packed(predictor, scale, table)[0].adds_up
     except Unsupported:
         return False
 
 
 def _seconds_by_predict(setup: Setup) -> float:
     """Estimate how long the predict engine would take for the whole job."""
-    ensemble = _read(setup.predictor, setup.scale, setup.carriers)[0].ensemble
+    ensemble = read_packed(setup.predictor, setup.scale, setup.carriers)[0].ensemble
     n_nodes, width = ensemble.trees.values.shape
     n_trees = len(ensemble.trees.roots)
     depth = 1.3 * math.log2(n_nodes / n_trees)  # Trees are seldom balanced.
@@ -82,7 +82,7 @@ class PlannedTrees:
         if len(grids) >= walk.MOST_FEATURES:
             raise Unsupported(f"there are over {walk.MOST_FEATURES - 1:,} features")
         self.predictor = predictor
-        self.model, self.nodes, self.used = _read(predictor, scale, carriers)
+        self.model, self.nodes, self.used = read_packed(predictor, scale, carriers)
         self.ensemble = self.model.ensemble
         layers = []
         for layer, _, batch in grid_batches(carriers, grids):
@@ -103,7 +103,7 @@ class PlannedTrees:
         if self.n_layers > 1:
             raise Unsupported("some features share a column")
         votes, divisor = self._votes(block.rows)
-        keys = to_keys(self._encode(block.table))
+        keys = to_keys(self.model.encode_table(block.table, self.used))
         sums = pair_kernel.walk_pairs(
             self.nodes, self._paths, keys, votes, pairs, len(self.ensemble.base)
         )
@@ -114,11 +114,6 @@ class PlannedTrees:
     @cached_property
     def _paths(self) -> pair_kernel.Paths:
         return pair_kernel.read_paths(self.nodes, self.slots, self.ensemble.trees.values)
-
-    def _encode(self, table: Table) -> Array:
-        """A step may work in place, so it gets a copy. Readers take a table, whose columns are at hand."""
-        batch = table.batch(np.arange(table.n_rows), {}) if self.model.steps else table
-        return self.model.encode(batch, self.used)
 
     def _votes(self, rows: Array) -> tuple[Array, Array]:
         """Give the `votes` and the `divisor` of a `Batch`."""
@@ -192,7 +187,7 @@ class TreeEngine(PlannedTrees, Engine):
         """Walk all rows, and then let the model's own predict redo those with a near-tie."""
         tied = np.zeros(len(block.rows), dtype=bool)
         can_sum = self.predictor.is_aligned and not self.setup.with_labels
-        matrix = self._encode(block.table)
+        matrix = self.model.encode_table(block.table, self.used)
         parts = self._cut(len(matrix))
         # Other links and losses, offsets and curves, which have one feature, all need the list.
         is_plain = self.ensemble.link.curve and not self.setup.exact_zeros and block.offset is None

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from cliqueml._data.table import native_of
+from cliqueml._data.table import Table, native_of
 from cliqueml._engines.base import model_may_refuse
 from cliqueml._engines.trees.layout import tested_columns
 from cliqueml._messages import Unsupported
@@ -39,6 +39,12 @@ class TreeModel:
         with model_may_refuse(ValueError, TypeError, KeyError):
             matrix = self.ensemble.read_input(transformed(self.steps, batch))
         return self.ensemble.dense_columns(matrix, columns)
+
+    def encode_table(self, table: Table, columns: Array) -> Array:
+        """A step may work in place, so it gets a copy. Readers take a table, whose columns are at hand."""
+        return self.encode(
+            table.batch(np.arange(table.n_rows), {}) if self.steps else table, columns
+        )
 
 
 def join(combination: Combination, members: Sequence[TreeModel]) -> Ensemble:

@@ -208,7 +208,13 @@ def add_up(
 
 @compiled_in_place
 def add_trees(
-    tour: Tour, leaves: Array, factors: Array, bits: Array, votes: Array, space: _Space, gains: Array
+    tour: Tour,
+    leaves: Array,
+    factors: Array,
+    bits: Array,
+    votes: Array,
+    space: _Space,
+    gains: Array,
 ) -> None:
     for block in range(len(gains)):
         read_block(bits, block * ROWS, space.cells)

@@ -16,6 +16,7 @@ from cliqueml._models.calling.survival import SurvivalPredictor
 from cliqueml._models.libraries import library_of
 from cliqueml._models.nesting import unwrap
 from cliqueml._question import links
+from cliqueml._question.offsets import Shift
 from cliqueml._typing import Array, Scale
 
 _TRIED_ROWS = 32
@@ -67,6 +68,18 @@ def additive_scale(predictor: Predictor, scale: Scale, table: Table, rows: Array
     else:
         back = links.SHARES.with_first_class() if is_binary else links.SHARES
     return AdditiveScale("output", plain, back)
+
+
+def offset_scale(predictor: Predictor, scale: Scale, shift: Shift) -> AdditiveScale:
+    """Give the scale on which an offset is added."""
+    link = shift.link
+
+    def scores(batch: Any, rows: Array) -> Array:
+        outputs = predictor.respond(lambda: batch, rows, scale, with_labels=False)[0]
+        return link.inverted(outputs[:, 1:] if shift.two_classes else outputs)
+
+    name = {"identity": "output", "log": "log", "logit": "log-odds"}.get(link.name, "raw score")
+    return AdditiveScale(name, scores, link.with_first_class() if shift.two_classes else link)
 
 
 def _log_odds(predictor: Predictor, build: Callable[[], Any], rows: Array) -> AdditiveScale | None:

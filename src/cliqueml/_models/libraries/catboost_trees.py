@@ -10,7 +10,7 @@ import numpy as np
 
 from cliqueml._messages import Unsupported
 from cliqueml._models.calling.boosters import as_numbers
-from cliqueml._models.reading.ensemble import Ensemble, check_known, join_trees
+from cliqueml._models.reading.ensemble import Ensemble, Trees, check_known, join_trees
 from cliqueml._question.links import Link
 from cliqueml._typing import Array
 
@@ -90,6 +90,24 @@ def _full_tree(depth: int) -> tuple[Array, Array, Array]:
     level = np.repeat(np.arange(depth + 1), 2 ** np.arange(depth + 1))
     left = np.where(level < depth, 2 * np.arange(len(level)) + 1, -1)
     return level, left, left + 1
+
+
+def trees_of_bits(tested: list[list[int]], leaves: Array) -> Trees:
+    """Build symmetric trees on columns of 0 and 1. Each lists its columns, with the root's last."""
+    levels, left, right = zip(*(_full_tree(len(bits)) for bits in tested), strict=True)
+    pairs = zip(tested, levels, strict=True)
+    column = np.concatenate([np.array([*bits[::-1], 0])[level] for bits, level in pairs])
+    values = np.zeros((len(column), leaves.shape[1]))
+    values[np.concatenate(left) < 0] = leaves
+    return join_trees(
+        [len(level) for level in levels],
+        column=column,
+        threshold=np.full(len(column), 0.5),
+        left=np.concatenate(left),
+        right=np.concatenate(right),
+        missing_left=np.zeros(len(column)),
+        values=values,
+    )
 
 
 def _symmetric(member: dict[str, Any], width: int) -> _Nodes:

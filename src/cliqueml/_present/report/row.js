@@ -7,6 +7,8 @@ const MISLEADING_SHARE = 0.1;
 const badness = (data.isAnomaly ? data.prediction : data.error)?.values;
 const worst = badness ? everyRow.filter((i) => data.weights?.[i] !== 0).sort((a, b) => badness[b] - badness[a]).slice(0, data.nWorst) : [];
 const percentBelow = (i) => Math.floor((100 * sample.filter((k) => badness[k] < badness[i]).length) / sample.length);
+const waterfall = data.waterfall;
+waterfall?.parts.forEach((parts, k) => (singles[k].parts = parts));
 const inWords = (items) => new Intl.ListFormat("en-GB").format(items);
 
 function rowTitle(i) {
@@ -24,9 +26,9 @@ function truthText(i) {
 function tiles(i) {
   const found = [];
   if (data.prediction) {
-    const typical = written(data.prediction, data.typical[data.output.values[i]]);
-    const name = data.output.levels.length > 1 ? "Typical in that class" : "A typical row";
-    found.push([data.isSelection ? `${name}, in this selection` : name, typical]);
+    const typical = written(data.prediction, waterfall ? waterfall.typical[i] : data.typical[data.output.values[i]]);
+    const name = waterfall ? "The typical prediction" : data.output.levels.length > 1 ? "Typical in that class" : "A typical row";
+    found.push([data.isSelection && !waterfall ? `${name}, in this selection` : name, typical]);
     found.push(["This row", cell(data.prediction, i)]);
   }
   if (data.truth.length) found.push(["The truth", truthText(i)]);
@@ -49,8 +51,8 @@ function outcomeSentences(i) {
 }
 
 function pushSentence(leaders, way, i, write) {
-  const firmness = (feature) => (!feature.firm ? "" : feature.firm[i] ? ", firm" : ", not firm");
-  const items = leaders.map((feature) => `${feature.name}${ownValue(feature, i)} (${write(feature.effects[i])}${firmness(feature)})`);
+  const firmness = (feature) => (!feature.firm || waterfall ? "" : feature.firm[i] ? ", firm" : ", not firm");
+  const items = leaders.map((feature) => `${feature.name}${ownValue(feature, i)} (${write((feature.parts ?? feature.effects)[i])}${firmness(feature)})`);
   return items.length ? `Pushed ${way} most by ${inWords(items)}.` : `Nothing pushes it ${way}.`;
 }
 
@@ -79,6 +81,35 @@ function strip(values) {
       className: `bar ${value < 0 ? "orange" : ""} ${isPale ? "pale" : ""}`,
       style: `left:${percent(Math.min(0, value) - low)};width:${percent(Math.abs(value))}`,
     })));
+}
+
+// The table of a row whose parts add up. Each bar starts where the one above it ends.
+function waterfallLines(i, named, write, helpOf) {
+  const others = singles.filter((feature) => !named.includes(feature));
+  const nOthers = others.length + waterfall.nHidden;
+  const steps = named.map((feature) => [feature.name, ownValue(feature, i), feature.parts[i], helpOf(feature)]);
+  if (nOthers) steps.push([`${count(nOthers)} other feature${nOthers > 1 ? "s" : ""}`, "", others.reduce((sum, one) => sum + one.parts[i], waterfall.hidden[i]), ""]);
+  if (waterfall.restName) steps.push([waterfall.restName, "", waterfall.rest[i], ""]);
+  const levels = [waterfall.typical[i]];
+  for (const step of steps) levels.push(levels.at(-1) + step[2]);
+  const low = Math.min(...levels);
+  const span = Math.max(...levels) - low || 1;
+  const percent = (size) => `${(100 * size) / span}%`;
+  const line = (name, value, mark, figure, help) => element("tr", {},
+    element("th", { scope: "row" }, name, element("span", { className: "muted" }, value)),
+    element("td", { className: "strip", ariaHidden: "true" }, element("div", {}, element("i", mark))),
+    element("td", { className: "figure push" }, figure), element("td", { className: "figure help" }, help));
+  const decimals = decimalsOf(Math.max(...singles.map((feature) => Math.abs(feature.parts[i]))), 3);
+  const writeLevel = formatter({ decimals, unit: data.prediction.format.unit });
+  const end = (name, level) => line(element("b", {}, name), "", { className: "level", style: `left:${percent(level - low)}` }, element("b", {}, writeLevel(level)), "");
+  return [
+    end("Typical", levels[0]),
+    ...steps.map(([name, value, size, help], k) => line(name, value, {
+      className: `bar ${size < 0 ? "orange" : ""}`,
+      style: `left:${percent(Math.min(levels[k], levels[k + 1]) - low)};width:${percent(Math.abs(size))}`,
+    }, write(size), help)),
+    end("This row", levels.at(-1)),
+  ];
 }
 
 const firmMark = (feature, i) => (feature.firm ? element("small", { className: "firm" }, feature.firm[i] ? " firm" : "") : "");
@@ -111,9 +142,9 @@ function drawPictures(i, pushes, write) {
 }
 
 function drawRow({ row: i, all }) {
-  const push = (feature) => (feature.effects ?? feature.values)[i];
+  const push = (feature) => (feature.parts ?? feature.effects ?? feature.values)[i];
   const pushes = singles.map(push);
-  const writePush = sizeFormatter(pushes, singles[0].unit ?? data.errorUnit, "+");
+  const writePush = sizeFormatter(pushes, waterfall?.unit ?? singles[0].unit ?? data.errorUnit, "+");
   const writeHelp = sizeFormatter(singles.map((feature) => feature.values[i]), data.errorUnit);
   const ordered = [...singles].sort((a, b) => Math.abs(push(b)) - Math.abs(push(a)));
   const visible = ordered.filter((feature) => writePush(push(feature)) !== writePush(0));
@@ -132,7 +163,9 @@ function drawRow({ row: i, all }) {
 
   const first = [...new Set([...up, ...down, culprit, ...ordered].filter(Boolean))].slice(0, FIRST_SHOWN);
   const bar = strip(pushes);
-  $("row-features").replaceChildren(...ordered.map((feature) => element("tr", { className: all || first.includes(feature) ? "" : "print-only" },
+  const named = ordered.filter((feature) => all || first.includes(feature));
+  if (waterfall) $("row-features").replaceChildren(...waterfallLines(i, named, writePush, (feature) => helpText(feature, i, writeHelp)));
+  else $("row-features").replaceChildren(...ordered.map((feature) => element("tr", { className: all || first.includes(feature) ? "" : "print-only" },
     element("th", { scope: "row" }, feature.name, element("span", { className: "muted" }, ownValue(feature, i))),
     bar(push(feature), feature.firm && !feature.firm[i]),
     ...(hasEffects ? [element("td", { className: "figure push" }, writePush(push(feature)), firmMark(feature, i))] : []),

@@ -9,9 +9,10 @@ import pandas as pd
 
 from cliqueml._answers.directions.directions import by_output, own_curve
 from cliqueml._answers.errors.errors import Failure
-from cliqueml._answers.formatting import affixes, cell_text
+from cliqueml._answers.formatting import affixes, capitalised, cell_text
 from cliqueml._answers.output_scale import effect_scale, prediction_scale
 from cliqueml._answers.regions.search import regions_of
+from cliqueml._answers.shapley.parts import parts_of, rest_name, typical_and_rest
 from cliqueml._answers.summary import words
 from cliqueml._answers.summary.loss_words import measure_of, own_losses
 from cliqueml._answers.summary.means import ranking_of, weighted_median
@@ -40,7 +41,7 @@ def row_data(result: Result, failures: Sequence[Failure], side: int | None) -> d
     needed += [own[0] for own in (pairs or result).members.values()]
     others = result.rule_names[: max(0, _MOST_COLUMNS - len(names))]
     columns = list(dict.fromkeys([*needed, *others]))
-    answers = (result.values, result.effects, result.stderr, result.firm)
+    answers = (result.values, result.effects, result.stderr, result.firm, result.shapley)
     n_answers = sum(one is not None for one in answers) * len(shown)
     rows, n_sampled = _choose_rows(result, columns, n_answers)
     places = np.searchsorted(result.scored, rows)
@@ -83,6 +84,24 @@ def row_data(result: Result, failures: Sequence[Failure], side: int | None) -> d
         "isPooled": result.task is not SURVIVAL and pd.DataFrame(result.target).shape[1] > 1,
         "truth": _truth(result, rows),
         **_outcomes(result, rows),
+        "waterfall": None if result.shapley is None else _waterfall(result, names, rows),
+    }
+
+
+def _waterfall(result: Result, names: list[Any], rows: Array) -> dict[str, Any]:
+    """Give each row's start, the parts of the features that are shown, and what else adds to them."""
+    scale = prediction_scale(result)
+    parts = scale.factor * parts_of(result, rows)
+    shown = [result.position(name) for name in names]
+    typical, rest = scale.factor * np.array(typical_and_rest(result, rows))
+    return {
+        "typical": packed(typical),
+        "parts": [packed(parts[:, f], "<f4") for f in shown],
+        "nHidden": parts.shape[1] - len(shown),
+        "hidden": packed(np.delete(parts, shown, axis=1).sum(axis=1), "<f4"),
+        "restName": (name := rest_name(result)) and capitalised(name),
+        "rest": packed(rest, "<f4"),
+        "unit": affixes(scale.unit),
     }
 
 

@@ -1,0 +1,1 @@
+"""A prediction as parts that add up."""
