@@ -13,6 +13,7 @@ nav:
       - What works together?: pairs.md
       - Where is my model wrong?: audit.md
       - Why this row?: decisions.md
+      - How does it add up?: shapley.md
       - Which columns can I drop?: selection.md
       - What does this warning mean?: notes.md
   - Showing it: [report.md, gallery.md]

@@ -7,6 +7,7 @@ import warnings
 
 NAMES = (
     "rivals",
+    "shapley",
     "serving",
     "kernels",
     "engines",

@@ -3,10 +3,13 @@
 from __future__ import annotations
 
 import os
+import pickle
+import select
 import subprocess
+import sys
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -31,7 +34,7 @@ ROUNDS = 3
 PREPARED_PATIENCE = 0.15
 PREPARED_ROUNDS = 7
 SINGLE_ROWS = 10
-#: An interpreter with the newest XGBoost, which may need a newer Python than this one.
+#: An interpreter with the newest SHAP libraries, which may need a newer Python than this one.
 NEWEST_PYTHON = os.environ.get("CLIQUEML_NEWEST_PYTHON")
 
 
@@ -106,25 +109,25 @@ def pred_contribs(case: Case) -> Rival | None:
 
 
 @contextmanager
-def newest_pred_contribs(case: Case) -> Iterator[Rival | None]:
-    """Explain the same model and rows in another process, which waits between its turns."""
-    if not NEWEST_PYTHON or not hasattr(case.model, "get_booster"):
-        yield None
-        return
+def served(name: str, case: Case, patience: float | None = None) -> Iterator[Rival]:
+    """Run one of `peers.py` in the newest Python. A turn that outlasts `patience` takes forever."""
     with tempfile.TemporaryDirectory() as folder:
-        model = Path(folder, "model.ubj")
+        model = Path(folder, "model.pickle")
         rows = Path(folder, "rows.npy")
-        case.model.get_booster().save_model(model)
+        model.write_bytes(pickle.dumps(case.model))
         np.save(rows, case.X)
-        command = [NEWEST_PYTHON, "-I", Path(__file__).with_name("contribs.py"), model, rows]
+        script = Path(__file__).with_name("peers.py")
+        command = [NEWEST_PYTHON or sys.executable, "-I", script, name, model, rows]
         pipe = subprocess.PIPE
         with subprocess.Popen(command, stdin=pipe, stdout=pipe, text=True) as process:
 
             def run(n: int) -> float:
                 print(n, file=process.stdin, flush=True)
-                return float(process.stdout.readline())
+                is_done = select.select([process.stdout], [], [], patience)[0]
+                return float((is_done and process.stdout.readline()) or "inf")
 
             yield Rival(run, np.ones(len(case.X)), times_itself=True)
+            process.kill()
 
 
 def newest_versions() -> str:
@@ -136,7 +139,7 @@ def newest_versions() -> str:
 
 
 def woodelf(case: Case) -> Rival | None:
-    """Most of its time goes into tables, so it runs whole. They are too large for grown forests."""
+    """Most of its time goes into tables, so it runs whole. `shapley` also tries it on grown forests."""
     if hasattr(case.model, "estimators_"):
         return None
 
@@ -166,7 +169,8 @@ RIVALS = (BATCHED, *SHAP, "LIME")
 
 def race(case: Case) -> tuple[float, float, dict[str, Timed]]:
     """Give our time, that of one predict, and each rival's. All take turns for the same rounds."""
-    with newest_pred_contribs(case) as newest:
+    has_newest = NEWEST_PYTHON and hasattr(case.model, "get_booster")
+    with served("pred_contribs", case) if has_newest else nullcontext() as newest:
         entered = {
             BATCHED: batched_predict(case),
             "TreeExplainer": tree_shap(case),

@@ -57,7 +57,7 @@ INTRODUCTION = """\
 
 Every function in `cliqueml.plot` takes `ax=` and returns the axes. Save one with
 `ax.figure.savefig("plot.png")`. `python examples/gallery.py` writes this page. For
-`plot.timeline`, see [Forecasts](forecasts.md).
+`plot.timeline`, see [Forecasts](forecasts.md), and for `plot.waterfall`, [Parts that add up](shapley.md).
 """
 
 
@@ -101,14 +101,15 @@ def tutorial() -> None:
         page.screenshot(path=DOCS / "images" / "report.png")
 
 
-def forecast() -> None:
-    scope: dict[str, object] = {}
-    exec((DOCS / "forecasts.md").read_text().split("```python\n")[1].split("```")[0], scope)
-    plt.gcf().savefig(DOCS / "images" / "timeline.png", dpi=90)
+def from_page(page: str, picture: str) -> None:
+    """Save what the first code on a page draws."""
+    exec((DOCS / f"{page}.md").read_text().split("```python\n")[1].split("```")[0], {})
+    plt.gcf().savefig(DOCS / "images" / f"{picture}.png", dpi=90)
 
 
 if __name__ == "__main__":
-    forecast()
+    from_page("forecasts", "timeline")
+    from_page("shapley", "waterfall")
     effects_beside_shap()
     tutorial()
     scope: dict[str, object] = {}

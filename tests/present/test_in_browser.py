@@ -368,3 +368,21 @@ def test_a_phone_shows_the_same_content(open_report, houses):
     for name in ("area", "latitude", "built", "sold"):
         page.select_option("#across", label=name)
         assert page.locator("#scatter .tick").count() >= 3
+
+
+@pytest.mark.parametrize("y", [1000 * Y, Y > 0, pd.qcut(Y, 3, labels=list("abc"))], ids=range(3))
+def test_a_rows_parts_add_up_to_its_prediction(open_report, y):
+    wide = X.join(pd.DataFrame(np.random.default_rng(0).normal(size=(len(X), 9))).add_prefix("n"))
+    exp = cq.explain("boosting", wide, y, shapley=True, cv=2)
+    page = open_report(exp)
+    i = int(re.search(r"\d+", page.inner_text("#row-title"))[0])
+    for _ in range(2):
+        cells = page.locator("#row-features td.figure").all_inner_texts()
+        texts = [re.sub(r"[^-\d.]", "", one.replace("\N{MINUS SIGN}", "-")) for one in cells]
+        start, *parts, end = map(float, texts)
+        step = 10.0 ** -len(texts[0].partition(".")[2])
+        assert start + sum(parts) == pytest.approx(end, abs=step * len(texts) / 2)
+        factor = 1 if y.dtype == float else 100
+        assert end == pytest.approx(factor * exp.top(i).attrs["prediction"], abs=step)
+        page.check("#all")
+    assert len(parts) == 13 + (y.nunique() == 3)

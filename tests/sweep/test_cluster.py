@@ -51,6 +51,16 @@ def test_dask_gives_what_threads_give(client, capsys):
     )
 
 
+@pytest.mark.parametrize("engine", ["auto", "predict"])
+def test_dask_gives_the_shapley_values_that_threads_give(client, engine):
+    X, y = numbers(n=150)
+    here, there = (
+        cq.explain(RandomForestRegressor(5), X, y, cv=2, shapley=True, engine=engine, client=one)
+        for one in (None, client)
+    )
+    np.testing.assert_array_equal(there.shapley, here.shapley)
+
+
 def test_workers_read_and_write_their_own_parts(client):
     X, y = mixed(600)
     X = X.astype({"town": "category"})

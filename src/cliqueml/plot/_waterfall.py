@@ -2,6 +2,7 @@
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
 
 from cliqueml._answers.formatting import capitalised, numbers_alike, with_unit
 from cliqueml._answers.output_scale import prediction_scale
@@ -62,8 +63,10 @@ def waterfall(explanation: Explanation, row: int, k: int = 10, *, ax: Axes | Non
         )
     span = np.ptp(levels) or 1
     ax.set_xlim(levels.min() - 0.05 * span, levels.max() + 0.3 * span)
-    ax.xaxis.set_major_formatter(lambda x, _: style.text(with_unit(f"{x:,.10g}", scale.level_unit)))
-    ax.locator_params(axis="x", nbins=5)
+    ticks = MaxNLocator(5).tick_values(*ax.get_xlim())
+    low, high = np.clip(ax.get_xlim(), 0, 100) if scale.level_unit == "%" else ax.get_xlim()
+    ticks = [tick for tick in ticks if low <= tick <= high]
+    ax.set_xticks(ticks, [style.text(with_unit(f"{x:,.10g}", scale.level_unit)) for x in ticks])
     ax.set_xlabel(style.text(capitalised(scale.name(result.followed[i])), 70))
     ax.set_title(style.text(row_title(result, i), 60), loc="left")
     style.remark(ax, "The parts are sampled" if result.run.shapley == "sampled" else None)

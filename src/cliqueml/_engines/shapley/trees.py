@@ -100,7 +100,9 @@ class TreeMethod(Method):
         matrix = self._encode(block.table)
         values = kernel.add_up(self.nodes, self.tour, leaves, factors, matrix, votes, self.width)
         values /= divisor
-        return values if self.share_out is None else values @ self.share_out, start
+        if self.share_out is not None:
+            values = values @ self.share_out
+        return values, start
 
     def _leaves(self, weights: Array) -> tuple[Array, Array]:
         """Give one number for each node, and a factor for each tree, that make ``scores @ weights``."""
@@ -110,4 +112,4 @@ class TreeMethod(Method):
         if (key := weights.tobytes()) not in self._blended:
             sizes = np.diff(self.trees.roots, append=len(values))
             self._blended[key] = np.einsum("nk,nk->n", values, np.repeat(by_tree, sizes, axis=0))
-        return self._blended[key], by_tree.any(axis=1) * 1.0
+        return self._blended[key], np.asarray(by_tree.any(axis=1), np.float64)

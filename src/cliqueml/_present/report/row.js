@@ -84,30 +84,30 @@ function strip(values) {
 }
 
 // The table of a row whose parts add up. Each bar starts where the one above it ends.
-function waterfallLines(i, named, write, helpOf) {
+function waterfallLines(i, named, write) {
   const others = singles.filter((feature) => !named.includes(feature));
   const nOthers = others.length + waterfall.nHidden;
-  const steps = named.map((feature) => [feature.name, ownValue(feature, i), feature.parts[i], helpOf(feature)]);
-  if (nOthers) steps.push([`${count(nOthers)} other feature${nOthers > 1 ? "s" : ""}`, "", others.reduce((sum, one) => sum + one.parts[i], waterfall.hidden[i]), ""]);
-  if (waterfall.restName) steps.push([waterfall.restName, "", waterfall.rest[i], ""]);
+  const steps = named.map((feature) => [feature.name, ownValue(feature, i), feature.parts[i]]);
+  if (nOthers) steps.push([`${count(nOthers)} other feature${nOthers > 1 ? "s" : ""}`, "", others.reduce((sum, one) => sum + one.parts[i], waterfall.hidden[i])]);
+  if (waterfall.restName) steps.push([waterfall.restName, "", waterfall.rest[i]]);
   const levels = [waterfall.typical[i]];
   for (const step of steps) levels.push(levels.at(-1) + step[2]);
   const low = Math.min(...levels);
   const span = Math.max(...levels) - low || 1;
   const percent = (size) => `${(100 * size) / span}%`;
-  const line = (name, value, mark, figure, help) => element("tr", {},
+  const line = (name, value, mark, figure) => element("tr", {},
     element("th", { scope: "row" }, name, element("span", { className: "muted" }, value)),
     element("td", { className: "strip", ariaHidden: "true" }, element("div", {}, element("i", mark))),
-    element("td", { className: "figure push" }, figure), element("td", { className: "figure help" }, help));
+    element("td", { className: "figure push" }, figure));
   const decimals = decimalsOf(Math.max(...singles.map((feature) => Math.abs(feature.parts[i]))), 3);
   const writeLevel = formatter({ decimals, unit: data.prediction.format.unit });
-  const end = (name, level) => line(element("b", {}, name), "", { className: "level", style: `left:${percent(level - low)}` }, element("b", {}, writeLevel(level)), "");
+  const end = (name, level) => line(element("b", {}, name), "", { className: "level", style: `left:${percent(level - low)}` }, element("b", {}, writeLevel(level)));
   return [
     end("Typical", levels[0]),
-    ...steps.map(([name, value, size, help], k) => line(name, value, {
+    ...steps.map(([name, value, size], k) => line(name, value, {
       className: `bar ${size < 0 ? "orange" : ""}`,
       style: `left:${percent(Math.min(levels[k], levels[k + 1]) - low)};width:${percent(Math.abs(size))}`,
-    }, write(size), help)),
+    }, write(size))),
     end("This row", levels.at(-1)),
   ];
 }
@@ -164,7 +164,7 @@ function drawRow({ row: i, all }) {
   const first = [...new Set([...up, ...down, culprit, ...ordered].filter(Boolean))].slice(0, FIRST_SHOWN);
   const bar = strip(pushes);
   const named = ordered.filter((feature) => all || first.includes(feature));
-  if (waterfall) $("row-features").replaceChildren(...waterfallLines(i, named, writePush, (feature) => helpText(feature, i, writeHelp)));
+  if (waterfall) $("row-features").replaceChildren(...waterfallLines(i, named, writePush));
   else $("row-features").replaceChildren(...ordered.map((feature) => element("tr", { className: all || first.includes(feature) ? "" : "print-only" },
     element("th", { scope: "row" }, feature.name, element("span", { className: "muted" }, ownValue(feature, i))),
     bar(push(feature), feature.firm && !feature.firm[i]),
