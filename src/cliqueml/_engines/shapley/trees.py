@@ -18,7 +18,7 @@ from cliqueml._typing import Array
 #: The name of the raw scores, by the link's curve.
 _SCALES = {"line": "output", "sigmoid": "log-odds", "softmax": "softmax score", "exp": "log"}
 #: The kernel's time for one row, at one visit and one point.
-_SECONDS_A_STEP = 2e-10
+_SECONDS_A_STEP = 1.3e-10
 _MOST_ROWS = 8192
 
 

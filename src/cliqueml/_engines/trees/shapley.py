@@ -37,6 +37,7 @@ from cliqueml._engines.trees.vectors import (
     LANES,
     PARTS,
     ROWS,
+    Lanes,
     aligned_zeros,
     count_bits,
     load,
@@ -77,8 +78,9 @@ class _Space(NamedTuple):
     cells: Cells
     passed: Array  # (places,): the rows that took this child at all of its player's nodes
     passed_bytes: Array  # The same memory.
-    factors: Array  # (places, points): t / g at a first child's place, and z / g² at the next
-    values: Array  # (places, PARTS, points, LANES): chances, and then outputs
+    width: int
+    factors: Array  # (places, width): t / g at a first child's place, and z / g² at the next
+    values: Array  # (places, PARTS / 2, points, 2, LANES): chances, and then outputs
 
 
 def count_rows(nodes: Nodes, matrix: Array) -> Array:
@@ -197,6 +199,7 @@ def add_up(
         room_for_cells(nodes.n_columns, nodes.levels),
         passed,
         passed.view(np.uint8),
+        tour.points.shape[1],
         aligned_zeros(n_places * tour.points.shape[1]),
         aligned_zeros(n_places * len(tour.points) * ROWS),
     )
@@ -224,11 +227,12 @@ def add_trees(
                 continue
             n = tour.n_points[tree]
             space.passed[1] = votes[tree % len(votes), block]
-            for part in range(n_parts):
+            for part in range(PARTS):
                 for q in range(n):
                     weight = factors[tree] * tour.weights[n, q]
                     chance = where(space.passed_bytes, PARTS + part, weight, 0.0)
-                    store(space.values, ((PARTS + part) * n + q) * LANES, chance)
+                    at = (PARTS + part - part % 2) * n + 2 * q + part % 2
+                    store(space.values, at * LANES, chance)
             for i in range(tour.ends[tree], tour.ends[tree + 1]):
                 visit = tour.visits[u(i)]
                 if visit.is_down:
@@ -260,9 +264,13 @@ def _route(visit: Any, points: Array, n: Int, space: _Space) -> None:
 
 
 @inlined
-def _pull(children: Int, s: float, part: Int, space: _Space) -> Any:
-    otherwise = where(space.passed_bytes, (children + 1) * PARTS + part, -s, 0.0)
-    return where(space.passed_bytes, children * PARTS + part, 1 - s, otherwise)
+def _pulls(children: Int, s: float, part: Int, passed: Array) -> tuple[Lanes, Lanes]:
+    """Give those of two parts. The loops take two at a time, to spread their own cost."""
+    first = children * PARTS + part
+    return (
+        where(passed, first, 1 - s, where(passed, first + PARTS, -s, 0.0)),
+        where(passed, first + 1, 1 - s, where(passed, first + 1 + PARTS, -s, 0.0)),
+    )
 
 
 @inlined
@@ -270,16 +278,18 @@ def _go_down(visit: Any, n_leaves: Int, n: Int, n_parts: Int, space: _Space) -> 
     """Share the node's chances between those children that are not leaves."""
     s, children, values = visit.s, i64(visit.children), space.values
     own, first = visit.place * n * ROWS, children * n * ROWS
-    factors = children * (len(space.factors) // len(space.passed))
-    for part in range(n_parts):
-        pull = _pull(children, s, part, space)
+    factors = children * space.width
+    for part in range(0, n_parts, 2):
+        pulls = _pulls(children, s, part, space.passed_bytes)
         for q in range(n):
-            at = (part * n + q) * LANES
-            chance = load(values, own + at)
-            of_first = chance * multiply_add(pull, space.factors[u(factors + q)], s)
-            store(values, first + at, of_first)
-            if not n_leaves:
-                store(values, first + n * ROWS + at, chance - of_first)
+            factor = space.factors[u(factors + q)]
+            for k in range(2):
+                at = (part * n + 2 * q + k) * LANES
+                chance = load(values, own + at)
+                of_first = chance * multiply_add(pulls[k], factor, s)
+                store(values, first + at, of_first)
+                if not n_leaves:
+                    store(values, first + n * ROWS + at, chance - of_first)
 
 
 @inlined
@@ -289,20 +299,23 @@ def _go_up(
     """Add the player's gain, and put the node's outputs in the place of its chances."""
     s, children, values = visit.s, i64(visit.children), space.values
     own, first = visit.place * n * ROWS, children * n * ROWS
-    width = len(space.factors) // len(space.passed)
-    player = visit.player * ROWS
+    factors, player = children * space.width, visit.player * ROWS
     first_leaf = repeated(leaves[u(visit.first)] if n_leaves == 2 else 0.0)
     second_leaf = repeated(leaves[u(visit.second)] if n_leaves else 0.0)
-    for part in range(n_parts):
-        pull = _pull(children, s, part, space)
-        gain = repeated(0.0)
+    for part in range(0, n_parts, 2):
+        pulls = _pulls(children, s, part, space.passed_bytes)
+        gain = other_gain = repeated(0.0)
         for q in range(n):
-            at = (part * n + q) * LANES
-            second = second_leaf if n_leaves else load(values, first + n * ROWS + at)
-            lead = (first_leaf if n_leaves == 2 else load(values, first + at)) - second
-            steepness = space.factors[u((children + 1) * width + q)]
-            gain = multiply_add(load(values, own + at) * steepness, lead, gain)
-            of_first = multiply_add(pull, space.factors[u(children * width + q)], s)
-            store(values, own + at, multiply_add(of_first, lead, second))
+            factor = space.factors[u(factors + q)]
+            steepness = space.factors[u(factors + space.width + q)]
+            for k in range(2):
+                at = (part * n + 2 * q + k) * LANES
+                second = second_leaf if n_leaves else load(values, first + n * ROWS + at)
+                lead = (first_leaf if n_leaves == 2 else load(values, first + at)) - second
+                gain = multiply_add(load(values, own + at), steepness * lead, gain)
+                of_first = multiply_add(pulls[k], factor, s)
+                store(values, own + at, multiply_add(of_first, lead, second))
+                gain, other_gain = other_gain, gain
         at = player + part * LANES
-        store(gains, at, multiply_add(pull, gain, load(gains, at)))
+        store(gains, at, multiply_add(pulls[0], gain, load(gains, at)))
+        store(gains, at + LANES, multiply_add(pulls[1], other_gain, load(gains, at + LANES)))
