@@ -18,7 +18,6 @@ from cliqueml._messages import Mismatch, Unsupported, show
 from cliqueml._models.held_out import Fold, HeldOut
 from cliqueml._note import option
 from cliqueml._question.options import Options
-from cliqueml._sweep.averages import RowMeans
 from cliqueml._sweep.limits import MOST_PREDICTIONS
 from cliqueml._sweep.sweeper import Answers, Sweeper
 from cliqueml._typing import Array
@@ -132,16 +131,22 @@ class Splitter:
                 rows = fold.test_rows[own == column]
                 for first in range(0, len(rows), step):
                     n_checked = _CHECKED_ROWS if check and not (k or first) else 0
-                    tasks.append((fold, (shared, block, rows[first:][:step], column, n_checked)))
-        means: dict[str, RowMeans] = {}
+                    tasks.append((shared, block, rows[first:][:step], column, n_checked))
+        sums: dict[str, Array] = {}
+        n_splits = np.zeros(n_rows, np.float32)
         total = sum(len(fold.test_rows) for fold in held_out.folds)
         with progress_bar(self.sweeper.options.progress, "Shapley values", total, "row") as advance:
-            answers = workers.map(_answer, (call for _, call in tasks))
-            for (fold, (_, _, rows, *_)), found in zip(tasks, answers, strict=True):
+            for (_, _, rows, *_), found in zip(tasks, workers.map(_answer, tasks), strict=True):
+                sums = sums or {k: np.zeros((n_rows, *one.shape[1:])) for k, one in found.items()}
                 for name, answer in found.items():
-                    means.setdefault(name, RowMeans(n_rows, False)).add(rows, answer, fold.repeat)
+                    sums[name][rows] += answer
+                n_splits[rows] += 1
                 advance(len(rows))
-        return {name: np.ascontiguousarray(one.mean()) for name, one in means.items()}
+        # As for the predictions, a row's answer is the mean over the splits that held it out.
+        if (n_splits != 1).any():
+            for one in sums.values():
+                np.divide(one.T, np.where(n_splits > 0, n_splits, np.nan), out=one.T)
+        return sums
 
 
 def _answer(
