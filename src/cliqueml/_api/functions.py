@@ -69,7 +69,8 @@ def explain(
     estimator : estimator, search object, FoldModels or str
         An estimator or pipeline, which is copied and never changed; a search object, which is
         tuned once (or not at all, if it is already fitted); the result of `cross_fit`; or a
-        preset: ``"forest"``, ``"boosting"``, ``"linear"`` or ``"mlp"``.
+        preset: ``"forest"``, ``"boosting"``, ``"linear"``, ``"mlp"``, or ``"auto"`` for a forest on a
+        small table and otherwise boosting.
     X : array, sparse matrix or frame of shape (n_rows, n_columns)
         NumPy, SciPy sparse, pandas, polars or Arrow. The model receives the same type.
     y : array of shape (n_rows,) or (n_rows, n_outputs), or column name(s)

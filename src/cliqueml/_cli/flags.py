@@ -95,7 +95,7 @@ class FitFlags:
     Parameters
     ----------
     preset
-        The model to train; by default, forest.
+        The model to train; by default auto, which is a forest for a small table and otherwise boosting.
     param
         NAME=VALUE for the preset's scikit-learn model, such as n_estimators=500. Repeat for more.
     cv
@@ -110,7 +110,7 @@ class FitFlags:
         Mark the effects whose sign should survive a new training sample. On unless --cv is oob.
     """
 
-    preset: Literal["forest", "boosting", "linear", "mlp"] | None = None
+    preset: Literal["auto", "forest", "boosting", "linear", "mlp"] | None = None
     param: list[str] | None = None
     cv: str | None = None
     groups: str | None = None

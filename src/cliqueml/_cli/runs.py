@@ -55,7 +55,7 @@ class Command:
         with _client(self.sweep) as client:
             if self.model is not None:
                 return cq.explain_fitted(self.model, frame, self.target, client=client, **options)
-            preset = Preset(fit.preset or "forest", fit.params())
+            preset = Preset(fit.preset or "auto", fit.params())
             return cq.explain(preset, frame, self.target, client=client, **fit.options(), **options)
 
     def streamed(self, source: str, output: str) -> cq.Explanation:

@@ -1,6 +1,8 @@
 """The presets' preprocessing: any table in, a matrix of numbers out, column by column."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -14,6 +16,11 @@ from cliqueml._typing import Array
 
 #: A flag for being missing has its full size from this many training rows on.
 _FULL_FLAG = 5
+#: Trees tell this many of the commonest levels apart, and any more that have enough rows.
+_COMMON_LEVELS = 24
+#: A level's mean target is pulled to the overall one, as if by this many more rows.
+_ENOUGH_ROWS = 20
+_MOST_CLASSES = 50
 
 
 @dataclass(frozen=True)
@@ -44,12 +51,16 @@ class _Numbers:
 
 @dataclass(frozen=True)
 class _Levels:
-    """One 0/1 column for each common level and, if there are more, one for the level's rank."""
+    """A 0/1 column for each of the first `n_flags` levels, and perhaps one for the level's position.
+
+    A level that is not listed has the position `unknown`, or else one after the last.
+    """
 
     levels: pd.Index
     n_flags: int
     ranked: bool
     flag_size: float = 1.0
+    unknown: float | None = None
 
     @property
     def width(self) -> int:
@@ -57,12 +68,40 @@ class _Levels:
 
     def write(self, column: Column, out: Array) -> None:
         codes = hashed(self.levels).get_indexer(pd.Index(_as_text(column), dtype=object))
-        out[:, : self.n_flags] = codes[:, None] == np.arange(self.n_flags)
-        # A row of zeros would be a flag too, so the commonest level takes the rest.
-        out[column.missing] *= self.flag_size
-        out[column.missing, 0] += 1 - self.flag_size
+        if self.n_flags:
+            out[:, : self.n_flags] = codes[:, None] == np.arange(self.n_flags)
+            # A row of zeros would be a flag too, so the commonest level takes the rest.
+            out[column.missing] *= self.flag_size
+            out[column.missing, 0] += 1 - self.flag_size
         if self.ranked:
-            out[:, -1] = np.where(codes < 0, len(self.levels), codes)
+            out[:, -1] = np.where(codes < 0, self.unknown or len(self.levels), codes)
+
+
+def _by_target(column: Column, targets: Array) -> _Levels:
+    """Order the levels by their mean of the centred `targets` ``(rows, outputs)``, so that one split parts them well.
+
+    With several outputs, take the direction in which the levels differ most.
+    """
+    codes, levels = pd.factorize(_as_text(column))
+    counts = np.bincount(codes)
+    commonest = np.argsort(-counts, kind="stable")
+    kept = commonest[: max(_COMMON_LEVELS, np.count_nonzero(counts >= _ENOUGH_ROWS))]
+    sums = np.column_stack([np.bincount(codes, one) for one in targets.T])[kept]
+    means = sums / (counts[kept, None] + _ENOUGH_ROWS)
+    direction = np.linalg.svd(means * np.sqrt(counts[kept, None]), full_matrices=False)[2][0]
+    heights = means @ (direction * np.sign(direction[np.abs(direction).argmax()]))
+    ordered = pd.Index(levels[kept[np.argsort(heights, kind="stable")]], dtype=object)
+    return _Levels(ordered, 0, ranked=True, unknown=np.count_nonzero(heights < 0) - 0.5)
+
+
+def _centred(y: Any, has_classes: bool) -> Array:
+    y = np.asarray(y)
+    y = y["time"] if y.dtype.names else y
+    if has_classes:
+        codes = pd.factorize(y)[0]
+        y = codes[:, None] == np.arange(min(codes.max() + 1, _MOST_CLASSES))
+    y = y.reshape(len(y), -1).astype(np.float64)
+    return np.asarray((y - y.mean(axis=0)) / (1 if has_classes else y.std(axis=0) + 1e-300))
 
 
 def _flag_size(column: Column) -> float:
@@ -78,10 +117,17 @@ def _as_text(column: Column) -> Array:
 
 
 class TableEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
-    """Encode numbers, dates and text. With `for_trees`, numbers and missing values pass as they are."""
+    """Encode numbers, dates and text. With `for_trees`, numbers and missing values pass as they are.
 
-    def __init__(self, for_trees: bool = True) -> None:
+    With `order_by` "values" or "classes", a category is one column, in the order of that target.
+    Otherwise it has a column for each level.
+    """
+
+    order_by: str | None = None  # Models that 1.x pickled lack it.
+
+    def __init__(self, for_trees: bool = True, order_by: str | None = None) -> None:
         self.for_trees = for_trees
+        self.order_by = order_by
 
     def fit(self, X: Any, y: Any = None) -> Self:
         table = as_table(X)
@@ -89,7 +135,10 @@ class TableEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         if table.named and all(isinstance(name, str) for name in table.names):
             self.feature_names_in_ = np.array(table.names, dtype=object)
         columns = [table.column(j) for j in range(self.n_features_in_)]
-        self.rules_ = [self._levels(c) if c.kind == "level" else self._numbers(c) for c in columns]
+        levels: Callable[[Column], _Levels] = self._levels
+        if self.order_by and any(column.kind == "level" for column in columns):
+            levels = partial(_by_target, targets=_centred(y, self.order_by == "classes"))
+        self.rules_ = [levels(c) if c.kind == "level" else self._numbers(c) for c in columns]
         return self
 
     def _levels(self, column: Column) -> _Levels:
@@ -97,7 +146,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         counts = np.bincount(codes)
         first = np.unique(codes, return_index=True)[1][np.argsort(-counts, kind="stable")]
         levels = pd.Index(_as_text(column)[first], dtype=object)
-        n_flags = min(len(levels), 24 if self.for_trees else 100)
+        n_flags = min(len(levels), _COMMON_LEVELS if self.for_trees else 100)
         if self.for_trees or not column.missing.any():
             return _Levels(levels, n_flags, ranked=self.for_trees and len(levels) > n_flags)
         return _Levels(levels, n_flags, ranked=False, flag_size=_flag_size(column))

@@ -20,6 +20,7 @@ from cliqueml._models.fitting.offsets import offset_in_fit, take_offset, take_we
 from cliqueml._models.fitting.presets import (
     PRESETS,
     Preset,
+    chosen,
     coarse_times,
     make_preset,
     scale_penalty,
@@ -63,6 +64,7 @@ class CrossFit:
         if not preset:
             check_estimator(estimator)
         target = _target(estimator, self.data, task, options.loss)
+        preset = preset and chosen(preset, target, self.data.table, options)
         self.estimator = self._preset_model(preset, target) if preset else estimator
         self.inner = _inner(self.estimator)
         check_suits_data(self.inner, len(self.data.table.names), target.classes)
@@ -89,7 +91,7 @@ class CrossFit:
             raise ValueError(
                 f"offset is added on the link scale, which a preset takes from the loss. {name_a_loss()}"
             )
-        return make_preset(preset, target.task, target.n_outputs, self.data.table, loss)
+        return make_preset(preset, target, self.data.table, self.options)
 
     def _training(
         self, estimator: Any, preset: Preset | None, labels: Array, target: Target

@@ -17,11 +17,23 @@ from cliqueml._data.table import Table
 from cliqueml._messages import show, suggestion
 from cliqueml._models.encoder import TableEncoder
 from cliqueml._question.losses import DEVIANCES, LOSSES, Loss
-from cliqueml._question.tasks import ANOMALY, SURVIVAL, Task
+from cliqueml._question.options import Options
+from cliqueml._question.tasks import ANOMALY, SURVIVAL, Target
 from cliqueml._typing import Array
 
-PRESETS = ("forest", "boosting", "linear", "mlp")
+PRESETS = ("auto", "forest", "boosting", "linear", "mlp")
 _MOST_TIMES = 100
+#: "auto" takes a forest up to the first number of rows. Boosting grows trees for each output, so
+#: with many of those it does up to the second.
+_FOREST_ROWS = (1000, 20_000)
+_MANY_OUTPUTS = 6
+_RARE_CLASS = 20
+#: A forest's tree draws at most this many rows, and has about this many leaves at most.
+_TREE_ROWS = 100_000
+_TREE_LEAVES = 10_000
+#: Under this many rows for each column, boosting does better with smaller and more varied trees.
+_ROWS_PER_COLUMN = 50
+_MANY_COLUMNS = 25
 
 
 @dataclass(frozen=True)
@@ -32,8 +44,27 @@ class Preset:
     params: Mapping[str, Any]
 
 
-def make_preset(preset: Preset, task: Task, n_outputs: int, table: Table, loss: Loss) -> Pipeline:
-    name = preset.name
+def chosen(preset: Preset, target: Target, table: Table, options: Options) -> Preset:
+    """Settle "auto": a forest for a small table, or where only a forest can do the job, and else boosting."""
+    if preset.name != "auto":
+        return preset
+    is_small = table.n_rows <= _FOREST_ROWS[target.n_outputs >= _MANY_OUTPUTS]
+    forest, boosting = (
+        set(preset.params) <= set(_model(name, not target.task.categorical, table).get_params())
+        for name in ("forest", "boosting")
+    )
+    needs_forest = target.task in (SURVIVAL, ANOMALY) or _is_out_of_bag(options)
+    suits_forest = is_small or table.library == "sparse" if forest == boosting else forest
+    is_forest = needs_forest or (suits_forest and options.loss.name != "pinball")
+    return Preset("forest" if is_forest else "boosting", preset.params)
+
+
+def _is_out_of_bag(options: Options) -> bool:
+    return isinstance(options.cv, str) and options.cv == "oob"
+
+
+def make_preset(preset: Preset, target: Target, table: Table, options: Options) -> Pipeline:
+    name, task, n_outputs, loss = preset.name, target.task, target.n_outputs, options.loss
     if task is SURVIVAL:
         model = _survival_model(name, table)
         n_outputs = 1
@@ -43,6 +74,8 @@ def make_preset(preset: Preset, task: Task, n_outputs: int, table: Table, loss: 
         model = ensemble.IsolationForest(n_estimators=300)
     else:
         model = _trained_on(loss, _model(name, not task.categorical, table))
+    if name == "boosting" and task.has_classes and np.bincount(target.values).min() < _RARE_CLASS:
+        model.set_params(early_stopping=False)  # It would need that class in a split of its own.
     known = list(model.get_params())
     for key in preset.params:
         if key not in known:
@@ -57,7 +90,10 @@ def make_preset(preset: Preset, task: Task, n_outputs: int, table: Table, loss: 
     elif not task.categorical and n_outputs > 1 and not get_tags(model).target_tags.multi_output:
         model = MultiOutputRegressor(model)
     for_trees = name == "forest" or (name == "boosting" and task is not SURVIVAL)
-    encoder: Any = TableEncoder(for_trees=for_trees)
+    # Out of bag, one encoder sees all rows, so it must not learn from their target.
+    is_ordered = for_trees and task is not ANOMALY and not _is_out_of_bag(options)
+    order_by = ("classes" if task.has_classes else "values") if is_ordered else None
+    encoder: Any = TableEncoder(for_trees, order_by)
     if table.library == "sparse" and name != "boosting" and task is not SURVIVAL:
         encoder = "passthrough" if name == "forest" else MaxAbsScaler()  # These stay sparse.
     return Pipeline([("encode", encoder), ("model", model)])
@@ -84,7 +120,9 @@ def _trained_on(loss: Loss, model: Any) -> Any:
     if is_boosted:
         return model.set_params(loss="gamma" if power >= 2 else "poisson")
     if isinstance(model, ensemble.RandomForestRegressor):
-        return model.set_params(criterion="poisson", min_samples_leaf=10)
+        return model.set_params(
+            criterion="poisson", min_samples_leaf=max(10, model.min_samples_leaf)
+        )
     return model
 
 
@@ -136,12 +174,20 @@ def _model(name: str, regression: bool, table: Table) -> Any:
         # Trying too few columns per split makes trees split on noise, which CLIQUE then reports.
         tried = math.ceil(0.6 * p if regression else max(math.sqrt(p), p / 3))
         forest = ensemble.RandomForestRegressor if regression else ensemble.RandomForestClassifier
-        return forest(max_features=min(1.0, (tried + 0.01) / p))
+        n_drawn = min(table.n_rows, _TREE_ROWS)
+        return forest(
+            max_features=min(1.0, (tried + 0.01) / p),
+            max_samples=n_drawn / table.n_rows if n_drawn < table.n_rows else None,
+            min_samples_leaf=-(-n_drawn // (2 * _TREE_LEAVES)),
+        )
     if name == "boosting":
-        leaf = min(20, max(2, table.n_rows // 40))
+        shape: dict[str, Any] = {"min_samples_leaf": min(20, max(2, table.n_rows // 40))}
+        if p >= _MANY_COLUMNS and table.n_rows < _ROWS_PER_COLUMN * p:
+            shape |= {"max_leaf_nodes": 15, "max_features": 0.5}
         if regression:
-            return ensemble.HistGradientBoostingRegressor(min_samples_leaf=leaf)
-        return ensemble.HistGradientBoostingClassifier(min_samples_leaf=leaf)
+            return ensemble.HistGradientBoostingRegressor(**shape)
+        # The penalty keeps the leaves of a rare class finite.
+        return ensemble.HistGradientBoostingClassifier(l2_regularization=1.0, **shape)
     if name == "linear":
         return (
             linear_model.Ridge() if regression else linear_model.LogisticRegression(max_iter=1000)
