@@ -6,6 +6,7 @@ import os
 import warnings
 
 NAMES = (
+    "jobs",
     "rivals",
     "shapley",
     "serving",

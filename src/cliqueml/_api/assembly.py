@@ -161,12 +161,14 @@ def _of_pairs(result: Result, found: PairResult) -> Result:
         pairs_tried=found.n_tried,
         additive_scale=found.scale,
         pair_test=found.test,
+        tested_rows=found.n_tested if found.n_tested < len(result.scored) else None,
         pair_inflation=found.inflation.tolist() if has_scores else None,
         pair_priors=found.priors.tolist() if has_scores else None,
         fallback=result.run.fallback if found.fallback is None else str(found.fallback),
     )
     return replace(
         result,
+        fold=np.where(np.isnan(found.answers["values"][:, 0]), -1, result.fold),
         values=found.answers["values"],
         effects=found.answers["effects"],
         adjusted=found.answers["adjusted"],

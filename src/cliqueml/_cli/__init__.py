@@ -1,5 +1,6 @@
 """The command line. Help and usage errors must not wait for NumPy, pandas or scikit-learn to load."""
 
+import gc
 import os
 import sys
 import warnings
@@ -69,3 +70,11 @@ def main(arguments: Sequence[str] | None = None) -> int:
         expected = isinstance(error, ValueError | TypeError | ImportError | OSError)
         return _fail(str(error) if expected else f"{type(error).__name__}: {error}", 1)
     return 0
+
+
+def run() -> int:
+    """Run the command as a whole process, which collects its garbage seldom, and not at all on exit."""
+    gc.set_threshold(200_000)
+    code = main()
+    gc.freeze()
+    return code

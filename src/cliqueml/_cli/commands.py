@@ -67,6 +67,7 @@ def explain(
 
     from cliqueml._cli import outputs, runs
     from cliqueml._cli.files.models import load_model
+    from cliqueml._question.options import parse_options
     from cliqueml._stream.storage import locate
 
     fit = fit or FitFlags()
@@ -121,7 +122,8 @@ def explain(
         writers[outputs.REASONS] = partial(outputs.write_csv, lines)
     writers[outputs.RESULT] = exp.save
     writers[outputs.REPORT] = lambda path: cq.report(exp, path, include_rows=include_rows)
-    files = outputs.publish(folder, writers, streamed)
+    n_threads = parse_options({"n_jobs": sweep.n_jobs}).n_threads
+    files = outputs.publish(folder, writers, streamed, n_threads)
     outputs.print_findings(exp, [str(one) for one in files], json, found and found.as_json())
 
 

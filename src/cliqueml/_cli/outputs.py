@@ -13,13 +13,14 @@ import pandas as pd
 
 from cliqueml._api.explanation import Explanation
 from cliqueml._machine import write_error
-from cliqueml._present.csv import csv_bytes
+from cliqueml._present import csv
 from cliqueml._present.findings import findings
 from cliqueml._present.json_text import findings_json
 from cliqueml._present.text import in_full
 from cliqueml._stream.folder import OtherResultsError
 from cliqueml._stream.storage import Location
 from cliqueml._typing import Array
+from cliqueml._workers.threads import Threads
 
 IMPORTANCE = "importance.csv"
 EFFECTS = "effects.csv"
@@ -90,7 +91,10 @@ def stream(
 
 
 def publish(
-    folder: Location, writers: Mapping[str, Writer], streamed: Location | None = None
+    folder: Location,
+    writers: Mapping[str, Writer],
+    streamed: Location | None = None,
+    n_threads: int = 1,
 ) -> list[Location]:
     """Write every file aside, and only then replace the earlier run. Give what the folder holds."""
     home = Path(folder.path) if folder.is_local else None
@@ -101,9 +105,13 @@ def publish(
         drafts = tempfile.TemporaryDirectory(prefix=_DRAFT, dir=home)
     with drafts as draft:
         new = {name: Path(draft, name) for name in writers}
-        for name, write in writers.items():
+
+        def write(name: str) -> None:
             with _writing(folder / name, has_old):
-                write(new[name])
+                writers[name](new[name])
+
+        # The report comes last in the list but takes longest, so it starts first.
+        list(Threads(n_threads).map(write, zip(reversed(list(writers)))))
         if home is None:
             _upload(folder, new)
         else:
@@ -178,8 +186,9 @@ def shapley_table(explanation: Explanation) -> pd.DataFrame:
 
 def write_csv(table: pd.DataFrame, path: Path) -> None:
     """Give the row labels one column, named "row"."""
-    labels = pd.Index(list(table.index), name=_unused("row", table.columns), tupleize_cols=False)
-    path.write_bytes(csv_bytes(table.set_axis(labels)))
+    labels = table.index.to_flat_index().rename(_unused("row", table.columns))
+    with path.open("wb") as file:
+        csv.write_csv(table.set_axis(labels), file)
 
 
 def _unused(name: str, taken: pd.Index) -> str:

@@ -106,6 +106,15 @@ class PandasTable(Table):
         table.arrays = list(columns)
         return table
 
+    def factorized(self, j: int) -> tuple[Array, list[Any]]:
+        values = self.arrays[j]
+        if isinstance(values, pd.Categorical) and len(values.categories) <= len(values):
+            return values.codes, values.categories.tolist()
+        if isinstance(values, pd.arrays.ArrowStringArray):  # No Python text is made for each row.
+            coded = values.__arrow_array__().combine_chunks().dictionary_encode()
+            return coded.indices.fill_null(-1).to_numpy(), coded.dictionary.to_pylist()
+        return super().factorized(j)
+
     def n_categories(self, j: int) -> int:
         return len(getattr(self.arrays[j].dtype, "categories", ()))
 

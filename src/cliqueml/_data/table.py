@@ -22,6 +22,13 @@ def evenly_spaced(n: int, most: int) -> Array:
     return np.linspace(0, n - 1, min(n, most)).astype(np.intp)
 
 
+def random_sample(rows: Array, most: int) -> Array:
+    """Give up to `most` of some ascending rows, and always the same ones."""
+    if len(rows) <= most:
+        return rows
+    return np.sort(np.random.default_rng(0).choice(rows, most, replace=False))
+
+
 class Table(ABC):
     """The caller's table. Rows and columns are addressed by position, and never written to."""
 
@@ -94,6 +101,14 @@ class Table(ABC):
         if self.holds_plain_numbers(j):
             return column_from_numbers(self._values(j))
         return column_from_series(self.series(j), self.names[j])
+
+    def factorized(self, j: int) -> tuple[Array, list[Any]]:
+        """Give each row's place among the distinct keys of column `j`, or -1 if it is missing, and those."""
+        column = self.column(j)
+        keys = column.keys.astype(object)
+        keys[column.missing] = None
+        codes, distinct = pd.factorize(keys)
+        return codes, distinct.tolist()
 
     def holds_plain_numbers(self, j: int) -> bool:
         """Say whether the keys of column `j` can be swapped in as they are."""

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Any, Self
 
 import numpy as np
@@ -10,10 +10,11 @@ import pandas as pd
 from sklearn.base import BaseEstimator, TransformerMixin
 
 from cliqueml._data.column import Column
-from cliqueml._data.frames import hashed
 from cliqueml._data.inputs import as_table
+from cliqueml._data.table import Table
 from cliqueml._typing import Array
 
+_MISSING = "\0missing"
 #: A flag for being missing has its full size from this many training rows on.
 _FULL_FLAG = 5
 #: Trees tell this many of the commonest levels apart, and any more that have enough rows.
@@ -39,9 +40,11 @@ class _Numbers:
     def width(self) -> int:
         return 1 + self.flag_missing
 
-    def write(self, column: Column, out: Array) -> None:
+    def write(self, table: Table, j: int, out: Array) -> None:
+        column = table.column(j)
         values = np.full(len(out), np.nan) if column.missing.all() else column.floats()
-        values = np.nan_to_num(values, nan=np.nan, posinf=self.high, neginf=self.low)
+        if (is_infinite := np.isinf(values)).any():
+            values[is_infinite] = np.clip(values[is_infinite], self.low, self.high)
         if self.fill is not None:
             values[column.missing] = self.fill
         out[:, 0] = (values - self.centre) / self.scale
@@ -66,13 +69,18 @@ class _Levels:
     def width(self) -> int:
         return self.n_flags + self.ranked
 
-    def write(self, column: Column, out: Array) -> None:
-        codes = hashed(self.levels).get_indexer(pd.Index(_as_text(column), dtype=object))
+    @cached_property
+    def _places(self) -> dict[Any, int]:
+        return {level: k for k, level in enumerate(self.levels.tolist())}
+
+    def write(self, table: Table, j: int, out: Array) -> None:
+        own, levels = table.factorized(j)
+        codes = np.array([self._places.get(level, -1) for level in [*levels, _MISSING]])[own]
         if self.n_flags:
             out[:, : self.n_flags] = codes[:, None] == np.arange(self.n_flags)
             # A row of zeros would be a flag too, so the commonest level takes the rest.
-            out[column.missing] *= self.flag_size
-            out[column.missing, 0] += 1 - self.flag_size
+            out[own < 0] *= self.flag_size
+            out[own < 0, 0] += 1 - self.flag_size
         if self.ranked:
             out[:, -1] = np.where(codes < 0, self.unknown or len(self.levels), codes)
 
@@ -113,7 +121,7 @@ def _flag_size(column: Column) -> float:
 
 
 def _as_text(column: Column) -> Array:
-    return np.where(column.missing, "\0missing", column.keys.astype(object))
+    return np.where(column.missing, _MISSING, column.keys.astype(object))
 
 
 class TableEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
@@ -173,7 +181,7 @@ class TableEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
     def levels(self) -> list[list[Any]]:
         """Give the levels of each input column. Numbers and dates have none."""
         known = [list(rule.levels) if isinstance(rule, _Levels) else [] for rule in self.rules_]
-        return [[level for level in levels if level != "\0missing"] for levels in known]
+        return [[level for level in levels if level != _MISSING] for levels in known]
 
     def sources(self) -> Array:
         """Give the input column behind each output column."""
@@ -189,5 +197,5 @@ class TableEncoder(TransformerMixin, BaseEstimator):  # type: ignore[misc]
         ends = np.cumsum([rule.width for rule in self.rules_])
         out = np.empty((table.n_rows, ends[-1]), order="F")
         for j, (rule, end) in enumerate(zip(self.rules_, ends, strict=True)):
-            rule.write(table.column(j), out[:, end - rule.width : end])
+            rule.write(table, j, out[:, end - rule.width : end])
         return out

@@ -1,13 +1,20 @@
 """The one CSV writer. Users' text stays text: no cell splits a row, and none runs as a formula."""
 
 import csv
+import io
 import re
-from typing import Any
+from typing import Any, BinaryIO
 
+import numpy as np
 import pandas as pd
+import pyarrow as pa
+import pyarrow.compute as pc
+import pyarrow.csv
 
 _NUMBER = re.compile(r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?")
 _FORMULA = re.compile(r"\s*[-=+@＝＋－＠]|[ ]*[\t\r]")  # noqa: RUF001
+#: Text that starts with a letter or a digit is no formula, so it needs no closer look.
+_MAY_RUN = r"^[^\pL\pN]"
 
 
 def _inert(value: Any) -> Any:
@@ -16,15 +23,29 @@ def _inert(value: Any) -> Any:
     return f"'{value}" if runs else value
 
 
-def csv_bytes(frame: pd.DataFrame) -> bytes:
+def _cells(values: pd.Series | pd.Index) -> pa.Array:
+    """Arrow writes the numbers, and quotes every text."""
+    if values.dtype.kind in "iuf" and isinstance(values.dtype, np.dtype):
+        return pa.array(values.to_numpy(), from_pandas=True)
+    if isinstance(values.dtype, pd.StringDtype):
+        texts = pa.array(values.array).cast(pa.large_string())
+        if not pc.any(pc.match_substring_regex(texts, _MAY_RUN)).as_py():
+            return texts
+    return pa.array([_text(one) for one in values.tolist()], pa.large_string())
+
+
+def _text(value: Any) -> str | None:
+    if value is None or value is pd.NA or value != value:
+        return None
+    is_day = isinstance(value, pd.Timestamp) and value.tz is None and value == value.normalize()
+    return str(value.date() if is_day else _inert(value))
+
+
+def write_csv(frame: pd.DataFrame, sink: BinaryIO) -> None:
     """Write a frame, with its index first."""
-    safe = frame.set_axis([_inert(name) for name in frame.columns], axis=1)
-    for j, dtype in enumerate(frame.dtypes):
-        if dtype.kind not in "biufmM":
-            safe.isetitem(j, frame.iloc[:, j].astype(object).map(_inert).to_numpy())
-    labels = [_inert(label) for label in frame.index]
-    safe.index = pd.Index(labels, name=_inert(frame.index.name), tupleize_cols=False)
-    text = safe.to_csv(lineterminator="\n")
-    if "\r" in text:  # Python's writer leaves a cell with a lone carriage return unquoted.
-        text = safe.to_csv(lineterminator="\n", quoting=csv.QUOTE_NONNUMERIC)
-    return text.encode("utf-8")
+    header = io.StringIO()
+    csv.writer(header).writerow(map(_inert, [frame.index.name, *frame.columns]))
+    sink.write(header.getvalue().removesuffix("\r\n").encode() + b"\n")
+    columns = [_cells(frame.index.to_flat_index()), *(_cells(one) for _, one in frame.items())]
+    table = pa.table(columns, list(map(str, range(len(columns)))))
+    pyarrow.csv.write_csv(table, sink, pyarrow.csv.WriteOptions(include_header=False))

@@ -18,7 +18,7 @@ from cliqueml._answers.significance import evidence
 from cliqueml._answers.summary import words
 from cliqueml._answers.summary.overview import summary_by
 from cliqueml._note import Note
-from cliqueml._result.result import Result
+from cliqueml._result.result import Result, cached
 
 _MOST_DIRECTIONS = 6
 _MOST_SHAPES = 50
@@ -60,10 +60,15 @@ class Findings:
 
 def findings(whole: Result, *, search: bool = True) -> Findings:
     """Assemble the findings. Without `search`, leave out the slow ones, which have defaults."""
+    return _with_searches(whole) if search else _without_searches(whole)
+
+
+@cached
+def _without_searches(whole: Result) -> Findings:
     result = whole.in_sets
     summary = summary_by(result)
     tests = evidence.usual_tests(result)
-    found = Findings(
+    return Findings(
         whole,
         result,
         summary,
@@ -77,8 +82,12 @@ def findings(whole: Result, *, search: bool = True) -> Findings:
         tests=tests,
         verdicts={} if tests is None else _verdicts(result, tests),
     )
-    if not search:
-        return found
+
+
+@cached
+def _with_searches(whole: Result) -> Findings:
+    found = _without_searches(whole)
+    result, tests = found.result, found.tests
     regions = regions_of(result)
     return replace(
         found,

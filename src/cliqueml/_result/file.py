@@ -241,5 +241,6 @@ def _decode(manifest: dict[str, Any], tables: frames.Tables) -> Result:
     for name in _OF_PAIRS:
         table = tables.get(f"pair_{name}")
         own[name] = None if table is None else _matrix(table, n, len(own["columns"]))
+    own["fold"] = np.where(np.isnan(own["values"][:, 0]), -1, result.fold)
     own |= dict.fromkeys(["changes", "curves", "firm", "of_sets", "shapley", *OF_SHAPLEY])
     return replace(result, pairs=replace(result, notes=(), **own))

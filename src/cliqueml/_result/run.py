@@ -6,6 +6,8 @@ from typing import Any, Literal
 
 from cliqueml._typing import ConditionalFit, Scale, Score
 
+#: With ``stability=``, the most rows that meet every fold's model.
+STABILITY_ROWS = 10_000
 #: Each reason for which the command skips pairs, with the words that a file stores for it.
 WHY_NO_PAIRS = {
     "per_row_grid": "they need a grid that all rows share",
@@ -65,6 +67,8 @@ class Run:
     #: Of a score test: each pair's factor on the variance, and its weight in the correction.
     pair_inflation: list[float] | None = None
     pair_priors: list[float] | None = None
+    #: Of pairs: the rows that their test took, if that is a sample.
+    tested_rows: int | None = None
     #: How any Shapley values were found, "exact" or "sampled", and the scale on which they add up.
     shapley: str | None = None
     shapley_scale: str | None = None

@@ -15,7 +15,7 @@ from cliqueml._api.explanation import Explanation
 from cliqueml._messages import show
 from cliqueml._models.calling.adapt import check_fitted, ready_to_predict
 from cliqueml._note import option
-from cliqueml._present.csv import csv_bytes
+from cliqueml._present.csv import write_csv
 from cliqueml._question.options import parse_options
 from cliqueml._result.result import Result
 from cliqueml._stats.means import summarise_blocks, weigh_rows
@@ -166,7 +166,8 @@ def _write_summary(
     for subfolder in reversed(job.sweepers):  # The last summary marks the run as finished.
         names = pd.Index(job.features(subfolder), name="feature")
         summary = summarise_blocks(blocks[..., stop - len(names) : stop], weights, names)
-        (folder / f"{subfolder}{SUMMARY}").write_bytes(csv_bytes(summary))
+        with (folder / f"{subfolder}{SUMMARY}").writing() as draft, draft.open("wb") as file:
+            write_csv(summary, file)
         stop -= len(names)
 
 

@@ -1,14 +1,38 @@
-"""A progress bar on standard error."""
+"""Progress on standard error: a bar for someone who is watching, or else a line now and then."""
 
 import sys
 import threading
+import time
 import warnings
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import dataclass, field
+
+from cliqueml._note import ON_COMMAND_LINE
+
+_SECONDS_A_LINE = 5
 
 
 def _someone_is_watching() -> bool:
     return "ipykernel" in sys.modules or (sys.stderr is not None and sys.stderr.isatty())
+
+
+@dataclass
+class _Log:
+    """Prints how far a step has come, at most every few seconds, and nothing for a quick one."""
+
+    label: str
+    total: int
+    unit: str
+    done: int = 0
+    last: float = field(default_factory=time.monotonic)
+
+    def __call__(self, more: int) -> None:
+        self.done += more
+        if time.monotonic() - self.last >= _SECONDS_A_LINE:
+            self.last = time.monotonic()
+            line = f"{self.label}: {self.done:,} of {self.total:,} {self.unit}s"
+            print(line, file=sys.stderr, flush=True)
 
 
 @contextmanager
@@ -20,7 +44,8 @@ def progress_bar(
     With `wanted` None, the bar shows in terminals and notebooks, once a second has passed.
     """
     if not (_someone_is_watching() if wanted is None else wanted):
-        yield lambda _: None
+        is_logged = wanted is None and ON_COMMAND_LINE.get()
+        yield _Log(label, total, unit) if is_logged else lambda _: None
         return
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")  # Without ipywidgets, tqdm warns and draws a text bar.

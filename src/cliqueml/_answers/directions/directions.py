@@ -12,6 +12,7 @@ import pandas as pd
 
 from cliqueml._answers.formatting import told_apart
 from cliqueml._answers.summary.means import rounding_of
+from cliqueml._data.table import random_sample
 from cliqueml._grids.grids import like_column
 from cliqueml._result.mean_curves import cells_of
 from cliqueml._result.result import Result
@@ -68,10 +69,7 @@ def direction_table(result: Result, rows: Array) -> pd.DataFrame:
 
 
 def sampled(result: Result, rows: Array) -> Array:
-    rows = rows[result.design.weights[rows] > 0]
-    if len(rows) <= _MOST_ROWS:
-        return rows
-    return np.sort(np.random.default_rng(0).choice(rows, _MOST_ROWS, replace=False))
+    return random_sample(rows[result.design.weights[rows] > 0], _MOST_ROWS)
 
 
 def trend_of(result: Result, f: int, rows: Array) -> Trend:

@@ -65,6 +65,8 @@ def pair_findings(result: Result) -> list[str]:
             f"The model {'also leans' if clear else 'leans'} on {_titles(pairs, unsure)}, but the test "
             "cannot tell that from the features' own effects."
         )
+    if n_tested := pairs.run.tested_rows:
+        sentences.append(f"Pairs were tested on a random {n_tested:,} of the rows.")
     return sentences
 
 

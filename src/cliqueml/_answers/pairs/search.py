@@ -8,6 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from cliqueml._data.column import Column, column_from_numbers
+from cliqueml._data.table import random_sample
 from cliqueml._engines.pair_job import PairJob
 from cliqueml._engines.prepared import Prepared
 from cliqueml._engines.runs import batch_rows
@@ -35,7 +36,12 @@ _SPARE_PAIRS = 20
 _SPARE_VALUES = 1_000_000
 _PROMISING = 3.0
 _MOST_CURVES = 10
-_MOST_TASK_ROWS = 1000
+_MOST_TASK_ROWS = 4000
+#: Pairs that are wanted only if they are cheap are explained for a sample of this many rows.
+_SAMPLED_ROWS = 10_000
+#: The test takes as many rows as fit in memory at so many bytes each, within these bounds.
+_TESTED_BYTES = 8000
+_TESTED_ROWS = (2000, 20_000)
 
 
 @dataclass(frozen=True)
@@ -55,6 +61,8 @@ class PairResult:
     scale: str
     test: str
     engine: str
+    #: The rows that the test took.
+    n_tested: int
     fallback: Unsupported | None = None
 
 
@@ -143,6 +151,11 @@ class _PairRun:
         self.workers = answers.sweeper.workers(held_out.predictor)
         self.scored = answers.scored
         self.leading = self._by_importance(answers.values)
+        options = self.sweeper.options
+        if isinstance(options.pairs, IfCheap):
+            self.scored = random_sample(self.scored, _SAMPLED_ROWS)
+        n_tested = int(np.clip(options.max_memory // _TESTED_BYTES, *_TESTED_ROWS))
+        self.tested_rows = random_sample(self.scored, n_tested)
         self.effects = answers.effects
         self.everything = self.sweeper.block(held_out)
         self.shared = self.workers.share(self.everything)
@@ -215,6 +228,7 @@ class _PairRun:
             self.jobs[0].scale.name,
             "loss" if truth is None else "score",
             "predict" if self.by_predict else "trees",
+            len(self.tested_rows),
         )
 
     def _check_cost(self, pairs: int | Array) -> None:
@@ -261,11 +275,12 @@ class _PairRun:
         """Give the mean values and effects, the values' error, and each row's first interactions."""
         folds = self.held_out.folds
         n_rows = len(self.weights)
-        tasks = list(self._tasks(self.jobs, [fold.test_rows for fold in folds], len(pairs)))
+        chosen = [fold.test_rows[np.isin(fold.test_rows, self.scored)] for fold in folds]
+        tasks = list(self._tasks(self.jobs, chosen, len(pairs)))
         calls = ((job, self.shared, rows, pairs) for _, job, rows in tasks)
         values = RowMeans(n_rows, with_stderr=True)
         effects = RowMeans(n_rows, with_stderr=False)
-        is_new = np.ones(n_rows, dtype=bool)
+        is_new = np.isin(np.arange(n_rows), self.tested_rows)
         pieces = []
         total = sum(len(rows) for _, _, rows in tasks)
         with progress_bar(self.sweeper.options.progress, "Pairs", total, "row") as advance:
@@ -326,8 +341,8 @@ class _PairRun:
         )
         of_features = [self.sweeper.grids[f].feature.columns for f in features]
         used = [j for columns in of_features for j in columns[: score_test.MOST_COLUMNS]]
-        table = self.held_out.table
-        columns = [table.column(j).take(rows) for j in used]
+        table = self.held_out.table.take(rows)
+        columns = [table.column(j) for j in used]
         if self.held_out.offset is not None:
             columns.insert(0, column_from_numbers(self.held_out.offset[rows]))
         curves = []

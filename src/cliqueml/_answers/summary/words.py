@@ -13,7 +13,7 @@ from cliqueml._answers.summary.means import ranking_of
 from cliqueml._question.tasks import ANOMALY, TASKS
 from cliqueml._result.arguments import why_no_values
 from cliqueml._result.result import Result
-from cliqueml._result.run import Run
+from cliqueml._result.run import STABILITY_ROWS, Run
 from cliqueml._typing import Array
 
 INTERVALS = "Intervals hold for the models as fitted, not for new training rows."
@@ -211,6 +211,10 @@ def firmness(result: Result) -> str | None:
     if result.firm is None or not len(result.scored):
         return None
     share = result.firm[result.scored].mean()
-    return (
+    text = (
         f"{share:.0%} of the rows' effects are firm: new training rows should not turn them round."
+    )
+    is_sampled = (result.run.selected_from or len(result.scored)) > STABILITY_ROWS
+    return (
+        f"{text} A random {STABILITY_ROWS:,} rows set the bar for the rest." if is_sampled else text
     )

@@ -34,6 +34,11 @@ _TREE_LEAVES = 10_000
 #: Under this many rows for each column, boosting does better with smaller and more varied trees.
 _ROWS_PER_COLUMN = 50
 _MANY_COLUMNS = 25
+#: From so many rows on, boosting can take larger steps, and so fewer.
+_FEWER_STEPS: dict[int, dict[str, Any]] = {
+    20_000: {"max_iter": 60, "learning_rate": 0.16},
+    100_000: {"max_iter": 50, "learning_rate": 0.3, "early_stopping": False},
+}
 
 
 @dataclass(frozen=True)
@@ -184,6 +189,8 @@ def _model(name: str, regression: bool, table: Table) -> Any:
         shape: dict[str, Any] = {"min_samples_leaf": min(20, max(2, table.n_rows // 40))}
         if p >= _MANY_COLUMNS and table.n_rows < _ROWS_PER_COLUMN * p:
             shape |= {"max_leaf_nodes": 15, "max_features": 0.5}
+        for fewest_rows, steps in _FEWER_STEPS.items():
+            shape |= steps if table.n_rows >= fewest_rows else {}
         if regression:
             return ensemble.HistGradientBoostingRegressor(**shape)
         # The penalty keeps the leaves of a rare class finite.

@@ -17,6 +17,7 @@ from cliqueml._answers.summary import words
 from cliqueml._answers.summary.loss_words import measure_of, own_losses
 from cliqueml._answers.summary.means import ranking_of, weighted_median
 from cliqueml._data.column import is_identifier
+from cliqueml._data.table import random_sample
 from cliqueml._present.report import sections
 from cliqueml._present.report.variables import LONGEST_TEXT, of_cells, of_levels, of_sizes, packed
 from cliqueml._question.question import leading_class
@@ -127,11 +128,11 @@ def _choose_rows(result: Result, columns: list[Any], n_answers: int) -> tuple[Ar
     most = min(_MOST_ROWS, int(_MOST_BYTES / row_bytes))
     if len(scored) <= most:
         return scored, len(scored)
-    sample = np.sort(np.random.default_rng(0).choice(scored, most, replace=False))
+    sample = random_sample((result.pairs or result).scored, most)  # Pairs may have fewer rows.
     badness = result.followed_prediction if result.task is ANOMALY else result.baseline_loss
     counted = result.weighted_rows
     worst = counted[np.argsort(-badness[counted], kind="stable")[:_WORST]]
-    return np.append(sample, np.setdiff1d(worst, sample)), most
+    return np.append(sample, np.setdiff1d(worst, sample)), len(sample)
 
 
 def _named_levels(result: Result, failures: Sequence[Failure]) -> dict[Hashable, list[Any]]:
