@@ -194,7 +194,7 @@ def _centres(answers: Answers) -> Array | None:
     replacement = answers.sweeper.replacement
     if not isinstance(replacement, Conditional):
         return None
-    return replacement.centres(np.asarray(answers.sweeper.block(answers.held_out).draws))
+    return replacement.centres(np.asarray(answers.block.draws))
 
 
 def curves_of(sweeper: Sweeper, held_out: HeldOut, f: int) -> Curves:

@@ -153,7 +153,7 @@ class Sweeper:
         found = run_tasks(
             held_out.folds, self.prepared, block, wanted, weights, workers, self.options.progress
         )
-        return Answers(self, held_out, **found)
+        return Answers(self, held_out, block, **found)
 
     def _prepare(self, name: str, held_out: HeldOut) -> list[Prepared]:
         """Build one engine for every fold's model."""
@@ -224,6 +224,7 @@ class Answers:
 
     sweeper: Sweeper
     held_out: HeldOut
+    block: Block
     fold: Array
     prediction: Array
     baseline_loss: Array

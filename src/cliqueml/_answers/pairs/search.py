@@ -157,7 +157,7 @@ class _PairRun:
         n_tested = int(np.clip(options.max_memory // _TESTED_BYTES, *_TESTED_ROWS))
         self.tested_rows = random_sample(self.scored, n_tested)
         self.effects = answers.effects
-        self.everything = self.sweeper.block(held_out)
+        self.everything = replace(answers.block, is_checked=False)
         self.shared = self.workers.share(self.everything)
         self.jobs = list(map(self._job, held_out.folds, self.sweeper.prepared))
 

@@ -87,11 +87,12 @@ def _doubtful(answers: Answers, replacement: Conditional, weights: Array) -> lis
         return found
     few = np.flatnonzero(weights)[evenly_spaced(int(np.count_nonzero(weights)), _MISFIT_ROWS)]
     table = answers.held_out.table.take(rows[few])
-    draws = np.asarray(answers.sweeper.block(answers.held_out).draws)[rows[few]]
+    draws = np.asarray(answers.block.draws)[rows[few]]
+    inputs = fitted.encoder(table)
     for f in findings:
         slots, _ = replacement.choose(f, draws)
         misfit = misfit_values(
-            fitted.encoder, table, answers.sweeper.grids[f], slots, values[few, f]
+            fitted.encoder, table, inputs, answers.sweeper.grids[f], slots, values[few, f]
         )
         if np.average(misfit, weights=weights[few]) > _MISFIT * means[f]:
             found.append(f)

@@ -15,6 +15,7 @@ from sklearn.neighbors import NearestNeighbors
 
 from cliqueml._grids.conditional.inputs import RAW, SCORES, normal_scores
 from cliqueml._grids.conditional.regression import (
+    MANY_LEVELS,
     N_FOLDS,
     Problem,
     Ridge,
@@ -56,20 +57,18 @@ class Levels:
         self.predictability = float(1 - unexplained) if len(counts) > 1 else 0.0
 
     def _choose(self, problem: Problem, codes: Array, targets: Array) -> None:
-        lowest = -np.log(self.shares[codes]).mean()
-        for scale in (RAW, SCORES):
-            line = _best_line(problem, scale, targets)
-            curved = extended(problem, line, targets)
-            for ridge in [line] if curved is line else [line, curved]:
-                if not ridge.terms.linear:
-                    continue
-                models, chances = self._cross_fit(ridge.held_out, codes)
-                loss = -np.log(np.maximum(chances[np.arange(len(codes)), codes], 1e-3)).mean()
-                if loss < lowest - 1 / len(codes):
-                    lowest = loss
-                    self.ridge = ridge
-                    self.models = models
-                    self.own = chances
+        def error(ridge: Ridge) -> float:
+            return float(np.square(targets - ridge.held_out).mean())
+
+        lines = [_best_line(problem, scale, targets) for scale in (RAW, SCORES)]
+        searched = lines if targets.shape[1] < MANY_LEVELS else [min(lines, key=error)]
+        ridge = min((extended(problem, line, targets) for line in searched), key=error)
+        if not ridge.terms.linear:
+            return
+        models, chances = self._cross_fit(ridge.held_out, codes)
+        loss = -np.log(np.maximum(chances[np.arange(len(codes)), codes], 1e-3)).mean()
+        if loss < -np.log(self.shares[codes]).mean() - 1 / len(codes):
+            self.ridge, self.models, self.own = ridge, models, chances
 
     def _cross_fit(self, scores: Array, codes: Array) -> tuple[list[Any], Array]:
         fold = np.empty(len(codes), np.intp)

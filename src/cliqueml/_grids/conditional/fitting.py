@@ -63,7 +63,7 @@ def fit_distributions(
 
 def _prepare(sample: Table) -> tuple[Encoder, Array, list[Screen]]:
     encoder = Encoder(sample)
-    inputs = encoder(sample)
+    inputs = encoder(sample).transpose(0, 2, 1).copy().transpose(0, 2, 1)  # Column by column.
     return encoder, inputs, [Screen(inputs, scale, encoder.zero(scale)) for scale in (RAW, SCORES)]
 
 

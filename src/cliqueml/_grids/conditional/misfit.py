@@ -2,6 +2,7 @@
 
 import numpy as np
 import pandas as pd
+from scipy.linalg import lapack
 from scipy.spatial.distance import cdist
 
 from cliqueml._data.table import Table
@@ -12,11 +13,14 @@ from cliqueml._typing import Array
 _MOST_INPUTS = 36
 
 
-def misfit_values(encoder: Encoder, table: Table, grid: Grid, slots: Array, values: Array) -> Array:
+def misfit_values(
+    encoder: Encoder, table: Table, inputs: Array, grid: Grid, slots: Array, values: Array
+) -> Array:
     """Give the part of each row's value that is due to misfit. `slots` ``(rows, M)`` replaced it.
 
     A value is about a slope times the feature's distance from the mean of its replacements. As far
-    as a second model predicts that distance, the value belongs to the other columns.
+    as a second model predicts that distance, the value belongs to the other columns. `inputs` are
+    the `table`, encoded.
     """
     columns = grid.feature.columns
     codings = [encoder.codings[j] for j in columns]
@@ -24,7 +28,7 @@ def misfit_values(encoder: Encoder, table: Table, grid: Grid, slots: Array, valu
     of_slots = np.hstack([c.apply(k)[SCORES] for c, k in zip(codings, grid.keys, strict=True)])
     distance = own - sum(of_slots[one] for one in slots.T) / slots.shape[1]
     sizes = np.square(distance).sum(axis=1)
-    others = encoder(table)[SCORES][:, ~np.isin(encoder.owner, columns)]
+    others = inputs[SCORES][:, ~np.isin(encoder.owner, columns)]
     if not others.size or not sizes.any():
         return np.zeros(len(values))
     correction = distance - _held_out_errors(others, own - own.mean(axis=0))
@@ -40,9 +44,14 @@ def _held_out_errors(inputs: Array, targets: Array) -> Array:
     x = x - x.mean(axis=0)
     ranks = (pd.DataFrame(x).rank().to_numpy() - 0.5) / len(x)
     three = ranks[:, _best_three(ranks, widest - x @ np.linalg.lstsq(x, widest, rcond=None)[0])]
-    kernel = np.exp(-8 * cdist(three, three, "sqeuclidean")) + 0.03 * x @ x.T
-    inverse = np.linalg.inv(kernel + 0.3 * np.eye(len(x)))
-    return np.asarray(inverse @ targets / inverse.diagonal()[:, None])
+    x = x.astype(np.float32)
+    kernel = np.exp(-8 * cdist(three, three, "sqeuclidean").astype(np.float32)) + 0.03 * x @ x.T
+    kernel[np.diag_indices(len(x))] += 0.3
+    # The kernel's inverse is root.T @ root. Single precision will do, thanks to the penalty.
+    root = lapack.strtri(lapack.spotrf(kernel, lower=True)[0], lower=True)[0]
+    return np.asarray(
+        root.T @ (root @ targets.astype(np.float32)) / np.square(root).sum(axis=0)[:, None]
+    )
 
 
 def _likeliest(inputs: Array, target: Array) -> Array:
@@ -59,7 +68,9 @@ def _best_three(ranks: Array, target: Array) -> Array:
     thirds = np.eye(3, dtype=np.float32)[(3 * ranks).astype(np.intp)].reshape(n_rows, -1)
     gains = np.zeros((n, n, n))
     for k, inside in enumerate(thirds.T > 0):
-        flags = thirds[inside]
+        first = k // 3  # Each three is tried under its first input.
+        flags = thirds[inside, 3 * first :]
         sums = (flags.T * target[inside].astype(np.float32)) @ flags
-        gains[k // 3] += (np.square(sums) / (flags.T @ flags + 3)).reshape(n, 3, n, 3).sum((1, 3))
+        cells = (np.square(sums) / (flags.T @ flags + 3)).reshape(n - first, 3, n - first, 3)
+        gains[first, first:, first:] += np.einsum("iajb->ij", cells)
     return np.unique(np.unravel_index(gains.argmax(), gains.shape))

@@ -11,13 +11,20 @@ from cliqueml._typing import Array
 
 #: Penalties, per row.
 _PENALTIES = np.array([1e-9, 1e-3, 1e-2, 0.05, 0.3, 2])
+#: The penalty is chosen on so many of the targets' cells, in at least so many rows.
+_JUDGED_CELLS = 5000
+_FEWEST_JUDGED = 500
 _MOST_LINEAR = 120
 _MOST_ADDED = 8
+#: Targets for this many levels make each ridge slow, so they get a shorter search.
+MANY_LEVELS = 4
 N_FOLDS = 3
 _BOOSTED_ROWS = 5000
 #: Trees have found a pattern in the residuals if their forecast correlates this surely, and this much.
 _SURE = 3.0
 _LEAST_CORRELATION = 0.1
+#: If the first fold is less sure than this, the others are not fitted.
+_HOPELESS = 0.5
 
 
 @dataclass(frozen=True)
@@ -46,25 +53,31 @@ class Ridge:
 
 def fit_ridge(problem: Problem, scale: int, terms: Terms, targets: Array) -> Ridge:
     basis = problem.screens[scale].basis
-    x = basis.matrix(problem.inputs, terms)[problem.rows]
+    x = basis.matrix(problem.inputs, terms)
+    x = x if len(x) == len(problem.rows) else x[problem.rows]
     centre = x.mean(axis=0)
-    spread = x.std(axis=0)
+    x -= centre
+    gram = x.T @ x
+    spread = np.sqrt(gram.diagonal() / len(x))
     spread[spread < 1e-12] = np.inf
-    x = (x - centre) / spread
     mean = targets.mean(axis=0)
     y = targets - mean
-    sizes, axes = np.linalg.eigh(x.T @ x)
-    rotated = x @ axes
+    sizes, axes = np.linalg.eigh(gram / spread / spread[:, None])
+    axes /= spread[:, None]
     shrink = 1 / (np.maximum(sizes, 0)[:, None] + len(x) * _PENALTIES)
-    leverage = np.minimum(np.square(rotated) @ shrink, 1 - 1e-12)
+    rotated = x @ axes
     sums = rotated.T @ y
-    errors = [
-        (y - rotated @ (sums * shrink[:, [k]])) / (1 - leverage[:, [k]])
-        for k in range(len(_PENALTIES))
-    ]
-    best = int(np.argmin([np.abs(error).mean() for error in errors]))
-    slopes = axes @ (sums * shrink[:, [best]]) / spread[:, None]
-    held_out = targets - errors[best] if len(sizes) else np.broadcast_to(mean, targets.shape)
+    leverage = np.minimum(np.square(rotated) @ shrink, 1 - 1e-12)
+
+    def errors(k: int, rows: slice) -> Array:
+        """Give the leave-one-out errors under one penalty."""
+        fitted = rotated[rows] @ (sums * shrink[:, [k]])
+        return np.asarray((y[rows] - fitted) / (1 - leverage[rows, [k]]))
+
+    judged = slice(max(_FEWEST_JUDGED, _JUDGED_CELLS // y.shape[1]))
+    best = int(np.argmin([np.abs(errors(k, judged)).mean() for k in range(len(_PENALTIES))]))
+    slopes = axes @ (sums * shrink[:, [best]])
+    held_out = targets - errors(best, slice(None)) if len(sizes) else np.broadcast_to(mean, y.shape)
     return Ridge(basis, terms, slopes, mean - centre @ slopes, held_out)
 
 
@@ -81,7 +94,7 @@ def linear_candidates(problem: Problem, scale: int, targets: Array) -> list[Ridg
 def extended(problem: Problem, model: Ridge, targets: Array) -> Ridge:
     """Add terms one by one, for as long as the residuals ask for one and it helps."""
     screen = problem.screens[model.basis.scale]
-    for _ in range(_MOST_ADDED):
+    for _ in range(_MOST_ADDED if targets.shape[1] < MANY_LEVELS else _MOST_ADDED // 2):
         residuals = targets - model.held_out
         terms = screen.next_terms(model.terms, residuals, problem.rows, problem.allowed)
         if terms is None:
@@ -128,8 +141,8 @@ def pattern_in(problem: Problem, residuals: Array, likely: list[Terms]) -> Trees
     for k in range(N_FOLDS):
         train = np.flatnonzero(fold != k)[:_BOOSTED_ROWS]
         model = HistGradientBoostingRegressor(
-            max_iter=30,
-            learning_rate=0.15,
+            max_iter=15,
+            learning_rate=0.25,
             max_leaf_nodes=12,
             min_samples_leaf=10,
             max_bins=63,
@@ -138,8 +151,15 @@ def pattern_in(problem: Problem, residuals: Array, likely: list[Terms]) -> Trees
         )
         models.append(model.fit(x[train], clipped[train]))
         held_out[fold == k] = model.predict(x[fold == k])
-    products = (held_out - held_out.mean()) * (clipped - clipped.mean())
-    is_sure = products.sum() > _SURE * np.sqrt(np.square(products).sum())
-    if not is_sure or products.mean() < _LEAST_CORRELATION * held_out.std() * clipped.std():
+        if not k and _sureness(held_out[fold == k], clipped[fold == k]) < _HOPELESS:
+            return None
+    is_sure = _sureness(held_out, clipped) > _SURE
+    if not is_sure or np.corrcoef(held_out, clipped)[0, 1] < _LEAST_CORRELATION:
         return None
     return Trees(models, columns, held_out)
+
+
+def _sureness(forecast: Array, truth: Array) -> float:
+    """Give the z of their covariance."""
+    products = (forecast - forecast.mean()) * (truth - truth.mean())
+    return float(products.sum() / (np.linalg.norm(products) or np.inf))

@@ -54,7 +54,7 @@ class Basis:
         columns += [x[:, a] * x[:, b] for a, b in terms.products]
         for a, b in terms.ratios:
             columns += [x[:, a] * self.inverse(x, b), self.inverse(x, b)]
-        return np.column_stack(columns)
+        return np.vstack([one.T for one in columns]).T
 
 
 class Screen:
@@ -64,7 +64,9 @@ class Screen:
         self.basis = basis = Basis(scale, zero, np.quantile(inputs[scale], _KNOTS, axis=0).T)
         n_rows = int(np.clip(2**20 // max(1, inputs.shape[2]), 500, 5000))
         x = inputs[scale, :n_rows]
-        self.x = x.astype(np.float32)
+        self.x = np.asfortranarray(x, np.float32)  # Columns are picked from it.
+        self.squares = np.square(self.x)
+        self.sizes = np.abs(self.x)
         self.numbers = np.flatnonzero([len(np.unique(column)) > 2 for column in x.T])
         self.splines = np.zeros((len(x), len(self.numbers), 2 + len(_KNOTS)), np.float32)
         for place, k in enumerate(self.numbers.tolist()):
@@ -76,7 +78,7 @@ class Screen:
     def related(self, targets: Array, rows: Array, allowed: Array) -> Array:
         """Give the inputs that correlate with a column of `targets` beyond chance, strongest first."""
         residuals = self._spread_out(targets - targets.mean(axis=0), rows)
-        z = np.abs(_robust_z(residuals.T @ self.x, np.square(residuals).T @ np.square(self.x)))
+        z = np.abs(_robust_z(residuals.T @ self.x, np.square(residuals).T @ self.squares))
         strength = z.max(axis=0) * allowed
         order = np.argsort(-strength, kind="stable")
         return np.asarray(order[strength[order] > _bar(z.size)])
@@ -108,7 +110,7 @@ class Screen:
 
     def _lines(self, terms: Terms, r: Array, allowed: Array) -> list[tuple[float, Terms]]:
         sums = r @ self.x
-        z = np.abs(_robust_z(sums, np.square(r) @ np.square(self.x))) * allowed
+        z = np.abs(_robust_z(sums, np.square(r) @ self.squares)) * allowed
         z[list(terms.linear)] = 0
         k = int(z.argmax())
         return [(float(sums[k] ** 2 / len(r)), terms.with_linear(k))] if z[k] > _bar(len(z)) else []
@@ -133,19 +135,19 @@ class Screen:
     def _pairs(self, terms: Terms, r: Array, allowed: Array) -> list[tuple[float, Terms]]:
         chosen = np.flatnonzero(allowed)
         if len(chosen) > _MOST_PAIRED:  # A factor of a product shows in the size of the residuals.
-            sizes = np.abs(r) - np.abs(r).mean()
-            evidence = np.abs(sizes @ np.abs(self.x[:, chosen]))
+            evidence = np.abs((np.abs(r) - np.abs(r).mean()) @ self.sizes)[chosen]
             chosen = chosen[np.argsort(-evidence, kind="stable")[:_MOST_PAIRED]]
         divisors = chosen[self.divides[chosen]]
         left = self.x[:, chosen]
         right = np.hstack([left, self.inverses[:, divisors]])
-        sums = (left * r[:, None]).T @ right
-        z = np.abs(_robust_z(sums, np.square(left * r[:, None]).T @ np.square(right)))
+        weighted, squares = left * r[:, None], np.square(right)
+        sums = weighted.T @ right
+        z = np.abs(_robust_z(sums, np.square(weighted).T @ squares))
         z[chosen[:, None] == np.append(chosen, divisors)] = 0
         significant = np.argwhere(z > _bar(z.size))
         if not len(significant):
             return []
-        gains = np.square(sums) / np.maximum(np.square(left).T @ np.square(right), 1e-30)
+        gains = np.square(sums) / np.maximum(squares[:, : len(chosen)].T @ squares, 1e-30)
         i, j = significant[gains[tuple(significant.T)].argmax()]
         pair = (int(chosen[i]), int(np.append(chosen, divisors)[j]))
         if j < len(chosen):
