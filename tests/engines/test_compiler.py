@@ -269,6 +269,17 @@ def test_a_disk_that_takes_no_cache_stops_no_job(load_kernel, monkeypatch, code)
     assert load_kernel()(2) == 14
 
 
+def test_a_warm_cache_that_is_read_only_is_loaded(load_kernel, monkeypatch):
+    def refuse(*_, **__):
+        raise OSError(errno.EROFS, os.strerror(errno.EROFS))
+
+    load_kernel()(1)
+    monkeypatch.setattr(numba.core.caching.tempfile, "TemporaryFile", refuse)
+    kernel = load_kernel()
+    assert kernel(2) == 14
+    assert kernel.stats.cache_hits
+
+
 ZIPPED_JOB = """
 import cliqueml as cq, numpy as np
 from sklearn.neural_network import MLPRegressor

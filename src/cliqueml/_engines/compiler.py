@@ -14,7 +14,9 @@ from contextlib import contextmanager, suppress
 from fnmatch import fnmatch
 from functools import cache
 from importlib import resources
-from typing import Any, TypeAlias, TypeVar, cast
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any, ClassVar, TypeAlias, TypeVar, cast
 
 import numba
 from numba.core import caching, serialize
@@ -34,8 +36,27 @@ FORCED = False
 _spent_in_predict = 0.0
 
 
+def _also_read_only(locator: Any) -> Any:
+    """Numba passes over a folder that it cannot write to. Take that one too, if it has the kernel."""
+
+    def from_function(function: Any, source: str) -> Any:
+        found = locator(function, source)
+        has_kernel = any(Path(found.get_cache_path()).glob(f"*.{function.__qualname__}-*.nbi"))
+        return found if has_kernel else locator.from_function(function, source)
+
+    return SimpleNamespace(from_function=from_function)
+
+
+class _Storage(caching.CompileResultCacheImpl):  # type: ignore[misc]
+    # The first two are the folder that the user names, and the one beside the source.
+    _own = caching.CompileResultCacheImpl._locator_classes
+    _locator_classes: ClassVar = [*map(_also_read_only, _own[:2]), *_own[2:]]
+
+
 class _Cache(caching.FunctionCache):  # type: ignore[misc]
     """A cache whose failures cost time, and never the job. Numba has no public way to ask for that."""
+
+    _impl_class = _Storage
 
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(function)

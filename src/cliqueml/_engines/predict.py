@@ -1,6 +1,6 @@
 """The engine for any model: build the changed rows in batches, and call the model."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
@@ -19,7 +19,8 @@ from cliqueml._typing import Array
 
 
 class PredictEngine(Engine):
-    def __init__(self, setup: Setup) -> None:
+    def __init__(self, setup: Setup, features: Sequence[int] | None = None) -> None:
+        self.features = range(len(setup.replacement.grids)) if features is None else features
         self.predictor = setup.predictor
         self.where = setup.where
         self.replacement = setup.replacement
@@ -38,26 +39,31 @@ class PredictEngine(Engine):
     def rounding(self, outputs: Array) -> float:
         return 0.0
 
-    def evaluate(self, block: Block) -> Iterator[Outputs]:
+    def _predicting(self, block: Block) -> Predict:
         staged = self.predictor.stage(block.table)
 
         def predict(rows: Array, swaps: Swaps) -> tuple[Array, Array | None]:
             build = partial(staged.batch, rows, swaps)
             return self.predictor.respond(build, block.rows[rows], self.scale, self.with_labels)
 
+        return predict
+
+    def evaluate(self, block: Block) -> Iterator[Outputs]:
+        predict = self._predicting(block)
         everyone = np.arange(len(block.rows))
         try:
             own, decision = predict(everyone, {})
             if self.predictor.decides and decision is None:
-                batch = staged.batch(everyone, {})
+                batch = self.predictor.builder(block.table)()
                 decision = self.predictor.predict(batch, block.rows, as_labels=True)
         except Exception as error:
             raise error_in_rows(
                 self.where, self.replacement.grids, block, predict, error
             ) from error
-        yield Outputs(everyone, own, self._changes(block, predict), decision=decision)
+        yield Outputs(everyone, own, self.changes(block, predict), decision=decision)
 
-    def _changes(self, block: Block, predict: Predict) -> Iterator[Changes]:
+    def changes(self, block: Block, predict: Predict | None = None) -> Iterator[Changes]:
+        predict = predict or self._predicting(block)
         batch: list[Changes] = []
         for changes in self._unanswered(block):
             if sum(len(one.rows) for one in [*batch, changes]) > self.shared_rows:
@@ -92,7 +98,8 @@ class PredictEngine(Engine):
         """List each feature's changes, a batch at most at a time, with their outputs still empty."""
         everyone = np.arange(len(block.rows))
         step = max(1, self.batch_rows // len(everyone))
-        for f, grid in enumerate(self.replacement.grids):
+        for f in self.features:
+            grid = self.replacement.grids[f]
             all_slots, all_weights = self.replacement.choose(f, block.draws)
             columns = [block.table.column(j) for j in grid.feature.columns]
             for start in range(0, len(all_weights), step):

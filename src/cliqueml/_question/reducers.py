@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Any
 
 import numpy as np
+import scipy.sparse
 
 from cliqueml._grids.grids import Grid
 from cliqueml._grids.kept import Kept, Trace
@@ -233,15 +234,18 @@ class WhatIf:
             first = first + offsets
             stop = stop + offsets
         moves = self.baseline.moves(changes)
-        lines = [moves]
-        if self.by_class:
-            changed = self.baseline.question.scaled(changes.outputs)
-            lines = list((changed - self.baseline.scaled[changes.rows]).T)
         shares = self.shares[changes.rows]
-        for rises, line in zip(self._rises[:, own], lines, strict=True):
-            amounts = line * shares
-            rises += np.bincount(first, amounts, len(rises))
-            rises -= np.bincount(stop, amounts, len(rises))
+        rises = self._rises[:, own]
+        if self.by_class:
+            # Each entry's moves count from its first slot on, and no longer from its stop slot on.
+            entries_at = (np.outer(shares, [1, -1]).ravel(), np.column_stack([first, stop]).ravel())
+            starts = np.arange(0, 2 * len(shares) + 1, 2)
+            spread = scipy.sparse.csc_array((*entries_at, starts), (rises.shape[1], len(shares)))
+            changed = self.baseline.question.scaled(changes.outputs)
+            rises += (spread @ (changed - self.baseline.scaled[changes.rows])).T
+        else:
+            rises += np.bincount(first, moves * shares, rises.shape[1])
+            rises -= np.bincount(stop, moves * shares, rises.shape[1])
         n_before = self.kept.n_before[own]
         places = n_before[first]
         ends = n_before[stop]

@@ -10,6 +10,7 @@ from cliqueml._engines.base import Block, Setup
 from cliqueml._engines.shapley.method import Basis, Method
 from cliqueml._engines.trees import shapley as kernel
 from cliqueml._engines.trees.engine import read_packed
+from cliqueml._engines.trees.joined import UNKNOWN
 from cliqueml._engines.trees.model import has_counters
 from cliqueml._engines.trees.nodes import pack_nodes
 from cliqueml._messages import Unsupported
@@ -34,6 +35,8 @@ class TreeMethod(Method):
             self.model, self.nodes, self.used = read_packed(
                 self.predictor, setup.scale, setup.carriers
             )
+            if UNKNOWN in self.model.sources[self.used]:
+                raise Unsupported("a step of its pipeline mixes columns")
             players = players[self.model.sources[self.used]]
         ensemble = self.model.ensemble
         self.trees = trees = ensemble.trees

@@ -1,7 +1,7 @@
 """The engine for tree models: a compiled walk that gives all features and grid values at once."""
 
 from cliqueml._engines.base import Engine, Setup
-from cliqueml._engines.trees.model import has_counters
+from cliqueml._engines.trees.model import has_counters, is_traced
 from cliqueml._messages import Unsupported
 
 
@@ -12,6 +12,10 @@ def build(setup: Setup) -> Engine:
         from cliqueml._engines.counters.engine import CounterEngine
 
         return CounterEngine(setup)
+    if not is_traced(setup.predictor.model):
+        from cliqueml._engines.trees.learnt import LearntEngine
+
+        return LearntEngine(setup)
     from cliqueml._engines.trees.engine import TreeEngine  # Loads Numba.
 
     return TreeEngine(setup)

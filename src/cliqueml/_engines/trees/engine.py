@@ -14,7 +14,7 @@ from cliqueml._engines.predict import predict_rows
 from cliqueml._engines.runs import factors_of_scores, laid_out
 from cliqueml._engines.trees import jumper, totals, walk
 from cliqueml._engines.trees import pairs as pair_kernel
-from cliqueml._engines.trees.joined import TreeModel
+from cliqueml._engines.trees.joined import UNKNOWN, TreeModel
 from cliqueml._engines.trees.jumps import run_blocks
 from cliqueml._engines.trees.layout import Batch, Differences, Lines, Nodes, Scored, Tracked
 from cliqueml._engines.trees.model import has_counters, read_model
@@ -54,11 +54,17 @@ def read_packed(predictor: Predictor, scale: Scale, table: Table) -> tuple[TreeM
 
 
 def adds_up(predictor: Predictor, scale: Scale, table: Table) -> bool:
-    """Trees behind a calibrator or a target transform do not add up on the scale of the pairs."""
+    """Trees behind a calibrator or a target transform do not add up on the scale of the pairs.
+
+    Nor do those behind a step that mixes columns.
+    """
+    if has_counters(predictor.model):
+        return False
     try:
-        return not has_counters(predictor.model) and read_packed(predictor, scale, table)[0].adds_up
+        model, _, used = read_packed(predictor, scale, table)
     except Unsupported:
         return False
+    return model.adds_up and UNKNOWN not in model.sources[used]
 
 
 def _seconds_by_predict(setup: Setup) -> float:
@@ -86,9 +92,11 @@ class PlannedTrees:
         self.ensemble = self.model.ensemble
         layers = []
         for layer, _, batch in grid_batches(carriers, grids):
-            owner = np.full(len(carriers.names), -1, dtype=np.int32)
+            owner = np.full(len(carriers.names) + 1, -1, dtype=np.int32)  # The last is UNKNOWN's.
             for f in layer:
-                owner[list(grids[f].feature.columns)] = f
+                owner[list(grids[f].feature.columns)] = (
+                    -1 if self.model.mixes(grids[f].feature) else f
+                )
             keys = to_keys(self.model.encode(batch, self.used))
             layers.append((owner[self.model.sources[self.used]], keys))
         self.slots = plan_slots(self.nodes, layers, [grid.weights for grid in grids])

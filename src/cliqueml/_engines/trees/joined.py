@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from cliqueml._data.features import Feature
 from cliqueml._data.table import Table, native_of
 from cliqueml._engines.base import model_may_refuse
 from cliqueml._engines.trees.layout import tested_columns
@@ -20,6 +21,8 @@ from cliqueml._typing import Array
 
 #: How much a smooth combination, such as a sigmoid calibrator, may magnify its parts' rounding.
 _GAIN = 16
+#: The source of a tree column that no single column of X is known to give.
+UNKNOWN = -1
 
 
 @dataclass(frozen=True)
@@ -33,6 +36,11 @@ class TreeModel:
     ensemble: Ensemble
     sources: Array
     adds_up: bool = True
+    #: The columns of X that a step combines with others, or None until that has been learnt.
+    mixed: frozenset[int] | None = frozenset()
+
+    def mixes(self, feature: Feature) -> bool:
+        return self.mixed is None or not self.mixed.isdisjoint(feature.columns)
 
     def encode(self, batch: Any, columns: Array) -> Array:
         """Give these tree columns of a batch, as ``(rows, columns)`` numbers."""
