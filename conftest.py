@@ -15,6 +15,7 @@ os.environ.setdefault("OPENBLAS_NUM_THREADS", "2")
 # Idle native threads would spin, and take the cores from the tests that run beside them.
 os.environ.setdefault("OMP_WAIT_POLICY", "PASSIVE")
 os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
+os.environ.update(MLFLOW_DISABLE_TELEMETRY="true", MLFLOW_ALLOW_FILE_STORE="true")
 if folder := os.environ.get("CLIQUEML_DATA"):
     os.environ["CLIQUEML_DATA"] = str(Path(folder).resolve())
 settings.register_profile(

@@ -37,6 +37,8 @@ NAMES = (
     "report",
     "notes",
     "shifted",
+    "monitoring",
+    "spark",
     "streaming",
     "reading",
 )

@@ -1,7 +1,7 @@
 """Two runs side by side."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 
 import numpy as np
 import pandas as pd
@@ -36,6 +36,20 @@ class Comparison:
     def interval(self) -> tuple[float, float]:
         """The 95% interval of `difference`, for the models as they were fitted."""
         return float(self._gap.overall.ci_low), float(self._gap.overall.ci_high)
+
+    @property
+    def differs(self) -> bool:
+        """Whether `interval` leaves out zero."""
+        return self._gap.is_clear
+
+    @property
+    def broken(self) -> list[Hashable]:
+        """The columns of b that have gone missing, are stuck, or have a new unit or new levels.
+
+        They are named whether or not the prediction moved. Printing the comparison says why. Keep
+        each run's rows in the order of time, so that a column's usual drift can be allowed for.
+        """
+        return list(self._gap.broken)
 
     @property
     def remainder(self) -> float:

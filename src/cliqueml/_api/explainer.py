@@ -22,6 +22,7 @@ from cliqueml._api.curves import Curves
 from cliqueml._api.explanation import Explanation
 from cliqueml._api.planning import build_grids, needed_columns
 from cliqueml._api.probes import Doubts, Trial, probe_rows
+from cliqueml._api.scoring import Scoring
 from cliqueml._api.self_check import check_answers, record_answers
 from cliqueml._api.splitting import Splitting
 from cliqueml._api.state import ExplainerState, from_plain, to_plain
@@ -36,7 +37,7 @@ from cliqueml._engines.shapley.method import Basis
 from cliqueml._grids.grids import weighted_grid
 from cliqueml._grids.replacements import Replacement
 from cliqueml._machine import Turns
-from cliqueml._messages import check_integer, show, suggestion
+from cliqueml._messages import check_choice, check_integer, show, suggestion
 from cliqueml._models.calling.estimators import EstimatorPredictor
 from cliqueml._models.held_out import (
     HeldOut,
@@ -82,7 +83,7 @@ class Explainer:
 
     Parameters
     ----------
-    model : fitted estimator, native booster, torch module or function
+    model : fitted estimator, native booster, torch module, function or MLflow model
         It must not be changed or fitted again while the explainer is in use.
     reference : array, sparse matrix or frame of shape (n_rows, n_columns)
         The rows that the grids come from, usually the training rows. Requests take its types.
@@ -306,6 +307,34 @@ class Explainer:
         )
         with self._turn:
             return self._splitting.values(*self._job(data, table))
+
+    def transform(
+        self, X: Any, *, what: str = "effects", keep: Any = (), offset: Any = None
+    ) -> Any:
+        """Give a frame of the kind of `X`, with the `keep` columns and then one for each feature.
+
+        Parameters
+        ----------
+        X : pandas, polars, Arrow, Dask or Spark frame, or anything that `effects` takes
+            For Dask and Spark the result is lazy, and each of their workers loads the explainer once.
+        what : {"effects", "shapley"}, default="effects"
+        keep : column name(s), optional
+            Columns of `X` to copy, such as an identifier.
+        offset : number, column name or array of shape (n_rows,), optional
+            As in `effects`. A lazy frame takes no array.
+
+        Examples
+        --------
+        >>> import cliqueml as cq
+        >>> X, y = cq.datasets.and_gate()
+        >>> explainer = cq.Explainer(lambda rows: rows.v1 * rows.v2, X)
+        >>> list(explainer.transform(X.assign(customer=X.index), keep="customer"))
+        ['customer', 'v1', 'v2', 'v3']
+        """
+        check_choice("what", what, ["effects", "shapley"])
+        inputs = self._schema.example.names if self._schema.named else []
+        keep = list(dict.fromkeys(keep)) if pd.api.types.is_list_like(keep) else [keep]
+        return Scoring(what, inputs, self.feature_names, keep, offset).run(self, X)
 
     @property
     def base_value(self) -> float | Array:

@@ -207,7 +207,8 @@ def explain_fitted(
 
     Parameters
     ----------
-    model : fitted estimator, native booster, ONNX model, torch module or function
+    model : fitted estimator, native booster, ONNX model, torch module, function or MLflow model
+        The last is a URI such as ``"models:/churn/3"``, or a loaded pyfunc.
         A function takes a batch of the same type as `X`. Functions and modules are called
         from one thread unless `n_jobs` is set.
     X : array, sparse matrix or frame of shape (n_rows, n_columns)

@@ -2,6 +2,7 @@
 
 import os
 from pathlib import Path
+from typing import Any
 
 from cliqueml._api.comparison import Comparison
 from cliqueml._api.explanation import Explanation, result_of
@@ -11,17 +12,17 @@ from cliqueml._result.arguments import in_unit
 
 def report(
     explanation: Explanation | Comparison,
-    path: str | os.PathLike[str],
+    path: str | os.PathLike[str] | None = None,
     *,
     include_rows: bool = True,
     unit: str | None = None,
-) -> Path:
+) -> Any:
     """Write the findings as one HTML file, which opens offline and makes no request.
 
     Parameters
     ----------
     explanation : Explanation or Comparison
-    path : str or path-like
+    path : str or path-like, optional
         The ``.html`` file to write. An existing one is replaced.
     include_rows : bool, default=True
         With False, the file holds summaries only, and no row's label, data or values. That of a
@@ -32,6 +33,7 @@ def report(
     Returns
     -------
     Path
+        Without `path`, the page's text. Either shows the report as the last line of a notebook's cell.
 
     Examples
     --------
@@ -40,9 +42,10 @@ def report(
     >>> cq.report(exp, "report.html").name
     'report.html'
     """
+    from cliqueml._present.report.inline import Page, ReportPath
     from cliqueml._present.report.page import render, render_comparison
 
-    if Path(path).suffix.lower() not in (".html", ".htm", ""):
+    if path is not None and Path(path).suffix.lower() not in (".html", ".htm", ""):
         raise ValueError(
             f"A report is an HTML page, so {Path(path).name} would not open. End the name in .html; "
             "for a PDF, print that page from a browser."
@@ -51,6 +54,10 @@ def report(
         html = render_comparison(explanation._gap.in_unit(unit), include_rows)
     else:
         html = render(in_unit(result_of(explanation), unit), include_rows)
+    if path is None:
+        return Page(html)
     with atomic(Path(path)) as draft:
         draft.write_text(html, encoding="utf-8", errors="replace")
-    return Path(path)
+    written = ReportPath(path)
+    written.page = Page(html)
+    return written

@@ -37,6 +37,13 @@ class Splitting:
             Basis(basis.table and basis.table.take(few), np.arange(len(few)), summary), exact
         )
 
+    def check_is_exact(self) -> None:
+        if self.exact is None:
+            raise ValueError(
+                "This model's Shapley values are sampled from rows of the reference, which are not "
+                "sent to other machines. Ask for the effects, or pass a pandas frame."
+            )
+
     def _exact_for(self, sweeper: Sweeper, held_out: HeldOut) -> Splitter:
         """A target can change what the model's outputs are, and then it is read again."""
         if self.exact is None:

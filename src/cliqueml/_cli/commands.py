@@ -168,7 +168,8 @@ def compare(
     names
         What to call the two, as in --names March April.
     json
-        Print the findings as JSON. Its "differs" says whether the difference is clear.
+        Print the findings as JSON. Its "differs" says whether the difference is clear, and
+        "broken" lists the columns of b that are clearly unlike those of a.
     out
         Also write a report to this HTML file.
     overwrite

@@ -18,7 +18,7 @@ def counterfactuals(
     file: Path,
     /,
     *,
-    model_file: Path,
+    model_file: str,
     reference: Path,
     to: str | None = None,
     below: float | None = None,
@@ -44,7 +44,7 @@ def counterfactuals(
     file
         The rows, as for explain.
     model_file
-        A LightGBM, XGBoost, CatBoost, ONNX or skops file.
+        A LightGBM, XGBoost, CatBoost, ONNX or skops file, or an MLflow URI.
     reference
         A file of rows to take the new values from, usually the training rows.
     to
@@ -71,7 +71,7 @@ def counterfactuals(
     offset
         A column that is added on the link scale.
     trust_model
-        Also load a pickle, or any skops file. This runs whatever code is in it.
+        Also load a pickle, an MLflow model or any skops file. This runs whatever code is in it.
     out
         Also write all answers to this CSV file.
     overwrite

@@ -138,9 +138,9 @@ class ModelFlags:
     Parameters
     ----------
     model_file
-        A LightGBM, XGBoost, CatBoost, ONNX or skops file. Give rows that it did not train on.
+        A LightGBM, XGBoost, CatBoost, ONNX or skops file, or an MLflow URI. Give rows that it did not train on.
     trust_model
-        Also load a pickle, or any skops file. This runs whatever code is in it.
+        Also load a pickle, an MLflow model or any skops file. This runs whatever code is in it.
     reference
         A file of rows to take the grids from, usually the training rows.
     classes
@@ -149,7 +149,7 @@ class ModelFlags:
         Stream a Parquet file or folder of any size, to importance.parquet. Run again to resume.
     """
 
-    model_file: Path | None = None
+    model_file: str | None = None
     trust_model: bool = False
     reference: Path | None = None
     classes: list[str] | None = None

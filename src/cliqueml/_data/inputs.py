@@ -66,6 +66,11 @@ def is_lazy(values: Any) -> bool:
 
 
 def _check_collected(values: Any, argument: str) -> None:
+    if type(values).__module__.startswith("pyspark."):
+        raise TypeError(
+            f"{argument} is a Spark frame. Pass a sample of it, as {argument}.sample(0.01).toPandas(). "
+            "To explain all its rows on Spark, use Explainer.transform."
+        )
     if is_lazy(values):
         raise TypeError(
             f"{argument} is a lazy frame. Collect it first, as with {argument}.collect() in polars, "

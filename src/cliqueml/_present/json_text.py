@@ -86,6 +86,7 @@ def comparison_json(gap: Gap, files: list[str]) -> str:
         "names": list(gap.names.values()),
         "paired": gap.paired,
         "differs": gap.is_clear,
+        "broken": list(gap.broken),
         "difference": overall["difference"],
         "interval": [overall["ci_low"], overall["ci_high"]],
         "remainder": records(gap.remainder.to_frame().T)[0]["difference"],

@@ -1,11 +1,13 @@
 """The numbers of a comparison: the gap between two runs, who carries it, and where it lies."""
 
+from collections.abc import Hashable
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 
 import numpy as np
 import pandas as pd
 
+from cliqueml._answers.comparison.broken import broken_columns
 from cliqueml._answers.summary.loss_words import measure_of
 from cliqueml._answers.summary.means import rounding_of
 from cliqueml._messages import listing
@@ -198,6 +200,11 @@ class Gap:
     def is_clear(self) -> bool:
         is_rounding = abs(self.overall.difference) <= self.rounding
         return bool(self.overall.ci_low * self.overall.ci_high > 0 and not is_rounding)
+
+    @cached_property
+    def broken(self) -> dict[Hashable, str]:
+        """The columns of b whose values are clearly unlike those of a, each with a sentence."""
+        return {} if self.paired else broken_columns(self.a, self.b)
 
     @cached_property
     def table(self) -> pd.DataFrame:

@@ -268,7 +268,11 @@ def findings(gap: Gap) -> list[str]:
             for side, place in gap.deciding
         ]
         lines += [deciding(gap), f"Look at {'rows' if labels[1:] else 'row'} {listed(labels)}."]
-    return [line for line in lines if line]
+    return [line for line in [*lines, *broken(gap)] if line]
+
+
+def broken(gap: Gap) -> list[str]:
+    return [f"In {gap.names['b']}, {sentence}" for sentence in gap.broken.values()]
 
 
 def printout(gap: Gap) -> Printout:

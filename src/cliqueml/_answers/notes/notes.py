@@ -123,6 +123,17 @@ def guessed_classes(answers: Answers, run: Run) -> Note | None:
     return Note("guessed_classes", finding, advice)
 
 
+def only_labels(answers: Answers, run: Run) -> Note | None:
+    if run.scale != "label" and not answers.held_out.predictor.may_give_labels:
+        return None
+    return Note(
+        "only_labels",
+        "The model gives only labels, so this explains its votes, which are far coarser than chances.",
+        "If it has probabilities, pass the classifier itself, or a function that returns them.",
+        is_caution=False,
+    )
+
+
 def guessed_outputs(answers: Answers, run: Run) -> Note | None:
     """Speak up when two columns that look like times and events were read as quantities."""
     held_out = answers.held_out

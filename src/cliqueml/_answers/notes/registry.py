@@ -11,6 +11,7 @@ CHECKS = (
     notes.engine_mismatch,
     notes.guessed_classes,
     notes.guessed_outputs,
+    notes.only_labels,
     notes.folds_by_time,
     notes.unscored_rows,
     notes.absent_classes,

@@ -7,7 +7,7 @@ import joblib
 
 from cliqueml._cli.files.sheet import ReadError
 from cliqueml._messages import first_line, listing
-from cliqueml._models.libraries import library_named
+from cliqueml._models.libraries import library_named, mlflow
 
 #: Parts of ordinary models that skops does not trust by default. All are plain data.
 _PLAIN_TYPES = {
@@ -28,7 +28,15 @@ _PLAIN_TYPES = {
 }
 
 
-def load_model(path: Path, trusted: bool) -> Any:
+def load_model(source: str, trusted: bool) -> Any:
+    if mlflow.is_logged(source):
+        if not trusted:
+            raise ReadError(
+                f"{source} is an MLflow model, and loading one runs any code that was logged with "
+                "it. Add --trust-model if you trust whoever made it."
+            )
+        return mlflow.load(source)
+    path = Path(source)
     with path.open("rb") as file:
         head = file.read(4096)
     try:

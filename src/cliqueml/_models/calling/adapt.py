@@ -16,7 +16,13 @@ from cliqueml._models.calling import detectors, functions
 from cliqueml._models.calling.estimators import EstimatorPredictor
 from cliqueml._models.calling.offsets import ZeroOffsetPredictor, requires_offset
 from cliqueml._models.calling.predictor import Hints, Predictor, to_matrix
-from cliqueml._models.libraries import as_estimator, estimator_type, is_known_estimator, library_of
+from cliqueml._models.libraries import (
+    as_estimator,
+    estimator_type,
+    is_known_estimator,
+    library_of,
+    mlflow,
+)
 from cliqueml._models.nesting import final_step, inherits
 from cliqueml._models.resolving.loss import several_quantiles
 from cliqueml._models.resolving.task import check_takes_rows, estimator_task
@@ -29,7 +35,11 @@ _SAMPLE_ROWS = 256
 
 
 def ready_to_predict(model: Any) -> Any:
-    """A threshold on a fitted model predicts without a fit of its own, but hides its classes."""
+    """Load a logged model, and unwrap or complete any that cannot predict as it is.
+
+    A threshold on a fitted model predicts without a fit of its own, but hides its classes.
+    """
+    model = mlflow.load(model) if mlflow.is_logged(model) else model
     model = library_of(model).adopt(model)
     prefix, final = final_step(model)
     if prefix and (last := _ready_part(model[-1])) is not model[-1]:
@@ -71,7 +81,7 @@ def check_fitted(model: Any) -> None:
         )
     if isinstance(model, type | str) or not predicts:
         raise TypeError(
-            "model must be a fitted estimator, a booster, a torch module or a function; got "
+            "model must be a fitted estimator, a booster, a torch module, a function or an MLflow URI; got "
             f"{model if isinstance(model, type | str) else name!r}. "
             "To train and cross-validate, use explain."
         )

@@ -168,6 +168,8 @@ def adapt_function(function: Callable[[Any], Any], output: Array, hints: Hints) 
     else:
         name_classes(predictor, width, hints)
     predictor.has_probabilities = not predictor.chooses_labels
+    is_vote = width == 1 and output.dtype.kind in "biuf" and set(np.unique(output)) == {0, 1}
+    predictor.may_give_labels = is_vote and (stated is None or stated.categorical)
     return predictor
 
 

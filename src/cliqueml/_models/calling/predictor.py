@@ -50,6 +50,8 @@ class Predictor(ABC):
     decides = False
     #: Whether the model is called from several threads when `n_jobs` is not given.
     threads_by_default = True
+    #: Whether it gave only 0 and 1, though it is not known to give labels.
+    may_give_labels = False
     #: Whether the task was guessed from the data.
     inferred = False
     #: Whether the model has passed the probes of its batches.

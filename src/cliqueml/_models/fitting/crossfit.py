@@ -28,6 +28,7 @@ from cliqueml._models.fitting.presets import (
 from cliqueml._models.fitting.training import Training, fit_model, tune
 from cliqueml._models.fold_models import FitRecord, FoldModels, column_fingerprints, fingerprint
 from cliqueml._models.libraries import library_of
+from cliqueml._models.libraries.mlflow import is_logged
 from cliqueml._models.nesting import final_step, is_search
 from cliqueml._models.resolving.loss import several_quantiles
 from cliqueml._models.resolving.task import estimator_task, known_task
@@ -50,6 +51,8 @@ class CrossFit:
     def __init__(self, estimator: Any, data: Rows, options: Options) -> None:
         self.options = options
         self.data, self.fit_params = take_offset(estimator, data, options.fit_params)
+        if is_logged(estimator):
+            raise TypeError(f"{estimator} is a trained model. Pass it to explain_fitted.")
         if isinstance(estimator, str):
             name = check_choice("estimator", estimator, PRESETS, "a scikit-learn estimator")
             estimator = Preset(name, {})

@@ -22,6 +22,8 @@ _MODULES = {
     "skorch": "skorch",
     "onnx": "onnx",
     "onnxruntime": "onnx",
+    "mlflow": "mlflow",
+    "pyspark": "pyspark",
 }
 
 

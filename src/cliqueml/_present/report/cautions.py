@@ -28,6 +28,7 @@ _PLAIN = {
     "can distort the ranking.",
     "beyond_training": "The model was asked about values of {} far from those that it learnt from, "
     "which can inflate the importance.",
+    "only_labels": "The model gave only its decisions, and no chances, so the sizes here are coarse.",
     "other_order": "The model may have been given its columns in the wrong order.",
     "softmax_scores": "A feature can raise a class's score and still lower its chance, if it raises "
     "another class's score more.",

@@ -28,6 +28,7 @@ def fields(gap: Gap, include_rows: bool) -> dict[str, Any]:
         "measure": scale,
         "heading": gap_words.heading(gap),
         "verdict": gap_words.verdict(gap),
+        "broken": gap_words.broken(gap),
         "carriers": gap_words.carriers(gap),
         "totals": _two_bars(gap, gap.overall),
         "feature_title": gap_words.feature_title(gap),

@@ -1,0 +1,140 @@
+"""`Explainer.transform`: explain a frame where it lives, and give one of the same kind."""
+
+import hashlib
+import pickle
+import threading
+from collections.abc import Hashable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Any
+
+import narwhals.stable.v2 as nw
+import numpy as np
+import pandas as pd
+
+from cliqueml._data.requests import as_request
+from cliqueml._messages import listing, show, suggestion
+from cliqueml._models.nesting import package_of
+from cliqueml._typing import Array
+
+if TYPE_CHECKING:
+    from cliqueml._api.explainer import Explainer
+
+#: The explainers that this worker has loaded, by the digest of their pickle, with the newest last.
+_LOADED: dict[str, "Explainer"] = {}
+_MOST_LOADED = 4
+_LOADING = threading.Lock()
+
+
+@dataclass(frozen=True)
+class Scoring:
+    """`what` names the explainer's method. It takes the `inputs`, and gives the `features`."""
+
+    what: str
+    inputs: Sequence[Hashable]
+    features: Sequence[Hashable]
+    keep: Sequence[Hashable]
+    offset: Any
+
+    def run(self, explainer: "Explainer", X: Any) -> Any:
+        library = package_of(X)
+        if library in ("dask", "dask_expr", "pyspark"):
+            self._check_columns(list(X.columns), self._needed(X.columns))
+            if self.what == "shapley":
+                explainer._splitting.check_is_exact()
+            return (self._on_spark if library == "pyspark" else self._on_dask)(
+                _pickled(explainer), X
+            )
+        frame = nw.from_native(X, pass_through=True)
+        if isinstance(X, pd.DataFrame) or not isinstance(frame, nw.DataFrame):
+            shown = X if isinstance(X, pd.DataFrame) else as_request(X).to_pandas()
+            return self._of_pandas(explainer, X, shown)
+        self._check_columns(frame.columns)
+        columns = {str(name): frame[str(name)] for name in self.keep}
+        found = self._matrix(explainer, X, len(frame))
+        columns |= dict(zip(map(str, self.features), found.T.copy(), strict=True))
+        return nw.from_dict(columns, backend=frame.implementation).to_native()
+
+    def _needed(self, columns: Sequence[Hashable]) -> list[Hashable]:
+        """Give the columns that the workers must read. A model without names takes all the others."""
+        if not isinstance(self.offset, str | int | float | None):
+            raise TypeError("For a lazy frame, offset must be a number or name a column.")
+        inputs = self.inputs or [name for name in columns if name not in (*self.keep, self.offset)]
+        return [*inputs, *([self.offset] if isinstance(self.offset, str) else [])]
+
+    def _check_columns(self, columns: Sequence[Hashable], needed: Sequence[Hashable] = ()) -> None:
+        if absent := [name for name in needed if name not in columns]:
+            raise ValueError(f"X lacks these columns that the model needs: {listing(absent)}.")
+        for name in self.keep:
+            if name not in columns:
+                raise ValueError(
+                    f"keep names {show(name)}, which X lacks. {suggestion(name, columns)}"
+                )
+            if name in self.features:
+                raise ValueError(
+                    f"keep names {show(name)}, but the result has a column of that name for the "
+                    "feature. Copy it to a column of another name, and keep that."
+                )
+
+    def _matrix(self, explainer: "Explainer", X: Any, n_rows: int) -> Array:
+        if not n_rows:
+            return np.empty((0, len(self.features)))
+        if not self.inputs and self.keep and isinstance(X, pd.DataFrame):
+            X = X[self._needed(list(X.columns))]
+        offset = self.offset
+        offset = np.full(n_rows, offset) if isinstance(offset, int | float) else offset
+        return np.asarray(getattr(explainer, self.what)(X, offset=offset))
+
+    def _of_pandas(self, explainer: "Explainer", X: Any, shown: pd.DataFrame) -> pd.DataFrame:
+        self._check_columns(list(shown.columns))
+        names = pd.Index(self.features, tupleize_cols=False)
+        found = pd.DataFrame(self._matrix(explainer, X, len(shown)), shown.index, names)
+        for k, name in enumerate(self.keep):
+            found.insert(k, name, shown[name].array)
+        return found
+
+    def of_partition(self, part: pd.DataFrame, pickled: tuple[str, bytes]) -> pd.DataFrame:
+        return self._of_pandas(_loaded(*pickled), part, part)
+
+    def _on_dask(self, pickled: tuple[str, bytes], X: Any) -> Any:
+        import dask
+
+        X = X[list(dict.fromkeys([*self._needed(X.columns), *self.keep]))]
+        meta = X._meta[list(self.keep)].reindex(columns=[*self.keep, *self.features])
+        shipped = dask.delayed(pickled, name=f"explainer-{pickled[0]}", traverse=False)
+        return X.map_partitions(self.of_partition, shipped, meta=meta)
+
+    def _on_spark(self, pickled: tuple[str, bytes], X: Any) -> Any:
+        from pyspark.sql import functions, types
+
+        def column(name: Hashable) -> Any:
+            return functions.col("`{}`".format(str(name).replace("`", "``")))
+
+        def explain(parts: Iterator[pd.DataFrame]) -> Iterator[pd.DataFrame]:
+            return (self.of_partition(part, pickled).rename(columns=str) for part in parts)
+
+        # pandas would round long integers beside a null, so those travel as text.
+        own = {name: X.schema[name] for name in self.keep}
+        longs = [k for k, one in own.items() if one.nullable and one.dataType == types.LongType()]
+        names = dict.fromkeys([*self._needed(X.columns), *self.keep])
+        sent = X.select([column(k).cast("string") if k in longs else column(k) for k in names])
+        fields = [sent.schema[name] for name in self.keep]
+        fields += [types.StructField(str(name), types.DoubleType()) for name in self.features]
+        found = sent.mapInPandas(explain, types.StructType(fields))
+        return found.withColumns({name: column(name).cast("long") for name in longs})
+
+
+def _pickled(explainer: "Explainer") -> tuple[str, bytes]:
+    """Pickle it with cloudpickle, which also takes a function from a notebook."""
+    from joblib.externals import cloudpickle
+
+    data = cloudpickle.dumps(explainer)
+    return hashlib.sha256(data).hexdigest(), data
+
+
+def _loaded(digest: str, data: bytes) -> "Explainer":
+    with _LOADING:
+        if digest not in _LOADED:
+            _LOADED[digest] = pickle.loads(data)
+            for old in list(_LOADED)[:-_MOST_LOADED]:
+                del _LOADED[old]
+        return _LOADED[digest]
