@@ -122,7 +122,7 @@ def test_findings_reasons_and_the_report_speak_of_the_set(capsys):
     X, y = houses()
     exp = cq.explain_fitted(price, X, y)
     assert exp.summary().direction["second"] == "down"
-    assert f"relies most on {SET} and age" in repr(exp)
+    assert f"relies mainly on {SET}." in repr(exp)
     assert "area is tied to first and second." in repr(exp)
     assert "second:" not in repr(exp)
     reasons = pd.concat([exp.reasons(), exp.reasons(direction="down")])

@@ -80,7 +80,7 @@ ROWS = np.arange(40)
                 "engine": "trees",
                 "estimator": make_pipeline(make_union(PCA()), RandomForestRegressor()),
             },
-            "PCA",
+            "mixes most of the columns",
         ),
         ({"loss": lambda truth, prediction: np.mean(truth - prediction)}, "one value per row"),
         ({"n_jobs": 0}, "n_jobs"),

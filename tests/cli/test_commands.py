@@ -58,6 +58,7 @@ def test_results_are_overwritten_only_when_asked(run):
         "explanation.clique",
         "importance.csv",
         "report.html",
+        "shapley.csv",
     ]
 
 

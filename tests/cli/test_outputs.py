@@ -112,7 +112,7 @@ def test_no_label_splits_a_row_or_runs_as_a_formula():
 @pytest.mark.parametrize(
     ("failing", "line", "name"),
     [
-        ("pathlib.Path.write_bytes", PLAIN, "out/importance.csv"),
+        ("pyarrow.csv.write_csv", PLAIN, "out/shapley.csv"),
         ("pyarrow.parquet.write_table", PLAIN, "out/explanation.clique"),
         ("pathlib.Path.write_text", PLAIN, "out/report.html"),
         ("pathlib.Path.write_text", ["report", "out"], "out/report.html"),
@@ -158,4 +158,5 @@ def test_the_drafts_of_a_killed_run_are_removed():
     Path("out/.cliqueml-draft-0123abcd").mkdir(parents=True)
     Path("out/.cliqueml-draft-0123abcd/importance.csv").write_text("half")
     assert main(PLAIN) == 0
-    assert names() == {"importance.csv", "effects.csv", "explanation.clique", "report.html"}
+    tables = {"importance.csv", "effects.csv", "shapley.csv"}
+    assert names() == {*tables, "explanation.clique", "report.html"}

@@ -83,8 +83,8 @@ def test_a_wrong_side_walk_is_caught(monkeypatch):
 @pytest.mark.parametrize("grid", ["weighted", "permutation", "all"])
 def test_any_engine_is_checked_and_the_run_falls_back(grid, monkeypatch):
     class Careless(PredictEngine):
-        def _changes(self, *arguments):
-            for changes in super()._changes(*arguments):
+        def changes(self, *arguments):
+            for changes in super().changes(*arguments):
                 yield replace(changes, weights=changes.weights * 1.001)
 
     X, y = numbers("multi-class")

@@ -38,10 +38,6 @@ def put(export, path, value):
         (tree.DecisionTreeRegressor(), tree.DecisionTreeRegressor),
         (ensemble.HistGradientBoostingRegressor(**HGB), ensemble.HistGradientBoostingRegressor),
         (ensemble.BaggingRegressor(tree.ExtraTreeRegressor()), tree.ExtraTreeRegressor),
-        (
-            make_pipeline(preprocessing.StandardScaler(), tree.DecisionTreeRegressor()),
-            preprocessing.StandardScaler,
-        ),
     ],
 )
 def test_a_new_scikit_learn_parameter(model, kind, monkeypatch):
@@ -49,6 +45,17 @@ def test_a_new_scikit_learn_parameter(model, kind, monkeypatch):
     get_params = kind.get_params
     monkeypatch.setattr(kind, "get_params", lambda *a, **k: get_params(*a, **k) | {"tilt": 1})
     assert_falls_back(model, "parameter 'tilt'")
+
+
+def test_a_step_with_a_new_parameter_is_learnt_from_its_outputs(monkeypatch):
+    model = make_pipeline(preprocessing.StandardScaler(), tree.DecisionTreeRegressor()).fit(X, Y)
+    transform, get_params = type(model[0]).transform, type(model[0]).get_params
+    monkeypatch.setattr(type(model[0]), "transform", lambda *a: transform(*a)[:, ::-1])
+    monkeypatch.setattr(
+        type(model[0]), "get_params", lambda *a, **k: get_params(*a, **k) | {"flip": True}
+    )
+    fast, slow = (cq.explain_fitted(model, X, Y, engine=one) for one in ("trees", "predict"))
+    assert_close(fast.values, slow.values)
 
 
 @pytest.mark.parametrize(

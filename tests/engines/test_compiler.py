@@ -57,8 +57,9 @@ def output_without_compiling(folder, *arguments):
     return output.split()
 
 
-def test_the_first_example_compiles_nothing(tmp_path):
-    output_without_compiling(tmp_path, "-m", "cliqueml", "explain", "--example", "and_gate")
+def test_the_first_example_compiles_nothing_but_its_shapley_values(tmp_path):
+    line = ["-m", "cliqueml", "explain", "--example", "and_gate", "--no-shapley"]
+    output_without_compiling(tmp_path, *line)
     assert cq.load(tmp_path / "cliqueml-results" / "explanation.clique").pairs.engine == "predict"
 
 

@@ -95,19 +95,19 @@ class Clipped(RandomForestRegressor):
 
 
 @pytest.mark.parametrize(
-    ("task", "model", "loss"),
+    ("task", "model", "engine"),
     [
-        ("regression", Clipped(5), "auto"),
-        ("regression", make_pipeline(PCA(2), forest()), "auto"),
-        ("regression", make_pipeline(KNNImputer(), forest()), "auto"),
-        ("regression", make_pipeline(pre.FunctionTransformer(np.fliplr), forest()), "auto"),
+        ("regression", Clipped(5), "predict"),
+        ("regression", make_pipeline(PCA(2), forest()), "predict"),
+        ("regression", make_pipeline(KNNImputer(), forest()), "trees"),
+        ("regression", make_pipeline(pre.FunctionTransformer(np.fliplr), forest()), "trees"),
     ],
 )
-def test_other_wrappers_go_through_predict(task, model, loss):
+def test_only_trees_behind_steps_that_keep_columns_apart_are_read(task, model, engine):
     X, y = numbers(task)
-    exp = cq.explain_fitted(model.fit(X, y), X, y, n_grid=6, loss=loss)
-    assert exp.engine == "predict"
-    assert_close(exp.values, naive.importance(model, X, y, n_grid=6, loss=loss))
+    exp = cq.explain_fitted(model.fit(X, y), X, y, n_grid=6)
+    assert exp.engine == engine
+    assert_close(exp.values, naive.importance(model, X, y, n_grid=6))
 
 
 def test_a_fitted_search_is_walked_through_its_best_estimator():

@@ -386,3 +386,15 @@ def test_a_rows_parts_add_up_to_its_prediction(open_report, y):
         assert end == pytest.approx(factor * exp.top(i).attrs["prediction"], abs=step)
         page.check("#all")
     assert len(parts) == 13 + (y.nunique() == 3)
+
+
+def test_the_report_works_inside_a_notebook_s_page(open_report, wide):
+    Path("notebook.html").write_text(f"<h1>Notebook</h1>{cq.report(wide)._repr_html_()}", "utf-8")
+    page = open_report(Path("notebook.html"))
+    inside = page.frame_locator("iframe")
+    inside.locator("nav a").last.click()
+    inside.locator("#label").fill("17")
+    inside.locator("#label").press("Enter")
+    assert inside.locator("#row-title").inner_text().startswith("Row 17")
+    assert page.url.endswith("notebook.html")
+    assert cq.report(wide, "report.html")._repr_html_() == cq.report(wide)._repr_html_()

@@ -7,12 +7,16 @@ import sys
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn import ensemble
 
 import cliqueml as cq
+from cliqueml._models.encoder import TableEncoder
+from cliqueml._models.fitting import presets
 from tests.released import programs, programs_1_1
 from tests.samples import assert_close, is_older, needs
 
@@ -36,6 +40,12 @@ def _upgraded(monkeypatch):
     for name in ("difference", "interval"):
         renamed = getattr(cq.Comparison, name)
         monkeypatch.setattr(cq.Comparison, f"loss_{name}", renamed, raising=False)
+    # The presets of trees now order a category by the target, and boosting has a penalty for
+    # classes. Nothing else may differ.
+    booster = ensemble.HistGradientBoostingClassifier
+    unpenalised = {booster.__name__: lambda l2_regularization, **shape: booster(**shape)}
+    monkeypatch.setattr(presets, "ensemble", SimpleNamespace(**vars(ensemble) | unpenalised))
+    monkeypatch.setattr(presets, "TableEncoder", lambda for_trees, _: TableEncoder(for_trees))
     fitted = cq.explain_fitted
 
     def with_listed_quantiles(model, X, y=None, **options):

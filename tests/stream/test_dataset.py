@@ -76,7 +76,7 @@ def test_other_models_agree_and_the_summary_covers_all_rows(monkeypatch):
     assert_close(result[list(X)], expected.values)
     summaries = pd.read_csv("out/_summary.csv", index_col=0), expected.summary().iloc[:, :5]
     # The model ignores "when", whose values are zero only up to rounding.
-    pd.testing.assert_frame_equal(*(summary.drop("when") for summary in summaries))
+    pd.testing.assert_frame_equal(*(one.drop("when").astype(float) for one in summaries))
     assert_close(sample.values, result.loc[sample.data.index, list(X)])
     assert "100 rows, sampled from 700" in repr(sample)
 

@@ -145,7 +145,8 @@ def test_the_command_streams_from_and_to_a_store(bucket, capsys):
     assert SECRET not in "".join(capsys.readouterr())
     assert SECRET.encode() not in bucket.files("out")["report.html"]
     files = bucket.files("out/importance.parquet")
-    assert_same_as_local({name.partition("/")[2]: data for name, data in files.items()})
+    inside = {name.partition("/")[2]: data for name, data in files.items()}
+    assert_same_as_local(inside, shapley="auto")
 
 
 @pytest.mark.parametrize(

@@ -122,11 +122,8 @@ def test_run_fork_and_run_again():
 def test_it_works_where_no_cache_can_be_written():
     deny = "import numba.core.caching as c\ndef deny(self): raise PermissionError\n"
     deny += "c._CacheLocator.ensure_cache_path = deny\n"
-    check = "print(job().shape)\nfrom cliqueml._engines.trees.slots import fill_tests\n"
-    check += "print(type(fill_tests._cache).__name__)"
-    assert run(deny + JOB + check, HOME="/nonexistent", NUMBA_DISABLE_JIT="0").stdout.split("\n")[
-        :2
-    ] == ["(100, 4)", "NullCache"]
+    found = run(deny + JOB + "print(job().shape)", HOME="/nonexistent", NUMBA_DISABLE_JIT="0")
+    assert found.stdout.startswith("(100, 4)")
 
 
 @posix

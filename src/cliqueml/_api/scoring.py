@@ -41,9 +41,7 @@ class Scoring:
             self._check_columns(list(X.columns), self._needed(X.columns))
             if self.what == "shapley":
                 explainer._splitting.check_is_exact()
-            return (self._on_spark if library == "pyspark" else self._on_dask)(
-                _pickled(explainer), X
-            )
+            return (self._on_spark if library == "pyspark" else self._on_dask)(explainer, X)
         frame = nw.from_native(X, pass_through=True)
         if isinstance(X, pd.DataFrame) or not isinstance(frame, nw.DataFrame):
             shown = X if isinstance(X, pd.DataFrame) else as_request(X).to_pandas()
@@ -86,7 +84,7 @@ class Scoring:
 
     def _of_pandas(self, explainer: "Explainer", X: Any, shown: pd.DataFrame) -> pd.DataFrame:
         self._check_columns(list(shown.columns))
-        names = pd.Index(self.features, tupleize_cols=False)
+        names = pd.Index(list(self.features), tupleize_cols=False)
         found = pd.DataFrame(self._matrix(explainer, X, len(shown)), shown.index, names)
         for k, name in enumerate(self.keep):
             found.insert(k, name, shown[name].array)
@@ -95,16 +93,21 @@ class Scoring:
     def of_partition(self, part: pd.DataFrame, pickled: tuple[str, bytes]) -> pd.DataFrame:
         return self._of_pandas(_loaded(*pickled), part, part)
 
-    def _on_dask(self, pickled: tuple[str, bytes], X: Any) -> Any:
+    def _on_dask(self, explainer: "Explainer", X: Any) -> Any:
+        import cloudpickle
         import dask
 
+        pickled = _with_digest(cloudpickle.dumps(explainer))
         X = X[list(dict.fromkeys([*self._needed(X.columns), *self.keep]))]
         meta = X._meta[list(self.keep)].reindex(columns=[*self.keep, *self.features])
         shipped = dask.delayed(pickled, name=f"explainer-{pickled[0]}", traverse=False)
         return X.map_partitions(self.of_partition, shipped, meta=meta)
 
-    def _on_spark(self, pickled: tuple[str, bytes], X: Any) -> Any:
+    def _on_spark(self, explainer: "Explainer", X: Any) -> Any:
+        from pyspark import cloudpickle
         from pyspark.sql import functions, types
+
+        pickled = _with_digest(cloudpickle.dumps(explainer))
 
         def column(name: Hashable) -> Any:
             return functions.col("`{}`".format(str(name).replace("`", "``")))
@@ -123,11 +126,7 @@ class Scoring:
         return found.withColumns({name: column(name).cast("long") for name in longs})
 
 
-def _pickled(explainer: "Explainer") -> tuple[str, bytes]:
-    """Pickle it with cloudpickle, which also takes a function from a notebook."""
-    from joblib.externals import cloudpickle
-
-    data = cloudpickle.dumps(explainer)
+def _with_digest(data: bytes) -> tuple[str, bytes]:
     return hashlib.sha256(data).hexdigest(), data
 
 

@@ -145,6 +145,4 @@ def in_unit(result: Result, unit: Any) -> Result:
             f"{result.task.title}. Leave it out."
         )
     run = replace(result.run, unit=" ".join(unit.split()))
-    worded = replace(result, run=run, pairs=result.pairs and in_unit(result.pairs, unit))
-    worded.cache.update(result.cache)
-    return worded
+    return replace(result, run=run, pairs=result.pairs and in_unit(result.pairs, unit))

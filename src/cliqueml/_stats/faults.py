@@ -13,11 +13,13 @@ from cliqueml._data.column import Column
 from cliqueml._typing import Array
 
 _FEWEST_ROWS = 20
-#: Missing values must rise by this share of the rows, and their odds by this factor.
+#: Missing values must rise by this share of the rows, and their odds by this factor. Or else
+#: they must pass their highest in any old stretch by the last share.
 _MORE_MISSING = 0.15
 _MISSING_ODDS = 20
+_FAR_MORE_MISSING = 0.3
 #: A column is stuck if it holds one value for this many times as long as it ever did.
-_LONGER = 6
+_LONGER = 4
 #: New levels must have this share of the rows, besides thrice the share that rare levels foretell.
 _NEW_SHARE = 0.03
 #: A change of unit multiplies the size by at least this factor, and by so many standard errors.
@@ -42,7 +44,9 @@ def find_fault(old: Column, new: Column, is_calendar: bool) -> Fault | None:
         return None
     before, after = ((one.missing.sum() + 0.5) / (len(one.keys) + 1) for one in (old, new))
     odds = after / (1 - after) * (1 - before) / before
-    if after - before > _MORE_MISSING and odds > _MISSING_ODDS:
+    highest = max(part.mean() for part in np.array_split(old.missing, _STRETCHES))
+    is_far_more = after - highest > _FAR_MORE_MISSING
+    if is_far_more or (after - before > _MORE_MISSING and odds > _MISSING_ODDS):
         return Fault("missing", float(new.missing.mean()))
     old, new = (one.take(np.flatnonzero(~one.missing)) for one in (old, new))
     if min(len(old.keys), len(new.keys)) < _FEWEST_ROWS:
@@ -69,6 +73,10 @@ def _new_levels(old: Column, new: Column) -> Fault | None:
     counts = pd.Series(old.keys).value_counts()
     unseen = pd.Series(new.keys)[~pd.Index(new.keys).isin(counts.index)]
     foretold = ((counts == 1).sum() + 1) / len(old.keys)  # Good and Turing's estimate.
+    # Levels may come in clumps, as a tour's bookings do. Those of one old stretch alone show it.
+    stretch = pd.Series(np.arange(len(old.keys)) * _STRETCHES // len(old.keys))
+    is_passing = stretch.groupby(old.codes()).transform("nunique") == 1
+    foretold = max(foretold, is_passing.groupby(stretch).mean().max())
     share = len(unseen) / len(new.keys)
     return Fault("levels", share, unseen.mode()[0]) if share > _NEW_SHARE + 3 * foretold else None
 
