@@ -95,7 +95,7 @@ def test_spark_with_the_package_in_a_zip(explainer, spark):
         list(parts)
         yield pd.DataFrame({"file": [scoring.__file__], "n": [len(scoring._LOADED)]})
 
-    worker = frame.mapInPandas(loaded, "file string, n long").collect()[0]
+    worker = frame.select("v1").mapInPandas(loaded, "file string, n long").collect()[0]
     assert "shipped.zip" in worker.file
     assert worker.n == 1
     with pytest.raises(ValueError, match="lacks these columns that the model needs: 'v1'"):

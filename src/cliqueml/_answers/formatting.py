@@ -9,13 +9,12 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cliqueml._data.column import Column
+from cliqueml._data.column import Column, look_like_years
 
 #: Smaller and larger numbers get an exponent.
 _SMALLEST = 1e-4
 _LARGEST = 1e12
-#: Smaller values of the data get no comma, since they may be years.
-_GROUPED_FROM = 10_000
+_PLURALS = ("points", "units", "minutes", "hours", "days", "weeks", "months", "years")
 #: The significant digits of a value of the data.
 VALUE_DIGITS = 6
 
@@ -28,6 +27,11 @@ def number(value: float, digits: int = 3, *, grouped: bool = True) -> str:
     if abs(rounded) >= 10**digits:
         rounded = round(value)
     return f"{rounded:,.15g}" if grouped else f"{rounded:.15g}"
+
+
+def roughly(value: float) -> float:
+    """Round a size for a sentence, as a person would: 27,259 becomes 27,300."""
+    return float(f"{value:.3g}")
 
 
 def numbers(values: Iterable[float]) -> list[str]:
@@ -68,6 +72,7 @@ def with_unit(text: str, unit: str) -> str:
     """Put a unit to a written number, whose sign stays in front."""
     before, after = affixes(unit)
     digits = text.lstrip("+-−")
+    after = after.removesuffix("s") if digits == "1" and unit in _PLURALS else after
     return f"{text.removesuffix(digits)}{before}{digits}{after}"
 
 
@@ -79,12 +84,12 @@ def value_text(value: Any, is_level: bool = False) -> str:
 
 
 def told_apart(start: Any, end: Any, are_levels: bool = False) -> tuple[str, str]:
-    """Write two values of a column. Numbers are exact, or good to four digits of the step between."""
+    """Write two values of a column. Numbers are exact, or good to three digits of the step between."""
     if are_levels:  # A postcode takes no comma.
         return cell_text(start), cell_text(end)
     both = [one for one in (start, end) if _is_number(one)]
     step = abs(float(end) - float(start)) if len(both) == 2 else 0
-    grouped = any(abs(one) >= _GROUPED_FROM for one in both)
+    grouped = not look_like_years(both)
     return _rounded_value(start, step, grouped), _rounded_value(end, step, grouped)
 
 
@@ -104,7 +109,7 @@ def _rounded_value(value: Any, step: float, grouped: bool) -> str:
     is_typed = math.isclose(short, value, rel_tol=1e-13) or float(np.float32(short)) == value
     if is_typed or not step:
         return number(value, VALUE_DIGITS, grouped=grouped)
-    return number(round(value, max(0, 3 - math.floor(math.log10(step)))), 15, grouped=grouped)
+    return number(round(value, max(0, 2 - math.floor(math.log10(step)))), 15, grouped=grouped)
 
 
 def axis_text(column: Column, value: float) -> str:
@@ -114,7 +119,7 @@ def axis_text(column: Column, value: float) -> str:
         return str(pd.Timestamp(value, unit="s").date())
     if column.kind == "date":
         return cell_text(pd.Timedelta(seconds=value).round("s" if abs(value) > 10 else "ms"))
-    return number(value, grouped=abs(value) >= _GROUPED_FROM)
+    return number(value, grouped=not look_like_years([round(value)]))
 
 
 def cell_text(value: Any) -> str:

@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from cliqueml._answers.formatting import cell_text, number, percent, with_unit
+from cliqueml._answers.formatting import cell_text, number, percent, roughly, with_unit
 from cliqueml._question.tasks import ANOMALY
 from cliqueml._result.result import Result
 
@@ -87,6 +87,8 @@ class OutputScale:
         target = self.result.target
         if label is None:
             return "the row's own class" if self.result.run.labelled else "the predicted class"
+        if label in self.result.labels.values():
+            return str(label)
         if not self.result.task.has_classes:
             return label if isinstance(label, str) else f"label {label}"
         if isinstance(target, pd.Series) and target.name is not None:
@@ -96,9 +98,8 @@ class OutputScale:
     def amount(self, change: float) -> str:
         """Write the size of a change."""
         if not self.in_points:
-            return with_unit(number(abs(change)), self.unit)
-        points = float(f"{100 * abs(change):.2g}")
-        return "1 point" if points == 1 else f"{number(points)} points"
+            return with_unit(number(roughly(abs(change))), self.unit)
+        return with_unit(number(float(f"{100 * abs(change):.2g}")), "points")
 
     def text(self, value: float) -> str:
         """Write a value of the output."""

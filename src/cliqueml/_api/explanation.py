@@ -27,6 +27,7 @@ from cliqueml._present.text import brief
 from cliqueml._printout import as_html, as_text
 from cliqueml._result import file
 from cliqueml._result.arguments import find_feature, find_rows, positions_of, why_no_values
+from cliqueml._result.labels import Labels, relabelled
 from cliqueml._result.result import Result
 from cliqueml._result.run import settings_of
 from cliqueml._typing import Array
@@ -484,8 +485,8 @@ def _restored(result: Result) -> Explanation:
     return Explanation(replace(result, pairs=result.pairs and replace(result.pairs)))
 
 
-def result_of(explanation: Any) -> Result:
-    """Check the first argument of a plot or report."""
+def result_of(explanation: Any, labels: Labels = None) -> Result:
+    """Check the first argument of a plot or report, and give it the reader's `labels`."""
     if not isinstance(explanation, Explanation):
         raise TypeError(
             f"Pass an Explanation, from explain or load; got {type(explanation).__name__}."
@@ -495,4 +496,4 @@ def result_of(explanation: Any) -> Result:
             why_no_values(explanation._result)
             or "This explanation has no rows with values and weight. Select other rows."
         )
-    return explanation._result
+    return relabelled(explanation._result, labels)

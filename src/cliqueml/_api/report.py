@@ -8,6 +8,7 @@ from cliqueml._api.comparison import Comparison
 from cliqueml._api.explanation import Explanation, result_of
 from cliqueml._machine import atomic
 from cliqueml._result.arguments import in_unit
+from cliqueml._result.labels import Labels
 
 
 def report(
@@ -16,6 +17,7 @@ def report(
     *,
     include_rows: bool = True,
     unit: str | None = None,
+    labels: Labels = None,
 ) -> Any:
     """Write the findings as one HTML file, which opens offline and makes no request.
 
@@ -26,9 +28,11 @@ def report(
         The ``.html`` file to write. An existing one is replaced.
     include_rows : bool, default=True
         With False, the file holds summaries only, and no row's label, data or values. That of a
-        comparison holds at most five rows' labels, targets and predictions.
+        comparison holds at most five rows' labels, targets, predictions and three leading features.
     unit : str, optional
         The unit of a numeric target or of survival time, such as ``"$"``, ``"MPa"`` or ``"days"``.
+    labels : mapping, optional
+        Words to show for columns, the target and its classes, as in ``{"bmi": "Body mass", 1: "ill"}``.
 
     Returns
     -------
@@ -51,9 +55,9 @@ def report(
             "for a PDF, print that page from a browser."
         )
     if isinstance(explanation, Comparison):
-        html = render_comparison(explanation._gap.in_unit(unit), include_rows)
+        html = render_comparison(explanation._gap.in_unit(unit).relabelled(labels), include_rows)
     else:
-        html = render(in_unit(result_of(explanation), unit), include_rows)
+        html = render(in_unit(result_of(explanation, labels), unit), include_rows)
     if path is None:
         return Page(html)
     with atomic(Path(path)) as draft:

@@ -105,25 +105,32 @@ class Scoring:
 
     def _on_spark(self, explainer: "Explainer", X: Any) -> Any:
         from pyspark import cloudpickle
-        from pyspark.sql import functions, types
+        from pyspark.sql import types
 
         pickled = _with_digest(cloudpickle.dumps(explainer))
 
-        def column(name: Hashable) -> Any:
-            return functions.col("`{}`".format(str(name).replace("`", "``")))
-
-        def explain(parts: Iterator[pd.DataFrame]) -> Iterator[pd.DataFrame]:
-            return (self.of_partition(part, pickled).rename(columns=str) for part in parts)
-
+        names = list(dict.fromkeys([*self._needed(X.columns), *self.keep]))
+        sent_as = {name: f"c{k}" for k, name in enumerate(names)}  # Spark fails on some names.
         # pandas would round long integers beside a null, so those travel as text.
         own = {name: X.schema[name] for name in self.keep}
         longs = [k for k, one in own.items() if one.nullable and one.dataType == types.LongType()]
-        names = dict.fromkeys([*self._needed(X.columns), *self.keep])
-        sent = X.select([column(k).cast("string") if k in longs else column(k) for k in names])
-        fields = [sent.schema[name] for name in self.keep]
-        fields += [types.StructField(str(name), types.DoubleType()) for name in self.features]
-        found = sent.mapInPandas(explain, types.StructType(fields))
-        return found.withColumns({name: column(name).cast("long") for name in longs})
+        X = X.toDF(*(sent_as.get(name, f"unused{k}") for k, name in enumerate(X.columns)))
+        sent = X.select(list(sent_as.values()))
+        sent = sent.withColumns({sent_as[k]: sent[sent_as[k]].cast("string") for k in longs})
+        fields = [sent.schema[sent_as[name]] for name in self.keep]
+        fields += [
+            types.StructField(f"f{k}", types.DoubleType()) for k, _ in enumerate(self.features)
+        ]
+        schema = types.StructType(fields)
+
+        def explain(parts: Iterator[pd.DataFrame]) -> Iterator[pd.DataFrame]:
+            for part in parts:
+                found = self.of_partition(part.set_axis(names, axis=1), pickled)
+                yield found.set_axis(schema.names, axis=1)
+
+        found = sent.mapInPandas(explain, schema)
+        found = found.withColumns({sent_as[k]: found[sent_as[k]].cast("long") for k in longs})
+        return found.toDF(*map(str, [*self.keep, *self.features]))
 
 
 def _with_digest(data: bytes) -> tuple[str, bytes]:

@@ -11,7 +11,7 @@ from typing import Annotated, Any, Literal
 from cyclopts import Parameter
 
 import cliqueml as cq
-from cliqueml._cli.flags import FileFlags, FitFlags, ModelFlags, SweepFlags
+from cliqueml._cli.flags import FileFlags, FitFlags, ModelFlags, SweepFlags, pairs
 from cliqueml._note import option
 from cliqueml._terminal import printable
 
@@ -19,6 +19,14 @@ IncludeRows = Annotated[
     bool, Parameter(negative="--no-rows", help="With --no-rows, the report holds summaries only.")
 ]
 Unit = Annotated[str | None, Parameter(help="The target's unit, such as $, MPa or days.")]
+Label = Annotated[
+    list[str] | None,
+    Parameter(
+        negative=(),
+        help="NAME=TEXT: words for a column, the target or a class, in the printed findings and "
+        "the report. Repeat for more.",
+    ),
+]
 
 
 def explain(
@@ -35,6 +43,7 @@ def explain(
     direction: Literal["up", "down"] | None = None,
     include_rows: IncludeRows = True,
     unit: Unit = None,
+    label: Label = None,
     fit: FitFlags | None = None,
     trained: ModelFlags | None = None,
     reading: FileFlags | None = None,
@@ -82,11 +91,12 @@ def explain(
     if file is not None and target is None and not trained.model_file and sweep.task != "anomaly":
         raise ValueError("Name the column to predict with --target, or pass --task anomaly.")
     _check_reasons(reasons, direction, trained.stream)
-    labels: runs.Target = target
+    labels = _labels(label)
+    targets: runs.Target = target
     if event is not None:
         if target is None or event == target or sweep.task not in ("auto", "survival"):
             raise ValueError("--event is for survival, with the time in another column: --target.")
-        labels = [target, event]
+        targets = [target, event]
         sweep = replace(sweep, task="survival")
     folder = locate(out)
     source = None if file is None else locate(file)
@@ -96,7 +106,7 @@ def explain(
     outputs.check_free(folder, overwrite, trained.stream)
     model_file = trained.model_file
     model = None if model_file is None else load_model(model_file, trained.trust_model)
-    run = runs.Command(model, labels, fit, trained, reading, sweep)
+    run = runs.Command(model, targets, fit, trained, reading, sweep, labels)
     found = None
     streamed = None
     writers: dict[str, outputs.Writer] = {}
@@ -121,13 +131,15 @@ def explain(
         lines = exp.reasons(reasons, direction or "up").set_index("row")
         writers[outputs.REASONS] = partial(outputs.write_csv, lines)
     writers[outputs.RESULT] = exp.save
-    writers[outputs.REPORT] = lambda path: cq.report(exp, path, include_rows=include_rows)
+    shown = runs.with_labels(exp, labels)
+    writers[outputs.REPORT] = lambda path: cq.report(shown, path, include_rows=include_rows)
     n_threads = parse_options({"n_jobs": sweep.n_jobs}).n_threads
     files = outputs.publish(folder, writers, streamed, n_threads)
-    outputs.print_findings(exp, [str(one) for one in files], json, found and found.as_json())
+    written = [str(one) for one in files]
+    outputs.print_findings(exp if json else shown, written, json, found and found.as_json())
 
 
-def show(result: Path, /, *, json: bool = False) -> None:
+def show(result: Path, /, *, json: bool = False, label: Label = None) -> None:
     """Print the findings of a saved result.
 
     Parameters
@@ -138,8 +150,11 @@ def show(result: Path, /, *, json: bool = False) -> None:
         Print the findings as JSON.
     """
     from cliqueml._cli import outputs
+    from cliqueml._result.labels import relabelled
 
-    outputs.print_findings(cq.load(_result_file(result)), [], json)
+    exp = cq.load(_result_file(result))
+    shown = cq.Explanation(relabelled(exp._result, _labels(label)))
+    outputs.print_findings(exp if json else shown, [], json)
 
 
 def compare(
@@ -153,6 +168,7 @@ def compare(
     out: Path | None = None,
     include_rows: IncludeRows = True,
     unit: Unit = None,
+    label: Label = None,
     overwrite: bool = False,
 ) -> None:
     """Compare two saved results: two models on the same rows, or one model on old and new rows.
@@ -180,10 +196,11 @@ def compare(
 
     outputs.check_new(out, overwrite)
     comparison = cq.compare(_result_file(a), _result_file(b), what=what, names=names)
-    comparison = cq.Comparison(comparison._gap.in_unit(unit))
+    gap = comparison._gap.in_unit(unit)
+    comparison = cq.Comparison(gap.relabelled(_labels(label)))
     files = [] if out is None else [str(cq.report(comparison, out, include_rows=include_rows))]
     text = "\n\n".join([repr(comparison), *(printable(f"Wrote {path}") for path in files)])
-    print(comparison_json(comparison._gap, files) if json else text)
+    print(comparison_json(gap, files) if json else text)
 
 
 def report(
@@ -193,6 +210,7 @@ def report(
     out: Path | None = None,
     include_rows: IncludeRows = True,
     unit: Unit = None,
+    label: Label = None,
     overwrite: bool = False,
 ) -> None:
     """Write the report of a saved result.
@@ -214,7 +232,12 @@ def report(
     exp = cq.load(source)
     outputs.check_new(path, overwrite)
     outputs.check_writable(path.parent)
-    print(printable(f"Wrote {cq.report(exp, path, include_rows=include_rows, unit=unit)}"))
+    cq.report(exp, path, include_rows=include_rows, unit=unit, labels=_labels(label))
+    print(printable(f"Wrote {path}"))
+
+
+def _labels(given: list[str] | None) -> dict[str, str] | None:
+    return dict(pairs("--label", given, "NAME=TEXT")) or None
 
 
 def _result_file(path: Path) -> Path:

@@ -14,10 +14,12 @@ import cliqueml as cq
 from cliqueml._cli.files.sheet import Hints
 from cliqueml._cli.files.tables import Reading, check_names, read_table
 from cliqueml._cli.flags import FileFlags, FitFlags, ModelFlags, SweepFlags
+from cliqueml._data.target import MAX_CLASSES
 from cliqueml._grids.pairs import IfCheap
 from cliqueml._models.calling.columns import is_among, trained_names
 from cliqueml._models.fitting.presets import Preset
 from cliqueml._result.arguments import in_unit
+from cliqueml._result.labels import Labels, parse_labels, relabelled
 from cliqueml._stream.folder import SAMPLE
 from cliqueml._stream.partitions import Expected
 from cliqueml._stream.reader import first_row, to_frame
@@ -39,6 +41,7 @@ class Command:
     trained: ModelFlags
     reading: FileFlags
     sweep: SweepFlags
+    labels: Labels = None
 
     def read(self, path: Path) -> Reading:
         """Read the file, and keep every column that the run asks for by name."""
@@ -51,6 +54,12 @@ class Command:
     def in_memory(self, frame: pd.DataFrame) -> cq.Explanation:
         fit = self.fit
         options = self._options(frame)
+        if self.labels:  # A mistyped name should not have to wait for the run.
+            cells = (
+                frame[self.target].unique()[:MAX_CLASSES] if isinstance(self.target, str) else []
+            )
+            if self.model is None or len(cells):
+                parse_labels(self.labels, [*frame, *self.sweep.groups(), *cells])
         options.update(groups=fit.groups, sample_weight=fit.sample_weight)
         with _client(self.sweep) as client:
             if self.model is not None:
@@ -120,6 +129,15 @@ def with_unit(explanation: cq.Explanation, unit: str | None) -> cq.Explanation:
         return cq.Explanation(in_unit(explanation._result, unit))
     except ValueError as error:
         warnings.warn(f"--unit was not used: {error}", stacklevel=1)
+        return explanation
+
+
+def with_labels(explanation: cq.Explanation, labels: Labels) -> cq.Explanation:
+    """Word the result for readers. If a label does not fit, say so, and keep the finished run."""
+    try:
+        return cq.Explanation(relabelled(explanation._result, labels))
+    except ValueError as error:
+        warnings.warn(f"--label was not used: {error}", stacklevel=1)
         return explanation
 
 

@@ -120,3 +120,9 @@ def column_from_series(series: pd.Series, name: Any) -> Column:
 def is_valid_text(text: str) -> bool:
     """Rule out a lone surrogate, which is half of a character and has no UTF-8."""
     return text.isascii() or text == text.encode(errors="replace").decode()
+
+
+def look_like_years(numbers: Any) -> bool:
+    """Say whether these numbers are best written without a comma, as 1998 is."""
+    x = np.asarray(numbers, dtype=float)
+    return bool((np.isnan(x) | ((x >= 1800) & (x <= 2100))).all())

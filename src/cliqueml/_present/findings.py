@@ -50,6 +50,7 @@ class Findings:
     #: The regions, with those first that make the largest difference in loss.
     regions: Sequence[Region] = ()
     why_no_regions: str | None = None
+    #: Those that are worth acting on.
     failures: Sequence[Failure] = ()
     #: Sentences on how the errors change over time, and with the prediction.
     error_patterns: Sequence[str] = ()
@@ -89,12 +90,13 @@ def _with_searches(whole: Result) -> Findings:
     found = _without_searches(whole)
     result, tests = found.result, found.tests
     regions = regions_of(result)
+    failures = errors.find_failures(result) if result.run.labelled else []
     return replace(
         found,
         caution=evidence.caution(result, tests),
         regions=sorted(regions, key=lambda region: region.mean_outside - region.mean_inside),
         why_no_regions=None if regions else why_no_regions(result),
-        failures=errors.find_failures(result) if result.run.labelled else [],
+        failures=[one for one in failures if errors.is_notable(result, one)],
         error_patterns=[*over_time(result), *errors.growth(result)],
         pairs=findings(result.pairs, search=False) if result.pairs else None,
         pair_sentences=pair_findings(result) if result.pairs else [],

@@ -1,22 +1,25 @@
 """Findings as text: briefly for ``repr``, and in full for the command."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import islice
+from pathlib import PurePath
 
 import pandas as pd
 
 from cliqueml._answers.errors import errors
-from cliqueml._answers.formatting import cell_text
+from cliqueml._answers.formatting import cell_text, joined
 from cliqueml._answers.output_scale import effect_scale
-from cliqueml._answers.regions.regions import region_ratios, region_sentence
+from cliqueml._answers.regions.regions import ONLY_IN_CHANCE, region_headline, region_push
 from cliqueml._answers.significance import evidence
 from cliqueml._answers.summary import words
 from cliqueml._answers.summary.loss_words import size_table
-from cliqueml._messages import listing
 from cliqueml._present.findings import Findings, Verdict
 from cliqueml._printout import Printout, as_text
 from cliqueml._result.result import Result
 
 _SHOWN = 8
+#: The command prints this many findings of each kind. The report and the JSON have more.
+_TOLD = 3
 _MARKS: dict[Verdict | None, str] = {"yes": "yes", "in doubt": "in doubt"}
 
 
@@ -49,18 +52,15 @@ def in_full(found: Findings, files: list[str]) -> str:
         table["significant"] = [_MARKS.get(found.verdicts.get(name), "no") for name in names]
     paragraphs: list[Printout] = [
         [f"Explained {words.run_sentence(found.whole)}.", *found.quality],
-        [*found.unusual_rows[:1], *(f"  {line}" for line in found.unusual_rows[1:])],
-        [*found.leaders, words.importance_key(result), table],
-        [*found.ties[:1], *(f"  {line}" for line in found.ties[1:])],
-        _significance(found),
-        _under("Which way they push:", filter(None, found.directions[:5])),
-        [found.firmness, _sampling(result)],
+        _under(found.unusual_rows[:1], found.unusual_rows[1:]),
+        [*found.leaders, words.importance_key(result), table, *_significance(found)],
+        _under(found.ties[:1], found.ties[1:3]),
+        _under(["Which way they push:"], filter(None, found.directions[:_TOLD])),
         _regions(found),
-        [found.skipped_pairs.shown()] if found.skipped_pairs else [],
-        _under("What works together:", found.pair_sentences),
-        _under("Where the model fails:", _failures(found)),
-        *([f"Note: {note.shown()}"] for note in result.notes),
-        [f"Wrote {path}" for path in files],
+        _under(["What works together:"], _pairs(found)),
+        _under(["Where the model fails:"], islice(_failures(found), _TOLD)),
+        [_sampling(result), *(f"Note: {note.shown()}" for note in result.notes)],
+        [_written(files)] if files else [],
     ]
     with pd.option_context("display.max_colwidth", None):
         return "\n\n".join(filter(None, map(as_text, paragraphs)))
@@ -75,10 +75,16 @@ def _sampling(result: Result) -> str | None:
     )
 
 
-def _under(heading: str, lines: Iterable[str]) -> list[str]:
+def _under(heading: Sequence[str], lines: Iterable[str]) -> list[str]:
     """Indent lines under a heading, which is left out if there are none."""
     indented = [f"  {line}" for line in lines]
-    return [heading, *indented] if indented else []
+    return [*heading, *indented] if indented else []
+
+
+def _written(files: list[str]) -> str:
+    """The report comes last among the files of one folder."""
+    *others, report = files
+    return f"Wrote {report}, and beside it {joined(PurePath(one).name for one in others)}."
 
 
 def _direction_key(result: Result) -> str | None:
@@ -106,8 +112,7 @@ def _significance(found: Findings) -> Printout:
     if found.tests is None:
         return []
     return [
-        f"Significant: it {evidence.question(found.result)} ({found.tests.selected.sum():,} of "
-        f"{len(found.tests):,} features, at a false discovery rate of 5%).",
+        f"{evidence.count_sentence(found.result, found.tests)}, at a false discovery rate of 5%.",
         found.caution.shown() if found.caution else None,
     ]
 
@@ -115,22 +120,28 @@ def _significance(found: Findings) -> Printout:
 def _regions(found: Findings) -> Printout:
     if not found.regions:
         return ["No region was confirmed.", found.why_no_regions and f"  {found.why_no_regions}"]
-    lines = []
-    for region in found.regions[:_SHOWN]:
-        facts = [f"{region.inside.sum():,} of {len(region.inside):,} rows"]
-        if region.mean_outside:
-            facts.append("95% interval {1} to {2}".format(*region_ratios(found.result, region)))
-        if region.alternatives:
-            facts.append(f"{listing(region.alternatives, 3)} would pick nearly the same rows")
-        lines += [region_sentence(found.result, region), f"  ({'; '.join(facts)})"]
-    if len(found.regions) > _SHOWN:
-        lines.append(f"... and {len(found.regions) - _SHOWN} more")
-    return _under("Where the model relies on them:", lines)
+    told = found.regions[:_TOLD]
+    lines = [
+        ". ".join([region_headline(found.result, one), *region_push(found.result, one)]) + "."
+        for one in told
+    ]
+    if in_chance := [one.feature for one in told if one.only_in_chance]:
+        lines.append(f"{ONLY_IN_CHANCE}, for {joined(in_chance)}.")
+    return _under(["Where they matter:"], lines)
+
+
+def _pairs(found: Findings) -> list[str]:
+    if found.skipped_pairs:
+        return [found.skipped_pairs.shown()]
+    sampling = found.pairs and found.pairs.result.run.tested_rows
+    sentences = list(found.pair_sentences)
+    return sentences[:-1][: _TOLD - 1] + sentences[-1:] if sampling else sentences[:_TOLD]
 
 
 def _failures(found: Findings) -> Iterator[str]:
     yield from found.error_patterns
     for one in found.failures:
-        yield f"{errors.headline(found.result, one)} ({one.slice.inside.sum():,} rows)."
-        if advice := errors.advice(found.result, one):
-            yield f"  {advice}."
+        advice = (
+            f" {errors.advice(found.result, one)}." if one.lesson and one.lesson.columns else ""
+        )
+        yield f"{errors.headline(found.result, one)}.{advice}"

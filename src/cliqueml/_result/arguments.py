@@ -23,9 +23,17 @@ class RowError(IndexError, ValueError):
     """A row position is out of range."""
 
 
+def as_labelled(result: Result, name: Any) -> Any:
+    """Give the label of a name, or of each in a pair. Anything else stays as it is."""
+    if result.are_pairs and isinstance(name, tuple | list):
+        return tuple(result.labels.get(str(one), one) for one in name)
+    return result.labels.get(str(name), name) if isinstance(name, str | Integral) else name
+
+
 def find_feature(result: Result, feature: Any) -> int:
     """Find a feature by name or, when no name is an integer, by position."""
     names = list(result.columns)
+    feature = as_labelled(result, feature)
     if result.are_pairs and isinstance(feature, tuple | list):
         feature = tuple(feature if tuple(feature) in names else feature[::-1])
     if pd.api.types.is_hashable(feature) and feature in result.columns:
@@ -100,7 +108,9 @@ def positions_of(labels: Any, index: pd.Index) -> Array:
 
 def find_variable(result: Result, by: Any, argument: str) -> pd.Series:
     """Resolve a column of the data, the target, or one value per row. The index is by position."""
-    if pd.api.types.is_list_like(by) and not result.table.has(by):
+    if not pd.api.types.is_list_like(by):
+        by = as_labelled(result, by)
+    elif not result.table.has(by):
         found = as_pandas(by, result.table, argument)
         if isinstance(found, pd.DataFrame):
             raise ValueError(f"{argument} must hold one value per row; got shape {found.shape}.")

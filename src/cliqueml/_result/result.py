@@ -81,6 +81,8 @@ class Result:
     adjusted: Array | None = None
     #: If some columns are tied, the fields in which the result of their sets differs from this one.
     of_sets: dict[str, Any] | None = None
+    #: In a result that is only for showing, the reader's words for the names that it had.
+    labels: dict[str, str] = field(default_factory=dict)
     #: The answers of `cached` functions. A changed copy starts without any.
     cache: dict[Hashable, Any] = field(default_factory=dict, init=False, repr=False)
 

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cliqueml._data.column import Column
+from cliqueml._data.column import Column, look_like_years
 from cliqueml._typing import Array
 
 _BINS = 128  # The last is for missing values, and the one before it for rare levels.
@@ -20,6 +20,7 @@ _SMALLEST_SHARE = 0.05
 _FEWEST_ROWS = 10
 #: First conditions that get a second one tried. A two-sided gate starts out weak.
 _BEAM = 3
+_LEVELS_IN_SENTENCE = 3
 #: A second condition must raise the squared z-score by this much, and by this factor.
 _SECOND_GAIN = 14.0
 _SECOND_FACTOR = 1.25
@@ -29,7 +30,8 @@ _SECOND_FACTOR = 1.25
 class Condition:
     """`test` is ">" or "≤" with a `threshold`, "in" with `levels`, or "present".
 
-    Rows with a missing value pass if `with_missing` is set. Dates compare in UTC. `words` restate a test.
+    Rows with a missing value pass if `with_missing` is set. Dates compare in UTC. `words` restate a test,
+    and `in_short` stands in sentences for a long list of levels.
     """
 
     column: Hashable
@@ -38,6 +40,7 @@ class Condition:
     levels: tuple[Any, ...] = ()
     with_missing: bool = False
     words: str = ""
+    in_short: str = ""
 
     def mask(self, column: Column) -> Array:
         if self.test == "in":
@@ -60,12 +63,35 @@ class Condition:
             ]
             choice = f"either {', '.join(names)} or {last}" if names else last
             return f"{self.column} is {choice}"
-        bound = str(self.threshold).removesuffix(".0").removesuffix(" 00:00:00")
-        words = self.words or f"{self.test} {bound}"
+        words = self.words or f"{self.test} {self._bound(grouped=False)}"
         return f"{self.column} {words}{' (or missing)' if self.with_missing else ''}"
 
+    def _bound(self, grouped: bool) -> str:
+        bound = f"{self.threshold:,}" if grouped else str(self.threshold)
+        return bound.removesuffix(".0").removesuffix(" 00:00:00")
+
+    def _short_list(self, column: Column) -> str:
+        """Name the few levels that fail, or else the two commonest that pass."""
+        passes = self.mask(column)
+        inside, outside = (
+            list(
+                map(
+                    _level_name, pd.Series(column.keys[side & ~column.missing]).value_counts().index
+                )
+            )
+            for side in (passes, ~passes)
+        )
+        outside += ["missing"] if (column.missing & ~passes).any() else []
+        if 0 < len(outside) <= _LEVELS_IN_SENTENCE:
+            *names, last = outside
+            return f"is not {', '.join(names)} or {last}" if names else f"is not {last}"
+        n_others = len(self.levels) + self.with_missing - 2
+        return f"is {', '.join(inside[:2])} or one of {n_others} others"
+
     def worded(self, column: Column) -> "Condition":
-        """Word a threshold for a column of dates or whole numbers. It must have all the rows."""
+        """Word the condition to suit its column, which must have all the rows."""
+        if len(self.levels) + self.with_missing > _LEVELS_IN_SENTENCE:
+            return replace(self, in_short=f"{self.column} {self._short_list(column)}")
         if self.test not in (">", "≤"):
             return self
         above = self.test == ">"
@@ -74,13 +100,18 @@ class Condition:
             time = self.threshold if (x % 86_400).any() else self.threshold.date()
             words = f"is {'after' if above else 'on or before'} {time}"
             return replace(self, words=f"{words} UTC" if column.had_zone else words)
-        if column.kind == "date" or not np.isfinite(x).all() or (x % 1).any():
+        if column.kind == "date":
             return self
-        inside = np.unique(column.keys[self.mask(column) & ~column.missing])
-        if len(inside) == 1 and (inside[0] == 0 or len(np.unique(x)) == 2):
-            return replace(self, words=f"is {int(inside[0])}")
-        words = f"≥ {np.ceil(self.threshold):z.0f}" if above else f"≤ {self.threshold // 1:.0f}"
-        return replace(self, words=words) if self.threshold % 1 else self
+        comma = "" if look_like_years(x) else ","
+        words = f"{self.test} {self._bound(grouped=bool(comma))}"
+        if np.isfinite(x).all() and not (x % 1).any():
+            inside = np.unique(column.keys[self.mask(column) & ~column.missing])
+            if len(inside) == 1 and (inside[0] == 0 or len(np.unique(x)) == 2):
+                words = f"is {int(inside[0]):{comma}}"
+            elif self.threshold % 1:
+                whole = int(self.threshold // 1)
+                words = f"≥ {whole + 1:{comma}}" if above else f"≤ {whole:{comma}}"
+        return replace(self, words=words)
 
 
 def _level_name(level: Any) -> str:
@@ -117,6 +148,10 @@ class Rule:
 
     def __str__(self) -> str:
         return f" {self.joint} ".join(map(str, self.conditions))
+
+    @property
+    def in_short(self) -> str:
+        return f" {self.joint} ".join(one.in_short or str(one) for one in self.conditions)
 
 
 @dataclass(frozen=True)

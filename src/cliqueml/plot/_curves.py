@@ -10,6 +10,7 @@ from cliqueml._answers.formatting import number
 from cliqueml._api.curves import Curves
 from cliqueml._data.column import column_from_series
 from cliqueml._messages import listing, show
+from cliqueml._result.labels import Labels, key_of, parse_labels
 from cliqueml.plot import _style as style
 
 _MOST_ICE_LINES = 150
@@ -17,7 +18,14 @@ _MOST_TIMES = 5
 
 
 @style.with_fonts
-def curves(result: Curves, *, output: Any = None, ice: bool = True, ax: Axes | None = None) -> Axes:
+def curves(
+    result: Curves,
+    *,
+    output: Any = None,
+    ice: bool = True,
+    labels: Labels = None,
+    ax: Axes | None = None,
+) -> Axes:
     """Draw partial dependence, over the ICE curves of single rows.
 
     Parameters
@@ -29,6 +37,8 @@ def curves(result: Curves, *, output: Any = None, ice: bool = True, ax: Axes | N
         ten outputs that move most. Survival curves are drawn at five of their ``times``.
     ice : bool, default=True
         Whether to draw single rows, when there is one output to draw.
+    labels : mapping, optional
+        Words to show for the feature and the classes. Other names in it are ignored.
     ax : Axes, optional
     """
     if not isinstance(result, Curves):
@@ -42,12 +52,15 @@ def curves(result: Curves, *, output: Any = None, ice: bool = True, ax: Axes | N
         chosen = sorted(set(np.linspace(0, len(names) - 1, _MOST_TIMES).round().astype(int)))
     if output is not None or (result.classes and len(names) == 2):
         chosen = [1 if output is None else names.index(output)]
+    texts = parse_labels({} if labels is None else labels)
+    names = [texts.get(key_of(name), name) for name in names] if result.classes else names
+    feature = texts.get(key_of(result.feature), result.feature)
     ax = style.axes(ax)
     column = column_from_series(pd.Series(result.grid), result.feature)
     if column.kind == "level":
         x = shown = np.arange(len(result.grid))
-        labels = [style.text("missing" if pd.isna(level) else level, 24) for level in result.grid]
-        ax.set_xticks(x, labels, rotation=35, ha="right")
+        levels = [style.text("missing" if pd.isna(level) else level, 24) for level in result.grid]
+        ax.set_xticks(x, levels, rotation=35, ha="right")
     else:
         shown = np.flatnonzero(np.isfinite(column.floats()))
         x = (column.keys if column.keys.dtype.kind == "M" else column.floats())[shown]
@@ -75,7 +88,7 @@ def curves(result: Curves, *, output: Any = None, ice: bool = True, ax: Axes | N
         style.legend(ax, lines, [names[k] for k in chosen], "Class" if result.classes else "Output")
     elif len(names) > 1:
         label += f" of {'class' if result.classes else 'output'} {names[chosen[0]]}"
-    ax.set(xlabel=style.text(result.feature, 70), ylabel=style.text(label))
+    ax.set(xlabel=style.text(feature, 70), ylabel=style.text(label))
     unit = "times" if result.times else "outputs"
     left_out = style.share_of(len(chosen), len(names), unit) if len(chosen) > 1 else None
     style.remark(ax, sampled, left_out)

@@ -12,12 +12,19 @@ from matplotlib.ticker import NullFormatter
 from cliqueml._answers.formatting import format_ratio, numbers
 from cliqueml._answers.reasons.one_row import row_title
 from cliqueml._answers.regions.search import regions_of
-from cliqueml._answers.summary.loss_words import measure_of
+from cliqueml._answers.summary.loss_words import measure_of, rises
 from cliqueml._answers.summary.means import ranking_of
 from cliqueml._api.explanation import Explanation, result_of
 from cliqueml._messages import check_integer, show
 from cliqueml._question.tasks import REGRESSION
-from cliqueml._result.arguments import find_cohort, find_feature, find_row, find_variable
+from cliqueml._result.arguments import (
+    as_labelled,
+    find_cohort,
+    find_feature,
+    find_row,
+    find_variable,
+)
+from cliqueml._result.labels import Labels
 from cliqueml._result.result import Result
 from cliqueml._typing import Array
 from cliqueml.plot import _style as style
@@ -31,8 +38,8 @@ def _cohort_means(result: Result, what: str, by: Any) -> tuple[Array, list[Any],
     codes, names = style.common_levels(cohort, _MOST_COHORTS)
     shares = (codes == np.arange(len(names))[:, None]) * result.design.weights[result.scored]
     total = shares.sum(axis=1, keepdims=True)
-    matrix = result.matrix(what)[result.scored]
-    return shares @ matrix / np.where(total > 0, total, np.nan), names, cohort.name
+    shares = shares / np.where(total > 0, total, np.nan)
+    return style.sizes(result, what, result.scored, shares), names, cohort.name
 
 
 def _signed_tiles(ax: Axes, tiles: Array, label: str, **options: Any) -> None:
@@ -51,13 +58,14 @@ def heatmap(
     by: Any = "target",
     k: int = 15,
     what: str = "values",
+    labels: Labels = None,
     ax: Axes | None = None,
 ) -> Axes:
     """Draw the mean ``"values"``, ``"effects"`` or ``"shapley"`` values by cohort, for the `k` largest features.
 
     A numeric target is cut into quarters.
     """
-    result = result_of(explanation)
+    result = result_of(explanation, labels)
     is_target = isinstance(by, str) and by == "target"
     if is_target and result.target is None and not result.table.has(by):
         raise ValueError("These rows have no target to group by. Pass by= a column or cohorts.")
@@ -76,9 +84,11 @@ def heatmap(
 
 
 @style.with_fonts
-def region_map(explanation: Explanation, *, k: int = 12, ax: Axes | None = None) -> Axes:
+def region_map(
+    explanation: Explanation, *, k: int = 12, labels: Labels = None, ax: Axes | None = None
+) -> Axes:
     """Draw which column governs which feature, for the `k` strongest regions."""
-    result = result_of(explanation)
+    result = result_of(explanation, labels)
     regions = regions_of(result)[: check_integer("k", k, 1)]
     if not regions:
         ax = style.axes(ax, height=2)
@@ -120,6 +130,7 @@ def pixels(
     by: Any = None,
     shape: tuple[int, int] | None = None,
     what: str = "values",
+    labels: Labels = None,
     ax: Axes | None = None,
 ) -> Axes:
     """Draw importance or effects as an image, for features that are pixels in reading order.
@@ -135,9 +146,11 @@ def pixels(
         By default, a square.
     what : {"values", "effects", "shapley"}, default="values"
         Effects that follow each row's own class get a tile per class.
+    labels : mapping, optional
+        Words to show for columns, the target and its classes.
     ax : Axes, optional
     """
-    result = result_of(explanation)
+    result = result_of(explanation, labels)
     p = len(result.names)
     height, width = (math.isqrt(p),) * 2 if shape is None else shape
     if height * width != p:
@@ -146,9 +159,8 @@ def pixels(
         )
     if row is not None and by is not None:
         raise ValueError("Pass row or by, not both.")
-    matrix = result.matrix(what)
     if row is not None:
-        means = matrix[[find_row(result, row)]]
+        means = style.sizes(result, what, [find_row(result, row)])
         names = [row_title(result, find_row(result, row))]
     else:
         if by is None and what != "values" and result.run.output is None:
@@ -176,7 +188,12 @@ def pixels(
 
 @style.with_fonts
 def pairs(
-    explanation: Explanation, pair: Any = None, *, k: int = 15, ax: Axes | None = None
+    explanation: Explanation,
+    pair: Any = None,
+    *,
+    k: int = 15,
+    labels: Labels = None,
+    ax: Axes | None = None,
 ) -> Axes:
     """Draw the mean importance of the leading pairs as a matrix, or one pair's effect.
 
@@ -188,9 +205,11 @@ def pairs(
         Draw this pair's effect over its two features. A group is drawn by its first column.
     k : int, default=15
         How many pairs the matrix holds.
+    labels : mapping, optional
+        Words to show for columns, the target and its classes.
     ax : Axes, optional
     """
-    result = result_of(explanation)
+    result = result_of(explanation, labels)
     result = result.pairs or result
     if not result.are_pairs:
         raise ValueError("This explanation has no pairs. Run it again with pairs=10.")
@@ -198,7 +217,8 @@ def pairs(
 
 
 def _pair_matrix(result: Result, k: int, ax: Axes | None) -> Axes:
-    means = ranking_of(result)["mean"].head(check_integer("k", k, 1))
+    leading = ranking_of(result).index[: check_integer("k", k, 1)]
+    means = pd.Series(rises(result, leading, result.scored)[:, 0], leading)
     names = list(dict.fromkeys(name for pair in means.index for name in pair))
     tiles = np.full((len(names), len(names)), np.nan)
     reach = means.abs().max() or 1
@@ -222,9 +242,9 @@ def _pair_matrix(result: Result, k: int, ax: Axes | None) -> Axes:
 def _pair_surface(result: Result, pair: Any, ax: Axes | None) -> Axes:
     f = find_feature(result, pair)
     rows = style.sample(result.scored)
-    effects = result.matrix("effects")[:, f]
+    effects = style.sizes(result, "effects", slice(None))[:, f]
     rows = rows[np.argsort(np.abs(effects[rows]), kind="stable")]
-    names = pair if tuple(pair) == result.names[f][::-1] else result.names[f]
+    names = result.names[f][:: 1 if as_labelled(result, pair) != result.names[f][::-1] else -1]
     first, second = (result.series(result.members[name][0]).iloc[rows] for name in names)
     ax = style.axes(ax, 6.8, 4.8)
     x, has_x = style.positions(ax.xaxis, first)

@@ -11,12 +11,14 @@ from matplotlib.patches import Patch
 from cliqueml._answers.directions.directions import own_curve
 from cliqueml._answers.formatting import cell_text, number
 from cliqueml._answers.output_scale import effect_scale
-from cliqueml._answers.reasons.one_row import outcome_sentence, row_title
+from cliqueml._answers.reasons.one_row import outcome_sentence, row_title, top_features
 from cliqueml._answers.regions.contrasts import sides_of
 from cliqueml._answers.regions.search import feature_regions
+from cliqueml._answers.summary.loss_words import measure_of, own_losses
 from cliqueml._api.explanation import Explanation, result_of
 from cliqueml._messages import check_choice, show
 from cliqueml._result.arguments import find_feature, find_row, find_variable
+from cliqueml._result.labels import Labels
 from cliqueml._result.result import Result
 from cliqueml._typing import Array
 from cliqueml.plot import _style as style
@@ -36,14 +38,19 @@ def _region_sides(result: Result, f: int) -> pd.Series | None:
     for region in feature_regions(result, f):
         codes = np.full(len(result.fold), -1)
         codes[result.scored] = ~region.inside
-        sides = pd.Index([str(region.rule), "elsewhere"])
+        sides = pd.Index([region.rule.in_short, "elsewhere"])
         return pd.Series(pd.Categorical.from_codes(codes, sides))
     return None
 
 
 @style.with_fonts
 def scatter(
-    explanation: Explanation, feature: Any, *, color: Any = "auto", ax: Axes | None = None
+    explanation: Explanation,
+    feature: Any,
+    *,
+    color: Any = "auto",
+    labels: Labels = None,
+    ax: Axes | None = None,
 ) -> Axes:
     """Draw a feature's importance against its value.
 
@@ -54,25 +61,31 @@ def scatter(
         A group is drawn against its first column.
     color : column name, "target", array of shape (n_rows,), "auto" or None
         ``"auto"`` colours by the feature's region, if it has one.
+    labels : mapping, optional
+        Words to show for columns, the target and its classes.
     ax : Axes, optional
     """
-    return _against_value(result_of(explanation), feature, "values", color, ax)
+    return _against_value(result_of(explanation, labels), feature, "values", color, ax)
 
 
 @style.with_fonts
 def effects(
-    explanation: Explanation, feature: Any, *, color: Any = "auto", ax: Axes | None = None
+    explanation: Explanation,
+    feature: Any,
+    *,
+    color: Any = "auto",
+    labels: Labels = None,
+    ax: Axes | None = None,
 ) -> Axes:
     """Draw a feature's effect on the prediction against its value, with the model's mean curve.
 
     The arguments are those of `scatter`. Where effects follow each row's own class, ``"auto"``
     colours by that class.
     """
-    return _against_value(result_of(explanation), feature, "effects", color, ax)
+    return _against_value(result_of(explanation, labels), feature, "effects", color, ax)
 
 
 def _against_value(result: Result, feature: Any, what: str, color: Any, ax: Axes | None) -> Axes:
-    matrix = result.matrix(what)
     f = find_feature(result, feature)
     rows = style.sample(result.scored)
     colour: pd.Series | None
@@ -87,7 +100,12 @@ def _against_value(result: Result, feature: Any, what: str, color: Any, ax: Axes
     ax = style.axes(ax, 7.0)
     x, shown = style.positions(ax.xaxis, own)
     rows = rows[shown]
-    style.points(ax, x[shown], matrix[rows, f], None if colour is None else colour.iloc[rows])
+    style.points(
+        ax,
+        x[shown],
+        style.sizes(result, what, rows)[:, f],
+        None if colour is None else colour.iloc[rows],
+    )
     line = _draw_trend(ax, result, f) if what == "effects" else None
     style.zero_line(ax, vertical=False)
     ax.set_xlabel(style.text(own.name, 70))
@@ -103,7 +121,8 @@ def _draw_trend(ax: Axes, result: Result, f: int) -> str | None:
     if (trend := own_curve(result, f)) is None:
         return None
     x = trend.values.keys if trend.values.keys.dtype.kind == "M" else trend.values.floats()
-    ax.plot(x[trend.order], trend.heights[trend.order], color="black", linewidth=1.4)
+    heights = effect_scale(result).factor * trend.heights
+    ax.plot(x[trend.order], heights[trend.order], color="black", linewidth=1.4)
     return "line: the mean with all rows set to that value"
 
 
@@ -114,9 +133,11 @@ def box(
     *,
     by: Any = "auto",
     at: Any = None,
+    labels: Labels = None,
     ax: Axes | None = None,
 ) -> Axes:
-    """Draw box plots of a feature's importance. Whiskers span all rows; diamonds mark means.
+    """Draw box plots of a feature's importance. Whiskers span all rows; a diamond is the
+    importance in all of a box's rows together.
 
     Parameters
     ----------
@@ -126,9 +147,11 @@ def box(
         ``"auto"`` compares the feature's region with the other rows.
     at : value or list of levels, optional
         As in `Explanation.contrast`.
+    labels : mapping, optional
+        Words to show for columns, the target and its classes.
     ax : Axes, optional
     """
-    result = result_of(explanation)
+    result = result_of(explanation, labels)
     f = find_feature(result, feature)
     rows = result.scored
     variable = _region_sides(result, f) if _is_auto(by, result) else find_variable(result, by, "by")
@@ -140,11 +163,11 @@ def box(
         for k, name in [*enumerate(names), (-1, "missing")]
         if (codes == k).any()
     ]
-    labels = [f"{name} (n = {len(own):,})" for name, own in parts]
-    ax = style.list_axes(ax, labels, step=0.7 if len(parts) < 4 else 0.35)
+    texts = [f"{name} (n = {len(own):,})" for name, own in parts]
+    ax = style.list_axes(ax, texts, step=0.7 if len(parts) < 4 else 0.35)
     weights = result.design.weights
     for line, (_, own) in enumerate(parts):
-        values = result.values[own, f]
+        values = style.sizes(result, "values", own)[:, f]
         w = weights[own] if weights[own].any() else None
         low, q1, median, q3, high = np.quantile(
             values, np.linspace(0, 1, 5), weights=w, method="inverted_cdf"
@@ -153,11 +176,12 @@ def box(
         ax.hlines(line, low, high, color=colour, linewidth=1.2)
         ax.barh(line, q3 - q1, 0.55, q1, color=colour, edgecolor=colour, zorder=2)
         ax.vlines(median, line - 0.275, line + 0.275, color="black", linewidth=1.2, zorder=3)
-        mean = np.average(values, weights=w)
+        shares = np.full(len(own), 1 / len(own)) if w is None else w / w.sum()
+        mean = style.sizes(result, "values", own, shares[None])[0, f]
         ax.plot(mean, line, "D", color="white", markeredgecolor="black", markersize=5, zorder=4)
     ax.use_sticky_edges = False
     style.zero_line(ax, vertical=True)
-    ax.set_xlabel(style.quantity_label(result, "values"))
+    ax.set_xlabel(style.text(style.quantity_label(result, "values"), 60))
     by_what = "" if variable.name is None else f" by {variable.name}"
     ax.set_title(style.text(f"{result.names[f]}{by_what}"), loc="left")
     return ax
@@ -165,7 +189,12 @@ def box(
 
 @style.with_fonts
 def embedding(
-    explanation: Explanation, feature: Any, *, coordinates: Any = "pca", ax: Axes | None = None
+    explanation: Explanation,
+    feature: Any,
+    *,
+    coordinates: Any = "pca",
+    labels: Labels = None,
+    ax: Axes | None = None,
 ) -> Axes:
     """Draw a feature's importance over any two coordinates, such as a map.
 
@@ -176,15 +205,17 @@ def embedding(
     coordinates : "pca", "phate", a pair of column names, or array of shape (n_rows, 2)
         ``"pca"`` and ``"phate"`` embed the numeric columns, standardised unless all have a
         similar range, as pixels do. PHATE needs the ``embed`` extra.
+    labels : mapping, optional
+        Words to show for columns, the target and its classes.
     ax : Axes, optional
     """
-    result = result_of(explanation)
+    result = result_of(explanation, labels)
     f = find_feature(result, feature)
     rows = style.sample(result.scored)
     if isinstance(coordinates, str):
         check_choice("coordinates", coordinates, ["pca", "phate"], "two columns")
         xy = _embed(result, rows, coordinates)
-        labels = [f"{coordinates.upper()} {k}" for k in (1, 2)]
+        texts = [f"{coordinates.upper()} {k}" for k in (1, 2)]
     else:
         if not isinstance(coordinates, list | tuple) or len(coordinates) != 2:
             frame = pd.DataFrame(coordinates)
@@ -200,13 +231,13 @@ def embedding(
                 f"coordinates must be numbers; got {show([str(one.dtype) for one in pair])}."
             )
         xy = np.column_stack([one.to_numpy(float, na_value=np.nan) for one in pair])
-        labels = [style.text(one.name) if isinstance(one.name, str) else "" for one in pair]
+        texts = [style.text(one.name) if isinstance(one.name, str) else "" for one in pair]
     ax = style.axes(ax, 6.4, 4.8)
-    values = result.values[rows, f]
+    values = style.sizes(result, "values", rows)[:, f]
     order = np.argsort(np.abs(values))
-    label = style.quantity_label(result, "values")
+    label = style.text(style.quantity_label(result, "values"), 44)
     style.signed_points(ax, xy[order, 0], xy[order, 1], values[order], label, size=16)
-    ax.set(xlabel=labels[0], ylabel=labels[1])
+    ax.set(xlabel=texts[0], ylabel=texts[1])
     ax.set_title(style.text(result.title(f)), loc="left")
     style.remark(ax, style.share_of(len(rows), len(result.scored), "rows"))
     return ax
@@ -238,9 +269,15 @@ def _embed(result: Result, rows: Array, method: str) -> Array:
 
 @style.with_fonts
 def row(
-    explanation: Explanation, row: int, *, k: int = 8, by: str = "size", ax: Axes | None = None
+    explanation: Explanation,
+    row: int,
+    *,
+    k: int = 8,
+    by: str = "size",
+    labels: Labels = None,
+    ax: Axes | None = None,
 ) -> Axes:
-    """Draw what helped or hurt one row's prediction and, beside it, which way each feature pushed.
+    """Draw what each feature did to one row's error and, beside it, which way each feature pushed.
 
     With `repeats`, the error bars reach one standard error each way.
 
@@ -253,24 +290,29 @@ def row(
         How many features to draw.
     by : {"size", "effect", "importance"}, default="size"
         Their order, as in `Explanation.top`.
+    labels : mapping, optional
+        Words to show for columns, the target and its classes.
     ax : Axes, optional
         It holds the importance, and gives half of its room to the effects. If it is narrow, they
         are written beside the bars instead.
     """
-    result = result_of(explanation)
-    top = explanation.top(row, k, by)
+    result = result_of(explanation, labels)
+    top = top_features(result, row, k, by)
     i = find_row(result, row)
-    labels = (
+    texts = (
         f"{result.title(result.position(name))} = {_short(value)}"
         for name, value in top.value.items()
     )
     has_effects = result.effects is not None
     inches = math.inf if ax is None else ax.bbox.width / ax.figure.dpi
     is_narrow = inches < _ROOM_FOR_TWO
-    ax = style.list_axes(ax, labels, 8.6 if has_effects else 6.4, margin=1.9)
+    ax = style.list_axes(ax, texts, 8.6 if has_effects else 6.4, margin=1.9)
     colours = [style.BLUE if value >= 0 else style.ORANGE for value in top.importance]
-    errors = top.get("stderr")
-    bars = ax.barh(range(len(top)), top.importance, height=0.7, color=colours, xerr=errors)
+    rise, loss = measure_of(result.run).rise, own_losses(result, np.array([i]))
+    errors = rise(loss + top.importance, top.stderr) if "stderr" in top else None
+    bars = ax.barh(
+        range(len(top)), rise(loss, top.importance), height=0.7, color=colours, xerr=errors
+    )
     style.zero_line(ax, vertical=True)
     ax.set_xlabel(style.text(style.quantity_label(result, "values"), 36))
     ax.locator_params(axis="x", nbins=4)
@@ -289,7 +331,7 @@ def row(
     remarks = "\n".join(filter(None, [shown, "± one standard error" if "stderr" in top else None]))
     if result.run.labelled:
         handles = [Patch(color=style.BLUE), Patch(color=style.ORANGE)]
-        style.legend(last, handles, ["helped", "hurt"], remarks or None)
+        style.legend(last, handles, ["less error", "more error"], remarks or None)
     elif remarks:
         style.legend(last, [], [], remarks)
     return ax
@@ -317,12 +359,13 @@ def _draw_effects(ax: Axes, result: Result, i: int, top: pd.DataFrame, colours: 
         beside = ax.figure.add_subplot(halves[1], sharey=ax)
     style.axes(beside).spines["left"].set_visible(False)
     beside.tick_params(axis="y", length=0, labelleft=False)
-    bars = beside.barh(range(len(top)), top.effect, height=0.7, color=colours)
+    effects = effect_scale(result).factor * top.effect
+    bars = beside.barh(range(len(top)), effects, height=0.7, color=colours)
     _label_with_effects(beside, bars, result, top)
-    reach = top.effect.abs().max() or 1
+    reach = effects.abs().max() or 1
     room = 0.7 * reach  # For the labels.
-    low = top.effect.min() - room if (top.effect < 0).any() else 0
-    beside.set_xlim(low, max(0, top.effect.max()) + room)
+    low = effects.min() - room if (top.effect < 0).any() else 0
+    beside.set_xlim(low, max(0, effects.max()) + room)
     beside.locator_params(axis="x", nbins=4)
     style.zero_line(beside, vertical=True)
     name = effect_scale(result).name(result.followed[i])

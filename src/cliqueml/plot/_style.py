@@ -20,9 +20,10 @@ from matplotlib.text import Text
 from matplotlib.ticker import MaxNLocator
 
 from cliqueml._answers.formatting import axis_text, capitalised
-from cliqueml._answers.output_scale import effect_scale
+from cliqueml._answers.output_scale import OutputScale, effect_scale
 from cliqueml._answers.shapley.parts import shapley_scale
-from cliqueml._answers.summary.words import loss_label
+from cliqueml._answers.summary.loss_words import measure_of, own_losses
+from cliqueml._answers.summary.words import importance_name
 from cliqueml._data.column import column_from_series
 from cliqueml._result.result import Result
 from cliqueml._typing import Array
@@ -102,16 +103,34 @@ def tile_label(ax: Axes, x: int, y: int, label: str, is_dark: bool, size: int) -
 
 
 def quantity_label(result: Result, what: str, mean: bool = False) -> str:
-    """Name the "values", the "effects" or the "shapley" values."""
+    """Name the "values", the "effects" or the "shapley" values, as `sizes` gives them."""
     if what == "values":
-        return f"{'Mean importance' if mean else 'Importance'} ({loss_label(result.run)})"
+        return f"Importance: {importance_name(result.run)}"
     return capitalised(f"{'mean ' if mean else ''}{signed_name(result, what)}")
 
 
+def _scale(result: Result, what: str) -> OutputScale:
+    return effect_scale(result) if what == "effects" else shapley_scale(result)
+
+
 def signed_name(result: Result, what: str) -> str:
-    if what == "effects":
-        return f"effect on {effect_scale(result).name()}"
-    return f"Shapley value in {shapley_scale(result).name()}"
+    scale = _scale(result, what)
+    name = f"{'effect on' if what == 'effects' else 'Shapley value in'} {scale.name()}"
+    return f"{name} (in {scale.unit})" if scale.unit else name
+
+
+def sizes(result: Result, what: str, rows: Any, shares: Array | None = None) -> Array:
+    """Give ``(rows, features)`` in the reader's units, as the report does.
+
+    With `shares` ``(cohorts, rows)`` that sum to one, give a line for each cohort.
+    """
+    matrix = result.matrix(what)[rows]
+    losses = own_losses(result, rows)[:, None]
+    if shares is not None:
+        matrix, losses = shares @ matrix, shares @ losses
+    if what == "values":
+        return np.asarray(measure_of(result.run).rise(losses, matrix))
+    return np.asarray(_scale(result, what).factor * matrix)
 
 
 def by_effect(result: Result, what: str = "effects") -> Array:

@@ -13,6 +13,8 @@ from cliqueml._answers.summary.timeline import means_over_time, times_of
 from cliqueml._api.explanation import Explanation, result_of
 from cliqueml._data.column import column_from_series
 from cliqueml._messages import check_integer
+from cliqueml._result.arguments import as_labelled
+from cliqueml._result.labels import Labels
 from cliqueml._typing import Array
 from cliqueml.plot import _style as style
 
@@ -21,7 +23,12 @@ _MOST_POINTS = 600
 
 @style.with_fonts
 def timeline(
-    explanation: Explanation, time: Any = None, *, k: int = 4, ax: Axes | None = None
+    explanation: Explanation,
+    time: Any = None,
+    *,
+    k: int = 4,
+    labels: Labels = None,
+    ax: Axes | None = None,
 ) -> Axes:
     """Draw the predictions and the truth over time and, below them, the `k` largest effects.
 
@@ -35,13 +42,15 @@ def timeline(
         Dates, periods, durations or numbers, in any order. By default, the dates in the index,
         or else the only date column, or else a numeric index.
     k : int, default=4
+    labels : mapping, optional
+        Words to show for columns, the target and its classes.
     ax : Axes, optional
         It holds the predictions, and gives up room for the effects.
     """
-    result = result_of(explanation)
-    effects = result.matrix("effects")
+    result = result_of(explanation, labels)
+    effects = style.sizes(result, "effects", slice(None))
     features = style.by_effect(result)[: check_integer("k", k, 1)]
-    times = times_of(result, time)
+    times = times_of(result, as_labelled(result, time))
     lines = np.column_stack(
         [result.followed_truth, result.followed_prediction, effects[:, features]]
     )

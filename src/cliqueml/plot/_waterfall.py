@@ -11,12 +11,20 @@ from cliqueml._answers.shapley.parts import parts_of, rest_name, typical_and_res
 from cliqueml._api.explanation import Explanation, result_of
 from cliqueml._messages import check_integer
 from cliqueml._result.arguments import find_row
+from cliqueml._result.labels import Labels
 from cliqueml._result.result import Result
 from cliqueml.plot import _style as style
 
 
 @style.with_fonts
-def waterfall(explanation: Explanation, row: int, k: int = 10, *, ax: Axes | None = None) -> Axes:
+def waterfall(
+    explanation: Explanation,
+    row: int,
+    k: int = 10,
+    *,
+    labels: Labels = None,
+    ax: Axes | None = None,
+) -> Axes:
     """Draw how the features lead from the typical prediction to one row's. The bars add up.
 
     It needs ``shapley=True``. The bars are in the units of the prediction, such as points of a chance.
@@ -29,6 +37,8 @@ def waterfall(explanation: Explanation, row: int, k: int = 10, *, ax: Axes | Non
         The row's position.
     k : int, default=10
         How many features get a bar of their own. The others share one.
+    labels : mapping, optional
+        Words to show for columns, the target and its classes.
     ax : Axes, optional
 
     Examples
@@ -37,7 +47,7 @@ def waterfall(explanation: Explanation, row: int, k: int = 10, *, ax: Axes | Non
     >>> exp = cq.explain("boosting", *cq.datasets.and_gate(), shapley=True)
     >>> ax = cq.plot.waterfall(exp, 17)
     """
-    result = result_of(explanation).in_sets
+    result = result_of(explanation, labels).in_sets
     i = find_row(result, row)
     scale = prediction_scale(result)
     typical, steps = _steps(result, i, check_integer("k", k, 1))

@@ -21,8 +21,9 @@ def broken_columns(old: Result, new: Result) -> dict[Hashable, str]:
     found = {}
     for name in filter(new.table.has, old.rule_names):
         before, after = (one.column(name, np.arange(len(one.fold))) for one in (old, new))
+        own_name = next((own for own, text in old.labels.items() if text == name), str(name))
         # "total_day_minutes" counts no days, as its many values show.
-        is_calendar = bool(_CALENDAR.search(str(name))) and before.codes().max() <= _MOST_PERIODS
+        is_calendar = bool(_CALENDAR.search(own_name)) and before.codes().max() <= _MOST_PERIODS
         if fault := find_fault(before, after, is_calendar):
             found[name] = f"{name} {_clause(fault, after.kind == 'level')}."
     return found

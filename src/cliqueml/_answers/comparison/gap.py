@@ -12,6 +12,7 @@ from cliqueml._answers.summary.loss_words import measure_of
 from cliqueml._answers.summary.means import rounding_of
 from cliqueml._messages import listing
 from cliqueml._result.arguments import in_unit
+from cliqueml._result.labels import Labels, relabelled
 from cliqueml._result.result import Result
 from cliqueml._stats.means import Design, mean_interval, two_sample_interval
 from cliqueml._stats.slices import Slice, find_slices, tamed
@@ -30,7 +31,7 @@ _DECISIVE = 0.5
 _ALIKE_WEIGHTS = 2
 REGION_COLUMNS = [
     "higher", "by", "threshold", "rule", "a", "b", "difference", "ci_low", "ci_high", "n_inside",
-    "n_outside", "by2", "threshold2", "alternatives",
+    "n_outside", "by2", "threshold2", "alternatives", "in_short",
 ]  # fmt: skip
 
 
@@ -170,6 +171,11 @@ class Gap:
     def rests_on_few_rows(self) -> bool:
         return self.deciding_share >= _DECISIVE
 
+    def relabelled(self, labels: Labels) -> "Gap":
+        if labels is None:
+            return self
+        return replace(self, a=relabelled(self.a, labels), b=relabelled(self.b, labels))
+
     def in_unit(self, unit: str | None) -> "Gap":
         """Give the same comparison, worded in one unit: this one, or any that both runs have."""
         own = {run.run.unit for run in (self.a, self.b)} - {""}
@@ -261,4 +267,4 @@ class Gap:
         difference, low, high = (one[0] for one in mean_interval((b - a)[:, None], design))
         means = {"a": np.average(a, 0, design.weights), "b": np.average(b, 0, design.weights)}
         interval = {"difference": difference, "ci_low": low, "ci_high": high}
-        return found.table_columns() | means | interval
+        return found.table_columns() | means | interval | {"in_short": found.rule.in_short}

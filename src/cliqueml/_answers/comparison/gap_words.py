@@ -9,16 +9,28 @@ from scipy import special
 from cliqueml._answers.comparison.comparable import SAME_REFERENCE, have_same_data
 from cliqueml._answers.comparison.gap import Gap
 from cliqueml._answers.directions import pushes
-from cliqueml._answers.formatting import cell_text, joined, listed, numbers, percent, with_unit
+from cliqueml._answers.formatting import (
+    capitalised,
+    cell_text,
+    joined,
+    listed,
+    numbers,
+    percent,
+    told_apart,
+    with_unit,
+)
 from cliqueml._answers.output_scale import effect_scale
-from cliqueml._answers.summary import words
 from cliqueml._answers.summary.loss_words import Measure, measure_of
+from cliqueml._data.column import Column
 from cliqueml._note import Note, fill, option
 from cliqueml._printout import Printout
 from cliqueml._typing import Array
 
 _SHOWN = 8
 _LEAST_SHARE = 0.1
+_MOST_PARTS = 2
+#: From this difference in the share of missing values on, that tells more than a mean.
+_TELLING_MISSING = 0.2
 _UNKNOWN_GRID = Note(
     "unknown_grid",
     "A file from cliqueml 1.0.0 does not record its grid, and the shares hold only if both are "
@@ -123,18 +135,19 @@ def verdict(gap: Gap) -> str:
     gaps[1:].sort()
     difference, low, high = (with_unit(text, scale.unit) for text in numbers(gaps))
     figures = (
-        f"{'' if gap.of_loss else 'on average, '}{both(gap, totals[:2])}, a difference of "
+        f"{'' if gap.of_loss else 'on average, '}{both(gap, totals[:2])}. That is a difference of "
         f"{difference} (95% interval {low} to {high})"
     )
+    figures = capitalised(figures)
     if not gap.is_clear:
-        return f"There is no clear difference: {figures}."
+        return f"There is no clear difference. {figures}."
     if not gap.of_loss:
-        return f"The predictions {'differ' if gap.what == 'prediction' else 'moved'}: {figures}."
+        return f"The predictions {'differ' if gap.what == 'prediction' else 'moved'}. {figures}."
     better = gap.names["a" if gap.overall.difference > 0 else "b"]
     lead = f"{gap.subject(better)} is better" if gap.paired else f"The error is lower for {better}"
     if _is_one_model(gap):
         lead = f"The model does better on {better}"
-    return f"{lead}: {figures}."
+    return f"{lead}. {figures}."
 
 
 def carried_shares(gap: Gap) -> pd.Series:
@@ -144,26 +157,27 @@ def carried_shares(gap: Gap) -> pd.Series:
     return gap.leading.share_of_gap[clear.index[:3]]
 
 
-def carriers(gap: Gap) -> str | None:
+def carriers(gap: Gap) -> list[str]:
     """Name the features with a sure part of the gap."""
     if gap.rests_on_few_rows:
-        return "A few rows make most of the gap, so it is not put down to any feature."
+        return ["A few rows make most of the gap, so it is not put down to any feature."]
     if gap.has_parts:
-        rest = _part_text(gap, remainder(gap))
-        return f"{_parts(gap)} The remainder, which no single feature carries: {rest}."
+        rest = remainder(gap).difference
+        amount = f"{'+' if rest > 0 else ''}{scale_of(gap).text(rest)}"
+        return [*_parts(gap), f"The remainder, which no single feature carries, is {amount}."]
     if gap.table.share_of_gap.isna().all():
-        return None
+        return []
     shares = carried_shares(gap)
     if shares.empty:
-        return "No single feature clearly carries the difference."
+        return ["No single feature clearly carries the difference."]
     names = [f"{name} ({share:.0%})" for name, share in shares.dropna().items()]
     text = f"The difference is carried by {joined(names or shares.index)}."
     if _is_one_model(gap):
         text += " A feature that breaks loses importance, since its own values no longer help."
-    return text
+    return [text]
 
 
-def _parts(gap: Gap) -> str:
+def _parts(gap: Gap) -> list[str]:
     """Name the leading parts of each sign. Their intervals are widened for the number tried."""
     table = gap.leading
     size = table.difference.abs()
@@ -171,25 +185,54 @@ def _parts(gap: Gap) -> str:
     widening = special.ndtri(1 - 0.025 / len(table)) / special.ndtri(0.975)
     is_sure = (table.ci_low * table.ci_high > 0) & (size > widening * (size - nearest_end))
     clear = table[is_sure & (size > max(_LEAST_SHARE * size.max(), gap.rounding))]
-    sides = {"raised": clear[clear.difference > 0], "lowered": clear[clear.difference < 0]}
-    clauses = []
-    for verb, side in sides.items():
-        texts = [f"{name} ({_part_text(gap, line)})" for name, line in side.head(3).iterrows()]
-        clauses += [f"{verb} by {joined(texts)}"] if texts else []
-    if not clauses:
-        return "No single feature has a clear part."
+    sides = {"raises": clear[clear.difference > 0], "lowers": clear[clear.difference < 0]}
     a, b = gap.names.values()
-    text = f"Compared with {a}, the prediction for {b} is {', and '.join(clauses)}."
+    lines = [
+        f"{name} {verb} the prediction for {b} by {scale_of(gap).text(abs(part))}, compared with "
+        f"{a}.{_how_it_differs(gap, name)}"
+        for verb, side in sides.items()
+        for name, part in side.difference.head(_MOST_PARTS).items()
+    ]
     less, more = sorted(abs(side.difference.sum()) for side in sides.values())
-    return f"{text} These {'largely' if less > more / 2 else 'partly'} cancel." if less else text
+    if less:
+        lines.append(f"These {'largely' if less > more / 2 else 'partly'} cancel.")
+    return lines or ["No single feature has a clear part."]
 
 
-def _part_text(gap: Gap, line: pd.Series) -> str:
-    scale = scale_of(gap)
-    part, low, high = numbers(scale.size(line[["difference", "ci_low", "ci_high"]]))
-    part = with_unit(part, scale.unit)
-    interval = f", 95% interval {low} to {high}" if low != high else ""
-    return f"{'+' if line.difference > 0 else ''}{part}{interval}"
+def _how_it_differs(gap: Gap, feature: Any) -> str:
+    """Give a number's mean in each set of rows, or the level whose share differs most."""
+    name, *others = gap.a.columns[feature]
+    columns = [run.column(name, rows) for run, rows in zip((gap.a, gap.b), gap.rows, strict=True)]
+    if gap.paired or others or columns[0].kind != columns[1].kind or columns[0].kind == "date":
+        return ""
+    a, b = gap.names.values()
+    sides = list(zip(columns, gap.designs, strict=True))
+    shares = [
+        pd.Series(design.weights / design.weights.sum()).groupby(_levels(column)).sum()
+        for column, design in sides
+    ]
+    gaps = shares[1].sub(shares[0], fill_value=0)
+    if columns[0].kind == "level" or gaps.abs().max() >= _TELLING_MISSING:
+        level = gaps.idxmax() if columns[0].kind == "level" else "missing"
+        first, second = (f"{one.get(level, 0):.0%}" for one in shares)
+        return f" It is {level} in {second} of {b}, and in {first} of {a}."
+    means = []
+    for column, design in sides:
+        known = np.isfinite(column.floats()) & (design.weights > 0)
+        means += (
+            [np.average(column.floats()[known], 0, design.weights[known])] if known.any() else []
+        )
+    if len(means) < 2:
+        return ""
+    first, second = told_apart(means[0], means[1])
+    return f" It averages {second} for {b}, and {first} for {a}."
+
+
+def _levels(column: Column) -> Array:
+    """Give each cell's level as text. A number is either known or missing."""
+    if column.kind != "level":
+        return np.where(column.missing, "missing", "known")
+    return np.where(column.missing, "missing", column.keys.astype(str))
 
 
 def remainder(gap: Gap) -> pd.Series:
@@ -203,7 +246,7 @@ def region_sentence(gap: Gap, region: Any) -> str:
     higher = gap.names[region.higher]
     lead = f"{gap.subject(lower)} wins" if gap.of_loss else f"{gap.subject(higher)} predicts more"
     totals = both(gap, [region.a, region.b])
-    return f"{lead} where {region.rule}: there, {totals}, in {pushes.CHECKING_ROWS}"
+    return f"{lead} where {region.in_short}. There, {totals}, in {pushes.CHECKING_ROWS}"
 
 
 def notes(gap: Gap) -> list[Note]:
@@ -260,7 +303,7 @@ def feature_table(gap: Gap, most: int = _SHOWN) -> pd.DataFrame:
 
 
 def findings(gap: Gap) -> list[str]:
-    lines = [verdict(gap), carriers(gap)]
+    lines = [verdict(gap), *carriers(gap)]
     if gap.rests_on_few_rows:
         labels = [
             cell_text((gap.a, gap.b)[side].data.index[gap.rows[side][place]])
@@ -268,7 +311,7 @@ def findings(gap: Gap) -> list[str]:
             for side, place in gap.deciding
         ]
         lines += [deciding(gap), f"Look at {'rows' if labels[1:] else 'row'} {listed(labels)}."]
-    return [line for line in [*lines, *broken(gap)] if line]
+    return [*lines, *broken(gap)]
 
 
 def broken(gap: Gap) -> list[str]:
@@ -286,7 +329,6 @@ def printout(gap: Gap) -> Printout:
         f"{feature_title(gap)}{shares}:",
         feature_table(gap),
         f"... and {len(gap.table) - _SHOWN:,} more features" if len(gap.table) > _SHOWN else None,
-        words.INTERVALS,
         *(f"{region_sentence(gap, region)}." for region in regions),
         *(f"Note: {note.shown()}" for note in notes(gap)),
     ]
@@ -294,8 +336,8 @@ def printout(gap: Gap) -> Printout:
 
 def winners_table(gap: Gap) -> pd.DataFrame:
     """Give the table of `Comparison.regions`."""
-    table = gap.regions.copy()
-    table["sentence"] = [region_sentence(gap, line) for line in table.itertuples()]
+    table = gap.regions.drop(columns="in_short")
+    table["sentence"] = [region_sentence(gap, line) for line in gap.regions.itertuples()]
     winner = table.pop("higher").map({"a": "b", "b": "a"})
     table.insert(0, "winner", winner if gap.of_loss else None)
     return table

@@ -331,7 +331,7 @@ def _splits(
 
 
 def _bound_text(value: Any) -> str:
-    """Write where a column was cut, to four digits."""
+    """Write where a column was cut, to three digits."""
     return told_apart(value, 0 if isinstance(value, float) else value)[0]
 
 

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from cliqueml._answers.directions.directions import by_output
-from cliqueml._answers.formatting import cell_text, told_apart
+from cliqueml._answers.formatting import capitalised, cell_text, told_apart
 from cliqueml._answers.output_scale import effect_scale
 from cliqueml._result.result import Result
 from cliqueml._result.run import Run
@@ -16,7 +16,7 @@ from cliqueml._typing import Array
 _CLASSES_IN_SENTENCE = 2
 _EXTREMES = {"valley": "lowest", "peak": "highest"}
 #: A rule's figures come from the rows that did not choose it.
-CHECKING_ROWS = "the half of the rows kept to check this"
+CHECKING_ROWS = "the rows kept to check this"
 
 
 def with_class_weights(run: Run) -> str:
@@ -94,9 +94,8 @@ def _pair_clause(result: Result, f: int, k: int, direction: Direction) -> str:
     first, second = result.names[f]
     size = f"{effect_scale(result).amount(direction.change)} {'more' if direction.change > 0 else 'less'}"
     return (
-        f"comparing rows where {first} is {direction.start[1]} with those where it is "
-        f"{direction.start[0]}, the pair adds {size} to {output} if {second} is "
-        f"{direction.end[1]} than if it is {direction.end[0]}"
+        f"where {second} is {direction.end[1]}, {first} being {direction.start[1]} adds {size} to "
+        f"{output} than elsewhere"
     )
 
 
@@ -119,13 +118,14 @@ def push(result: Result, f: int, rows: Array) -> str | None:
         if one.if_missing is None:
             return _clause(result, f, one, k)
         outcome = _outcome(result, one.if_missing, "it")
-        return f"{_clause(result, f, one, k)}. Against its known values, a missing one {outcome}"
+        return f"{_clause(result, f, one, k)}. A missing value {outcome}, against a known one"
     clear = [(k, one) for k, one in found.items() if one.kind != "mixed"]
     clauses = [
         f"{rows_of} {cell_text(result.run.outputs[k])}, {_clause(result, f, one, k)}"
         for k, one in clear[:_CLASSES_IN_SENTENCE]
     ]
-    return "; ".join(clauses) or "its direction is mixed within every class"
+    clauses[1:] = map(capitalised, clauses[1:])
+    return ". ".join(clauses) or "its direction is mixed within every class"
 
 
 def shapes(result: Result, names: Iterable[Hashable]) -> dict[Hashable, str]:

@@ -25,6 +25,8 @@ from cliqueml._typing import Array
 _MOST = 3
 #: A classifier knew its risk if its Brier loss is under this multiple of what it expected.
 _EXPECTED = 1.3
+#: Errors that are merely larger make a finding from this printed ratio on.
+_NOTABLE = 1.25
 _COLUMNS = [
     "by", "threshold", "rule", "ratio", "ci_low", "ci_high", "n_inside", "n_outside", "loss_inside",
     "loss_outside", "by2", "threshold2", "alternatives", "kind", "bias", "misleading", "sentence",
@@ -143,31 +145,42 @@ def _misleading(result: Result, rows: Array) -> tuple[Hashable, ...]:
     return tuple(result.names[[f for f in np.argsort(-harm) if is_clear[f]][:3]])
 
 
+def is_notable(result: Result, failure: Failure) -> bool:
+    """Say whether a failure is worth a reader's time. `Explanation.errors` lists the others too."""
+    if failure.kind in ("biased", "overconfident") or (failure.lesson and failure.lesson.columns):
+        return True
+    return failure.kind != "boundary" and not measure_of(result.run).ratio(failure.ratio) < _NOTABLE
+
+
 def headline(result: Result, failure: Failure) -> str:
+    return ". ".join(sentences(result, failure))
+
+
+def sentences(result: Result, failure: Failure) -> list[str]:
+    """Say where the error is larger, how large it is, and then what more is known."""
     measure = measure_of(result.run)
-    there = f"{measure.text(failure.loss_inside)} where {failure.slice.rule}"
-    parts = [
-        f"The {measure.name} is {there}, against {measure.text(failure.loss_outside)} elsewhere"
-    ]
     ratio = measure.ratio(failure.ratio)
-    if 1.05 <= ratio < np.inf:
-        parts[0] += f" ({format_ratio(ratio)} as large)"
-    parts[0] += f", in {pushes.CHECKING_ROWS}{pushes.with_class_weights(result.run)}"
+    how = f"{format_ratio(ratio)} as large" if 1.05 <= ratio < np.inf else "larger"
+    parts = [
+        f"The {measure.name} is {how} where {failure.slice.rule.in_short}",
+        f"It is {measure.text(failure.loss_inside)} there and {measure.text(failure.loss_outside)} "
+        f"elsewhere, in {pushes.CHECKING_ROWS}{pushes.with_class_weights(result.run)}",
+    ]
     if failure.kind == "biased":
         name = prediction_scale(result).name()
         size = prediction_scale(result).amount(failure.bias)
         side = "high" if failure.bias > 0 else "low"
-        parts.append(f"there, {name} is too {side} by {size} on average")
+        parts.append(f"There, {name} is too {side} by {size} on average")
     elif failure.kind == "overconfident":
-        parts.append("there, the model is surer than it should be")
+        parts.append("There, the model is surer than it should be")
     elif failure.kind == "boundary" and result.run.scale == "margin":
-        parts.append("these rows lie nearer to the decision boundary")
+        parts.append("These rows lie nearer to the decision boundary")
     elif failure.kind == "boundary":
-        parts.append("the model's own chances allow for that much error")
+        parts.append("The model's own chances allow for that much error")
     if failure.misleading:
         verb = "misleads" if len(failure.misleading) == 1 else "mislead"
         parts.append(f"{joined(failure.misleading)} {verb} it there")
-    return "; ".join(parts)
+    return parts
 
 
 def advice(result: Result, failure: Failure) -> str:
@@ -197,8 +210,8 @@ def growth(result: Result) -> list[str]:
         return []
     measure = measure_of(result.run)
     return [
-        f"Errors grow with the prediction: the {measure.name} is {measure.text(high)} in the third "
-        f"of the rows with the highest predictions, against {measure.text(low)} in the lowest third."
+        f"Errors grow with the prediction. The {measure.name} is {measure.text(high)} for the "
+        f"highest third of the predictions, and {measure.text(low)} for the lowest."
     ]
 
 

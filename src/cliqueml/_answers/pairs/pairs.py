@@ -4,7 +4,7 @@ from collections.abc import Hashable, Iterable
 from typing import Any
 
 from cliqueml._answers.directions.pushes import push
-from cliqueml._answers.formatting import joined
+from cliqueml._answers.formatting import capitalised, joined
 from cliqueml._answers.output_scale import effect_scale
 from cliqueml._answers.regions.search import regions_of
 from cliqueml._answers.significance.evidence import usual_tests
@@ -54,15 +54,16 @@ def pair_findings(result: Result) -> list[str]:
     sentences = []
     for (first, second), copies in list(clear.items())[:_MOST_PAIRS]:
         how = push(pairs, pairs.position((first, second)), pairs.scored)
+        how = f" {capitalised(how)}." if how else ""
         others = f" {_titles(pairs, copies)} may tell the same story." if copies else ""
-        sentences.append(f"{first} and {second} work together: {how}.{others}")
+        sentences.append(f"{first} and {second} work together.{how}{others}")
     sentences = sentences or [_no_pair(result, pairs)]
     told = [*clear, *(copy for copies in clear.values() for copy in copies)]
     leaders = ranking_of(pairs).head(3)
     unsure = [name for name in leaders.index[leaders.ci_low > 0] if name not in told]
     if unsure := [name for name in unsure if not _is_tied(pairs, name)]:
         sentences.append(
-            f"The model {'also leans' if clear else 'leans'} on {_titles(pairs, unsure)}, but the test "
+            f"The model {'also leans' if clear else 'leans'} on {_titles(pairs, unsure)}. The test "
             "cannot tell that from the features' own effects."
         )
     if n_tested := pairs.run.tested_rows:

@@ -10,8 +10,9 @@ import pyarrow.compute as pc
 from cliqueml._answers.formatting import VALUE_DIGITS, number, value_text
 from cliqueml._answers.output_scale import OutputScale, effect_scale, prediction_scale
 from cliqueml._answers.shapley.parts import parts_of
-from cliqueml._data.column import column_from_series
+from cliqueml._data.column import column_from_series, look_like_years
 from cliqueml._messages import check_choice, check_integer
+from cliqueml._result.mean_curves import cells_of
 from cliqueml._result.result import Result
 from cliqueml._typing import Array
 
@@ -35,13 +36,17 @@ def reasons(result: Result, k: int, direction: str) -> pd.DataFrame:
     values = np.empty(len(rows), dtype=object)
     order = np.argsort(features.astype(np.int32), kind="stable")
     subjects = [pa.array([], pa.string())]
+    is_compared = np.zeros(len(rows), dtype=bool)
     for lines in np.split(order, np.flatnonzero(np.diff(features[order])) + 1) if len(rows) else []:
-        values[lines], subject = _subjects(result, features[lines[0]], rows[lines])
+        typical = _typical(result, features[lines[0]])
+        values[lines], subject = _subjects(result, features[lines[0]], rows[lines], typical)
+        is_compared[lines] = typical is not None
         subjects.append(subject)
     places = np.empty_like(order)
     places[order] = np.arange(len(order))
     outcomes = _outcomes(result, sizes[rows, features], result.followed[rows])
-    sentences = _joined(pa.concat_arrays(subjects).take(places), ", which ", outcomes)
+    ends = pc.if_else(is_compared, ".", f", compared with {_against(result)}.")
+    sentences = _joined(pa.concat_arrays(subjects).take(places), ", which ", outcomes, ends)
     table = pd.DataFrame(
         {
             "row": result.data.index.to_flat_index().take(rows),
@@ -71,14 +76,36 @@ def _leading(moves: Array, k: int) -> tuple[Array, Array, Array]:
     return rows, ranks, features[counts]
 
 
-def _subjects(result: Result, f: int, rows: Array) -> tuple[Any, pa.Array]:
+def _against(result: Result) -> str:
+    if result.are_pairs:
+        return "what the two would do apart"
+    return _AGAINST.get(result.run.grid if result.shapley is None else "", "typical values")
+
+
+def _typical(result: Result, f: int) -> str | None:
+    """Write the reference's median or commonest level, if the grid stands for the reference."""
+    curves = result.curves
+    if curves is None or result.run.grid in _AGAINST or len(result.columns[result.names[f]]) > 1:
+        return None
+    values, weights = curves.values[f], curves.weights[curves.slots[f]]
+    place = int(weights.argmax())
+    if values.kind != "level" and weights[values.missing].sum() < weights.sum() / 2:
+        known = np.flatnonzero(~values.missing)
+        known = known[np.argsort(values.keys[known], kind="stable")]
+        place = known[np.searchsorted(weights[known].cumsum(), weights[known].sum() / 2)]
+    return value_text(cells_of(values)[place], values.kind == "level")
+
+
+def _subjects(result: Result, f: int, rows: Array, typical: str | None) -> tuple[Any, pa.Array]:
     """Give a feature's values in these rows, and the words that state them."""
     names = result.columns[result.names[f]]
     columns = [result.series(name).iloc[rows] for name in names]
     cells = [column.to_numpy(dtype=object) for column in columns]
     texts = [_texts(column) for column in columns[:_NAMED_COLUMNS]]
     if len(names) == 1:
-        return cells[0], _joined(f"{result.title(f)} is ", texts[0])
+        usual = f" (typically {typical})" if typical else ""
+        beside = pc.if_else(pc.equal(texts[0], typical or ""), "", usual)
+        return cells[0], _joined(f"{result.title(f)} is ", texts[0], beside)
     values = np.fromiter(zip(*cells, strict=True), dtype=object, count=len(rows))
     parts = [_joined(f"{name} ", text) for name, text in zip(names, texts, strict=False)]
     end = ", …)" if len(names) > _NAMED_COLUMNS else ")"
@@ -96,8 +123,11 @@ def _texts(series: pd.Series) -> pa.Array:
         x = column.floats()
         with np.errstate(invalid="ignore"):
             x = np.where(x % 1 == 0, x, _rounded(x, VALUE_DIGITS)) + 0.0
-        if ((np.abs(x) < 10_000) & ((np.abs(x) > 1e-6) | (x == 0)) | column.missing).all():
-            return pa.array(x, from_pandas=True).cast(pa.string()).fill_null("missing")
+        if ((np.abs(x) < 1e6) & ((np.abs(x) > 1e-6) | (x == 0)) | column.missing).all():
+            plain = pa.array(x, from_pandas=True).cast(pa.string()).fill_null("missing")
+            if look_like_years(x) or not (np.abs(x) >= 1000).any():
+                return plain
+            return pc.replace_substring_regex(plain, r"^(-?\d+)(\d{3})(\.|$)", r"\1,\2\3")
         series = series if series.dtype.kind in "iu" else pd.Series(x)
     codes, distinct = pd.factorize(series, use_na_sentinel=False)
     are_levels = column.kind == "level"
@@ -125,9 +155,7 @@ def _outcomes(result: Result, effects: Array, outputs: Array) -> pa.Array:
     verb = "lowers" if (effects < 0).any() else "raises"
     classes, followed = pd.factorize(outputs)
     leads = pa.array([f"{verb} {scale.name(k)} by " for k in followed], pa.string()).take(classes)
-    against = _AGAINST.get(result.run.grid if result.shapley is None else "", "typical values")
-    against = "what the two would do apart" if result.are_pairs else against
-    return _joined(leads, pa.array(amounts, pa.string()).take(codes), f", compared with {against}.")
+    return _joined(leads, pa.array(amounts, pa.string()).take(codes))
 
 
 def _joined(*parts: Any) -> pa.Array:

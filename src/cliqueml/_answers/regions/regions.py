@@ -12,9 +12,9 @@ from cliqueml._stats.slices import FEWEST_ROWS, halves, too_few
 
 #: With fewer groups than this, even a large contrast often fails the test.
 _FEW_GROUPS = 30
-_ONLY_IN_CHANCE = (
-    "this holds for the chance, which hardly moves near 0 or 1, but not clearly for the log-odds"
-)
+ONLY_IN_CHANCE = "This may be only because a chance hardly moves near 0% or 100%"
+#: From this printed ratio on, a feature matters "almost only" in its region.
+_ALMOST_ONLY = 10
 _COLUMNS = [
     "feature", "by", "threshold", "rule", "ratio", "ci_low", "ci_high", "n_inside", "n_outside",
     "mean_abs_inside", "mean_abs_outside", "by2", "threshold2", "alternatives", "sentence",
@@ -68,16 +68,21 @@ def region_ratios(result: Result, region: Region) -> list[str]:
 
 
 def region_headline(result: Result, region: Region) -> str:
-    how = "only" if np.isinf(region.ratio) else f"{region_ratios(result, region)[0]} more"
-    return f"{region.feature} matters {how} where {region.rule}"
+    how = f"{region_ratios(result, region)[0]} more"
+    if measure_of(result.run).ratio(region.ratio) >= _ALMOST_ONLY:
+        how = "only" if np.isinf(region.ratio) else "almost only"
+    return f"{region.feature} matters {how} where {region.rule.in_short}"
+
+
+def region_push(result: Result, region: Region) -> list[str]:
+    """Say which way the feature pushes inside its region, if it does."""
+    there = push(result, result.position(region.feature), result.scored[region.inside])
+    return [] if there is None else [f"There, {there}"]
 
 
 def region_details(result: Result, region: Region) -> list[str]:
-    """Give the clauses that follow the headline: which way it pushes there, and any doubt."""
-    there = push(result, result.position(region.feature), result.scored[region.inside])
-    clauses = [] if there is None else [f"there, {there}"]
-    return [*clauses, _ONLY_IN_CHANCE] if region.only_in_chance else clauses
+    return [*region_push(result, region), *([ONLY_IN_CHANCE] if region.only_in_chance else [])]
 
 
 def region_sentence(result: Result, region: Region) -> str:
-    return "; ".join([region_headline(result, region), *region_details(result, region)])
+    return ". ".join([region_headline(result, region), *region_details(result, region)])

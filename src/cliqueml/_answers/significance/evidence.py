@@ -102,6 +102,15 @@ def question(result: Result) -> str:
     return "is relied on by the model"
 
 
+def count_sentence(result: Result, tests: pd.DataFrame) -> str:
+    """Say how many features are significant, and what that means."""
+    n = tests.selected.sum()
+    does = f"{'helps' if n == 1 else 'help'} the model"
+    if is_conditional(result):
+        does = f"{'adds' if n == 1 else 'add'} something to the others"
+    return f"{n:,} of {len(tests):,} {'pairs' if result.are_pairs else 'features'} clearly {does}"
+
+
 def doubtful(result: Result) -> list[Hashable]:
     """Name the features whose mean value may come from their conditional model's misfit."""
     checks = result.run.conditional or []
@@ -126,8 +135,7 @@ def caution(result: Result, table: pd.DataFrame | None) -> Note | None:
         return None
     return Note(
         "borrowed_significance",
-        "These tests say that the model relies on a feature, not that it needs to: "
-        f"{listing(borrowing)} correlate with other columns.",
+        f"Some of these correlate with other columns, which might do the same job: {listing(borrowing, 3)}.",
         fill("To test what each adds, pass {}.", option("grid", "conditional")),
         borrowing,
     )

@@ -6,7 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cliqueml._answers.formatting import numbers, with_unit
+from cliqueml._answers.formatting import numbers, roughly, with_unit
 from cliqueml._question.losses import LOSSES
 from cliqueml._question.tasks import TASKS
 from cliqueml._result.result import Result
@@ -37,7 +37,7 @@ class Measure:
         return size * self.factor
 
     def text(self, loss: float) -> str:
-        return with_unit(numbers([self.size(loss)])[0], self.unit)
+        return with_unit(numbers([roughly(self.size(loss))])[0], self.unit)
 
     def ratio(self, ratio: float) -> float:
         """Turn a ratio of losses, or of importances, into one of sizes."""
@@ -64,7 +64,7 @@ class Measure:
 
 _GAP = "the gap between the prediction and the truth"
 _CHANCE_GAP = "the gap between a predicted chance and what happened (0 or 100%)"
-_ROOT = ", as a root mean square, in which large gaps count for more"
+_ROOT = ". It is a root mean square, in which large gaps count for more"
 _CENSORED = ". Known outcomes are scaled up to stand for the unknown, so a row's error can pass 100"
 _WRONG_CLASS = "the share of rows that get the wrong class"
 _IN_CHANCES = Measure(

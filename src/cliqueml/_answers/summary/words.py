@@ -7,8 +7,7 @@ import pandas as pd
 
 from cliqueml._answers.directions.pushes import with_class_weights
 from cliqueml._answers.formatting import capitalised, joined, listed
-from cliqueml._answers.output_scale import prediction_scale
-from cliqueml._answers.summary.loss_words import loss_title, mean_loss, measure_of, rises
+from cliqueml._answers.summary.loss_words import mean_loss, measure_of, rises
 from cliqueml._answers.summary.means import ranking_of
 from cliqueml._question.tasks import ANOMALY, TASKS
 from cliqueml._result.arguments import why_no_values
@@ -16,16 +15,15 @@ from cliqueml._result.result import Result
 from cliqueml._result.run import STABILITY_ROWS, Run
 from cliqueml._typing import Array
 
-INTERVALS = "Intervals hold for the models as fitted, not for new training rows."
 _MOST_LEADERS = 8
 _MOST_SETS = 5
 #: Where one class has this share of the rows, accuracy says little, and AUC stands in for it.
 _LOPSIDED = 0.9
 
 
-def loss_label(run: Run) -> str:
-    name = loss_title(run)
-    return f"rise in {name}" if run.labelled else f"change in output ({name})"
+def importance_name(run: Run) -> str:
+    title = measure_of(run).title
+    return f"rise in {title}" if run.labelled else title
 
 
 def run_sentence(result: Result) -> str:
@@ -79,17 +77,17 @@ def _score_clause(run: Run, has_auc: bool) -> str | None:
     value = score["value"]
     if score["metric"] == "concordance":
         return (
-            f"it tells who lasts longer in {value:.1%} of pairs (concordance); guessing gives 50%"
+            f"it tells who lasts longer in {value:.1%} of pairs (concordance). Guessing gives 50%"
         )
     if score["metric"] != "accuracy":
         guess = TASKS[run.task].constant_guess
-        clause = f"{score['metric']} is {value:.3f}; always guessing {guess} gives 0"
+        clause = f"{score['metric']} is {value:.3f}. Always guessing {guess} gives 0"
         return None if run.loss_score else clause
     if has_auc and score["baseline"] >= _LOPSIDED:
         return None
     weighted = with_class_weights(run)
     return (
-        f"its accuracy is {value:.1%}{weighted}; always guessing the commonest class gives "
+        f"its accuracy is {value:.1%}{weighted}. Always guessing the commonest class gives "
         f"{score['baseline']:.1%}"
     )
 
@@ -107,9 +105,9 @@ def _error_clause(result: Result) -> str | None:
     if score is None or run.selected_from is not None:
         return clause
     if own:
-        clause += f"; the best constant guess gives {measure.text(own['baseline'])}"
+        clause += f". The best constant guess gives {measure.text(own['baseline'])}"
     elif measure.is_root and own is False and score["skill"] < 1 - 1e-9:
-        clause += f"; the best constant guess gives {measure.text(loss / (1 - score['skill']))}"
+        clause += f". The best constant guess gives {measure.text(loss / (1 - score['skill']))}"
     if not own or measure.is_root:
         return clause
     skill = own["skill"]
@@ -129,13 +127,7 @@ def _auc_clause(result: Result) -> str | None:
         return None
     weights = result.design.weights[rows]
     auc = np.mean([_auc(chances[rows, k], truth == k, weights) for k in scored])
-    name = "the rating of a class, on average,"
-    if len(scored) == 1:
-        name = prediction_scale(result).name_of(result.run.outputs[scored[0]])
-    return (
-        f"its AUC is {auc:.3f}: {name} is higher in a row of that class than in a row of another "
-        f"{auc:.1%} of the time; guessing gives 50%"
-    )
+    return f"its AUC is {auc:.3f}, where guessing gives 0.5 and a perfect ranking gives 1"
 
 
 def _auc(scores: Array, is_member: Array, weights: Array) -> float:
@@ -201,19 +193,15 @@ def _swapped(result: Result) -> str:
 
 
 def importance_key(result: Result) -> str:
-    title = measure_of(result.run).title
-    rise = f"rise in {title}" if result.run.labelled else title
     cause = "a pair merely adds up" if result.are_pairs else f"a feature is {_swapped(result)}"
-    return f"Importance is the {rise} when {cause}. {INTERVALS}"
+    return f"Importance is the {importance_name(result.run)} when {cause}."
 
 
 def firmness(result: Result) -> str | None:
     if result.firm is None or not len(result.scored):
         return None
     share = result.firm[result.scored].mean()
-    text = (
-        f"{share:.0%} of the rows' effects are firm: new training rows should not turn them round."
-    )
+    text = f"{share:.0%} of the effects in single rows are firm: other training rows should not reverse them."
     is_sampled = (result.run.selected_from or len(result.scored)) > STABILITY_ROWS
     return (
         f"{text} A random {STABILITY_ROWS:,} rows set the bar for the rest." if is_sampled else text

@@ -11,12 +11,12 @@ const MONTH_STEPS = [1200, 600, 240, 120, 60, 24, 12, 6, 3, 1];
 const sorted = (values) => Float64Array.from(sample.map((i) => values[i]).filter(Number.isFinite)).sort();
 const quantile = (ordered, share) => ordered[Math.round(share * (ordered.length - 1))];
 
-// Give each row's place among the levels that findings name and the commonest, then "other" and "missing".
+// Give each row's place among the commonest levels and those that findings name, then "other" and "missing".
 function commonLevels(variable, most) {
   const counts = variable.levels.map(() => 0);
   sample.forEach((i) => Number.isNaN(variable.values[i]) || counts[variable.values[i]]++);
   const commonest = counts.map((_, code) => code).sort((a, b) => counts[b] - counts[a]);
-  const kept = [...new Set([...(variable.named ?? []), ...commonest])].slice(0, most).sort((a, b) => a - b);
+  const kept = [...new Set([...commonest.slice(0, most / 3), ...(variable.named ?? []), ...commonest])].slice(0, most).sort((a, b) => a - b);
   const names = kept.map((code) => variable.levels[code]);
   const other = counts.length > most ? names.push("other") - 1 : -1;
   const missing = variable.values.includes(NaN) ? names.push("missing") - 1 : -1;
@@ -78,7 +78,13 @@ function axis(variable, fewest, turn) {
   const low = Math.min(...ends) - margin;
   const high = Math.max(...ends) + margin;
   const ticks = variable.kind === "date" ? dateTicks(low, high, fewest) : numberTicks(low, high, fewest, variable.format, variable.plus);
-  return { at: variable.values, low, high, ticks };
+  if (!sample.some((i) => Number.isNaN(variable.values[i]))) return { at: variable.values, low, high, ticks };
+  // Missing values get a strip of their own, beyond the largest.
+  const room = 0.2 * (high - low);
+  const missing = high + 0.6 * room;
+  const at = Array.from(variable.values, (value, i) => (Number.isNaN(value) ? missing + 0.4 * room * (((i * turn) % 1) - 0.5) : value));
+  const clear = ticks.filter(([tick]) => tick < high - 0.2 * room);
+  return { at, low, high: high + room, ticks: [...clear, [missing, "missing"]], lastKnown: high };
 }
 
 // Give each row's colour and the legend. Numbers go by rank, so a skewed column uses every colour.

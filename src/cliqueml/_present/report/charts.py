@@ -23,6 +23,7 @@ FEWEST_ROWS = 5
 _BANDS = 10
 _LEVELS = 8
 _TIMES = 400
+_TIME_TICKS = 5
 
 
 class Strip:
@@ -141,7 +142,8 @@ def timeline_chart(result: Result) -> dict[str, Any] | None:
     prediction, truth = output.factor * means[is_tested].T
     named = {"The prediction": prediction} | ({} if np.isnan(truth).any() else {"The truth": truth})
     column = column_from_series(pd.Series(x[is_tested]), "time")
-    ends = [axis_text(column, end) for end in column.floats()[[0, -1]]]
+    first, last = column.floats()[[0, -1]]
+    ends = [axis_text(column, tick) for tick in np.linspace(first, last, _TIME_TICKS)]
     scale = Strip(list(named.values()), anchor=prediction[0])
     write = Format.of_sizes(scale.high - scale.low or scale.high, output.level_unit)
     return _line_chart(column.floats(), named, write, ends, remark, scale)

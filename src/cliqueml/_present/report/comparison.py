@@ -9,11 +9,14 @@ from cliqueml._answers.comparison import gap_words
 from cliqueml._answers.comparison.gap import Gap
 from cliqueml._answers.formatting import cell_text, value_text, with_unit
 from cliqueml._answers.output_scale import prediction_scale
-from cliqueml._answers.reasons.one_row import row_outcome
+from cliqueml._answers.reasons.one_row import row_outcome, with_value
+from cliqueml._answers.summary.means import ranking_of
 from cliqueml._present.report import cautions, charts, opening, terms
 from cliqueml._present.report.formats import Format
 from cliqueml._present.report.sections import MOST_FEATURES
 from cliqueml._result.result import Result
+
+_SHOWN_FEATURES = 3
 
 
 def fields(gap: Gap, include_rows: bool) -> dict[str, Any]:
@@ -95,15 +98,17 @@ def _features(gap: Gap) -> dict[str, Any]:
 
 
 def _deciding_rows(gap: Gap) -> dict[str, Any]:
-    """Give each deciding row's label, its truth, and what was predicted for it."""
+    """Give each deciding row's label, its leading features, its truth and its prediction."""
     runs = (gap.a, gap.b)
     names = list(gap.names.values())
+    features = ranking_of(gap.a).index[:_SHOWN_FEATURES]
     lines = []
     for side, place in gap.deciding:
         run = runs[side]
         i = gap.rows[side][place]
         own = [_outcome(one, i) for one in runs] if gap.paired else [_outcome(run, i), names[side]]
-        lines.append([cell_text(run.data.index[i]), _truth(run, i), *own])
+        cells = [with_value(run, run.position(name), i) for name in features]
+        lines.append((cell_text(run.data.index[i]), cells, [_truth(run, i), *own]))
     columns = names if gap.paired else ["Predicted", "From"]
     a, b = ("nothing" if run.effects is None else prediction_scale(run).name() for run in runs)
     shown = a if a == b else f"{a} for {names[0]}, and {b} for {names[1]}"

@@ -47,7 +47,9 @@ function formatter({ decimals, grouped = true, unit: [before, after] = NO_UNIT }
   return (x) => {
     const text = format.format(Math.abs(x));
     const sign = !/[1-9∞]/.test(text) ? "" : x < 0 ? "−" : plus;
-    return sign + before + text + after.replace(" ", "\u00a0");
+    const unit = text === "1" ? after.replace(/^( (?:point|unit|minute|hour|day|week|month|year))s$/, "$1") : after;
+    // A word joiner keeps a line from breaking between the sign and a currency.
+    return sign + (sign && before ? "\u2060" : "") + before + text + unit.replace(" ", "\u00a0");
   };
 }
 

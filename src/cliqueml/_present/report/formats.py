@@ -7,6 +7,7 @@ from typing import Any, Self
 import numpy as np
 
 from cliqueml._answers.formatting import affixes, with_unit
+from cliqueml._data.column import look_like_years
 
 _MOST_DECIMALS = 8
 
@@ -41,7 +42,7 @@ class Format:
             return cls(None, True, unit)
         tried = range(max(most, 3) + 1)
         exact = (d for d in tried if np.allclose(distinct.round(d), distinct, rtol=noise, atol=0))
-        return cls(next(exact, most), bool(unit or largest >= 10_000), unit)
+        return cls(next(exact, most), bool(unit) or not look_like_years(distinct), unit)
 
     def __call__(self, value: float, *, signed: bool = False) -> str:
         if math.isnan(value):

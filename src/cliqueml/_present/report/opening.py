@@ -44,7 +44,6 @@ def questions(found: Findings, cards: dict[str, Any]) -> list[tuple[str, str, li
     asked = [
         (first, "errors" if labelled else "reading", found.quality),
         ("Which rows are unusual?", "inspector", cards["unusual"]),
-        ("What matters?", "ranking", found.leaders),
         ("Which way?", *_directions(result, cards)),
         ("Is it real?", "ranking", _significant(found)),
         ("Where does it matter?", "regions", _regions(found, cards)),
@@ -70,11 +69,14 @@ def _regions(found: Findings, cards: dict[str, Any]) -> list[str]:
 
 
 def _failures(found: Findings, cards: dict[str, Any]) -> list[str]:
-    sentences = [*found.error_patterns, *(card["sentence"] for card in cards["failures"][:2])]
+    sentences = [
+        *found.error_patterns,
+        *(f"{card['sentence']} {card['more']}".rstrip() for card in cards["failures"][:2]),
+    ]
     if cards["confusions"]:
         sentences.append(cards["confusions"]["sentence"])
     return sentences or [
-        errors.why_no_failures(found.result) or "Its errors show no clear pattern."
+        errors.why_no_failures(found.result) or "No kind of row stands out with unexpected errors."
     ]
 
 
@@ -86,11 +88,8 @@ def _significant(found: Findings) -> list[str]:
     unit = "pair" if result.are_pairs else "feature"
     if not names:
         return [f"No {unit} stands out from chance."]
-    does = "help the model"
     doubt = "Some may only stand in for a similar feature."
     if evidence.is_conditional(result):
-        does = "add something that the other features do not"
         doubt = "Some of these tests are in doubt."
-    counted = f"{len(names):,} of {len(tests):,} {unit}s"
-    text = f"{counted} {does} by more than chance would explain: {listed(names)}."
+    text = f"{evidence.count_sentence(result, tests)}: {listed(names)}."
     return [text, doubt] if found.caution else [text]

@@ -6,6 +6,7 @@ const PUSHES_EACH_WAY = 3;
 const MISLEADING_SHARE = 0.1;
 const badness = (data.isAnomaly ? data.prediction : data.error)?.values;
 const worst = badness ? everyRow.filter((i) => data.weights?.[i] !== 0).sort((a, b) => badness[b] - badness[a]).slice(0, data.nWorst) : [];
+const byPrediction = data.hasExtremes ? everyRow.filter((i) => data.weights?.[i] !== 0).sort((a, b) => data.prediction.values[a] - data.prediction.values[b]) : [];
 const percentBelow = (i) => Math.floor((100 * sample.filter((k) => badness[k] < badness[i]).length) / sample.length);
 const waterfall = data.waterfall;
 waterfall?.parts.forEach((parts, k) => (singles[k].parts = parts));
@@ -35,6 +36,13 @@ function tiles(i) {
   return found.map(([name, text]) => element("div", {}, element("dt", {}, name), element("dd", {}, text)));
 }
 
+// The report holds the most unusual rows even if it is a sample, so their ranks are exact.
+function rankSentence(i) {
+  if (!worst.includes(i)) return `It is more unusual than ${percentBelow(i)}% of the rows.`;
+  const rank = 1 + worst.filter((k) => badness[k] > badness[i]).length;
+  return rank === 1 ? "It is the most unusual row." : `It is the ${rank}${{ 2: "nd", 3: "rd" }[rank] ?? "th"} most unusual row.`;
+}
+
 function outcomeSentences(i) {
   const found = [];
   if (data.misses) {
@@ -45,7 +53,7 @@ function outcomeSentences(i) {
   if (data.likeliest) found.push(`The model's likeliest class is ${cell(data.likeliest, i)}.`);
   if (data.risk) found.push(`${data.risk.name} is ${cell(data.risk, i)}, against ${written(data.risk, data.risk.typical)} for a typical row.`);
   if (data.error) found.push(`Its error${data.isPooled ? " over all the targets" : ""} is larger than that of ${percentBelow(i)}% of the rows.`);
-  if (data.isAnomaly) found.push(`It is more unusual than ${percentBelow(i)}% of the rows.`);
+  if (data.isAnomaly) found.push(rankSentence(i));
   if (data.weights) found.push(`It has a weight of ${Number(data.weights[i].toPrecision(3))}.`);
   return found.join(" ");
 }
@@ -53,6 +61,10 @@ function outcomeSentences(i) {
 function pushSentence(leaders, way, i, write) {
   const firmness = (feature) => (!feature.firm || waterfall ? "" : feature.firm[i] ? ", firm" : ", not firm");
   const items = leaders.map((feature) => `${feature.name}${ownValue(feature, i)} (${write((feature.parts ?? feature.effects)[i])}${firmness(feature)})`);
+  if (data.risk) {
+    const verb = way === "up" ? "lengthen" : "shorten";
+    return items.length ? `Survival is ${verb}ed most by ${inWords(items)}.` : `Nothing ${verb}s survival.`;
+  }
   return items.length ? `Pushed ${way} most by ${inWords(items)}.` : `Nothing pushes it ${way}.`;
 }
 
@@ -117,8 +129,8 @@ const firmMark = (feature, i) => (feature.firm ? element("small", { className: "
 function helpText(feature, i, write) {
   const value = feature.values[i];
   const size = write(Math.abs(value)) + (feature.stderr ? ` ± ${write(feature.stderr[i])}` : "");
-  if (!data.error) return size;
-  return write(Math.abs(value)) === write(0) ? "none" : `${value > 0 ? "helped" : "misled"} by ${size}`;
+  if (!data.error) return value < 0 && write(value) !== write(0) ? `−${size}` : size;
+  return write(Math.abs(value)) === write(0) ? "none" : `${size} ${value > 0 ? "less" : "more"} error`;
 }
 
 function picture(caption, values, paint) {

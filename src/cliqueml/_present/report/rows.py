@@ -31,6 +31,7 @@ _MOST_BYTES = 8_200_000
 _MOST_COLUMNS = 300
 _MOST_TARGETS = 10
 _WORST = 12
+_EXTREMES = 6
 
 
 def row_data(result: Result, failures: Sequence[Failure], side: int | None) -> dict[str, Any]:
@@ -53,7 +54,7 @@ def row_data(result: Result, failures: Sequence[Failure], side: int | None) -> d
     if isinstance(index, pd.DatetimeIndex | pd.PeriodIndex):
         variables.append(of_cells(index.name or "The date", index.to_series()))
     for failure in failures:
-        levels = [str(failure.slice.rule), "Elsewhere"]
+        levels = [failure.slice.rule.in_short, "Elsewhere"]
         variables.append(
             of_levels(f"High error: {levels[0]}", levels, ~failure.slice.inside[places])
         )
@@ -61,7 +62,7 @@ def row_data(result: Result, failures: Sequence[Failure], side: int | None) -> d
     features = [_feature(owner, name, rows, columns) for owner, name in shown]
     for region in regions_of(result):
         if region.feature in names:
-            sides = of_levels("Region", [str(region.rule), "Elsewhere"], ~region.inside[places])
+            sides = of_levels("Region", [region.rule.in_short, "Elsewhere"], ~region.inside[places])
             features[names.index(region.feature)]["region"] = sides
 
     weights = result.design.weights[rows]
@@ -71,6 +72,9 @@ def row_data(result: Result, failures: Sequence[Failure], side: int | None) -> d
         "nSampled": n_sampled,
         "nSingles": len(names),
         "nWorst": _WORST,
+        "nExtremes": _EXTREMES,
+        "hasExtremes": _has_extremes(result),
+        "isRoot": measure_of(result.run).is_root,
         "positions": packed(rows),
         "weights": None if (weights == 1).all() else packed(weights, "<f4"),
         "lines": None if result.lines is None else packed(result.lines[rows]),
@@ -116,7 +120,7 @@ def _cells(result: Result, name: Hashable, rows: Array) -> pd.Series:
 
 
 def _choose_rows(result: Result, columns: list[Any], n_answers: int) -> tuple[Array, int]:
-    """Give all rows if they fit; else a sample, and after it the worst rows that it lacks."""
+    """Give all rows if they fit; else a sample, and after it the worst and most extreme rows that it lacks."""
     scored = result.scored
     probe = result.data.iloc[scored[:: max(1, len(scored) // 200)]]
     objects = [probe[name] for name in columns if probe[name].dtype.kind == "O"]
@@ -132,7 +136,16 @@ def _choose_rows(result: Result, columns: list[Any], n_answers: int) -> tuple[Ar
     badness = result.followed_prediction if result.task is ANOMALY else result.baseline_loss
     counted = result.weighted_rows
     worst = counted[np.argsort(-badness[counted], kind="stable")[:_WORST]]
+    if _has_extremes(result):
+        ranked = counted[np.argsort(result.followed_prediction[counted], kind="stable")]
+        worst = np.concatenate([worst, ranked[:_EXTREMES], ranked[-_EXTREMES:]])
     return np.append(sample, np.setdiff1d(worst, sample)), len(sample)
+
+
+def _has_extremes(result: Result) -> bool:
+    """Predictions can be ranked if all are of one output. A detector's highest are its worst."""
+    is_one_output = result.predictions is not None and result.run.output is not None
+    return is_one_output and result.task is not ANOMALY
 
 
 def _named_levels(result: Result, failures: Sequence[Failure]) -> dict[Hashable, list[Any]]:

@@ -22,21 +22,27 @@ function answerOf(feature, show) {
     format: { unit: isEffect ? feature.unit : data.errorUnit },
     plus: isEffect ? "+" : "",
     isAnswer: true,
+    isRoot: !isEffect && data.isRoot,
   };
 }
 
+// Where errors are root mean squares, a band's importance is the rise in that root, as in the ranking.
 function bandMeans(across, x, answer) {
   const { names, places } = bands(across, across.kind === "level" ? MOST_LEVELS : N_BANDS);
-  const sums = names.map((name) => ({ name, n: 0, weight: 0, x: 0, y: 0 }));
+  const sums = names.map((name) => ({ name, n: 0, weight: 0, x: 0, before: 0, after: 0 }));
+  const power = answer.isRoot ? 2 : 1;
   for (const i of sample) {
     const weight = data.weights?.[i] ?? 1;
+    const error = (answer.isRoot && data.error?.values[i]) || 0;
     const sum = sums[places[i]];
     sum.n += 1;
     sum.weight += weight;
     sum.x += weight * (across.kind === "level" ? places[i] : x.at[i]);
-    sum.y += weight * answer.values[i];
+    sum.before += weight * error ** power;
+    sum.after += weight * (error + answer.values[i]) ** power;
   }
-  return sums.filter((sum) => sum.weight).map((sum) => ({ ...sum, x: sum.x / sum.weight, y: sum.y / sum.weight }));
+  const size = (total, weight) => (total / weight) ** (1 / power);
+  return sums.filter((sum) => sum.weight).map((sum) => ({ ...sum, x: sum.x / sum.weight, y: size(sum.after, sum.weight) - size(sum.before, sum.weight) }));
 }
 
 // Give the grid lines, ticks and titles, and the maps from values to the picture.
@@ -93,7 +99,7 @@ function drawScatter({ feature, show, across, up, colour, row }) {
   const means = up ? [] : bandMeans(across, x, answer);
   const curve = show === "effects" && !up && across === data.variables[feature.variables[0]] && feature.curve;
   const squares = curve ? [] : means.filter((mean) => Number.isFinite(mean.x));
-  const line = curve ? curve.filter(([at]) => at >= x.low && at <= x.high) : squares.map((mean) => [mean.x, mean.y]);
+  const line = curve ? curve.filter(([at]) => at >= x.low && at <= x.high) : squares.filter((mean) => !(mean.x > x.lastKnown)).map((mean) => [mean.x, mean.y]);
   picture.append(
     svg("g", { class: up ? "dots outlined" : "dots" }, ...shown.map((i) => dot(i, { r: shown.length > 1500 ? 2.6 : 3.6, fill: paint.of(i), "data-row": i }))),
     svg("polyline", { class: "means", points: across.kind === "level" ? "" : line.map(([a, b]) => `${toX(a)},${toY(b)}`).join(" ") }),
@@ -108,11 +114,11 @@ function drawScatter({ feature, show, across, up, colour, row }) {
   const against = up ? `over ${across.name} and ${up.name}` : `against ${across.name === feature.name ? "its own value" : across.name}`;
   $("scatter-title").textContent = `The ${show === "effects" ? "push" : "importance"} of ${feature.name}, ${against}`;
   $("scatter-remark").textContent = [
-    up ? "" : curve ? "The line is the mean push with every row set to that value." : "The squares are the means of bands of rows.",
+    up ? "" : curve ? "The line is the mean push with every row set to that value." : `Each square is the ${show === "effects" ? "mean push" : "importance"} in a band of rows.`,
     "The ring marks the row below.",
     feature.isGroup ? "A group is drawn by its first column." : "",
     shown.length < placed.length ? `${count(shown.length)} of ${count(placed.length)} dots are drawn.` : "",
-    placed.length < sample.length ? `${count(sample.length - placed.length)} rows with a missing or infinite value are not drawn.` : "",
+    placed.length < sample.length ? `${count(sample.length - placed.length)} rows with an infinite value are not drawn.` : "",
   ].join(" ");
   drawLegend(paint);
   drawBands(means, across, answer);

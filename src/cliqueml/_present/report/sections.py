@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from cliqueml._answers.errors import errors
-from cliqueml._answers.formatting import capitalised, cell_text
+from cliqueml._answers.formatting import cell_text
 from cliqueml._answers.output_scale import known_time_unit
 from cliqueml._answers.pairs.pairs import clear_pairs
 from cliqueml._answers.regions.regions import region_details, region_headline, region_ratios
@@ -21,6 +21,7 @@ from cliqueml._present.report.formats import Format
 from cliqueml._question.tasks import SURVIVAL
 from cliqueml._result.result import Result
 from cliqueml._result.run import settings_of
+from cliqueml._stats.rules import Rule
 from cliqueml._stats.slices import halves
 from cliqueml._typing import Array
 
@@ -107,17 +108,18 @@ def region_cards(found: Findings) -> list[dict[str, Any]]:
     result = found.result
     cards = []
     for region in found.regions[:_REGIONS]:
-        details = "; ".join(region_details(result, region))
+        details = ". ".join(region_details(result, region))
         ratio, *interval = region_ratios(result, region)
         elsewhere = 1 / measure_of(result.run).ratio(region.ratio)
         card = {
             "name": result.title(result.position(region.feature)),
             "short": f"{region_headline(result, region)}.",
-            "more": details and f"{capitalised(details)}.",
+            "more": details and f"{details}.",
             "bars": _sides([1, elsewhere], [ratio, "1×"] if elsewhere else ["all", "none"]),
             "interval": interval if elsewhere else None,
             "alternatives": region.alternatives,
             "rows": _rows_behind(result, region.inside),
+            "rule": _in_full(region.rule),
         }
         cards.append(card)
     return cards
@@ -128,11 +130,14 @@ def failure_cards(found: Findings) -> list[dict[str, Any]]:
     measure = measure_of(result.run)
     cards = []
     for one in found.failures:
+        first, _, *more = errors.sentences(result, one)  # The bars stand for the second.
         losses = np.array([one.loss_inside, one.loss_outside])
         card = {
-            "sentence": f"{errors.headline(result, one)}.",
+            "sentence": f"{first}.",
+            "more": " ".join(f"{text}." for text in more),
             "bars": _sides(measure.size(losses), list(map(measure.text, losses))),
             "rows": _rows_behind(result, one.slice.inside),
+            "rule": _in_full(one.slice.rule),
         }
         cards.append(card)
     return cards
@@ -151,7 +156,7 @@ def for_analyst(found: Findings) -> dict[str, Any]:
     texts = [note.shown() for note in notes if note]
     for failure in found.failures:
         if advice := errors.advice(result, failure):
-            texts.append(f"Where {failure.slice.rule}. {advice}.")
+            texts.append(f"Where {failure.slice.rule.in_short}. {advice}.")
     if found.why_no_regions:
         texts.append(found.why_no_regions)
     recorded = settings_of(result.run).items()
@@ -159,6 +164,10 @@ def for_analyst(found: Findings) -> dict[str, Any]:
         key: value for key, value in recorded if value not in (None, []) and key not in _HIDDEN
     }
     return {"notes": texts, "run": words.run_sentence(found.whole), "details": shown}
+
+
+def _in_full(rule: Rule) -> str | None:
+    return None if rule.in_short == str(rule) else str(rule)
 
 
 def _sides(sizes: Any, texts: list[str]) -> list[dict[str, Any]]:

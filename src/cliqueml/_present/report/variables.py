@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from cliqueml._answers.formatting import cell_text
-from cliqueml._data.column import column_from_series
+from cliqueml._data.column import column_from_series, look_like_years
 from cliqueml._present.report.formats import Format
 from cliqueml._typing import Array
 
@@ -58,7 +58,9 @@ def of_sizes(name: str, values: Array, unit: str) -> dict[str, Any]:
     """Give computed numbers, with three digits of their spread."""
     largest = np.abs(values).max()
     write = Format.of_sizes(values.std() if values.std() > 1e-6 * largest else largest, unit)
-    return _of_numbers(name, values, replace(write, grouped=bool(unit or largest >= 10_000)))
+    return _of_numbers(
+        name, values, replace(write, grouped=bool(unit) or not look_like_years(values))
+    )
 
 
 def of_levels(name: Any, levels: list[str], codes: Array) -> dict[str, Any]:

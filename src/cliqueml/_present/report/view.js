@@ -1,6 +1,7 @@
 // The view lives in the address, by names, so Back, reload and a copied link all show the same thing.
 
 const MENUS = ["show", "feature", "across", "up", "colour"];
+const folds = [...document.querySelectorAll(".unfold input:not(#all)")];
 const address = () => new URLSearchParams(location.hash.includes("=") ? location.hash.slice(1) : "");
 
 function addressedRow(given) {
@@ -48,6 +49,7 @@ function draw() {
   if (!given.has("colour")) $("colour").selectedIndex = 0;
   $("colour").disabled = Boolean(view.up);
   $("all").checked = view.all;
+  folds.forEach((fold, k) => (fold.checked = given.get("open")?.split(",").includes(String(k))));
   drawRemarks(given);
   drawScatter(view);
   drawRow(view);
@@ -70,8 +72,8 @@ function linkChanges({ dataset: { to, feature, show } }) {
   return { ...chart, ...(show && { show }), at: to };
 }
 
-function go(changes) {
-  history.pushState("chosen", "", changed(changes));
+function go(changes, how = "pushState") {
+  history[how]("chosen", "", changed(changes));
   draw();
 }
 
@@ -123,6 +125,9 @@ for (const name of MENUS) $(name).onchange = () => changeMenu(name);
 $("all").onchange = () => go({ all: $("all").checked ? 1 : null, at: "inspector" });
 $("scatter").onclick = ({ target }) => target.dataset?.row && choose(Number(target.dataset.row), "explorer");
 $("worst")?.append(...worst.map((i) => rowButton(i, choose)));
+$("highest")?.append(...byPrediction.slice(-data.nExtremes).reverse().map((i) => rowButton(i, choose)));
+$("lowest")?.append(...byPrediction.slice(0, data.nExtremes).map((i) => rowButton(i, choose)));
+for (const fold of folds) fold.onchange = () => go({ open: folds.flatMap((one, k) => (one.checked ? [k] : [])).join() || null }, "replaceState");
 $("search").onsubmit = findRow;
 $("label").oninput = () => showMatches(choose);
 document.addEventListener("click", followLink);
