@@ -50,6 +50,16 @@ def assert_close(actual, expected, tolerance=1e-9):
     np.testing.assert_allclose(actual, expected, rtol=0, atol=tolerance * size)
 
 
+def rough(size):
+    """Write a size of 100 or more as a sentence does, with three digits."""
+    return f"{float(f'{size:.3g}'):,.0f}"
+
+
+def rise(loss, values):
+    """Give importance under squared error as it is shown: the rise in the typical error."""
+    return np.sqrt(np.maximum(loss + values, 0)) - np.sqrt(loss)
+
+
 def donors_for(n_rows, n_grid, n_reference=None):
     """Give the permutations that a run with the default seed draws."""
     seed = Options().seeds("donors", 1)[0]

@@ -215,7 +215,7 @@ def test_a_loss_below_zero_has_no_ratio():
     found = explained(y=Y + 2 * (X.c > 2), loss=lambda y, p: (y - p) ** 2 - 1).errors().iloc[0]
     assert np.isnan(found.ratio)
     assert found.loss_inside - found.loss_outside == pytest.approx(4, abs=0.3)
-    assert f"against {found.loss_outside:.3g} elsewhere, in the half of the rows" in found.sentence
+    assert f"and {found.loss_outside:.3g} elsewhere, in the rows kept" in found.sentence
 
 
 def test_too_few_rows_are_not_taken_for_even_errors(tmp_path):

@@ -329,6 +329,6 @@ def test_levels_that_are_numbers_are_written_as_codes():
     explainer = cq.Explainer(lambda X: 2.0 * (X.zip == 94110), X)
     exp = explainer.explain(X)
     assert "being 94110 rather than 10001" in repr(exp)
-    assert exp.reasons(1).sentence[0].startswith("zip is 94110,")
+    assert exp.reasons(1).sentence[0].startswith("zip is 94110 (typically 10001),")
     (sentence,) = explainer.counterfactuals(X[1:2], below=1).sentence
     assert sentence.startswith("If zip were 10001 rather than 94110,")

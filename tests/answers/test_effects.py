@@ -15,7 +15,7 @@ import cliqueml as cq
 from cliqueml._cli import main
 from cliqueml._present.findings import findings
 from tests import naive
-from tests.samples import TASKS, assert_close, needs, numbers, real_data
+from tests.samples import TASKS, assert_close, needs, numbers, real_data, rise
 
 
 def forest(task):
@@ -179,7 +179,7 @@ def test_the_stated_size_is_that_between_the_quartiles():
 
     exp = cq.explain_fitted(model, X, model(X).rename("price"))
     sentence = exp.regions("a").sentence[0]
-    assert "; there, going from " in sentence
+    assert ". There, going from " in sentence
     size = float(sentence.partition("lowers the predicted price by ")[2])
     assert size == pytest.approx(3 * np.diff(X.a.quantile([0.25, 0.75]))[0], rel=0.02)
 
@@ -244,7 +244,9 @@ def test_plots_draw_the_effects():
     assert set(map(tuple, dots.tolist())) == set(zip(X.v1, exp.effects[:, 0], strict=True))
     importance, effects = cq.plot.row(exp, 5).figure.axes
     top = exp.top(5, by="size")
-    assert [bar.get_width() for bar in importance.patches] == top.importance.tolist()
+    assert [bar.get_width() for bar in importance.patches] == pytest.approx(
+        rise(exp.baseline_loss[5], top.importance).tolist()
+    )
     assert [bar.get_width() for bar in effects.patches] == top.effect.tolist()
     assert f"{exp.predictions[5]:.3g}" in importance.get_title("left")
     tiles = cq.plot.pixels(exp, row=5, what="effects").images[0].get_array()

@@ -1,6 +1,7 @@
 """The gap in mean prediction between two groups, its parts and the remainder."""
 
 import json
+import re
 from pathlib import Path
 
 import numpy as np
@@ -42,7 +43,7 @@ def test_the_parts_of_an_additive_model_add_up():
     assert found.difference == pytest.approx(gap_in(additive(X), weights))
     assert found.table.difference["v"] == pytest.approx(-gap_in(X.v, weights))
     assert found.remainder == pytest.approx(0, abs=1e-12)
-    assert "no single feature carries: 0." in repr(found)
+    assert "no single feature carries, is 0." in repr(found)
 
 
 def test_an_interaction_is_left_in_the_remainder():
@@ -50,7 +51,7 @@ def test_an_interaction_is_left_in_the_remainder():
     found = split(explained(lambda X: X.u * X.v, grid="all"))
     rest = gap_in(product - (X.u - X.u.mean()) * X.v - (X.v - X.v.mean()) * X.u)
     assert found.remainder == pytest.approx(rest)
-    assert f"carries: {rest:+.3g}, 95% interval" in repr(found)
+    assert f"carries, is {rest:+.3g}." in repr(found)
     welch = stats.ttest_ind(product[IN_B], product[~IN_B], equal_var=False)
     assert found.interval == pytest.approx(tuple(welch.confidence_interval()))
 
@@ -89,9 +90,11 @@ def test_parts_that_cancel_are_named_without_shares(gap, tmp_path):
     assert list(found.table)[:2] == ["a", "b"]
     page = cq.report(found, tmp_path / "gap.html").read_text("utf-8")
     for text in (repr(found), page):
-        assert f"for new is raised by u (+{gap_in(X.u):.3g}, 95% interval" in text
-        assert f"lowered by v ({gap - gap_in(X.u):.3g}, 95% interval" in text
-        assert "These largely cancel. The remainder" in text
+        assert f"u raises the prediction for new by {gap_in(X.u):.3g}, compared" in text
+        assert f"v lowers the prediction for new by {gap_in(X.u) - gap:.3g}, compared" in text
+        means = map(float, re.search(r"averages (\S+) for new, and (\S+) for", text).groups())
+        assert list(means) == pytest.approx([X.u[IN_B].mean(), X.u[~IN_B].mean()], abs=1e-3)
+        assert "These largely cancel." in text
     assert "share" not in repr(found)
     assert "<old>" not in page
     ax = cq.plot.comparison(found)
@@ -171,3 +174,14 @@ def test_only_selections_from_one_run_share_their_groups():
 def test_a_comparison_says_that_its_rows_are_weighted():
     assert "Rows count by their weights." in repr(split(explained(sample_weight=1 + X.w.abs())))
     assert "weight" not in repr(split(explained()))
+
+
+def test_groups_are_told_apart_by_a_level_or_by_missing_values():
+    rows = pd.DataFrame({"job": ["fixed"] * 70 + ["temp"] * 30 + ["fixed"] * 20 + ["temp"] * 80})
+    rows["pay"] = np.where(rows.index % 2 * (rows.index >= 100), np.nan, 1.0)
+    exp = cq.explain_fitted(
+        lambda X: 1.0 * (X.job == "temp") + X.pay.isna(), rows, task="regression"
+    )
+    text = repr(cq.compare(exp[:100], exp[100:], what="prediction", names=("old", "new")))
+    assert "It is temp in 80% of new, and in 30% of old." in text
+    assert "It is missing in 50% of new, and in 0% of old." in text

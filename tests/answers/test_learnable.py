@@ -128,8 +128,8 @@ def test_errors_that_grow_with_the_prediction_are_said_first():
     exp = explained(y)
     squares = np.square(y - 2 * X.a).to_numpy()[np.argsort(X.a.to_numpy())]
     low, _, high = np.sqrt(squares.reshape(3, -1).mean(axis=1))
-    said = f"the typical error is {high:.3g} in the third of the rows with the highest predictions"
+    said = f"The typical error is {high:.3g} for the highest third of the predictions"
     for text in (shown(exp), Path(cq.report(exp, "grows.html")).read_text("utf-8")):
-        assert f"{said}, against {low:.3g} in the lowest third." in text
-        assert text.index(said) < text.index("The typical error is", text.index("model fail"))
+        assert f"{said}, and {low:.3g} for the lowest." in text
+        assert text.index(said) < text.index("as large where", text.index("model fail"))
     assert "Errors grow" not in shown(explained(2 * X.a + NOISE))

@@ -50,8 +50,8 @@ def test_sentences_fit_the_column_and_state_the_effect():
     exp = cq.explain_fitted(model, X, grid="all", feature_groups={"home": ["town", "since"]})
     end = ", compared with typical values."
     assert exp.reasons().sentence.tolist() == [
-        f"income is missing, which raises the prediction by 15{end}",
-        f"rate is 0.25, which raises the prediction by 2{end}",
+        "income is missing (typically 10,000), which raises the prediction by 15.",
+        "rate is 0.25 (typically 0.1), which raises the prediction by 2.",
         f"home is (town Bonn, since 2020-01-04), which raises the prediction by 4{end}",
     ]
     assert exp[2].reasons(1, "down").sentence[0].startswith("income is 10,000, which lowers")
@@ -112,5 +112,7 @@ def test_a_sentence_names_what_the_row_is_compared_with():
 def test_long_integers_are_written_in_full():
     X = pd.DataFrame({"stamp": 2**60 + np.arange(5)})
     exp = cq.explain_fitted(lambda X: X.stamp - 2**60, X, task="regression", grid="all")
-    assert exp[4].reasons().sentence[0].startswith(f"stamp is {2**60 + 4:,}, which raises")
+    assert (
+        exp[4].reasons().sentence[0].startswith(f"stamp is {2**60 + 4:,} (typically {2**60 + 2:,})")
+    )
     assert f"from {2**60 + 1:,} to {2**60 + 3:,} raises the prediction by 2." in str(exp)

@@ -70,7 +70,7 @@ def test_rules_use_levels_gaps_dates_and_two_conditions(gate, rule):
     (region,) = exp.regions().itertuples()
     assert region.rule in ({rule} if isinstance(rule, str) else rule)
     assert (region.n_inside, region.n_outside) == (gate(X).sum(), 1500 - gate(X).sum())
-    assert region.sentence.startswith(f"x matters only where {region.rule}; there, going from")
+    assert region.sentence.startswith(f"x matters only where {region.rule}. There, going from")
 
 
 def test_a_correlate_of_the_feature_is_not_a_region():

@@ -31,8 +31,8 @@ def test_a_grade_whose_curve_only_falls_is_down():
 def test_a_missing_value_that_matters_is_said_with_its_size():
     rows = X.assign(age=X.age.mask(X.index % 20 == 0))
     exp = cq.explain_fitted(lambda X: X.age.fillna(150), rows)
-    said = repr(exp).partition("a missing one raises it by ")[2].split()[0]
-    assert float(said.rstrip(".")) == pytest.approx(150 - rows.age.mean(), abs=0.5)
+    said = repr(exp).partition("A missing value raises it by ")[2].split()[0]
+    assert float(said.rstrip(",")) == pytest.approx(150 - rows.age.mean(), abs=0.5)
 
 
 def test_a_rare_level_does_not_lead_the_sentence():

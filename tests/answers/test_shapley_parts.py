@@ -77,7 +77,7 @@ def test_a_set_is_the_sum_of_its_members():
     assert_close(exp.together.shapley[:, 0], members)
     assert_close(exp.together.base_value + members, exp.predictions)
     labels = [one.get_text() for one in cq.plot.waterfall(exp, 0).get_yticklabels()]
-    assert f"area = {X.area[0]} (+2 tied)" in labels
+    assert f"area = {X.area[0]:,} (+2 tied)" in labels
     assert len(labels) == 5
 
 

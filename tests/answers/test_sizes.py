@@ -10,7 +10,7 @@ from sklearn.metrics import roc_auc_score
 
 import cliqueml as cq
 from cliqueml._answers.output_scale import effect_scale
-from tests.samples import shown
+from tests.samples import rough, shown
 
 pytestmark = pytest.mark.filterwarnings("ignore::cliqueml.CliqueWarning")
 
@@ -61,13 +61,14 @@ def test_sizes_are_in_the_targets_units():
     without = root(swapped_squares(price, Y), WEIGHTS)
     guess = root((Y - np.average(Y, weights=WEIGHTS)) ** 2, WEIGHTS)
     for text in everywhere(exp):
-        assert f"typical error is {error:,.0f}; the best constant guess gives {guess:,.0f}" in text
-        assert f"from {error:,.0f} to {without:,.0f}" in text
+        assert (
+            f"typical error is {rough(error)}. The best constant guess gives {rough(guess)}" in text
+        )
+        assert f"from {rough(error)} to {rough(without)}" in text
         assert f"+{without - error:,.0f}" in text
         assert not re.search(r"\d,\d{3},\d{3}|\de\+\d", text)
     ax = cq.plot.ranking(exp)
-    assert ax.patches[0].get_width() == pytest.approx(without**2 - error**2)
-    assert ax.child_axes[0].get_xticklabels()[-1].get_text() == f"{without:,.0f}"
+    assert ax.patches[0].get_width() == pytest.approx(without - error)
 
 
 def test_the_interval_of_a_rise_agrees_with_the_bootstrap():
@@ -81,7 +82,9 @@ def test_the_interval_of_a_rise_agrees_with_the_bootstrap():
 
 
 def test_absolute_error_and_unlabelled_rows():
-    assert f"average error is {np.abs(NOISE).mean():,.0f}" in repr(explained(loss="absolute_error"))
+    assert f"average error is {rough(np.abs(NOISE).mean())}" in repr(
+        explained(loss="absolute_error")
+    )
     change = root(swapped_squares(price, price(X)))
     assert re.search(rf"\na +{change:,.0f} ", repr(explained(y=None)))
 
@@ -90,10 +93,10 @@ def test_a_ratio_of_errors_is_that_of_the_typical_errors():
     found = explained().errors().iloc[0]
     there, elsewhere = np.sqrt([found.loss_inside, found.loss_outside])
     assert there / elsewhere == pytest.approx(4, rel=0.2)
-    assert found.sentence.startswith(f"The typical error is {there:,.0f} where ")
-    assert (
-        f"against {elsewhere:,.0f} elsewhere ({there / elsewhere:.1f}× as large)" in found.sentence
+    assert found.sentence.startswith(
+        f"The typical error is {there / elsewhere:.1f}× as large where "
     )
+    assert f"It is {rough(there)} there and {rough(elsewhere)} elsewhere" in found.sentence
     assert "nois" not in found.sentence
 
 
@@ -112,7 +115,8 @@ def test_contrasts_and_comparisons():
     a = root((Y - plain(X)) ** 2)
     b = root(NOISE**2)
     for text in (repr(comparison), page(comparison)):
-        assert f"{a:,.0f} for old and {b:,.0f} for new, a difference of {abs(b - a):,.0f}" in text
+        assert f"{rough(a)} for old and {rough(b)} for new." in text
+        assert f"a difference of {rough(abs(b - a))}" in text
         assert f"{root(swapped_squares(plain, Y)) - a:,.0f}" in text
         assert not re.search(r"\d,\d{3},\d{3}|\de\+\d", text)
 
@@ -122,7 +126,7 @@ def test_a_rare_class_is_named_and_scored_by_auc():
     risk = chance(X)[:, 1]
     auc = roc_auc_score(RARE, risk, sample_weight=WEIGHTS)
     for text in everywhere(exp):
-        assert f"AUC is {auc:.3f}: the chance of Class = 1 is higher" in text
+        assert f"AUC is {auc:.3f}, where guessing gives 0.5" in text
         assert f"chances is {100 * root((RARE - risk) ** 2, WEIGHTS):.3g} points" in text
         assert "accuracy" not in text
     assert exp.settings["score"]["metric"] == "accuracy"
@@ -130,7 +134,7 @@ def test_a_rare_class_is_named_and_scored_by_auc():
 
 def test_one_row_has_its_miss_and_no_interval():
     text = repr(explained()[8])
-    assert f"typical error is {abs(NOISE[8]):,.0f}" in text
+    assert f"typical error is {rough(abs(NOISE[8]))}" in text
     assert "nan" not in text
 
 

@@ -1,5 +1,7 @@
 """Firm effects."""
 
+from pathlib import Path
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -44,7 +46,7 @@ def test_firm_survives_selecting_and_saving():
     np.testing.assert_array_equal(again.firm, exp.firm[5:], strict=True)
     assert again.top(0).firm["x0"] == exp.firm[5, 0]
     assert again.pairs.firm is exp.pairs.firm is None
-    assert f"{exp.firm.mean():.0%} of the rows' effects are firm" in repr(exp)
+    assert f"{exp.firm.mean():.0%} of the effects in single rows are firm" in repr(exp)
 
 
 def test_rows_that_were_never_held_out_are_not_firm():
@@ -61,9 +63,9 @@ def test_one_set_of_training_rows_is_refused(cv):
 
 
 @pytest.mark.parametrize(("flags", "is_marked"), [([], True), (["--no-stability"], False)])
-def test_the_command_marks_firm_effects_by_default(flags, is_marked, capsys):
+def test_the_command_marks_firm_effects_by_default(flags, is_marked):
     X, y = data()
     pd.DataFrame(X, columns=list("abc")).assign(y=y).to_csv("data.csv", index=False)
     assert main(["explain", "data.csv", "--target", "y", "--preset", "linear", *flags]) == 0
-    assert ("effects are firm" in capsys.readouterr().out) == is_marked
+    assert ("rows are firm" in Path("cliqueml-results/report.html").read_text("utf-8")) == is_marked
     assert (cq.load("cliqueml-results/explanation.clique").firm is not None) == is_marked

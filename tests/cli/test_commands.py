@@ -31,7 +31,7 @@ def run(capsys):
 def test_an_example_ends_with_findings_and_names_its_report(run):
     out, err = run("explain --example and_gate --out out")
     assert all(text in out for text in ("classification", "accuracy", "v1 matters", "where v2 >"))
-    assert out.strip().endswith(str(Path("out/report.html")))
+    assert out.splitlines()[-1].startswith(f"Wrote {Path('out/report.html')}, and beside it imp")
     assert not err
     table = pd.read_csv("out/importance.csv")
     assert list(table) == ["row", "v1", "v2", "v3"]

@@ -15,7 +15,7 @@ from cliqueml._answers.pairs.pairs import pair_findings
 from cliqueml._cli import main
 from cliqueml._stats.score_test import additive_basis, beyond_additive
 from tests import naive
-from tests.samples import assert_close, encoded, mixed, needs, numbers, real_data, shown
+from tests.samples import assert_close, encoded, mixed, needs, numbers, real_data, rise, shown
 
 
 def framed(task, **options):
@@ -216,7 +216,9 @@ def test_pairs_are_saved_selected_and_drawn():
         pd.testing.assert_frame_equal(again.summary(), exp.pairs[20:].summary())
     assert len(exp.pairs.top(0).value.iloc[0]) == 2
     tiles = cq.plot.pairs(exp).images[0].get_array()
-    assert sorted(set(tiles.compressed())) == sorted(exp.pairs.summary()["mean"])
+    assert sorted(set(tiles.compressed())) == pytest.approx(
+        sorted(rise(exp.baseline_loss.mean(), exp.pairs.summary()["mean"]))
+    )
     dots = cq.plot.pairs(exp, ("v3", "v1"))
     assert dots.get_xlabel() == "v3"
     assert sorted(dots.collections[0].get_array()) == sorted(
@@ -250,12 +252,12 @@ def test_a_region_that_is_only_in_the_chance_says_so_and_agrees_with_the_pairs()
     exp = cq.explain("linear", X, y, pairs=1, cv=2, n_grid=8)
     sentences = exp.regions().sentence
     assert len(sentences)
-    assert sentences.str.endswith("not clearly for the log-odds").all()
+    assert sentences.str.endswith("a chance hardly moves near 0% or 100%").all()
     assert "together in the log-odds of class True. The regions are in the chance" in shown(exp)
 
     y = rng.logistic(size=3000) < 3 * X[:, 0] * (X[:, 1] > 0)
     model = ensemble.HistGradientBoostingClassifier(max_iter=20, max_depth=2)
-    assert "log-odds" not in cq.explain(model, X, y, cv=2).regions("x0").sentence[0]
+    assert "hardly moves" not in cq.explain(model, X, y, cv=2).regions("x0").sentence[0]
 
 
 @pytest.mark.parametrize("scale", ["output", "log", "log-odds", "softmax score"])
@@ -379,8 +381,8 @@ def test_a_near_copy_of_a_pair_is_its_alternative():
 def test_the_number_in_a_pair_s_sentence_is_a_difference_between_its_rows():
     X = four_columns()[0].round(2)
     exp = cq.explain_fitted(lambda rows: rows.a * rows.b, X, X.a * X.b, pairs=[("a", "b")])
-    pattern = r"where a is over (\S+) with .* adds (\S+) more .* if b is over (\S+) than"
-    a, size, b = map(float, re.search(pattern, pair_findings(exp._result)[0]).groups())
+    pattern = r"Where b is over (\S+), a being over (\S+) adds (\S+) more .* than elsewhere"
+    b, a, size = map(float, re.search(pattern, pair_findings(exp._result)[0]).groups())
     means = pd.Series(exp.pairs.effects[:, 0]).groupby([X.a > a, X.b > b]).mean()
     assert means @ [1, -1, -1, 1] == pytest.approx(size, abs=0.005)
 
@@ -398,13 +400,13 @@ def test_without_a_clear_pair_the_findings_name_the_region_and_the_leading_pair(
     exp = cq.explain_fitted(
         lambda r: r.b * r.twin, X, X.b**2 + noise, pairs=[("b", "twin")], feature_groups=apart
     )
-    assert pair_findings(exp._result)[1].startswith("The model leans on b × twin, but")
+    assert pair_findings(exp._result)[1].startswith("The model leans on b × twin. The test")
 
 
 def test_the_command_finds_pairs_when_cheap_and_says_when_not(capsys):
     line = ["explain", "--example", "and_gate", "--overwrite"]
     assert main(line) == 0
-    assert "v1 and v2 work together: comparing rows where v1 is over" in capsys.readouterr().out
+    assert "v1 and v2 work together. Where v2 is over -0.3" in capsys.readouterr().out
     line += ["--cv", "2", "--param", "n_estimators=10", "--no-stability"]
     assert main([*line, "--grid", "permutation"]) == 0
     assert "Pairs were skipped" in capsys.readouterr().out

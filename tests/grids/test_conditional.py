@@ -283,4 +283,4 @@ def test_correlated_columns_of_any_kind_are_grouped_and_named(capsys):
     line = "explain data.csv --target y --preset linear --feature-groups correlated"
     assert main([*line.split(), "--grid", "conditional"]) == 0
     printed = capsys.readouterr().out
-    assert all(text in printed for text in ("real + cube", "adds something beyond"))
+    assert all(text in printed for text in ("real + cube", "something to the others"))

@@ -29,7 +29,7 @@ def summed_error(found, exact):
 def test_leaving_45_minutes_late_raises_the_predicted_delay_by_33(flights):
     explainer = cq.Explainer(LinearRegression().fit(*flights), flights[0])
     (sentence,) = explainer.explain({"dep_delay": 45, "distance": 2000}).reasons(1).sentence
-    assert "dep_delay is 45, which raises the prediction by 33," in sentence
+    assert "dep_delay is 45 (typically -2), which raises the prediction by 33." in sentence
 
 
 def test_a_booster_s_late_flights_have_positive_effects_and_a_what_if_between_usual_values(flights):

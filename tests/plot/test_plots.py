@@ -5,7 +5,7 @@ import pytest
 from sklearn.tree import DecisionTreeRegressor
 
 import cliqueml as cq
-from tests.samples import mixed, needs
+from tests.samples import mixed, needs, rise
 
 NAMES = ["$a$b$", "</script><b>", "=SUM(A1)", "long name " * 12]
 PLOTS = {
@@ -48,8 +48,7 @@ def test_each_plot_uses_its_axes_labels_the_loss_and_changes_nothing(exp, name):
     data, style = exp.data.copy(), dict(plt.rcParams)
     assert PLOTS[name](exp, ax=ax) is ax
     assert len(plt.get_fignums()) == 1
-    unit = "typical error" if name == "region_map" else "squared error"
-    assert any(unit in text for text in texts(PLOTS[name](exp)))
+    assert any("typical error" in text for text in texts(PLOTS[name](exp)))
     pd.testing.assert_frame_equal(exp.data, data)
     assert dict(plt.rcParams) == style
 
@@ -59,19 +58,25 @@ def test_names_are_shown_literally(exp):
 
 
 def test_the_marks_are_the_values(exp):
-    assert [bar.get_width() for bar in cq.plot.ranking(exp).patches] == list(exp.summary()["mean"])
-    assert [bar.get_width() for bar in cq.plot.row(exp, 5).patches] == list(exp.top(5).importance)
+    loss = exp.baseline_loss
+    sizes = rise(loss[:, None], exp.values)
+    bars = [bar.get_width() for bar in cq.plot.ranking(exp).patches]
+    assert bars == pytest.approx(list(rise(loss.mean(), exp.summary()["mean"])))
+    bars = [bar.get_width() for bar in cq.plot.row(exp, 5).patches]
+    assert bars == list(rise(loss[5], exp.top(5).importance))
     ax = cq.plot.scatter(exp, 0)
     drawn = {tuple(point) for point in ax.collections[0].get_offsets().tolist()}
-    assert drawn == set(zip(exp.data.iloc[:, 0], exp.values[:, 0], strict=True))
+    assert drawn == set(zip(exp.data.iloc[:, 0], sizes[:, 0], strict=True))
     assert exp.regions(0).rule[0] in texts(ax)
     np.testing.assert_array_equal(
-        cq.plot.pixels(exp, row=2).images[0].get_array()[1:], exp.values[2].reshape(2, 2)
+        cq.plot.pixels(exp, row=2).images[0].get_array()[1:], sizes[2].reshape(2, 2)
     )
     assert cq.plot.heatmap(exp).images[0].get_array().shape == (4, 4)
     side = np.arange(400) < 100
     tiles = cq.plot.heatmap(exp, by=side).images[0].get_array()
-    assert sorted(tiles[:, 1]) == pytest.approx(sorted(exp.values[side].mean(axis=0)))
+    assert sorted(tiles[:, 1]) == pytest.approx(
+        sorted(rise(loss[side].mean(), exp.values[side].mean(axis=0)))
+    )
 
 
 def test_every_kind_of_column_can_be_drawn():
@@ -85,7 +90,8 @@ def test_every_kind_of_column_can_be_drawn():
         plt.close("all")
     assert "No region was confirmed." in texts(cq.plot.region_map(exp[150:]))
     assert "count" in texts(cq.plot.embedding(exp, "flag", coordinates=["size", "count"]))
-    assert "flag" in texts(cq.plot.beeswarm(exp))
+    low, high = exp.to_frame("effects").flag.groupby(X.flag).mean().sort_values().index
+    assert f"flag (low: {low}, high: {high})" in texts(cq.plot.beeswarm(exp))
 
 
 @pytest.mark.parametrize(

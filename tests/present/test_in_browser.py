@@ -9,7 +9,7 @@ import pytest
 
 import cliqueml as cq
 from cliqueml._cli import main
-from tests.samples import mixed, needs
+from tests.samples import mixed, needs, rise
 
 HOSTILE = [
     "</script><b>x</b>",
@@ -112,7 +112,7 @@ def test_a_reader_changes_the_feature_and_clicks_a_point(open_report):
     page.click(f'#scatter [data-row="{row}"]')
     assert page.inner_text("#row-title") == f"Row {labels[row]}"
     assert page.inner_text("#row-features tr").startswith(exp.top(row, by="effect").index[0])
-    assert "misled by" in page.inner_text("#row-features")
+    assert "more error" in page.inner_text("#row-features")
     truth = page.locator("#row-tiles dd").last.inner_text().replace("−", "-")
     assert float(truth) == pytest.approx(Y[row], abs=1e-3)
     miss = abs(Y[row] - exp.predictions[row])
@@ -172,7 +172,7 @@ def test_print_holds_every_feature_and_the_screen_says_what_it_folds(open_report
     assert "10 of 33" in page.inner_text("#row-more")
     assert page.locator("#row-features tr:visible").count() == 10
     assert page.inner_text("#row-title").startswith(f"Row {wide.baseline_loss.argmax()} ")
-    assert page.locator("#ranking tbody tr:visible").count() == 12
+    assert page.locator("#ranking tbody tr:visible").count() == 10
     if not os.environ.get("FIREFOX"):  # Its driver cannot emulate print.
         page.emulate_media(media="print")
         for table in ("#row-features tr", "#ranking tbody tr"):
@@ -216,9 +216,8 @@ def test_every_kind_of_column_can_be_explored(open_report):
     for name, other in zip(rows, np.roll(list(rows), 1), strict=True):
         page.select_option("#feature", label=name)
         page.select_option("#colour", label=other)
-        assert page.locator(".dots circle").count() == (
-            150 if name in ("town", "span") else rows[name].count()
-        )
+        assert page.locator(".dots circle").count() == 150
+        assert ("missing" in page.locator("#scatter").text_content()) == rows[name].hasnans
     assert "level = high" in page.inner_text("#classes")
     assert "±" in page.inner_text("#row-features")
 
@@ -309,12 +308,12 @@ def test_a_row_reads_as_a_story_whose_numbers_are_the_models(open_report, houses
     typical = np.quantile(houses.predictions, 0.5, weights=weights, method="inverted_cdf")
     tiles = page.locator("#row-tiles dd").all_inner_texts()
     assert tiles == [dollars(typical), dollars(prediction), dollars(truth)]
-    story = page.inner_text("#row-story")
+    story = page.inner_text("#row-story").replace("\N{WORD JOINER}", "")
     assert f"is {dollars(prediction - truth)} too high" in story
     firmness = "firm" if houses.firm[row, 0] else "not firm"
-    assert f"up most by area = 9000 ({dollars(houses.effects[row, 0], '+')}, {firmness})" in story
+    assert f"up most by area = 9,000 ({dollars(houses.effects[row, 0], '+')}, {firmness})" in story
     without = np.sqrt(houses.baseline_loss[row] + houses.values[row, 0])
-    assert "area = 9000 misled the model most" in story
+    assert "area = 9,000 misled the model most" in story
     assert f"from {dollars(prediction - truth)} to {dollars(without)}." in story
     is_orange = page.eval_on_selector_all(
         "#row-features .bar", "b => b.map((one) => one.matches('.orange'))"
@@ -360,10 +359,11 @@ def test_a_rare_level_that_a_finding_names_is_drawn(open_report, houses):
 
 def test_a_phone_shows_the_same_content(open_report, houses):
     page = open_report(cq.report(houses, "report.html", unit="$"))
-    sections = ("#findings", "#ranking", "#directions", "#timeline", "#row-table")
+    sections = ("#findings", "#ranking", "#directions", "#row-table")
     wide_text = [page.inner_text(section).split() for section in sections]
     assert fits_a_phone(page)
     assert [page.inner_text(section).split() for section in sections] == wide_text
+    assert page.locator("#timeline .ticks span:visible").count() == 3
     assert page.locator("#ranking .bar").first.bounding_box()["width"] > 40
     for name in ("area", "latitude", "built", "sold"):
         page.select_option("#across", label=name)
@@ -398,3 +398,47 @@ def test_the_report_works_inside_a_notebook_s_page(open_report, wide):
     assert inside.locator("#row-title").inner_text().startswith("Row 17")
     assert page.url.endswith("notebook.html")
     assert cq.report(wide, "report.html")._repr_html_() == cq.report(wide)._repr_html_()
+
+
+def test_rows_are_found_as_people_type_them(open_report):
+    days = X.set_axis(pd.date_range("2014-01-01", periods=400))
+    page = open_report(cq.explain("linear", days, Y.to_numpy()))
+    for typed, day in [
+        ("22 July 2014", "07-22"),
+        ("Jul 2nd, 2014", "07-02"),
+        ("2014/03/04", "03-04"),
+    ]:
+        search(page, typed)
+        assert page.inner_text("#row-title") == f"Row 2014-{day}"
+    exp = cq.explain("linear", X.set_axis([f"H-{1400 + k}" for k in range(400)]), Y.to_numpy())
+    page = open_report(cq.report(exp, "houses.html"))
+    for typed, label in [("Row H-1498", "H-1498"), ("h1499", "H-1499")]:
+        search(page, typed)
+        assert page.inner_text("#row-title") == f"Row {label}"
+    for chips, row in [("highest", exp.predictions.argmax()), ("lowest", exp.predictions.argmin())]:
+        page.locator(f"#{chips} button").first.press("Enter")
+        assert page.inner_text("#row-title") == f"Row H-{1400 + row}"
+
+
+def test_a_band_s_importance_is_on_the_ranking_s_scale_and_a_link_keeps_it_open(open_report):
+    exp = cq.explain("forest", X.assign(side=np.where(X.v3 > 0, "high", "low")), Y)
+    page = open_report(exp)
+    for menu, choice in [("feature", "v1"), ("show", "Importance"), ("across", "side")]:
+        page.select_option(f"#{menu}", label=choice)
+    page.check("#band-box input")
+    page.reload()
+    high = X.v3.to_numpy() > 0
+    expected = rise(exp.baseline_loss[high].mean(), exp.values[high, 0].mean())
+    assert page.locator("#bands").is_visible()
+    assert float(page.locator("#bands td").nth(1).inner_text()) == pytest.approx(
+        expected, abs=0.001
+    )
+
+
+def test_the_commonest_levels_are_never_among_the_others(open_report):
+    sizes = [150, 100] + [10] * 15
+    town = np.repeat([f"town {k}" for k in range(17)], sizes)
+    price = 9.0 * (np.arange(400) >= 250) * X.v1 + X.v2
+    page = open_report(cq.explain("boosting", X.assign(town=town), price))
+    page.select_option("#across", label="town")
+    assert {"town 0", "town 1", "other"} <= set(page.locator("#scatter .tick").all_text_contents())

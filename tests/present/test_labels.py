@@ -68,7 +68,7 @@ def words_in(ax):
     return words
 
 
-@pytest.mark.parametrize("name", [name for name in cq.plot.__all__])
+@pytest.mark.parametrize("name", cq.plot.__all__)
 def test_every_plot_takes_them(exp, name):
     subject = exp
     if name == "curves":

@@ -12,7 +12,7 @@ from sklearn.tree import DecisionTreeRegressor
 import cliqueml as cq
 from cliqueml._cli import main
 from cliqueml._present.report.formats import Format
-from tests.samples import needs, real_data
+from tests.samples import needs, real_data, rough
 
 X, Y = cq.datasets.interaction()
 PRICE = (200_000 + 50_000 * (X.v1 + Y)).rename("price")
@@ -37,8 +37,8 @@ def typical_error(exp, rows=slice(None)):
 def test_sizes_have_the_unit_and_none_is_squared(unit, form):
     exp = cq.explain("linear", X, PRICE)
     page = sections(exp, unit=unit)
-    assert f"typical error is {form.format(typical_error(exp))}" in page["findings"]
-    assert f"by {form.format(exp.summary().change.iloc[0])}." in page["findings"]
+    assert f"typical error is {form.format(float(f'{typical_error(exp):.3g}'))}" in page["findings"]
+    assert f"by {form.format(float(f'{exp.summary().change.iloc[0]:.3g}'))}." in page["findings"]
     assert not re.search(r"\d,\d{3},\d{3}|\de\+", " ".join(page.values()))
     assert "unit" not in exp.settings
 
@@ -108,7 +108,7 @@ def test_a_comparison_names_the_rows_that_decide_it():
     rest = [typical_error(exp, np.delete(np.arange(400), wild)) for exp in (old, new)]
     share = 1 - (rest[0] - rest[1]) / (typical_error(old) - typical_error(new))
     assert f"make {share:.0%} of the gap" in page["findings"]
-    assert f"is ${rest[0]:,.0f} for old and ${rest[1]:,.0f} for new" in page["findings"]
+    assert f"is ${rough(rest[0])} for old and ${rough(rest[1])} for new" in page["findings"]
     assert f"make {share:.0%} of the gap" in repr(comparison)
     assert "house-" not in " ".join(sections(comparison, include_rows=False).values())
 
@@ -117,8 +117,8 @@ def test_the_rows_that_decide_a_gap_between_groups_can_be_in_either():
     rows = X.assign(v1=(X.v1 + (X.index >= 200)).mask(X.index == 0, -40).mask(X.index == 399, 40))
     exp = cq.explain_fitted(lambda rows: rows.v1, rows, grid="all")
     page = sections(cq.compare(exp[:200], exp[200:], what="prediction"))
-    assert "0 unknown -40 the first set" in page["deciding"]
-    assert "399 unknown 40 the second set" in page["deciding"]
+    assert re.search(r" 0 v1 = -40; .*? unknown -40 the first set", page["deciding"])
+    assert re.search(r" 399 v1 = 40; .*? unknown 40 the second set", page["deciding"])
 
 
 @pytest.mark.parametrize(

@@ -203,4 +203,4 @@ def test_the_command_streams_and_reports(capsys):
     np.testing.assert_array_equal(
         pd.read_parquet("out/importance.parquet")[list(X)], whole().values
     )
-    assert capsys.readouterr().out.strip().endswith("report.html")
+    assert "report.html, and beside it importance.parquet" in capsys.readouterr().out

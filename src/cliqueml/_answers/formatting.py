@@ -84,7 +84,7 @@ def value_text(value: Any, is_level: bool = False) -> str:
 
 
 def told_apart(start: Any, end: Any, are_levels: bool = False) -> tuple[str, str]:
-    """Write two values of a column. Numbers are exact, or good to three digits of the step between."""
+    """Write two values of a column. Numbers are exact, or good to four digits of the step between."""
     if are_levels:  # A postcode takes no comma.
         return cell_text(start), cell_text(end)
     both = [one for one in (start, end) if _is_number(one)]
@@ -109,7 +109,7 @@ def _rounded_value(value: Any, step: float, grouped: bool) -> str:
     is_typed = math.isclose(short, value, rel_tol=1e-13) or float(np.float32(short)) == value
     if is_typed or not step:
         return number(value, VALUE_DIGITS, grouped=grouped)
-    return number(round(value, max(0, 2 - math.floor(math.log10(step)))), 15, grouped=grouped)
+    return number(round(value, max(0, 3 - math.floor(math.log10(step)))), 15, grouped=grouped)
 
 
 def axis_text(column: Column, value: float) -> str:

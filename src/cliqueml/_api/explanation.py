@@ -328,7 +328,7 @@ class Explanation:
         >>> import pandas as pd
         >>> X = pd.DataFrame({"debt": [1, 2, 6], "income": [3, 3, 9]})
         >>> cq.explain_fitted(lambda X: X.debt - X.income, X, grid="all")[2].reasons().sentence[0]
-        'debt is 6, which raises the prediction by 3, compared with typical values.'
+        'debt is 6 (typically 2), which raises the prediction by 3.'
         """
         if reason := why_no_values(self._result):
             warnings.warn(reason, CliqueWarning, stacklevel=2)

@@ -56,8 +56,8 @@ class Splitting:
         players_of(sweeper.grids, held_out.table)
         if self.basis.table is None:
             raise ValueError(
-                "This Explainer was loaded from a pickle, which lacks what its Shapley values need: "
-                "it is from cliqueml 1.x, or they are sampled from rows of the reference, which a "
+                "This Explainer was loaded from a pickle, which lacks what its Shapley values need. "
+                "It is from cliqueml 1.x, or they are sampled from rows of the reference, which a "
                 "pickle never holds. Prepare it again, with Explainer(model, reference)."
             )
         check_sampled_cost(len(sweeper.grids), held_out.table.n_rows)

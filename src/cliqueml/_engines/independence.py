@@ -27,9 +27,9 @@ _ELSEWHERE = (2e-2, 1e-3)
 
 _OTHER_ROWS = (
     "{} gives a row an output that depends on the other rows of its batch, or on their order, so "
-    "the values would be wrong. Take any scaling, ranks, filling of gaps or codes of levels from "
-    "the training rows, compute lags beforehand as columns, put a torch module in eval mode, and "
-    "return the rows in the order given. Failing that, pass a function that calls the model on "
+    "the values would be wrong. Take any scaling, ranks, fill values or codes of levels from "
+    "the training rows. Compute lags beforehand as columns, and put a torch module in eval mode. "
+    "Return the rows in the order given. Failing that, pass a function that calls the model on "
     "one row at a time."
 )
 _POSITION = (

@@ -126,7 +126,7 @@ def _regions(found: Findings) -> Printout:
         for one in told
     ]
     if in_chance := [one.feature for one in told if one.only_in_chance]:
-        lines.append(f"{ONLY_IN_CHANCE}, for {joined(in_chance)}.")
+        lines.append(f"For {joined(in_chance)}, {ONLY_IN_CHANCE}.")
     return _under(["Where they matter:"], lines)
 
 

@@ -282,7 +282,7 @@ class Search:
         low = x[max(0, n_below - 1 - slack)]
         high = x[min(len(x) - 1, n_below + slack)]
         test = "≤" if pick.form % 2 else ">"
-        return Condition(name, test, _threshold(low, high, column), with_missing=with_missing)
+        return Condition(name, test, round_between(low, high, column), with_missing=with_missing)
 
 
 def _bin(column: Column) -> Array:
@@ -298,7 +298,7 @@ def _bin(column: Column) -> Array:
     return np.where(column.missing, _BINS - 1, bins[codes]).astype(np.intp)
 
 
-def _threshold(low: float, high: float, column: Column) -> Any:
+def round_between(low: float, high: float, column: Column) -> Any:
     """Give a round value in ``[low, high)``, near the middle."""
     low = low if np.isfinite(low) else min(high, 0) - 1
     high = high if np.isfinite(high) else low + max(1, abs(low))

@@ -123,7 +123,7 @@ def _draw_trend(ax: Axes, result: Result, f: int) -> str | None:
     x = trend.values.keys if trend.values.keys.dtype.kind == "M" else trend.values.floats()
     heights = effect_scale(result).factor * trend.heights
     ax.plot(x[trend.order], heights[trend.order], color="black", linewidth=1.4)
-    return "line: the mean with all rows set to that value"
+    return "line: the model's mean"
 
 
 @style.with_fonts

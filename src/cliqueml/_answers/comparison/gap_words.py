@@ -6,6 +6,7 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
+from cliqueml._answers.comparison.columns import how_they_differ
 from cliqueml._answers.comparison.comparable import SAME_REFERENCE, have_same_data
 from cliqueml._answers.comparison.gap import Gap
 from cliqueml._answers.directions import pushes
@@ -16,12 +17,11 @@ from cliqueml._answers.formatting import (
     listed,
     numbers,
     percent,
-    told_apart,
+    roughly,
     with_unit,
 )
 from cliqueml._answers.output_scale import effect_scale
 from cliqueml._answers.summary.loss_words import Measure, measure_of
-from cliqueml._data.column import Column
 from cliqueml._note import Note, fill, option
 from cliqueml._printout import Printout
 from cliqueml._typing import Array
@@ -29,8 +29,6 @@ from cliqueml._typing import Array
 _SHOWN = 8
 _LEAST_SHARE = 0.1
 _MOST_PARTS = 2
-#: From this difference in the share of missing values on, that tells more than a mean.
-_TELLING_MISSING = 0.2
 _UNKNOWN_GRID = Note(
     "unknown_grid",
     "A file from cliqueml 1.0.0 does not record its grid, and the shares hold only if both are "
@@ -133,7 +131,7 @@ def verdict(gap: Gap) -> str:
     # As a rise from the lower loss, the interval holds zero just when that of the losses does.
     gaps = scale.rise(totals[:2].min(), sign * totals[2:])
     gaps[1:].sort()
-    difference, low, high = (with_unit(text, scale.unit) for text in numbers(gaps))
+    difference, low, high = (with_unit(text, scale.unit) for text in numbers(map(roughly, gaps)))
     figures = (
         f"{'' if gap.of_loss else 'on average, '}{both(gap, totals[:2])}. That is a difference of "
         f"{difference} (95% interval {low} to {high})"
@@ -185,54 +183,26 @@ def _parts(gap: Gap) -> list[str]:
     widening = special.ndtri(1 - 0.025 / len(table)) / special.ndtri(0.975)
     is_sure = (table.ci_low * table.ci_high > 0) & (size > widening * (size - nearest_end))
     clear = table[is_sure & (size > max(_LEAST_SHARE * size.max(), gap.rounding))]
-    sides = {"raises": clear[clear.difference > 0], "lowers": clear[clear.difference < 0]}
+    sides = [clear.difference[clear.difference * sign > 0] for sign in (1, -1)]
+    told = pd.concat(side.head(_MOST_PARTS) for side in sides).sort_values(key=lambda x: -x.abs())
     a, b = gap.names.values()
     lines = [
-        f"{name} {verb} the prediction for {b} by {scale_of(gap).text(abs(part))}, compared with "
-        f"{a}.{_how_it_differs(gap, name)}"
-        for verb, side in sides.items()
-        for name, part in side.difference.head(_MOST_PARTS).items()
+        f"{name} {'raises' if part > 0 else 'lowers'} the prediction for {b} by "
+        f"{scale_of(gap).text(abs(part))}, compared with {a}.{_how_it_differs(gap, name)}"
+        for name, part in told.items()
     ]
-    less, more = sorted(abs(side.difference.sum()) for side in sides.values())
+    less, more = sorted(abs(side.sum()) for side in sides)
     if less:
         lines.append(f"These {'largely' if less > more / 2 else 'partly'} cancel.")
     return lines or ["No single feature has a clear part."]
 
 
 def _how_it_differs(gap: Gap, feature: Any) -> str:
-    """Give a number's mean in each set of rows, or the level whose share differs most."""
     name, *others = gap.a.columns[feature]
+    if gap.paired or others:
+        return ""
     columns = [run.column(name, rows) for run, rows in zip((gap.a, gap.b), gap.rows, strict=True)]
-    if gap.paired or others or columns[0].kind != columns[1].kind or columns[0].kind == "date":
-        return ""
-    a, b = gap.names.values()
-    sides = list(zip(columns, gap.designs, strict=True))
-    shares = [
-        pd.Series(design.weights / design.weights.sum()).groupby(_levels(column)).sum()
-        for column, design in sides
-    ]
-    gaps = shares[1].sub(shares[0], fill_value=0)
-    if columns[0].kind == "level" or gaps.abs().max() >= _TELLING_MISSING:
-        level = gaps.idxmax() if columns[0].kind == "level" else "missing"
-        first, second = (f"{one.get(level, 0):.0%}" for one in shares)
-        return f" It is {level} in {second} of {b}, and in {first} of {a}."
-    means = []
-    for column, design in sides:
-        known = np.isfinite(column.floats()) & (design.weights > 0)
-        means += (
-            [np.average(column.floats()[known], 0, design.weights[known])] if known.any() else []
-        )
-    if len(means) < 2:
-        return ""
-    first, second = told_apart(means[0], means[1])
-    return f" It averages {second} for {b}, and {first} for {a}."
-
-
-def _levels(column: Column) -> Array:
-    """Give each cell's level as text. A number is either known or missing."""
-    if column.kind != "level":
-        return np.where(column.missing, "missing", "known")
-    return np.where(column.missing, "missing", column.keys.astype(str))
+    return how_they_differ(columns, [one.weights for one in gap.designs], list(gap.names.values()))
 
 
 def remainder(gap: Gap) -> pd.Series:
@@ -315,6 +285,9 @@ def findings(gap: Gap) -> list[str]:
 
 
 def broken(gap: Gap) -> list[str]:
+    """Two groups that were chosen from one table differ by design, so nothing is said of them."""
+    if gap.what == "prediction" and gap.a.run.selected_from and gap.b.run.selected_from:
+        return []
     return [f"In {gap.names['b']}, {sentence}" for sentence in gap.broken.values()]
 
 

@@ -10,8 +10,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from cliqueml._answers.formatting import told_apart
+from cliqueml._answers.formatting import value_text
 from cliqueml._answers.summary.means import rounding_of
+from cliqueml._data.column import Column
 from cliqueml._data.table import random_sample
 from cliqueml._grids.grids import like_column
 from cliqueml._result.mean_curves import cells_of
@@ -25,6 +26,7 @@ from cliqueml._stats.directions import (
     along_values,
     is_telling,
 )
+from cliqueml._stats.rules import round_between
 from cliqueml._stats.significance import mean_test
 from cliqueml._typing import Array
 
@@ -323,16 +325,18 @@ def _splits(
     centred = (is_high - is_high[~column.missing].mean(axis=0)) * ~column.missing[:, None]
     zone = " UTC" if column.had_zone else ""
     if present.max() > 1:
-        lasts = column.take(np.array([np.where(codes <= cut, codes, -1).argmax() for cut in cuts]))
-        bounds = [_bound_text(one) + zone for one in cells_of(lasts)]
+        bounds = [_bound_text(column, codes, cut) + zone for cut in cuts]
         return centred, [(f"up to {bound}", f"over {bound}") for bound in bounds]
     low, high = pd.Series(column.keys[[(codes == k).argmax() for k in (0, 1)]]).astype(str)
     return centred, [(low.removesuffix(".0") + zone, high.removesuffix(".0") + zone)]
 
 
-def _bound_text(value: Any) -> str:
-    """Write where a column was cut, to three digits."""
-    return told_apart(value, 0 if isinstance(value, float) else value)[0]
+def _bound_text(column: Column, codes: Array, cut: int) -> str:
+    """Write the last value below a cut or, for fractions, a round one that cuts at the same place."""
+    sides = np.array([(codes == cut).argmax(), (codes == cut + 1).argmax()])
+    low, high = cells_of(column.take(sides))
+    is_fraction = isinstance(low, float) and (low % 1 or high % 1)
+    return value_text(round_between(low, high, column) if is_fraction else low)
 
 
 def _pair_direction(result: Result, f: int, rows: Array) -> Direction:

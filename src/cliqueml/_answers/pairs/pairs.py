@@ -55,6 +55,7 @@ def pair_findings(result: Result) -> list[str]:
     for (first, second), copies in list(clear.items())[:_MOST_PAIRS]:
         how = push(pairs, pairs.position((first, second)), pairs.scored)
         how = f" {capitalised(how)}." if how else ""
+        how = "" if any(how in earlier for earlier in sentences) else how
         others = f" {_titles(pairs, copies)} may tell the same story." if copies else ""
         sentences.append(f"{first} and {second} work together.{how}{others}")
     sentences = sentences or [_no_pair(result, pairs)]

@@ -119,7 +119,7 @@ def _side_line(result: Result, feature: Hashable, rows: Array) -> pd.DataFrame:
     table = size_table(result, [feature], rows)
     if result.run.labelled:
         measure = measure_of(result.run)
-        table.insert(0, measure.name, measure.text(mean_loss(result, rows)))
+        table.insert(0, measure.name, number(measure.size(mean_loss(result, rows))))
     return table
 
 

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from cliqueml._answers.directions.pushes import push
-from cliqueml._answers.formatting import format_ratio
+from cliqueml._answers.formatting import capitalised, format_ratio
 from cliqueml._answers.regions.search import Region
 from cliqueml._answers.summary.loss_words import measure_of
 from cliqueml._result.result import Result
@@ -12,7 +12,7 @@ from cliqueml._stats.slices import FEWEST_ROWS, halves, too_few
 
 #: With fewer groups than this, even a large contrast often fails the test.
 _FEW_GROUPS = 30
-ONLY_IN_CHANCE = "This may be only because a chance hardly moves near 0% or 100%"
+ONLY_IN_CHANCE = "that may be only because a chance hardly moves near 0% or 100%"
 #: From this printed ratio on, a feature matters "almost only" in its region.
 _ALMOST_ONLY = 10
 _COLUMNS = [
@@ -81,7 +81,10 @@ def region_push(result: Result, region: Region) -> list[str]:
 
 
 def region_details(result: Result, region: Region) -> list[str]:
-    return [*region_push(result, region), *([ONLY_IN_CHANCE] if region.only_in_chance else [])]
+    return [
+        *region_push(result, region),
+        *([capitalised(ONLY_IN_CHANCE)] if region.only_in_chance else []),
+    ]
 
 
 def region_sentence(result: Result, region: Region) -> str:

@@ -22,13 +22,16 @@ def target_name(result: Result) -> str | None:
     return None if name is None else str(name)
 
 
-def source_sentence(result: Result) -> str:
+def source_sentence(found: Findings) -> str:
+    result = found.whole
     run = result.run
     n_rows, n_features = result.values.shape
     text = f"{n_rows:,} rows and {n_features:,} {'pairs' if result.are_pairs else 'features'}"
     if run.sampled_from > n_rows:
         text += f", sampled from {run.sampled_from:,} rows"
     text += f", from {run.source}." if run.source is not None else "."
+    if len(found.result.names) != n_features:
+        text += f" Some features are tied, so they count as {len(found.result.names):,}."
     if left_out := run.rows_left_out:
         text += f" {left_out:,} more rows were left out, because their target is missing."
     if n_unscored := n_rows - len(result.scored):

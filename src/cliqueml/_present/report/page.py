@@ -54,7 +54,7 @@ def render(whole: Result, include_rows: bool) -> str:
         **cards,
         found=found,
         target=opening.target_name(result),
-        source=opening.source_sentence(result),
+        source=opening.source_sentence(found),
         questions=opening.questions(found, cards),
         cautions=cautions.plain(result.notes),
         doubts=cautions.plain([found.caution] if found.caution else []),
