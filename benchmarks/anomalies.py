@@ -94,6 +94,8 @@ def turned_round() -> str:
 
 def main() -> None:
     publish(
-        "evidence/answers.md", "wild-cells", f"{beside_shap()}\n\n{machine('scikit-learn', 'shap')}"
+        "evidence/error-rates.md",
+        "wild-cells",
+        f"{beside_shap()}\n\n{machine('scikit-learn', 'shap')}",
     )
     publish("evidence/error-rates.md", "firm", turned_round())

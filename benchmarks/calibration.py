@@ -218,7 +218,7 @@ def gates_found() -> None:
         for (feature, gate, _), share in zip(gates, shares(gate_trial, name), strict=True)
     ]
     header = ["Simulation", "Feature", "Gate", "Found, within 0.1"]
-    publish("evidence/error-rates.md", "found", table(header, found))
+    print(table(header, found))
 
 
 def main() -> None:

@@ -3,7 +3,7 @@
 from unittest.mock import patch
 
 from benchmarks.cases import Case, headline_cases, use_kernels
-from benchmarks.measure import best_times, publish
+from benchmarks.measure import best_times
 
 
 def unchecked(case: Case) -> None:
@@ -17,6 +17,4 @@ def main() -> None:
     for case in headline_cases():
         checked, bare = best_times(case.explain, lambda case=case: unchecked(case), rounds=15)
         shares.append(f"{1 - bare / checked:.0%} ({case.name})")
-    publish(
-        "evidence/costs.md", "check", f"The run-time check takes {', '.join(shares)} of a call."
-    )
+    print(f"The run-time check takes {', '.join(shares)} of a call.")

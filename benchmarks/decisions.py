@@ -200,6 +200,6 @@ def speed() -> str:
 
 
 def main() -> None:
-    publish("evidence/answers.md", "exhaustive", against_exhaustive())
-    publish("evidence/answers.md", "dice", against_dice())
-    publish("evidence/costs.md", "reasons", speed())
+    publish("evidence/error-rates.md", "exhaustive", against_exhaustive())
+    publish("evidence/speed.md", "dice", against_dice())
+    print(speed())

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 import cliqueml as cq
-from benchmarks.measure import best_times, publish, seconds, speed_up
+from benchmarks.measure import best_times, seconds, speed_up
 
 
 def main() -> None:
@@ -33,4 +33,4 @@ def main() -> None:
         f"20,000 × 100 in {seconds(device)}: {speed_up(host, device)} faster than with the same "
         "batches copied from the host."
     )
-    publish("evidence/costs.md", "gpu", text)
+    print(text)

@@ -45,7 +45,7 @@ def scaling() -> None:
         "Time, 40,000 rows over 4,000 (lower is better)",
         "Speed, two threads over one, 40,000 rows (higher is better)",
     ]
-    publish("evidence/costs.md", "scaling", table(header, rows))
+    publish("evidence/speed.md", "scaling", table(header, rows))
 
 
 def whole_jobs() -> None:
@@ -73,9 +73,7 @@ def whole_jobs() -> None:
         ]
         for k, (name, time) in enumerate(zip(jobs, times, strict=True))
     ]
-    publish(
-        "evidence/costs.md",
-        "jobs",
+    print(
         table(["Concrete, 100-tree forest", "Time", "Ratio of times (lower is better)"], rows),
     )
 
@@ -89,7 +87,7 @@ def one_curve() -> None:
         f"One `curves` call on the LightGBM case takes {curve / importances:.2f}× the time of "
         "all 50 importances, with the default threads for both."
     )
-    publish("evidence/costs.md", "curves", text)
+    print(text)
 
 
 def main() -> None:

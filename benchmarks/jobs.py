@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import subprocess
 import sys
 import tempfile
@@ -35,6 +34,13 @@ X = X.apply(lambda c: c if c.dtype.kind in "if" else pd.factorize(c)[0]).to_nump
 for train, test in KFold(5, shuffle=True, random_state=0).split(X):
     model = HistGradientBoostingRegressor(random_state=0).fit(X[train], y[train])
     shap.TreeExplainer(model).shap_values(X[test], check_additivity=False)
+"""
+#: A process's peak memory starts at its parent's size, so a small one starts each job.
+LAUNCHER = """
+import resource, subprocess, sys
+subprocess.run(sys.argv[1:], stdout=subprocess.DEVNULL, check=True)
+used = resource.getrusage(resource.RUSAGE_CHILDREN)
+print(used.ru_utime + used.ru_stime, used.ru_maxrss)
 """
 JOBS = {
     "Ames": ("modeldata", "ames", "Sale_Price"),
@@ -70,12 +76,9 @@ def read(package: str, name: str, target: str) -> pd.DataFrame:
 
 def usage(*arguments: object) -> Usage:
     start = time.perf_counter()
-    line = [sys.executable, *map(str, arguments)]
-    with subprocess.Popen(line, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL) as process:
-        _, status, used = os.wait4(process.pid, 0)
-    if status:
-        raise RuntimeError(f"{line} failed.")
-    return Usage(used.ru_utime + used.ru_stime, time.perf_counter() - start, used.ru_maxrss * 1024)
+    line = [sys.executable, "-c", LAUNCHER, sys.executable, *map(str, arguments)]
+    processor, peak = subprocess.check_output(line, stderr=subprocess.DEVNULL).split()
+    return Usage(float(processor), time.perf_counter() - start, int(peak) * 1024)
 
 
 def whole_jobs(folder: Path) -> None:
@@ -180,7 +183,7 @@ def interfaces(folder: Path) -> None:
         for feature, both in cells.items()
     ]
     header = ["Feature", "`explain_fitted`", "The command", "`Explainer`", "A stream"]
-    publish("evidence/costs.md", "interfaces", table(header, lines))
+    publish("evidence/speed.md", "interfaces", table(header, lines))
 
 
 def main() -> None:

@@ -13,7 +13,7 @@ from sklearn.datasets import make_friedman1
 from sklearn.ensemble import RandomForestClassifier, RandomForestRegressor
 
 import cliqueml as cq
-from benchmarks.measure import best_times, publish, seconds, table
+from benchmarks.measure import best_times, seconds, table
 from cliqueml._engines.trees import jumper
 
 
@@ -49,4 +49,4 @@ def main() -> None:
         jumps, walk = best_times(*(partial(one.effects, X[4000:]) for one in explainers), rounds=5)
         chosen = "jumps" if cq.Explainer(model, X)._prepared.engine.program else "walk"
         lines.append([name, seconds(jumps), seconds(walk), chosen])
-    publish("evidence/costs.md", "kernels", table(["Model", "Jumps", "Walk", "Chosen"], lines))
+    print(table(["Model", "Jumps", "Walk", "Chosen"], lines))

@@ -15,7 +15,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder, StandardScaler
 
 import cliqueml as cq
-from benchmarks.measure import once, publish, seconds, table
+from benchmarks.measure import once, seconds, table
 
 
 def share_outside(model: Any, X: Any, y: Any) -> tuple[float, float]:
@@ -68,4 +68,4 @@ def main() -> None:
         f"allocations peak at {peak / 1e6:.0f} MB: {peak / allowed:.2f} of the limit plus input and output."
     )
     header = ["Model", "Rows × features", "Time", "Outside the model (lower is better)"]
-    publish("evidence/costs.md", "overhead", f"{table(header, rows)}\n\n{memory}")
+    print(f"{table(header, rows)}\n\n{memory}")

@@ -137,7 +137,7 @@ def ranking() -> None:
         found = Parallel(-1)(delayed(ranking_trial)(FIRST_SEED + k, name) for k in range(10))
         lines.append([name, *(f"{score:.2f}" for score in np.mean(found, axis=0))])
     publish(
-        "evidence/answers.md",
+        "evidence/error-rates.md",
         "ranking",
         table(["Model", "cliqueml", "shap", "Friedman's H", "EBM's FAST"], lines),
     )

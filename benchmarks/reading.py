@@ -9,7 +9,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from benchmarks.measure import best_times, machine, publish, seconds, table
+from benchmarks.measure import best_times, machine, seconds, table
 from cliqueml._cli.files.sheet import Hints
 from cliqueml._cli.files.tables import read_table
 
@@ -56,6 +56,4 @@ def main() -> None:
         "Time over pandas's (lower is better)",
         "The same, in processor time",
     ]
-    publish(
-        "evidence/costs.md", "reading", f"{table(header, rows)}\n\n{machine('pandas', 'pyarrow')}"
-    )
+    print(f"{table(header, rows)}\n\n{machine('pandas', 'pyarrow')}")

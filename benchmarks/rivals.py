@@ -275,7 +275,7 @@ def prepared(cases: list[Case]) -> None:
         "One row: `effects`",
         "One row: TreeExplainer (higher is better)",
     ]
-    publish("evidence/speed.md", "prepared", table(header, map(prepared_line, cases)))
+    print(table(header, map(prepared_line, cases)))
 
 
 def main() -> None:

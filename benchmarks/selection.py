@@ -78,4 +78,6 @@ def main() -> None:
             lines.append([title, name, spent, real, f"{own.noise.mean():.1f}", error])
     header = ["Table", "Selector", "Processor time", "Real columns kept", "Noise kept, of 10"]
     text = table([*header, "Held-out loss, over that of all columns"], lines)
-    publish("evidence/answers.md", "selectors", f"{text}\n\n{machine('scikit-learn', 'lightgbm')}")
+    publish(
+        "evidence/error-rates.md", "selectors", f"{text}\n\n{machine('scikit-learn', 'lightgbm')}"
+    )

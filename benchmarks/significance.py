@@ -300,7 +300,7 @@ def speed() -> None:
         f"{conditional / plain:.1f}× the default grid's time, and {speed_up(rival, conditional)} "
         f"faster than hidimstat. {machine('lightgbm', 'hidimstat')}"
     )
-    publish("evidence/costs.md", "conditional", text)
+    publish("evidence/speed.md", "conditional", text)
 
 
 def main() -> None:

@@ -49,4 +49,4 @@ def main() -> None:
     spark.stop()
     header = ["Rows", "`transform`", "`effects`", "An identity `mapInPandas`", "Over their sum"]
     text = table([*header, "A worker's peak memory"], lines)
-    publish("evidence/costs.md", "spark", f"{text}\n\n{machine('pyspark', 'lightgbm')}")
+    publish("evidence/speed.md", "spark", f"{text}\n\n{machine('pyspark', 'lightgbm')}")

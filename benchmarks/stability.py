@@ -78,4 +78,4 @@ def cost() -> str:
 
 def main() -> None:
     publish("evidence/error-rates.md", "flips", flips())
-    publish("evidence/costs.md", "stability-cost", cost())
+    print(cost())

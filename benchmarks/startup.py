@@ -133,4 +133,4 @@ def main() -> None:
         large = large_jobs(folder)
         warm = str(Path(folder, "Forest"))
         parts = [commands(warm), large, first_call(warm)]
-    publish("evidence/costs.md", "startup", "\n\n".join(parts))
+    publish("evidence/speed.md", "startup", "\n\n".join(parts))

@@ -91,4 +91,4 @@ def main() -> None:
         f"core-hours and up to {n_tasks:,} tasks. On 100 cores, that is about {minutes:.0f} minutes, "
         "if the storage keeps up with reading 400 GB twice and writing as much once."
     )
-    publish("evidence/costs.md", "streaming", text)
+    publish("evidence/speed.md", "streaming", text)

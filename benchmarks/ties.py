@@ -118,4 +118,4 @@ def main() -> None:
     spent = once(partial(find_ties, dict(enumerate(map(column_from_numbers, x)))))
     text = table(["Table", "Added to `explain_fitted`", "Added to `explain`"], costs)
     wide = f"Searching 1,000 columns takes {seconds(spent)}. {machine('lightgbm')}"
-    publish("evidence/costs.md", "ties", f"{text}\n\n{wide}")
+    print(f"{text}\n\n{wide}")

@@ -101,5 +101,5 @@ def wrong_directions() -> str:
 
 
 def main() -> None:
-    publish("evidence/costs.md", "what-ifs", cost())
+    print(cost())
     publish("evidence/error-rates.md", "directions", wrong_directions())

@@ -18,7 +18,7 @@ from sklearn.multioutput import MultiOutputRegressor
 
 import cliqueml as cq
 from benchmarks.cases import use_kernels
-from benchmarks.measure import machine, publish, seconds, speed_up, table
+from benchmarks.measure import machine, seconds, speed_up, table
 
 N_ROWS = 1000
 N_FEATURES = 20
@@ -129,4 +129,4 @@ def main() -> None:
         catboost_rows(),
     )
     versions = machine("scikit-learn", "lightgbm", "catboost")
-    publish("evidence/speed.md", "wrappers", f"{wrapped}\n\n{counters}\n\n{versions}")
+    print(f"{wrapped}\n\n{counters}\n\n{versions}")

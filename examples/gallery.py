@@ -1,12 +1,12 @@
 """Draw every plot, and write docs/gallery.md with the code of each."""
 
+import re
 import shutil
 import tempfile
+from contextlib import chdir
 from pathlib import Path
 
 import matplotlib.pyplot as plt
-import numpy as np
-from sklearn.datasets import load_diabetes
 from sklearn.ensemble import RandomForestClassifier
 
 import cliqueml as cq
@@ -55,13 +55,16 @@ PLOTS = {
 INTRODUCTION = """\
 # Gallery
 
-Every function in `cliqueml.plot` takes `ax=` and returns the axes. Save one with
+Every function in `cliqueml.plot` takes `ax=` and [`labels=`](report.md#labels-and-units), and returns the axes.
+Save one with
 `ax.figure.savefig("plot.png")`. `python examples/gallery.py` writes this page. For
-`plot.timeline`, see [Forecasts](forecasts.md), and for `plot.waterfall`, [Parts that add up](shapley.md).
+`plot.timeline`, see [Forecasts](forecasts.md),
+and for `plot.waterfall`, [Parts that add up](decisions.md#parts-that-add-up).
 """
 
 
-def effects_beside_shap() -> None:
+def the_idea() -> None:
+    """Draw the paper's first example: importance beside SHAP values, on an AND gate."""
     import shap
 
     model = cq.cross_fit(
@@ -70,48 +73,59 @@ def effects_beside_shap() -> None:
     X, y = cq.datasets.and_gate(random_state=1)
     inside = (X.v2 > -1 / 3).to_numpy()
     panels = {
-        "Effect": cq.explain_fitted(model, X, y).effects[:, 0],
-        "SHAP value": shap.TreeExplainer(model).shap_values(X)[:, 0, 1],
+        "cliqueml: the importance of v1": cq.explain_fitted(model, X, y).values[:, 0],
+        "The SHAP value of v1": shap.TreeExplainer(model).shap_values(X)[:, 0, 1],
     }
-    figure, axes = plt.subplots(1, 2, figsize=(8, 3.2), sharey=True, layout="constrained")
+    figure, axes = plt.subplots(1, 2, figsize=(9, 3.3), layout="constrained")
     for ax, (title, values) in zip(axes, panels.items(), strict=True):
-        ax.scatter(X.v1[inside], values[inside], s=12, color="#0072B2", label="v2 > -1/3")
-        ax.scatter(X.v1[~inside], values[~inside], s=12, color="#E69F00", label="v1 does nothing")
-        ax.set(title=title, xlabel="v1")
+        ax.axhline(0, color="#999999", linewidth=0.8, zorder=0)
+        ax.scatter(
+            X.v1[inside], values[inside], s=12, color="#0072B2", label="v2 is high: v1 decides"
+        )
+        ax.scatter(
+            X.v1[~inside],
+            values[~inside],
+            s=12,
+            color="#E69F00",
+            label="v2 is low: v1 does nothing",
+        )
+        ax.set(title=title, xlabel="v1", xticks=[-1, 0, 1])
         ax.spines[["top", "right"]].set_visible(False)
-    axes[0].set_ylabel("Change in the chance of y")
-    axes[0].legend(frameon=False)
-    figure.savefig(DOCS / "images" / "effects-and-shap.png", dpi=90)
+    axes[0].set_ylabel("Rise in the row's loss")
+    figure.legend(
+        *axes[0].get_legend_handles_labels(), loc="outside lower center", ncols=2, frameon=False
+    )
+    figure.savefig(DOCS / "images" / "idea.png", dpi=90)
 
 
-def tutorial() -> None:
+def from_page(page: str, *pictures: str) -> None:
+    """Run a page's code, and save what it draws."""
+    plt.close("all")
+    scope: dict[str, object] = {}
+    for code in re.findall(r"```python\n(.*?)```", (DOCS / f"{page}.md").read_text(), re.DOTALL):
+        exec(code, scope)
+    for picture, number in zip(pictures, plt.get_fignums(), strict=True):
+        plt.figure(number).savefig(DOCS / "images" / f"{picture}.png", dpi=90)
+
+
+def the_report() -> None:
     from playwright.sync_api import sync_playwright
 
-    patients = load_diabetes(scaled=False, as_frame=True).frame
-    exp = cq.explain(
-        "forest", patients.rename(columns={"target": "progression"}), "progression", pairs=5
-    )
-    cq.plot.effects(exp, "bmi").figure.savefig(DOCS / "images" / "tutorial-effects.png", dpi=90)
-    worst = cq.plot.row(exp, np.nanargmax(exp.baseline_loss))
-    worst.figure.savefig(DOCS / "images" / "tutorial-row.png", dpi=90)
-    with tempfile.TemporaryDirectory() as folder, sync_playwright() as playwright:
+    from_page("report")
+    with sync_playwright() as playwright:
         browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
-        page = browser.new_page(viewport={"width": 980, "height": 900})
-        page.goto(cq.report(exp, Path(folder, "report.html")).as_uri())
+        page = browser.new_page(viewport={"width": 1060, "height": 1000})
+        page.goto(Path("report.html").resolve().as_uri())
         page.screenshot(path=DOCS / "images" / "report.png")
 
 
-def from_page(page: str, picture: str) -> None:
-    """Save what the first code on a page draws."""
-    exec((DOCS / f"{page}.md").read_text().split("```python\n")[1].split("```")[0], {})
-    plt.gcf().savefig(DOCS / "images" / f"{picture}.png", dpi=90)
-
-
 if __name__ == "__main__":
-    from_page("forecasts", "timeline")
-    from_page("shapley", "waterfall")
-    effects_beside_shap()
-    tutorial()
+    with tempfile.TemporaryDirectory() as folder, chdir(folder):
+        from_page("index", "tutorial-region", "tutorial-effects")
+        from_page("forecasts", "timeline")
+        from_page("decisions", "waterfall")
+        the_report()
+    the_idea()
     scope: dict[str, object] = {}
     exec(SETUP, scope)
     page = [INTRODUCTION, f"```python\n{SETUP}```\n"]

@@ -20,14 +20,18 @@ PAGES = {
 }
 
 
-# Dask warns if some other cluster on this machine has taken its port.
+# Dask warns if some other cluster on this machine has taken its port, and MLflow of its own type hints.
 @pytest.mark.filterwarnings(
-    "error::UserWarning", "ignore::cliqueml.CliqueWarning", "ignore:Port 8787 is already in use"
+    "error::UserWarning",
+    "ignore::cliqueml.CliqueWarning",
+    "ignore:Port 8787 is already in use",
+    "ignore:.*Any type hint",
 )
 @pytest.mark.parametrize(
     "page", sorted(name for name, text in PAGES.items() if "```python\n" in text)
 )
-def test_the_python_runs(page, capsys):
+def test_the_python_runs(page, capsys, monkeypatch):
+    monkeypatch.setenv("MLFLOW_TRACKING_URI", Path("store").resolve().as_uri())
     code = "\n".join(re.findall(r"```python\n(.*?)```", PAGES[page], re.DOTALL))
     for module in re.findall(r"^(?:from|import) (\w+)", code, re.MULTILINE):
         needs(module)
@@ -35,7 +39,7 @@ def test_the_python_runs(page, capsys):
     exec(compile(code, page, "exec"), scope)
     plt.close("all")
     assert any(isinstance(value, cq.Explanation | Path) for value in scope.values())
-    if page == "README.md":
+    if page in ("README.md", "index.md", "decisions.md"):
         printed = capsys.readouterr().out
         for line in "".join(re.findall(r"```text\n(.*?)```", PAGES[page], re.DOTALL)).splitlines():
             # The sizes after "by" move with the libraries' versions.

@@ -6,7 +6,7 @@ import lazy_loader
 
 from cliqueml import _old_pickles
 
-__version__ = "1.2.0"
+__version__ = "2.0.0"
 
 # __init__.pyi lists the public names. Each is imported on first use, so the command starts at once.
 with _resources.as_file(

@@ -55,6 +55,25 @@ class CliqueSelector(SelectorMixin, MetaEstimatorMixin, BaseEstimator):  # type:
     support_ : bool array of shape (n_columns,)
         Which columns are kept.
 
+    Notes
+    -----
+    - Frames: Come out as frames, with their index and dtypes. `set_output` to another library may
+      lose the dtypes.
+    - Searches: Can set `fdr`, and the model's parameters as `estimator__max_depth`, for a preset
+      too. Set `n_jobs=1` if the search runs in parallel.
+    - `groups`, `sample_weight`, `offset`: Arguments of `fit`. In a pipeline, pass
+      `cliqueselector__groups=` and so on. `explain` passes its `groups` through pipelines and
+      searches. While a search tries a step that takes no groups in the selector's place, only the
+      folds' models get them. Inside another wrapper, and for the others, use its `fit_params`. With
+      metadata routing, `groups` arrive unasked, and the others after `set_fit_request`.
+    - Other arguments of `fit`: Go to the estimator, as `eval_set` does. With metadata routing, the
+      selector asks for whatever its estimator has requested.
+    - Row labels: Ignored: `X`, `y` and the other arguments are matched by position.
+    - A model without skill: May leave no column. `fit` then warns, and `transform` gives no
+      columns, on which most models fail.
+    - scikit-learn's estimator checks: Pass, but for the two that equate a weight with repeated
+      rows. Repeating a row changes the folds, and a weight does not.
+
     Examples
     --------
     >>> import cliqueml as cq

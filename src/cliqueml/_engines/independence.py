@@ -2,6 +2,11 @@
 
 Only the predict engine needs them. The others compute each row by itself, and the run-time check
 holds them to the model.
+
+Random outputs, as from dropout, pass, and so does rounding. The probes can miss a dependence that
+is below 0.1% of the outputs' spread (2% for a row's place), that a random model's noise hides, or
+that only rare rows show. Estimators made only of scikit-learn's, scikit-survival's and the
+boosters' own classes are probed only if they hold a function.
 """
 
 from contextlib import suppress

@@ -1,4 +1,10 @@
-"""Find rows that were stored more than once: those that agree in every column, beyond chance."""
+"""Find rows that were stored more than once: those that agree in every column, beyond chance.
+
+Rows are *copies* if, for every feature and for the target, rows that agree in all other features
+have four times the odds of chance to agree in that one too. A row that recurs ten times as often as
+the usual repeated row is a common kind of row, and no copy. If the counts of 20 or more distinct
+rows have a common factor, the table was stored that many times.
+"""
 
 from collections.abc import Iterator
 

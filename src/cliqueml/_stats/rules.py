@@ -147,11 +147,16 @@ class Rule:
         }
 
     def __str__(self) -> str:
-        return f" {self.joint} ".join(map(str, self.conditions))
+        return self._joined(list(map(str, self.conditions)))
+
+    def _joined(self, texts: list[str]) -> str:
+        """A comma keeps a list of levels apart from the next condition."""
+        ends_a_list = len(self.conditions[0].levels) + self.conditions[0].with_missing > 1
+        return f"{',' if ends_a_list else ''} {self.joint} ".join(texts)
 
     @property
     def in_short(self) -> str:
-        return f" {self.joint} ".join(one.in_short or str(one) for one in self.conditions)
+        return self._joined([one.in_short or str(one) for one in self.conditions])
 
 
 @dataclass(frozen=True)

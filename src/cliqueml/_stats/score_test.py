@@ -1,6 +1,31 @@
 """A score test: does the target depart from an additive model in a given direction?
 
 It asks only that the direction be right, not its size. Pairs and regions both use it.
+
+A pair's direction is its effect, `D`. A classifier's `D` is often too rough for that. So with one
+output or two classes, the product of the two features' centred ranks is tried too, with the sign
+that `D` gives it.
+
+1. The additive model has splines of the 20 leading features, of the members of the 20 strongest
+   pairs, and of any offset, with at most one term for every four rows. It also has the mean effects
+   of the ten leaders at like values, since splines miss steps. It is fitted on the scale of the
+   pairs, with the rows' weights: by least squares, or as a Poisson, logistic or softmax model.
+2. That model is taken out of both the direction and the target. So are the pairs that test
+   stronger, if their z is over 2.5.
+3. The product of what is left, summed over the outputs, must have a mean above zero. The variance
+   is doubled for `D`, and multiplied by 1.5 for the ranks. The better direction counts, and its
+   p-value is tripled for the choice. Each of the `groups` counts as one draw. A subset averages its
+   own rows, in the direction chosen on all rows.
+4. The Benjamini–Hochberg correction covers every pair of features, not only those kept. A pair of
+   the features ranked `i` and `j` has a weight in proportion to `1 / (i j)`; pairs that you list
+   weigh the same. Beyond the 200 strongest, a pair gets p = 1.
+5. If each feature of a pair is that of a stronger pair, or correlates with it by 0.7, it becomes
+   one of that pair's `alternatives`.
+
+Some scores are no model of the target's mean: survival, quantiles, margins, an offset on another
+scale than the pairs', and a fold that lacks a class. There, taking out what the additive model and
+the other pairs leave of `D` must raise the loss, and all pairs weigh the same. That test is more
+timid. `settings["pair_test"]` is `"score"` or `"loss"`; a file from 1.1.0 has the second.
 """
 
 from collections.abc import Callable, Iterable

@@ -1,4 +1,12 @@
-"""Whether a second model, fitted on the residuals of other rows, lowers the loss in a slice."""
+"""Whether a second model, fitted on the residuals of other rows, lowers the loss in a slice.
+
+The second model, behind `learnable`, is a straight line in the prediction, and then a small forest
+of extremely randomised trees on what the line leaves. It is cross-fitted in up to five parts, which
+keep groups and the run's folds together, on at most 4,000 rows with their weights. The trees get
+the rules' columns, the three leading features, and three columns for each slice that are screened
+within each fit. They must beat both the model and the line by 5% of the slice's loss, in one-sided
+tests at 5%. The named columns are those whose shuffling costs the most.
+"""
 
 from collections.abc import Callable
 from dataclasses import dataclass

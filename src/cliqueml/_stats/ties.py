@@ -2,6 +2,14 @@
 
 A *near-copy* follows from one other column. A *formula* follows from two or three, as a sum or a
 product does. Replacing one such column alone would make a row that cannot exist.
+
+1. *Near-copies* are columns of which every two have an association of 0.9: in Spearman's or
+   Pearson's correlation, the correlation ratio of ranks, or Cramér's V.
+2. A *formula* gives one column from two or three others with an R² of 0.98, in values or in
+   logarithms. Leaving out any of them must quadruple the residual variance. The relation must show
+   in the ranks too, so that a wild row cannot make one.
+3. A formula joins the sets that it touches, up to six columns, so that sets do not chain. The total
+   leads, or else the most central copy.
 """
 
 from collections.abc import Iterator, Mapping

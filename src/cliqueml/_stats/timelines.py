@@ -1,4 +1,11 @@
-"""The dates that put a table's rows in order, and whether something persists along them."""
+"""The dates that put a table's rows in order, and whether something persists along them.
+
+Something *persists* along a date if both its values and its ranks differ between stretches of time,
+in an analysis of variance. Three lengths of stretch are tried, from a fifth of the rows to about
+three rows, at a joint level of 1% for the target and 2% for the errors. Where the target persists,
+the errors' level is 30%, since a slow column may have taken up the drift. That needs 50 rows and 10
+distinct times.
+"""
 
 from collections.abc import Iterator
 from dataclasses import dataclass

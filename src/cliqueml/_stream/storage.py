@@ -1,4 +1,10 @@
-"""A file or folder, on this machine or in an object store."""
+"""A file or folder, on this machine or in an object store.
+
+Each file passes through the local temporary folder, goes up under a hidden name, and is then moved.
+Arrow moves nothing on an Azure account without a hierarchical namespace. There, each file is sent a
+second time, under its own name, so a killed run may leave an empty part until it is resumed. That
+is tested against a stand-in that refuses moves, not against Azure.
+"""
 
 import glob
 import os

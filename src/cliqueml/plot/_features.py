@@ -85,7 +85,7 @@ def beeswarm(
         ax.scatter(values[:, line], y, c=colours, s=7, linewidths=0, alpha=0.8)
     style.zero_line(ax, vertical=True)
     ax.set_xlabel(style.text(style.quantity_label(result, what), 60))
-    bar = style.colour_bar(ax, shades, "Feature value (grey: missing, or a group)", aspect=35)
+    bar = style.colour_bar(ax, shades, "Feature value\n(grey: none)", aspect=35)
     bar.set_ticks([0, 1], labels=["low", "high"])
     features = style.share_of(len(names), len(result.names), "features")
     style.remark(ax, features, style.share_of(len(rows), len(result.scored), "rows"))

@@ -1,4 +1,16 @@
-"""Whether the errors change over time: a period of steady bias, or one of larger errors."""
+"""Whether the errors change over time: a period of steady bias, or one of larger errors.
+
+1. The dated rows are cut into up to 60 stretches of time. That needs 50 rows and 10 distinct times.
+   Three date columns or index levels are tried at most.
+2. Three series are searched: the errors, their negatives, and the ranks of the loss. The errors are
+   clipped at their 1st and 99th percentiles.
+3. The run of stretches whose mean stands highest above the rest must pass a t test at 3 in a
+   million. The variance is multiplied by `(1 + r) / (1 − r)`, where `r` is the correlation between
+   what the two means leave of neighbouring stretches.
+4. The period's ends move to the times that best part the two means.
+5. A bias must make 15% of the squared error there. Larger errors must have 1.6 times the other
+   rows' loss, and lie mostly outside a biased period.
+"""
 
 from collections.abc import Iterator
 from itertools import islice

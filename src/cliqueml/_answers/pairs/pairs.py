@@ -51,7 +51,7 @@ def pair_findings(result: Result) -> list[str]:
     pairs = result.pairs
     assert pairs is not None
     clear = clear_pairs(pairs)
-    sentences = []
+    sentences: list[str] = []
     for (first, second), copies in list(clear.items())[:_MOST_PAIRS]:
         how = push(pairs, pairs.position((first, second)), pairs.scored)
         how = f" {capitalised(how)}." if how else ""

@@ -3,6 +3,29 @@
 A rule is chosen on one part of the rows and confirmed on the rest. Both steps use the ranks of
 absolute values and effects, and compare rows at like values of the feature itself, because a
 row's value grows with the feature's own extremeness.
+
+1. The rows are split in two at random, with `groups` kept together.
+2. On the first part (at most 3,000 rows), up to 100 features are searched: those whose mean is at
+   least 5% of the leader's, and a quarter of their own mean absolute value.
+3. The search adds the ranks of the feature's absolute values and absolute effects, and takes out
+   what the feature's own value explains. It then finds the best condition on another column. A
+   second condition stays if it adds much. Each side holds at least 5% of the rows.
+4. On the second part, rows are compared only with rows of a like value of the feature. Absolute
+   values and absolute effects must each pass a rank test at 1%, divided among all the rules tried.
+   Effects are free of the target's noise, so a region that is merely noisier fails. The mean value
+   inside must be clearly above zero, and the ratio at least 1.25.
+5. Trees bend a little even on additive data, so the target must bear the rule out, by the score
+   test on up to 10,000 rows of both parts. Its direction is the feature's mean effect at like
+   values inside the rule. For two classes, it runs on the chance and on the log-odds, and either
+   will do.
+
+A contrast is *large* if its ratio is 20, or if it is 1.75 and the rule explains 30% of the variance
+of the values' ranks (18% if the rule is all but independent of the feature). A large one must pass
+step 5 at 1%, and any other at 0.2%.
+
+Step 5 needs `y`, and a predicted mean or the chance of one of two classes. Without those, only
+large contrasts count. With several outputs, with `output=` one of more than two classes, or in a
+file from 1.0.0, steps 3 and 4 also go without effects.
 """
 
 from collections.abc import Callable, Hashable

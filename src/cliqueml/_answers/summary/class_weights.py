@@ -1,4 +1,18 @@
-"""Settle the weight of each class in the summaries: the caller's own, or one that we measure."""
+"""Settle the weight of each class in the summaries: the caller's own, or one that we measure.
+
+The weights are those under which the model's mean probabilities match the classes' shares. For two
+classes, with `p` the probability of the second, its rows weigh this many times as much as the
+others:
+
+w = (sum of p over the rows of the first class) / (sum of 1 − p over the rows of the second)
+
+With more classes, the weighted shares are the stationary vector of the confusion matrix of the
+probabilities. A model without probabilities is measured by the labels that it chooses.
+
+The shift is clear if some class's `w` against the rest is over 1.5, by 3.5 standard errors. That
+class may hold at most 60% of the rows, or 35% if there are only labels, since a model that is
+merely too sure of itself favours a common class.
+"""
 
 from collections.abc import Mapping
 from dataclasses import replace

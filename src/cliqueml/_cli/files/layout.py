@@ -1,4 +1,16 @@
-"""Find the table in a sheet: its header line, and the lines that are not data."""
+"""Find the table in a sheet: its header line, and the lines that are not data.
+
+A line that looks like units, a comment, a total or a closing remark is skipped when one of these
+holds:
+
+- It has no usable target: the cell is empty, or a word in a column of numbers.
+- Its `#`, `Total` or remark stands in a column of numbers or dates.
+- It is the first line, and has only dashes and empty cells, while no other line has a cell `-`.
+- It is a total, and each of its numbers is the sum of the column above.
+
+It is kept when its first word occurs elsewhere in that column. Otherwise the command stops:
+`--skip-line` leaves the line out, and `--categorical` or `--missing` keeps it.
+"""
 
 import re
 

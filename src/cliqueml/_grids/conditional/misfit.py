@@ -1,4 +1,15 @@
-"""How much of a feature's value comes from what its conditional model missed."""
+"""How much of a feature's value comes from what its conditional model missed.
+
+For each mean value that may be a finding, a second model predicts the feature from the other
+columns, on up to 1,000 of the explained rows, leaving each row out. It is a kernel ridge: linear in
+up to 36 inputs, and of any smooth shape in the best three of those. If what it adds to the first
+model accounts for over a tenth of the mean value, the feature is in doubt.
+
+With under 300 rows, this check is too weak to rely on. A finding is then also in doubt if the first
+model needed boosted trees. Under 30 rows, that is the only check. The verdict belongs to the run: a
+selection of rows keeps it, a stream judges its sample, and a run without `y`, or of one row, has no
+findings to doubt.
+"""
 
 import numpy as np
 import pandas as pd

@@ -1,4 +1,21 @@
-"""Get an offset into a fit."""
+"""Get an offset into a fit.
+
+Given an offset, a booster's own `fit` starts from it alone, and spends its trees on reaching the
+level of `y`. So each fit here starts from the offset plus the intercept that gives the mean of its
+training rows, and days give the same result as years. Validation sets in `fit_params` get that
+intercept too. It then becomes part of the model, so a `final_model` takes the plain offset, in
+`explain_fitted` or in its own library. A model that you fitted yourself is explained as it is.
+
+Nothing else that has a value for each row is carried from `fit` to `predict`. So such an argument
+in `fit_params` is refused before any fit if `predict` or a step's `transform` takes it too, or if
+it has an offset's name and `predict` does not take it. Weights are exempt.
+
+An offset works with regression and two classes. It is refused for a search, whose scores would
+leave it out, for a deviance on a model without a log link, for a link that is not known or has no
+inverse, such as a square root, and for fitting a booster with several outputs. The run also stops
+if a log offset is above 50, which is an exposure that lacks its logarithm, or if an offset is so
+low that the model's probability without it rounds to 1 (about −10 for XGBoost).
+"""
 
 from collections.abc import Mapping
 from dataclasses import replace

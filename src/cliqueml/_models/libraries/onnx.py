@@ -1,4 +1,30 @@
-"""ONNX: sessions of onnxruntime, graphs and their files."""
+"""ONNX: sessions of onnxruntime, graphs and their files.
+
+- One input tensor: Takes the columns by position, since the graph has no names for them.
+- One input for each column: Matched by name, also as skl2onnx spells it: `rain (mm)` is
+  `rain__mm_`.
+- Missing values: NaN for floats. For text, `""` or `"nan"`, whichever the graph's encoders or
+  `CategoryMapper` list; where that is in doubt, fill them yourself. Integer inputs take no missing
+  values or fractions.
+- pandas categories: Text and integer inputs take their values. A float input refuses them: pass the
+  numbers that it was trained on.
+- Outputs: One set of numbers, and perhaps a label, with or without `ZipMap`. Scores that are not
+  probabilities, such as an SVM's, are left out, and the label is explained.
+- Raw scores: What enters the last sigmoid, softmax or exponential. `scale="link"` and pairs use it,
+  and an `offset` is added to it as it stands.
+- Threads: A session that you pass is used as it is. Those that we start, as for a pickled
+  `Explainer` or a Dask worker, use one thread of the processor, and no custom operators.
+- Files: A session that was made from a path has that file read again, so leave it in place.
+  Otherwise, weights in other files are refused: `onnx.load(path)` gathers them.
+- Sessions that differ from their graph: A session is compared with its graph on your rows, and on
+  rows made from them. If they differ, as after `add_initializer` or a change to the file, only the
+  session is called, and it cannot be pickled or sent to a cluster. If it came from a path and has
+  classes or text inputs, it is refused: pass a function that calls it.
+- A constant factor: A graph that ends in `0.5 × Sigmoid` or `−Exp` keeps the factor in its link, so
+  `offset` is added before the `Sigmoid` or `Exp`.
+- Refused: Damaged files, images, sequences, several inputs of several columns, several sets of
+  outputs, and `task="anomaly"` for an exported detector, whose score falls for unusual rows
+"""
 
 import re
 from pathlib import Path

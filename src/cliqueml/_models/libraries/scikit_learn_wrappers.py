@@ -1,4 +1,17 @@
-"""How each of scikit-learn's wrappers combines the outputs of its parts."""
+"""How each of scikit-learn's wrappers combines the outputs of its parts.
+
+Some wrappers join their parts into one ensemble for the tree engine, if every part is made of
+trees. The rest go to the composite engine.
+
+CatBoost with categories is not joined to other trees, and nor is a multi-class forest to a booster:
+those go to `"composite"`. Where rounding could move a row across a threshold, a tied vote or a
+steep step, that one prediction comes from the wrapper's own `predict`.
+
+Stacking with `passthrough=True` or several labels falls back to `predict`, and so does `cv="oob"`
+for bagged models other than single trees. Pairs are walked for weighted means and stacked outputs
+of trees that have no link. For other wrappers, and for CatBoost with categories, they use
+`predict`.
+"""
 
 from collections.abc import Callable, Sequence
 from functools import partial
