@@ -62,7 +62,9 @@ def main() -> None:
     lines = []
     for name, proto in exported(train, y[:N_ROWS]):
         session = onnxruntime.InferenceSession(proto.SerializeToString(), options)
-        job = partial(cq.explain_fitted, session, rows, y[N_ROWS:], engine="trees", n_jobs=1)
+        job = partial(
+            cq.explain_fitted, session, rows, y[N_ROWS:], grid="quantile", engine="trees", n_jobs=1
+        )
         ours = min(timed(job)[0] for _ in range(5))
         theirs, values = timed(partial(batched, session, rows, y[N_ROWS:]))
         gap = np.abs(job().values - values).max() / np.abs(values).max()
