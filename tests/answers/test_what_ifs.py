@@ -194,7 +194,8 @@ def test_rows_with_grids_of_their_own_claim_no_what_if(grid):
     exp = cq.explain_fitted(lambda X: 2 * X.gate, X, 2 * X.gate, grid=grid)
     assert exp.summary().change.isna().all()
     assert exp.summary().direction["gate"] == "up"
-    assert "is higher in rows with a higher value" in repr(exp)
+    said = "rows tends to raise" if grid == "conditional" else "is higher in rows with a higher"
+    assert said in repr(exp)
 
 
 def test_words_fit_the_column_and_survive_saving():
@@ -279,7 +280,7 @@ def test_a_contrast_prints_the_ratio_of_sizes():
     exp = cq.explain_fitted(lambda X: X.a * np.where(X.flag, 5, 1), X.assign(a=np.sign(X.gate)))
     found = exp.contrast("a", by="flag")
     assert found.ratio == pytest.approx(25, rel=0.1)
-    assert f"It matters {np.sqrt(found.ratio):.1f}× more on one side" in repr(found)
+    assert f"It matters {np.sqrt(found.ratio):.1f}× more for flag = 1" in repr(found)
 
 
 def test_a_contrast_claims_no_ratio_that_it_lacks():

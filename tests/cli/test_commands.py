@@ -199,3 +199,11 @@ def test_a_skops_file_with_a_function_needs_trust(run):
     needs("skops.io").dump(model, "model.skops")
     assert "nan_to_num" in run("explain data.csv --model-file model.skops", code=1).err
     assert "change in output" in run("explain data.csv --model-file model.skops --trust-model").out
+
+
+def test_a_group_of_one_keeps_its_column_out_of_a_tied_set(run):
+    X, y = cq.datasets.interaction(150)
+    X.assign(copy=2 * X.v1, y=y).to_csv("tied.csv", index=False)
+    line = "explain tied.csv --target y --preset linear --overwrite"
+    assert "is tied to" in run(line).out
+    assert "is tied to" not in run(f"{line} --feature-group v1=v1").out

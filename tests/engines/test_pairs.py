@@ -394,7 +394,7 @@ def test_without_a_clear_pair_the_findings_name_the_region_and_the_leading_pair(
         return 3 * rows.a * (rows.c > 0) + rows.b
 
     exp = cq.explain_fitted(model, X, model(X) + noise, pairs=[("a", "b")], n_grid=8)
-    assert pair_findings(exp._result)[0].startswith("The regions point to a × c, but no pair")
+    assert pair_findings(exp._result)[0].endswith("though a region hints at a × c.")
     X["twin"] = X.b
     apart = {"b": ["b"]}  # So that the two are not tied.
     exp = cq.explain_fitted(

@@ -157,7 +157,7 @@ def test_a_group_takes_real_rows_that_stand_for_all_in_any_column_order():
 def test_the_printed_error_is_named_as_that_with_the_feature_shuffled():
     X, y = cq.datasets.interaction()
     exp = cq.explain_fitted(lambda rows: rows.v1.where(rows.v3 > 0, rows.v2), X, y, features="v1")
-    assert "error if shuffled" in repr(exp)
+    assert "error if swapped" in repr(exp)
     printed = float(next(line for line in repr(exp).splitlines() if line[:3] == "v1 ").split()[1])
     squares = (X.v3 > 0).to_numpy()[:, None] * np.subtract.outer(*[X.v1.to_numpy()] * 2) ** 2
     assert printed == pytest.approx(np.sqrt(squares.mean()), rel=0.01)

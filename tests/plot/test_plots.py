@@ -176,3 +176,8 @@ def test_durations_are_drawn_in_their_own_units():
     for ax in (effects, cq.plot.curves(cq.curves(model, X, "wait"))):
         ticks = {tick.get_text(): tick.get_position()[0] for tick in ax.get_xticklabels()}
         assert ticks["10 days"] == 10 * 86_400
+
+
+def test_large_ticks_have_commas():
+    X, y = cq.datasets.interaction(100)
+    assert "100,000" in texts(cq.plot.effects(cq.explain("linear", X * 1e5, y), "v1"))

@@ -250,6 +250,8 @@ class SweepFlags:
         features = groups | {column: [column] for column in alone} if groups else self.features
         own = ("feature_group", "scheduler", "loss_parameter", "pair")
         options = {k: v for k, v in vars(self).items() if k not in own} | {"features": features}
+        if groups and self.feature_groups is None:  # This also keeps them out of any tied set.
+            options["feature_groups"] = groups
         if self.pair and self.pairs is not None:
             raise ValueError("Give --pairs or --pair, not both.")
         named = [[name.strip() for name in pair.split(",")] for pair in self.pair or []]

@@ -17,7 +17,7 @@ _MOST_ICE_LINES = 150
 _MOST_TIMES = 5
 
 
-@style.with_fonts
+@style.finished
 def curves(
     result: Curves,
     *,

@@ -19,7 +19,7 @@ from cliqueml._typing import Array
 from cliqueml.plot import _style as style
 
 
-@style.with_fonts
+@style.finished
 def ranking(
     explanation: Explanation,
     *,
@@ -54,7 +54,7 @@ def ranking(
     return ax
 
 
-@style.with_fonts
+@style.finished
 def beeswarm(
     explanation: Explanation,
     *,
@@ -115,7 +115,7 @@ def _spread(values: Array, span: float) -> Array:
     return np.asarray(offset * min(0.05, 0.4 / max(1, np.abs(offset).max())))
 
 
-@style.with_fonts
+@style.finished
 def comparison(
     comparison: Comparison, *, k: int = 12, labels: Labels = None, ax: Axes | None = None
 ) -> Axes:

@@ -51,7 +51,7 @@ def _signed_tiles(ax: Axes, tiles: Array, label: str, **options: Any) -> None:
     bar.ax.set_ylim(min(0, np.nanmin(tiles)), max(np.nanmax(tiles), 1e-3 * reach))
 
 
-@style.with_fonts
+@style.finished
 def heatmap(
     explanation: Explanation,
     *,
@@ -83,7 +83,7 @@ def heatmap(
     return ax
 
 
-@style.with_fonts
+@style.finished
 def region_map(
     explanation: Explanation, *, k: int = 12, labels: Labels = None, ax: Axes | None = None
 ) -> Axes:
@@ -122,7 +122,7 @@ def region_map(
     return ax
 
 
-@style.with_fonts
+@style.finished
 def pixels(
     explanation: Explanation,
     *,
@@ -186,7 +186,7 @@ def pixels(
     return ax
 
 
-@style.with_fonts
+@style.finished
 def pairs(
     explanation: Explanation,
     pair: Any = None,

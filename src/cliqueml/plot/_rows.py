@@ -43,7 +43,7 @@ def _region_sides(result: Result, f: int) -> pd.Series | None:
     return None
 
 
-@style.with_fonts
+@style.finished
 def scatter(
     explanation: Explanation,
     feature: Any,
@@ -68,7 +68,7 @@ def scatter(
     return _against_value(result_of(explanation, labels), feature, "values", color, ax)
 
 
-@style.with_fonts
+@style.finished
 def effects(
     explanation: Explanation,
     feature: Any,
@@ -126,7 +126,7 @@ def _draw_trend(ax: Axes, result: Result, f: int) -> str | None:
     return "line: the model's mean"
 
 
-@style.with_fonts
+@style.finished
 def box(
     explanation: Explanation,
     feature: Any,
@@ -187,7 +187,7 @@ def box(
     return ax
 
 
-@style.with_fonts
+@style.finished
 def embedding(
     explanation: Explanation,
     feature: Any,
@@ -267,7 +267,7 @@ def _embed(result: Result, rows: Array, method: str) -> Array:
     return np.asarray(phate.PHATE(random_state=0, verbose=0).fit_transform(points))
 
 
-@style.with_fonts
+@style.finished
 def row(
     explanation: Explanation,
     row: int,

@@ -17,7 +17,7 @@ from matplotlib.cm import ScalarMappable
 from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.dates import AutoDateLocator, ConciseDateFormatter
 from matplotlib.text import Text
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import MaxNLocator, ScalarFormatter
 
 from cliqueml._answers.formatting import axis_text, capitalised
 from cliqueml._answers.output_scale import OutputScale, effect_scale
@@ -253,12 +253,16 @@ def _ranks_among(ordered: Array, values: Array) -> Array:
     return np.asarray(below / (2 * len(ordered)))
 
 
-def with_fonts(plot: Callable[Arguments, Axes]) -> Callable[Arguments, Axes]:
-    """Draw names in scripts that matplotlib's own font lacks, with any installed font that has them."""
+def finished(plot: Callable[Arguments, Axes]) -> Callable[Arguments, Axes]:
+    """Finish a plot. Large ticks get commas, and a name gets a font that has its letters."""
 
     @wraps(plot)
     def drawing(*args: Arguments.args, **kwargs: Arguments.kwargs) -> Axes:
         ax = plot(*args, **kwargs)
+        for axis in (ax.xaxis, ax.yaxis):
+            is_plain = type(axis.get_major_formatter()) is ScalarFormatter
+            if is_plain and 10_000 <= np.abs(axis.get_view_interval()).max() < 1e9:
+                axis.set_major_formatter("{x:,.12g}")
         for label in ax.figure.findobj(Text):
             if not label.get_text().isascii():
                 own = font_manager.get_font(font_manager.findfont(label.get_fontproperties()))

@@ -21,7 +21,7 @@ from cliqueml.plot import _style as style
 _MOST_POINTS = 600
 
 
-@style.with_fonts
+@style.finished
 def timeline(
     explanation: Explanation,
     time: Any = None,

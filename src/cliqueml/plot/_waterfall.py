@@ -16,7 +16,7 @@ from cliqueml._result.result import Result
 from cliqueml.plot import _style as style
 
 
-@style.with_fonts
+@style.finished
 def waterfall(
     explanation: Explanation,
     row: int,

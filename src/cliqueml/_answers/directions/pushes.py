@@ -82,9 +82,11 @@ def _shape_clause(result: Result, direction: Direction, output: str) -> str:
 def _tendency(result: Result, direction: Direction, output: str) -> str:
     if direction.kind == "level":
         return f"its effect on {output} is highest in the rows where it is {cell_text(direction.label)}"
-    than = "" if result.centres is None else " than similar rows"
+    if result.centres is not None:
+        verb = "raise" if direction.kind == "up" else "lower"
+        return f"a value above that of similar rows tends to {verb} {output}"
     side = "higher" if direction.kind == "up" else "lower"
-    return f"its effect on {output} is {side} in rows with a higher value{than}"
+    return f"its effect on {output} is {side} in rows with a higher value"
 
 
 def _pair_clause(result: Result, f: int, k: int, direction: Direction) -> str:

@@ -90,4 +90,4 @@ def _no_pair(result: Result, pairs: Result) -> str:
         )
     region, *_ = beyond_chance or regions
     hint = f"{region.feature} × {region.rule.conditions[0].column}"
-    return f"The regions point to {hint}, but no pair listed passes the stricter test of pairs."
+    return f"No pair of features clearly works together, though a region hints at {hint}."

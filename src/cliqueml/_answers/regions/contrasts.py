@@ -100,6 +100,9 @@ def contrast(result: Result, feature: Any, by: Any, at: Any) -> Contrast:
     sizes = [np.average(np.abs(values[side]), weights=design.weights[side]) for side in filled]
     order = np.argsort(sizes, kind="stable")
     ratio, low, high = size_ratio(np.abs(values), filled[order[-1]], filled[order[0]], design)
+    name = next(name for name, side in zip(names, sides, strict=True) if side is filled[order[-1]])
+    is_rule = at is not None or name not in set(by.dropna().unique())
+    where = cell_text(name) if is_rule or by.name is None else f"{by.name} = {cell_text(name)}"
     if (codes < 0).any():
         sides = [*sides, codes < 0]
         names = [*names, "missing"]
@@ -111,7 +114,7 @@ def contrast(result: Result, feature: Any, by: Any, at: Any) -> Contrast:
     lines = [_side_line(result, result.names[f], result.scored[side]) for side in sides]
     printed = pd.concat(lines).set_axis(table.index).fillna("")
     printed.insert(0, "rows", table.n.to_numpy())
-    return Contrast(table, ratio, (low, high), [printed, _verdict(result, ratio, low, high)])
+    return Contrast(table, ratio, (low, high), [printed, _verdict(result, where, ratio, low, high)])
 
 
 def _side_line(result: Result, feature: Hashable, rows: Array) -> pd.DataFrame:
@@ -123,7 +126,7 @@ def _side_line(result: Result, feature: Hashable, rows: Array) -> pd.DataFrame:
     return table
 
 
-def _verdict(result: Result, ratio: float, low: float, high: float) -> str:
+def _verdict(result: Result, where: str, ratio: float, low: float, high: float) -> str:
     """Say whether the sides differ, with ratios on the scale of the printed sizes."""
     if np.isnan(ratio):
         return "It does not matter on any side."
@@ -131,8 +134,10 @@ def _verdict(result: Result, ratio: float, low: float, high: float) -> str:
         return "It matters on one side, and not at all on another."
     times, *ends = (format_ratio(measure_of(result.run).ratio(one)) for one in (ratio, low, high))
     if np.isnan(low):
-        return f"It matters {times} more on one side, in too few rows for an interval."
+        return f"It matters {times} more for {where}, in too few rows for an interval."
     interval = f"95% interval {' to '.join(ends)}, for these models"
     if low <= 1:
         return f"The sides do not clearly differ: the ratio is {times} ({interval})."
-    return f"It matters {times} more on one side ({interval})."
+    text = f"It matters {times} more for {where} ({interval})."
+    caveat = " That also counts the rows that it misleads, so it is not the ratio of the rises."
+    return text + caveat if result.run.labelled else text

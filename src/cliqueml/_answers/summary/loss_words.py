@@ -139,11 +139,11 @@ def size_table(result: Result, names: Any, rows: Array) -> pd.DataFrame:
     sizes = rises(result, names, rows)
     error = measure_of(result.run).size(mean_loss(result, rows))
     texts = numbers(np.column_stack([error + sizes[:, 0], sizes]).ravel())
-    shuffled, rise, low, high = (pd.Series(texts[k::4], dtype=object) for k in range(4))
+    swapped, rise, low, high = (pd.Series(texts[k::4], dtype=object) for k in range(4))
     table = pd.DataFrame({"change": rise})
     if result.run.labelled:
         signed = rise.mask(sizes[:, 0] > 0, "+" + rise)
-        table = pd.DataFrame({"error if shuffled": shuffled, "rise": signed})
+        table = pd.DataFrame({"error if swapped": swapped, "rise": signed})
     if not np.isnan(sizes[:, 1]).all():
         table["95% interval"] = low + " to " + high
     return table
