@@ -38,7 +38,7 @@ def figures(exp: cq.Explanation, is_b: np.ndarray) -> tuple[pd.DataFrame, bool]:
     """Give the gap, the remainder and the parts, and whether any feature is named."""
     gap = cq.compare(exp[~is_b], exp[is_b], what="prediction")._gap
     lines = pd.concat([pd.DataFrame([gap.overall, gap.remainder]), gap.table.sort_index()])
-    return lines, "Compared with" in str(gap_words.carriers(gap))
+    return lines, ", compared with" in str(gap_words.carriers(gap))
 
 
 def rates(rng: np.random.Generator, case: str) -> list[str]:

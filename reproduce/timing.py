@@ -23,7 +23,8 @@ SETUP = (
     "5 runs rather than 12, with 100 trees, on one thread, without the fitting. Rows vary at 10 "
     "pixels, and pixels at 1,000 rows. SHAP is scaled up from 100 rows and LIME from 4. The "
     "`predict` engine is the paper's algorithm. A slope is that of log time on log size, so 1 is "
-    "linear; within 0.35 counts. Data: MNIST (LeCun, Cortes and Burges), reduced for the paper."
+    "linear; within 0.35 counts. At 2 pixels, fixed costs take most of our time, which flattens that "
+    "slope. Data: MNIST (LeCun, Cortes and Burges), reduced for the paper."
 )
 SHAPES = [(500, 10), (1000, 10), (2000, 10), (4000, 10), (1000, 2), (1000, 20), (1000, 30)]
 PAPER, TREES = "CLIQUE, predict engine", "CLIQUE, tree engine"

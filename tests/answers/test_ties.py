@@ -197,3 +197,11 @@ def test_the_selector_keeps_something_where_many_weak_columns_give_skill():
     selector = cq.CliqueSelector(Ridge(alpha=300), fdr=1e-4).fit(X, y)
     assert not selector.significance_.selected.any()
     assert selector.support_.any()
+
+
+def test_a_detector_s_reason_names_the_wild_column_and_not_its_set():
+    rows = cq.datasets.interaction(300)[0]
+    rows["copy"] = (2 * rows.v1).mask(rows.index == 7, 40)
+    exp = cq.explain_fitted(lambda X: X["copy"].abs(), rows, task="anomaly")
+    assert exp.together is not None
+    assert exp[7].reasons(1).feature[0] == "copy"

@@ -19,7 +19,7 @@ from cliqueml._messages import check_choice
 from cliqueml._note import Note, option
 from cliqueml._question.question import leading_class
 from cliqueml._question.survival import check_outcomes, mean_survival
-from cliqueml._question.tasks import SURVIVAL, TASKS, Task
+from cliqueml._question.tasks import ANOMALY, SURVIVAL, TASKS, Task
 from cliqueml._result.mean_curves import MeanCurves
 from cliqueml._result.run import Run
 from cliqueml._stats.means import Design, weigh_rows
@@ -127,9 +127,12 @@ class Result:
 
     @cached_property
     def in_sets(self) -> Result:
-        """The result that findings speak of: each set of tied columns in place of its members."""
+        """The result that findings speak of: each set of tied columns in place of its members.
+
+        A detector's columns stay apart, since one that breaks its tie is what makes a row unusual.
+        """
         sets = self.together
-        if sets is None:
+        if sets is None or self.task is ANOMALY:
             return self
         set_of = {one: k for k, columns in enumerate(sets.columns.values()) for one in columns}
         places: list[tuple[Any, int, Hashable]] = []
