@@ -92,7 +92,9 @@ def test_parts_that_cancel_are_named_without_shares(gap, tmp_path):
     for text in (repr(found), page):
         assert f"u raises the prediction for new by {gap_in(X.u):.3g}, compared" in text
         assert f"v lowers the prediction for new by {gap_in(X.u) - gap:.3g}, compared" in text
-        means = map(float, re.search(r"averages (\S+) for new, and (\S+) for", text).groups())
+        means = map(
+            float, re.search(r"u raises .*?averages (\S+) for new, and (\S+) for", text).groups()
+        )
         assert list(means) == pytest.approx([X.u[IN_B].mean(), X.u[~IN_B].mean()], abs=1e-3)
         assert "These largely cancel." in text
     assert "share" not in repr(found)

@@ -14,6 +14,7 @@ from sklearn.ensemble import RandomForestRegressor
 from sklearn.neural_network import MLPRegressor
 
 import cliqueml as cq
+from cliqueml._workers.threads import Threads
 from tests.samples import Spy, numbered, numbers
 
 JOB = """
@@ -91,18 +92,28 @@ def test_memory_stays_within_the_limit_plus_input_and_output(kind):
         if kind == "function"
         else RandomForestRegressor(3, random_state=0).fit(X[:99], X[:99, 0])
     )
-    cq.explain_fitted(model, X[:50], n_grid=3)
+    engine = "trees" if kind == "forest" else "predict"
+    cq.explain_fitted(model, X[:50], n_grid=3, engine=engine)
 
     def peak():
         tracemalloc.start()
-        cq.explain_fitted(model, X, max_memory="16MB", n_grid=3, n_jobs=2)
+        cq.explain_fitted(model, X, max_memory="16MB", n_grid=3, n_jobs=2, engine=engine)
         most = tracemalloc.get_traced_memory()[1]
         tracemalloc.stop()
         return most
 
-    # The result holds X, values, effects and changes. On a busy machine, finished tasks may also
-    # wait to be added to it, so there are three tries.
-    assert any(peak() < 16e6 + 4 * X.nbytes for _ in range(3))
+    assert peak() < 16e6 + 4 * X.nbytes  # The result holds X, values, effects and changes.
+
+
+def test_few_tasks_run_ahead_and_any_error_comes_back():
+    given = []
+    tasks = ((given.append(k) or k,) for k in range(100))
+    results = Threads(2).map(abs, tasks)
+    assert next(results) == 0
+    assert len(given) == 5
+    assert list(results) == list(range(1, 100))
+    with pytest.raises(SystemExit):
+        list(Threads(2).map(sys.exit, [(1,), (2,)]))
 
 
 def test_two_threads_may_explain_at_once():

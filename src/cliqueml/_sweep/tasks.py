@@ -59,7 +59,7 @@ def run_tasks(
                 means[name].add(rows, answer, folds[k].repeat if name in _BY_REPEAT else 0)
             first_fold[rows[first_fold[rows] < 0]] = folds[k].number
             advance(len(rows))
-    if isinstance(workers, Threads) and len(samples) <= 1:  # A pool would only add its polling.
+    if isinstance(workers, Threads) and len(samples) <= 1:  # A pool would only add its start-up.
         workers = Threads(1, workers.limit)
     checks = ((shared[k], everything, sample) for k, sample in enumerate(samples))
     list(workers.map(check_answers, checks))

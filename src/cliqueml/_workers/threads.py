@@ -2,10 +2,13 @@
 
 import sys
 import warnings
+from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import contextmanager, nullcontext
-from contextvars import copy_context
-from functools import lru_cache
+from contextvars import Context, copy_context
+from functools import lru_cache, partial
+from itertools import islice
+from multiprocessing.pool import ThreadPool
 from typing import Any
 
 import joblib
@@ -52,18 +55,31 @@ class Threads:
             for task in tasks:
                 yield run_task(config, self.limit, function, *task)
             return
-        # joblib's threads are daemons, so Ctrl-C need not wait for a fit to end.
-        pool = joblib.Parallel(self.n, backend="threading", return_as="generator", batch_size=1)
         # scikit-learn swaps the warning filters from each thread, and can leave the wrong ones.
         with warnings.catch_warnings(), _one_native_thread() if self.limit else nullcontext():
-            warnings.filterwarnings("ignore", r"\d+ tasks .* (successfully executed|still being)")
             # scikit-learn warns of misuse if another thread has just emptied the filters.
             warnings.filterwarnings("ignore", "`sklearn.utils.parallel.delayed` should be used")
             context = copy_context()  # So that an error in a thread is worded for the same reader.
-            yield from pool(
-                joblib.delayed(context.copy().run)(run_task, config, self.limit, function, *task)
-                for task in tasks
-            )
+            # These threads are daemons, so Ctrl-C need not wait for a fit to end.
+            with ThreadPool(self.n) as pool:
+                run = partial(_outcome, context, run_task, config, self.limit, function)
+                started = (pool.apply_async(run, task) for task in tasks)
+                # Results that wait to be taken cost memory, so few tasks run ahead.
+                waiting = deque(islice(started, 2 * self.n))
+                while waiting:
+                    result, error = waiting.popleft().get()
+                    if error is not None:
+                        raise error
+                    waiting.extend(islice(started, 1))
+                    yield result
+
+
+def _outcome(context: Context, *call: Any) -> tuple[Any, BaseException | None]:
+    """Give a call's result or its error. The pool would lose an error such as SystemExit."""
+    try:
+        return context.copy().run(*call), None
+    except BaseException as error:
+        return None, error
 
 
 @lru_cache(maxsize=1)

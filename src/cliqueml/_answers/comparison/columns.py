@@ -26,9 +26,11 @@ def how_they_differ(
         known = [(x[w > 0], w[w > 0]) for x, w in numbers if w.any()]
         means = [float(np.average(x, weights=w)) for x, w in known]
         # Each difference is judged in standard deviations, which for a share is about a half.
-        if len(known) == 2 and np.ptp(means) >= 2 * abs(second - first) * known[0][0].std():
+        if len(known) == 2 and np.ptp(means) > 2 * abs(second - first) * known[0][0].std():
             a, b = _distinct(means)
             return f" It averages {b} for {names[1]}, and {a} for {names[0]}."
+    if first == second:
+        return ""
     return f" It is {level} in {second:.0%} of {names[1]}, and in {first:.0%} of {names[0]}."
 
 
