@@ -18,7 +18,7 @@ from sklearn.svm import SVC, NuSVC
 import cliqueml as cq
 from cliqueml._cli import main
 from cliqueml._stream import source
-from tests.samples import needs
+from tests.samples import is_older, needs
 
 rng = np.random.default_rng(0)
 X = pd.DataFrame(rng.normal(size=(400, 3)), columns=list("abc"))
@@ -127,6 +127,7 @@ def test_a_model_without_a_shift_gets_no_weights(name):
     assert "class_weight" not in cq.explain(UNSHIFTED[name](), X, WORDS, cv=2, **QUICK).settings
 
 
+@pytest.mark.skipif(is_older("sklearn", 1, 7), reason="this forest cannot be fitted so")
 def test_whole_numbers_that_name_text_labels_shift_the_model_too():
     model = ensemble.RandomForestClassifier(20, min_samples_leaf=20, class_weight={0: 1, 1: 20})
     assert ratio(cq.explain(model, X, Y.astype(str), cv=2, **QUICK)) > 5

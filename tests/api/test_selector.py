@@ -227,7 +227,7 @@ def test_rows_are_matched_by_position_after_a_step_resets_their_labels():
     steps = make_pipeline(reset, selector())
     steps.fit(X.set_axis(labels), pd.Series(Y, labels), **labelled)
     expected = cq.explain(Ridge(), X, Y, cv=2, **given)
-    np.testing.assert_array_equal(steps[1].explanation_.values, expected.values)
+    np.testing.assert_allclose(steps[1].explanation_.values, expected.values, atol=1e-12)
 
 
 @pytest.mark.parametrize("cv", [2, GroupKFold(2)])

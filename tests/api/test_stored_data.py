@@ -13,7 +13,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
 
 import cliqueml as cq
-from tests.samples import assert_close, needs
+from tests.samples import assert_close, is_older, needs
 
 rng = np.random.default_rng(0)
 X = pd.DataFrame({"a": rng.normal(size=900), "b": rng.normal(size=900)})
@@ -45,6 +45,8 @@ def secrets_in(data):
 @pytest.mark.parametrize("options", [{}, {"grid": "permutation"}, {"features": ["a"]}])
 def test_a_pickled_explainer_holds_nothing_of_the_columns_that_its_model_drops(convert, options):
     rows = convert(X)
+    if not hasattr(rows, "size") and is_older("sklearn", 1, 7):
+        pytest.skip("this scikit-learn cannot fit the pipeline on polars")
     model = pipeline(rows)
     options = {"features": USED} | options
     saved = pickle.dumps(cq.Explainer(model, rows, **options))

@@ -11,7 +11,7 @@ from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import FunctionTransformer
 
 import cliqueml as cq
-from tests.samples import assert_close, needs
+from tests.samples import assert_close, is_older, needs
 
 catboost = needs("catboost")
 
@@ -66,6 +66,8 @@ def test_the_plain_class_is_fitted_in_an_ensemble_as_its_estimator(wrap, loss):
     ],
 )
 def test_a_frozen_plain_model_gives_counts(wrap):
+    if wrap is not FrozenEstimator and is_older("sklearn", 1, 7):
+        pytest.skip("this scikit-learn does not take it for a regressor")
     plain, regressor = (model.fit(X, COUNTS) for model in plain_and_regressor())
     exp = cq.explain_fitted(wrap(plain), X, COUNTS)
     assert_close(np.ravel(exp.predictions), regressor.predict(X))

@@ -5,6 +5,7 @@ import pickle
 import threading
 from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING, Any
 
 import narwhals.stable.v2 as nw
@@ -95,13 +96,11 @@ class Scoring:
 
     def _on_dask(self, explainer: "Explainer", X: Any) -> Any:
         import cloudpickle
-        import dask
 
         pickled = _with_digest(cloudpickle.dumps(explainer))
         X = X[list(dict.fromkeys([*self._needed(X.columns), *self.keep]))]
         meta = X._meta[list(self.keep)].reindex(columns=[*self.keep, *self.features])
-        shipped = dask.delayed(pickled, name=f"explainer-{pickled[0]}", traverse=False)
-        return X.map_partitions(self.of_partition, shipped, meta=meta)
+        return X.map_partitions(partial(self.of_partition, pickled=pickled), meta=meta)
 
     def _on_spark(self, explainer: "Explainer", X: Any) -> Any:
         from pyspark import cloudpickle

@@ -67,6 +67,8 @@ class Threads:
                 # Results that wait to be taken cost memory, so few tasks run ahead.
                 waiting = deque(islice(started, 2 * self.n))
                 while waiting:
+                    while not waiting[0].ready():
+                        waiting[0].wait(0.1)  # Ctrl-C cannot always end a wait without a limit.
                     result, error = waiting.popleft().get()
                     if error is not None:
                         raise error
