@@ -127,7 +127,10 @@ def test_a_model_without_a_shift_gets_no_weights(name):
     assert "class_weight" not in cq.explain(UNSHIFTED[name](), X, WORDS, cv=2, **QUICK).settings
 
 
-@pytest.mark.skipif(is_older("sklearn", 1, 7), reason="this forest cannot be fitted so")
+@pytest.mark.skipif(
+    is_older("sklearn", 1, 9) or not is_older("sklearn", 1, 10),
+    reason="only scikit-learn 1.9 fits such a forest",
+)
 def test_whole_numbers_that_name_text_labels_shift_the_model_too():
     model = ensemble.RandomForestClassifier(20, min_samples_leaf=20, class_weight={0: 1, 1: 20})
     assert ratio(cq.explain(model, X, Y.astype(str), cv=2, **QUICK)) > 5
