@@ -21,7 +21,7 @@ VALUE_DIGITS = 6
 
 def number(value: float, digits: int = 3, *, grouped: bool = True) -> str:
     """Write `digits` significant digits, and all of the whole part: 0.123, 12.3 or 12,346."""
-    rounded = float(f"{value:.{digits}g}") + 0.0
+    rounded = roughly(value, digits) + 0.0
     if not _SMALLEST <= abs(rounded) < _LARGEST:
         return f"{rounded:.{digits}g}"
     if abs(rounded) >= 10**digits:
@@ -29,9 +29,9 @@ def number(value: float, digits: int = 3, *, grouped: bool = True) -> str:
     return f"{rounded:,.15g}" if grouped else f"{rounded:.15g}"
 
 
-def roughly(value: float) -> float:
-    """Round a size for a sentence, as a person would: 27,259 becomes 27,300."""
-    return float(f"{value:.3g}")
+def roughly(value: float, digits: int = 3) -> float:
+    """Round to significant digits, as a person would: 27,259 becomes 27,300."""
+    return float(f"{value:.{digits}g}")
 
 
 def numbers(values: Iterable[float]) -> list[str]:
@@ -105,7 +105,7 @@ def _rounded_value(value: Any, step: float, grouped: bool) -> str:
     value = float(value)
     if not value % 1:
         return number(value, 15, grouped=grouped)
-    short = float(f"{value:.{VALUE_DIGITS}g}")
+    short = roughly(value, VALUE_DIGITS)
     is_typed = math.isclose(short, value, rel_tol=1e-13) or float(np.float32(short)) == value
     if is_typed or not step:
         return number(value, VALUE_DIGITS, grouped=grouped)
@@ -151,4 +151,4 @@ def capitalised(text: str) -> str:
 
 
 def format_ratio(ratio: float) -> str:
-    return f"{ratio:.1f}×" if ratio < 9.95 else f"{float(f'{ratio:.2g}'):,.0f}×"
+    return f"{ratio:.1f}×" if ratio < 9.95 else f"{roughly(ratio, 2):,.0f}×"

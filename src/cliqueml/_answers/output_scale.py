@@ -99,7 +99,7 @@ class OutputScale:
         """Write the size of a change."""
         if not self.in_points:
             return with_unit(number(roughly(abs(change))), self.unit)
-        return with_unit(number(float(f"{100 * abs(change):.2g}")), "points")
+        return with_unit(number(roughly(100 * abs(change), 2)), "points")
 
     def text(self, value: float) -> str:
         """Write a value of the output."""

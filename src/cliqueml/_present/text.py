@@ -141,7 +141,5 @@ def _pairs(found: Findings) -> list[str]:
 def _failures(found: Findings) -> Iterator[str]:
     yield from found.error_patterns
     for one in found.failures:
-        advice = (
-            f" {errors.advice(found.result, one)}." if one.lesson and one.lesson.columns else ""
-        )
+        advice = f" {errors.advice(found.result, one)}." if one.is_learnable else ""
         yield f"{errors.headline(found.result, one)}.{advice}"

@@ -57,12 +57,8 @@ class Condition:
         if self.test == "present":
             return f"{self.column} is not missing"
         if self.test == "in":
-            *names, last = [
-                *map(_level_name, self.levels),
-                *(["missing"] if self.with_missing else []),
-            ]
-            choice = f"either {', '.join(names)} or {last}" if names else last
-            return f"{self.column} is {choice}"
+            names = [*map(_level_name, self.levels), *(["missing"] if self.with_missing else [])]
+            return f"{self.column} is {'either ' if names[1:] else ''}{_any_of(names)}"
         words = self.words or f"{self.test} {self._bound(grouped=False)}"
         return f"{self.column} {words}{' (or missing)' if self.with_missing else ''}"
 
@@ -83,8 +79,7 @@ class Condition:
         )
         outside += ["missing"] if (column.missing & ~passes).any() else []
         if 0 < len(outside) <= _LEVELS_IN_SENTENCE:
-            *names, last = outside
-            return f"is not {', '.join(names)} or {last}" if names else f"is not {last}"
+            return f"is not {_any_of(outside)}"
         n_others = len(self.levels) + self.with_missing - 2
         return f"is {', '.join(inside[:2])} or one of {n_others} others"
 
@@ -112,6 +107,12 @@ class Condition:
                 whole = int(self.threshold // 1)
                 words = f"≥ {whole + 1:{comma}}" if above else f"≤ {whole:{comma}}"
         return replace(self, words=words)
+
+
+def _any_of(names: list[str]) -> str:
+    """Write "a, b or c"."""
+    *first, last = names
+    return f"{', '.join(first)} or {last}" if first else last
 
 
 def _level_name(level: Any) -> str:

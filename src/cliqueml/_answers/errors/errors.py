@@ -48,6 +48,11 @@ class Failure:
     misleading: tuple[Hashable, ...]
     lesson: Lesson | None
 
+    @property
+    def is_learnable(self) -> bool | None:
+        """Whether a second model lowers the loss here, or None if none was tried."""
+        return None if self.lesson is None else bool(self.lesson.columns)
+
 
 @cached
 def find_failures(result: Result) -> list[Failure]:
@@ -147,7 +152,7 @@ def _misleading(result: Result, rows: Array) -> tuple[Hashable, ...]:
 
 def is_notable(result: Result, failure: Failure) -> bool:
     """Say whether a failure is worth a reader's time. `Explanation.errors` lists the others too."""
-    if failure.kind in ("biased", "overconfident") or (failure.lesson and failure.lesson.columns):
+    if failure.kind in ("biased", "overconfident") or failure.is_learnable:
         return True
     return failure.kind != "boundary" and not measure_of(result.run).ratio(failure.ratio) < _NOTABLE
 
@@ -221,7 +226,7 @@ def error_table(result: Result) -> pd.DataFrame:
         low, high = failure.interval
         sentence = ". ".join(filter(None, [headline(result, failure), advice(result, failure)]))
         more = {"ci_low": low, "ci_high": high, "sentence": sentence}
-        more["learnable"] = failure.lesson and bool(failure.lesson.columns)
+        more["learnable"] = failure.is_learnable
         lines.append(vars(failure) | failure.slice.table_columns() | more)
     return pd.DataFrame(lines + find_periods(result), columns=_COLUMNS).astype(
         {"learnable": "boolean"}

@@ -5,8 +5,9 @@ const PUSHES_EACH_WAY = 3;
 // A feature misled the model if swapping it would take this share off the row's error.
 const MISLEADING_SHARE = 0.1;
 const badness = (data.isAnomaly ? data.prediction : data.error)?.values;
-const worst = badness ? everyRow.filter((i) => data.weights?.[i] !== 0).sort((a, b) => badness[b] - badness[a]).slice(0, data.nWorst) : [];
-const byPrediction = data.hasExtremes ? everyRow.filter((i) => data.weights?.[i] !== 0).sort((a, b) => data.prediction.values[a] - data.prediction.values[b]) : [];
+const counted = everyRow.filter((i) => data.weights?.[i] !== 0);
+const worst = badness ? [...counted].sort((a, b) => badness[b] - badness[a]).slice(0, data.nWorst) : [];
+const byPrediction = data.hasExtremes ? [...counted].sort((a, b) => data.prediction.values[a] - data.prediction.values[b]) : [];
 const percentBelow = (i) => Math.floor((100 * sample.filter((k) => badness[k] < badness[i]).length) / sample.length);
 const waterfall = data.waterfall;
 waterfall?.parts.forEach((parts, k) => (singles[k].parts = parts));
